@@ -1,0 +1,105 @@
+project('tvmem', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
+
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('tvmem runs on x86-64 Linux only')
+endif
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter', '-Wshadow', '-Wconversion',
+  '-Wno-sign-conversion', '-Wformat=2', '-Wno-format-nonliteral',
+  cc.get_supported_arguments('-Wno-format-truncation'), language: 'c')
+includes = include_directories('src')
+
+# A wheel has no place for a bare library, so it goes in as data, which lands in the venv's root.
+library_directory = get_option('wheel') ? 'lib' : get_option('libdir')
+
+common_sources = files(
+  'src/core/escape.c', 'src/core/options.c', 'src/core/os.c', 'src/core/size.c',
+  'src/ledger/file.c')
+
+# The preloaded library.
+
+foreach header : ['jemalloc/jemalloc.h', 'libunwind.h']
+  cc.has_header(header, required: true)
+endforeach
+jemalloc_archive = run_command(cc.cmd_array(), '-print-file-name=libjemalloc_pic.a', check: true).stdout().strip()
+if not import('fs').is_absolute(jemalloc_archive)
+  error('libjemalloc_pic.a was not found; on Debian it is in libjemalloc-dev')
+endif
+jemalloc = custom_target('private-jemalloc',
+  input: jemalloc_archive, output: 'private-jemalloc.o',
+  command: [find_program('scripts/isolate-jemalloc'), '@INPUT@', '@OUTPUT@'])
+
+recorder_sources = files(
+  'src/alloc/arena.c', 'src/alloc/bump.c', 'src/alloc/heap.c', 'src/alloc/idle.c',
+  'src/alloc/isolation.c', 'src/alloc/jemalloc.c', 'src/alloc/naive.c', 'src/alloc/pool.c',
+  'src/alloc/split.c',
+  'src/core/blocks.c', 'src/core/exit_report.c', 'src/core/image.c', 'src/core/kernel.c',
+  'src/core/labels.c', 'src/core/lock.c', 'src/core/log.c', 'src/core/recording.c',
+  'src/core/router.c', 'src/core/scopes.c', 'src/core/scratch.c', 'src/core/thread.c',
+  'src/ledger/writer.c',
+  'src/stats/account.c', 'src/stats/intern.c', 'src/stats/python.c', 'src/stats/python_exit.c',
+  'src/stats/stack.c', 'src/stats/timeline.c', 'src/stats/unwind.c')
+
+hook_sources = files(
+  'shim/c_api.c', 'shim/code.c', 'shim/device.c', 'shim/layout.c', 'shim/operators.c',
+  'shim/originals.c', 'shim/parallel.c', 'shim/patch.c', 'shim/scan.c', 'shim/start.c',
+  'shim/storage.c', 'shim/values.c', 'shim/workspace.c')
+
+# TVM's exceptions pass through the hooks. The hot paths span several files, hence LTO.
+shared_library('tvmem', hook_sources, recorder_sources, common_sources, jemalloc,
+  include_directories: includes,
+  c_args: ['-fexceptions', '-fno-plt', '-flto'],
+  link_args: ['-flto', '-Wl,-z,now', '-Wl,-z,nodelete',
+              '-Wl,--version-script=' + meson.current_source_dir() / 'shim/exports.map'],
+  link_depends: 'shim/exports.map',
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+  install_dir: get_option('wheel') ? get_option('datadir') / 'lib' : library_directory)
+
+# The tool.
+
+report_sources = files(
+  'src/ledger/reader.c',
+  'src/report/build.c', 'src/report/changes.c', 'src/report/findings.c', 'src/report/folded.c',
+  'src/report/groups.c', 'src/report/html.c', 'src/report/json_reader.c',
+  'src/report/json_writer.c', 'src/report/load.c', 'src/report/model.c', 'src/report/names.c',
+  'src/report/plumbing.c', 'src/report/pprof.c', 'src/report/sites.c', 'src/report/stacks.c',
+  'src/report/symbols.c', 'src/report/terminal.c', 'src/report/text.c')
+
+# The assembler embeds the page's files; configure_file makes the build follow changes to them.
+page_hashes = ''
+foreach name : ['page.html', 'page.css', 'common.js', 'timeline.js', 'flame.js', 'tables.js']
+  configure_file(input: 'src/report/page' / name, output: name, copy: true)
+  page_hashes += import('fs').hash('src/report/page' / name, 'md5')
+endforeach
+configure_file(output: 'config.h', configuration: {
+  'PAGE_DIRECTORY': '"@0@"'.format(meson.current_build_dir()),
+  'PAGE_HASHES': '"@0@"'.format(page_hashes),
+  'TVMEM_LIBDIR': '"@0@"'.format(library_directory),
+  'TVMEM_VERSION': '"@0@"'.format(meson.project_version())})
+
+report = declare_dependency(
+  sources: [report_sources, common_sources],
+  include_directories: [includes, include_directories('.')],
+  dependencies: [dependency('libdw'), dependency('jansson', version: '>=2.14'), dependency('zlib'),
+                 cc.find_library('m')],
+  link_args: '-l:libstdc++.so.6') # for its demangler
+
+statistics_sources = files('src/cli/ab/statistics.c')
+
+executable('tvmem', statistics_sources,
+  'src/cli/ab.c', 'src/cli/ab/result.c', 'src/cli/ab/table.c', 'src/cli/ab/trial.c',
+  'src/cli/ab/variant.c', 'src/cli/check.c', 'src/cli/child.c', 'src/cli/cli.c', 'src/cli/diff.c',
+  'src/cli/main.c', 'src/cli/preload.c', 'src/cli/report.c', 'src/cli/run.c', 'src/cli/screen.c',
+  'src/cli/top.c',
+  dependencies: report,
+  install: true)
+
+install_data('docs/tvmem.1',
+  install_dir: get_option('wheel') ? get_option('datadir') / 'share/man/man1' : get_option('mandir') / 'man1')
+
+subdir('tests')

@@ -1,0 +1,147 @@
+// Names kernels without symbols, from TVM 0.22: a module's GetFunction is hooked, and each function
+// that it returns is wrapped in one that knows its name.
+#include "code.h"
+#include "core/kernel.h"
+#include "core/lock.h"
+#include "core/log.h"
+#include "core/recording.h"
+#include "hooks.h"
+#include "ledger/writer.h"
+#include "originals.h"
+#include "patch.h"
+#include "values.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_NAME = 256, MOST_DECLINED = 32 };
+
+// The VM's shape arithmetic runs between a storage and the kernel that it is for.
+#define SHAPE_FUNCTION "shape_func"
+
+// It forwards both ways of calling: going through safe_call alone would change an exception's type.
+struct wrapper {
+    // tvm-ffi reads the word before an object to learn who allocated it. Zero means nobody it knows.
+    void *allocation_header[2];
+    struct ffi_function function;
+    struct ffi_function *inner;
+    ledger_ref op;
+};
+
+struct arguments {
+    const struct ffi_any *values;
+    int32_t count;
+};
+
+static struct patch_set modules;
+static void *_Atomic declined[MOST_DECLINED];
+static atomic_uint declined_count;
+
+static struct wrapper *wrapper_of(void *function) {
+    return (struct wrapper *)((char *)function - offsetof(struct wrapper, function));
+}
+
+// The VM asks for storage as plain bytes. The kernel's argument has the shape that users know.
+static void describe(const void *context, const void *pointer, struct ledger_block *block) {
+    const struct arguments *arguments = context;
+    for (int32_t i = arguments->count; i-- > 0;) {
+        const struct dl_tensor *tensor = values_tensor(&arguments->values[i]);
+        if (!tensor || tensor->data != pointer || (uint32_t)tensor->dimensions > LEDGER_DIMENSIONS)
+            continue;
+        block->dimensions = tensor->dimensions;
+        block->dtype = tensor->dtype;
+        for (int d = 0; d < LEDGER_DIMENSIONS; d++)
+            block->shape[d] = d < tensor->dimensions ? tensor->shape[d] : 0;
+        return;
+    }
+}
+
+static int safe_call(struct ffi_function *function, const struct ffi_any *values, int32_t count, struct ffi_any *result) {
+    const struct wrapper *wrapper = wrapper_of(function);
+    KERNEL_FRAME(frame) = kernel_enter(wrapper->op, describe, &(struct arguments){values, count});
+    return wrapper->inner->safe_call(wrapper->inner, values, count, result);
+}
+
+static void cpp_call(struct ffi_function *function, const struct ffi_any *values, int32_t count, struct ffi_any *result) {
+    const struct wrapper *wrapper = wrapper_of(function);
+    KERNEL_FRAME(frame) = kernel_enter(wrapper->op, describe, &(struct arguments){values, count});
+    wrapper->inner->cpp_call(wrapper->inner, values, count, result);
+}
+
+static void delete_wrapper(struct ffi_object *object, int flags) {
+    struct wrapper *wrapper = wrapper_of(object);
+    if (flags & FFI_DELETE_CONTENT)
+        values_release(&wrapper->inner->header);
+    if (flags & FFI_DELETE_SPACE)
+        free(wrapper);
+}
+
+// Optional<Function> is one pointer, except in a few releases of tvm-ffi, where it is an Any cell.
+static void wrap(void *result, const void *name_reference) {
+    struct ffi_function **slot = result;
+    if ((uintptr_t)*slot == FFI_FUNCTION)
+        slot = (struct ffi_function **)&((struct ffi_any *)result)->pointer;
+    struct ffi_function *inner = *slot;
+    if ((uintptr_t)inner < PAGE_BYTES || inner->header.type != FFI_FUNCTION || inner->safe_call == safe_call)
+        return;
+    char name[LONGEST_NAME];
+    values_string(name_reference, name, sizeof name);
+    ledger_ref op = name[0] && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0 ? kernel_name(name) : 0;
+    struct wrapper *wrapper = op ? malloc(sizeof *wrapper) : NULL;
+    if (!wrapper)
+        return;
+    struct ffi_object header = {FFI_ONE_STRONG + FFI_ONE_WEAK, FFI_FUNCTION, 0, delete_wrapper};
+    *wrapper = (struct wrapper){.function = {header, safe_call, inner->cpp_call ? cpp_call : NULL}, .inner = inner, .op = op};
+    *slot = &wrapper->function;
+    ledger_add_hook(HOOK_OPERATORS);
+}
+
+static void *hook_get_function(void *result, void *self, const void *name) {
+    void *(*original)(void *, void *, const void *) = patch_of(&modules, self)->originals[0];
+    original(result, self, name);
+    if (recording_active())
+        wrap(result, name);
+    return result;
+}
+
+// kind() and GetFunction() are pure, and GetPropertyMask() between them is not.
+static bool base_agrees(void) {
+    void *const *base = image_first(ABI_MODULE_VTABLE, NULL);
+    if (!base)
+        return true;
+    base += VTABLE_HEAD_WORDS;
+    return base[MODULE_KIND] == base[MODULE_GET_FUNCTION] && base[MODULE_KIND] != base[MODULE_PROPERTIES];
+}
+
+// The JIT's module has no RTTI, so modules are told apart by what kind() returns. That also shows
+// that the vtable begins as expected.
+void operators_patch(const struct image *image, void **vtable) {
+    if (!base_agrees())
+        log_warn("operators are not named: ModuleObj has an unknown layout");
+    else if (code_returns_text(image, vtable[MODULE_KIND], "library") || code_returns_text(image, vtable[MODULE_KIND], "llvm"))
+        patch_install(&modules, image, vtable, (struct patch_hook[PATCH_SLOTS]){{MODULE_GET_FUNCTION, hook_get_function}}, false);
+}
+
+static void adopt(void *self) {
+    void **vtable = *(void ***)self;
+    for (size_t i = 0; i < MOST_DECLINED; i++)
+        if (declined[i] == vtable)
+            return;
+    if (!hooks_enter_loader())
+        return;
+    struct image image;
+    if (image_find((uintptr_t)vtable, &image))
+        operators_patch(&image, vtable);
+    if (!patch_of(&modules, self))
+        declined[declined_count++ % MOST_DECLINED] = vtable;
+    gate_leave();
+}
+
+// ModuleObj::GetFunction(name, query_imports) shows each class of module before its first use.
+EXPORT void *operators_get_function(void *result, void *self, const void *name, bool query_imports) __asm__(ABI_GET_FUNCTION);
+void *operators_get_function(void *result, void *self, const void *name, bool query_imports) {
+    void *(*original)(void *, void *, const void *, bool) = originals_get(ORIGINAL_GET_FUNCTION);
+    if (recording_active() && !patch_of(&modules, self))
+        adopt(self);
+    return original(result, self, name, query_imports);
+}

@@ -1,0 +1,38 @@
+// A jemalloc arena that knows how many bytes it holds. All but arena_create are thread-safe.
+#pragma once
+
+#include "core/base.h"
+
+#include <jemalloc/jemalloc.h>
+#include <stdatomic.h>
+
+enum { ARENA_MOST = 16 };
+
+struct arena {
+    extent_hooks_t hooks; // first: jemalloc hands this address back
+    unsigned index;
+    atomic_size_t held; // pages that back live blocks or wait to be purged
+};
+
+// One thread's side of one arena. Starts zeroed.
+struct arena_local {
+    int cache_flags;    // 0 until the cache is made
+    int64_t unreported; // change in small bytes used that the idle policy has not been told
+};
+
+// `arena` must outlive the process. Not to be called from two threads at once.
+bool arena_create(struct arena *arena);
+
+// `local` may be NULL, which bypasses the thread cache. Free with the same size and alignment.
+void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, size_t alignment);
+void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size, size_t alignment);
+
+// Empties and drops the thread's cache.
+void arena_leave(struct arena_local *local);
+
+// Gives the free pages of every arena back to the kernel.
+void arena_purge_all(void);
+size_t arena_held_by_all(void);
+
+// Advances whenever the bytes that any heap holds change.
+extern atomic_uint arena_changes;

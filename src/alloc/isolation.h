@@ -1,0 +1,10 @@
+// The private copy of jemalloc: its settings, and the fork handlers that it tried to register.
+#pragma once
+
+#include "core/base.h"
+
+// Call before jemalloc's first use. Returns whether it must give address space back when it purges.
+bool isolation_configure(void);
+
+void isolation_before_fork(void);
+void isolation_after_fork(bool child);

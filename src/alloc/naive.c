@@ -1,0 +1,22 @@
+// `naive`: no caching, straight to the program's own malloc, with an atomic count of bytes used.
+#include "alloc/allocator.h"
+
+#include <stdlib.h>
+
+static void *naive_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment) {
+    void *block;
+    if (posix_memalign(&block, alignment, size + !size) != 0)
+        return NULL;
+    heap->arena.held += size;
+    arena_changes++;
+    return block;
+}
+
+static bool naive_free(struct heap *heap, struct heap_local *local, void *block, size_t size, size_t alignment) {
+    free(block);
+    heap->arena.held -= size;
+    arena_changes++;
+    return true;
+}
+
+const struct allocator naive_allocator = {.alloc = naive_alloc, .free = naive_free};

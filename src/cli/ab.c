@@ -1,0 +1,103 @@
+// `tvmem ab`: runs a program under several allocators, in turn, and compares them.
+#include "cli/ab/result.h"
+#include "cli/ab/trial.h"
+#include "cli/cli.h"
+#include "report/formats.h"
+
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: tvmem ab [options] -- COMMAND [ARGUMENT...]\n\n"
+    "Compares allocators on a program: wall time, CPU time, page faults and peak RSS. With no\n"
+    "-a it compares stock TVM with tvmem's default, and with one -a, stock TVM with that.\n"
+    "Otherwise the first is the baseline. The status is 1 if a variant fails.\n\n"
+    "  -a, --variant NAME  stock           TVM with no shim at all\n"
+    "                      default         jemalloc for data, bump for workspace\n"
+    "                      ALLOCATOR       jemalloc, tvm, naive, split, bump or pool\n"
+    "                      DATA+WORKSPACE  such as split+pool\n"
+    "                      LIBRARY         a malloc under stock TVM: mimalloc, tcmalloc,\n"
+    "                                      libjemalloc, or a path\n"
+    "                      naive+LIBRARY   that malloc with TVM's pool bypassed\n"
+    "  --runs N            measured runs of each variant (default 7)\n"
+    "  --warmup N          runs before those (default 1)\n"
+    "  --check-output      fail a variant whose standard output differs from the baseline's\n"
+    "  --format KIND       text (default), json or markdown\n\n"
+    "Example:\n  tvmem ab -a stock -a default -a naive+mimalloc --check-output -- python model.py\n";
+
+enum { MOST_VARIANTS = 32, DEFAULT_RUNS = 7 };
+
+static struct variant variants[MOST_VARIANTS];
+
+static void show_progress(const struct variant *variant, unsigned round, unsigned warmup, unsigned runs) {
+    bool in_place = isatty(STDERR_FILENO);
+    struct terminal terminal = terminal_for(stderr);
+    if (in_place && (round || variant != variants))
+        fputs("\033[A\033[2K", stderr);
+    if (round < warmup)
+        terminal_line(&terminal, STYLE_PLAIN, "warm-up %u/%u: %s", round + 1, warmup, variant->name);
+    else
+        terminal_line(&terminal, STYLE_PLAIN, "run %u/%u: %s", round + 1 - warmup, runs, variant->name);
+}
+
+// Each round starts one variant further on, so that none always follows the same neighbour.
+static void run_rounds(struct trials *trials, size_t count, unsigned warmup, unsigned runs) {
+    trial_start();
+    for (unsigned round = 0; round < warmup + runs; round++) {
+        for (size_t i = 0; i < count; i++) {
+            struct variant *variant = &variants[(i + round) % count];
+            if (variant->failure)
+                continue;
+            show_progress(variant, round, warmup, runs);
+            trial_run(trials, variant, round >= warmup);
+        }
+    }
+    if (isatty(STDERR_FILENO))
+        fputs("\033[A\033[2K", stderr);
+}
+
+int ab_main(int argc, char **argv) {
+    static const struct option options[] = {
+        {"variant", required_argument, NULL, 'a'}, {"runs", required_argument, NULL, 'n'},
+        {"warmup", required_argument, NULL, 'w'},  {"check-output", no_argument, NULL, 'c'},
+        {"format", required_argument, NULL, 'f'},  {"help", no_argument, NULL, 'h'}, {0}};
+    static const char *const formats[] = {"text", "json", "markdown"};
+    static void (*const writers[])(FILE *, const json_t *) = {table_write_text, json_write, table_write_markdown};
+    const char *names[MOST_VARIANTS] = {"default"};
+    struct trials trials = {0};
+    size_t count = 0;
+    size_t format = 0;
+    unsigned runs = DEFAULT_RUNS;
+    unsigned warmup = 1;
+    for (int found; (found = cli_option(argc, argv, "+a:", options, help)) != -1;) {
+        if (found == 'a' && count == MOST_VARIANTS)
+            cli_fail("ab takes at most %d variants", MOST_VARIANTS);
+        else if (found == 'a')
+            names[count++] = optarg;
+        else if (found == 'n')
+            runs = cli_number("--runs", optarg, 1, MOST_RUNS);
+        else if (found == 'w')
+            warmup = cli_number("--warmup", optarg, 0, MOST_RUNS);
+        else if (found == 'f')
+            format = cli_choice("--format", optarg, formats, COUNT_OF(formats));
+        trials.check_output |= found == 'c';
+    }
+    if (optind == argc)
+        cli_fail("ab needs a command, as in 'tvmem ab -- python model.py'");
+    if (count < 2) {
+        names[1] = names[0];
+        names[0] = "stock";
+        count = 2;
+    }
+    for (size_t i = 0; i < count; i++)
+        variant_parse(&variants[i], names[i]);
+    trials.command = argv + optind;
+    run_rounds(&trials, count, warmup, runs);
+
+    OWNED_JSON *result = result_build(variants, count, trials.command, runs);
+    writers[format](stdout, result);
+    cli_flush(stdout, "standard output");
+    for (size_t i = 0; i < count; i++)
+        if (variants[i].failure)
+            return STATUS_EXCEEDED;
+    return STATUS_OK;
+}

@@ -1,0 +1,138 @@
+// The program's output goes to files, its input is empty, and its figures come from wait4.
+#include "cli/ab/trial.h"
+
+#include "cli/child.h"
+#include "cli/cli.h"
+#include "cli/preload.h"
+#include "ledger/reader.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static char *output_path, *reference_path, *errors_path;
+
+void trial_start(void) {
+    const char *directory = preload_directory();
+    if (!directory)
+        cli_fail("ab needs a temporary directory, and none can be written; set TMPDIR");
+    output_path = model_format("%s/output", directory);
+    reference_path = model_format("%s/reference", directory);
+    errors_path = model_format("%s/errors", directory);
+    preload_set_output(directory, "ledger.%p");
+    setenv("TVMEM_STACKS", "0", true);
+    setenv("TVMEM_REPORT", "none", true);
+}
+
+static struct child run_captured(char **command) {
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output_path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors_path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    struct child child = child_run(command, &actions);
+    posix_spawn_file_actions_destroy(&actions);
+    return child;
+}
+
+// The last line of standard error that holds `part`, or NULL.
+static char *last_error_line(const char *part) {
+    enum { LONGEST = 200 };
+    FILE *stream = fopen(errors_path, "re");
+    char *last = NULL;
+    for (char line[1024]; stream && fgets(line, sizeof line, stream);) {
+        if (line[0] != '\n' && strstr(line, part)) {
+            free(last);
+            last = model_format("%.*s", (int)min_u64(strcspn(line, "\n"), LONGEST), line);
+        }
+    }
+    if (stream)
+        fclose(stream);
+    return last;
+}
+
+static bool same_content(const char *first_path, const char *second_path) {
+    FILE *first = fopen(first_path, "re");
+    FILE *second = fopen(second_path, "re");
+    bool same = first && second;
+    for (int c = 0; same && c != EOF;) {
+        c = getc_unlocked(first);
+        same = c == getc_unlocked(second);
+    }
+    if (first)
+        fclose(first);
+    if (second)
+        fclose(second);
+    return same;
+}
+
+static char *find_failure(struct trials *trials, const struct variant *variant, const struct child *child) {
+    // The loader only warns, and the run would then pass for the library's.
+    char *unloaded = variant->library || variant->shim ? last_error_line("cannot be preloaded") : NULL;
+    if (unloaded)
+        return unloaded;
+    if (WIFSIGNALED(child->status))
+        return model_format("ended by signal %d (%s)", WTERMSIG(child->status), strsignal(WTERMSIG(child->status)));
+    if (child->status) {
+        OWNED_TEXT *line = last_error_line("");
+        return model_format("exit status %d%s%s", WEXITSTATUS(child->status), line ? ": " : "", line ? line : "");
+    }
+    if (!trials->check_output)
+        return NULL;
+    if (!trials->reference) {
+        trials->reference = variant;
+        rename(output_path, reference_path);
+    } else if (!same_content(output_path, reference_path)) {
+        return trials->reference == variant ? model_format("its output differs from run to run")
+                                            : model_format("its output differs from that of %s", trials->reference->name);
+    }
+    return NULL;
+}
+
+// The most held over the most in use, summed over the processes; 0 if nothing was recorded.
+static double take_held_ratio(void) {
+    double held = 0;
+    double used = 0;
+    OWNED_JSON *ledgers = preload_take_ledgers();
+    EACH(entry, ledgers) {
+        struct error error;
+        const char *path = text(entry, "path");
+        struct ledger_header *ledger = path ? ledger_read_path(path, &error) : NULL;
+        if (!ledger)
+            continue;
+        held += (double)ledger->devices[0].level.peak_held;
+        used += (double)ledger->devices[0].level.peak;
+        free(ledger);
+        unlink(path);
+    }
+    return used > 0 ? held / used : 0;
+}
+
+static double seconds_of(struct timeval time) {
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+void trial_run(struct trials *trials, struct variant *variant, bool measured) {
+    variant_prepare(variant);
+    struct child child = run_captured(trials->command);
+    if (child.start_error)
+        cli_fail("cannot run %s: %s", trials->command[0], strerror(child.start_error));
+    if (child.interrupt) {
+        cli_say("interrupted");
+        exit(child_exit_status(&(struct child){.status = child.interrupt}));
+    }
+    double held_ratio = take_held_ratio();
+    variant->failure = find_failure(trials, variant, &child);
+    if (variant->failure || !measured)
+        return;
+    const struct rusage *usage = &child.usage;
+    variant->values[METRIC_WALL][variant->runs] = child.seconds;
+    variant->values[METRIC_CPU][variant->runs] = seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
+    variant->values[METRIC_FAULTS][variant->runs] = (double)(usage->ru_minflt + usage->ru_majflt);
+    variant->values[METRIC_RSS][variant->runs] = (double)usage->ru_maxrss * KIB;
+    variant->values[METRIC_HELD_RATIO][variant->runs] = held_ratio;
+    variant->recorded |= held_ratio > 0;
+    variant->runs++;
+}

@@ -1,0 +1,17 @@
+// Runs the program once under a variant.
+#pragma once
+
+#include "cli/ab/variant.h"
+
+struct trials {
+    char **command;
+    bool check_output;
+    const struct variant *reference; // whose standard output the others must match
+};
+
+// Sets up the environment and the scratch files that all runs share.
+void trial_start(void);
+
+// Adds a measurement if `measured`, or sets the variant's failure. Ends tvmem if the command cannot
+// start or the user interrupts.
+void trial_run(struct trials *trials, struct variant *variant, bool measured);

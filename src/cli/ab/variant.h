@@ -1,0 +1,26 @@
+// One way of running the program in `tvmem ab`, and what its runs measured.
+#pragma once
+
+#include "core/options.h"
+
+enum metric { METRIC_WALL, METRIC_CPU, METRIC_FAULTS, METRIC_RSS, METRIC_HELD_RATIO, METRIC_COUNT };
+
+enum { MOST_RUNS = 1000 };
+
+struct variant {
+    char *name;
+    bool shim;
+    enum allocator_kind data, workspace;
+    char *library; // a malloc to preload, or NULL
+
+    char *failure; // set: it is not run again, and never ranked
+    size_t runs;
+    bool recorded; // a ledger gave bytes held and in use
+    double values[METRIC_COUNT][MOST_RUNS];
+};
+
+// Fails with the valid forms if `name` is none of them.
+void variant_parse(struct variant *variant, const char *name);
+
+// Sets this process's environment for the variant's next run.
+void variant_prepare(const struct variant *variant);

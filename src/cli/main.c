@@ -1,0 +1,51 @@
+// Picks the verb.
+#include "cli/cli.h"
+#include "config.h"
+#include "cli/preload.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name, *summary;
+    int (*main)(int, char **);
+} verbs[] = {
+    {"run", "run a program under tvmem and report on it", run_main},
+    {"report", "show a ledger as text, JSON, HTML, pprof or folded stacks", report_main},
+    {"top", "watch a running program", top_main},
+    {"diff", "show what grew and shrank between two runs", diff_main},
+    {"check", "fail when a run is over budget or leaks", check_main},
+    {"ab", "compare allocators on a program", ab_main},
+};
+
+static void print_help(FILE *out) {
+    fputs("tvmem: a memory profiler and allocator for unmodified Apache TVM programs\n\n"
+          "Usage: tvmem VERB [options] ...\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        fprintf(out, "  %-8s%s\n", verbs[i].name, verbs[i].summary);
+    fputs("\n  --help     this text; 'tvmem VERB --help' has each verb's options\n"
+          "  --version  the version\n"
+          "  --library  the path of libtvmem.so, for LD_PRELOAD\n\n"
+          "Example:\n  tvmem run -- python model.py\n", out);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_help(stderr);
+        return STATUS_ERROR;
+    }
+    model_start();
+    cli_program = argv[0];
+    for (size_t i = 0; i < COUNT_OF(verbs); i++)
+        if (strcmp(argv[1], verbs[i].name) == 0)
+            return verbs[i].main(argc - 1, argv + 1);
+    if (strcmp(argv[1], "--version") == 0)
+        puts("tvmem " TVMEM_VERSION);
+    else if (strcmp(argv[1], "--library") == 0)
+        puts(preload_library());
+    else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
+        print_help(stdout);
+    else
+        cli_fail("unknown verb '%s': expected run, report, top, diff, check or ab", argv[1]);
+    cli_flush(stdout, "standard output");
+    return STATUS_OK;
+}

@@ -1,0 +1,123 @@
+// Works on this process's own environment, which the program then inherits.
+#include "cli/preload.h"
+
+#include "cli/cli.h"
+#include "config.h"
+#include "core/options.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SHIM_NAME "libtvmem.so"
+#define SEPARATORS " :"
+
+static char *directory;
+
+const char *preload_library(void) {
+    static char path[PATH_MAX];
+    OWNED_TEXT *self = realpath("/proc/self/exe", NULL);
+    if (!self)
+        cli_fail("cannot tell where tvmem is installed: /proc/self/exe: %s", strerror(errno));
+    *strrchr(self, '/') = '\0';
+    OWNED_TEXT *built = model_format("%s/" SHIM_NAME, self);
+    OWNED_TEXT *installed = TVMEM_LIBDIR[0] == '/' ? model_format(TVMEM_LIBDIR "/" SHIM_NAME)
+                                                   : model_format("%s/../" TVMEM_LIBDIR "/" SHIM_NAME, self);
+    if (!realpath(built, path) && !realpath(installed, path))
+        cli_fail("cannot find the library: there is neither %s nor %s", built, installed);
+    return path;
+}
+
+static void remove_directory(void) {
+    DIR *listing = opendir(directory);
+    for (const struct dirent *entry; listing && (entry = readdir(listing));)
+        unlinkat(dirfd(listing), entry->d_name, 0);
+    if (listing)
+        closedir(listing);
+    rmdir(directory);
+}
+
+const char *preload_directory(void) {
+    const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};
+    for (size_t i = 0; !directory && i < COUNT_OF(parents); i++) {
+        if (!parents[i] || parents[i][0] != '/' || strpbrk(parents[i], SEPARATORS "$"))
+            continue;
+        OWNED_TEXT *name = model_format("%s/tvmem-XXXXXX", parents[i]);
+        if (!mkdtemp(name))
+            continue;
+        directory = model_format("%s", name);
+        atexit(remove_directory);
+        setenv(OPTIONS_RUN_VARIABLE, directory, true);
+    }
+    return directory;
+}
+
+// LD_PRELOAD has no quoting, so a path with a space or a colon goes through a link.
+static void add_library(FILE *list, const char *path) {
+    static unsigned links;
+    if (!path)
+        return;
+    if (!strpbrk(path, SEPARATORS "$")) {
+        fprintf(list, ":%s", path);
+        return;
+    }
+    OWNED_TEXT *link = preload_directory() ? model_format("%s/library%u.so", directory, links++) : NULL;
+    if (!link || symlink(path, link) != 0)
+        cli_fail("cannot preload %s: its path has a space, colon or '$', and no link to it can be made", path);
+    fprintf(list, ":%s", link);
+}
+
+void preload_set(const char *shim, const char *allocator) {
+    static char *inherited;
+    if (!inherited)
+        inherited = model_format("%s", getenv("LD_PRELOAD") ? getenv("LD_PRELOAD") : "");
+    struct buffer buffer;
+    FILE *list = buffer_open(&buffer);
+    add_library(list, shim);
+    add_library(list, allocator);
+    OWNED_TEXT *copy = model_format("%s", inherited);
+    for (char *rest = copy, *entry; (entry = strsep(&rest, SEPARATORS));)
+        if (*entry && strcmp(basename(entry), SHIM_NAME) != 0)
+            fprintf(list, ":%s", entry);
+    OWNED_TEXT *value = buffer_take(&buffer);
+    if (*value)
+        setenv("LD_PRELOAD", value + 1, true);
+    else
+        unsetenv("LD_PRELOAD");
+}
+
+void preload_set_output(const char *parent, const char *pattern) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    for (const char *c = parent; *pattern != '/' && *c; c++)
+        fprintf(out, "%c%s", *c, *c == '%' ? "%" : "");
+    fprintf(out, "%s%s", *pattern == '/' ? "" : "/", pattern);
+    OWNED_TEXT *value = buffer_take(&buffer);
+    setenv("TVMEM_OUT", value, true);
+}
+
+static int is_ledger_link(const struct dirent *entry) {
+    return entry->d_name[0] >= '0' && entry->d_name[0] <= '9';
+}
+
+json_t *preload_take_ledgers(void) {
+    json_t *ledgers = json_array();
+    struct dirent **entries = NULL;
+    int count = directory ? scandir(directory, &entries, is_ledger_link, versionsort) : 0;
+    for (int i = 0; i < count; i++) {
+        OWNED_TEXT *link = model_format("%s/%s", directory, entries[i]->d_name);
+        char target[PATH_MAX] = "";
+        if (readlink(link, target, sizeof target - 1) > 0) {
+            // A path is bytes, and must come back as it was: hence no check for UTF-8.
+            json_t *path = strcmp(target, OPTIONS_RUN_UNSAVED) == 0 ? json_null() : json_string_nocheck(target);
+            json_array_append_new(ledgers, json_pack("{s:o, s:I}", "path", path, "pid", strtoll(entries[i]->d_name, NULL, 10)));
+        }
+        unlink(link);
+        free(entries[i]);
+    }
+    free(entries);
+    return ledgers;
+}

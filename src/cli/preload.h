@@ -1,0 +1,22 @@
+// Prepares the environment of a program that is to run under the shim, and collects its ledgers.
+#pragma once
+
+#include "report/model.h"
+
+// The libtvmem.so that belongs to this binary. Fails if there is none.
+const char *preload_library(void);
+
+// Makes the private directory in which each process leaves a link to its ledger, and returns it.
+// It is removed at exit. NULL if no temporary directory can be written.
+const char *preload_directory(void);
+
+// Sets LD_PRELOAD to these libraries (either may be NULL) and then to what the user had there,
+// less any copy of the shim.
+void preload_set(const char *shim, const char *allocator);
+
+// Sets TVMEM_OUT to an absolute form of `pattern`.
+void preload_set_output(const char *directory, const char *pattern);
+
+// The ledgers made since the last call, oldest first, as a new array of {path, pid}; `path` is null
+// for a process that could not save one.
+json_t *preload_take_ledgers(void);

@@ -1,0 +1,164 @@
+// `tvmem run`: runs a command under the shim and reports on every process of it that used TVM.
+#include "cli/child.h"
+#include "cli/cli.h"
+#include "cli/preload.h"
+#include "core/options.h"
+#include "ledger/file.h"
+#include "ledger/reader.h"
+#include "report/load.h"
+#include "report/text.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { FIRST_LONG_OPTION = 256, TOP_SITES = 5, MOST_FULL_REPORTS = 4 };
+
+static char *build_help(void) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    fputs("Usage: tvmem run [options] -- COMMAND [ARGUMENT...]\n\n"
+          "Runs the command with libtvmem.so preloaded, prints a report on standard error, and\n"
+          "passes the command's exit status on. Each process that uses TVM leaves a ledger.\n\n", out);
+    for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT; spec++) {
+        OWNED_TEXT *name = spec->letter ? model_format("-%c, --%s %s", spec->letter, spec->flag, spec->argument)
+                                        : model_format("--%s %s", spec->flag, spec->argument);
+        fprintf(out, "  %-19s %s (%s)\n%22s%s\n%22sdefault: %s\n", name, spec->help, spec->variable, "", spec->valid, "", spec->fallback);
+    }
+    fputs("\nExample:\n  tvmem run --allocator tvm -o stock.ledger -- python model.py\n", out);
+    return buffer_take(&buffer);
+}
+
+// Flags go into the environment, where they take the place of variables; then all are checked.
+static void parse_options(int argc, char **argv, struct options *options) {
+    struct option table[OPTION_COUNT + 2] = {[OPTION_COUNT] = {"help", no_argument, NULL, 'h'}};
+    bool from_flag[OPTION_COUNT] = {0};
+    for (int i = 0; i < OPTION_COUNT; i++)
+        table[i] = (struct option){option_specs[i].flag, required_argument, NULL, option_specs[i].letter ? option_specs[i].letter : FIRST_LONG_OPTION + i};
+    OWNED_TEXT *help = build_help();
+    for (int found; (found = cli_option(argc, argv, "+o:", table, help)) != -1;) {
+        for (int i = 0; i < OPTION_COUNT; i++) {
+            if (table[i].val == found) {
+                setenv(option_specs[i].variable, optarg, true);
+                from_flag[i] = true;
+            }
+        }
+    }
+    options_default(options);
+    for (int i = 0; i < OPTION_COUNT; i++) {
+        const struct option_spec *spec = &option_specs[i];
+        const char *value = getenv(spec->variable);
+        if (!options_set(options, spec, value))
+            cli_fail("%s%s '%s' is not valid: expected %s", from_flag[i] ? "--" : "", from_flag[i] ? spec->flag : spec->variable, value, spec->valid);
+    }
+    if (optind == argc)
+        cli_fail("run needs a command, as in 'tvmem run -- python model.py'");
+}
+
+// The shim never replaces a file. So that `-o FILE` names the new run, an earlier run's ledger is
+// moved aside here; the caller puts it back if the new run makes none. Returns its new path.
+static char *clear_output(const char *path) {
+    struct stat status;
+    struct error error;
+    if (lstat(path, &status) != 0)
+        return NULL;
+    bool regular = S_ISREG(status.st_mode);
+    struct ledger_header *old = regular ? ledger_read_path(path, &error) : NULL;
+    bool replaceable = old ? !ledger_writer_alive(old) : regular && !status.st_size;
+    if (!old && !replaceable && !S_ISLNK(status.st_mode))
+        cli_fail("%s exists and is not a ledger that tvmem can read, so it is left alone; choose another name with -o", path);
+    free(old);
+    char *aside = model_format("%s.%d.previous", path, getpid());
+    if (replaceable && rename(path, aside) == 0)
+        return aside;
+    free(aside);
+    return NULL;
+}
+
+static void check_output_directory(const char *path) {
+    OWNED_TEXT *parent = model_format("%.*s/", (int)(strrchr(path, '/') - path), path);
+    if (access(parent, F_OK) != 0)
+        cli_fail("cannot put the ledger in %s: %s", parent, strerror(errno));
+}
+
+static json_t *load_reports(const json_t *ledgers) {
+    json_t *reports = json_array();
+    struct symbols *symbols = symbols_open();
+    EACH(entry, ledgers) {
+        struct error error;
+        const char *path = text(entry, "path");
+        json_t *report = path ? report_load(path, symbols, true, &error) : NULL;
+        if (path && !report)
+            cli_say("cannot read %s: %s", path, error.text);
+        if (!report)
+            continue;
+        json_object_set(report, "ledger", json_object_get(entry, "path"));
+        set_number(report, "rank", number(json_object_get(report, "totals"), "peak_bytes") + text_has_content(report));
+        json_array_append_new(reports, report);
+    }
+    symbols_close(symbols);
+    return reports;
+}
+
+static void print_reports(const json_t *ledgers) {
+    struct terminal terminal = terminal_for(stderr);
+    OWNED_JSON *reports = load_reports(ledgers);
+    OWNED_JSON *ranked = model_sorted(reports, "rank", "rank");
+    bool several = json_array_size(reports) > 1;
+    EACH(report, ranked) {
+        if (report_index && (report_index >= MOST_FULL_REPORTS || !text_has_content(report)))
+            continue;
+        terminal_gap(&terminal);
+        text_report(&terminal, report, BY_SITE, TOP_SITES);
+    }
+    if (several) {
+        terminal_gap(&terminal);
+        text_processes(&terminal, reports);
+        EACH(report, reports) {
+            terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", number(report, "pid"), text(report, "ledger"));
+        }
+    }
+    if (json_array_size(ranked))
+        cli_suggest(&terminal, text(json_array_get(ranked, 0), "ledger"));
+}
+
+int run_main(int argc, char **argv) {
+    static struct options options;
+    parse_options(argc, argv, &options);
+    char **command = argv + optind;
+    OWNED_TEXT *here = getcwd(NULL, 0);
+    char path[PATH_MAX];
+    if (!ledger_file_name(path, here ? here : ".", options.out, basename(command[0]), 0))
+        cli_fail("the ledger's path is too long");
+    if (!strchr(options.out, '%'))
+        check_output_directory(path);
+    // Without the directory, each process prints its own report at exit.
+    bool collected = preload_directory() != NULL;
+    preload_set(preload_library(), NULL);
+    preload_set_output(here ? here : ".", options.out);
+    OWNED_TEXT *previous = strstr(options.out, "%p") ? NULL : clear_output(path);
+
+    struct child child = child_run(command, NULL);
+
+    signal(SIGPIPE, SIG_IGN); // a report that cannot be written must not change the exit status
+    signal(SIGXFSZ, SIG_IGN);
+    if (previous && access(path, F_OK) == 0)
+        unlink(previous);
+    else if (previous)
+        rename(previous, path);
+    OWNED_JSON *ledgers = preload_take_ledgers();
+    if (child.start_error) {
+        cli_say("cannot run %s: %s", command[0], strerror(child.start_error));
+    } else if (options.report) {
+        if (WIFSIGNALED(child.status))
+            cli_say("%s was ended by signal %d (%s)", command[0], WTERMSIG(child.status), strsignal(WTERMSIG(child.status)));
+        if (collected && !json_array_size(ledgers))
+            cli_say("no TVM was found in %s or its children, so nothing was recorded%s", command[0], previous ? "; the ledger there is from an earlier run" : "");
+        print_reports(ledgers);
+    }
+    return child_exit_status(&child);
+}

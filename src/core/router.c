@@ -1,0 +1,306 @@
+// The only code that joins allocators to statistics, with its helpers scratch.c and labels.c.
+#include "core/router.h"
+
+#include "core/lock.h"
+#include "core/recording.h"
+#include "core/scratch.h"
+#include "stats/account.h"
+#include "stats/timeline.h"
+
+#include <string.h>
+
+// No kernel grants this much, and TVM can round it up without overflow.
+#define IMPOSSIBLE_SIZE ((size_t)1 << 62)
+
+static _Atomic uint64_t limited_bytes; // CPU data in use or being allocated, if there is a limit
+static uint32_t last_serial;
+
+static bool is_limited(struct device device, enum ledger_role role) {
+    return recording_options.limit && device.type == DEVICE_CPU && role != ROLE_WORKSPACE;
+}
+
+static struct scope *scope_of(struct request *request) {
+    if (!request->scope)
+        request->scope = scopes_get(request->device, request->role, request->mem_scope);
+    return request->scope;
+}
+
+struct request *router_enter(struct request *own, struct device device, enum ledger_role role, const char *mem_scope) {
+    struct thread *thread = thread_get();
+    if (UNLIKELY(!thread || lock_reentered()))
+        return NULL;
+    if (thread->request && device_equal(thread->request->device, device))
+        return thread->request;
+    memset(own, 0, offsetof(struct request, block.shape));
+    own->thread = thread;
+    own->outer = thread->request;
+    own->device = device;
+    own->role = role;
+    own->mem_scope = mem_scope;
+    own->block.dimensions = -1;
+    thread->request = own;
+    return own;
+}
+
+struct request *router_enter_workspace(struct request *own, struct device device, struct call call) {
+    struct request *request = router_enter(own, device, ROLE_WORKSPACE, NULL);
+    if (request == own) {
+        own->caller = scratch_caller(own->thread, device, call);
+        own->scope = own->caller->scope;
+        own->caller->scope = scope_of(own);
+    }
+    return request;
+}
+
+static uint64_t bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype) {
+    uint64_t bits = (uint64_t)dtype.bits * dtype.lanes;
+    for (int i = 0; i < dimensions; i++)
+        bits *= (uint64_t)shape[i];
+    return (bits + 7) / 8;
+}
+
+void router_describe(struct request *request, int dimensions, const int64_t *shape, struct ledger_dtype dtype) {
+    if (!request || request->block.dtype.bits || request->sized)
+        return;
+    request->block.dtype = dtype;
+    if (dimensions >= 0)
+        request->block.bytes = bytes_of(dimensions, shape, dtype);
+    if (dimensions < 0 || dimensions > LEDGER_DIMENSIONS)
+        return;
+    request->block.dimensions = dimensions;
+    for (int i = 0; i < LEDGER_DIMENSIONS; i++)
+        request->block.shape[i] = i < dimensions ? shape[i] : 0;
+}
+
+size_t router_admit(struct request *request, size_t size) {
+    if (UNLIKELY(!request))
+        return size;
+    if (!request->sized) {
+        request->sized = true;
+        request->block.bytes = size;
+        if (UNLIKELY(is_limited(request->device, request->role))) {
+            uint64_t before = limited_bytes;
+            do
+                request->refused = size > excess(recording_options.limit, before);
+            while (!request->refused && !atomic_compare_exchange_weak(&limited_bytes, &before, before + size));
+            request->reserved = !request->refused;
+        }
+    }
+    return request->refused ? IMPOSSIBLE_SIZE : size;
+}
+
+// The caller of these three holds the lock.
+
+static void end_use(struct block *block, bool at_exit) {
+    if (!block->site)
+        return;
+    account_free(block->site, block->size, at_exit);
+    if (UNLIKELY(is_limited(block->device, scopes_at(block->site->key.scope)->role)))
+        limited_bytes -= block->size;
+    block->site = NULL;
+}
+
+static void set_backing(struct block *block, struct backing backing) {
+    // A heap counts what it holds by itself.
+    if (block->backing.present && !block->backing.routed)
+        account_hold(block->backing.scope, -(int64_t)block->backing.size);
+    if (backing.present && !backing.routed)
+        account_hold(backing.scope, (int64_t)backing.size);
+    block->backing = backing;
+}
+
+static void file_backing(struct request *request) {
+    struct block *block = blocks_add(request->device, request->backed);
+    if (block)
+        set_backing(block, request->backing);
+    request->backed = NULL;
+}
+
+// Usually the backing waits, to share one turn of the lock with the use.
+static void flush_backing(struct request *request) {
+    if (LIKELY(!request->backed))
+        return;
+    lock_take();
+    file_backing(request);
+    lock_drop();
+}
+
+void router_reclaim(void) {
+    if (!recording_active() || lock_reentered())
+        return;
+    lock_busy++;
+    thread_reclaim(thread_current);
+    arena_purge_all();
+    lock_busy--;
+    thread_check_in(thread_current);
+}
+
+static void *heap_alloc(struct scope *scope, size_t size, size_t alignment) {
+    lock_busy++;
+    void *pointer = scope->heap->allocator->alloc(scope->heap, &thread_current->locals[scope->heap_index], size, alignment);
+    lock_busy--;
+    return pointer;
+}
+
+void *router_route(struct request *request, size_t size, size_t alignment) {
+    if (UNLIKELY(!request))
+        return NULL;
+    flush_backing(request);
+    struct scope *scope = scope_of(request);
+    void *pointer = NULL;
+    // TVM rejects any other alignment, and should go on doing so.
+    bool valid = alignment >= sizeof(void *) && !(alignment & (alignment - 1));
+    if (LIKELY(scope && scope->heap && valid && !request->refused && blocks_roomy())) {
+        pointer = heap_alloc(scope, size, alignment);
+        if (UNLIKELY(!pointer)) {
+            router_reclaim();
+            pointer = heap_alloc(scope, size, alignment);
+        }
+    }
+    request->failing = !pointer;
+    if (pointer) {
+        request->backed = pointer;
+        request->backing = (struct backing){size, scope->index, (uint8_t)__builtin_ctzl(alignment), true, true};
+    }
+    return pointer;
+}
+
+void router_backed(struct request *request, void *pointer, size_t size) {
+    if (!request || !request->scope)
+        return;
+    flush_backing(request);
+    request->failing = !pointer && size;
+    request->backed = pointer;
+    request->backing = (struct backing){.size = size, .scope = request->scope->index, .present = true};
+}
+
+static struct ledger_site_key key_of(const struct request *request) {
+    struct thread *thread = request->thread;
+    const struct context *context = &thread->context;
+    ledger_ref stack = request->caller ? request->caller->stack : stack_native(&thread->stacks, context->op != 0);
+    return (struct ledger_site_key){request->scope->index, thread->record, context->op, stack,
+                                    stack_python(&thread->stacks, thread_python(thread)), 0};
+}
+
+// The caller holds the lock.
+static void begin_use(struct request *request, struct block *block, const struct ledger_site_key *key) {
+    struct thread *thread = request->thread;
+    end_use(block, false); // TVM freed it by a way that has no hook
+    if (request->backed == block->pointer) {
+        set_backing(block, request->backing);
+        request->backed = NULL;
+    } else if (!block->backing.present && !request->pooled && !request->backed) {
+        set_backing(block, (struct backing){.size = request->block.bytes, .scope = request->scope->index, .present = true});
+    }
+    block->site = account_site(key);
+    block->size = request->block.bytes;
+    block->thread = thread->id;
+    block->serial = ++last_serial;
+    request->reserved = false;
+    if (request->role == ROLE_WORKSPACE && block->backing.routed)
+        thread->scratch.in_table++;
+    bool waits = request->role == ROLE_STORAGE && !key->op && block->site->key.thread;
+    uint64_t token = account_alloc(block->site, &request->block, waits);
+    if (waits)
+        thread->labels.waiting[thread->labels.count++] = (struct waiting_block){
+            block->pointer, block->device, block->serial, token, block->site, request->block};
+}
+
+void *router_leave(struct request *own, void *pointer) {
+    struct thread *thread = own->thread;
+    if (!thread || !pointer || !scope_of(own))
+        return pointer;
+    own->finished = true;
+    if (own->caller) {
+        bool routed = own->backed == pointer && own->backing.routed;
+        if (!routed)
+            flush_backing(own);
+        if (scratch_record(thread, own->caller, &own->block, pointer, routed)) {
+            own->backed = NULL;
+            return pointer;
+        }
+    }
+    if (UNLIKELY(thread->labels.count == LABELS_WAITING))
+        labels_resolve(thread, 0, NULL, NULL);
+    struct ledger_site_key key = key_of(own);
+    lock_take();
+    recording_ensure_file();
+    thread_settle(thread);
+    struct block *block = blocks_add(own->device, pointer);
+    account_open(key.scope, own->block.bytes);
+    if (LIKELY(block))
+        begin_use(own, block, &key);
+    account_close();
+    timeline_update();
+    lock_drop();
+    return pointer;
+}
+
+NOINLINE static void record_failure(struct request *request) {
+    struct ledger_site_key key = key_of(request);
+    lock_take();
+    recording_ensure_file();
+    account_fail(account_site(&key), request->block.bytes);
+    timeline_sample();
+    lock_drop();
+}
+
+void router_close(struct request *own) {
+    if (!own->thread)
+        return;
+    own->thread->request = own->outer;
+    flush_backing(own);
+    if (UNLIKELY(own->reserved))
+        limited_bytes -= own->block.bytes;
+    if (UNLIKELY(own->failing && !own->finished && own->scope))
+        record_failure(own);
+}
+
+// TVM throws when workspace is freed on another thread, or when a pointer is not workspace.
+static bool is_own_workspace(const struct block *block, const struct thread *thread) {
+    return block->site && scopes_at(block->site->key.scope)->role == ROLE_WORKSPACE &&
+           (!block->backing.routed || (thread && block->thread == thread->id));
+}
+
+static void heap_free(struct thread *thread, void *pointer, struct backing backing) {
+    struct scope *scope = scopes_at(backing.scope);
+    if (scope->role == ROLE_WORKSPACE)
+        thread->scratch.in_table--;
+    lock_busy++;
+    scope->heap->allocator->free(scope->heap, thread ? &thread->locals[scope->heap_index] : NULL, pointer, backing.size, (size_t)1 << backing.alignment_log);
+    lock_busy--;
+    if (UNLIKELY(scopes_held_changed()))
+        thread_check_in(thread);
+}
+
+bool router_release(struct device device, void *pointer, enum release how) {
+    struct thread *thread = thread_current;
+    if (UNLIKELY(!pointer || !recording_active()))
+        return false;
+    if (UNLIKELY(lock_reentered()))
+        return device.type == DEVICE_CPU; // it may be tvmem's, so it is left unfreed
+    if (thread && UNLIKELY(thread->request))
+        flush_backing(thread->request);
+    bool at_exit = python_exiting();
+    struct backing freed = {0};
+    lock_take();
+    struct block *block = blocks_find(device, pointer);
+    bool workspace = block && (how == RELEASE_WORKSPACE || (block->backing.routed && scopes_at(block->backing.scope)->role == ROLE_WORKSPACE));
+    if (block && (!workspace || is_own_workspace(block, thread))) {
+        account_open(block->site ? block->site->key.scope : block->backing.scope, block->size);
+        end_use(block, at_exit);
+        if (how == RELEASE_ALL || (how != RELEASE_USE && block->backing.routed)) {
+            freed = block->backing;
+            set_backing(block, (struct backing){0});
+        }
+        account_close();
+        if (!block->backing.present)
+            blocks_remove(block);
+        if (freed.size >= SCRATCH_LIMIT)
+            timeline_update();
+    }
+    lock_drop();
+    if (freed.routed)
+        heap_free(thread, pointer, freed);
+    return freed.routed;
+}

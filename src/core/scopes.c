@@ -1,0 +1,93 @@
+// The list of scopes only grows, so readers need no lock.
+#include "core/scopes.h"
+
+#include "core/lock.h"
+#include "core/log.h"
+#include "core/recording.h"
+#include "ledger/writer.h"
+#include "stats/account.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static struct scope scopes[LEDGER_SCOPES];
+static atomic_uint scope_count;
+static struct heap heaps[SCOPES_MOST_HEAPS];
+static unsigned heap_count;
+static atomic_uint changes_seen;
+
+static struct scope *find(struct device device, enum ledger_role role, const char *mem_scope) {
+    for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++)
+        if (scope->role == role && device_equal(scope->device, device) &&
+            (mem_scope ? strncmp(scope->mem_scope, mem_scope, sizeof scope->mem_scope - 1) == 0 : !scope->mem_scope[0]))
+            return scope;
+    return NULL;
+}
+
+static void give_heap(struct scope *scope) {
+    enum allocator_kind kind = scope->role == ROLE_WORKSPACE ? recording_options.workspace : recording_options.data;
+    if (scope->device.type != DEVICE_CPU || scope->mem_scope[0] || kind == ALLOCATOR_TVM)
+        return;
+    if (heap_count == SCOPES_MOST_HEAPS || !heap_create(&heaps[heap_count], kind)) {
+        log_warn("no arena could be made for a scope on cpu:%d; TVM allocates for it", scope->device.id);
+        return;
+    }
+    scope->heap_index = (uint8_t)heap_count++;
+    scope->heap = &heaps[scope->heap_index];
+    ledger->scopes[scope->index].arena = scope->heap->arena.index;
+    ledger->scopes[scope->index].routed = 1;
+}
+
+NOINLINE static struct scope *add(struct device device, enum ledger_role role, const char *mem_scope) {
+    lock_take();
+    struct scope *scope = find(device, role, mem_scope);
+    int index = scope ? -1 : account_add_scope(device.type, device.id, role, mem_scope ? mem_scope : "global");
+    if (index >= 0) {
+        scope = &scopes[index];
+        *scope = (struct scope){.index = (uint8_t)index, .device = device, .role = role};
+        snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", mem_scope ? mem_scope : "");
+        give_heap(scope);
+        scope_count++;
+    }
+    lock_drop();
+    if (!scope)
+        log_warn("there are too many devices or scopes; further ones are not recorded");
+    return scope;
+}
+
+struct scope *scopes_get(struct device device, enum ledger_role role, const char *mem_scope) {
+    if (mem_scope && (!*mem_scope || strcmp(mem_scope, "global") == 0))
+        mem_scope = NULL;
+    struct scope *scope = find(device, role, mem_scope);
+    return LIKELY(scope) ? scope : add(device, role, mem_scope);
+}
+
+struct scope *scopes_at(unsigned index) {
+    return &scopes[index];
+}
+
+unsigned scopes_count(void) {
+    return scope_count;
+}
+
+bool scopes_held_changed(void) {
+    return arena_changes != changes_seen;
+}
+
+static void update_held(bool rising) {
+    for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++) {
+        size_t held = scope->heap ? heap_held(scope->heap) : 0;
+        if (rising ? held > scope->heap_held : held < scope->heap_held) {
+            account_hold(scope->index, (int64_t)(held - scope->heap_held));
+            scope->heap_held = held;
+        }
+    }
+}
+
+void scopes_update_held(void) {
+    if (LIKELY(!scopes_held_changed()))
+        return;
+    atomic_store_explicit(&changes_seen, arena_changes, memory_order_relaxed);
+    update_held(false); // first, or the total would pass through a peak that never was
+    update_held(true);
+}

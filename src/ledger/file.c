@@ -1,0 +1,126 @@
+// Disk space is claimed before it is mapped: a store into a hole on a full disk raises SIGBUS.
+#include "ledger/file.h"
+
+#include "core/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { MOST_ATTEMPTS = 1000 };
+
+static bool append(char path[PATH_MAX], const char *text, size_t size) {
+    size_t length = strlen(path);
+    if (length + size >= PATH_MAX)
+        return false;
+    memcpy(path + length, text, size);
+    path[length + size] = '\0';
+    return true;
+}
+
+static bool expand(char path[PATH_MAX], const char *from, const char *to, const char *program,
+                   const char *pid) {
+    for (const char *c = from; c < to; c++) {
+        const char *text = NULL;
+        if (*c == '%' && c + 1 < to)
+            text = c[1] == 'p' ? pid : c[1] == 'e' ? program : c[1] == '%' ? "%" : NULL;
+        if (!append(path, text ? text : c, text ? strlen(text) : 1))
+            return false;
+        c += text != NULL;
+    }
+    return true;
+}
+
+bool ledger_file_name(char path[PATH_MAX], const char *directory, const char *pattern,
+                      const char *program, unsigned attempt) {
+    char pid[16];
+    char tag[32] = "";
+    snprintf(pid, sizeof pid, "%d", getpid());
+    if (attempt)
+        snprintf(tag, sizeof tag, attempt == 1 ? ".%s" : ".%s-%u", pid, attempt);
+    const char *name = basename(pattern);
+    const char *end = name + strlen(name);
+    const char *dot = strrchr(name, '.');
+    const char *extension = dot && dot != name ? dot : end;
+    path[0] = '\0';
+    if (pattern[0] != '/' && !(append(path, directory, strlen(directory)) && append(path, "/", 1)))
+        return false;
+    return expand(path, pattern, extension, program, pid) && append(path, tag, strlen(tag)) &&
+           expand(path, extension, end, program, pid);
+}
+
+static bool claim(int fd, size_t from, size_t size) {
+    int error = size > os_limit(RLIMIT_FSIZE) ? EFBIG : EINTR;
+    while (error == EINTR)
+        error = posix_fallocate(fd, (off_t)from, (off_t)(size - from));
+    errno = error;
+    return !error;
+}
+
+// Makes the file whole before it has a name, where the file system can, so that a kill never
+// leaves half a ledger. Neither link nor O_EXCL follows a symbolic link at the new name.
+static int create(char *path, const void *content, size_t content_size, size_t size, bool unnamed) {
+    char *slash = strrchr(path, '/');
+    if (unnamed)
+        *slash = '\0';
+    int fd = os_open(*path ? path : "/", unnamed ? O_RDWR | O_TMPFILE : O_RDWR | O_CREAT | O_EXCL);
+    *slash = '/';
+    if (fd < 0)
+        return -1;
+    char handle[48];
+    snprintf(handle, sizeof handle, "/proc/thread-self/fd/%d", fd);
+    if (claim(fd, 0, size) && os_write(fd, content, content_size) &&
+        (!unnamed || linkat(AT_FDCWD, handle, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0))
+        return fd;
+    int error = errno;
+    if (!unnamed)
+        unlink(path);
+    os_close(fd);
+    errno = error;
+    return -1;
+}
+
+int ledger_file_create(struct ledger_file *file, const char *directory, const char *pattern,
+                       const void *content, size_t content_size, size_t size) {
+    char program[64];
+    snprintf(program, sizeof program, "%s", program_invocation_short_name);
+    for (unsigned attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+        if (!ledger_file_name(file->path, directory, pattern, program, attempt)) {
+            errno = ENAMETOOLONG;
+            return -1;
+        }
+        int fd = create(file->path, content, content_size, size, true);
+        if (fd < 0 && errno != EEXIST)
+            fd = create(file->path, content, content_size, size, false);
+        if (fd < 0 && errno == EEXIST)
+            continue;
+        struct stat status = {0};
+        if (fd >= 0)
+            fstat(fd, &status);
+        file->device = status.st_dev;
+        file->inode = status.st_ino;
+        file->size = size;
+        return fd;
+    }
+    return -1;
+}
+
+// No descriptor stays open between calls: programs close descriptors that they do not know.
+bool ledger_file_grow(struct ledger_file *file, size_t size) {
+    int fd = os_open(file->path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    struct stat status;
+    bool same = fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode;
+    bool grown = same && claim(fd, file->size, size);
+    int error = same ? errno : ESTALE;
+    os_close(fd);
+    errno = error;
+    if (grown)
+        file->size = size;
+    return grown;
+}

@@ -1,0 +1,27 @@
+// Names, creates and grows a ledger's file. It never opens a file that exists, except its own.
+#pragma once
+
+#include "core/base.h"
+
+#include <linux/limits.h>
+#include <sys/types.h>
+
+struct ledger_file {
+    char path[PATH_MAX];
+    dev_t device;
+    ino_t inode;
+    size_t size;
+};
+
+// Expands %p, %e and %% in `pattern`, and puts `directory` before a relative one. Attempt 1 adds
+// the pid before the extension, and later attempts their number too. False if it does not fit.
+bool ledger_file_name(char path[PATH_MAX], const char *directory, const char *pattern,
+                      const char *program, unsigned attempt);
+
+// Creates a file of `size` bytes that starts with `content`, under the first free name.
+// Returns an open descriptor, or -1 with errno set.
+int ledger_file_create(struct ledger_file *file, const char *directory, const char *pattern,
+                       const void *content, size_t content_size, size_t size);
+
+// Returns false with errno set.
+bool ledger_file_grow(struct ledger_file *file, size_t size);

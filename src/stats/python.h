@@ -1,0 +1,38 @@
+// Reads CPython's frames straight from its memory, without the GIL and without linking to it.
+// A thread's frames cannot change while that thread is inside TVM.
+#pragma once
+
+#include "core/image.h"
+
+enum python_support { PYTHON_ABSENT, PYTHON_UNKNOWN, PYTHON_KNOWN };
+
+// Looks for an interpreter and stores its version. Call inside the gate.
+enum python_support python_start(char *version, size_t size);
+
+// Does this image hold an interpreter whose frames can be read?
+bool python_is_interpreter(const struct image *image);
+
+bool python_exiting(void);
+
+struct python_thread {
+    const void *state; // NULL if the thread has no Python frames that can be read
+    bool is_main;
+};
+
+struct python_thread python_current(void);
+
+struct python_text {
+    const void *data;
+    size_t length, width; // in characters; bytes per character
+};
+
+struct python_frame {
+    struct python_text file, function;
+    uint32_t line;
+};
+
+// Visits frames innermost first. `thread` is the caller, or one that waits for the caller.
+void python_walk(struct python_thread thread, unsigned most, void (*visit)(const struct python_frame *, void *), void *context);
+
+// Writes as much as fits as UTF-8, with no NUL, and returns its length.
+size_t python_encode(const struct python_text *text, char *out, size_t size);
