@@ -35,8 +35,8 @@ jemalloc = custom_target('private-jemalloc',
 
 recorder_sources = files(
   'src/alloc/arena.c', 'src/alloc/bump.c', 'src/alloc/heap.c', 'src/alloc/idle.c',
-  'src/alloc/isolation.c', 'src/alloc/jemalloc.c', 'src/alloc/naive.c', 'src/alloc/pool.c',
-  'src/alloc/split.c',
+  'src/alloc/isolation.c', 'src/alloc/jemalloc.c', 'src/alloc/naive.c', 'src/alloc/pages.c',
+  'src/alloc/pool.c', 'src/alloc/split.c',
   'src/core/blocks.c', 'src/core/exit_report.c', 'src/core/image.c', 'src/core/kernel.c',
   'src/core/labels.c', 'src/core/lock.c', 'src/core/log.c', 'src/core/recording.c',
   'src/core/router.c', 'src/core/scopes.c', 'src/core/scratch.c', 'src/core/thread.c',
@@ -50,10 +50,12 @@ hook_sources = files(
   'shim/storage.c', 'shim/values.c', 'shim/workspace.c')
 
 # TVM's exceptions pass through the hooks. The hot paths span several files, hence LTO.
+# Vectorizing pairs of counters would stall their loads behind the stores just before.
+lto = cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
 shared_library('tvmem', hook_sources, recorder_sources, common_sources, jemalloc,
   include_directories: includes,
-  c_args: ['-fexceptions', '-fno-plt', '-flto'],
-  link_args: ['-flto', '-Wl,-z,now', '-Wl,-z,nodelete',
+  c_args: ['-fexceptions', '-fno-plt', '-fno-tree-slp-vectorize', lto],
+  link_args: [lto, '-Wl,-z,now', '-Wl,-z,nodelete',
               '-Wl,--version-script=' + meson.current_source_dir() / 'shim/exports.map'],
   link_depends: 'shim/exports.map',
   gnu_symbol_visibility: 'hidden',

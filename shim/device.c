@@ -18,6 +18,7 @@ typedef void *scoped_method(void *self, struct device, int dimensions, const int
 typedef void *get_function(struct device, bool allow_missing);
 
 static struct patch_set devices;
+static void *_Atomic cpu_api; // TVM never changes it, and asks for it twice per tensor
 static void *_Atomic last_unknown;          // a vtable that was turned down
 static _Atomic uint64_t attached, declined; // a bit per device type
 
@@ -25,12 +26,12 @@ static void *original_of(const void *self, int method) {
     return patch_of(&devices, self)->originals[method];
 }
 
-static void hook_free(void *self, struct device device, void *pointer) {
+FLATTEN static void hook_free(void *self, struct device device, void *pointer) {
     if (!router_release(device, pointer, RELEASE_ALL))
         ((free_method *)original_of(self, FREE))(self, device, pointer);
 }
 
-static void *hook_flat(void *self, struct device device, size_t size, size_t alignment, struct ledger_dtype dtype) {
+FLATTEN static void *hook_flat(void *self, struct device device, size_t size, size_t alignment, struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = router_enter(&own, device, ROLE_TENSOR, NULL);
     if (request == &own)
@@ -46,7 +47,7 @@ static void *hook_flat(void *self, struct device device, size_t size, size_t ali
 }
 
 // TVM's own method decides which memory scopes exist, and the size and alignment.
-static void *hook_scoped(void *self, struct device device, int dimensions, const int64_t *shape, struct ledger_dtype dtype, void *mem_scope) {
+FLATTEN static void *hook_scoped(void *self, struct device device, int dimensions, const int64_t *shape, struct ledger_dtype dtype, void *mem_scope) {
     char name[LEDGER_NAME_BYTES];
     values_string(mem_scope, name, sizeof name);
     REQUEST(own);
@@ -114,21 +115,28 @@ NOINLINE static void adopt(void *api) {
     gate_leave();
 }
 
-static void *get(get_function *original, struct device device, bool allow_missing) {
+NOINLINE static void *get(get_function *original, struct device device, bool allow_missing) {
     void *api = original ? original(device, allow_missing) : NULL;
     if (api && UNLIKELY(!patch_of(&devices, api)))
         adopt(api);
+    else if (device.type == DEVICE_CPU)
+        cpu_api = api;
     return api;
+}
+
+static void *get_exported(enum original which, struct device device, bool allow_missing) {
+    void *api = device.type == DEVICE_CPU ? cpu_api : NULL;
+    return LIKELY(api) ? api : get(originals_get(which), device, allow_missing);
 }
 
 EXPORT void *device_get(struct device device, bool allow_missing) __asm__(ABI_GET);
 void *device_get(struct device device, bool allow_missing) {
-    return get(originals_get(ORIGINAL_GET), device, allow_missing);
+    return get_exported(ORIGINAL_GET, device, allow_missing);
 }
 
 EXPORT void *device_get_0_7(struct device device, bool allow_missing) __asm__(ABI_GET_0_7);
 void *device_get_0_7(struct device device, bool allow_missing) {
-    return get(originals_get(ORIGINAL_GET_0_7), device, allow_missing);
+    return get_exported(ORIGINAL_GET_0_7, device, allow_missing);
 }
 
 bool device_attach(struct device device) {
@@ -142,4 +150,5 @@ bool device_attach(struct device device) {
 
 void device_forget_attached(void) {
     attached = declined = 0;
+    cpu_api = NULL;
 }

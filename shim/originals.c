@@ -34,7 +34,7 @@ static void refresh(void) {
         originals[i] = image_first(names[i], NULL);
 }
 
-void *originals_find_late(enum original which) {
+NOINLINE void *originals_find_late(enum original which) {
     if (absent & 1U << which)
         return NULL;
     gate_enter();

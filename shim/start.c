@@ -46,7 +46,7 @@ void hooks_inspect(const struct image *image) {
         device_forget_attached();
     }
     scan_image(image);
-    scratch_note_load();
+    scratch_generation++;
     if (recording_active() && image_symbol(image, "Py_GetVersion", NULL))
         recording_find_python();
 }

@@ -29,17 +29,14 @@ void *workspace_alloc(workspace_alloc_method *original, void *self, struct devic
     return pointer ? pointer : alloc_generally(original, self, device, size, dtype, call);
 }
 
-static inline enum scratch_freed free_quickly(struct device device, void *pointer) {
+static bool released(struct device device, void *pointer) {
     struct thread *thread = thread_current;
-    return LIKELY(thread && device.type == DEVICE_CPU) ? scratch_free(thread, pointer) : SCRATCH_UNKNOWN;
-}
-
-static bool released(enum scratch_freed freed, struct device device, void *pointer) {
+    enum scratch_freed freed = thread && device.type == DEVICE_CPU ? scratch_free(thread, pointer) : SCRATCH_UNKNOWN;
     return freed == SCRATCH_FREED || (freed == SCRATCH_UNKNOWN && router_release(device, pointer, RELEASE_WORKSPACE));
 }
 
 void workspace_free(workspace_free_method *original, void *self, struct device device, void *pointer) {
-    if (pointer == forwarded || !released(free_quickly(device, pointer), device, pointer))
+    if (pointer == forwarded || !released(device, pointer))
         original(self, device, pointer);
 }
 
@@ -51,7 +48,10 @@ static void *call_original_alloc(void *unused, struct device device, size_t size
     return pointer;
 }
 
-NOINLINE static void *backend_alloc_generally(struct device device, size_t size, int code, int bits, struct call call) {
+NOINLINE static void *backend_alloc(struct device device, size_t size, int code, int bits, struct call call) {
+    void *pointer = scratch_try_alloc(device, size, call);
+    if (pointer)
+        return pointer;
     if (originals_get(ORIGINAL_ALLOC_WORKSPACE) && device.type == DEVICE_CPU)
         device_attach(device);
     ledger_add_hook(HOOK_WORKSPACE);
@@ -59,18 +59,18 @@ NOINLINE static void *backend_alloc_generally(struct device device, size_t size,
     return alloc_generally(call_original_alloc, NULL, device, size, dtype, call);
 }
 
-EXPORT __attribute__((flatten)) void *TVMBackendAllocWorkspace(int type, int id, uint64_t size, int code, int bits) {
+EXPORT void *TVMBackendAllocWorkspace(int type, int id, uint64_t size, int code, int bits) {
     struct device device = {type, id};
-    void *pointer = scratch_try_alloc(device, size, THIS_CALL);
-    return LIKELY(pointer) ? pointer : backend_alloc_generally(device, size, code, bits, THIS_CALL);
+    void *pointer = scratch_try_bump(device, size, THIS_CALL);
+    return LIKELY(pointer) ? pointer : backend_alloc(device, size, code, bits, THIS_CALL);
 }
 
 static void end_forwarding(void *const *previous) {
     forwarded = *previous;
 }
 
-NOINLINE static int backend_free_generally(enum scratch_freed freed, struct device device, void *pointer) {
-    if (released(freed, device, pointer))
+NOINLINE static int backend_free(struct device device, void *pointer) {
+    if (released(device, pointer))
         return 0;
     int (*original)(int, int, void *) = originals_get(ORIGINAL_FREE_WORKSPACE);
     void *previous CLEANUP(end_forwarding) __attribute__((unused)) = forwarded;
@@ -78,8 +78,6 @@ NOINLINE static int backend_free_generally(enum scratch_freed freed, struct devi
     return original ? original(device.type, device.id, pointer) : -1;
 }
 
-EXPORT __attribute__((flatten)) int TVMBackendFreeWorkspace(int type, int id, void *pointer) {
-    struct device device = {type, id};
-    enum scratch_freed freed = free_quickly(device, pointer);
-    return LIKELY(freed == SCRATCH_FREED) ? 0 : backend_free_generally(freed, device, pointer);
+EXPORT int TVMBackendFreeWorkspace(int type, int id, void *pointer) {
+    return LIKELY(type == DEVICE_CPU && scratch_try_unbump(pointer)) ? 0 : backend_free((struct device){type, id}, pointer);
 }

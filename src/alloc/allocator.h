@@ -8,8 +8,8 @@
 #include "core/options.h"
 
 struct heap_local {
-    struct arena_local arena;
     void *first, *second; // the allocator's own, and NULL at the start
+    struct arena_local arena;
 };
 
 struct heap {

@@ -1,82 +1,19 @@
-// Arenas and their extent hooks. New address space is reported as uncommitted, so jemalloc calls
-// the commit hook before it uses a range and the decommit hook when it purges one. That gives the
-// held bytes exactly, without jemalloc's slow statistics.
+// Creates arenas, keeps the per-thread cache of small blocks, and purges when the idle policy says so.
 #include "alloc/arena.h"
 
 #include "alloc/idle.h"
 #include "alloc/isolation.h"
-#include "core/os.h"
+#include "alloc/pages.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 
-#define CACHED_BYTES (16 * KIB) // tcache_max
+#define LARGE_BYTES (16 * KIB) // jemalloc gives a block this large its own pages
 #define REPORT_STEP ((int64_t)(64 * KIB))
-#define HUGE_PAGE (2 * MIB)
 
 atomic_uint arena_changes;
 
 static struct arena *arenas[ARENA_MOST];
 static atomic_uint arena_count;
-
-static void count_held(extent_hooks_t *hooks, size_t size, bool more) {
-    struct arena *arena = (struct arena *)hooks;
-    arena->held += more ? size : -size;
-    arena_changes++;
-    if (more) {
-        idle_note_growth(size);
-    }
-}
-
-// jemalloc's hooks return false for success.
-
-static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment, bool *zero,
-                        bool *commit, unsigned index) {
-    if (size >= HUGE_PAGE)
-        alignment = max_u64(alignment, HUGE_PAGE);
-    size_t padded = size + excess(alignment, PAGE_BYTES);
-    // A request that malloc would be refused must fail here too, not when its pages are touched.
-    char *pages = wanted || padded < size || !os_would_grant(size) ? NULL : os_map(padded);
-    if (!pages)
-        return NULL;
-    char *start = (char *)round_up((uintptr_t)pages, alignment);
-    if (start > pages)
-        os_unmap(pages, (size_t)(start - pages));
-    if (start + size < pages + padded)
-        os_unmap(start + size, (size_t)(pages + padded - start) - size);
-    *zero = true;
-    if (*commit)
-        count_held(hooks, size, true);
-    return start;
-}
-
-static bool unmap_extent(extent_hooks_t *hooks, void *start, size_t size, bool committed, unsigned index) {
-    os_unmap(start, size);
-    if (committed)
-        count_held(hooks, size, false);
-    return false;
-}
-
-static bool commit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset, size_t length, unsigned index) {
-    count_held(hooks, length, true);
-    return false;
-}
-
-static bool decommit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset, size_t length, unsigned index) {
-    // Fails on locked pages (mlockall), which then stay held.
-    if (madvise((char *)start + offset, length, MADV_DONTNEED) != 0)
-        return true;
-    count_held(hooks, length, false);
-    return false;
-}
-
-static bool allow_split(extent_hooks_t *hooks, void *start, size_t size, size_t first, size_t second, bool committed, unsigned index) {
-    return false;
-}
-
-static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, void *second, size_t second_size, bool committed, unsigned index) {
-    return false;
-}
 
 static void control(const struct arena *arena, const char *setting, void *value, size_t size) {
     char name[64];
@@ -87,12 +24,7 @@ static void control(const struct arena *arena, const char *setting, void *value,
 bool arena_create(struct arena *arena) {
     if (arena_count == ARENA_MOST)
         return false;
-    arena->hooks = (extent_hooks_t){.alloc = map_extent,
-                                    .dalloc = isolation_configure() ? unmap_extent : NULL,
-                                    .commit = commit_pages,
-                                    .decommit = decommit_pages,
-                                    .split = allow_split,
-                                    .merge = allow_merge};
+    arena->hooks = pages_hooks(isolation_configure());
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
     struct {
         extent_hooks_t *hooks;
@@ -109,68 +41,86 @@ bool arena_create(struct arena *arena) {
     return true;
 }
 
-NOINLINE static void create_cache(struct arena_local *local) {
-    unsigned cache;
-    size_t size = sizeof cache;
-    bool made = mallctl("tcache.create", &cache, &size, NULL, 0) == 0;
-    local->cache_flags = made ? MALLOCX_TCACHE(cache) : MALLOCX_TCACHE_NONE;
-}
-
-static int flags_for(const struct arena *arena, struct arena_local *local, size_t size, size_t alignment) {
-    int flags = MALLOCX_ARENA(arena->index) | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment));
-    if (!local || size > CACHED_BYTES)
-        return flags | MALLOCX_TCACHE_NONE;
-    if (UNLIKELY(!local->cache_flags))
-        create_cache(local);
-    return flags | local->cache_flags;
+static int flags_for(const struct arena *arena, size_t alignment) {
+    return MALLOCX_ARENA(arena->index) | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)) | MALLOCX_TCACHE_NONE;
 }
 
 static void report_use(int64_t change) {
     if (idle_exceeded(change, arena_held_by_all())) {
         arena_purge_all();
+        pages_note_churn();
     }
 }
 
 // Small blocks are reported in batches, to keep shared counters off their path.
-static void count_use(struct arena_local *local, size_t size, size_t alignment, int flags, int sign) {
-    if (!local || size > CACHED_BYTES) {
-        // A large block has one more page, within which jemalloc staggers its start.
-        size_t rounded = size > CACHED_BYTES ? nallocx(size, flags) + PAGE_BYTES : round_up(size, alignment);
-        report_use(sign * (int64_t)rounded);
-        return;
+static void count_use(struct arena_local *local, size_t size, int flags, int sign) {
+    size_t rounded = nallocx(size, flags);
+    // A large block has one more page, within which jemalloc staggers its start.
+    int64_t change = sign * (int64_t)(rounded + (rounded >= LARGE_BYTES ? PAGE_BYTES : 0));
+    if (local) {
+        change += local->unreported;
+        local->unreported = change > -REPORT_STEP && change < REPORT_STEP ? change : 0;
     }
-    local->unreported += sign * (int64_t)round_up(size, alignment);
-    if (UNLIKELY(local->unreported > REPORT_STEP || local->unreported < -REPORT_STEP)) {
-        report_use(local->unreported);
-        local->unreported = 0;
-    }
+    if (!local || !local->unreported)
+        report_use(change);
 }
 
-void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, size_t alignment) {
-    size += !size; // mallocx(0) is undefined
-    int flags = flags_for(arena, local, size, alignment);
+NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *local, size_t size, size_t alignment) {
+    int flags = flags_for(arena, alignment);
     void *block = mallocx(size, flags);
     if (block)
-        count_use(local, size, alignment, flags, +1);
+        count_use(local, size, flags, +1);
     return block;
 }
 
-void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size, size_t alignment) {
-    size += !size;
-    int flags = flags_for(arena, local, size, alignment);
+NOINLINE static void free_uncached(struct arena *arena, struct arena_local *local, void *block, size_t size, size_t alignment) {
+    int flags = flags_for(arena, alignment);
     sdallocx(block, size, flags);
-    count_use(local, size, alignment, flags, -1);
+    count_use(local, size, flags, -1);
 }
 
-void arena_leave(struct arena_local *local) {
-    enum { CACHE_SHIFT = 8, FIRST_CACHE = 2 }; // undoes MALLOCX_TCACHE
-    if (local->cache_flags && local->cache_flags != MALLOCX_TCACHE_NONE) {
-        unsigned cache = (unsigned)(local->cache_flags >> CACHE_SHIFT) - FIRST_CACHE;
-        mallctl("tcache.destroy", NULL, NULL, &cache, sizeof cache);
+// Small sizes round up to the alignment, as they would in jemalloc, and mallocx(0) is undefined.
+static size_t normal_size(size_t size, size_t alignment) {
+    return size < LARGE_BYTES ? round_up(size + !size, alignment) : size;
+}
+
+static struct arena_bin *bin_for(struct arena_local *local, size_t size) {
+    return local && size <= LARGE_BYTES ? &local->bins[((uint32_t)size * 0x9e3779b1U >> 24) % ARENA_BINS] : NULL;
+}
+
+static void empty_bin(struct arena *arena, struct arena_local *local, struct arena_bin *bin) {
+    while (bin->count)
+        free_uncached(arena, local, bin->blocks[--bin->count], bin->size, bin->alignment);
+}
+
+void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, size_t alignment) {
+    size = normal_size(size, alignment);
+    struct arena_bin *bin = bin_for(local, size);
+    if (LIKELY(bin && bin->count && bin->size == size && bin->alignment == alignment))
+        return bin->blocks[--bin->count];
+    return alloc_uncached(arena, local, size, alignment);
+}
+
+void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size, size_t alignment) {
+    size = normal_size(size, alignment);
+    struct arena_bin *bin = alignment <= PAGE_BYTES ? bin_for(local, size) : NULL;
+    if (UNLIKELY(bin && (bin->size != size || bin->alignment != alignment))) {
+        empty_bin(arena, local, bin);
+        bin->size = (uint32_t)size;
+        bin->alignment = (uint16_t)alignment;
     }
+    if (LIKELY(bin && bin->count < ARENA_BIN_BLOCKS))
+        bin->blocks[bin->count++] = block;
+    else
+        free_uncached(arena, local, block, size, alignment);
+}
+
+void arena_leave(struct arena *arena, struct arena_local *local) {
+    for (size_t i = 0; i < ARENA_BINS; i++)
+        empty_bin(arena, local, &local->bins[i]);
     if (local->unreported)
         report_use(local->unreported);
-    *local = (struct arena_local){0};
+    local->unreported = 0;
 }
 
 size_t arena_held_by_all(void) {

@@ -14,10 +14,19 @@ struct arena {
     atomic_size_t held; // pages that back live blocks or wait to be purged
 };
 
+enum { ARENA_BINS = 32, ARENA_BIN_BLOCKS = 6 };
+
+// Freed small blocks of one size and alignment.
+struct arena_bin {
+    uint32_t size;
+    uint16_t alignment, count;
+    void *blocks[ARENA_BIN_BLOCKS];
+};
+
 // One thread's side of one arena. Starts zeroed.
 struct arena_local {
-    int cache_flags;    // 0 until the cache is made
     int64_t unreported; // change in small bytes used that the idle policy has not been told
+    struct arena_bin bins[ARENA_BINS];
 };
 
 // `arena` must outlive the process. Not to be called from two threads at once.
@@ -27,8 +36,8 @@ bool arena_create(struct arena *arena);
 void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, size_t alignment);
 void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size, size_t alignment);
 
-// Empties and drops the thread's cache.
-void arena_leave(struct arena_local *local);
+// Empties the thread's cache.
+void arena_leave(struct arena *arena, struct arena_local *local);
 
 // Gives the free pages of every arena back to the kernel.
 void arena_purge_all(void);

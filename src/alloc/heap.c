@@ -17,7 +17,7 @@ void heap_reclaim(struct heap *heap, struct heap_local *local) {
     if (heap->allocator->reclaim && (local || !heap->allocator->per_thread))
         heap->allocator->reclaim(heap, local);
     if (local)
-        arena_leave(&local->arena);
+        arena_leave(&heap->arena, &local->arena);
 }
 
 void heap_before_fork(void) {

@@ -8,12 +8,8 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-// The automatic thread cache ignores MALLOCX_ARENA, so each thread has an explicit one per arena.
-// Explicit caches are never trimmed, which is why they are small.
-#define SETTINGS                                                                     \
-    "narenas:1,tcache:false,tcache_max:16384,tcache_nslots_small_min:8,"             \
-    "tcache_nslots_small_max:32,tcache_nslots_large:4,oversize_threshold:0,"         \
-    "lg_extent_max_active_fit:10,dss:disabled,muzzy_decay_ms:0"
+// jemalloc's thread cache ignores MALLOCX_ARENA, so it is off; arena.c has one per arena.
+#define SETTINGS "narenas:1,tcache:false,oversize_threshold:0,lg_extent_max_active_fit:10,dss:disabled,muzzy_decay_ms:0"
 
 const char *malloc_conf = SETTINGS;
 

@@ -17,6 +17,9 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PRINTF(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
+
+// A hot hook inlines all that it calls, across files, up to the functions marked NOINLINE.
+#define FLATTEN __attribute__((flatten))
 #define NOINLINE __attribute__((noinline))
 
 // The shim is loaded with the program, so its thread-local data never needs a lookup or malloc.

@@ -28,7 +28,7 @@ static struct block *probe(struct device key, const void *pointer) {
     return &table[at];
 }
 
-static void grow(void) {
+NOINLINE static void grow(void) {
     struct block *old = table;
     size_t old_capacity = capacity;
     size_t larger = capacity ? capacity * 2 : FIRST_CAPACITY;

@@ -1,27 +1,60 @@
-// The lock is a plain mutex. The gate is a count of the threads inside it.
+// The lock is a futex, cheaper than pthread's in that it inlines. The gate is a count of the threads inside it.
 #include "core/lock.h"
 
 #include "core/os.h"
 
-#include <pthread.h>
+#include <linux/futex.h>
 #include <stdatomic.h>
+#include <sys/single_threaded.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <errno.h>
 
 // A thread in the gate may be waiting for something that the forking thread holds, such as malloc.
 // Past this time the fork goes ahead, and the child finds out what is stuck (see stats/unwind.c).
 #define FORK_PATIENCE_NS (200 * NS_PER_MS)
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+enum { OPEN, TAKEN, CONTENDED };
+enum { SPINS = 100 };
+
+static atomic_int state;
 static atomic_uint inside, forks_waiting;
 static THREAD_LOCAL unsigned depth;
 THREAD_LOCAL unsigned lock_busy;
 
+NOINLINE static void futex(int operation, int value) {
+    int saved = errno;
+    syscall(SYS_futex, &state, operation, value, NULL);
+    errno = saved;
+}
+
+static bool try_take(void) {
+    int expected = OPEN;
+    return atomic_compare_exchange_strong(&state, &expected, TAKEN);
+}
+
+NOINLINE static void take_slowly(void) {
+    for (int i = 0; i < SPINS; i++) {
+        __builtin_ia32_pause();
+        if (state == OPEN && try_take())
+            return;
+    }
+    while (atomic_exchange(&state, CONTENDED) != OPEN)
+        futex(FUTEX_WAIT_PRIVATE, CONTENDED);
+}
+
+// No thread is ever started under the lock, so a process that has just one can skip it.
 void lock_take(void) {
     lock_busy++;
-    pthread_mutex_lock(&mutex);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (!__libc_single_threaded && UNLIKELY(!try_take()))
+        take_slowly();
 }
 
 void lock_drop(void) {
-    pthread_mutex_unlock(&mutex);
+    if (atomic_load_explicit(&state, memory_order_relaxed) != OPEN && UNLIKELY(atomic_exchange(&state, OPEN) == CONTENDED))
+        futex(FUTEX_WAKE_PRIVATE, 1);
+    atomic_signal_fence(memory_order_seq_cst);
     lock_busy--;
 }
 

@@ -31,13 +31,20 @@ struct request *router_enter(struct request *own, struct device device, enum led
         return NULL;
     if (thread->request && device_equal(thread->request->device, device))
         return thread->request;
-    memset(own, 0, offsetof(struct request, block.shape));
+    // Field by field: clearing the whole of it costs more than the rest of this function.
     own->thread = thread;
     own->outer = thread->request;
     own->device = device;
     own->role = role;
     own->mem_scope = mem_scope;
+    own->scope = NULL;
+    own->caller = NULL;
+    own->sized = own->reserved = own->refused = own->failing = own->finished = own->pooled = false;
+    own->backed = NULL;
+    own->block.bytes = 0;
+    own->block.dtype = (struct ledger_dtype){0};
     own->block.dimensions = -1;
+    memset(own->block.shape, 0, sizeof own->block.shape);
     thread->request = own;
     return own;
 }
@@ -68,8 +75,8 @@ void router_describe(struct request *request, int dimensions, const int64_t *sha
     if (dimensions < 0 || dimensions > LEDGER_DIMENSIONS)
         return;
     request->block.dimensions = dimensions;
-    for (int i = 0; i < LEDGER_DIMENSIONS; i++)
-        request->block.shape[i] = i < dimensions ? shape[i] : 0;
+    for (int i = 0; i < dimensions; i++)
+        request->block.shape[i] = shape[i];
 }
 
 size_t router_admit(struct request *request, size_t size) {
@@ -89,7 +96,7 @@ size_t router_admit(struct request *request, size_t size) {
     return request->refused ? IMPOSSIBLE_SIZE : size;
 }
 
-// The caller of these three holds the lock.
+// The caller of these two holds the lock.
 
 static void end_use(struct block *block, bool at_exit) {
     if (!block->site)
@@ -109,23 +116,22 @@ static void set_backing(struct block *block, struct backing backing) {
     block->backing = backing;
 }
 
-static void file_backing(struct request *request) {
+NOINLINE static void file_backing(struct request *request) {
+    lock_take();
     struct block *block = blocks_add(request->device, request->backed);
     if (block)
         set_backing(block, request->backing);
+    lock_drop();
     request->backed = NULL;
 }
 
 // Usually the backing waits, to share one turn of the lock with the use.
 static void flush_backing(struct request *request) {
-    if (LIKELY(!request->backed))
-        return;
-    lock_take();
-    file_backing(request);
-    lock_drop();
+    if (UNLIKELY(request->backed))
+        file_backing(request);
 }
 
-void router_reclaim(void) {
+NOINLINE void router_reclaim(void) {
     if (!recording_active() || lock_reentered())
         return;
     lock_busy++;
@@ -182,7 +188,16 @@ static struct ledger_site_key key_of(const struct request *request) {
                                     stack_python(&thread->stacks, thread_python(thread)), 0};
 }
 
-// The caller holds the lock.
+// The caller of these two holds the lock.
+
+static struct ledger_site *site_for(struct thread *thread, const struct ledger_site_key *key) {
+    const struct ledger_site_key *last = thread->last_site ? &thread->last_site->key : NULL;
+    if (!last || last->scope != key->scope || last->thread != key->thread || last->op != key->op ||
+        last->native_stack != key->native_stack || last->python_stack != key->python_stack)
+        thread->last_site = account_site(key);
+    return thread->last_site;
+}
+
 static void begin_use(struct request *request, struct block *block, const struct ledger_site_key *key) {
     struct thread *thread = request->thread;
     end_use(block, false); // TVM freed it by a way that has no hook
@@ -192,7 +207,7 @@ static void begin_use(struct request *request, struct block *block, const struct
     } else if (!block->backing.present && !request->pooled && !request->backed) {
         set_backing(block, (struct backing){.size = request->block.bytes, .scope = request->scope->index, .present = true});
     }
-    block->site = account_site(key);
+    block->site = site_for(thread, key);
     block->size = request->block.bytes;
     block->thread = thread->id;
     block->serial = ++last_serial;

@@ -74,7 +74,7 @@ bool scopes_held_changed(void) {
     return arena_changes != changes_seen;
 }
 
-static void update_held(bool rising) {
+NOINLINE static void update_held(bool rising) {
     for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++) {
         size_t held = scope->heap ? heap_held(scope->heap) : 0;
         if (rising ? held > scope->heap_held : held < scope->heap_held) {

@@ -8,103 +8,74 @@
 
 #include <string.h>
 
-static atomic_uint generation;
-
-void scratch_note_load(void) {
-    generation++;
-}
+atomic_uint scratch_generation;
 
 void scratch_forget_callers(struct thread *thread) {
     struct scratch *scratch = &thread->scratch;
     if (scratch->caller_count)
         memset(scratch->callers, 0, sizeof scratch->callers);
     scratch->caller_count = 0;
-    scratch->generation = generation;
+    scratch->generation = scratch_generation;
 }
 
 // The matching entry, or the empty one where it belongs.
-static inline struct caller *probe(struct thread *thread, struct device device, struct call call) {
-    const struct context *context = &thread->context;
-    uint64_t mixed = ((uintptr_t)call.address + ((uintptr_t)call.frame << 12) + context->op + context->launcher_stack) * 0x9e3779b97f4a7c15U;
-    for (size_t at = mixed >> 48;; at++) {
+static struct caller *probe(struct thread *thread, struct device device, struct call call) {
+    for (size_t at = scratch_home(thread, call);; at++) {
         struct caller *caller = &thread->scratch.callers[at % SCRATCH_CALLERS];
-        if (LIKELY(caller->call.address == call.address && caller->call.frame == call.frame && caller->op == context->op &&
-                   caller->launcher_stack == context->launcher_stack && device_equal(caller->device, device)) ||
-            !caller->call.address)
+        if (scratch_matches(thread, caller, device, call) || !caller->call.address)
             return caller;
     }
 }
 
 struct caller *scratch_caller(struct thread *thread, struct device device, struct call call) {
     struct scratch *scratch = &thread->scratch;
-    if (scratch->generation != generation || scratch->caller_count > SCRATCH_CALLERS * 3 / 4)
+    if (scratch->generation != scratch_generation || scratch->caller_count > SCRATCH_CALLERS * 3 / 4)
         scratch_forget_callers(thread);
     struct caller *caller = probe(thread, device, call);
     if (!caller->call.address) {
         const struct context *context = &thread->context;
         ledger_ref stack = context->launcher_stack ? context->launcher_stack : stack_native(&thread->stacks, true);
-        *caller = (struct caller){call, context->op, context->launcher_stack, device, stack, NULL, NULL};
+        *caller = (struct caller){.call = call, .op = context->op, .launcher_stack = context->launcher_stack, .device = device, .stack = stack};
         scratch->caller_count++;
     }
     return caller;
 }
 
-static inline bool within_charge(const struct scratch *scratch, const struct ledger_site *site, size_t size) {
-    return site && site->listed && size <= site->largest.bytes && scratch->live + size <= scratch->charged;
-}
-
-static inline void push(struct scratch *scratch, struct scratch_block block) {
-    scratch->blocks[scratch->depth++] = block;
-    scratch->live += block.size;
-    block.site->quick_allocations++;
-    block.site->quick_live += block.size;
+static struct scratch_block block_from(const struct caller *caller, void *pointer, size_t size, bool routed) {
+    enum scratch_source source = !routed ? SCRATCH_BY_TVM : caller->bump ? SCRATCH_BY_BUMP : SCRATCH_BY_HEAP;
+    return (struct scratch_block){pointer, caller->site, caller->scope, (uint32_t)size, source};
 }
 
 void *scratch_try_alloc(struct device device, size_t size, struct call call) {
     struct thread *thread = thread_current;
-    if (UNLIKELY(!thread))
+    const struct caller *caller = thread ? probe(thread, device, call) : NULL;
+    if (!caller || !caller->site || !caller->scope->heap || !scratch_allows(&thread->scratch, caller, size))
         return NULL;
-    struct scratch *scratch = &thread->scratch;
-    const struct caller *caller = probe(thread, device, call);
-    struct scope *scope = caller->scope;
-    if (UNLIKELY(size >= SCRATCH_LIMIT || !within_charge(scratch, caller->site, size) || !scope->heap || scratch->depth == SCRATCH_DEPTH ||
-                 scratch->generation != atomic_load_explicit(&generation, memory_order_relaxed)))
-        return NULL;
-    void *pointer = scope->heap->allocator->alloc(scope->heap, &thread->locals[scope->heap_index], size, SCRATCH_ALIGNMENT);
-    if (LIKELY(pointer))
-        push(scratch, (struct scratch_block){pointer, size, caller->site, scope});
-    return pointer;
-}
-
-// Moves the block to the top of the stack.
-NOINLINE static bool raise_block(struct scratch *scratch, const void *pointer) {
-    for (unsigned at = scratch->depth; at-- > 0;) {
-        struct scratch_block block = scratch->blocks[at];
-        if (block.pointer != pointer)
-            continue;
-        memmove(&scratch->blocks[at], &scratch->blocks[at + 1], (scratch->depth - 1 - at) * sizeof block);
-        scratch->blocks[scratch->depth - 1] = block;
-        return true;
-    }
-    return false;
+    struct heap *heap = caller->scope->heap;
+    void *pointer = heap->allocator->alloc(heap, &thread->locals[caller->scope->heap_index], size, SCRATCH_ALIGNMENT);
+    return pointer ? scratch_push(&thread->scratch, block_from(caller, pointer, size, true)) : NULL;
 }
 
 enum scratch_freed scratch_free(struct thread *thread, void *pointer) {
     struct scratch *scratch = &thread->scratch;
-    if (UNLIKELY(!scratch->depth || scratch->blocks[scratch->depth - 1].pointer != pointer) && !raise_block(scratch, pointer))
+    unsigned above = scratch->depth;
+    while (above && scratch->blocks[above - 1].pointer != pointer)
+        above--;
+    if (!above)
         return SCRATCH_UNKNOWN;
-    const struct scratch_block *block = &scratch->blocks[--scratch->depth];
-    scratch->live -= block->size;
-    block->site->quick_frees++;
-    block->site->quick_live -= block->size;
-    struct scope *scope = block->routed;
-    if (UNLIKELY(!scope))
+    struct scratch_block block = scratch->blocks[above - 1];
+    for (; above < scratch->depth; above++)
+        scratch->blocks[above - 1] = scratch->blocks[above];
+    scratch->blocks[above - 1] = block;
+    scratch_pop(scratch);
+    if (block.source == SCRATCH_BY_TVM)
         return SCRATCH_FOR_TVM;
-    scope->heap->allocator->free(scope->heap, &thread->locals[scope->heap_index], pointer, block->size, SCRATCH_ALIGNMENT);
+    struct heap *heap = block.scope->heap;
+    heap->allocator->free(heap, &thread->locals[block.scope->heap_index], pointer, block.size, SCRATCH_ALIGNMENT);
     return SCRATCH_FREED;
 }
 
-void scratch_charge(struct thread *thread, bool keep) {
+NOINLINE void scratch_charge(struct thread *thread, bool keep) {
     struct scratch *scratch = &thread->scratch;
     unsigned kept = 0;
     for (unsigned i = 0; i < scratch->listed_count; i++) {
@@ -122,42 +93,47 @@ void scratch_charge(struct thread *thread, bool keep) {
     scratch->charged = scratch->live;
 }
 
-static bool record_above_charge(struct thread *thread, struct caller *caller, const struct ledger_block *block, struct scratch_block entry) {
+// Gives the caller a listed site, unless only the overflow entry is left, which threads share.
+// The caller of this holds the lock.
+static bool list_site(struct thread *thread, struct caller *caller, ledger_ref python_stack) {
     struct scratch *scratch = &thread->scratch;
-    struct ledger_site_key key = {caller->scope->index, thread->record, caller->op, caller->stack, 0, 0};
-    if (!caller->site)
-        key.python_stack = stack_python(&thread->stacks, thread_python(thread));
+    const struct scope *scope = caller->scope;
+    if (!caller->site) {
+        struct ledger_site *site = account_site(&(struct ledger_site_key){scope->index, thread->record, caller->op, caller->stack, python_stack, 0});
+        if (!site->key.thread)
+            return false;
+        caller->site = site;
+        caller->bump = scope->heap && scope->heap->allocator == &bump_allocator ? &thread->locals[scope->heap_index] : NULL;
+    }
+    if (!caller->site->listed) {
+        if (scratch->listed_count == SCRATCH_LISTED)
+            scratch_charge(thread, false);
+        scratch->listed[scratch->listed_count++] = caller->site;
+    }
+    return true;
+}
+
+NOINLINE bool scratch_record(struct thread *thread, struct caller *caller, const struct ledger_block *block, void *pointer, bool routed) {
+    struct scratch *scratch = &thread->scratch;
+    if (caller->device.type != DEVICE_CPU || block->bytes >= SCRATCH_LIMIT || scratch->depth == SCRATCH_DEPTH)
+        return false;
+    if (caller->site && scratch_allows(scratch, caller, block->bytes))
+        return scratch_push(scratch, block_from(caller, pointer, block->bytes, routed));
+    ledger_ref python_stack = caller->site ? 0 : stack_python(&thread->stacks, thread_python(thread));
     lock_take();
     recording_ensure_file();
-    struct ledger_site *site = caller->site ? caller->site : account_site(&key);
-    bool own = site->key.thread != 0; // threads share the overflow entry
-    if (own) {
+    bool listed = list_site(thread, caller, python_stack);
+    if (listed) {
+        caller->largest = (uint32_t)max_u64(caller->largest, block->bytes);
+        account_keep_largest(&caller->site->largest, block);
         scopes_update_held();
-        if (!site->listed) {
-            if (scratch->listed_count == SCRATCH_LISTED)
-                scratch_charge(thread, false);
-            scratch->listed[scratch->listed_count++] = site;
-        }
-        account_keep_largest(&site->largest, block);
-        caller->site = entry.site = site;
-        push(scratch, entry);
+        scratch_push(scratch, block_from(caller, pointer, block->bytes, routed));
         scratch_charge(thread, true);
-        account_open(key.scope, block->bytes);
-        account_check_peak(site);
+        account_open(caller->scope->index, block->bytes);
+        account_check_peak(caller->site);
         account_close();
         timeline_update();
     }
     lock_drop();
-    return own;
-}
-
-bool scratch_record(struct thread *thread, struct caller *caller, const struct ledger_block *block, void *pointer, bool routed) {
-    struct scratch *scratch = &thread->scratch;
-    if (caller->device.type != DEVICE_CPU || block->bytes >= SCRATCH_LIMIT || scratch->depth == SCRATCH_DEPTH)
-        return false;
-    struct scratch_block entry = {pointer, block->bytes, caller->site, routed ? caller->scope : NULL};
-    if (!within_charge(scratch, caller->site, block->bytes))
-        return record_above_charge(thread, caller, block, entry);
-    push(scratch, entry);
-    return true;
+    return listed;
 }

@@ -15,16 +15,21 @@ struct caller {
     struct call call;
     ledger_ref op, launcher_stack;
     struct device device;
-    ledger_ref stack;         // unwound once, on the first call
-    struct ledger_site *site; // for its small blocks, once it has had one
+    ledger_ref stack; // unwound once, on the first call
+    uint32_t largest; // of its small blocks
     struct scope *scope;
+    struct ledger_site *site; // for its small blocks, once it has had one
+    struct heap_local *bump;  // set with `site`, if `bump` serves it
 };
+
+enum scratch_source { SCRATCH_BY_TVM, SCRATCH_BY_HEAP, SCRATCH_BY_BUMP };
 
 struct scratch_block {
     void *pointer;
-    size_t size;
     struct ledger_site *site;
-    struct scope *routed; // NULL if TVM allocated it
+    struct scope *scope;
+    uint32_t size;
+    enum scratch_source source;
 };
 
 struct scratch {

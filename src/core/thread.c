@@ -62,7 +62,7 @@ void thread_start(void) {
     started = pthread_key_create(&exit_key, thread_exit) == 0;
 }
 
-struct thread *thread_create(void) {
+NOINLINE struct thread *thread_create(void) {
     struct thread *thread = started && !lock_reentered() ? os_map(sizeof *thread) : NULL;
     if (!thread)
         return NULL;
@@ -92,7 +92,7 @@ void thread_settle(struct thread *thread) {
         scratch_charge(thread, false);
 }
 
-void thread_check_in(struct thread *thread) {
+NOINLINE void thread_check_in(struct thread *thread) {
     lock_take();
     thread_settle(thread);
     timeline_update();

@@ -18,8 +18,9 @@ struct thread {
     uint32_t id;             // never reused
     ledger_ref record;       // 0 if the ledger had no room
     uint64_t kernels_folded;
-    struct heap_local locals[SCOPES_MOST_HEAPS];
+    struct ledger_site *last_site;
     struct scratch scratch;
+    struct heap_local locals[SCOPES_MOST_HEAPS];
     struct labels labels;
     struct stack_cache stacks;
 };

@@ -42,7 +42,7 @@ bool account_site_table_full(void) {
     return ledger->site_count >= site_limit;
 }
 
-struct ledger_site *account_site(const struct ledger_site_key *key) {
+NOINLINE struct ledger_site *account_site(const struct ledger_site_key *key) {
     uint32_t used = ledger->used;
     bool full = account_site_table_full();
     ledger_ref ref = key->thread ? intern_record(RECORD_SITE, key, sizeof *key, sizeof(struct ledger_site), !full) : 0;

@@ -166,7 +166,7 @@ static uint32_t line_of(const struct layout *at, const char *frame, const char *
     return (uint32_t)line_from_locations(start, end, first, pointer_at(frame, at->frame_instruction) - (code + at->code_bytecode));
 }
 
-void python_walk(struct python_thread thread, unsigned most, void (*visit)(const struct python_frame *, void *), void *context) {
+NOINLINE void python_walk(struct python_thread thread, unsigned most, void (*visit)(const struct python_frame *, void *), void *context) {
     const struct layout *at = layout;
     if (!thread.is_main && !python_exit_hold())
         return;

@@ -82,7 +82,7 @@ static ledger_ref intern_module(const struct image *image) {
 }
 
 // Returns false if libunwind came upon code outside every image: past that it only guesses.
-static bool intern_addresses(void *const *addresses, size_t count, bool fast, ledger_ref *ref) {
+NOINLINE static bool intern_addresses(void *const *addresses, size_t count, bool fast, ledger_ref *ref) {
     struct ledger_frame frames[OPTIONS_MOST_FRAMES];
     size_t kept = 0;
     struct image image = {0};
@@ -108,7 +108,7 @@ static bool intern_addresses(void *const *addresses, size_t count, bool fast, le
     return true;
 }
 
-static bool capture(struct stack_cache *cache, bool fast, ledger_ref *ref) {
+NOINLINE static bool capture(struct stack_cache *cache, bool fast, ledger_ref *ref) {
     void *addresses[MOST_ADDRESSES];
     uint64_t generation = unwind_generation();
     size_t count = (fast ? unwind_fast : unwind_thorough)(addresses, most_frames + SHIM_FRAMES);

@@ -43,7 +43,7 @@ static void halve(void) {
     stretch *= 2;
 }
 
-void timeline_sample(void) {
+NOINLINE void timeline_sample(void) {
     const struct ledger_level *cpu = &ledger->devices[0].level;
     struct os_memory memory = os_memory(0);
     struct ledger_sample sample = {.time = timeline_now(),

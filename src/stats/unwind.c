@@ -56,10 +56,28 @@ size_t unwind_fast(void **addresses, size_t most) {
     return backtrace ? (size_t)backtrace(addresses, (int)most) : unwind_thorough(addresses, most);
 }
 
+// Is the address between this frame and the top of the thread's stack? False on a coroutine's.
+static bool on_own_stack(uintptr_t address) {
+    static THREAD_LOCAL uintptr_t bottom, top;
+    if (UNLIKELY(!top)) {
+        pthread_attr_t attributes;
+        void *start = NULL;
+        size_t size = 1;
+        if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+            pthread_attr_getstack(&attributes, &start, &size);
+            pthread_attr_destroy(&attributes);
+        }
+        bottom = (uintptr_t)start;
+        top = bottom + size;
+    }
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    return bottom <= here && here <= address && address < top && top - address >= sizeof address;
+}
+
 // libunwind's own reader tests an address by writing it into a pipe. If the program had closed
 // that pipe and reused its numbers, those bytes would land in the program's file.
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write, void *argument) {
-    if (!os_readable(address))
+    if (!on_own_stack(address) && !os_readable(address))
         return -UNW_EINVAL;
     memcpy(write ? (void *)address : value, write ? value : (void *)address, sizeof *value);
     return 0;
@@ -126,7 +144,7 @@ static bool count_cached(const struct image *image, void *found) {
     return false;
 }
 
-uint64_t unwind_generation(void) {
+NOINLINE uint64_t unwind_generation(void) {
     struct image_changes changes = image_changes();
     if (UNLIKELY(changes.unloads != unloads_checked) && fast_backtrace) {
         // Its cache of frame layouts cannot be flushed, and would misread new code at old addresses.

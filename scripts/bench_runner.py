@@ -1,0 +1,94 @@
+"""Runs commands in interleaved rounds and compares them round by round."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from wheel_paths import ROOT
+
+Sample = dict[str, Any]
+Metric = Callable[[Sample], float]
+
+TVMEM = ROOT / "build/tvmem"
+SHIM = str(ROOT / "build/libtvmem.so")
+
+
+@dataclass
+class Variant:
+    name: str
+    command: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+    samples: list[Sample] = field(default_factory=list)
+
+
+@dataclass
+class Spread:
+    """A median with the quartiles around it."""
+
+    median: float
+    low: float
+    high: float
+
+    @staticmethod
+    def of(values: list[float]) -> "Spread":
+        low, median, high = statistics.quantiles(values, n=4, method="inclusive")
+        return Spread(median, low, high)
+
+    def __str__(self) -> str:
+        return f"{self.median:.2f} ({self.low:.2f} to {self.high:.2f})"
+
+
+def run_once(variant: Variant) -> Sample:
+    """The workload's own JSON line, with its ledger's size and, the first time, its report."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TVMEM_", "LD_PRELOAD"))}
+    environment = {**inherited, "TVMEM_REPORT": "none", "TVMEM_OUT": "run.ledger"}
+    with tempfile.TemporaryDirectory() as directory:
+        done = subprocess.run(
+            variant.command,
+            env=environment | variant.environment,
+            cwd=directory,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
+        if done.returncode or not lines or "cannot be preloaded" in done.stderr:
+            sys.exit(f"bench: {variant.name} failed: {done.stderr}")
+        sample: Sample = json.loads(lines[-1])
+        ledger = Path(directory, "run.ledger")
+        if ledger.exists():
+            sample["ledger_bytes"] = ledger.stat().st_size
+            if not variant.samples:
+                command = [str(TVMEM), "report", "--format", "json", str(ledger)]
+                sample["report"] = json.loads(subprocess.check_output(command))
+    return sample
+
+
+def interleave(title: str, variants: list[Variant], rounds: int) -> None:
+    """Each round runs every variant once, starting one further on."""
+    start = time.monotonic()
+    print(f"{title}: {rounds} rounds of {len(variants)}", end="", file=sys.stderr, flush=True)
+    run_once(variants[0])  # warms the page cache
+    for turn in range(rounds):
+        for i in range(len(variants)):
+            variant = variants[(turn + i) % len(variants)]
+            variant.samples.append(run_once(variant))
+        print(".", end="", file=sys.stderr, flush=True)
+    print(f" {time.monotonic() - start:.0f} s", file=sys.stderr)
+
+
+def median(variant: Variant, metric: Metric) -> float:
+    return statistics.median(map(metric, variant.samples))
+
+
+def ratio(variant: Variant, base: Variant, metric: Metric) -> Spread:
+    pairs = zip(variant.samples, base.samples, strict=True)
+    return Spread.of([metric(a) / metric(b) for a, b in pairs])
