@@ -1,0 +1,20 @@
+if get_option('tests')
+  unit_tests = executable('unit-tests',
+    'unit/harness.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',
+    'unit/test_allocators.c', 'unit/test_blocks.c', 'unit/test_names.c', 'unit/test_options.c',
+    'unit/test_readers.c', 'unit/test_statistics.c',
+    recorder_sources, statistics_sources, jemalloc,
+    dependencies: [report, dependency('criterion')],
+    c_args: '-fexceptions',
+    # unit/harness.c counts these calls, and makes them fail on demand.
+    link_args: '-Wl,--wrap=mmap,--wrap=madvise,--wrap=posix_memalign',
+    build_by_default: false)
+  test('unit', unit_tests, timeout: 600)
+endif
+
+if get_option('fuzz')
+  executable('fuzz-readers', 'fuzz/readers.c',
+    dependencies: report,
+    c_args: '-fsanitize=fuzzer,address,undefined',
+    link_args: '-fsanitize=fuzzer,address,undefined')
+endif

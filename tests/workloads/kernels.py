@@ -1,30 +1,94 @@
-"""The kernels and small models that the cases run, built with real TVM.
-
-`python kernels.py DIRECTORY` exports them as libraries.
-"""
+"""The kernels and small models that the cases run. `kernels.py DIRECTORY` exports them."""
 
 import sys
-from pathlib import Path
 
-import numpy as np
 import tvm
-from tvm import relax, te
+from tvm import relax
+from tvm.script import ir as I
+from tvm.script import tirx as T
 
-KIB = 1 << 10
-MIB = 1 << 20
+# Each kernel fills its scratch and then reads it at a place that only the input knows, so that the
+# compiler can neither shrink nor drop it.
 
 
-def scratch_kernel(name, scratch_bytes, rows=None, parallel=False):
-    """out[0] = a sum over a temporary of that size; with `rows`, one temporary per row."""
-    n = scratch_bytes // 4
+@I.ir_module
+class Kernels:
+    @T.prim_func(s_tir=True)
+    def takes_8m(a: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        t = T.alloc_buffer((2097152,), "float32")
+        for i in range(2097152):
+            t[i] = a[i % 4] + T.float32(1)
+        out[0] = t[T.Cast("int32", a[1])]
 
-    def body(ins, outs):
-        from tvm.script import tirx as T
+    @T.prim_func(s_tir=True)
+    def takes_3m(a: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        t = T.alloc_buffer((786432,), "float32")
+        for i in range(786432):
+            t[i] = a[i % 4] + T.float32(2)
+        out[0] = t[T.Cast("int32", a[1])]
 
-        with T.parallel(0, rows) if parallel else T.serial(0, rows or 1) as row:
-            temporary = T.alloc_buffer((n,), "float32")
-            with T.serial(0, n) as i:
-                T.buffer_store(temporary, ins[0][i % 4] + 1.0, [i])
-            T.buffer_store(outs[0], temporary[row] + temporary[n - 1 - row], [row % 4])
+    @T.prim_func(s_tir=True)
+    def four_tasks(a: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        for task in T.parallel(4):
+            t = T.alloc_buffer((262144,), "float32")
+            for i in range(262144):
+                t[i] = a[i % 4] + T.float32(3)
+            out[task] = t[T.Cast("int32", a[1])]
 
-    return prim_func(name, body)
+    @T.prim_func(s_tir=True)
+    def inner_loop(a: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        outer = T.alloc_buffer((4096,), "float32")
+        for i in range(4096):
+            outer[i] = a[i % 4]
+        for step in T.parallel(1000000):
+            t = T.alloc_buffer((16384,), "float32")
+            t[0] = outer[step % 4096]
+            t[16383] = outer[0]
+            out[0] = t[T.Cast("int32", a[1])]
+
+    @T.prim_func(s_tir=True)
+    def may_fail(a: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        t = T.alloc_buffer((16384,), "float32")
+        for i in range(16384):
+            t[i] = a[i % 4]
+        T.call_packed("test.fail_if", a[0])
+        out[0] = t[T.Cast("int32", a[1])]
+
+    @T.prim_func(s_tir=True)
+    def impossible(a: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        t = T.alloc_buffer((T.int64(35184372088832),), "float32")
+        for i in range(T.int64(35184372088832)):
+            t[i] = a[i % 4]
+        out[0] = t[T.Cast("int64", a[1])]
+
+
+@T.prim_func(s_tir=True, private=True)
+def layer(
+    weights: T.Buffer((2097152,), "float32"),
+    x: T.Buffer((262144,), "float32"),
+    out: T.Buffer((262144,), "float32"),
+):
+    t = T.alloc_buffer((524288,), "float32")
+    for i in range(524288):
+        t[i] = weights[i * 4] * x[i // 2]
+    for i in range(262144):
+        out[i] = t[i] + t[524287 - i]
+
+
+def models():
+    """`double` has a symbolic length; `layer` has 8 MiB of weights and 2 MiB of scratch."""
+    builder = relax.BlockBuilder()
+    x = relax.Var("x", relax.TensorType((tvm.tirx.Var("n", "int64"),), "float32"))
+    with builder.function("double", [x]):
+        builder.emit_func_output(relax.op.add(x, x))
+    weights = relax.Var("weights", relax.TensorType((2097152,), "float32"))
+    x = relax.Var("x", relax.TensorType((262144,), "float32"))
+    with builder.function("infer", [weights, x]):
+        kernel = builder.add_func(layer, "layer")
+        builder.emit_func_output(relax.call_tir(kernel, [weights, x], x.ty))
+    return builder.get()
+
+
+if __name__ == "__main__":
+    tvm.compile(Kernels, target="llvm").export_library(f"{sys.argv[1]}/kernels.so")
+    tvm.compile(models(), target="llvm").export_library(f"{sys.argv[1]}/models.so")

@@ -1,0 +1,90 @@
+"""Builds the workloads, once, into build/workloads; each test runs in an empty directory."""
+
+import shutil
+import sys
+
+import pytest
+import wheel_paths
+from support import WORKLOADS, execute, profile, python_case
+
+BUILT = wheel_paths.ROOT / "build/workloads"
+WITH_RUNTIME = [*wheel_paths.COMPILE_FLAGS, *wheel_paths.LINK_FLAGS, *wheel_paths.RUNTIME_LIBRARIES]
+
+
+def is_fresh(target):
+    inputs = [*WORKLOADS.glob("*.*"), *(wheel_paths.ROOT / "tests/integration").glob("*.py")]
+    inputs += [wheel_paths.LIBRARY_DIRECTORIES[0]]
+    return target.exists() and all(path.stat().st_mtime < target.stat().st_mtime for path in inputs)
+
+
+@pytest.fixture(scope="session")
+def build():
+    def compile_(name, *arguments):
+        """The first argument is a source, in tests/workloads unless its path is absolute."""
+        target = BUILT / name
+        if not is_fresh(target):
+            BUILT.mkdir(exist_ok=True)
+            source = WORKLOADS / arguments[0]
+            compiler = ["gcc", "-D_GNU_SOURCE"] if source.suffix == ".c" else ["g++"]
+            shared = ["-shared", "-fPIC"] if target.suffix == ".so" else []
+            execute(*compiler, "-O1", "-g", *shared, "-o", target, source, *arguments[1:], timeout=900)
+        return target
+
+    return compile_
+
+
+@pytest.fixture(autouse=True)
+def own_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def libraries():
+    if not is_fresh(BUILT / "models.so"):
+        BUILT.mkdir(exist_ok=True)
+        execute(sys.executable, WORKLOADS / "kernels.py", BUILT)
+    return BUILT
+
+
+@pytest.fixture(scope="session")
+def linked(build):
+    return build("linked", "linked.cc", *WITH_RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def conditions(build):
+    return build("conditions", "conditions.cc", *WITH_RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def bridge(build):
+    return build("python_bridge.so", "python_bridge.cc", *WITH_RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def loader(build):
+    return build("loader", "loader.c")
+
+
+@pytest.fixture(params=["tvm", "jemalloc"])
+def allocator(request):
+    return request.param
+
+
+@pytest.fixture
+def case(libraries):
+    """Profiles one function of workloads/cases.py."""
+
+    def run(*arguments, allocator="jemalloc", flags=(), **options):
+        flags = ["--allocator", allocator, *flags]
+        return profile(*python_case(libraries, *arguments), flags=flags, **options)
+
+    return run
+
+
+@pytest.fixture
+def need():
+    def find(program):
+        return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+    return find

@@ -1,0 +1,116 @@
+"""Running programs under tvmem, and reading what they leave."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from wheel_paths import ROOT
+
+KIB = 1 << 10
+MIB = 1 << 20
+TVMEM = ROOT / "build/tvmem"
+SHIM = ROOT / "build/libtvmem.so"
+WORKLOADS = ROOT / "tests/workloads"
+SAMPLES = ROOT / "tests/samples"
+TENSOR, STORAGE, WORKSPACE = (f"cpu:0/{role}/global" for role in ["tensor", "storage", "workspace"])
+PAIRS = [("tvm", "tvm"), ("jemalloc", "bump"), ("naive", "naive"), ("split", "split"), ("jemalloc", "pool"), ("tvm", "jemalloc")]
+
+
+def environment(**extra):
+    """TVM halves the core count, so the tests ask for two threads."""
+    ours = ("TVMEM_", "LD_PRELOAD", "NO_COLOR")
+    clean = {key: value for key, value in os.environ.items() if not key.startswith(ours)}
+    fixed = {"TVM_NUM_THREADS": "2", "TVMEM_TOOL": str(TVMEM), "OPENBLAS_NUM_THREADS": "1"}
+    return clean | fixed | {key: str(value) for key, value in extra.items()}
+
+
+def execute(*command, status=0, env=None, timeout=180, **options):
+    """Runs a command in the current directory, which is the test's own."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL} | options
+    done = subprocess.run(
+        list(map(str, command)), env=environment(**env or {}), timeout=timeout, text=True,
+        errors="surrogateescape", check=False, **options,
+    )
+    assert status is None or done.returncode == status, (done.stdout, done.stderr)
+    return done
+
+
+def start(*command, env=None, **options):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | options
+    return subprocess.Popen(list(map(str, command)), env=environment(**env or {}), text=True, **pipes)
+
+
+def tvmem(*arguments, **options):
+    return execute(TVMEM, *arguments, **options)
+
+
+def preloaded(*command, env=None, **options):
+    return execute(*command, env={"LD_PRELOAD": SHIM} | (env or {}), **options)
+
+
+def read(path):
+    return json.loads(tvmem("report", "--format", "json", path).stdout)
+
+
+def assert_adds_up(report):
+    cpu = [site for site in report["sites"] if site["scope"].startswith("cpu:")]
+    for total, key in [("peak_bytes", "bytes_at_peak"), ("live_bytes", "live_bytes"), ("allocations", "allocations")]:
+        assert report["totals"][total] == sum(site[key] for site in cpu), total
+
+
+@dataclass
+class Run:
+    stdout: str
+    stderr: str
+    report: dict
+
+    @property
+    def totals(self):
+        return self.report["totals"]
+
+    @property
+    def kinds(self):
+        return [finding["kind"] for finding in self.report["findings"]]
+
+    def scope(self, name):
+        return one(scope for scope in self.report["scopes"] if scope["name"] == name)
+
+    def sites(self, **wanted):
+        return [site for site in self.report["sites"] if wanted.items() <= site.items()]
+
+    def site(self, **wanted):
+        return one(self.sites(**wanted))
+
+
+def profile(*command, flags=(), out="run.ledger", **options):
+    done = tvmem("run", "-o", out, *flags, "--", *command, **options)
+    report = read(out)
+    assert_adds_up(report)
+    return Run(done.stdout, done.stderr, report)
+
+
+def one(items):
+    items = list(items)
+    assert len(items) == 1, items
+    return items[0]
+
+
+def line_of(file, mark):
+    """The number of the line that ends in `at: MARK`."""
+    lines = (WORKLOADS / file).read_text().splitlines()
+    return one(n for n, line in enumerate(lines, 1) if line.endswith(f" at: {mark}"))
+
+
+def python_line(mark):
+    return f"{WORKLOADS / 'cases.py'}:{line_of('cases.py', mark)}"
+
+
+def ledgers():
+    return sorted(Path().glob("*.ledger"))
+
+
+def python_case(libraries, *case):
+    return [sys.executable, WORKLOADS / "cases.py", libraries, *case]

@@ -1,0 +1,116 @@
+// See harness.h.
+#include "harness.h"
+
+#include "core/recording.h"
+#include "core/scratch.h"
+#include "ledger/writer.h"
+#include "report/load.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static const struct device cpu = {DEVICE_CPU, 0};
+static atomic_uint countdown;
+void *_Atomic harness_last_malloc;
+
+void harness_fail_call(unsigned nth) {
+    countdown = nth;
+}
+
+bool harness_failure_pending(void) {
+    return countdown > 0;
+}
+
+static bool must_fail(void) {
+    if (!countdown || --countdown)
+        return false;
+    errno = ENOMEM;
+    return true;
+}
+
+void *__real_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset);
+void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
+    return must_fail() ? MAP_FAILED : __real_mmap(address, size, protection, flags, fd, offset);
+}
+
+int __real_madvise(void *address, size_t size, int advice);
+int __wrap_madvise(void *address, size_t size, int advice) {
+    return must_fail() ? -1 : __real_madvise(address, size, advice);
+}
+
+int __real_posix_memalign(void **out, size_t alignment, size_t size);
+int __wrap_posix_memalign(void **out, size_t alignment, size_t size) {
+    int error = must_fail() ? ENOMEM : __real_posix_memalign(out, alignment, size);
+    harness_last_malloc = error ? NULL : *out;
+    return error;
+}
+
+void harness_start(const char *data, const char *workspace) {
+    setenv("TVMEM_ALLOCATOR", data, true);
+    setenv("TVMEM_WORKSPACE", workspace, true);
+    setenv("TVMEM_OUT", "/dev/null/ledger", true);
+    setenv("TVMEM_STACKS", "0", true);
+    int errors = dup(STDERR_FILENO);
+    close(STDERR_FILENO); // so that the shim keeps its warning about the file to itself
+    recording_prepare();
+    dup2(errors, STDERR_FILENO);
+    close(errors);
+    recording_begin();
+    model_start();
+}
+
+void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsigned place) {
+    struct call call = {(const char *)harness_alloc + place, NULL};
+    bool workspace = role == ROLE_WORKSPACE;
+    void *pointer = workspace ? scratch_try_bump(cpu, size, call) : NULL;
+    if (workspace && !pointer)
+        pointer = scratch_try_alloc(cpu, size, call);
+    if (pointer)
+        return pointer;
+    REQUEST(own);
+    struct request *request = workspace ? router_enter_workspace(&own, cpu, call) : router_enter(&own, cpu, role, NULL);
+    alignment = workspace ? SCRATCH_ALIGNMENT : alignment;
+    size = router_admit(request, size);
+    pointer = router_route(request, size, alignment);
+    if (!pointer && size < GIB && __real_posix_memalign(&pointer, alignment, size + !size) == 0)
+        router_backed(request, pointer, size);
+    return router_leave(&own, pointer);
+}
+
+void harness_free(enum ledger_role role, void *pointer) {
+    if (role == ROLE_WORKSPACE) {
+        if (scratch_try_unbump(pointer))
+            return;
+        enum scratch_freed freed = thread_current ? scratch_free(thread_current, pointer) : SCRATCH_UNKNOWN;
+        if (freed == SCRATCH_FREED || (freed == SCRATCH_UNKNOWN && router_release(cpu, pointer, RELEASE_WORKSPACE)))
+            return;
+    }
+    if (!router_release(cpu, pointer, RELEASE_ALL))
+        free(pointer);
+}
+
+char *harness_ledger(size_t *size) {
+    *size = ledger->used;
+    return memcpy(model_alloc(*size, 1), ledger, *size);
+}
+
+json_t *harness_report(void) {
+    size_t size;
+    struct error error;
+    OWNED_TEXT *bytes = harness_ledger(&size);
+    FILE *stream = fmemopen(bytes, size, "r");
+    struct symbols *symbols = symbols_open();
+    json_t *report = report_read(stream, symbols, false, &error);
+    symbols_close(symbols);
+    fclose(stream);
+    cr_assert(report, "%s", error.text);
+    return report;
+}
+
+uint64_t harness_random(uint64_t *state) {
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return *state >> 33;
+}

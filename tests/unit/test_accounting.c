@@ -1,0 +1,185 @@
+// The accounting against a simple model, under seeded random operations on several threads.
+#include "core/kernel.h"
+#include "core/lock.h"
+#include "core/scratch.h"
+#include "harness.h"
+#include "ledger/writer.h"
+#include "stats/timeline.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { OPS = 6, SLOTS = 40, STEPS = 6000, MOST_THREADS = 4 };
+
+struct figures {
+    uint64_t allocations, live, at_peak, largest;
+};
+
+// The model copies everything at each new peak.
+static struct {
+    struct figures sites[ROLE_COUNT][OPS];
+    uint64_t live, peak;
+} model;
+
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+static bool take_turns, small_workspace;
+
+struct slot {
+    void *pointer;
+    size_t size;
+    enum ledger_role role;
+    unsigned op;
+};
+
+static struct slot shared[SLOTS]; // data passes between threads
+
+static void apply(const struct slot *slot, bool allocated) {
+    struct figures *site = &model.sites[slot->role][slot->op];
+    site->allocations += allocated;
+    site->largest = max_u64(site->largest, slot->size);
+    site->live += allocated ? slot->size : -slot->size;
+    model.live += allocated ? slot->size : -slot->size;
+    if (model.live <= model.peak)
+        return;
+    model.peak = model.live;
+    for (int role = 0; role < ROLE_COUNT; role++)
+        for (int op = 0; op < OPS; op++)
+            model.sites[role][op].at_peak = model.sites[role][op].live;
+}
+
+static void run_kernel(struct slot *slot) {
+    char name[2] = {(char)('0' + slot->op)};
+    if (slot->role == ROLE_STORAGE) // the VM allocates before the kernel
+        slot->pointer = harness_alloc(slot->role, slot->size, 64, 0);
+    KERNEL_FRAME(frame) = kernel_enter(kernel_name(name), NULL, NULL);
+    if (slot->role != ROLE_STORAGE)
+        slot->pointer = harness_alloc(slot->role, slot->size, 64, 0);
+}
+
+static void step(uint64_t *seed, struct slot *own) {
+    enum ledger_role role = harness_random(seed) % ROLE_COUNT;
+    struct slot *slot = &(role == ROLE_WORKSPACE || !take_turns ? own : shared)[harness_random(seed) % SLOTS];
+    bool allocate = !slot->pointer;
+    if (allocate) {
+        size_t size = harness_random(seed) % ((size_t)1 << harness_random(seed) % 21);
+        *slot = (struct slot){NULL, size + (role == ROLE_WORKSPACE && !small_workspace ? SCRATCH_LIMIT : 0), role, (unsigned)(harness_random(seed) % OPS)};
+        run_kernel(slot);
+    } else {
+        harness_free(slot->role, slot->pointer);
+        slot->pointer = NULL;
+    }
+    if (!take_turns)
+        pthread_mutex_lock(&turn);
+    apply(slot, allocate);
+    if (!take_turns)
+        pthread_mutex_unlock(&turn);
+}
+
+static void *work(void *number) {
+    static struct slot slots[MOST_THREADS][SLOTS];
+    uint64_t seed = (uintptr_t)number + 1;
+    for (int i = 0; i < STEPS; i++) {
+        if (take_turns)
+            pthread_mutex_lock(&turn);
+        step(&seed, slots[(uintptr_t)number]);
+        if (take_turns)
+            pthread_mutex_unlock(&turn);
+    }
+    return NULL;
+}
+
+static json_t *run_and_compare(size_t threads, bool exact_peak) {
+    pthread_t ids[MOST_THREADS];
+    harness_start("jemalloc", "bump");
+    for (size_t i = 0; i < threads; i++)
+        pthread_create(&ids[i], NULL, work, (void *)i);
+    for (size_t i = 0; i < threads; i++)
+        pthread_join(ids[i], NULL);
+
+    json_t *report = harness_report();
+    const json_t *totals = json_object_get(report, "totals");
+    const json_t *sites = json_object_get(report, "sites");
+    uint64_t at_peak = 0;
+    cr_assert_eq(json_array_size(sites), (size_t)ROLE_COUNT * OPS);
+    EACH(site, sites) {
+        const char *scope = text(site, "scope");
+        int role = strstr(scope, "tensor") ? ROLE_TENSOR : strstr(scope, "storage") ? ROLE_STORAGE : ROLE_WORKSPACE;
+        const struct figures *expected = &model.sites[role][text(site, "operator")[0] - '0'];
+        cr_assert_eq(number(site, "allocations"), expected->allocations);
+        cr_assert_eq(number(site, "live_bytes"), expected->live);
+        cr_assert_eq(number(site, "largest_bytes"), expected->largest);
+        cr_assert(!exact_peak || number(site, "bytes_at_peak") == expected->at_peak);
+        at_peak += number(site, "bytes_at_peak");
+    }
+    cr_assert_eq(number(totals, "live_bytes"), model.live);
+    cr_assert_eq(number(totals, "peak_bytes"), at_peak);
+    cr_assert(!exact_peak || at_peak == model.peak);
+    return report;
+}
+
+Test(accounting, is_exact_on_one_thread) {
+    take_turns = small_workspace = true;
+    json_decref(run_and_compare(1, true));
+}
+
+Test(accounting, is_exact_on_four_threads_without_small_workspace) {
+    take_turns = true;
+    json_decref(run_and_compare(4, true));
+}
+
+Test(accounting, overstates_small_workspace_by_at_most_its_high_water_marks) {
+    take_turns = small_workspace = true;
+    OWNED_JSON *report = run_and_compare(4, false);
+    uint64_t peak = number(json_object_get(report, "totals"), "peak_bytes");
+    cr_assert_geq(peak, model.peak);
+    cr_assert_leq(peak, model.peak + (uint64_t)3 * SCRATCH_DEPTH * SCRATCH_LIMIT);
+}
+
+Test(accounting, adds_up_when_threads_race) {
+    small_workspace = true;
+    json_decref(run_and_compare(4, false));
+}
+
+Test(accounting, refuses_data_over_the_limit_but_never_workspace) {
+    setenv("TVMEM_LIMIT", "1M", true);
+    harness_start("jemalloc", "bump");
+    void *first = harness_alloc(ROLE_TENSOR, MIB, 64, 0);
+    cr_assert(first);
+    cr_assert_null(harness_alloc(ROLE_STORAGE, 1, 64, 0));
+    cr_assert(harness_alloc(ROLE_WORKSPACE, 8 * MIB, 64, 0));
+    harness_free(ROLE_TENSOR, first);
+    cr_assert(harness_alloc(ROLE_STORAGE, MIB, 64, 0));
+}
+
+Test(accounting, keeps_the_ledger_the_same_size_as_the_run_goes_on) {
+    harness_start("jemalloc", "bump");
+    harness_free(ROLE_TENSOR, harness_alloc(ROLE_TENSOR, 7 * MIB, 64, 0));
+    uint32_t used = ledger->used;
+    for (int i = 0; i < 50000; i++)
+        harness_alloc(ROLE_TENSOR, 64, 64, 0);
+    cr_assert_eq(ledger->used, used);
+}
+
+Test(timeline, keeps_a_spike_when_its_slots_merge) {
+    harness_start("jemalloc", "bump");
+    ledger->sample_count = LEDGER_SAMPLES;
+    ledger->samples[7].most_live = 123456;
+    while (!timeline_due()) {
+    }
+    harness_alloc(ROLE_TENSOR, 64, 64, 0);
+    cr_assert_eq(ledger->sample_count, LEDGER_SAMPLES / 2 + 1);
+    cr_assert_eq(ledger->samples[3].most_live, 123456);
+}
+
+Test(router, steps_aside_when_a_signal_handler_reenters_it) {
+    harness_start("jemalloc", "bump");
+    void *block = harness_alloc(ROLE_TENSOR, 64, 64, 0);
+    lock_take();
+    harness_free(ROLE_TENSOR, block);
+    void *unrecorded = harness_alloc(ROLE_TENSOR, 64, 64, 0);
+    lock_drop();
+    cr_assert(unrecorded);
+    cr_assert_eq(ledger->allocations, 1);
+    harness_free(ROLE_TENSOR, unrecorded);
+}

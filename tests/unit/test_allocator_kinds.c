@@ -1,0 +1,189 @@
+// What makes each allocator itself.
+#include "alloc/bump.h"
+#include "alloc/idle.h"
+#include "harness.h"
+
+#include <pthread.h>
+#include <string.h>
+
+static struct heap heap;
+static struct heap_local local;
+
+static void use(enum allocator_kind kind) {
+    cr_assert(heap_create(&heap, kind));
+}
+
+static char *take(size_t size) {
+    char *block = heap.allocator->alloc(&heap, &local, size, 128);
+    cr_assert(block);
+    return block;
+}
+
+static bool give(void *block, size_t size) {
+    return heap.allocator->free(&heap, &local, block, size, 128);
+}
+
+static size_t held_after_reclaim(void) {
+    heap_reclaim(&heap, &local);
+    arena_purge_all();
+    return heap_held(&heap);
+}
+
+Test(naive, reaches_the_programs_malloc_and_counts_bytes) {
+    use(ALLOCATOR_NAIVE);
+    char *block = take(1000);
+    cr_assert_eq(block, harness_last_malloc);
+    cr_assert_eq(heap_held(&heap), 1000);
+    give(block, 1000);
+    cr_assert_eq(heap_held(&heap), 0);
+    harness_fail_call(1); // so nothing was cached
+    cr_assert_null(heap.allocator->alloc(&heap, &local, 1000, 128));
+}
+
+Test(pool, picks_the_smallest_block_that_fits) {
+    static const size_t sizes[] = {64 * KIB, 8 * KIB, 256 * KIB, 32 * KIB};
+    char *blocks[COUNT_OF(sizes)];
+    use(ALLOCATOR_POOL);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        blocks[i] = take(sizes[i]);
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        cr_assert(give(blocks[i], sizes[i]));
+    cr_assert_neq(heap.allocator->alloc(&heap, &local, 8 * KIB, 256), blocks[1], "the alignment must match");
+    cr_assert_eq(take(20 * KIB), blocks[3]);
+    cr_assert_eq(take(20 * KIB), blocks[0]);
+    cr_assert_eq(take(1), blocks[1]);
+    cr_assert_eq(take(1), blocks[2]);
+}
+
+Test(pool, gives_size_zero_one_page) {
+    use(ALLOCATOR_POOL);
+    char *block = take(0);
+    give(block, 0);
+    cr_assert_eq(take(PAGE_BYTES), block);
+}
+
+Test(pool, rejects_an_unknown_pointer) {
+    use(ALLOCATOR_POOL);
+    char *block = take(100);
+    cr_assert_not(give(block + 128, 100));
+    cr_assert(give(block, 100));
+    cr_assert_not(give(block, 100), "a second free");
+}
+
+Test(split, cuts_and_joins_neighbours) {
+    use(ALLOCATOR_SPLIT);
+    char *blocks[4];
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = take(900 * KIB);
+    size_t held = heap_held(&heap);
+    cr_assert_lt(held, 5 * MIB, "all four come from one chunk");
+    give(blocks[0], 900 * KIB);
+    give(blocks[2], 900 * KIB);
+    give(blocks[1], 900 * KIB);
+    cr_assert_eq(take(2600 * KIB), blocks[0]);
+    cr_assert_eq(heap_held(&heap), held);
+}
+
+static void *give_sixteen(void *blocks) {
+    static struct heap_local other;
+    for (int i = 0; i < 16; i++)
+        heap.allocator->free(&heap, &other, ((void **)blocks)[i], MIB, 128);
+    return NULL;
+}
+
+Test(split, reclaims_what_another_thread_just_freed) {
+    void *blocks[16];
+    pthread_t other;
+    use(ALLOCATOR_SPLIT);
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        blocks[i] = take(MIB);
+    pthread_create(&other, NULL, give_sixteen, blocks);
+    pthread_join(other, NULL);
+    arena_purge_all();
+    cr_assert_geq(heap_held(&heap), 16 * MIB, "they wait on the list");
+    cr_assert_eq(held_after_reclaim(), 0);
+}
+
+Test(bump, resets_when_the_count_returns_to_zero) {
+    use(ALLOCATOR_BUMP);
+    char *first = take(1000);
+    char *second = take(1000);
+    cr_assert(second > first && second - first < 1300);
+    give(first, 1000);
+    char *third = take(1000);
+    cr_assert_gt(third, second);
+    give(second, 1000);
+    give(third, 1000);
+    cr_assert_eq(take(1000), first);
+}
+
+Test(bump, pops_freed_blocks_above_a_stranded_one) {
+    use(ALLOCATOR_BUMP);
+    take(1000);
+    char *lower = take(1000);
+    char *upper = take(1000);
+    give(lower, 1000);
+    give(upper, 1000);
+    cr_assert_eq(take(1000), lower);
+}
+
+// Constant time, shown without a clock: an operation may not even read the blocks that lie below.
+Test(bump, never_visits_older_blocks) {
+    enum { OLDER = 2000 };
+    use(ALLOCATOR_BUMP);
+    char *older[OLDER];
+    for (int i = 0; i < OLDER; i++)
+        older[i] = take(64);
+    for (int i = 1; i < OLDER - 1; i++)
+        memset(older[i] - sizeof(struct bump_header), 0xff, sizeof(struct bump_header));
+    char *top = take(64);
+    give(top, 64);
+    give(older[0], 64);
+    cr_assert_eq(take(64), top);
+}
+
+Test(bump, stays_bounded_when_blocks_leave_in_order_of_arrival) {
+    use(ALLOCATOR_BUMP);
+    char *previous = take(100 * KIB);
+    for (int i = 0; i < 10000; i++) {
+        char *next = take(100 * KIB);
+        give(previous, 100 * KIB);
+        previous = next;
+    }
+    cr_assert_leq(heap_held(&heap), 4 * BUMP_CHUNK_BYTES);
+    give(previous, 100 * KIB);
+    cr_assert_eq(held_after_reclaim(), 0);
+}
+
+Test(jemalloc, keeps_a_large_block_for_the_next_round) {
+    use(ALLOCATOR_JEMALLOC);
+    give(take(64 * MIB), 64 * MIB);
+    cr_assert_geq(heap_held(&heap), 64 * MIB);
+    cr_assert_eq(held_after_reclaim(), 0);
+}
+
+Test(jemalloc, holds_little_more_than_the_peak_as_sizes_rise) {
+    use(ALLOCATOR_JEMALLOC);
+    for (size_t size = MIB; size <= 64 * MIB; size += 100 * KIB) {
+        char *block = take(size);
+        cr_assert_leq(heap_held(&heap), size * 3 / 2 + 4 * MIB, "at %zu", size);
+        give(block, size);
+    }
+}
+
+Test(jemalloc, gives_back_what_passes_the_cap_until_it_is_needed_again) {
+    use(ALLOCATOR_JEMALLOC);
+    give(take(512 * MIB), 512 * MIB);
+    cr_assert_eq(heap_held(&heap), 0);
+    give(take(512 * MIB), 512 * MIB);
+    cr_assert_geq(heap_held(&heap), 512 * MIB);
+}
+
+Test(jemalloc, obeys_a_fixed_cap) {
+    use(ALLOCATOR_JEMALLOC);
+    idle_configure(MIB);
+    for (int i = 0; i < 3; i++) {
+        give(take(8 * MIB), 8 * MIB);
+        cr_assert_eq(heap_held(&heap), 0);
+    }
+}

@@ -1,0 +1,78 @@
+// Option values as people type them, and the ledger's name.
+#include "core/size.h"
+#include "harness.h"
+#include "ledger/file.h"
+
+#include <string.h>
+#include <unistd.h>
+
+Test(size, reads_the_usual_spellings) {
+    static const struct {
+        const char *text;
+        uint64_t bytes;
+    } cases[] = {{"512M", 512 * MIB}, {"512MiB", 512 * MIB}, {"512 mb", 512 * MIB}, {"1.5g", 3 * GIB / 2}, {" 4096 ", 4096},
+                 {"64k", 64 * KIB},   {".5K", 512},          {"10B", 10},           {"2T\r\n", 2048 * GIB}, {"0", 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        uint64_t bytes = 1;
+        cr_assert(size_parse(cases[i].text, &bytes) && bytes == cases[i].bytes, "%s", cases[i].text);
+    }
+}
+
+Test(size, refuses_what_it_would_have_to_guess) {
+    static const char *const cases[] = {"", "M", "-1", "1,5G", "1.5", "1..5G", "12X", "1e9", "5 5", "9E", "99999999999999999999", "1Mi5", "0x10"};
+    uint64_t bytes;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        cr_assert_not(size_parse(cases[i], &bytes), "%s", cases[i]);
+}
+
+Test(size, prints_one_decimal_in_the_fitting_unit) {
+    cr_assert_str_eq(size_format(1023).text, "1023 B");
+    cr_assert_str_eq(size_format(12 * MIB).text, "12.0 MiB");
+    cr_assert_str_eq(size_format(MIB - 1).text, "1.0 MiB");
+    cr_assert_str_eq(size_format(UINT64_MAX).text, "16.0 EiB");
+}
+
+static bool set(struct options *options, const char *flag, const char *value) {
+    const struct option_spec *spec = option_specs;
+    while (strcmp(spec->flag, flag) != 0)
+        spec++;
+    return options_set(options, spec, value);
+}
+
+Test(options, ignore_case_blanks_and_empty_values) {
+    struct options options;
+    options_default(&options);
+    cr_assert(set(&options, "allocator", " Split ") && set(&options, "allocator", "") && set(&options, "report", "NONE"));
+    cr_assert(options.data == ALLOCATOR_SPLIT && options.workspace == ALLOCATOR_BUMP && !options.report);
+}
+
+Test(options, make_workspace_follow_tvm_unless_it_is_chosen) {
+    struct options options;
+    options_default(&options);
+    set(&options, "allocator", "tvm");
+    cr_assert_eq(options.workspace, ALLOCATOR_TVM);
+    set(&options, "workspace", "pool");
+    set(&options, "allocator", "tvm");
+    cr_assert_eq(options.workspace, ALLOCATOR_POOL);
+}
+
+Test(options, keep_the_default_after_a_bad_value) {
+    struct options options;
+    options_default(&options);
+    cr_assert_not(set(&options, "allocator", "bump") || set(&options, "stacks", "-1") || set(&options, "stacks", "257") ||
+                  set(&options, "limit", "9E") || set(&options, "output", "folder/"));
+    cr_assert(options.data == ALLOCATOR_JEMALLOC && options.frames == 64 && !options.limit);
+}
+
+Test(ledger_name, expands_and_adds_the_pid_when_taken) {
+    char path[PATH_MAX];
+    OWNED_TEXT *plain = model_format("/a%%p/tvmem.my app.%d.ledger", getpid());
+    OWNED_TEXT *second = model_format("/x.y/100%%.%d.ledger", getpid());
+    OWNED_TEXT *third = model_format("/x.y/out.%d-2", getpid());
+    cr_assert(ledger_file_name(path, "/a%p", OPTIONS_DEFAULT_OUT, "my app", 0));
+    cr_assert_str_eq(path, plain);
+    cr_assert(ledger_file_name(path, "/a", "/x.y/100%%.ledger", "p", 1));
+    cr_assert_str_eq(path, second);
+    cr_assert(ledger_file_name(path, "/a", "/x.y/out", "p", 2));
+    cr_assert_str_eq(path, third);
+}
