@@ -83,7 +83,9 @@ def dynamic(rounds: int) -> None:
         fastest = min(peers, key=lambda variant: median(variant, seconds))
         over_use = Spread.of([growth(sample) / sample["peak_in_use"] for sample in ours.samples])
         judge(work, "RSS growth over peak in use", over_use, 1.5)
-        judge(work, f"time over the fastest peer ({fastest.name})", ratio(ours, fastest, seconds), 1)
+        judge(
+            work, f"time over the fastest peer ({fastest.name})", ratio(ours, fastest, seconds), 1
+        )
 
 
 def large(rounds: int) -> None:
@@ -93,7 +95,10 @@ def large(rounds: int) -> None:
 
 
 def workspace(rounds: int) -> None:
-    for threads, work in [(1, "nested workspace, one thread"), (2, "nested workspace, two threads")]:
+    for threads, work in [
+        (1, "nested workspace, one thread"),
+        (2, "nested workspace, two threads"),
+    ]:
         variants = with_mallocs([MICRO, "workspace", str(threads)])
         measure(f"{work}, per block", variants, rounds)
         judge(work, "time over stock", ratio(variants[1], variants[0], seconds), 0.5)
@@ -136,7 +141,9 @@ def model(rounds: int) -> None:
 
 
 def startup(rounds: int) -> None:
-    stock, ours = (Variant(n, [str(WORK / "startup"), p]) for n, p in [("alone", ""), ("tvmem", SHIM)])
+    stock, ours = (
+        Variant(n, [str(WORK / "startup"), p]) for n, p in [("alone", ""), ("tvmem", SHIM)]
+    )
     measure("a process with no TVM", [stock, ours], rounds, peak_rss)
     pairs = list(zip(ours.samples, stock.samples, strict=True))
     for what, metric, scale in [("ms added", seconds, 1e3), ("MiB added", peak_rss, 1 / MIB)]:
@@ -149,7 +156,10 @@ def scaling(rounds: int) -> None:
         for count, live in [(200000, 10000), (2000000, 10000), (200000, 100000)]
     )
     measure("scaling, per tensor", [base, more, wider], rounds)
-    for work, variant in [("ten times the allocations", more), ("ten times the live blocks", wider)]:
+    for work, variant in [
+        ("ten times the allocations", more),
+        ("ten times the live blocks", wider),
+    ]:
         # "The same" allows 10%, about this benchmark's noise.
         judge(work, "cost per operation", ratio(variant, base, seconds), 1.1)
         judge(work, "ledger size", ratio(variant, base, lambda sample: sample["ledger_bytes"]), 1)

@@ -23,8 +23,9 @@ VARIED_REQUESTS = 16
 def compile_model(directory: Path) -> None:
     import onnx
     from huggingface_hub import hf_hub_download
-    from scheduling import export
     from tvm.relax.frontend.onnx import from_onnx
+
+    from scheduling import export
 
     model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
     for name, length in [("fixed", FIXED_LENGTH), ("varied", tvm.tirx.Var("length", "int64"))]:

@@ -1,6 +1,7 @@
 // The data-space functions of the C API, in TVM 0.7 to 0.20 and in the C runtime.
 //
-// Where a DeviceAPI lies behind them, its vtable's hooks do the work. Otherwise they route directly.
+// Where a DeviceAPI lies behind them, its vtable's hooks do the work. Otherwise they route
+// directly.
 #include "core/recording.h"
 #include "core/router.h"
 #include "hooks.h"
@@ -11,8 +12,10 @@
 
 enum { FAILED = -1, TENSOR_ALIGNMENT = 128 };
 
-typedef int flat_function(struct device, size_t size, size_t alignment, struct ledger_dtype, void **out);
-typedef int scoped_function(struct device, int dimensions, const int64_t *shape, struct ledger_dtype, const char *mem_scope, void **out);
+typedef int flat_function(struct device, size_t size, size_t alignment, struct ledger_dtype,
+                          void **out);
+typedef int scoped_function(struct device, int dimensions, const int64_t *shape,
+                            struct ledger_dtype, const char *mem_scope, void **out);
 typedef int free_function(struct device, void *pointer);
 
 static bool is_direct(const void *original, struct device device) {
@@ -30,7 +33,8 @@ static int finish(struct request *own, struct device device, int status, void *c
     return status;
 }
 
-EXPORT int TVMDeviceAllocDataSpace(struct device device, size_t size, size_t alignment, struct ledger_dtype dtype, void **out) {
+EXPORT int TVMDeviceAllocDataSpace(struct device device, size_t size, size_t alignment,
+                                   struct ledger_dtype dtype, void **out) {
     flat_function *original = originals_get(ORIGINAL_ALLOC_DATA);
     bool direct = is_direct(original, device);
     REQUEST(own);
@@ -38,7 +42,8 @@ EXPORT int TVMDeviceAllocDataSpace(struct device device, size_t size, size_t ali
     router_describe(request, -1, NULL, dtype);
     size_t asked = router_admit(request, size);
     if (!direct)
-        return finish(&own, device, original ? original(device, size, alignment, dtype, out) : FAILED, out);
+        return finish(&own, device,
+                      original ? original(device, size, alignment, dtype, out) : FAILED, out);
     void *pointer = router_route(request, size, max_u64(alignment, TENSOR_ALIGNMENT));
     if (pointer) {
         *out = router_leave(&own, pointer);
@@ -50,7 +55,9 @@ EXPORT int TVMDeviceAllocDataSpace(struct device device, size_t size, size_t ali
     return finish(&own, device, status, out);
 }
 
-EXPORT int TVMDeviceAllocDataSpaceWithScope(struct device device, int dimensions, const int64_t *shape, struct ledger_dtype dtype, const char *mem_scope, void **out) {
+EXPORT int TVMDeviceAllocDataSpaceWithScope(struct device device, int dimensions,
+                                            const int64_t *shape, struct ledger_dtype dtype,
+                                            const char *mem_scope, void **out) {
     scoped_function *original = originals_get(ORIGINAL_ALLOC_SCOPED);
     bool global = !mem_scope || !*mem_scope || strcmp(mem_scope, "global") == 0;
     bool direct = is_direct(original, device);

@@ -5,7 +5,15 @@
 #include <string.h>
 
 enum { LONGEST_FUNCTION = 512, LONGEST_GETTER = 48, MOST_SLOTS = 4, LONGEST_STUB = 11 };
-enum { CALL = 0xe8, JUMP = 0xe9, INDIRECT = 0xff, CALL_RIP = 0x15, JUMP_RIP = 0x25, BND = 0xf2, MOV_EAX = 0xb8 };
+enum {
+    CALL = 0xe8,
+    JUMP = 0xe9,
+    INDIRECT = 0xff,
+    CALL_RIP = 0x15,
+    JUMP_RIP = 0x25,
+    BND = 0xf2,
+    MOV_EAX = 0xb8
+};
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 static const uint8_t lea_rax_rip[] = {0x48, 0x8d, 0x05};

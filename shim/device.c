@@ -13,13 +13,15 @@
 enum { FREE, FREE_WORKSPACE, FLAT, SCOPED, ALLOC_WORKSPACE };
 
 typedef void free_method(void *self, struct device, void *pointer);
-typedef void *flat_method(void *self, struct device, size_t size, size_t alignment, struct ledger_dtype);
-typedef void *scoped_method(void *self, struct device, int dimensions, const int64_t *shape, struct ledger_dtype, void *mem_scope);
+typedef void *flat_method(void *self, struct device, size_t size, size_t alignment,
+                          struct ledger_dtype);
+typedef void *scoped_method(void *self, struct device, int dimensions, const int64_t *shape,
+                            struct ledger_dtype, void *mem_scope);
 typedef void *get_function(struct device, bool allow_missing);
 
 static struct patch_set devices;
-static void *_Atomic cpu_api; // TVM never changes it, and asks for it twice per tensor
-static void *_Atomic last_unknown;          // a vtable that was turned down
+static void *_Atomic cpu_api;      // TVM never changes it, and asks for it twice per tensor
+static void *_Atomic last_unknown; // a vtable that was turned down
 static _Atomic uint64_t attached, declined; // a bit per device type
 
 static void *original_of(const void *self, int method) {
@@ -31,14 +33,16 @@ FLATTEN static void hook_free(void *self, struct device device, void *pointer) {
         ((free_method *)original_of(self, FREE))(self, device, pointer);
 }
 
-FLATTEN static void *hook_flat(void *self, struct device device, size_t size, size_t alignment, struct ledger_dtype dtype) {
+FLATTEN static void *hook_flat(void *self, struct device device, size_t size, size_t alignment,
+                               struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = router_enter(&own, device, ROLE_TENSOR, NULL);
     if (request == &own)
         router_describe(request, -1, NULL, dtype);
     size = router_admit(request, size);
     // Within a workspace request, this is TVM's pool fetching a block: that must be TVM's.
-    void *pointer = router_route(request, size, request && request->caller ? ROUTER_NEVER : alignment);
+    void *pointer =
+        router_route(request, size, request && request->caller ? ROUTER_NEVER : alignment);
     if (!pointer) {
         pointer = ((flat_method *)original_of(self, FLAT))(self, device, size, alignment, dtype);
         router_backed(request, pointer, size);
@@ -47,16 +51,20 @@ FLATTEN static void *hook_flat(void *self, struct device device, size_t size, si
 }
 
 // TVM's own method decides which memory scopes exist, and the size and alignment.
-FLATTEN static void *hook_scoped(void *self, struct device device, int dimensions, const int64_t *shape, struct ledger_dtype dtype, void *mem_scope) {
+FLATTEN static void *hook_scoped(void *self, struct device device, int dimensions,
+                                 const int64_t *shape, struct ledger_dtype dtype, void *mem_scope) {
     char name[LEDGER_NAME_BYTES];
     values_string(mem_scope, name, sizeof name);
     REQUEST(own);
     router_describe(router_enter(&own, device, ROLE_TENSOR, name), dimensions, shape, dtype);
-    return router_leave(&own, ((scoped_method *)original_of(self, SCOPED))(self, device, dimensions, shape, dtype, mem_scope));
+    return router_leave(&own, ((scoped_method *)original_of(self, SCOPED))(
+                                  self, device, dimensions, shape, dtype, mem_scope));
 }
 
-static void *hook_alloc_workspace(void *self, struct device device, size_t size, struct ledger_dtype dtype) {
-    return workspace_alloc(original_of(self, ALLOC_WORKSPACE), self, device, size, dtype, THIS_CALL);
+static void *hook_alloc_workspace(void *self, struct device device, size_t size,
+                                  struct ledger_dtype dtype) {
+    return workspace_alloc(original_of(self, ALLOC_WORKSPACE), self, device, size, dtype,
+                           THIS_CALL);
 }
 
 static void hook_free_workspace(void *self, struct device device, void *pointer) {
@@ -71,14 +79,16 @@ void device_patch(const struct image *image, void **vtable, const struct device_
         [SCOPED] = {layout->scoped, hook_scoped},
         [ALLOC_WORKSPACE] = {layout->alloc_workspace, hook_alloc_workspace},
     };
-    if (patch_vtable_length(image, vtable) >= layout->length && patch_install(&devices, image, vtable, hooks, false)) {
+    if (patch_vtable_length(image, vtable) >= layout->length &&
+        patch_install(&devices, image, vtable, hooks, false)) {
         ledger_add_hook(HOOK_DATA_SPACE);
         ledger_add_hook(HOOK_WORKSPACE);
     }
 }
 
 void device_warn_unknown(const struct image *image) {
-    log_warn("tensors and VM storage are left to TVM and not recorded: DeviceAPI has an unknown layout in %s",
+    log_warn("tensors and VM storage are left to TVM and not recorded: DeviceAPI has an unknown "
+             "layout in %s",
              image->path[0] ? image->path : "the program");
 }
 

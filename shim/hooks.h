@@ -33,9 +33,10 @@ void device_forget_attached(void);
 // workspace.c: the vtable's two workspace slots.
 typedef void *workspace_alloc_method(void *self, struct device, size_t size, struct ledger_dtype);
 typedef void workspace_free_method(void *self, struct device, void *pointer);
-void *workspace_alloc(workspace_alloc_method *original, void *self, struct device device, size_t size,
-                      struct ledger_dtype dtype, struct call call);
-void workspace_free(workspace_free_method *original, void *self, struct device device, void *pointer);
+void *workspace_alloc(workspace_alloc_method *original, void *self, struct device device,
+                      size_t size, struct ledger_dtype dtype, struct call call);
+void workspace_free(workspace_free_method *original, void *self, struct device device,
+                    void *pointer);
 
 // storage.c
 bool storage_is_allocator(const char *class_name);

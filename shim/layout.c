@@ -36,8 +36,8 @@ static const struct device_layout *device_with_length(size_t length) {
 // The slot may be bound to another copy of the same function, so compare names, not addresses.
 static bool holds_symbol(void *slot, const char *name, const char *name_in_0_7) {
     struct image image;
-    return image_find((uintptr_t)slot, &image) &&
-           (image_symbol(&image, name, NULL) == slot || image_symbol(&image, name_in_0_7, NULL) == slot);
+    return image_find((uintptr_t)slot, &image) && (image_symbol(&image, name, NULL) == slot ||
+                                                   image_symbol(&image, name_in_0_7, NULL) == slot);
 }
 
 bool layout_from_base(const struct image *image, struct device_layout *layout) {
@@ -53,23 +53,28 @@ bool layout_from_base(const struct image *image, struct device_layout *layout) {
         if ((base[slot] == pure) != (slot == found->flat || slot == found->free))
             return false;
     *layout = *found;
-    return holds_symbol(base[found->alloc_workspace], ABI_ALLOC_WORKSPACE, ABI_ALLOC_WORKSPACE_0_7) &&
+    return holds_symbol(base[found->alloc_workspace], ABI_ALLOC_WORKSPACE,
+                        ABI_ALLOC_WORKSPACE_0_7) &&
            holds_symbol(base[found->free_workspace], ABI_FREE_WORKSPACE, ABI_FREE_WORKSPACE_0_7);
 }
 
 bool layout_from_cpu(const struct image *image, void *const *vtable, struct device_layout *layout) {
-    const struct device_layout *found = device_with_length((size_t)patch_vtable_length(image, vtable));
+    const struct device_layout *found =
+        device_with_length((size_t)patch_vtable_length(image, vtable));
     if (!found)
         return false;
     *layout = *found;
     int copy = found->scoped ? found->length - 1 : found->free + 1;
     return code_calls(image, vtable[found->flat], "posix_memalign") &&
-           code_calls(image, vtable[found->free], "free") && code_calls(image, vtable[copy], "memcpy");
+           code_calls(image, vtable[found->free], "free") &&
+           code_calls(image, vtable[copy], "memcpy");
 }
 
-const struct allocator_layout *layout_of_allocator(const struct device_layout *device, int length, bool pooled) {
+const struct allocator_layout *layout_of_allocator(const struct device_layout *device, int length,
+                                                   bool pooled) {
     for (size_t i = 0; i < COUNT_OF(allocators); i++)
-        if (device->length >= allocators[i].first_device_length && device->length <= allocators[i].last_device_length &&
+        if (device->length >= allocators[i].first_device_length &&
+            device->length <= allocators[i].last_device_length &&
             length == (pooled ? allocators[i].pooled_length : allocators[i].length))
             return &allocators[i].layout;
     return NULL;

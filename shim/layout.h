@@ -21,4 +21,5 @@ bool layout_from_base(const struct image *image, struct device_layout *layout);
 bool layout_from_cpu(const struct image *image, void *const *vtable, struct device_layout *layout);
 
 // For the NaiveAllocator or PooledAllocator of a runtime with this device layout.
-const struct allocator_layout *layout_of_allocator(const struct device_layout *device, int length, bool pooled);
+const struct allocator_layout *layout_of_allocator(const struct device_layout *device, int length,
+                                                   bool pooled);

@@ -21,7 +21,8 @@ enum { LONGEST_NAME = 256, MOST_DECLINED = 32 };
 
 // It forwards both ways of calling: going through safe_call alone would change an exception's type.
 struct wrapper {
-    // tvm-ffi reads the word before an object to learn who allocated it. Zero means nobody it knows.
+    // tvm-ffi reads the word before an object to learn who allocated it. Zero means nobody it
+    // knows.
     void *allocation_header[2];
     struct ffi_function function;
     struct ffi_function *inner;
@@ -56,13 +57,15 @@ static void describe(const void *context, const void *pointer, struct ledger_blo
     }
 }
 
-static int safe_call(struct ffi_function *function, const struct ffi_any *values, int32_t count, struct ffi_any *result) {
+static int safe_call(struct ffi_function *function, const struct ffi_any *values, int32_t count,
+                     struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
     KERNEL_FRAME(frame) = kernel_enter(wrapper->op, describe, &(struct arguments){values, count});
     return wrapper->inner->safe_call(wrapper->inner, values, count, result);
 }
 
-static void cpp_call(struct ffi_function *function, const struct ffi_any *values, int32_t count, struct ffi_any *result) {
+static void cpp_call(struct ffi_function *function, const struct ffi_any *values, int32_t count,
+                     struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
     KERNEL_FRAME(frame) = kernel_enter(wrapper->op, describe, &(struct arguments){values, count});
     wrapper->inner->cpp_call(wrapper->inner, values, count, result);
@@ -82,16 +85,21 @@ static void wrap(void *result, const void *name_reference) {
     if ((uintptr_t)*slot == FFI_FUNCTION)
         slot = (struct ffi_function **)&((struct ffi_any *)result)->pointer;
     struct ffi_function *inner = *slot;
-    if ((uintptr_t)inner < PAGE_BYTES || inner->header.type != FFI_FUNCTION || inner->safe_call == safe_call)
+    if ((uintptr_t)inner < PAGE_BYTES || inner->header.type != FFI_FUNCTION ||
+        inner->safe_call == safe_call)
         return;
     char name[LONGEST_NAME];
     values_string(name_reference, name, sizeof name);
-    ledger_ref op = name[0] && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0 ? kernel_name(name) : 0;
+    ledger_ref op = name[0] && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0
+                        ? kernel_name(name)
+                        : 0;
     struct wrapper *wrapper = op ? malloc(sizeof *wrapper) : NULL;
     if (!wrapper)
         return;
     struct ffi_object header = {FFI_ONE_STRONG + FFI_ONE_WEAK, FFI_FUNCTION, 0, delete_wrapper};
-    *wrapper = (struct wrapper){.function = {header, safe_call, inner->cpp_call ? cpp_call : NULL}, .inner = inner, .op = op};
+    *wrapper = (struct wrapper){.function = {header, safe_call, inner->cpp_call ? cpp_call : NULL},
+                                .inner = inner,
+                                .op = op};
     *slot = &wrapper->function;
     ledger_add_hook(HOOK_OPERATORS);
 }
@@ -110,7 +118,8 @@ static bool base_agrees(void) {
     if (!base)
         return true;
     base += VTABLE_HEAD_WORDS;
-    return base[MODULE_KIND] == base[MODULE_GET_FUNCTION] && base[MODULE_KIND] != base[MODULE_PROPERTIES];
+    return base[MODULE_KIND] == base[MODULE_GET_FUNCTION] &&
+           base[MODULE_KIND] != base[MODULE_PROPERTIES];
 }
 
 // The JIT's module has no RTTI, so modules are told apart by what kind() returns. That also shows
@@ -118,8 +127,11 @@ static bool base_agrees(void) {
 void operators_patch(const struct image *image, void **vtable) {
     if (!base_agrees())
         log_warn("operators are not named: ModuleObj has an unknown layout");
-    else if (code_returns_text(image, vtable[MODULE_KIND], "library") || code_returns_text(image, vtable[MODULE_KIND], "llvm"))
-        patch_install(&modules, image, vtable, (struct patch_hook[PATCH_SLOTS]){{MODULE_GET_FUNCTION, hook_get_function}}, false);
+    else if (code_returns_text(image, vtable[MODULE_KIND], "library") ||
+             code_returns_text(image, vtable[MODULE_KIND], "llvm"))
+        patch_install(&modules, image, vtable,
+                      (struct patch_hook[PATCH_SLOTS]){{MODULE_GET_FUNCTION, hook_get_function}},
+                      false);
 }
 
 static void adopt(void *self) {
@@ -138,7 +150,8 @@ static void adopt(void *self) {
 }
 
 // ModuleObj::GetFunction(name, query_imports) shows each class of module before its first use.
-EXPORT void *operators_get_function(void *result, void *self, const void *name, bool query_imports) __asm__(ABI_GET_FUNCTION);
+EXPORT void *operators_get_function(void *result, void *self, const void *name,
+                                    bool query_imports) __asm__(ABI_GET_FUNCTION);
 void *operators_get_function(void *result, void *self, const void *name, bool query_imports) {
     void *(*original)(void *, void *, const void *, bool) = originals_get(ORIGINAL_GET_FUNCTION);
     if (recording_active() && !patch_of(&modules, self))

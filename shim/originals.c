@@ -70,8 +70,9 @@ static void rebind(const struct image *image, enum original which) {
         return;
     image_each_slot(image, names[which], rebind_slot, &(struct rebinding){image, target});
     if (which == ORIGINAL_ALLOC_WORKSPACE)
-        log_note("this process has more than one TVM runtime; each keeps its own functions, and their "
-                 "figures are added together");
+        log_note(
+            "this process has more than one TVM runtime; each keeps its own functions, and their "
+            "figures are added together");
 }
 
 bool originals_note_image(const struct image *image) {

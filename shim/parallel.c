@@ -1,4 +1,5 @@
-// A pool thread's stack has no kernel on it. A trampoline gives it the launcher's operator and stack.
+// A pool thread's stack has no kernel on it. A trampoline gives it the launcher's operator and
+// stack.
 #include "core/kernel.h"
 #include "hooks.h"
 #include "ledger/writer.h"

@@ -15,7 +15,8 @@ static int protection_at(const struct image *image, uintptr_t address) {
     const Elf64_Phdr *relro = image_segment(image, PT_GNU_RELRO);
     uintptr_t start = relro ? image->base + relro->p_vaddr : 0;
     // The loader protects whole pages only, so the tail of RELRO may be writable.
-    if (relro && address >= (start & ~(PAGE_BYTES - 1)) && address < ((start + relro->p_memsz) & ~(PAGE_BYTES - 1)))
+    if (relro && address >= (start & ~(PAGE_BYTES - 1)) &&
+        address < ((start + relro->p_memsz) & ~(PAGE_BYTES - 1)))
         return PROT_READ;
     return PROT_READ | (image_holds(image, address, 1, PF_W) ? PROT_WRITE : 0) |
            (image_holds(image, address, 1, PF_X) ? PROT_EXEC : 0);
@@ -25,7 +26,8 @@ static int protection_at(const struct image *image, uintptr_t address) {
 static bool unseal(const struct image *image, void **word, bool open) {
     int protection = protection_at(image, (uintptr_t)word);
     void *page = (void *)((uintptr_t)word & ~(PAGE_BYTES - 1));
-    return (protection & PROT_WRITE) || mprotect(page, PAGE_BYTES, protection | (open ? PROT_WRITE : 0)) == 0;
+    return (protection & PROT_WRITE) ||
+           mprotect(page, PAGE_BYTES, protection | (open ? PROT_WRITE : 0)) == 0;
 }
 
 bool patch_word(const struct image *image, void **word, void *value) {
@@ -70,19 +72,24 @@ static bool install(struct patch_set *set, const struct image *image, void **vta
 bool patch_install(struct patch_set *set, const struct image *image, void **vtable,
                    const struct patch_hook hooks[PATCH_SLOTS], bool marked) {
     lock_take();
-    bool done = vtable[hooks[0].slot] == hooks[0].function || install(set, image, vtable, hooks, marked);
+    bool done =
+        vtable[hooks[0].slot] == hooks[0].function || install(set, image, vtable, hooks, marked);
     lock_drop();
     if (!done)
-        log_warn("a vtable in %s cannot be patched (%s); that hook is off", image->path, strerrordesc_np(errno));
+        log_warn("a vtable in %s cannot be patched (%s); that hook is off", image->path,
+                 strerrordesc_np(errno));
     return done;
 }
 
 int patch_vtable_length(const struct image *image, void *const *vtable) {
     int length = 0;
-    for (; length < LONGEST_VTABLE && image_holds(image, (uintptr_t)&vtable[length], sizeof *vtable, PF_R); length++) {
+    for (; length < LONGEST_VTABLE &&
+           image_holds(image, (uintptr_t)&vtable[length], sizeof *vtable, PF_R);
+         length++) {
         uintptr_t target = (uintptr_t)vtable[length];
         struct image other;
-        if (!image_holds(image, target, 1, PF_X) && !(image_find(target, &other) && image_holds(&other, target, 1, PF_X)))
+        if (!image_holds(image, target, 1, PF_X) &&
+            !(image_find(target, &other) && image_holds(&other, target, 1, PF_X)))
             break;
     }
     return length;
@@ -90,7 +97,8 @@ int patch_vtable_length(const struct image *image, void *const *vtable) {
 
 static bool readable(const void *address, size_t size) {
     struct image image;
-    return image_find((uintptr_t)address, &image) && image_holds(&image, (uintptr_t)address, size, PF_R);
+    return image_find((uintptr_t)address, &image) &&
+           image_holds(&image, (uintptr_t)address, size, PF_R);
 }
 
 const char *patch_class_name(void *const *vtable, int generations) {

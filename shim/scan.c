@@ -16,11 +16,15 @@ struct found {
 };
 
 static const char *name_at(const struct image *image, void *const *type) {
-    if ((uintptr_t)type % sizeof *type || !image_holds(image, (uintptr_t)type, 2 * sizeof *type, PF_R))
+    if ((uintptr_t)type % sizeof *type ||
+        !image_holds(image, (uintptr_t)type, 2 * sizeof *type, PF_R))
         return NULL;
     const char *name = type[TYPE_INFO_NAME];
     bool whole = image_holds(image, (uintptr_t)name, LONGEST_NAME, PF_R);
-    return whole && strncmp(name, ABI_CLASS_PREFIX, strlen(ABI_CLASS_PREFIX)) == 0 && memchr(name, 0, LONGEST_NAME) ? name : NULL;
+    return whole && strncmp(name, ABI_CLASS_PREFIX, strlen(ABI_CLASS_PREFIX)) == 0 &&
+                   memchr(name, 0, LONGEST_NAME)
+               ? name
+               : NULL;
 }
 
 static bool is_device(void *const *vtable, const char *name) {
@@ -30,7 +34,8 @@ static bool is_device(void *const *vtable, const char *name) {
 }
 
 // A vtable opens with a zero, a pointer to its type_info, and then code.
-static void scan_segment(const struct image *image, const Elf64_Phdr *segment, struct found *found) {
+static void scan_segment(const struct image *image, const Elf64_Phdr *segment,
+                         struct found *found) {
     uintptr_t start = round_up(image->base + segment->p_vaddr, sizeof(void *));
     void **end = (void **)(image->base + segment->p_vaddr + segment->p_filesz) - VTABLE_HEAD_WORDS;
     for (void **word = (void **)start; word + 1 <= end; word++) {
@@ -44,7 +49,8 @@ static void scan_segment(const struct image *image, const Elf64_Phdr *segment, s
             found->cpu = vtable;
         else if (strcmp(name, ABI_CLASS_LIBRARY_MODULE) == 0)
             operators_patch(image, vtable);
-        else if (found->other_count < MOST_FOUND && (storage_is_allocator(name) || is_device(vtable, name)))
+        else if (found->other_count < MOST_FOUND &&
+                 (storage_is_allocator(name) || is_device(vtable, name)))
             found->others[found->other_count++] = vtable;
     }
 }
@@ -59,7 +65,8 @@ void scan_image(const struct image *image) {
         const Elf64_Phdr *segment = &image->headers[i];
         // Vtables need relocation, and so lie in RELRO, except in a program without PIE.
         bool constant = !image->base && segment->p_type == PT_LOAD && segment->p_flags == PF_R;
-        bool unprotected = segment->p_type == PT_LOAD && (segment->p_flags & PF_W) && !image_segment(image, PT_GNU_RELRO);
+        bool unprotected = segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
+                           !image_segment(image, PT_GNU_RELRO);
         if (segment->p_type == PT_GNU_RELRO || constant || unprotected)
             scan_segment(image, segment, &found);
     }
@@ -70,7 +77,8 @@ void scan_image(const struct image *image) {
         return;
     struct device_layout layout;
     bool exported = image_symbol(image, ABI_DEVICE_VTABLE, NULL);
-    if (!(exported ? layout_from_base(image, &layout) : layout_from_cpu(image, found.cpu, &layout))) {
+    if (!(exported ? layout_from_base(image, &layout)
+                   : layout_from_cpu(image, found.cpu, &layout))) {
         device_warn_unknown(image);
         return;
     }
@@ -78,5 +86,6 @@ void scan_image(const struct image *image) {
         ledger_add_hook(HOOK_RTTI);
     device_patch(image, found.cpu, &layout);
     for (size_t i = 0; i < found.other_count; i++)
-        (storage_is_allocator(patch_class_name(found.others[i], 0)) ? storage_patch : device_patch)(image, found.others[i], &layout);
+        (storage_is_allocator(patch_class_name(found.others[i], 0)) ? storage_patch : device_patch)(
+            image, found.others[i], &layout);
 }

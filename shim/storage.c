@@ -18,10 +18,14 @@ enum { FREE, USED, CLEAR, FLAT, SHAPED };
 enum { MOST_INSTANCES = 128 };
 
 // A Buffer is returned through a hidden first argument, which the callee also returns.
-typedef struct buffer *flat_method(struct buffer *, void *self, struct device, size_t size, size_t alignment, struct ledger_dtype);
-typedef struct buffer *old_flat_method(struct buffer *, void *self, size_t size, size_t alignment, struct ledger_dtype);
-typedef struct buffer *shaped_method(struct buffer *, void *self, struct device, void *shape, struct ledger_dtype, const char *const *mem_scope);
-typedef struct buffer *old_shaped_method(struct buffer *, void *self, void *shape, struct ledger_dtype, const char *const *mem_scope);
+typedef struct buffer *flat_method(struct buffer *, void *self, struct device, size_t size,
+                                   size_t alignment, struct ledger_dtype);
+typedef struct buffer *old_flat_method(struct buffer *, void *self, size_t size, size_t alignment,
+                                       struct ledger_dtype);
+typedef struct buffer *shaped_method(struct buffer *, void *self, struct device, void *shape,
+                                     struct ledger_dtype, const char *const *mem_scope);
+typedef struct buffer *old_shaped_method(struct buffer *, void *self, void *shape,
+                                         struct ledger_dtype, const char *const *mem_scope);
 typedef void free_method(void *self, const struct buffer *);
 typedef void clear_method(void *self);
 typedef size_t used_method(const void *self);
@@ -33,7 +37,7 @@ static void *_Atomic last_unknown;
 struct instance {
     const void *_Atomic self;
     _Alignas(8) _Atomic struct device device; // type 0 until known
-    atomic_size_t routed_bytes;   // live bytes that will bypass the pool
+    atomic_size_t routed_bytes;               // live bytes that will bypass the pool
     atomic_bool bypassed;
 };
 
@@ -42,7 +46,9 @@ static struct instance instances[MOST_INSTANCES];
 static struct instance *instance_of(const void *self) {
     for (size_t i = 0; i < MOST_INSTANCES; i++) {
         const void *owner = instances[i].self;
-        if (owner == self || (!owner && (atomic_compare_exchange_strong(&instances[i].self, &owner, self) || owner == self)))
+        if (owner == self ||
+            (!owner &&
+             (atomic_compare_exchange_strong(&instances[i].self, &owner, self) || owner == self)))
             return &instances[i];
     }
     return NULL;
@@ -64,7 +70,8 @@ static void hook_free(void *self, const struct buffer *buffer) {
 // The pool's own count only ever rises once its Free is bypassed.
 static size_t hook_used(const void *self) {
     struct instance *instance = instance_of(self);
-    return instance && instance->bypassed ? instance->routed_bytes : ((used_method *)original_of(self, USED))(self);
+    return instance && instance->bypassed ? instance->routed_bytes
+                                          : ((used_method *)original_of(self, USED))(self);
 }
 
 static void hook_clear(void *self) {
@@ -81,7 +88,8 @@ static size_t admit(struct request *request, size_t size, struct ledger_dtype dt
 
 static void count_routed(void *self, const struct request *request, const struct buffer *buffer) {
     bool routed = request && request->backed == buffer->data && request->backing.routed;
-    struct instance *instance = routed && patch_of(&allocators, self)->marked ? instance_of(self) : NULL;
+    struct instance *instance =
+        routed && patch_of(&allocators, self)->marked ? instance_of(self) : NULL;
     if (instance) {
         instance->routed_bytes += buffer->size;
         if (!instance->bypassed)
@@ -89,10 +97,12 @@ static void count_routed(void *self, const struct request *request, const struct
     }
 }
 
-static struct buffer *hook_flat(struct buffer *out, void *self, struct device device, size_t size, size_t alignment, struct ledger_dtype dtype) {
+static struct buffer *hook_flat(struct buffer *out, void *self, struct device device, size_t size,
+                                size_t alignment, struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = router_enter(&own, device, ROLE_STORAGE, NULL);
-    ((flat_method *)original_of(self, FLAT))(out, self, device, admit(request, size, dtype), alignment, dtype);
+    ((flat_method *)original_of(self, FLAT))(out, self, device, admit(request, size, dtype),
+                                             alignment, dtype);
     count_routed(self, request, out);
     router_leave(&own, out->data);
     return out;
@@ -114,10 +124,12 @@ static struct buffer *leave_old(struct request *own, const void *self, struct bu
     return buffer;
 }
 
-static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size, size_t alignment, struct ledger_dtype dtype) {
+static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size, size_t alignment,
+                                    struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = enter_old(&own, self, NULL);
-    ((old_flat_method *)original_of(self, FLAT))(out, self, admit(request, size, dtype), alignment, dtype);
+    ((old_flat_method *)original_of(self, FLAT))(out, self, admit(request, size, dtype), alignment,
+                                                 dtype);
     count_routed(self, request, out);
     return leave_old(&own, self, out);
 }
@@ -129,7 +141,8 @@ static void describe(struct request *request, const void *shape, struct ledger_d
 }
 
 // Both of libstdc++'s string layouts begin with a pointer to the text.
-static struct buffer *hook_shaped(struct buffer *out, void *self, struct device device, void *shape, struct ledger_dtype dtype, const char *const *mem_scope) {
+static struct buffer *hook_shaped(struct buffer *out, void *self, struct device device, void *shape,
+                                  struct ledger_dtype dtype, const char *const *mem_scope) {
     REQUEST(own);
     describe(router_enter(&own, device, ROLE_STORAGE, *mem_scope), shape, dtype);
     ((shaped_method *)original_of(self, SHAPED))(out, self, device, shape, dtype, mem_scope);
@@ -137,7 +150,8 @@ static struct buffer *hook_shaped(struct buffer *out, void *self, struct device 
     return out;
 }
 
-static struct buffer *hook_old_shaped(struct buffer *out, void *self, void *shape, struct ledger_dtype dtype, const char *const *mem_scope) {
+static struct buffer *hook_old_shaped(struct buffer *out, void *self, void *shape,
+                                      struct ledger_dtype dtype, const char *const *mem_scope) {
     REQUEST(own);
     describe(enter_old(&own, self, *mem_scope), shape, dtype);
     ((old_shaped_method *)original_of(self, SHAPED))(out, self, shape, dtype, mem_scope);
@@ -145,21 +159,26 @@ static struct buffer *hook_old_shaped(struct buffer *out, void *self, void *shap
 }
 
 static bool is_pooled(const char *name) {
-    return strcmp(name, ABI_CLASS_POOLED("6memory")) == 0 || strcmp(name, ABI_CLASS_POOLED("2vm")) == 0;
+    return strcmp(name, ABI_CLASS_POOLED("6memory")) == 0 ||
+           strcmp(name, ABI_CLASS_POOLED("2vm")) == 0;
 }
 
 bool storage_is_allocator(const char *name) {
-    return is_pooled(name) || strcmp(name, ABI_CLASS_NAIVE("6memory")) == 0 || strcmp(name, ABI_CLASS_NAIVE("2vm")) == 0;
+    return is_pooled(name) || strcmp(name, ABI_CLASS_NAIVE("6memory")) == 0 ||
+           strcmp(name, ABI_CLASS_NAIVE("2vm")) == 0;
 }
 
 void storage_patch(const struct image *image, void **vtable, const struct device_layout *device) {
     const char *name = patch_class_name(vtable, 0);
     bool pooled = is_pooled(name) || is_pooled(patch_class_name(vtable, 1));
     const struct allocator_layout *layout =
-        pooled || storage_is_allocator(name) ? layout_of_allocator(device, patch_vtable_length(image, vtable), pooled) : NULL;
+        pooled || storage_is_allocator(name)
+            ? layout_of_allocator(device, patch_vtable_length(image, vtable), pooled)
+            : NULL;
     if (!layout) {
         last_unknown = vtable;
-        log_warn("VM storage is counted as tensors and TVM's pool stays on: an Allocator has an unknown layout in %s",
+        log_warn("VM storage is counted as tensors and TVM's pool stays on: an Allocator has an "
+                 "unknown layout in %s",
                  image->path[0] ? image->path : "the program");
         return;
     }
@@ -168,7 +187,8 @@ void storage_patch(const struct image *image, void **vtable, const struct device
         [USED] = {layout->used, hook_used},
         [CLEAR] = {layout->clear, hook_clear},
         [FLAT] = {layout->flat, layout->takes_device ? (void *)hook_flat : (void *)hook_old_flat},
-        [SHAPED] = {layout->shaped, layout->takes_device ? (void *)hook_shaped : (void *)hook_old_shaped},
+        [SHAPED] = {layout->shaped,
+                    layout->takes_device ? (void *)hook_shaped : (void *)hook_old_shaped},
     };
     if (patch_install(&allocators, image, vtable, hooks, is_pooled(name)))
         ledger_add_hook(HOOK_STORAGE);
@@ -193,10 +213,10 @@ static void *get_allocator(enum original which, struct device device, int type) 
     return self;
 }
 
-#define EXPORT_GET_ALLOCATOR(function, symbol, which)                       \
+#define EXPORT_GET_ALLOCATOR(function, symbol, which)                      \
     EXPORT void *function(struct device device, int type) __asm__(symbol); \
-    void *function(struct device device, int type) {                        \
-        return get_allocator(which, device, type);                          \
+    void *function(struct device device, int type) {                       \
+        return get_allocator(which, device, type);                         \
     }
 
 EXPORT_GET_ALLOCATOR(storage_get_allocator, ABI_GET_ALLOCATOR, ORIGINAL_GET_ALLOCATOR)

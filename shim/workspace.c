@@ -10,8 +10,9 @@
 // The pointer that this thread is passing on to TVM, which will bring it to the vtable's hook.
 static THREAD_LOCAL void *forwarded;
 
-NOINLINE static void *alloc_generally(workspace_alloc_method *original, void *self, struct device device, size_t size,
-                                      struct ledger_dtype dtype, struct call call) {
+NOINLINE static void *alloc_generally(workspace_alloc_method *original, void *self,
+                                      struct device device, size_t size, struct ledger_dtype dtype,
+                                      struct call call) {
     REQUEST(own);
     struct request *request = router_enter_workspace(&own, device, call);
     if (request != &own)
@@ -23,32 +24,39 @@ NOINLINE static void *alloc_generally(workspace_alloc_method *original, void *se
     return router_leave(&own, pointer ? pointer : original(self, device, size, dtype));
 }
 
-void *workspace_alloc(workspace_alloc_method *original, void *self, struct device device, size_t size,
-                      struct ledger_dtype dtype, struct call call) {
-    void *pointer = thread_current && thread_current->request ? NULL : scratch_try_alloc(device, size, call);
+void *workspace_alloc(workspace_alloc_method *original, void *self, struct device device,
+                      size_t size, struct ledger_dtype dtype, struct call call) {
+    void *pointer =
+        thread_current && thread_current->request ? NULL : scratch_try_alloc(device, size, call);
     return pointer ? pointer : alloc_generally(original, self, device, size, dtype, call);
 }
 
 static bool released(struct device device, void *pointer) {
     struct thread *thread = thread_current;
-    enum scratch_freed freed = thread && device.type == DEVICE_CPU ? scratch_free(thread, pointer) : SCRATCH_UNKNOWN;
-    return freed == SCRATCH_FREED || (freed == SCRATCH_UNKNOWN && router_release(device, pointer, RELEASE_WORKSPACE));
+    enum scratch_freed freed =
+        thread && device.type == DEVICE_CPU ? scratch_free(thread, pointer) : SCRATCH_UNKNOWN;
+    return freed == SCRATCH_FREED ||
+           (freed == SCRATCH_UNKNOWN && router_release(device, pointer, RELEASE_WORKSPACE));
 }
 
-void workspace_free(workspace_free_method *original, void *self, struct device device, void *pointer) {
+void workspace_free(workspace_free_method *original, void *self, struct device device,
+                    void *pointer) {
     if (pointer == forwarded || !released(device, pointer))
         original(self, device, pointer);
 }
 
-static void *call_original_alloc(void *unused, struct device device, size_t size, struct ledger_dtype dtype) {
+static void *call_original_alloc(void *unused, struct device device, size_t size,
+                                 struct ledger_dtype dtype) {
     void *(*original)(int, int, uint64_t, int, int) = originals_get(ORIGINAL_ALLOC_WORKSPACE);
-    void *pointer = original ? original(device.type, device.id, size, dtype.code, dtype.bits) : NULL;
+    void *pointer =
+        original ? original(device.type, device.id, size, dtype.code, dtype.bits) : NULL;
     if (pointer)
         device_attach(device);
     return pointer;
 }
 
-NOINLINE static void *backend_alloc(struct device device, size_t size, int code, int bits, struct call call) {
+NOINLINE static void *backend_alloc(struct device device, size_t size, int code, int bits,
+                                    struct call call) {
     void *pointer = scratch_try_alloc(device, size, call);
     if (pointer)
         return pointer;
@@ -79,5 +87,7 @@ NOINLINE static int backend_free(struct device device, void *pointer) {
 }
 
 EXPORT int TVMBackendFreeWorkspace(int type, int id, void *pointer) {
-    return LIKELY(type == DEVICE_CPU && scratch_try_unbump(pointer)) ? 0 : backend_free((struct device){type, id}, pointer);
+    return LIKELY(type == DEVICE_CPU && scratch_try_unbump(pointer))
+               ? 0
+               : backend_free((struct device){type, id}, pointer);
 }

@@ -7,7 +7,7 @@ if get_option('tests')
     dependencies: [report, dependency('criterion')],
     c_args: '-fexceptions',
     # unit/harness.c counts these calls, and makes them fail on demand.
-    link_args: '-Wl,--wrap=mmap,--wrap=madvise,--wrap=posix_memalign',
+    link_args: '-Wl,--wrap=mmap,--wrap=mmap64,--wrap=madvise,--wrap=posix_memalign',
     build_by_default: false)
   test('unit', unit_tests, timeout: 600)
 endif

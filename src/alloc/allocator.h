@@ -32,7 +32,8 @@ struct allocator {
     void (*reclaim)(struct heap *, struct heap_local *);
 };
 
-extern const struct allocator jemalloc_allocator, bump_allocator, naive_allocator, pool_allocator, split_allocator;
+extern const struct allocator jemalloc_allocator, bump_allocator, naive_allocator, pool_allocator,
+    split_allocator;
 
 // `heap` must outlive the process. Not to be called from two threads at once.
 bool heap_create(struct heap *heap, enum allocator_kind kind);

@@ -1,4 +1,5 @@
-// Creates arenas, keeps the per-thread cache of small blocks, and purges when the idle policy says so.
+// Creates arenas, keeps the per-thread cache of small blocks, and purges when the idle policy says
+// so.
 #include "alloc/arena.h"
 
 #include "alloc/idle.h"
@@ -22,7 +23,9 @@ static void control(const struct arena *arena, const char *setting, void *value,
 }
 
 bool arena_create(struct arena *arena) {
-    if (arena_count == ARENA_MOST)
+    // jemalloc crashes if it is used again after failing to start.
+    static bool failed;
+    if (arena_count == ARENA_MOST || failed)
         return false;
     arena->hooks = pages_hooks(isolation_configure());
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
@@ -31,7 +34,9 @@ bool arena_create(struct arena *arena) {
         bool metadata_uses_hooks;
     } config = {&arena->hooks, false};
     size_t size = sizeof arena->index;
-    if (mallctl("experimental.arenas_create_ext", &arena->index, &size, &config, sizeof config) != 0)
+    failed = mallctl("experimental.arenas_create_ext", &arena->index, &size, &config,
+                     sizeof config) != 0;
+    if (failed)
         return false;
     // Otherwise a freed block of 8 MiB or more is purged at once. Here 0 would mean "every block".
     size_t never = SIZE_MAX / 2;
@@ -42,7 +47,8 @@ bool arena_create(struct arena *arena) {
 }
 
 static int flags_for(const struct arena *arena, size_t alignment) {
-    return MALLOCX_ARENA(arena->index) | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)) | MALLOCX_TCACHE_NONE;
+    return MALLOCX_ARENA(arena->index) | MALLOCX_LG_ALIGN(__builtin_ctzl(alignment)) |
+           MALLOCX_TCACHE_NONE;
 }
 
 static void report_use(int64_t change) {
@@ -65,7 +71,8 @@ static void count_use(struct arena_local *local, size_t size, int flags, int sig
         report_use(change);
 }
 
-NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *local, size_t size, size_t alignment) {
+NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *local, size_t size,
+                                     size_t alignment) {
     int flags = flags_for(arena, alignment);
     void *block = mallocx(size, flags);
     if (block)
@@ -73,7 +80,8 @@ NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *lo
     return block;
 }
 
-NOINLINE static void free_uncached(struct arena *arena, struct arena_local *local, void *block, size_t size, size_t alignment) {
+NOINLINE static void free_uncached(struct arena *arena, struct arena_local *local, void *block,
+                                   size_t size, size_t alignment) {
     int flags = flags_for(arena, alignment);
     sdallocx(block, size, flags);
     count_use(local, size, flags, -1);
@@ -85,7 +93,9 @@ static size_t normal_size(size_t size, size_t alignment) {
 }
 
 static struct arena_bin *bin_for(struct arena_local *local, size_t size) {
-    return local && size <= LARGE_BYTES ? &local->bins[((uint32_t)size * 0x9e3779b1U >> 24) % ARENA_BINS] : NULL;
+    return local && size <= LARGE_BYTES
+               ? &local->bins[((uint32_t)size * 0x9e3779b1U >> 24) % ARENA_BINS]
+               : NULL;
 }
 
 static void empty_bin(struct arena *arena, struct arena_local *local, struct arena_bin *bin) {
@@ -101,7 +111,8 @@ void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, s
     return alloc_uncached(arena, local, size, alignment);
 }
 
-void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size, size_t alignment) {
+void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size,
+                size_t alignment) {
     size = normal_size(size, alignment);
     struct arena_bin *bin = alignment <= PAGE_BYTES ? bin_for(local, size) : NULL;
     if (UNLIKELY(bin && (bin->size != size || bin->alignment != alignment))) {

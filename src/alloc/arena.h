@@ -34,7 +34,8 @@ bool arena_create(struct arena *arena);
 
 // `local` may be NULL, which bypasses the thread cache. Free with the same size and alignment.
 void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, size_t alignment);
-void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size, size_t alignment);
+void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size,
+                size_t alignment);
 
 // Empties the thread's cache.
 void arena_leave(struct arena *arena, struct arena_local *local);

@@ -20,14 +20,17 @@ static void release(struct heap *heap, void **chunk) {
     *chunk = NULL;
 }
 
-static void *bump_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment) {
+static void *bump_alloc(struct heap *heap, struct heap_local *local, size_t size,
+                        size_t alignment) {
     if (!bumped(size, alignment))
         return arena_alloc(&heap->arena, NULL, size, alignment);
     void *block = bump_push(local, size, alignment);
     if (block)
         return block;
     struct bump_chunk *full = local->first;
-    struct bump_chunk *chunk = local->second ? local->second : arena_alloc(&heap->arena, NULL, BUMP_CHUNK_BYTES, PAGE_BYTES);
+    struct bump_chunk *chunk = local->second
+                                   ? local->second
+                                   : arena_alloc(&heap->arena, NULL, BUMP_CHUNK_BYTES, PAGE_BYTES);
     if (!chunk)
         return NULL;
     if (full)
@@ -38,7 +41,8 @@ static void *bump_alloc(struct heap *heap, struct heap_local *local, size_t size
     return bump_push(local, size, alignment);
 }
 
-static bool bump_free(struct heap *heap, struct heap_local *local, void *block, size_t size, size_t alignment) {
+static bool bump_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
+                      size_t alignment) {
     if (!bumped(size, alignment)) {
         arena_free(&heap->arena, NULL, block, size, alignment);
         return true;

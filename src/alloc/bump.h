@@ -29,7 +29,8 @@ static inline void *bump_push(const struct heap_local *local, size_t size, size_
     struct bump_chunk *chunk = local->first;
     if (UNLIKELY(!chunk))
         return NULL;
-    char *block = (char *)round_up((uintptr_t)chunk->cursor + sizeof(struct bump_header), alignment);
+    char *block =
+        (char *)round_up((uintptr_t)chunk->cursor + sizeof(struct bump_header), alignment);
     if (UNLIKELY(block + size >= (char *)chunk + BUMP_CHUNK_BYTES))
         return NULL;
     struct bump_header *header = (struct bump_header *)block - 1;

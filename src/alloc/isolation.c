@@ -8,8 +8,11 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-// jemalloc's thread cache ignores MALLOCX_ARENA, so it is off; arena.c has one per arena.
-#define SETTINGS "narenas:1,tcache:false,oversize_threshold:0,lg_extent_max_active_fit:10,dss:disabled,muzzy_decay_ms:0"
+// jemalloc's thread cache ignores MALLOCX_ARENA, so it is off; arena.c has one per arena. Its test
+// of madvise crashes when mmap fails, and nothing here needs zeroed pages, hence trust_madvise.
+#define SETTINGS                                                               \
+    "narenas:1,tcache:false,oversize_threshold:0,lg_extent_max_active_fit:10," \
+    "dss:disabled,muzzy_decay_ms:0,trust_madvise:true"
 
 const char *malloc_conf = SETTINGS;
 
@@ -38,7 +41,8 @@ void isolation_after_fork(bool child) {
 }
 
 // The shim runs these itself, after it has taken its own lock.
-__attribute__((used)) int isolated_pthread_atfork(void (*prepare)(void), void (*parent)(void), void (*child)(void)) {
+__attribute__((used)) int isolated_pthread_atfork(void (*prepare)(void), void (*parent)(void),
+                                                  void (*child)(void)) {
     parent_handler = parent;
     child_handler = child;
     prepare_handler = prepare;
@@ -57,9 +61,9 @@ __attribute__((used)) ssize_t isolated_readlink(const char *path, const char *ta
 
 // Only jemalloc's heap profiler calls libm, and nothing can turn that on. Loading libm would slow
 // the start of every process.
-#define UNREACHED(name)                                         \
+#define UNREACHED(name)                                          \
     __attribute__((used)) double isolated_##name(double value) { \
-        abort();                                                \
+        abort();                                                 \
     }
 UNREACHED(exp)
 UNREACHED(log)

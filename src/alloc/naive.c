@@ -3,7 +3,8 @@
 
 #include <stdlib.h>
 
-static void *naive_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment) {
+static void *naive_alloc(struct heap *heap, struct heap_local *local, size_t size,
+                         size_t alignment) {
     void *block;
     if (posix_memalign(&block, alignment, size + !size) != 0)
         return NULL;
@@ -12,7 +13,8 @@ static void *naive_alloc(struct heap *heap, struct heap_local *local, size_t siz
     return block;
 }
 
-static bool naive_free(struct heap *heap, struct heap_local *local, void *block, size_t size, size_t alignment) {
+static bool naive_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
+                       size_t alignment) {
     free(block);
     heap->arena.held -= size;
     arena_changes++;

@@ -33,7 +33,8 @@ static bool owns_huge_pages(const extent_hooks_t *hooks) {
     return !hooks->dalloc;
 }
 
-static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment, bool *zero, bool *commit, unsigned index) {
+static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment,
+                        bool *zero, bool *commit, unsigned index) {
     size_t unit = owns_huge_pages(hooks) ? HUGE_PAGE : PAGE_BYTES;
     size_t kept = round_up(size, unit);
     alignment = max_u64(alignment, unit);
@@ -53,7 +54,8 @@ static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t
     return pages + lead;
 }
 
-static bool unmap_extent(extent_hooks_t *hooks, void *start, size_t size, bool committed, unsigned index) {
+static bool unmap_extent(extent_hooks_t *hooks, void *start, size_t size, bool committed,
+                         unsigned index) {
     os_unmap(start, size);
     if (committed)
         count_held(hooks, size, false);
@@ -65,14 +67,16 @@ static void advise(const extent_hooks_t *hooks, uintptr_t from, uintptr_t to, in
         madvise((void *)from, to - from, advice);
 }
 
-static bool commit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset, size_t length, unsigned index) {
+static bool commit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset,
+                         size_t length, unsigned index) {
     uintptr_t from = (uintptr_t)start + offset;
     advise(hooks, round_up(from, HUGE_PAGE), (from + length) & ~(HUGE_PAGE - 1), MADV_HUGEPAGE);
     count_held(hooks, length, true);
     return false;
 }
 
-static bool decommit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset, size_t length, unsigned index) {
+static bool decommit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset,
+                           size_t length, unsigned index) {
     uintptr_t from = (uintptr_t)start + offset;
     // Fails on locked pages (mlockall), which then stay held.
     if (madvise((void *)from, length, MADV_DONTNEED) != 0)
@@ -82,15 +86,21 @@ static bool decommit_pages(extent_hooks_t *hooks, void *start, size_t size, size
     return false;
 }
 
-static bool allow_split(extent_hooks_t *hooks, void *start, size_t size, size_t first, size_t second, bool committed, unsigned index) {
+static bool allow_split(extent_hooks_t *hooks, void *start, size_t size, size_t first,
+                        size_t second, bool committed, unsigned index) {
     return false;
 }
 
-static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, void *second, size_t second_size, bool committed, unsigned index) {
+static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, void *second,
+                        size_t second_size, bool committed, unsigned index) {
     return false;
 }
 
 extent_hooks_t pages_hooks(bool unmap) {
-    return (extent_hooks_t){.alloc = map_extent, .dalloc = unmap ? unmap_extent : NULL, .commit = commit_pages,
-                            .decommit = decommit_pages, .split = allow_split, .merge = allow_merge};
+    return (extent_hooks_t){.alloc = map_extent,
+                            .dalloc = unmap ? unmap_extent : NULL,
+                            .commit = commit_pages,
+                            .decommit = decommit_pages,
+                            .split = allow_split,
+                            .merge = allow_merge};
 }

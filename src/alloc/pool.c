@@ -31,14 +31,16 @@ static struct entry *create(struct heap *heap, size_t size, size_t alignment) {
     struct entry *entry = arena_alloc(&heap->arena, NULL, sizeof *entry, _Alignof(struct entry));
     if (!entry)
         return NULL;
-    *entry = (struct entry){NULL, arena_alloc(&heap->arena, NULL, size, alignment), size, alignment};
+    *entry =
+        (struct entry){NULL, arena_alloc(&heap->arena, NULL, size, alignment), size, alignment};
     if (entry->block)
         return entry;
     destroy(heap, entry);
     return NULL;
 }
 
-static void *pool_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment) {
+static void *pool_alloc(struct heap *heap, struct heap_local *local, size_t size,
+                        size_t alignment) {
     if (size > SIZE_MAX / 2)
         return NULL;
     size = round_up(size + !size, PAGE_BYTES);
@@ -62,7 +64,8 @@ static void *pool_alloc(struct heap *heap, struct heap_local *local, size_t size
     return entry->block;
 }
 
-static bool pool_free(struct heap *heap, struct heap_local *local, void *block, size_t size, size_t alignment) {
+static bool pool_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
+                      size_t alignment) {
     struct entry *entry;
     void **link = &local->first;
     while ((entry = *link) && entry->block != block)

@@ -164,14 +164,16 @@ static struct block *take(struct heap *heap, struct bins *bins, size_t size, siz
     return block;
 }
 
-static void *split_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment) {
+static void *split_alloc(struct heap *heap, struct heap_local *local, size_t size,
+                         size_t alignment) {
     if (size > SIZE_MAX / 4 || alignment > SIZE_MAX / 4)
         return NULL;
     split_lock();
     if (!heap->shared)
         heap->shared = os_map(sizeof(struct bins));
     struct block *block =
-        heap->shared ? take(heap, heap->shared, UNIT + round_up(size + !size, UNIT), alignment) : NULL;
+        heap->shared ? take(heap, heap->shared, UNIT + round_up(size + !size, UNIT), alignment)
+                     : NULL;
     split_unlock();
     if (!block)
         return NULL;
@@ -179,7 +181,8 @@ static void *split_alloc(struct heap *heap, struct heap_local *local, size_t siz
     return block + 1;
 }
 
-static bool split_free(struct heap *heap, struct heap_local *local, void *data, size_t size, size_t alignment) {
+static bool split_free(struct heap *heap, struct heap_local *local, void *data, size_t size,
+                       size_t alignment) {
     struct bins *bins = heap->shared;
     struct block *block = (struct block *)data - 1;
     if (block->owner == local) {
@@ -204,4 +207,5 @@ static void split_reclaim(struct heap *heap, struct heap_local *local) {
     split_unlock();
 }
 
-const struct allocator split_allocator = {.alloc = split_alloc, .free = split_free, .reclaim = split_reclaim};
+const struct allocator split_allocator = {
+    .alloc = split_alloc, .free = split_free, .reclaim = split_reclaim};

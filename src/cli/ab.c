@@ -22,21 +22,25 @@ static const char help[] =
     "  --warmup N          runs before those (default 1)\n"
     "  --check-output      fail a variant whose standard output differs from the baseline's\n"
     "  --format KIND       text (default), json or markdown\n\n"
-    "Example:\n  tvmem ab -a stock -a default -a naive+mimalloc --check-output -- python model.py\n";
+    "Example:\n  tvmem ab -a stock -a default -a naive+mimalloc --check-output -- python "
+    "model.py\n";
 
 enum { MOST_VARIANTS = 32, DEFAULT_RUNS = 7 };
 
 static struct variant variants[MOST_VARIANTS];
 
-static void show_progress(const struct variant *variant, unsigned round, unsigned warmup, unsigned runs) {
+static void show_progress(const struct variant *variant, unsigned round, unsigned warmup,
+                          unsigned runs) {
     bool in_place = isatty(STDERR_FILENO);
     struct terminal terminal = terminal_for(stderr);
     if (in_place && (round || variant != variants))
         fputs("\033[A\033[2K", stderr);
     if (round < warmup)
-        terminal_line(&terminal, STYLE_PLAIN, "warm-up %u/%u: %s", round + 1, warmup, variant->name);
+        terminal_line(&terminal, STYLE_PLAIN, "warm-up %u/%u: %s", round + 1, warmup,
+                      variant->name);
     else
-        terminal_line(&terminal, STYLE_PLAIN, "run %u/%u: %s", round + 1 - warmup, runs, variant->name);
+        terminal_line(&terminal, STYLE_PLAIN, "run %u/%u: %s", round + 1 - warmup, runs,
+                      variant->name);
 }
 
 // Each round starts one variant further on, so that none always follows the same neighbour.
@@ -56,12 +60,16 @@ static void run_rounds(struct trials *trials, size_t count, unsigned warmup, uns
 }
 
 int ab_main(int argc, char **argv) {
-    static const struct option options[] = {
-        {"variant", required_argument, NULL, 'a'}, {"runs", required_argument, NULL, 'n'},
-        {"warmup", required_argument, NULL, 'w'},  {"check-output", no_argument, NULL, 'c'},
-        {"format", required_argument, NULL, 'f'},  {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {{"variant", required_argument, NULL, 'a'},
+                                            {"runs", required_argument, NULL, 'n'},
+                                            {"warmup", required_argument, NULL, 'w'},
+                                            {"check-output", no_argument, NULL, 'c'},
+                                            {"format", required_argument, NULL, 'f'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     static const char *const formats[] = {"text", "json", "markdown"};
-    static void (*const writers[])(FILE *, const json_t *) = {table_write_text, json_write, table_write_markdown};
+    static void (*const writers[])(FILE *, const json_t *) = {table_write_text, json_write,
+                                                              table_write_markdown};
     const char *names[MOST_VARIANTS] = {"default"};
     struct trials trials = {0};
     size_t count = 0;

@@ -38,12 +38,16 @@ static void parse_tolerance(const char *value, struct gate *gate) {
         gate->tolerance_percent = amount;
     // A bare 5 or 0.05 could mean bytes, a fraction or a percentage.
     else if ((!*rest && amount != 0) || !size_parse(value, &gate->tolerance_bytes))
-        cli_fail("--tolerance '%s' is not valid: expected a percentage such as 5%%, or a size with its unit such as 10M", value);
+        cli_fail("--tolerance '%s' is not valid: expected a percentage such as 5%%, or a size with "
+                 "its unit such as 10M",
+                 value);
 }
 
-static bool verdict(const struct gate *gate, bool holds, const char *device, uint64_t peak, const char *bound) {
-    terminal_wrap(&gate->terminal, holds ? STYLE_PLAIN : STYLE_ALERT, "%s: the %s peak of %s (%lu bytes) is %s %s",
-                  holds ? "ok" : "FAILED", device, SIZE(peak), peak, holds ? "within" : "over", bound);
+static bool verdict(const struct gate *gate, bool holds, const char *device, uint64_t peak,
+                    const char *bound) {
+    terminal_wrap(&gate->terminal, holds ? STYLE_PLAIN : STYLE_ALERT,
+                  "%s: the %s peak of %s (%lu bytes) is %s %s", holds ? "ok" : "FAILED", device,
+                  SIZE(peak), peak, holds ? "within" : "over", bound);
     return holds;
 }
 
@@ -58,7 +62,8 @@ static bool check_max_peak(const struct gate *gate, const char *device, uint64_t
 static bool check_baseline(const struct gate *gate, const char *device, uint64_t peak) {
     uint64_t earlier = number(groups_device_totals(gate->baseline, device), "peak_bytes");
     double share = (double)earlier * gate->tolerance_percent / 100;
-    uint64_t allowance = share < (double)INT64_MAX ? gate->tolerance_bytes + (uint64_t)share : INT64_MAX;
+    uint64_t allowance =
+        share < (double)INT64_MAX ? gate->tolerance_bytes + (uint64_t)share : INT64_MAX;
     OWNED_TEXT *bound = model_format("the baseline's %s plus %s", SIZE(earlier), SIZE(allowance));
     if (verdict(gate, excess(peak, earlier) <= allowance, device, peak, bound))
         return true;
@@ -84,7 +89,8 @@ static int check_leaks(const struct gate *gate) {
     const json_t *sites = json_object_get(gate->report, "sites");
     EACH(finding, findings) {
         if (text_is(finding, "kind", "leak")) {
-            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak: %s", text(finding, "message"));
+            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak: %s",
+                          text(finding, "message"));
             status = STATUS_EXCEEDED;
         }
     }
@@ -102,15 +108,17 @@ static int check_leaks(const struct gate *gate) {
 static json_t *load_checkable(const char *path) {
     json_t *report = cli_load(path);
     if (!report_sees_data(report))
-        cli_fail("cannot check with %s: no hook attached to TVM's tensors, so its figures mean nothing", path);
+        cli_fail(
+            "cannot check with %s: no hook attached to TVM's tensors, so its figures mean nothing",
+            path);
     return report;
 }
 
 int check_main(int argc, char **argv) {
     static const struct option options[] = {
-        {"max-peak", required_argument, NULL, 'p'},  {"no-leaks", no_argument, NULL, 'l'},
-        {"baseline", required_argument, NULL, 'b'},  {"tolerance", required_argument, NULL, 't'},
-        {"help", no_argument, NULL, 'h'}, {0}};
+        {"max-peak", required_argument, NULL, 'p'}, {"no-leaks", no_argument, NULL, 'l'},
+        {"baseline", required_argument, NULL, 'b'}, {"tolerance", required_argument, NULL, 't'},
+        {"help", no_argument, NULL, 'h'},           {0}};
     struct gate gate = {.terminal = terminal_for(stdout)};
     const char *baseline_path = NULL;
     bool has_tolerance = false;
@@ -137,7 +145,9 @@ int check_main(int argc, char **argv) {
     gate.baseline = baseline;
 
     if (!flag(report, "finished"))
-        terminal_wrap(&gate.terminal, STYLE_PLAIN, "note: the process has not reached a normal exit; this checks what it did until then");
+        terminal_wrap(
+            &gate.terminal, STYLE_PLAIN,
+            "note: the process has not reached a normal exit; this checks what it did until then");
     bool holds = check_device(&gate, "cpu");
     const json_t *devices = json_object_get(report, "devices");
     EACH(device, devices) {

@@ -28,7 +28,8 @@ static _Noreturn void serve_as_witness(int socket) {
         sigset_t one;
         sigemptyset(&one);
         sigaddset(&one, number);
-        char got = (char)(sigtimedwait(&one, NULL, &(struct timespec){.tv_nsec = 20 * NS_PER_MS}) > 0);
+        char got =
+            (char)(sigtimedwait(&one, NULL, &(struct timespec){.tv_nsec = 20 * NS_PER_MS}) > 0);
         send(socket, &got, 1, MSG_NOSIGNAL);
     }
     _exit(0);
@@ -47,7 +48,8 @@ static struct witness start_witness(void) {
 
 static bool reached_group(struct witness witness, int signal) {
     char byte = (char)signal;
-    return send(witness.socket, &byte, 1, MSG_NOSIGNAL) == 1 && recv(witness.socket, &byte, 1, 0) == 1 && byte;
+    return send(witness.socket, &byte, 1, MSG_NOSIGNAL) == 1 &&
+           recv(witness.socket, &byte, 1, 0) == 1 && byte;
 }
 
 static double now(void) {
@@ -56,7 +58,8 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec / NS_PER_SECOND;
 }
 
-static void wait_for(pid_t pid, const sigset_t *watched, struct witness witness, struct child *child) {
+static void wait_for(pid_t pid, const sigset_t *watched, struct witness witness,
+                     struct child *child) {
     while (wait4(pid, &child->status, WNOHANG, &child->usage) == 0) {
         int signal = sigwaitinfo(watched, NULL);
         if (signal <= 0 || signal == SIGCHLD)
@@ -85,7 +88,8 @@ struct child child_run(char **command, const posix_spawn_file_actions_t *actions
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     pid_t pid;
     double start = now();
-    struct child child = {.start_error = posix_spawnp(&pid, command[0], actions, &attributes, command, environ)};
+    struct child child = {
+        .start_error = posix_spawnp(&pid, command[0], actions, &attributes, command, environ)};
     if (!child.start_error)
         wait_for(pid, &watched, witness, &child);
     child.seconds = now() - start;
@@ -106,5 +110,6 @@ struct child child_run(char **command, const posix_spawn_file_actions_t *actions
 int child_exit_status(const struct child *child) {
     if (child->start_error)
         return child->start_error == ENOENT ? NOT_FOUND : NOT_EXECUTABLE;
-    return WIFSIGNALED(child->status) ? SIGNAL_BASE + WTERMSIG(child->status) : WEXITSTATUS(child->status);
+    return WIFSIGNALED(child->status) ? SIGNAL_BASE + WTERMSIG(child->status)
+                                      : WEXITSTATUS(child->status);
 }

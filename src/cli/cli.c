@@ -34,7 +34,8 @@ void cli_fail(const char *format, ...) {
     exit(STATUS_ERROR);
 }
 
-int cli_option(int argc, char **argv, const char *letters, const struct option *options, const char *help) {
+int cli_option(int argc, char **argv, const char *letters, const struct option *options,
+               const char *help) {
     bool stops = *letters == '+';
     OWNED_TEXT *all = model_format("%s:h%s", stops ? "+" : "", letters + stops);
     opterr = 0;
@@ -56,7 +57,8 @@ int cli_option(int argc, char **argv, const char *letters, const struct option *
 unsigned cli_number(const char *option, const char *value, unsigned least, unsigned most) {
     unsigned parsed;
     if (!options_number(value, least, most, &parsed))
-        cli_fail("%s '%s' is not valid: expected a number from %u to %u", option, value, least, most);
+        cli_fail("%s '%s' is not valid: expected a number from %u to %u", option, value, least,
+                 most);
     return parsed;
 }
 
@@ -96,15 +98,19 @@ void cli_flush(FILE *out, const char *name) {
 void cli_suggest(const struct terminal *terminal, const char *ledger_path) {
     OWNED_TEXT *directory = getcwd(NULL, 0);
     size_t length = directory ? strlen(directory) : 0;
-    if (length && strncmp(ledger_path, directory, length) == 0 && ledger_path[length] == '/' && ledger_path[length + 1] != '-')
+    if (length && strncmp(ledger_path, directory, length) == 0 && ledger_path[length] == '/' &&
+        ledger_path[length + 1] != '-')
         ledger_path += length + 1;
     const char *extension = strrchr(basename(ledger_path), '.');
     bool usual = extension && strcmp(extension, ".ledger") == 0;
-    OWNED_TEXT *page = model_format("%.*s.html", (int)(usual ? (size_t)(extension - ledger_path) : strlen(ledger_path)), ledger_path);
+    OWNED_TEXT *page = model_format(
+        "%.*s.html", (int)(usual ? (size_t)(extension - ledger_path) : strlen(ledger_path)),
+        ledger_path);
     OWNED_TEXT *quoted_program = names_quote(cli_program);
     OWNED_TEXT *quoted_ledger = names_quote(ledger_path);
     OWNED_TEXT *quoted_page = names_quote(page);
     terminal_gap(terminal);
     terminal_whole(terminal, STYLE_PLAIN, "Ledger: %s", ledger_path);
-    terminal_whole(terminal, STYLE_PLAIN, "Next:   %s report --format html -o %s %s", quoted_program, quoted_page, quoted_ledger);
+    terminal_whole(terminal, STYLE_PLAIN, "Next:   %s report --format html -o %s %s",
+                   quoted_program, quoted_page, quoted_ledger);
 }

@@ -25,7 +25,8 @@ _Noreturn void cli_fail(const char *format, ...) PRINTF(1);
 
 // getopt_long that handles --help and every mistake itself. `letters` starts with '+' where the
 // options end at a command. The table must map "help" to 'h'.
-int cli_option(int argc, char **argv, const char *letters, const struct option *options, const char *help);
+int cli_option(int argc, char **argv, const char *letters, const struct option *options,
+               const char *help);
 
 // These return the option's value, or fail with the valid ones.
 unsigned cli_number(const char *option, const char *value, unsigned least, unsigned most);

@@ -1,7 +1,7 @@
 // Picks the verb.
 #include "cli/cli.h"
-#include "config.h"
 #include "cli/preload.h"
+#include "config.h"
 
 #include <string.h>
 
@@ -19,13 +19,15 @@ static const struct {
 
 static void print_help(FILE *out) {
     fputs("tvmem: a memory profiler and allocator for unmodified Apache TVM programs\n\n"
-          "Usage: tvmem VERB [options] ...\n\n", out);
+          "Usage: tvmem VERB [options] ...\n\n",
+          out);
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
         fprintf(out, "  %-8s%s\n", verbs[i].name, verbs[i].summary);
     fputs("\n  --help     this text; 'tvmem VERB --help' has each verb's options\n"
           "  --version  the version\n"
           "  --library  the path of libtvmem.so, for LD_PRELOAD\n\n"
-          "Example:\n  tvmem run -- python model.py\n", out);
+          "Example:\n  tvmem run -- python model.py\n",
+          out);
 }
 
 int main(int argc, char **argv) {
@@ -42,7 +44,8 @@ int main(int argc, char **argv) {
         puts("tvmem " TVMEM_VERSION);
     else if (strcmp(argv[1], "--library") == 0)
         puts(preload_library());
-    else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
+    else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+             strcmp(argv[1], "help") == 0)
         print_help(stdout);
     else
         cli_fail("unknown verb '%s': expected run, report, top, diff, check or ab", argv[1]);

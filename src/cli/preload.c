@@ -24,8 +24,9 @@ const char *preload_library(void) {
         cli_fail("cannot tell where tvmem is installed: /proc/self/exe: %s", strerror(errno));
     *strrchr(self, '/') = '\0';
     OWNED_TEXT *built = model_format("%s/" SHIM_NAME, self);
-    OWNED_TEXT *installed = TVMEM_LIBDIR[0] == '/' ? model_format(TVMEM_LIBDIR "/" SHIM_NAME)
-                                                   : model_format("%s/../" TVMEM_LIBDIR "/" SHIM_NAME, self);
+    OWNED_TEXT *installed = TVMEM_LIBDIR[0] == '/'
+                                ? model_format(TVMEM_LIBDIR "/" SHIM_NAME)
+                                : model_format("%s/../" TVMEM_LIBDIR "/" SHIM_NAME, self);
     if (!realpath(built, path) && !realpath(installed, path))
         cli_fail("cannot find the library: there is neither %s nor %s", built, installed);
     return path;
@@ -64,9 +65,12 @@ static void add_library(FILE *list, const char *path) {
         fprintf(list, ":%s", path);
         return;
     }
-    OWNED_TEXT *link = preload_directory() ? model_format("%s/library%u.so", directory, links++) : NULL;
+    OWNED_TEXT *link =
+        preload_directory() ? model_format("%s/library%u.so", directory, links++) : NULL;
     if (!link || symlink(path, link) != 0)
-        cli_fail("cannot preload %s: its path has a space, colon or '$', and no link to it can be made", path);
+        cli_fail(
+            "cannot preload %s: its path has a space, colon or '$', and no link to it can be made",
+            path);
     fprintf(list, ":%s", link);
 }
 
@@ -112,8 +116,10 @@ json_t *preload_take_ledgers(void) {
         char target[PATH_MAX] = "";
         if (readlink(link, target, sizeof target - 1) > 0) {
             // A path is bytes, and must come back as it was: hence no check for UTF-8.
-            json_t *path = strcmp(target, OPTIONS_RUN_UNSAVED) == 0 ? json_null() : json_string_nocheck(target);
-            json_array_append_new(ledgers, json_pack("{s:o, s:I}", "path", path, "pid", strtoll(entries[i]->d_name, NULL, 10)));
+            json_t *path = strcmp(target, OPTIONS_RUN_UNSAVED) == 0 ? json_null()
+                                                                    : json_string_nocheck(target);
+            json_array_append_new(ledgers, json_pack("{s:o, s:I}", "path", path, "pid",
+                                                     strtoll(entries[i]->d_name, NULL, 10)));
         }
         unlink(link);
         free(entries[i]);

@@ -67,11 +67,14 @@ static struct settings parse_options(int argc, char **argv) {
         settings.at_exit |= found == 'x';
     }
     if (!settings.top)
-        settings.top = settings.limited || settings.format == JSON ? MOST_ROWS : settings.by == BY_SITE ? DEFAULT_SITES : DEFAULT_GROUPS;
+        settings.top = settings.limited || settings.format == JSON ? MOST_ROWS
+                       : settings.by == BY_SITE                    ? DEFAULT_SITES
+                                                                   : DEFAULT_GROUPS;
     if (optind == argc)
         cli_fail("report needs a ledger or a JSON report, as in 'tvmem report model.ledger'");
     if (argc - optind > 1 && settings.format != TEXT)
-        cli_fail("--format %s takes one file; only text shows several", format_names[settings.format]);
+        cli_fail("--format %s takes one file; only text shows several",
+                 format_names[settings.format]);
     if ((settings.grouped || settings.limited) && settings.format > JSON)
         cli_fail("--by and --top go with the text and json formats");
     if (settings.live && settings.format != FOLDED)
@@ -130,7 +133,8 @@ static void write_reports(FILE *out, const json_t *reports, const struct setting
 static void refuse_ledger(const char *path) {
     char magic[sizeof LEDGER_MAGIC - 1];
     FILE *old = fopen(path, "re");
-    bool is_ledger = old && fread(magic, sizeof magic, 1, old) == 1 && memcmp(magic, LEDGER_MAGIC, sizeof magic) == 0;
+    bool is_ledger = old && fread(magic, sizeof magic, 1, old) == 1 &&
+                     memcmp(magic, LEDGER_MAGIC, sizeof magic) == 0;
     if (old)
         fclose(old);
     if (is_ledger)

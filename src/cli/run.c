@@ -23,11 +23,15 @@ static char *build_help(void) {
     FILE *out = buffer_open(&buffer);
     fputs("Usage: tvmem run [options] -- COMMAND [ARGUMENT...]\n\n"
           "Runs the command with libtvmem.so preloaded, prints a report on standard error, and\n"
-          "passes the command's exit status on. Each process that uses TVM leaves a ledger.\n\n", out);
-    for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT; spec++) {
-        OWNED_TEXT *name = spec->letter ? model_format("-%c, --%s %s", spec->letter, spec->flag, spec->argument)
-                                        : model_format("--%s %s", spec->flag, spec->argument);
-        fprintf(out, "  %-19s %s (%s)\n%22s%s\n%22sdefault: %s\n", name, spec->help, spec->variable, "", spec->valid, "", spec->fallback);
+          "passes the command's exit status on. Each process that uses TVM leaves a ledger.\n\n",
+          out);
+    for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
+         spec++) {
+        OWNED_TEXT *name =
+            spec->letter ? model_format("-%c, --%s %s", spec->letter, spec->flag, spec->argument)
+                         : model_format("--%s %s", spec->flag, spec->argument);
+        fprintf(out, "  %-19s %s (%s)\n%22s%s\n%22sdefault: %s\n", name, spec->help, spec->variable,
+                "", spec->valid, "", spec->fallback);
     }
     fputs("\nExample:\n  tvmem run --allocator tvm -o stock.ledger -- python model.py\n", out);
     return buffer_take(&buffer);
@@ -38,7 +42,9 @@ static void parse_options(int argc, char **argv, struct options *options) {
     struct option table[OPTION_COUNT + 2] = {[OPTION_COUNT] = {"help", no_argument, NULL, 'h'}};
     bool from_flag[OPTION_COUNT] = {0};
     for (int i = 0; i < OPTION_COUNT; i++)
-        table[i] = (struct option){option_specs[i].flag, required_argument, NULL, option_specs[i].letter ? option_specs[i].letter : FIRST_LONG_OPTION + i};
+        table[i] = (struct option){option_specs[i].flag, required_argument, NULL,
+                                   option_specs[i].letter ? option_specs[i].letter
+                                                          : FIRST_LONG_OPTION + i};
     OWNED_TEXT *help = build_help();
     for (int found; (found = cli_option(argc, argv, "+o:", table, help)) != -1;) {
         for (int i = 0; i < OPTION_COUNT; i++) {
@@ -53,7 +59,8 @@ static void parse_options(int argc, char **argv, struct options *options) {
         const struct option_spec *spec = &option_specs[i];
         const char *value = getenv(spec->variable);
         if (!options_set(options, spec, value))
-            cli_fail("%s%s '%s' is not valid: expected %s", from_flag[i] ? "--" : "", from_flag[i] ? spec->flag : spec->variable, value, spec->valid);
+            cli_fail("%s%s '%s' is not valid: expected %s", from_flag[i] ? "--" : "",
+                     from_flag[i] ? spec->flag : spec->variable, value, spec->valid);
     }
     if (optind == argc)
         cli_fail("run needs a command, as in 'tvmem run -- python model.py'");
@@ -70,7 +77,9 @@ static char *clear_output(const char *path) {
     struct ledger_header *old = regular ? ledger_read_path(path, &error) : NULL;
     bool replaceable = old ? !ledger_writer_alive(old) : regular && !status.st_size;
     if (!old && !replaceable && !S_ISLNK(status.st_mode))
-        cli_fail("%s exists and is not a ledger that tvmem can read, so it is left alone; choose another name with -o", path);
+        cli_fail("%s exists and is not a ledger that tvmem can read, so it is left alone; choose "
+                 "another name with -o",
+                 path);
     free(old);
     char *aside = model_format("%s.%d.previous", path, getpid());
     if (replaceable && rename(path, aside) == 0)
@@ -97,7 +106,9 @@ static json_t *load_reports(const json_t *ledgers) {
         if (!report)
             continue;
         json_object_set(report, "ledger", json_object_get(entry, "path"));
-        set_number(report, "rank", number(json_object_get(report, "totals"), "peak_bytes") + text_has_content(report));
+        set_number(report, "rank",
+                   number(json_object_get(report, "totals"), "peak_bytes") +
+                       text_has_content(report));
         json_array_append_new(reports, report);
     }
     symbols_close(symbols);
@@ -119,7 +130,8 @@ static void print_reports(const json_t *ledgers) {
         terminal_gap(&terminal);
         text_processes(&terminal, reports);
         EACH(report, reports) {
-            terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", number(report, "pid"), text(report, "ledger"));
+            terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", number(report, "pid"),
+                           text(report, "ledger"));
         }
     }
     if (json_array_size(ranked))
@@ -155,9 +167,11 @@ int run_main(int argc, char **argv) {
         cli_say("cannot run %s: %s", command[0], strerror(child.start_error));
     } else if (options.report) {
         if (WIFSIGNALED(child.status))
-            cli_say("%s was ended by signal %d (%s)", command[0], WTERMSIG(child.status), strsignal(WTERMSIG(child.status)));
+            cli_say("%s was ended by signal %d (%s)", command[0], WTERMSIG(child.status),
+                    strsignal(WTERMSIG(child.status)));
         if (collected && !json_array_size(ledgers))
-            cli_say("no TVM was found in %s or its children, so nothing was recorded%s", command[0], previous ? "; the ledger there is from an earlier run" : "");
+            cli_say("no TVM was found in %s or its children, so nothing was recorded%s", command[0],
+                    previous ? "; the ledger there is from an earlier run" : "");
         print_reports(ledgers);
     }
     return child_exit_status(&child);

@@ -27,7 +27,8 @@ static void note_signal(int signal) {
 void screen_enter(void) {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaction(signals[i], &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
+        sigaction(signals[i],
+                  &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART}, NULL);
     has_keyboard = tcgetattr(STDIN_FILENO, &original) == 0;
     if (has_keyboard) {
         struct termios keys = original;

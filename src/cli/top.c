@@ -37,7 +37,8 @@ static char *ledger_of(unsigned pid) {
     OWNED_TEXT *maps = model_format("/proc/%u/maps", pid);
     FILE *stream = fopen(maps, "re");
     if (!stream)
-        cli_fail("cannot watch process %u: %s", pid, errno == ENOENT ? "there is no such process or file" : strerror(errno));
+        cli_fail("cannot watch process %u: %s", pid,
+                 errno == ENOENT ? "there is no such process or file" : strerror(errno));
     OWNED_TEXT *line = NULL;
     char *found = NULL;
     for (size_t size = 0; !found && getline(&line, &size, stream) > 0;) {
@@ -49,22 +50,29 @@ static char *ledger_of(unsigned pid) {
         OWNED_TEXT *rooted = model_format("/proc/%u/root%s", pid, path);
         struct stat status;
         struct error error;
-        struct ledger_header *ledger = stat(rooted, &status) == 0 && S_ISREG(status.st_mode) ? ledger_read_path(rooted, &error) : NULL;
+        struct ledger_header *ledger = stat(rooted, &status) == 0 && S_ISREG(status.st_mode)
+                                           ? ledger_read_path(rooted, &error)
+                                           : NULL;
         struct stat plain;
         if (ledger)
-            found = model_format("%s", stat(path, &plain) == 0 && plain.st_ino == status.st_ino && plain.st_dev == status.st_dev ? path : rooted);
+            found = model_format("%s", stat(path, &plain) == 0 && plain.st_ino == status.st_ino &&
+                                               plain.st_dev == status.st_dev
+                                           ? path
+                                           : rooted);
         free(ledger);
     }
     fclose(stream);
     if (!found)
-        cli_fail("process %u has no ledger: it does not run under tvmem, or has not used TVM yet", pid);
+        cli_fail("process %u has no ledger: it does not run under tvmem, or has not used TVM yet",
+                 pid);
     return found;
 }
 
 // The ledger's RSS dates from the program's last call into TVM.
 static void refresh_rss(json_t *report) {
     json_t *totals = json_object_get(report, "totals");
-    struct os_memory memory = flag(report, "running") ? os_memory((pid_t)number(report, "pid")) : (struct os_memory){0};
+    struct os_memory memory =
+        flag(report, "running") ? os_memory((pid_t)number(report, "pid")) : (struct os_memory){0};
     if (!memory.rss)
         return;
     set_number(totals, "peak_rss_bytes", memory.peak_rss);
@@ -72,7 +80,8 @@ static void refresh_rss(json_t *report) {
 }
 
 static void print_history(const struct terminal *terminal, const json_t *report) {
-    static const char *const bars[] = {"\u2581", "\u2582", "\u2583", "\u2584", "\u2585", "\u2586", "\u2587", "\u2588"};
+    static const char *const bars[] = {"\u2581", "\u2582", "\u2583", "\u2584",
+                                       "\u2585", "\u2586", "\u2587", "\u2588"};
     const json_t *timeline = json_object_get(report, "timeline");
     size_t count = json_array_size(timeline);
     size_t width = min_u64(count, terminal->columns - strlen("in use  "));
@@ -90,7 +99,8 @@ static void print_history(const struct terminal *terminal, const json_t *report)
     terminal_line(terminal, STYLE_PLAIN, "in use  %s", history);
 }
 
-static void print_view(const struct terminal *terminal, const json_t *report, struct view view, size_t rows) {
+static void print_view(const struct terminal *terminal, const json_t *report, struct view view,
+                       size_t rows) {
     if (text_has_content(report)) {
         terminal_gap(terminal);
         text_groups(terminal, report, view.by, view.by_peak ? "bytes_at_peak" : "live_bytes", rows);
@@ -121,7 +131,8 @@ static json_t *load(const char *path, struct symbols *symbols, struct error *err
 }
 
 // Returns the last report, once the user quits or the program ends.
-static json_t *watch(const char *path, struct symbols *symbols, json_t *report, struct view *view, int interval_ms) {
+static json_t *watch(const char *path, struct symbols *symbols, json_t *report, struct view *view,
+                     int interval_ms) {
     screen_enter();
     while (report && flag(report, "running")) {
         draw(report, *view);
@@ -154,9 +165,11 @@ static int parse_interval(const char *value) {
 }
 
 int top_main(int argc, char **argv) {
-    static const struct option options[] = {
-        {"interval", required_argument, NULL, 'i'}, {"by", required_argument, NULL, 'b'},
-        {"once", no_argument, NULL, '1'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {{"interval", required_argument, NULL, 'i'},
+                                            {"by", required_argument, NULL, 'b'},
+                                            {"once", no_argument, NULL, '1'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     struct view view = {BY_SITE, false};
     int interval_ms = 1000;
     bool once = !isatty(STDOUT_FILENO);
@@ -170,7 +183,8 @@ int top_main(int argc, char **argv) {
     if (argc - optind != 1)
         cli_fail("top needs a ledger or a process id, as in 'tvmem top 1234'");
     unsigned pid;
-    bool is_pid = options_number(argv[optind], 1, LARGEST_PID, &pid) && access(argv[optind], F_OK) != 0;
+    bool is_pid =
+        options_number(argv[optind], 1, LARGEST_PID, &pid) && access(argv[optind], F_OK) != 0;
     OWNED_TEXT *path = is_pid ? ledger_of(pid) : model_format("%s", argv[optind]);
     struct symbols *symbols = symbols_open();
     struct error error;

@@ -5,6 +5,7 @@
 #include "core/os.h"
 
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 enum { FIRST_CAPACITY = 2048 };
 
@@ -23,7 +24,8 @@ static size_t home_of(const void *pointer) {
 
 static struct block *probe(struct device key, const void *pointer) {
     size_t at = home_of(pointer);
-    while (table[at].pointer && (table[at].pointer != pointer || !device_equal(table[at].device, key)))
+    while (table[at].pointer &&
+           (table[at].pointer != pointer || !device_equal(table[at].device, key)))
         at = (at + 1) & (capacity - 1);
     return &table[at];
 }
@@ -36,6 +38,7 @@ NOINLINE static void grow(void) {
     roomy = fresh != NULL;
     if (!fresh)
         return;
+    madvise(fresh, larger * sizeof *fresh, MADV_HUGEPAGE); // a large table is read at random
     table = fresh;
     capacity = larger;
     for (size_t i = 0; i < old_capacity; i++)

@@ -54,7 +54,8 @@ static pid_t spawn_tool(char *tool, int input) {
         for (size_t i = 0; i < COUNT_OF(kept) && count < COUNT_OF(kept); i++)
             if (strncmp(*entry, kept[i], strlen(kept[i])) == 0)
                 environment[count++] = *entry;
-    char *arguments[] = {tool, "report", "--at-exit", input < 0 ? (char *)ledger_path() : "-", NULL};
+    char *arguments[] = {tool, "report", "--at-exit", input < 0 ? (char *)ledger_path() : "-",
+                         NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     if (input >= 0)

@@ -111,12 +111,25 @@ struct symbols {
     uint32_t unhashed; // how many come first and must be searched one by one; all imports do
 };
 
+static size_t count_imports(const struct symbols *symbols, size_t names_size) {
+    size_t most = (size_t)(symbols->names - (const char *)symbols->table) / sizeof *symbols->table;
+    size_t count = 1;
+    while (count < most && symbols->table[count].st_name < names_size &&
+           symbols->table[count].st_shndx == SHN_UNDEF)
+        count++;
+    return count;
+}
+
 static struct symbols symbols_of(const struct image *image) {
     struct symbols symbols = {dynamic_table(image, DT_SYMTAB), dynamic_table(image, DT_STRTAB),
                               dynamic_table(image, DT_GNU_HASH), 0};
     const uint32_t *hash = symbols.gnu_hash ? symbols.gnu_hash : dynamic_table(image, DT_HASH);
     if (hash && symbols.table && symbols.names)
         symbols.unhashed = hash[1];
+    // Where nothing is exported, the table gives no count. The names then follow the symbols.
+    if (symbols.unhashed == 1 && symbols.gnu_hash && hash[0] == 1 &&
+        !hash[4 + 2 * (size_t)hash[2]] && (const void *)symbols.names > (const void *)symbols.table)
+        symbols.unhashed = (uint32_t)count_imports(&symbols, dynamic_value(image, DT_STRSZ));
     return symbols;
 }
 
@@ -138,7 +151,8 @@ static const Elf64_Sym *find_hashed(const struct symbols *symbols, const char *n
     const uint32_t *chains = buckets + header[0];
     for (uint32_t i = buckets[hash % header[0]]; i >= symbols->unhashed; i++) {
         uint32_t chain = chains[i - symbols->unhashed];
-        if ((chain | 1) == (hash | 1) && strcmp(symbols->names + symbols->table[i].st_name, name) == 0)
+        if ((chain | 1) == (hash | 1) &&
+            strcmp(symbols->names + symbols->table[i].st_name, name) == 0)
             return &symbols->table[i];
         if (chain & 1)
             break;
@@ -183,7 +197,8 @@ void *image_resolve(const struct image *image, const char *name) {
         if (definition && !image_is_shim(&queue[next]))
             return definition;
         const char *names = dynamic_table(&queue[next], DT_STRTAB);
-        for (const Elf64_Dyn *entry = dynamic_entries(&queue[next]); entry->d_tag != DT_NULL; entry++) {
+        for (const Elf64_Dyn *entry = dynamic_entries(&queue[next]); entry->d_tag != DT_NULL;
+             entry++) {
             if (entry->d_tag != DT_NEEDED || count == MOST_IMAGES)
                 continue;
             struct search search = {.name = names + entry->d_un.d_val};
@@ -197,8 +212,8 @@ void *image_resolve(const struct image *image, const char *name) {
     return NULL;
 }
 
-void image_each_slot(const struct image *image, const char *name, void (*visit)(void **slot, void *),
-                     void *context) {
+void image_each_slot(const struct image *image, const char *name,
+                     void (*visit)(void **slot, void *), void *context) {
     static const int64_t tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     struct symbols symbols = symbols_of(image);
     const Elf64_Sym *symbol = find_hashed(&symbols, name);

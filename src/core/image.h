@@ -43,8 +43,8 @@ void *image_resolve(const struct image *image, const char *name);
 bool image_imports(const struct image *image, const char *name);
 
 // Visits each word that the loader fills with the address of `name`.
-void image_each_slot(const struct image *image, const char *name, void (*visit)(void **slot, void *),
-                     void *context);
+void image_each_slot(const struct image *image, const char *name,
+                     void (*visit)(void **slot, void *), void *context);
 
 // Copies at most `size` bytes of the build id and returns their number.
 size_t image_build_id(const struct image *image, uint8_t *id, size_t size);

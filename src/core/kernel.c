@@ -46,5 +46,7 @@ struct context kernel_context_for_tasks(struct call call) {
     struct thread *thread = thread_get();
     if (!thread || lock_reentered())
         return (struct context){0};
-    return (struct context){thread->context.op, scratch_caller(thread, (struct device){0}, call)->stack, thread_python(thread)};
+    return (struct context){thread->context.op,
+                            scratch_caller(thread, (struct device){0}, call)->stack,
+                            thread_python(thread)};
 }

@@ -21,7 +21,8 @@ static void resolve(struct waiting_block *waiting, ledger_ref op) {
     account_close();
 }
 
-NOINLINE void labels_resolve(struct thread *thread, ledger_ref op, labels_describer *describe, const void *arguments) {
+NOINLINE void labels_resolve(struct thread *thread, ledger_ref op, labels_describer *describe,
+                             const void *arguments) {
     struct labels *labels = &thread->labels;
     if (!labels->count || lock_reentered())
         return;

@@ -23,8 +23,10 @@ struct labels {
 struct thread;
 
 // Fills in the shape and dtype of `block` if the kernel takes `pointer` as an argument.
-typedef void labels_describer(const void *arguments, const void *pointer, struct ledger_block *block);
+typedef void labels_describer(const void *arguments, const void *pointer,
+                              struct ledger_block *block);
 
 // Moves the waiting blocks that are still live to `op`; with `op` 0 they stay unnamed.
 // `describe` may be NULL. Call without the lock.
-void labels_resolve(struct thread *thread, ledger_ref op, labels_describer *describe, const void *arguments);
+void labels_resolve(struct thread *thread, ledger_ref op, labels_describer *describe,
+                    const void *arguments);

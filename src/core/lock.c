@@ -1,14 +1,15 @@
-// The lock is a futex, cheaper than pthread's in that it inlines. The gate is a count of the threads inside it.
+// The lock is a futex, cheaper than pthread's in that it inlines. The gate is a count of the
+// threads inside it.
 #include "core/lock.h"
 
 #include "core/os.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <stdatomic.h>
 #include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <errno.h>
 
 // A thread in the gate may be waiting for something that the forking thread holds, such as malloc.
 // Past this time the fork goes ahead, and the child finds out what is stuck (see stats/unwind.c).
@@ -52,7 +53,8 @@ void lock_take(void) {
 }
 
 void lock_drop(void) {
-    if (atomic_load_explicit(&state, memory_order_relaxed) != OPEN && UNLIKELY(atomic_exchange(&state, OPEN) == CONTENDED))
+    if (atomic_load_explicit(&state, memory_order_relaxed) != OPEN &&
+        UNLIKELY(atomic_exchange(&state, OPEN) == CONTENDED))
         futex(FUTEX_WAKE_PRIVATE, 1);
     atomic_signal_fence(memory_order_seq_cst);
     lock_busy--;

@@ -7,7 +7,8 @@
 
 #define BLANKS " \t\r\n"
 
-const char *const allocator_names[ALLOCATOR_KINDS] = {"jemalloc", "bump", "tvm", "naive", "pool", "split"};
+const char *const allocator_names[ALLOCATOR_KINDS] = {"jemalloc", "bump", "tvm",
+                                                      "naive",    "pool", "split"};
 
 // ASCII only: strcasecmp would follow the program's locale.
 bool options_is_word(const char *text, const char *word) {

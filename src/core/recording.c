@@ -75,13 +75,15 @@ void recording_ensure_file(void) {
 static void describe_settings(void) {
     const struct options *options = &recording_options;
     snprintf(ledger->allocator, sizeof ledger->allocator, "%s", allocator_names[options->data]);
-    snprintf(ledger->workspace_allocator, sizeof ledger->workspace_allocator, "%s", allocator_names[options->workspace]);
+    snprintf(ledger->workspace_allocator, sizeof ledger->workspace_allocator, "%s",
+             allocator_names[options->workspace]);
     ledger->frames = options->frames;
     ledger->limit = options->limit;
     for (size_t i = 0; i < OPTION_COUNT; i++)
         if (bad_values[i][0])
-            log_warn("%s='%s' is not valid: expected %s. Using the default (%s)", option_specs[i].variable,
-                     bad_values[i], option_specs[i].valid, option_specs[i].fallback);
+            log_warn("%s='%s' is not valid: expected %s. Using the default (%s)",
+                     option_specs[i].variable, bad_values[i], option_specs[i].valid,
+                     option_specs[i].fallback);
 }
 
 void recording_find_python(void) {
@@ -95,7 +97,8 @@ void recording_find_python(void) {
         ledger_add_hook(HOOK_PYTHON);
     else if (support == PYTHON_UNKNOWN)
         log_note("Python %s is not a version whose frames tvmem can read (CPython 3.10 to 3.14); "
-                 "stacks show native frames", version);
+                 "stacks show native frames",
+                 version);
 }
 
 void recording_begin(void) {

@@ -25,7 +25,8 @@ static struct scope *scope_of(struct request *request) {
     return request->scope;
 }
 
-struct request *router_enter(struct request *own, struct device device, enum ledger_role role, const char *mem_scope) {
+struct request *router_enter(struct request *own, struct device device, enum ledger_role role,
+                             const char *mem_scope) {
     struct thread *thread = thread_get();
     if (UNLIKELY(!thread || lock_reentered()))
         return NULL;
@@ -49,7 +50,8 @@ struct request *router_enter(struct request *own, struct device device, enum led
     return own;
 }
 
-struct request *router_enter_workspace(struct request *own, struct device device, struct call call) {
+struct request *router_enter_workspace(struct request *own, struct device device,
+                                       struct call call) {
     struct request *request = router_enter(own, device, ROLE_WORKSPACE, NULL);
     if (request == own) {
         own->caller = scratch_caller(own->thread, device, call);
@@ -66,7 +68,8 @@ static uint64_t bytes_of(int dimensions, const int64_t *shape, struct ledger_dty
     return (bits + 7) / 8;
 }
 
-void router_describe(struct request *request, int dimensions, const int64_t *shape, struct ledger_dtype dtype) {
+void router_describe(struct request *request, int dimensions, const int64_t *shape,
+                     struct ledger_dtype dtype) {
     if (!request || request->block.dtype.bits || request->sized)
         return;
     request->block.dtype = dtype;
@@ -89,7 +92,8 @@ size_t router_admit(struct request *request, size_t size) {
             uint64_t before = limited_bytes;
             do
                 request->refused = size > excess(recording_options.limit, before);
-            while (!request->refused && !atomic_compare_exchange_weak(&limited_bytes, &before, before + size));
+            while (!request->refused &&
+                   !atomic_compare_exchange_weak(&limited_bytes, &before, before + size));
             request->reserved = !request->refused;
         }
     }
@@ -143,7 +147,8 @@ NOINLINE void router_reclaim(void) {
 
 static void *heap_alloc(struct scope *scope, size_t size, size_t alignment) {
     lock_busy++;
-    void *pointer = scope->heap->allocator->alloc(scope->heap, &thread_current->locals[scope->heap_index], size, alignment);
+    void *pointer = scope->heap->allocator->alloc(
+        scope->heap, &thread_current->locals[scope->heap_index], size, alignment);
     lock_busy--;
     return pointer;
 }
@@ -166,7 +171,8 @@ void *router_route(struct request *request, size_t size, size_t alignment) {
     request->failing = !pointer;
     if (pointer) {
         request->backed = pointer;
-        request->backing = (struct backing){size, scope->index, (uint8_t)__builtin_ctzl(alignment), true, true};
+        request->backing =
+            (struct backing){size, scope->index, (uint8_t)__builtin_ctzl(alignment), true, true};
     }
     return pointer;
 }
@@ -177,15 +183,21 @@ void router_backed(struct request *request, void *pointer, size_t size) {
     flush_backing(request);
     request->failing = !pointer && size;
     request->backed = pointer;
-    request->backing = (struct backing){.size = size, .scope = request->scope->index, .present = true};
+    request->backing =
+        (struct backing){.size = size, .scope = request->scope->index, .present = true};
 }
 
 static struct ledger_site_key key_of(const struct request *request) {
     struct thread *thread = request->thread;
     const struct context *context = &thread->context;
-    ledger_ref stack = request->caller ? request->caller->stack : stack_native(&thread->stacks, context->op != 0);
-    return (struct ledger_site_key){request->scope->index, thread->record, context->op, stack,
-                                    stack_python(&thread->stacks, thread_python(thread)), 0};
+    ledger_ref stack =
+        request->caller ? request->caller->stack : stack_native(&thread->stacks, context->op != 0);
+    return (struct ledger_site_key){request->scope->index,
+                                    thread->record,
+                                    context->op,
+                                    stack,
+                                    stack_python(&thread->stacks, thread_python(thread)),
+                                    0};
 }
 
 // The caller of these two holds the lock.
@@ -198,14 +210,17 @@ static struct ledger_site *site_for(struct thread *thread, const struct ledger_s
     return thread->last_site;
 }
 
-static void begin_use(struct request *request, struct block *block, const struct ledger_site_key *key) {
+static void begin_use(struct request *request, struct block *block,
+                      const struct ledger_site_key *key) {
     struct thread *thread = request->thread;
     end_use(block, false); // TVM freed it by a way that has no hook
     if (request->backed == block->pointer) {
         set_backing(block, request->backing);
         request->backed = NULL;
     } else if (!block->backing.present && !request->pooled && !request->backed) {
-        set_backing(block, (struct backing){.size = request->block.bytes, .scope = request->scope->index, .present = true});
+        set_backing(block, (struct backing){.size = request->block.bytes,
+                                            .scope = request->scope->index,
+                                            .present = true});
     }
     block->site = site_for(thread, key);
     block->size = request->block.bytes;
@@ -282,7 +297,8 @@ static void heap_free(struct thread *thread, void *pointer, struct backing backi
     if (scope->role == ROLE_WORKSPACE)
         thread->scratch.in_table--;
     lock_busy++;
-    scope->heap->allocator->free(scope->heap, thread ? &thread->locals[scope->heap_index] : NULL, pointer, backing.size, (size_t)1 << backing.alignment_log);
+    scope->heap->allocator->free(scope->heap, thread ? &thread->locals[scope->heap_index] : NULL,
+                                 pointer, backing.size, (size_t)1 << backing.alignment_log);
     lock_busy--;
     if (UNLIKELY(scopes_held_changed()))
         thread_check_in(thread);
@@ -300,7 +316,10 @@ bool router_release(struct device device, void *pointer, enum release how) {
     struct backing freed = {0};
     lock_take();
     struct block *block = blocks_find(device, pointer);
-    bool workspace = block && (how == RELEASE_WORKSPACE || (block->backing.routed && scopes_at(block->backing.scope)->role == ROLE_WORKSPACE));
+    bool workspace =
+        block &&
+        (how == RELEASE_WORKSPACE ||
+         (block->backing.routed && scopes_at(block->backing.scope)->role == ROLE_WORKSPACE));
     if (block && (!workspace || is_own_workspace(block, thread))) {
         account_open(block->site ? block->site->key.scope : block->backing.scope, block->size);
         end_use(block, at_exit);

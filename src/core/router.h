@@ -31,17 +31,19 @@ struct request {
 
 // Also runs when TVM throws.
 void router_close(struct request *own);
-#define REQUEST(name)                           \
+#define REQUEST(name)                          \
     struct request name CLEANUP(router_close); \
     (name).thread = NULL
 
 // Returns the open request for this device, which is `own` if there was none.
 // `mem_scope` may be NULL, and must outlive the request.
-struct request *router_enter(struct request *own, struct device device, enum ledger_role role, const char *mem_scope);
+struct request *router_enter(struct request *own, struct device device, enum ledger_role role,
+                             const char *mem_scope);
 struct request *router_enter_workspace(struct request *own, struct device device, struct call call);
 
 // The first description counts. `dimensions` is -1 where only the dtype is known.
-void router_describe(struct request *request, int dimensions, const int64_t *shape, struct ledger_dtype dtype);
+void router_describe(struct request *request, int dimensions, const int64_t *shape,
+                     struct ledger_dtype dtype);
 
 // The first size counts. Returns the size to ask TVM for: over the limit, one that it must refuse.
 size_t router_admit(struct request *request, size_t size);

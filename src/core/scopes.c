@@ -19,17 +19,20 @@ static atomic_uint changes_seen;
 static struct scope *find(struct device device, enum ledger_role role, const char *mem_scope) {
     for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++)
         if (scope->role == role && device_equal(scope->device, device) &&
-            (mem_scope ? strncmp(scope->mem_scope, mem_scope, sizeof scope->mem_scope - 1) == 0 : !scope->mem_scope[0]))
+            (mem_scope ? strncmp(scope->mem_scope, mem_scope, sizeof scope->mem_scope - 1) == 0
+                       : !scope->mem_scope[0]))
             return scope;
     return NULL;
 }
 
 static void give_heap(struct scope *scope) {
-    enum allocator_kind kind = scope->role == ROLE_WORKSPACE ? recording_options.workspace : recording_options.data;
+    enum allocator_kind kind =
+        scope->role == ROLE_WORKSPACE ? recording_options.workspace : recording_options.data;
     if (scope->device.type != DEVICE_CPU || scope->mem_scope[0] || kind == ALLOCATOR_TVM)
         return;
     if (heap_count == SCOPES_MOST_HEAPS || !heap_create(&heaps[heap_count], kind)) {
-        log_warn("no arena could be made for a scope on cpu:%d; TVM allocates for it", scope->device.id);
+        log_warn("no arena could be made for a scope on cpu:%d; TVM allocates for it",
+                 scope->device.id);
         return;
     }
     scope->heap_index = (uint8_t)heap_count++;
@@ -38,10 +41,13 @@ static void give_heap(struct scope *scope) {
     ledger->scopes[scope->index].routed = 1;
 }
 
-NOINLINE static struct scope *add(struct device device, enum ledger_role role, const char *mem_scope) {
+NOINLINE static struct scope *add(struct device device, enum ledger_role role,
+                                  const char *mem_scope) {
     lock_take();
     struct scope *scope = find(device, role, mem_scope);
-    int index = scope ? -1 : account_add_scope(device.type, device.id, role, mem_scope ? mem_scope : "global");
+    int index =
+        scope ? -1
+              : account_add_scope(device.type, device.id, role, mem_scope ? mem_scope : "global");
     if (index >= 0) {
         scope = &scopes[index];
         *scope = (struct scope){.index = (uint8_t)index, .device = device, .role = role};

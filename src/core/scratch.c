@@ -29,30 +29,41 @@ static struct caller *probe(struct thread *thread, struct device device, struct 
 
 struct caller *scratch_caller(struct thread *thread, struct device device, struct call call) {
     struct scratch *scratch = &thread->scratch;
-    if (scratch->generation != scratch_generation || scratch->caller_count > SCRATCH_CALLERS * 3 / 4)
+    if (scratch->generation != scratch_generation ||
+        scratch->caller_count > SCRATCH_CALLERS * 3 / 4)
         scratch_forget_callers(thread);
     struct caller *caller = probe(thread, device, call);
     if (!caller->call.address) {
         const struct context *context = &thread->context;
-        ledger_ref stack = context->launcher_stack ? context->launcher_stack : stack_native(&thread->stacks, true);
-        *caller = (struct caller){.call = call, .op = context->op, .launcher_stack = context->launcher_stack, .device = device, .stack = stack};
+        ledger_ref stack =
+            context->launcher_stack ? context->launcher_stack : stack_native(&thread->stacks, true);
+        *caller = (struct caller){.call = call,
+                                  .op = context->op,
+                                  .launcher_stack = context->launcher_stack,
+                                  .device = device,
+                                  .stack = stack};
         scratch->caller_count++;
     }
     return caller;
 }
 
-static struct scratch_block block_from(const struct caller *caller, void *pointer, size_t size, bool routed) {
-    enum scratch_source source = !routed ? SCRATCH_BY_TVM : caller->bump ? SCRATCH_BY_BUMP : SCRATCH_BY_HEAP;
+static struct scratch_block block_from(const struct caller *caller, void *pointer, size_t size,
+                                       bool routed) {
+    enum scratch_source source = !routed        ? SCRATCH_BY_TVM
+                                 : caller->bump ? SCRATCH_BY_BUMP
+                                                : SCRATCH_BY_HEAP;
     return (struct scratch_block){pointer, caller->site, caller->scope, (uint32_t)size, source};
 }
 
 void *scratch_try_alloc(struct device device, size_t size, struct call call) {
     struct thread *thread = thread_current;
     const struct caller *caller = thread ? probe(thread, device, call) : NULL;
-    if (!caller || !caller->site || !caller->scope->heap || !scratch_allows(&thread->scratch, caller, size))
+    if (!caller || !caller->site || !caller->scope->heap ||
+        !scratch_allows(&thread->scratch, caller, size))
         return NULL;
     struct heap *heap = caller->scope->heap;
-    void *pointer = heap->allocator->alloc(heap, &thread->locals[caller->scope->heap_index], size, SCRATCH_ALIGNMENT);
+    void *pointer = heap->allocator->alloc(heap, &thread->locals[caller->scope->heap_index], size,
+                                           SCRATCH_ALIGNMENT);
     return pointer ? scratch_push(&thread->scratch, block_from(caller, pointer, size, true)) : NULL;
 }
 
@@ -71,7 +82,8 @@ enum scratch_freed scratch_free(struct thread *thread, void *pointer) {
     if (block.source == SCRATCH_BY_TVM)
         return SCRATCH_FOR_TVM;
     struct heap *heap = block.scope->heap;
-    heap->allocator->free(heap, &thread->locals[block.scope->heap_index], pointer, block.size, SCRATCH_ALIGNMENT);
+    heap->allocator->free(heap, &thread->locals[block.scope->heap_index], pointer, block.size,
+                          SCRATCH_ALIGNMENT);
     return SCRATCH_FREED;
 }
 
@@ -99,11 +111,14 @@ static bool list_site(struct thread *thread, struct caller *caller, ledger_ref p
     struct scratch *scratch = &thread->scratch;
     const struct scope *scope = caller->scope;
     if (!caller->site) {
-        struct ledger_site *site = account_site(&(struct ledger_site_key){scope->index, thread->record, caller->op, caller->stack, python_stack, 0});
+        struct ledger_site *site = account_site(&(struct ledger_site_key){
+            scope->index, thread->record, caller->op, caller->stack, python_stack, 0});
         if (!site->key.thread)
             return false;
         caller->site = site;
-        caller->bump = scope->heap && scope->heap->allocator == &bump_allocator ? &thread->locals[scope->heap_index] : NULL;
+        caller->bump = scope->heap && scope->heap->allocator == &bump_allocator
+                           ? &thread->locals[scope->heap_index]
+                           : NULL;
     }
     if (!caller->site->listed) {
         if (scratch->listed_count == SCRATCH_LISTED)
@@ -113,13 +128,16 @@ static bool list_site(struct thread *thread, struct caller *caller, ledger_ref p
     return true;
 }
 
-NOINLINE bool scratch_record(struct thread *thread, struct caller *caller, const struct ledger_block *block, void *pointer, bool routed) {
+NOINLINE bool scratch_record(struct thread *thread, struct caller *caller,
+                             const struct ledger_block *block, void *pointer, bool routed) {
     struct scratch *scratch = &thread->scratch;
-    if (caller->device.type != DEVICE_CPU || block->bytes >= SCRATCH_LIMIT || scratch->depth == SCRATCH_DEPTH)
+    if (caller->device.type != DEVICE_CPU || block->bytes >= SCRATCH_LIMIT ||
+        scratch->depth == SCRATCH_DEPTH)
         return false;
     if (caller->site && scratch_allows(scratch, caller, block->bytes))
         return scratch_push(scratch, block_from(caller, pointer, block->bytes, routed));
-    ledger_ref python_stack = caller->site ? 0 : stack_python(&thread->stacks, thread_python(thread));
+    ledger_ref python_stack =
+        caller->site ? 0 : stack_python(&thread->stacks, thread_python(thread));
     lock_take();
     recording_ensure_file();
     bool listed = list_site(thread, caller, python_stack);

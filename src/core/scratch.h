@@ -24,9 +24,11 @@ enum scratch_freed scratch_free(struct thread *thread, void *pointer);
 struct caller *scratch_caller(struct thread *thread, struct device device, struct call call);
 
 // Records a block from the general way; false if it belongs in the block table instead.
-bool scratch_record(struct thread *thread, struct caller *caller, const struct ledger_block *block, void *pointer, bool routed);
+bool scratch_record(struct thread *thread, struct caller *caller, const struct ledger_block *block,
+                    void *pointer, bool routed);
 
-// Resets the charge. Sites with nothing live leave the list unless `keep`. The caller holds the lock.
+// Resets the charge. Sites with nothing live leave the list unless `keep`. The caller holds the
+// lock.
 void scratch_charge(struct thread *thread, bool keep);
 
 void scratch_forget_callers(struct thread *thread);
@@ -42,14 +44,19 @@ static inline size_t scratch_home(const struct thread *thread, struct call call)
     return ((uint32_t)mixed * 0x9e3779b1U) / (UINT32_MAX / SCRATCH_CALLERS + 1);
 }
 
-static inline bool scratch_matches(const struct thread *thread, const struct caller *caller, struct device device, struct call call) {
-    return caller->call.address == call.address && caller->call.frame == call.frame && caller->op == thread->context.op &&
-           caller->launcher_stack == thread->context.launcher_stack && device_equal(caller->device, device);
+static inline bool scratch_matches(const struct thread *thread, const struct caller *caller,
+                                   struct device device, struct call call) {
+    return caller->call.address == call.address && caller->call.frame == call.frame &&
+           caller->op == thread->context.op &&
+           caller->launcher_stack == thread->context.launcher_stack &&
+           device_equal(caller->device, device);
 }
 
 // Can this caller, which has a site, take a block without the lock?
-static inline bool scratch_allows(const struct scratch *scratch, const struct caller *caller, size_t size) {
-    return size <= caller->largest && caller->site->listed && scratch->live + size <= scratch->charged && scratch->depth < SCRATCH_DEPTH &&
+static inline bool scratch_allows(const struct scratch *scratch, const struct caller *caller,
+                                  size_t size) {
+    return size <= caller->largest && caller->site->listed &&
+           scratch->live + size <= scratch->charged && scratch->depth < SCRATCH_DEPTH &&
            scratch->generation == atomic_load_explicit(&scratch_generation, memory_order_relaxed);
 }
 
@@ -74,10 +81,15 @@ static inline void *scratch_try_bump(struct device device, size_t size, struct c
     if (UNLIKELY(!thread))
         return NULL;
     const struct caller *caller = &thread->scratch.callers[scratch_home(thread, call)];
-    if (UNLIKELY(!scratch_matches(thread, caller, device, call) || !caller->bump || !scratch_allows(&thread->scratch, caller, size)))
+    if (UNLIKELY(!scratch_matches(thread, caller, device, call) || !caller->bump ||
+                 !scratch_allows(&thread->scratch, caller, size)))
         return NULL;
     void *pointer = bump_push(caller->bump, size, SCRATCH_ALIGNMENT);
-    return LIKELY(pointer) ? scratch_push(&thread->scratch, (struct scratch_block){pointer, caller->site, caller->scope, (uint32_t)size, SCRATCH_BY_BUMP}) : NULL;
+    return LIKELY(pointer)
+               ? scratch_push(&thread->scratch,
+                              (struct scratch_block){pointer, caller->site, caller->scope,
+                                                     (uint32_t)size, SCRATCH_BY_BUMP})
+               : NULL;
 }
 
 // scratch_free for `bump`, and for the newest block.
@@ -86,7 +98,8 @@ static inline bool scratch_try_unbump(void *pointer) {
     if (UNLIKELY(!thread || !thread->scratch.depth))
         return false;
     const struct scratch_block *block = &thread->scratch.blocks[thread->scratch.depth - 1];
-    if (UNLIKELY(block->pointer != pointer || block->source != SCRATCH_BY_BUMP || !bump_pop(pointer)))
+    if (UNLIKELY(block->pointer != pointer || block->source != SCRATCH_BY_BUMP ||
+                 !bump_pop(pointer)))
         return false;
     scratch_pop(&thread->scratch);
     return true;

@@ -55,7 +55,8 @@ struct size_text size_format(uint64_t bytes) {
     }
     for (unsigned unit = 0;; unit++) {
         unsigned shift = 10 * (unit + 1);
-        uint64_t tenths = (uint64_t)(((__uint128_t)bytes * 10 + ((uint64_t)1 << (shift - 1))) >> shift);
+        uint64_t tenths =
+            (uint64_t)(((__uint128_t)bytes * 10 + ((uint64_t)1 << (shift - 1))) >> shift);
         if (tenths < 10 * KIB) {
             snprintf(out.text, sizeof out.text, "%u.%u %ciB", (unsigned)(tenths / 10),
                      (unsigned)(tenths % 10), units[unit]);

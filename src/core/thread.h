@@ -38,7 +38,8 @@ static inline struct thread *thread_get(void) {
 
 // Whose Python frames explain what this thread is doing.
 static inline struct python_thread thread_python(const struct thread *thread) {
-    return thread->context.launcher_python.state ? thread->context.launcher_python : python_current();
+    return thread->context.launcher_python.state ? thread->context.launcher_python
+                                                 : python_current();
 }
 
 // Counts a kernel call. Needs no lock.

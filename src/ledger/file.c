@@ -115,7 +115,8 @@ bool ledger_file_grow(struct ledger_file *file, size_t size) {
     if (fd < 0)
         return false;
     struct stat status;
-    bool same = fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode;
+    bool same =
+        fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode;
     bool grown = same && claim(fd, file->size, size);
     int error = same ? errno : ESTALE;
     os_close(fd);

@@ -174,7 +174,8 @@ struct ledger_header {
 _Static_assert(sizeof(struct ledger_site) == 344, "a layout change needs a new format version");
 _Static_assert(sizeof(struct ledger_header) == 90776, "a layout change needs a new format version");
 
-static inline const struct ledger_record *ledger_record_at(const struct ledger_header *ledger, ledger_ref ref) {
+static inline const struct ledger_record *ledger_record_at(const struct ledger_header *ledger,
+                                                           ledger_ref ref) {
     return (const struct ledger_record *)((const char *)ledger + ref);
 }
 
@@ -187,7 +188,7 @@ static inline uint64_t ledger_next(const struct ledger_header *ledger, ledger_re
 }
 
 // Runs its body with `ref` at each record of one kind.
-#define LEDGER_EACH(ledger, ref, wanted)                                            \
-    for (ledger_ref ref = sizeof(struct ledger_header); (ref) < (ledger)->used;     \
-         (ref) = (ledger_ref)ledger_next(ledger, ref))                              \
+#define LEDGER_EACH(ledger, ref, wanted)                                        \
+    for (ledger_ref ref = sizeof(struct ledger_header); (ref) < (ledger)->used; \
+         (ref) = (ledger_ref)ledger_next(ledger, ref))                          \
         if (ledger_record_at(ledger, ref)->kind == (wanted))

@@ -31,8 +31,10 @@ static bool valid_block(const struct ledger_block *block) {
 
 static bool valid_site(const struct check *check, const struct ledger_site *site) {
     const struct ledger_site_key *key = &site->key;
-    return key->scope < check->ledger->scope_count && may_refer_to(check, key->thread, RECORD_THREAD) &&
-           may_refer_to(check, key->op, RECORD_TEXT) && may_refer_to(check, key->native_stack, RECORD_STACK) &&
+    return key->scope < check->ledger->scope_count &&
+           may_refer_to(check, key->thread, RECORD_THREAD) &&
+           may_refer_to(check, key->op, RECORD_TEXT) &&
+           may_refer_to(check, key->native_stack, RECORD_STACK) &&
            may_refer_to(check, key->python_stack, RECORD_STACK) && valid_block(&site->largest) &&
            valid_block(&site->largest_waiting) &&
            (site->live | site->quick_live | site->charged | site->at_peak) < LARGEST_COUNTER;
@@ -42,7 +44,8 @@ static bool valid_stack(const struct check *check, const struct ledger_frame *fr
     if (size % sizeof *frames || size / sizeof *frames > OPTIONS_MOST_FRAMES)
         return false;
     for (const struct ledger_frame *frame = frames; frame < frames + size / sizeof *frames; frame++)
-        if (!(frame->function ? refers_to(check, frame->function, RECORD_TEXT) && refers_to(check, frame->source, RECORD_TEXT)
+        if (!(frame->function ? refers_to(check, frame->function, RECORD_TEXT) &&
+                                    refers_to(check, frame->source, RECORD_TEXT)
                               : may_refer_to(check, frame->source, RECORD_MODULE)))
             return false;
     return true;
@@ -54,7 +57,8 @@ static bool valid_record(const struct check *check, const struct ledger_record *
     const struct ledger_thread *thread = body;
     switch (record->kind) {
     case RECORD_TEXT:
-        return record->size && record->size <= PATH_MAX && ((const char *)body)[record->size - 1] == '\0';
+        return record->size && record->size <= PATH_MAX &&
+               ((const char *)body)[record->size - 1] == '\0';
     case RECORD_MODULE:
         return record->size == sizeof *module && refers_to(check, module->path, RECORD_TEXT) &&
                module->build_id_size <= sizeof module->build_id;
@@ -71,10 +75,11 @@ static bool valid_record(const struct check *check, const struct ledger_record *
 
 static bool valid_header(const struct check *check) {
     const struct ledger_header *ledger = check->ledger;
-    if (!ledger->device_count || ledger->device_count > LEDGER_DEVICES || ledger->scope_count > LEDGER_SCOPES ||
-        ledger->sample_count > LEDGER_SAMPLES || ledger->warning_count > LEDGER_WARNINGS ||
-        ledger->command_size >= sizeof ledger->command || ledger->command[ledger->command_size] ||
-        !ENDS_IN_NUL(ledger->allocator) || !ENDS_IN_NUL(ledger->workspace_allocator) || ledger->pid <= 0 ||
+    if (!ledger->device_count || ledger->device_count > LEDGER_DEVICES ||
+        ledger->scope_count > LEDGER_SCOPES || ledger->sample_count > LEDGER_SAMPLES ||
+        ledger->warning_count > LEDGER_WARNINGS || ledger->command_size >= sizeof ledger->command ||
+        ledger->command[ledger->command_size] || !ENDS_IN_NUL(ledger->allocator) ||
+        !ENDS_IN_NUL(ledger->workspace_allocator) || ledger->pid <= 0 ||
         (ledger->in_flight && ledger->in_flight_scope >= LEDGER_SCOPES))
         return false;
     for (uint32_t i = 0; i < ledger->warning_count; i++)
@@ -93,13 +98,16 @@ static bool check_structure(const struct check *check, struct error *error) {
     const struct ledger_header *ledger = check->ledger;
     if (!valid_header(check))
         return error_set(error, "the ledger is corrupt: its header is not valid");
-    for (ledger_ref ref = sizeof *ledger; ref < ledger->used; ref = (ledger_ref)ledger_next(ledger, ref)) {
+    for (ledger_ref ref = sizeof *ledger; ref < ledger->used;
+         ref = (ledger_ref)ledger_next(ledger, ref)) {
         const struct ledger_record *record = ledger_record_at(ledger, ref);
         if (ledger_next(ledger, ref) > ledger->used || !valid_record(check, record))
-            return error_set(error, "the ledger is corrupt: the record at byte %u is not valid", ref);
+            return error_set(error, "the ledger is corrupt: the record at byte %u is not valid",
+                             ref);
         check->kinds[ref / 8] = (uint8_t)record->kind;
     }
-    if (ledger->finished && !ledger->in_flight && !ledger_adds_up(ledger) && !ledger_writer_alive(ledger))
+    if (ledger->finished && !ledger->in_flight && !ledger_adds_up(ledger) &&
+        !ledger_writer_alive(ledger))
         return error_set(error, "the ledger is corrupt: its sites do not add up to its totals");
     return true;
 }
@@ -107,7 +115,8 @@ static bool check_structure(const struct check *check, struct error *error) {
 static bool read_part(FILE *stream, void *part, size_t size, struct error *error) {
     if (fread(part, 1, size, stream) == size)
         return true;
-    return ferror(stream) ? error_set(error, "%s", strerror(errno)) : error_set(error, "the ledger is cut short");
+    return ferror(stream) ? error_set(error, "%s", strerror(errno))
+                          : error_set(error, "the ledger is cut short");
 }
 
 static bool read_start(FILE *stream, struct ledger_header *header, struct error *error) {
@@ -119,11 +128,15 @@ static bool read_start(FILE *stream, struct ledger_header *header, struct error 
     if (!read_part(stream, &header->version, sizeof header->version, error))
         return false;
     if (header->version > LEDGER_VERSION)
-        return error_set(error, "the ledger has format version %u, from a newer tvmem; this one reads up to %d", header->version, LEDGER_VERSION);
-    if (!read_part(stream, &header->used, sizeof *header - offsetof(struct ledger_header, used), error))
+        return error_set(
+            error, "the ledger has format version %u, from a newer tvmem; this one reads up to %d",
+            header->version, LEDGER_VERSION);
+    if (!read_part(stream, &header->used, sizeof *header - offsetof(struct ledger_header, used),
+                   error))
         return false;
     if (header->used > LEDGER_MOST_BYTES)
-        return error_set(error, "the ledger is corrupt: it claims %u bytes, which is too large", header->used);
+        return error_set(error, "the ledger is corrupt: it claims %u bytes, which is too large",
+                         header->used);
     if (!header->version || header->used < sizeof *header || header->used % 8)
         return error_set(error, "the ledger is corrupt: its header is not valid");
     return true;
@@ -132,7 +145,8 @@ static bool read_start(FILE *stream, struct ledger_header *header, struct error 
 struct ledger_header *ledger_read(FILE *stream, struct error *error) {
     error_set(error, "out of memory");
     struct ledger_header *header = malloc(sizeof *header);
-    struct ledger_header *ledger = header && read_start(stream, header, error) ? realloc(header, header->used) : NULL;
+    struct ledger_header *ledger =
+        header && read_start(stream, header, error) ? realloc(header, header->used) : NULL;
     if (!ledger) {
         free(header);
         return NULL;
@@ -167,7 +181,8 @@ uint64_t ledger_bytes_at_peak(const struct ledger_header *ledger, const struct l
     return site->epoch == device->epoch ? site->at_peak : site->live + site->charged;
 }
 
-void ledger_each_site(const struct ledger_header *ledger, void (*visit)(const struct ledger_site *, void *), void *context) {
+void ledger_each_site(const struct ledger_header *ledger,
+                      void (*visit)(const struct ledger_site *, void *), void *context) {
     LEDGER_EACH(ledger, ref, RECORD_SITE) {
         visit(ledger_body(ledger, ref), context);
     }
@@ -191,7 +206,8 @@ bool ledger_adds_up(const struct ledger_header *ledger) {
     struct sums sums = {.ledger = ledger};
     ledger_each_site(ledger, add_site, &sums);
     for (uint32_t i = 0; i < ledger->device_count; i++)
-        if (sums.counted[i] != ledger->devices[i].level.counted || sums.peak[i] != ledger->devices[i].level.peak)
+        if (sums.counted[i] != ledger->devices[i].level.counted ||
+            sums.peak[i] != ledger->devices[i].level.peak)
             return false;
     return true;
 }

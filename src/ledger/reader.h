@@ -21,4 +21,5 @@ bool ledger_adds_up(const struct ledger_header *ledger);
 uint64_t ledger_bytes_at_peak(const struct ledger_header *ledger, const struct ledger_site *site);
 
 // Visits every site, the scopes' overflow entries included.
-void ledger_each_site(const struct ledger_header *ledger, void (*visit)(const struct ledger_site *, void *), void *context);
+void ledger_each_site(const struct ledger_header *ledger,
+                      void (*visit)(const struct ledger_site *, void *), void *context);

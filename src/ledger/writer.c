@@ -55,11 +55,13 @@ static bool replace_mapping(void *pages) {
 
 bool ledger_publish(const char *directory, const char *pattern) {
     ledger->start_ticks = os_start_ticks(ledger->pid);
-    int fd = ledger_file_create(&file, directory, pattern, ledger, ledger->used, file_size_for(ledger->used));
+    int fd = ledger_file_create(&file, directory, pattern, ledger, ledger->used,
+                                file_size_for(ledger->used));
     if (fd < 0)
         return false;
     void *spare = os_map(capacity);
-    void *pages = spare ? mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
+    void *pages =
+        spare ? mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
     if (pages != MAP_FAILED && replace_mapping(pages))
         standby = spare;
     int error = errno;
@@ -99,7 +101,8 @@ static bool make_room(size_t end) {
     return false;
 }
 
-ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t content_size, size_t size) {
+ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t content_size,
+                         size_t size) {
     ledger_ref ref = ledger->used;
     size_t end = ref + sizeof(struct ledger_record) + round_up(size, 8);
     if (!make_room(end))

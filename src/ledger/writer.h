@@ -17,7 +17,8 @@ const char *ledger_path(void);
 bool ledger_published(void);
 
 // Appends a record of `size` zeroed bytes that start with `content`. Returns 0 when full.
-ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t content_size, size_t size);
+ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t content_size,
+                         size_t size);
 
 // These two need no lock. ledger_add_warning returns false for a repeat or when the list is full.
 bool ledger_add_warning(const char *text, bool printed);

@@ -15,8 +15,9 @@ static json_t *seconds(uint64_t nanoseconds) {
 }
 
 static void add_process(const struct ledger_header *ledger, json_t *report) {
-    static const char *const hook_names[HOOK_COUNT] = {"data-space", "workspace", "storage", "c-api",
-                                                       "operators", "parallel-launch", "rtti-scan", "python"};
+    static const char *const hook_names[HOOK_COUNT] = {"data-space", "workspace", "storage",
+                                                       "c-api",      "operators", "parallel-launch",
+                                                       "rtti-scan",  "python"};
     char *words[sizeof ledger->command];
     size_t count = 0;
     for (size_t at = 0; at < ledger->command_size; at += strlen(ledger->command + at) + 1)
@@ -40,16 +41,20 @@ static void add_process(const struct ledger_header *ledger, json_t *report) {
 
 static void add_warnings(const struct ledger_header *ledger, bool omit_printed, json_t *report) {
     json_t *warnings = child_array(report, "warnings");
-    for (const struct ledger_warning *warning = ledger->warnings; warning < ledger->warnings + ledger->warning_count; warning++)
+    for (const struct ledger_warning *warning = ledger->warnings;
+         warning < ledger->warnings + ledger->warning_count; warning++)
         if (warning->ready && !(omit_printed && warning->printed))
             json_array_append_new(warnings, model_text(warning->text));
-    if (ledger->in_flight && ledger->in_flight_scope < ledger->scope_count && !ledger_writer_alive(ledger)) {
+    if (ledger->in_flight && ledger->in_flight_scope < ledger->scope_count &&
+        !ledger_writer_alive(ledger)) {
         OWNED_TEXT *scope = names_scope(&ledger->scopes[ledger->in_flight_scope]);
-        OWNED_TEXT *warning = model_format("a block of %s in %s was in flight when the process ended; the figures may be off by that much",
+        OWNED_TEXT *warning = model_format("a block of %s in %s was in flight when the process "
+                                           "ended; the figures may be off by that much",
                                            SIZE(ledger->in_flight_bytes), scope);
         json_array_append_new(warnings, model_text(warning));
     } else if (!ledger_adds_up(ledger)) {
-        json_array_append_new(warnings, json_string("blocks were in flight while the ledger was read; the sites may not add up to the peak"));
+        json_array_append_new(warnings, json_string("blocks were in flight while the ledger was "
+                                                    "read; the sites may not add up to the peak"));
     }
 }
 
@@ -67,7 +72,8 @@ static void add_to_tally(struct tally *tally, const struct ledger_site *sum) {
 }
 
 // Held bytes are brought up to date less often than bytes in use, but are never fewer.
-static void set_figures(json_t *object, const struct tally *tally, const struct ledger_level *level) {
+static void set_figures(json_t *object, const struct tally *tally,
+                        const struct ledger_level *level) {
     uint64_t held = max_u64(level->held, tally->live);
     uint64_t peak = max_u64(level->peak, tally->live);
     set_number(object, "allocations", tally->allocations);
@@ -94,9 +100,11 @@ static void add_scope(const struct ledger_scope *scope, const struct tally *tall
     json_array_append_new(child_array(report, "scopes"), object);
 }
 
-static void add_totals(const struct ledger_header *ledger, const struct tally *cpu, json_t *report) {
+static void add_totals(const struct ledger_header *ledger, const struct tally *cpu,
+                       json_t *report) {
     json_t *totals = child_object(report, "totals");
-    const struct ledger_sample *last = &ledger->samples[ledger->sample_count - (ledger->sample_count > 0)];
+    const struct ledger_sample *last =
+        &ledger->samples[ledger->sample_count - (ledger->sample_count > 0)];
     set_figures(totals, cpu, &ledger->devices[0].level);
     set_number(totals, "inherited_bytes_at_peak", cpu->inherited_at_peak);
     set_number(totals, "peak_rss_bytes", ledger->peak_rss);
@@ -109,7 +117,8 @@ static void add_totals(const struct ledger_header *ledger, const struct tally *c
     json_object_set_new(totals, "peak_seconds", seconds(ledger->devices[0].peak_time));
 }
 
-static void add_figures(const struct ledger_header *ledger, const struct sites *sites, json_t *report) {
+static void add_figures(const struct ledger_header *ledger, const struct sites *sites,
+                        json_t *report) {
     struct tally scopes[LEDGER_SCOPES] = {0};
     struct tally devices[LEDGER_DEVICES] = {0};
     for (size_t i = 0; i < sites->count; i++) {
@@ -155,7 +164,8 @@ static void add_timeline(const struct ledger_header *ledger, json_t *report) {
     add_point(report, end, number(totals, "live_bytes"), number(totals, "held_bytes"), last->rss);
 }
 
-json_t *report_build(const struct ledger_header *ledger, struct symbols *symbols, bool omit_printed) {
+json_t *report_build(const struct ledger_header *ledger, struct symbols *symbols,
+                     bool omit_printed) {
     static const char *const lists[] = {"findings", "devices", "scopes", "sites", "timeline"};
     json_t *report = json_object();
     add_process(ledger, report);

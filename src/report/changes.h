@@ -13,4 +13,5 @@ int64_t changes_value(const json_t *change, const char *key);
 // Such as "+4.0 MiB". The caller frees it.
 char *changes_format(int64_t bytes);
 
-void changes_print(const struct terminal *terminal, const json_t *changes, const char *title, size_t top);
+void changes_print(const struct terminal *terminal, const json_t *changes, const char *title,
+                   size_t top);

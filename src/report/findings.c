@@ -28,18 +28,21 @@ uint64_t findings_kernel_calls(const struct ledger_header *ledger) {
     return calls;
 }
 
-static void add(const struct judge *judge, const char *kind, uint64_t bytes, const struct site *site, const char *message) {
+static void add(const struct judge *judge, const char *kind, uint64_t bytes,
+                const struct site *site, const char *message) {
     json_t *finding = json_object();
     set_text(finding, "kind", kind);
     set_number(finding, "bytes", bytes);
     set_text(finding, "message", message);
-    json_object_set_new(finding, "site", site ? json_integer(site - judge->sites->items) : json_null());
+    json_object_set_new(finding, "site",
+                        site ? json_integer(site - judge->sites->items) : json_null());
     json_array_append_new(judge->findings, finding);
 }
 
 static void find_failures(const struct judge *judge) {
     const struct ledger_header *ledger = judge->ledger;
-    for (const struct site *site = judge->sites->items; site < judge->sites->items + judge->sites->count; site++) {
+    for (const struct site *site = judge->sites->items;
+         site < judge->sites->items + judge->sites->count; site++) {
         if (!site->sum.failures)
             continue;
         const struct ledger_scope *scope = &ledger->scopes[site->sum.key.scope];
@@ -48,16 +51,19 @@ static void find_failures(const struct judge *judge) {
         OWNED_TEXT *limit = model_format(" under the limit of %s", SIZE(ledger->limit));
         OWNED_TEXT *message = model_format(
             "A request for %s of %s at %s failed%s; shrink it or the largest sites at the peak%s.",
-            SIZE(site->sum.failed_bytes), text(site->json, "scope"), name, limited ? limit : "", limited ? ", or raise the limit" : "");
+            SIZE(site->sum.failed_bytes), text(site->json, "scope"), name, limited ? limit : "",
+            limited ? ", or raise the limit" : "");
         add(judge, "allocation-failed", site->sum.failed_bytes, site, message);
     }
 }
 
-// Returns the leaked bytes, or 0. Python's shutdown frees everything, so what it freed still counts.
+// Returns the leaked bytes, or 0. Python's shutdown frees everything, so what it freed still
+// counts.
 static uint64_t leaked_bytes(const struct judge *judge, const struct ledger_site *sum) {
     uint64_t blocks = excess(sum->allocations + sum->blocks_freed_at_exit, sum->frees);
     uint64_t bytes = sum->live + sum->bytes_freed_at_exit;
-    if (!sum->key.thread || sum->rises < LEAK_LEAST_BLOCKS || blocks < LEAK_LEAST_BLOCKS || blocks < sum->rises / 2 || bytes < LEAK_LEAST_BYTES)
+    if (!sum->key.thread || sum->rises < LEAK_LEAST_BLOCKS || blocks < LEAK_LEAST_BLOCKS ||
+        blocks < sum->rises / 2 || bytes < LEAK_LEAST_BYTES)
         return 0;
     uint64_t rising = excess(sum->last_rise_work, sum->first_rise_work);
     uint64_t since = excess(judge->ledger->allocations + judge->kernels, sum->last_rise_work);
@@ -70,11 +76,14 @@ static uint64_t leaked_bytes(const struct judge *judge, const struct ledger_site
     bool uniform = sum->total_bytes == sum->largest.bytes * sum->allocations;
     bool used_afterwards = judge->kernels > sum->last_rise_kernels;
     bool released = sum->bytes_freed_at_exit > sum->live;
-    return !used_afterwards && !released && (uniform || sum->frees > sum->blocks_freed_at_exit) ? bytes : 0;
+    return !used_afterwards && !released && (uniform || sum->frees > sum->blocks_freed_at_exit)
+               ? bytes
+               : 0;
 }
 
 static void find_leaks(const struct judge *judge) {
-    for (const struct site *site = judge->sites->items; site < judge->sites->items + judge->sites->count; site++) {
+    for (const struct site *site = judge->sites->items;
+         site < judge->sites->items + judge->sites->count; site++) {
         uint64_t bytes = leaked_bytes(judge, &site->sum);
         if (!bytes)
             continue;
@@ -113,10 +122,12 @@ static void find_pool_growth(const struct judge *judge) {
             continue;
         OWNED_TEXT *name = names_site(site->json);
         OWNED_TEXT *message = model_format(
-            "TVM's pool grew to %s in %s with at most %s in use, mostly through %s, because it reuses a "
+            "TVM's pool grew to %s in %s with at most %s in use, mostly through %s, because it "
+            "reuses a "
             "block only at the same size; %s, or pad inputs to a few shapes.",
             SIZE(scope->level.peak_held), text(site->json, "scope"), SIZE(scope->level.peak), name,
-            scope->device == 0 ? "run with tvmem's default allocator" : "give the VM memory_cfg=\"naive\"");
+            scope->device == 0 ? "run with tvmem's default allocator"
+                               : "give the VM memory_cfg=\"naive\"");
         add(judge, "pool-growth", waste, site, message);
     }
 }
@@ -124,7 +135,8 @@ static void find_pool_growth(const struct judge *judge) {
 // Growth from `a` to `b` beyond what TVM explains. Address space must grow with RSS: first touching
 // pages that TVM already holds raises RSS alone.
 static uint64_t outside_growth(const struct ledger_sample *a, const struct ledger_sample *b) {
-    return excess(min_u64(excess(b->rss, a->rss), excess(b->data, a->data)), excess(b->held, a->held));
+    return excess(min_u64(excess(b->rss, a->rss), excess(b->data, a->data)),
+                  excess(b->held, a->held));
 }
 
 static void find_outside_growth(const struct judge *judge) {
@@ -151,15 +163,17 @@ static void find_outside_growth(const struct judge *judge) {
     for (size_t part = 0; part < OUTSIDE_PARTS; part++)
         if (outside_growth(marks[part], marks[part + 1]) < growth / OUTSIDE_PARTS / 4)
             return;
-    OWNED_TEXT *message = model_format(
-        "RSS rose steadily by %s outside TVM while TVM's bytes in use went from %s to %s; the cause "
-        "is in the host program or another library, so try heaptrack or memray.",
-        SIZE(growth), SIZE(first->live), SIZE(last->live));
+    OWNED_TEXT *message =
+        model_format("RSS rose steadily by %s outside TVM while TVM's bytes in use went from %s to "
+                     "%s; the cause "
+                     "is in the host program or another library, so try heaptrack or memray.",
+                     SIZE(growth), SIZE(first->live), SIZE(last->live));
     add(judge, "outside-tvm", growth, NULL, message);
 }
 
 void findings_add(const struct ledger_header *ledger, const struct sites *sites, json_t *report) {
-    static void (*const finders[])(const struct judge *) = {find_failures, find_leaks, find_pool_growth, find_outside_growth};
+    static void (*const finders[])(const struct judge *) = {find_failures, find_leaks,
+                                                            find_pool_growth, find_outside_growth};
     json_t *findings = child_array(report, "findings");
     for (size_t i = 0; i < COUNT_OF(finders); i++) {
         OWNED_JSON *found = json_array();

@@ -9,7 +9,8 @@ const char *const grouping_names[GROUPING_COUNT] = {"site", "operator", "scope",
 
 char *groups_device_of(const json_t *site) {
     const char *scope = text_or(site, "scope", "");
-    return model_format("%.*s", (int)strcspn(scope, strncmp(scope, "cpu:", 4) == 0 ? ":" : "/"), scope);
+    return model_format("%.*s", (int)strcspn(scope, strncmp(scope, "cpu:", 4) == 0 ? ":" : "/"),
+                        scope);
 }
 
 const json_t *groups_device_totals(const json_t *report, const char *device) {
@@ -25,11 +26,13 @@ void groups_add(json_t *group, const json_t *counts) {
     static const char *const summed[] = {"allocations", "bytes_at_peak", "live_bytes"};
     for (size_t i = 0; i < COUNT_OF(summed); i++)
         add_number(group, summed[i], number(counts, summed[i]));
-    set_number(group, "largest_bytes", max_u64(number(group, "largest_bytes"), number(counts, "largest_bytes")));
+    set_number(group, "largest_bytes",
+               max_u64(number(group, "largest_bytes"), number(counts, "largest_bytes")));
 }
 
 // Counts join those with the same name and device, and the same `apart`.
-static void add(json_t *groups, const json_t *site, const char *name, const json_t *counts, size_t apart) {
+static void add(json_t *groups, const json_t *site, const char *name, const json_t *counts,
+                size_t apart) {
     OWNED_TEXT *device = groups_device_of(site);
     OWNED_TEXT *key = model_format("%zu/%s/%s", apart, device, name);
     json_t *group = child_object(groups, key);

@@ -7,9 +7,9 @@
 
 #include <string.h>
 
-#define EMBED(name, file)                                                          \
+#define EMBED(name, file)                                                                 \
     __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" PAGE_DIRECTORY "/" file "\"\n" \
-            ".byte 0\n.popsection");                                               \
+            ".byte 0\n.popsection");                                                      \
     extern const char name[] __attribute__((visibility("hidden")))
 
 EMBED(page_markup, "page.html");
@@ -54,7 +54,8 @@ static void write_data(FILE *out, const json_t *report) {
     json_object_set_new(data, "sites", rows);
     json_object_set_new(data, "names", names);
     json_object_set_new(data, "operators", groups_build(report, BY_OPERATOR));
-    OWNED_TEXT *dumped = json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+    OWNED_TEXT *dumped =
+        json_dumps(data, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
     // With no '<' in it, nothing in the data can end its element.
     for (const char *c = dumped; *c; c++) {
         if (*c == '<')
@@ -67,9 +68,10 @@ static void write_data(FILE *out, const json_t *report) {
 void html_write(FILE *out, const json_t *report) {
     const char *end_of_head = strstr(page_markup, "</head>");
     const char *end_of_body = strstr(page_markup, "</body>");
-    fprintf(out, "%.*s<style>\n%s</style>\n%.*s", (int)(end_of_head - page_markup), page_markup, page_style,
-            (int)(end_of_body - end_of_head), end_of_head);
+    fprintf(out, "%.*s<style>\n%s</style>\n%.*s", (int)(end_of_head - page_markup), page_markup,
+            page_style, (int)(end_of_body - end_of_head), end_of_head);
     fputs("<script id=\"data\" type=\"application/json\">", out);
     write_data(out, report);
-    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s</script>\n%s", page_common, page_timeline, page_flame, page_tables, end_of_body);
+    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s</script>\n%s", page_common,
+            page_timeline, page_flame, page_tables, end_of_body);
 }

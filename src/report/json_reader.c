@@ -22,28 +22,42 @@ struct field {
 };
 
 #define FIELDS(...) ((const struct field[]){__VA_ARGS__, {0}})
-#define NEEDED(name, kind) {.key = (name), .type = (kind), .required = true}
-#define MAYBE(name, kind) {.key = (name), .type = (kind)}
-#define FIGURES NEEDED("allocations", COUNT), NEEDED("peak_bytes", COUNT), NEEDED("live_bytes", COUNT), \
-    MAYBE("frees", COUNT), MAYBE("held_bytes", COUNT), MAYBE("idle_bytes", COUNT), MAYBE("peak_held_bytes", COUNT)
-#define SHARE NEEDED("allocations", COUNT), NEEDED("bytes_at_peak", COUNT), NEEDED("live_bytes", COUNT), MAYBE("largest_bytes", COUNT)
+#define NEEDED(name, kind) \
+    { .key = (name), .type = (kind), .required = true }
+#define MAYBE(name, kind) \
+    { .key = (name), .type = (kind) }
+#define FIGURES                                                                             \
+    NEEDED("allocations", COUNT), NEEDED("peak_bytes", COUNT), NEEDED("live_bytes", COUNT), \
+        MAYBE("frees", COUNT), MAYBE("held_bytes", COUNT), MAYBE("idle_bytes", COUNT),      \
+        MAYBE("peak_held_bytes", COUNT)
+#define SHARE                                                                                  \
+    NEEDED("allocations", COUNT), NEEDED("bytes_at_peak", COUNT), NEEDED("live_bytes", COUNT), \
+        MAYBE("largest_bytes", COUNT)
 
-static const struct field *const schema = FIELDS(
-    MAYBE("pid", COUNT), MAYBE("command", TEXT), MAYBE("allocator", TEXT), MAYBE("workspace_allocator", TEXT),
-    NEEDED("finished", FLAG), NEEDED("hooks", TEXTS), NEEDED("warnings", TEXTS),
-    {"totals", OBJECT, true, FIELDS(FIGURES, MAYBE("peak_rss_bytes", COUNT), MAYBE("peak_seconds", REAL))},
-    {"devices", OBJECTS, false, FIELDS(NEEDED("name", TEXT), FIGURES)},
-    {"scopes", OBJECTS, true, FIELDS(NEEDED("name", TEXT), FIGURES)},
-    {"sites", OBJECTS, true,
-     FIELDS(NEEDED("scope", TEXT), MAYBE("operator", TEXT), MAYBE("location", TEXT), MAYBE("python_line", TEXT),
-            MAYBE("dtype", TEXT), MAYBE("shape", INTEGERS), SHARE,
-            {"threads", OBJECTS, false, FIELDS(MAYBE("name", TEXT), SHARE)},
-            {"frames", OBJECTS, true, FIELDS(MAYBE("function", TEXT), MAYBE("file", TEXT), MAYBE("line", COUNT), MAYBE("module", TEXT))})},
-    {"timeline", OBJECTS, true, FIELDS(NEEDED("seconds", REAL), NEEDED("live_bytes", COUNT), MAYBE("held_bytes", COUNT), MAYBE("rss_bytes", COUNT))},
-    {"findings", OBJECTS, true, FIELDS(NEEDED("kind", TEXT), MAYBE("bytes", COUNT), NEEDED("message", TEXT))});
+static const struct field *const schema =
+    FIELDS(MAYBE("pid", COUNT), MAYBE("command", TEXT), MAYBE("allocator", TEXT),
+           MAYBE("workspace_allocator", TEXT), NEEDED("finished", FLAG), NEEDED("hooks", TEXTS),
+           NEEDED("warnings", TEXTS),
+           {"totals", OBJECT, true,
+            FIELDS(FIGURES, MAYBE("peak_rss_bytes", COUNT), MAYBE("peak_seconds", REAL))},
+           {"devices", OBJECTS, false, FIELDS(NEEDED("name", TEXT), FIGURES)},
+           {"scopes", OBJECTS, true, FIELDS(NEEDED("name", TEXT), FIGURES)},
+           {"sites", OBJECTS, true,
+            FIELDS(NEEDED("scope", TEXT), MAYBE("operator", TEXT), MAYBE("location", TEXT),
+                   MAYBE("python_line", TEXT), MAYBE("dtype", TEXT), MAYBE("shape", INTEGERS),
+                   SHARE, {"threads", OBJECTS, false, FIELDS(MAYBE("name", TEXT), SHARE)},
+                   {"frames", OBJECTS, true,
+                    FIELDS(MAYBE("function", TEXT), MAYBE("file", TEXT), MAYBE("line", COUNT),
+                           MAYBE("module", TEXT))})},
+           {"timeline", OBJECTS, true,
+            FIELDS(NEEDED("seconds", REAL), NEEDED("live_bytes", COUNT), MAYBE("held_bytes", COUNT),
+                   MAYBE("rss_bytes", COUNT))},
+           {"findings", OBJECTS, true,
+            FIELDS(NEEDED("kind", TEXT), MAYBE("bytes", COUNT), NEEDED("message", TEXT))});
 
 static bool has_type(const json_t *value, enum type type) {
-    static const json_type element_types[] = {[OBJECTS] = JSON_OBJECT, [TEXTS] = JSON_STRING, [INTEGERS] = JSON_INTEGER};
+    static const json_type element_types[] = {
+        [OBJECTS] = JSON_OBJECT, [TEXTS] = JSON_STRING, [INTEGERS] = JSON_INTEGER};
     switch (type) {
     case COUNT:
         return json_is_integer(value) && json_integer_value(value) >= 0;
@@ -64,9 +78,16 @@ static bool has_type(const json_t *value, enum type type) {
     }
 }
 
-static bool check_fields(const json_t *object, const char *parent, const struct field *fields, struct error *error) {
-    static const char *const type_names[] = {"a whole number from 0 up", "a number", "a string", "true or false",
-                                             "an object", "a list of objects", "a list of strings", "a list of whole numbers"};
+static bool check_fields(const json_t *object, const char *parent, const struct field *fields,
+                         struct error *error) {
+    static const char *const type_names[] = {"a whole number from 0 up",
+                                             "a number",
+                                             "a string",
+                                             "true or false",
+                                             "an object",
+                                             "a list of objects",
+                                             "a list of strings",
+                                             "a list of whole numbers"};
     for (const struct field *field = fields; field->key; field++) {
         const json_t *value = json_object_get(object, field->key);
         if ((!value || json_is_null(value)) && !field->required)
@@ -74,7 +95,8 @@ static bool check_fields(const json_t *object, const char *parent, const struct 
         if (!value)
             return error_set(error, "the JSON report lacks \"%s\" in %s", field->key, parent);
         if (!has_type(value, field->type))
-            return error_set(error, "in the JSON report, \"%s\" in %s is not %s", field->key, parent, type_names[field->type]);
+            return error_set(error, "in the JSON report, \"%s\" in %s is not %s", field->key,
+                             parent, type_names[field->type]);
         if (field->type == OBJECT && !check_fields(value, field->key, field->fields, error))
             return false;
         EACH(element, value) {
@@ -90,7 +112,9 @@ static bool check_report(const json_t *report, struct error *error) {
     if (!version)
         return error_set(error, "not a tvmem report: the JSON has no \"schema\" number");
     if (version > REPORT_SCHEMA)
-        return error_set(error, "the report has schema %llu, from a newer tvmem; this one reads up to %d", (unsigned long long)version, REPORT_SCHEMA);
+        return error_set(error,
+                         "the report has schema %llu, from a newer tvmem; this one reads up to %d",
+                         (unsigned long long)version, REPORT_SCHEMA);
     return check_fields(report, "the top level", schema, error);
 }
 
@@ -112,7 +136,8 @@ static void *counted_malloc(size_t size) {
 }
 
 static size_t feed(void *buffer, size_t size, void *stream) {
-    parse.oversized = parse.read > LARGEST_FILE || parse.allocated > BASE_BUDGET + BUDGET_PER_BYTE * parse.read;
+    parse.oversized =
+        parse.read > LARGEST_FILE || parse.allocated > BASE_BUDGET + BUDGET_PER_BYTE * parse.read;
     size_t count = parse.oversized ? 0 : fread(buffer, 1, size, stream);
     parse.read += count;
     return count;
@@ -134,7 +159,8 @@ static bool check_opening(FILE *stream, struct error *error) {
         return error_set(error, "not a tvmem ledger or JSON report");
     ungetc(c, stream);
     struct stat status;
-    if (fileno(stream) >= 0 && fstat(fileno(stream), &status) == 0 && (uint64_t)status.st_size > LARGEST_FILE)
+    if (fileno(stream) >= 0 && fstat(fileno(stream), &status) == 0 &&
+        (uint64_t)status.st_size > LARGEST_FILE)
         return error_set(error, "the file is too large for a JSON report (over 512 MiB)");
     return true;
 }

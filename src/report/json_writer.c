@@ -4,7 +4,8 @@
 #include <string.h>
 
 static void write_value(FILE *out, const json_t *value) {
-    OWNED_TEXT *dumped = json_dumps(value, JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
+    OWNED_TEXT *dumped =
+        json_dumps(value, JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12));
     for (const char *rest = dumped; *rest;) {
         size_t plain = strcspn(rest, "\x7f");
         fwrite(rest, 1, plain, out);

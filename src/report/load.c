@@ -23,7 +23,8 @@ json_t *report_read(FILE *stream, struct symbols *symbols, bool omit_printed, st
     return report;
 }
 
-json_t *report_load(const char *path, struct symbols *symbols, bool omit_printed, struct error *error) {
+json_t *report_load(const char *path, struct symbols *symbols, bool omit_printed,
+                    struct error *error) {
     bool standard = strcmp(path, "-") == 0;
     FILE *stream = standard ? stdin : fopen(path, "re");
     if (!stream) {

@@ -139,7 +139,8 @@ json_t *model_sorted(const json_t *array, const char *key, const char *tie_key) 
     size_t count = json_array_size(array);
     struct ranked *ranks = model_alloc(count, sizeof *ranks);
     EACH(item, array) {
-        ranks[item_index] = (struct ranked){{number(item, key), number(item, tie_key), count - item_index}, item};
+        ranks[item_index] =
+            (struct ranked){{number(item, key), number(item, tie_key), count - item_index}, item};
     }
     qsort(ranks, count, sizeof *ranks, compare_ranked);
     json_t *sorted = json_array();

@@ -46,7 +46,7 @@ json_t *model_values(json_t *object);
 
 // Runs its body with `item` at each element of a JSON array, and `item_index` at its index.
 // `break` only ends the current element.
-#define EACH(item, array)                                                        \
+#define EACH(item, array)                                                                \
     for (size_t item##_index = 0; item##_index < json_array_size(array); item##_index++) \
         for (json_t *item = json_array_get(array, item##_index); item; (item) = NULL)
 

@@ -10,9 +10,10 @@
 char *names_device(int32_t type, int32_t id) {
     enum { RPC_STEP = 128 };
     static const char *const names[] = {
-        [1] = "cpu",     [2] = "cuda",    [3] = "cuda_host", [4] = "opencl",     [7] = "vulkan",
-        [8] = "metal",   [9] = "vpi",     [10] = "rocm",     [11] = "rocm_host", [12] = "ext_dev",
-        [13] = "cuda_managed", [14] = "oneapi", [15] = "webgpu", [16] = "hexagon"};
+        [1] = "cpu",        [2] = "cuda",     [3] = "cuda_host",     [4] = "opencl",
+        [7] = "vulkan",     [8] = "metal",    [9] = "vpi",           [10] = "rocm",
+        [11] = "rocm_host", [12] = "ext_dev", [13] = "cuda_managed", [14] = "oneapi",
+        [15] = "webgpu",    [16] = "hexagon"};
     uint32_t local = (uint32_t)type % RPC_STEP;
     OWNED_TEXT *remote = type >= RPC_STEP ? model_format("rpc%d.", type / RPC_STEP - 1) : NULL;
     if (local < COUNT_OF(names) && names[local])
@@ -32,17 +33,32 @@ char *names_scope(const struct ledger_scope *scope) {
 
 char *names_dtype(struct ledger_dtype dtype) {
     enum { UINT = 1, BOOL = 6 };
-    static const char *const names[] = {
-        "int", "uint", "float", "handle", "bfloat", "complex", "bool", "float8_e3m4", "float8_e4m3",
-        "float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz",
-        "float8_e8m0fnu", "float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn"};
+    static const char *const names[] = {"int",
+                                        "uint",
+                                        "float",
+                                        "handle",
+                                        "bfloat",
+                                        "complex",
+                                        "bool",
+                                        "float8_e3m4",
+                                        "float8_e4m3",
+                                        "float8_e4m3b11fnuz",
+                                        "float8_e4m3fn",
+                                        "float8_e4m3fnuz",
+                                        "float8_e5m2",
+                                        "float8_e5m2fnuz",
+                                        "float8_e8m0fnu",
+                                        "float6_e2m3fn",
+                                        "float6_e3m2fn",
+                                        "float4_e2m1fn"};
     if (!dtype.bits)
         return NULL;
     unsigned code = dtype.code == UINT && dtype.bits == 1 ? BOOL : dtype.code;
     OWNED_TEXT *scalar = code >= COUNT_OF(names) ? model_format("custom%u_%u", code, dtype.bits)
                          : code < BOOL           ? model_format("%s%u", names[code], dtype.bits)
                                                  : model_format("%s", names[code]);
-    return dtype.lanes > 1 ? model_format("%sx%u", scalar, dtype.lanes) : model_format("%s", scalar);
+    return dtype.lanes > 1 ? model_format("%sx%u", scalar, dtype.lanes)
+                           : model_format("%s", scalar);
 }
 
 char *names_short_function(const char *function) {
@@ -89,7 +105,8 @@ char *names_function(const json_t *frame) {
 char *names_frame(const json_t *frame) {
     OWNED_TEXT *function = names_function(frame);
     if (text(frame, "file"))
-        return model_format("%s (%s:%" PRIu64 ")", function, basename(text(frame, "file")), number(frame, "line"));
+        return model_format("%s (%s:%" PRIu64 ")", function, basename(text(frame, "file")),
+                            number(frame, "line"));
     if (!text(frame, "function") && number(frame, "offset"))
         return model_format("%s+0x%" PRIx64, function, number(frame, "offset"));
     return model_format("%s", function);
@@ -138,7 +155,8 @@ char *names_block(const json_t *site) {
 }
 
 char *names_quote(const char *word) {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
     if (*word && !word[strspn(word, plain)])
         return model_format("%s", word);
     size_t size = 4 * strlen(word) + 1;

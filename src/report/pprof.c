@@ -9,7 +9,15 @@
 #include <zlib.h>
 
 // Field numbers.
-enum { PROFILE_SAMPLE_TYPE = 1, PROFILE_SAMPLE, PROFILE_MAPPING, PROFILE_LOCATION, PROFILE_FUNCTION, PROFILE_STRING, PROFILE_DEFAULT_TYPE = 14 };
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE,
+    PROFILE_MAPPING,
+    PROFILE_LOCATION,
+    PROFILE_FUNCTION,
+    PROFILE_STRING,
+    PROFILE_DEFAULT_TYPE = 14
+};
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE, SAMPLE_LABEL };
 enum { MAPPING_ID = 1, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_FILES, MAPPING_HAS_LINES };
 enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
@@ -19,7 +27,9 @@ enum { WIRE_NUMBER = 0, WIRE_BYTES = 2, THE_MAPPING = 1 };
 
 static const struct {
     const char *name, *unit, *key;
-} values[] = {{"alloc_objects", "count", "allocations"}, {"inuse_space", "bytes", "live_bytes"}, {"peak_space", "bytes", "bytes_at_peak"}};
+} values[] = {{"alloc_objects", "count", "allocations"},
+              {"inuse_space", "bytes", "live_bytes"},
+              {"peak_space", "bytes", "bytes_at_peak"}};
 
 struct profile {
     FILE *out;
@@ -68,7 +78,8 @@ static uint64_t string_id(const struct profile *profile, const char *string) {
     return number(profile->strings, string);
 }
 
-static uint64_t location_id(const struct profile *profile, const char *function, const char *file, uint64_t line) {
+static uint64_t location_id(const struct profile *profile, const char *function, const char *file,
+                            uint64_t line) {
     uint64_t name_id = string_id(profile, function);
     uint64_t file_id = string_id(profile, file);
     OWNED_TEXT *key = model_format("%lu %lu %lu", name_id, file_id, line);
@@ -88,7 +99,8 @@ static uint64_t location_id(const struct profile *profile, const char *function,
     return id;
 }
 
-static void put_label(const struct profile *profile, FILE *sample, const char *key, const char *value) {
+static void put_label(const struct profile *profile, FILE *sample, const char *key,
+                      const char *value) {
     if (!value)
         return;
     uint64_t key_id = string_id(profile, key);
@@ -105,7 +117,9 @@ static void put_sample(const struct profile *profile, const json_t *site) {
     EACH(frame, frames) {
         OWNED_TEXT *function = flag(frame, "plumbing") ? NULL : names_function(frame);
         if (function)
-            put_number(sample, SAMPLE_LOCATION, location_id(profile, function, text_or(frame, "file", ""), number(frame, "line")));
+            put_number(
+                sample, SAMPLE_LOCATION,
+                location_id(profile, function, text_or(frame, "file", ""), number(frame, "line")));
     }
     if (ftell(sample) == 0)
         put_number(sample, SAMPLE_LOCATION, location_id(profile, text(site, "scope"), "", 0));
@@ -119,7 +133,8 @@ static void put_sample(const struct profile *profile, const json_t *site) {
 static void put_gzipped(FILE *out, char *data, size_t size) {
     enum { GZIP_WINDOW = MAX_WBITS + 16, MEMORY_LEVEL = 8 };
     z_stream stream = {.next_in = (Bytef *)data, .avail_in = (uInt)size};
-    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+    if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
         model_out_of_memory();
     for (int status = Z_OK; status == Z_OK;) {
         Bytef chunk[16384];

@@ -17,15 +17,18 @@ struct builder {
     struct sites sites;
 };
 
-static json_t *describe(const struct ledger_header *ledger, const struct ledger_site *entry, json_t *frames) {
+static json_t *describe(const struct ledger_header *ledger, const struct ledger_site *entry,
+                        json_t *frames) {
     const struct ledger_scope *scope = &ledger->scopes[entry->key.scope];
     json_t *site = json_object();
     OWNED_TEXT *scope_name = names_scope(scope);
-    OWNED_TEXT *symbol = !entry->key.op && scope->role == ROLE_WORKSPACE ? plumbing_operator(frames) : NULL;
+    OWNED_TEXT *symbol =
+        !entry->key.op && scope->role == ROLE_WORKSPACE ? plumbing_operator(frames) : NULL;
     const json_t *user = plumbing_user_frame(frames, false);
     const json_t *python = plumbing_user_frame(frames, true);
     OWNED_TEXT *location = user ? names_frame(user) : NULL;
-    OWNED_TEXT *line = python ? model_format("%s:%" PRIu64, text(python, "file"), number(python, "line")) : NULL;
+    OWNED_TEXT *line =
+        python ? model_format("%s:%" PRIu64, text(python, "file"), number(python, "line")) : NULL;
     set_text(site, "scope", scope_name);
     set_text(site, "operator", entry->key.op ? ledger_body(ledger, entry->key.op) : symbol);
     set_text(site, "location", location);
@@ -38,7 +41,8 @@ static json_t *describe(const struct ledger_header *ledger, const struct ledger_
 
 static struct site *site_for(struct builder *builder, const struct ledger_site *entry) {
     OWNED_JSON *frames = stacks_frames(&builder->stacks, &entry->key);
-    uintptr_t head[] = {entry->key.scope, entry->key.op, entry->inherited != 0, entry->key.thread == 0};
+    uintptr_t head[] = {entry->key.scope, entry->key.op, entry->inherited != 0,
+                        entry->key.thread == 0};
     size_t size = sizeof head + json_array_size(frames) * sizeof *head;
     uintptr_t *identity = memcpy(model_alloc(size, 1), head, sizeof head);
     EACH(frame, frames) {
@@ -47,15 +51,19 @@ static struct site *site_for(struct builder *builder, const struct ledger_site *
     const json_t *known = json_object_getn(builder->index, (const char *)identity, size);
     size_t at = known ? (size_t)json_integer_value(known) : builder->sites.count++;
     if (!known) {
-        json_object_setn_new_nocheck(builder->index, (const char *)identity, size, json_integer((json_int_t)at));
-        builder->sites.items[at] = (struct site){describe(builder->ledger, entry, frames), {.key = entry->key, .inherited = entry->inherited}};
+        json_object_setn_new_nocheck(builder->index, (const char *)identity, size,
+                                     json_integer((json_int_t)at));
+        builder->sites.items[at] =
+            (struct site){describe(builder->ledger, entry, frames),
+                          {.key = entry->key, .inherited = entry->inherited}};
     }
     free(identity);
     return &builder->sites.items[at];
 }
 
 static void keep_larger(struct ledger_block *kept, const struct ledger_block *block) {
-    if (block->bytes > kept->bytes || (block->bytes == kept->bytes && block->dtype.bits && !kept->dtype.bits))
+    if (block->bytes > kept->bytes ||
+        (block->bytes == kept->bytes && block->dtype.bits && !kept->dtype.bits))
         *kept = *block;
 }
 
@@ -83,14 +91,17 @@ static void set_counts(json_t *object, const struct ledger_site *counts) {
     set_number(object, "allocations", counts->allocations);
     set_number(object, "bytes_at_peak", counts->at_peak);
     set_number(object, "live_bytes", counts->live);
-    set_number(object, "largest_bytes", max_u64(counts->largest.bytes, counts->largest_waiting.bytes));
+    set_number(object, "largest_bytes",
+               max_u64(counts->largest.bytes, counts->largest_waiting.bytes));
 }
 
-static void add_thread(const struct ledger_header *ledger, json_t *site, const struct ledger_site *entry) {
+static void add_thread(const struct ledger_header *ledger, json_t *site,
+                       const struct ledger_site *entry) {
     const struct ledger_thread *thread = ledger_body(ledger, entry->key.thread);
     OWNED_TEXT *name = !entry->key.thread ? NULL
                        : thread->later_threads
-                           ? model_format("%s %u and %u later threads", thread->name, thread->id, thread->later_threads)
+                           ? model_format("%s %u and %u later threads", thread->name, thread->id,
+                                          thread->later_threads)
                            : model_format("%s %u", thread->name, thread->id);
     json_t *share = json_object();
     set_text(share, "name", name);
@@ -128,16 +139,20 @@ static void finish(const struct site *site) {
 static int compare_sites(const void *left, const void *right) {
     const struct ledger_site *a = &((const struct site *)left)->sum;
     const struct ledger_site *b = &((const struct site *)right)->sum;
-    const uint64_t pairs[][2] = {{a->at_peak, b->at_peak}, {a->live, b->live}, {a->largest.bytes, b->largest.bytes}};
+    const uint64_t pairs[][2] = {
+        {a->at_peak, b->at_peak}, {a->live, b->live}, {a->largest.bytes, b->largest.bytes}};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (pairs[i][0] != pairs[i][1])
             return pairs[i][0] > pairs[i][1] ? -1 : 1;
     return memcmp(&a->key, &b->key, sizeof a->key);
 }
 
-struct sites sites_build(const struct ledger_header *ledger, struct symbols *symbols, json_t *report) {
+struct sites sites_build(const struct ledger_header *ledger, struct symbols *symbols,
+                         json_t *report) {
     size_t most = ledger->used / sizeof(struct ledger_site);
-    struct builder builder = {ledger, stacks_open(ledger, symbols, child_array(report, "warnings")), json_object(),
+    struct builder builder = {ledger,
+                              stacks_open(ledger, symbols, child_array(report, "warnings")),
+                              json_object(),
                               {model_alloc(most, sizeof(struct site)), 0}};
     ledger_each_site(ledger, visit_entry, &builder);
     qsort(builder.sites.items, builder.sites.count, sizeof(struct site), compare_sites);

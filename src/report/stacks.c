@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct stacks stacks_open(const struct ledger_header *ledger, struct symbols *symbols, json_t *warnings) {
+struct stacks stacks_open(const struct ledger_header *ledger, struct symbols *symbols,
+                          json_t *warnings) {
     return (struct stacks){ledger, symbols, warnings, json_object(), json_object(), json_object()};
 }
 
@@ -19,23 +20,28 @@ void stacks_close(struct stacks *stacks) {
 
 static void warn(struct stacks *stacks, const char *path, enum module_state state) {
     enum { MOST_WARNINGS = 3 };
-    if (state == MODULE_READ || json_object_get(stacks->warned, path) || json_object_size(stacks->warned) == MOST_WARNINGS)
+    if (state == MODULE_READ || json_object_get(stacks->warned, path) ||
+        json_object_size(stacks->warned) == MOST_WARNINGS)
         return;
     json_object_set_new_nocheck(stacks->warned, path, json_true());
-    OWNED_TEXT *warning = model_format("frames in %s have no names: the file %s", path,
-                                       state == MODULE_MISSING ? "cannot be read" : "has changed since the run");
+    OWNED_TEXT *warning =
+        model_format("frames in %s have no names: the file %s", path,
+                     state == MODULE_MISSING ? "cannot be read" : "has changed since the run");
     json_array_append_new(stacks->warnings, model_text(warning));
 }
 
 static void resolve(struct stacks *stacks, const struct ledger_frame *stored, json_t *frames) {
     const struct ledger_header *ledger = stacks->ledger;
     if (stored->function) {
-        json_t *frame = symbols_add_frame(frames, ledger_body(ledger, stored->function), ledger_body(ledger, stored->source), stored->position, NULL);
+        json_t *frame =
+            symbols_add_frame(frames, ledger_body(ledger, stored->function),
+                              ledger_body(ledger, stored->source), stored->position, NULL);
         set_flag(frame, "python", true);
     } else if (stored->source) {
         const struct ledger_module *module = ledger_body(ledger, stored->source);
         const char *path = ledger_body(ledger, module->path);
-        warn(stacks, path, symbols_resolve(stacks->symbols, path, module, stored->position, frames));
+        warn(stacks, path,
+             symbols_resolve(stacks->symbols, path, module, stored->position, frames));
     } else {
         symbols_add_frame(frames, NULL, NULL, 0, NULL);
     }
@@ -66,7 +72,8 @@ struct span {
 
 static struct span span_of(const struct ledger_header *ledger, ledger_ref stack) {
     const struct ledger_frame *begin = ledger_body(ledger, stack);
-    return (struct span){begin, begin + (stack ? ledger_record_at(ledger, stack)->size / sizeof *begin : 0)};
+    return (struct span){
+        begin, begin + (stack ? ledger_record_at(ledger, stack)->size / sizeof *begin : 0)};
 }
 
 static void append_span(struct stacks *stacks, struct span span, json_t *frames) {
@@ -75,7 +82,8 @@ static void append_span(struct stacks *stacks, struct span span, json_t *frames)
 }
 
 static bool in_interpreter(const struct ledger_header *ledger, const struct ledger_frame *frame) {
-    return !frame->function && frame->source && ((const struct ledger_module *)ledger_body(ledger, frame->source))->is_interpreter;
+    return !frame->function && frame->source &&
+           ((const struct ledger_module *)ledger_body(ledger, frame->source))->is_interpreter;
 }
 
 json_t *stacks_frames(struct stacks *stacks, const struct ledger_site_key *key) {
@@ -83,7 +91,8 @@ json_t *stacks_frames(struct stacks *stacks, const struct ledger_site_key *key) 
     struct span native = span_of(ledger, key->native_stack);
     struct span inner = native;
     struct span outer = {native.end, native.end};
-    for (const struct ledger_frame *frame = native.begin; key->python_stack && frame < native.end; frame++) {
+    for (const struct ledger_frame *frame = native.begin; key->python_stack && frame < native.end;
+         frame++) {
         if (in_interpreter(ledger, frame)) {
             inner.end = frame < inner.end ? frame : inner.end;
             outer.begin = frame + 1;

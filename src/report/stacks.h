@@ -10,7 +10,8 @@ struct stacks {
     json_t *resolved, *distinct, *warned;
 };
 
-struct stacks stacks_open(const struct ledger_header *ledger, struct symbols *symbols, json_t *warnings);
+struct stacks stacks_open(const struct ledger_header *ledger, struct symbols *symbols,
+                          json_t *warnings);
 void stacks_close(struct stacks *stacks);
 
 // A new array, innermost first. Frames that read the same are the same object.

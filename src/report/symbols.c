@@ -60,15 +60,19 @@ static bool is_same_build(const struct file *file, const struct ledger_module *m
     GElf_Addr address;
     int size = dwfl_module_build_id(file->module, &id, &address);
     if (module->build_id_size)
-        return size >= module->build_id_size && memcmp(id, module->build_id, module->build_id_size) == 0;
+        return size >= module->build_id_size &&
+               memcmp(id, module->build_id, module->build_id_size) == 0;
     const struct timespec *time = &file->status.st_mtim;
     return module->file_size == (uint64_t)file->status.st_size &&
            module->file_time == (uint64_t)time->tv_sec * NS_PER_SECOND + (uint64_t)time->tv_nsec;
 }
 
-json_t *symbols_add_frame(json_t *frames, const char *function, const char *file, uint64_t line, const char *module) {
-    json_t *frame = json_pack("{s:o, s:o, s:o, s:o}", "function", model_text(function), "file", model_text(file),
-                              "line", line ? json_integer((json_int_t)(line & INT32_MAX)) : json_null(), "module", model_text(module));
+json_t *symbols_add_frame(json_t *frames, const char *function, const char *file, uint64_t line,
+                          const char *module) {
+    json_t *frame = json_pack("{s:o, s:o, s:o, s:o}", "function", model_text(function), "file",
+                              model_text(file), "line",
+                              line ? json_integer((json_int_t)(line & INT32_MAX)) : json_null(),
+                              "module", model_text(module));
     json_array_append_new(frames, frame);
     return frame;
 }
@@ -80,9 +84,11 @@ struct place {
 
 static json_t *add_native(json_t *frames, const char *name, struct place place, const char *path) {
     OWNED_TEXT *bare = name ? model_format("%.*s", (int)strcspn(name, "@"), name) : NULL;
-    OWNED_TEXT *demangled = bare && strncmp(bare, "_Z", 2) == 0 ? __cxa_demangle(bare, NULL, NULL, NULL) : NULL;
+    OWNED_TEXT *demangled =
+        bare && strncmp(bare, "_Z", 2) == 0 ? __cxa_demangle(bare, NULL, NULL, NULL) : NULL;
     bool known = place.line > 0;
-    return symbols_add_frame(frames, demangled ? demangled : bare, known ? place.file : NULL, known ? (uint64_t)place.line : 0, path);
+    return symbols_add_frame(frames, demangled ? demangled : bare, known ? place.file : NULL,
+                             known ? (uint64_t)place.line : 0, path);
 }
 
 static const char *name_of(Dwarf_Die *die) {
@@ -126,7 +132,9 @@ static struct place add_inlined(const struct file *file, Dwarf_Addr address, jso
         place.file = dwarf_linesrc(line, NULL, NULL);
     Dwarf_Die *lexical = NULL;
     Dwarf_Die *nested = NULL;
-    int count = dwarf_getscopes(&unit, address - bias, &lexical) > 0 ? dwarf_getscopes_die(lexical, &nested) : 0;
+    int count = dwarf_getscopes(&unit, address - bias, &lexical) > 0
+                    ? dwarf_getscopes_die(lexical, &nested)
+                    : 0;
     for (int i = 0; i < count && dwarf_tag(&nested[i]) != DW_TAG_subprogram; i++) {
         if (dwarf_tag(&nested[i]) == DW_TAG_inlined_subroutine) {
             add_native(frames, name_of(&nested[i]), place, file->path);
@@ -138,9 +146,13 @@ static struct place add_inlined(const struct file *file, Dwarf_Addr address, jso
     return place;
 }
 
-enum module_state symbols_resolve(struct symbols *symbols, const char *path, const struct ledger_module *module, uint64_t address, json_t *frames) {
+enum module_state symbols_resolve(struct symbols *symbols, const char *path,
+                                  const struct ledger_module *module, uint64_t address,
+                                  json_t *frames) {
     const struct file *file = open_file(symbols, path);
-    enum module_state state = !file->module ? MODULE_MISSING : is_same_build(file, module) ? MODULE_READ : MODULE_CHANGED;
+    enum module_state state = !file->module                 ? MODULE_MISSING
+                              : is_same_build(file, module) ? MODULE_READ
+                                                            : MODULE_CHANGED;
     const char *name = NULL;
     struct place place = {0};
     if (state == MODULE_READ) {

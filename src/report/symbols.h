@@ -13,7 +13,10 @@ enum module_state { MODULE_READ, MODULE_MISSING, MODULE_CHANGED };
 
 // Appends to `frames` one frame for the address, and one before it for each inlined call. A module
 // that is gone or was rebuilt gives a frame with no names.
-enum module_state symbols_resolve(struct symbols *symbols, const char *path, const struct ledger_module *module, uint64_t address, json_t *frames);
+enum module_state symbols_resolve(struct symbols *symbols, const char *path,
+                                  const struct ledger_module *module, uint64_t address,
+                                  json_t *frames);
 
 // Appends a frame; NULL and 0 become null.
-json_t *symbols_add_frame(json_t *frames, const char *function, const char *file, uint64_t line, const char *module);
+json_t *symbols_add_frame(json_t *frames, const char *function, const char *file, uint64_t line,
+                          const char *module);

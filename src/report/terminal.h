@@ -18,12 +18,15 @@ struct terminal {
 struct terminal terminal_for(FILE *out);
 
 // One line, cut to the terminal's width.
-void terminal_line(const struct terminal *terminal, enum style style, const char *format, ...) PRINTF(3);
+void terminal_line(const struct terminal *terminal, enum style style, const char *format, ...)
+    PRINTF(3);
 
 // One line that is never cut, such as a command to paste.
-void terminal_whole(const struct terminal *terminal, enum style style, const char *format, ...) PRINTF(3);
+void terminal_whole(const struct terminal *terminal, enum style style, const char *format, ...)
+    PRINTF(3);
 
 // A sentence, wrapped at spaces to the terminal's width.
-void terminal_wrap(const struct terminal *terminal, enum style style, const char *format, ...) PRINTF(3);
+void terminal_wrap(const struct terminal *terminal, enum style style, const char *format, ...)
+    PRINTF(3);
 
 void terminal_gap(const struct terminal *terminal);

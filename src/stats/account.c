@@ -32,7 +32,11 @@ int account_add_scope(int32_t type, int32_t id, enum ledger_role role, const cha
     }
     uint32_t index = ledger->scope_count;
     struct ledger_scope *scope = &ledger->scopes[index];
-    *scope = (struct ledger_scope){.device_type = type, .device_id = id, .device = device, .role = role, .overflow.key.scope = index};
+    *scope = (struct ledger_scope){.device_type = type,
+                                   .device_id = id,
+                                   .device = device,
+                                   .role = role,
+                                   .overflow.key.scope = index};
     snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", mem_scope);
     __atomic_store_n(&ledger->scope_count, index + 1, __ATOMIC_RELEASE);
     return (int)index;
@@ -45,7 +49,9 @@ bool account_site_table_full(void) {
 NOINLINE struct ledger_site *account_site(const struct ledger_site_key *key) {
     uint32_t used = ledger->used;
     bool full = account_site_table_full();
-    ledger_ref ref = key->thread ? intern_record(RECORD_SITE, key, sizeof *key, sizeof(struct ledger_site), !full) : 0;
+    ledger_ref ref = key->thread ? intern_record(RECORD_SITE, key, sizeof *key,
+                                                 sizeof(struct ledger_site), !full)
+                                 : 0;
     if (LIKELY(ref)) {
         ledger->site_count += ref == used;
         return ledger_body(ledger, ref);
@@ -53,7 +59,8 @@ NOINLINE struct ledger_site *account_site(const struct ledger_site_key *key) {
     struct ledger_site *overflow = &ledger->scopes[key->scope].overflow;
     if (full && !overflow->allocations)
         log_note("the site table is full at %u entries; later sites are folded into one entry per "
-                 "scope (raise TVMEM_SITES to see them)", site_limit);
+                 "scope (raise TVMEM_SITES to see them)",
+                 site_limit);
     return overflow;
 }
 
@@ -148,7 +155,8 @@ void account_fail(struct ledger_site *site, uint64_t bytes) {
     site->failed_bytes = max_u64(site->failed_bytes, bytes);
 }
 
-void account_move(struct ledger_site *from, struct ledger_site *to, const struct ledger_block *block, uint64_t token) {
+void account_move(struct ledger_site *from, struct ledger_site *to,
+                  const struct ledger_block *block, uint64_t token) {
     count(from, &from->live, -block->bytes);
     count(to, &to->live, block->bytes);
     if (token != device_of(to)->epoch) { // the block was live at the latest peak

@@ -27,7 +27,8 @@ void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
 void account_fail(struct ledger_site *site, uint64_t bytes);
 
 // Recounts a live block as if it had been allocated at `to`, which is in the same scope.
-void account_move(struct ledger_site *from, struct ledger_site *to, const struct ledger_block *block, uint64_t token);
+void account_move(struct ledger_site *from, struct ledger_site *to,
+                  const struct ledger_block *block, uint64_t token);
 
 // Keeps `block` as `largest` if it is larger, or as large and better described. Needs no lock.
 void account_keep_largest(struct ledger_block *largest, const struct ledger_block *block);

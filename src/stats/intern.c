@@ -35,7 +35,8 @@ static bool grow(void) {
     return true;
 }
 
-ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size, size_t size, bool add) {
+ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size, size_t size,
+                         bool add) {
     if (UNLIKELY(count * 2 >= capacity) && !grow())
         add = false;
     if (!slots)

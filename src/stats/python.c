@@ -11,12 +11,12 @@
 
 struct layout {
     unsigned minor;
-    int state_frame;     // in PyThreadState
-    int cframe_frame;    // -1 unless state_frame leads to a _PyCFrame first
+    int state_frame;  // in PyThreadState
+    int cframe_frame; // -1 unless state_frame leads to a _PyCFrame first
     int frame_previous, frame_code, frame_instruction;
-    int frame_owner;     // -1 unless the interpreter inserts frames of its own
+    int frame_owner; // -1 unless the interpreter inserts frames of its own
     int code_file, code_name, code_first_line, code_lines;
-    int code_bytecode;   // 0 where the frame holds an index instead of a pointer
+    int code_bytecode; // 0 where the frame holds an index instead of a pointer
     int ascii_data, compact_data;
 };
 
@@ -57,7 +57,9 @@ static const struct layout *layout_for(const struct image *image, const char *ve
     unsigned long minor = strtoul(version + 2, &rest, 10);
     rest += strspn(rest, ".0123456789");
     bool prerelease = *rest == 'a' || *rest == 'b';
-    if (prerelease || strstr(version, "free-threading") || image_symbol(image, "_Py_ForgetReference", NULL))
+    // Until 3.13, a build that traces references has a longer object header.
+    bool traces = minor < 13 && image_symbol(image, "_Py_ForgetReference", NULL);
+    if (prerelease || traces || strstr(version, "free-threading"))
         return NULL;
     for (size_t i = 0; i < COUNT_OF(layouts); i++)
         if (layouts[i].minor == minor)
@@ -71,7 +73,8 @@ enum python_support python_start(char *version, size_t size) {
     if (!get_version)
         return PYTHON_ABSENT;
     const char *full = get_version();
-    snprintf(version, size, "%.*s%s", (int)strcspn(full, " "), full, strstr(full, "free-threading") ? " (free-threaded)" : "");
+    snprintf(version, size, "%.*s%s", (int)strcspn(full, " "), full,
+             strstr(full, "free-threading") ? " (free-threaded)" : "");
     is_finalizing = image_symbol(&image, "Py_IsFinalizing", NULL);
     if (!is_finalizing)
         is_finalizing = image_symbol(&image, "_Py_IsFinalizing", NULL);
@@ -79,7 +82,8 @@ enum python_support python_start(char *version, size_t size) {
     unicode_type = image_symbol(&image, "PyUnicode_Type", NULL);
     this_thread_state = image_symbol(&image, "PyGILState_GetThisThreadState", NULL);
     const struct layout *found = layout_for(&image, full);
-    if (!found || !is_finalizing || !code_type || !unicode_type || !this_thread_state || !python_exit_start(&image))
+    if (!found || !is_finalizing || !code_type || !unicode_type || !this_thread_state ||
+        !python_exit_start(&image))
         return PYTHON_UNKNOWN;
     interpreter = image.headers;
     main_thread_id = getpid();
@@ -112,7 +116,9 @@ static int32_t int_at(const void *object, int offset) {
 }
 
 static struct python_text text_of(const struct layout *at, const char *string) {
-    int32_t state = string && pointer_at(string, OBJECT_TYPE) == unicode_type ? int_at(string, UNICODE_STATE) : 0;
+    int32_t state = string && pointer_at(string, OBJECT_TYPE) == unicode_type
+                        ? int_at(string, UNICODE_STATE)
+                        : 0;
     if (!(state & STATE_COMPACT))
         return (struct python_text){"?", 1, 1};
     return (struct python_text){string + (state & STATE_ASCII ? at->ascii_data : at->compact_data),
@@ -121,7 +127,8 @@ static struct python_text text_of(const struct layout *at, const char *string) {
 }
 
 // 3.10: pairs of (bytes of code, change of line).
-static int32_t line_from_pairs(const uint8_t *entry, const uint8_t *end, int32_t line, ptrdiff_t offset) {
+static int32_t line_from_pairs(const uint8_t *entry, const uint8_t *end, int32_t line,
+                               ptrdiff_t offset) {
     enum { NO_LINE = -128 };
     for (; entry + 1 < end && offset >= 0; entry += 2) {
         line += (int8_t)entry[1] == NO_LINE ? 0 : (int8_t)entry[1];
@@ -141,7 +148,8 @@ static int32_t signed_varint(const uint8_t *byte, const uint8_t *end) {
 }
 
 // From 3.11: each entry starts with the only byte in it whose top bit is set.
-static int32_t line_from_locations(const uint8_t *entry, const uint8_t *end, int32_t line, ptrdiff_t offset) {
+static int32_t line_from_locations(const uint8_t *entry, const uint8_t *end, int32_t line,
+                                   ptrdiff_t offset) {
     enum { SAME_LINE = 10, TWO_LINES_ON = 12, NO_COLUMNS = 13, LONG_FORM = 14 };
     for (; entry < end && offset >= 0; entry++) {
         if (!(*entry & 0x80))
@@ -162,11 +170,14 @@ static uint32_t line_of(const struct layout *at, const char *frame, const char *
     const uint8_t *end = start + (size_t)pointer_at(table, OBJECT_LENGTH);
     int32_t first = int_at(code, at->code_first_line);
     if (!at->code_bytecode)
-        return (uint32_t)line_from_pairs(start, end, first, (ptrdiff_t)int_at(frame, at->frame_instruction) * INSTRUCTION_BYTES);
-    return (uint32_t)line_from_locations(start, end, first, pointer_at(frame, at->frame_instruction) - (code + at->code_bytecode));
+        return (uint32_t)line_from_pairs(
+            start, end, first, (ptrdiff_t)int_at(frame, at->frame_instruction) * INSTRUCTION_BYTES);
+    return (uint32_t)line_from_locations(
+        start, end, first, pointer_at(frame, at->frame_instruction) - (code + at->code_bytecode));
 }
 
-NOINLINE void python_walk(struct python_thread thread, unsigned most, void (*visit)(const struct python_frame *, void *), void *context) {
+NOINLINE void python_walk(struct python_thread thread, unsigned most,
+                          void (*visit)(const struct python_frame *, void *), void *context) {
     const struct layout *at = layout;
     if (!thread.is_main && !python_exit_hold())
         return;
@@ -176,11 +187,15 @@ NOINLINE void python_walk(struct python_thread thread, unsigned most, void (*vis
     for (; frame && most; frame = pointer_at(frame, at->frame_previous)) {
         if (at->frame_owner >= 0 && frame[at->frame_owner] >= FIRST_INTERNAL_OWNER)
             continue;
-        const char *code = (const char *)((uintptr_t)pointer_at(frame, at->frame_code) & ~(uintptr_t)REFERENCE_TAGS);
+        const char *code = (const char *)((uintptr_t)pointer_at(frame, at->frame_code) &
+                                          ~(uintptr_t)REFERENCE_TAGS);
         if (!code || pointer_at(code, OBJECT_TYPE) != code_type)
             continue;
         struct python_frame found = {text_of(at, pointer_at(code, at->code_file)),
-                                     text_of(at, pointer_at(code, at->code_name)), line_of(at, frame, code)};
+                                     text_of(at, pointer_at(code, at->code_name)),
+                                     line_of(at, frame, code)};
+        if (!found.line) // the interpreter's own, as between a class and its __init__
+            continue;
         visit(&found, context);
         most--;
     }

@@ -32,7 +32,8 @@ struct python_frame {
 };
 
 // Visits frames innermost first. `thread` is the caller, or one that waits for the caller.
-void python_walk(struct python_thread thread, unsigned most, void (*visit)(const struct python_frame *, void *), void *context);
+void python_walk(struct python_thread thread, unsigned most,
+                 void (*visit)(const struct python_frame *, void *), void *context);
 
 // Writes as much as fits as UTF-8, with no NUL, and returns its length.
 size_t python_encode(const struct python_text *text, char *out, size_t size);

@@ -31,7 +31,8 @@ bool python_exit_start(const struct image *interpreter) {
     api.call_method = image_symbol(interpreter, "PyObject_CallMethod", NULL);
     api.from_bool = image_symbol(interpreter, "PyBool_FromLong", NULL);
     api.release = image_symbol(interpreter, "Py_DecRef", NULL);
-    return api.add_pending_call && api.import_module && api.new_function && api.call_method && api.from_bool && api.release;
+    return api.add_pending_call && api.import_module && api.new_function && api.call_method &&
+           api.from_bool && api.release;
 }
 
 static void *wait_for_readers(void *self, void *unused) {
@@ -58,7 +59,8 @@ static int join_atexit(void *unused) {
 }
 
 bool python_exit_hold(void) {
-    if (UNLIKELY(!requested) && !atomic_exchange(&requested, true) && api.add_pending_call(join_atexit, NULL) != 0) {
+    if (UNLIKELY(!requested) && !atomic_exchange(&requested, true) &&
+        api.add_pending_call(join_atexit, NULL) != 0) {
         requested = false;
         return false;
     }

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 // The shim's own frames are unwound too, and then dropped.
-enum { SHIM_FRAMES = 10, MOST_ADDRESSES = OPTIONS_MOST_FRAMES + SHIM_FRAMES };
+enum { SHIM_FRAMES = 8, MOST_ADDRESSES = OPTIONS_MOST_FRAMES + SHIM_FRAMES };
 
 static unsigned most_frames;
 
@@ -55,7 +55,8 @@ static const char *image_path(const struct image *image, char buffer[PATH_MAX]) 
     const Elf64_Phdr *first = image_segment(image, PT_LOAD);
     if (image->path[0] && first) {
         uintptr_t start = image->base + first->p_vaddr;
-        snprintf(link, sizeof link, "/proc/self/map_files/%lx-%lx", start & ~(PAGE_BYTES - 1), round_up(start + first->p_filesz, PAGE_BYTES));
+        snprintf(link, sizeof link, "/proc/self/map_files/%lx-%lx", start & ~(PAGE_BYTES - 1),
+                 round_up(start + first->p_filesz, PAGE_BYTES));
     }
     ssize_t length = readlink(link, buffer, PATH_MAX - 1);
     if (length <= 0)
@@ -72,17 +73,20 @@ static ledger_ref intern_module(const struct image *image) {
     struct stat status;
     if (!module.build_id_size && stat(path, &status) == 0) {
         module.file_size = (uint64_t)status.st_size;
-        module.file_time = (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+        module.file_time =
+            (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
     }
     lock_take();
     module.path = intern_text(path, strlen(path));
-    ledger_ref ref = module.path ? intern_record(RECORD_MODULE, &module, sizeof module, sizeof module, true) : 0;
+    ledger_ref ref =
+        module.path ? intern_record(RECORD_MODULE, &module, sizeof module, sizeof module, true) : 0;
     lock_drop();
     return ref;
 }
 
 // Returns false if libunwind came upon code outside every image: past that it only guesses.
-NOINLINE static bool intern_addresses(void *const *addresses, size_t count, bool fast, ledger_ref *ref) {
+NOINLINE static bool intern_addresses(void *const *addresses, size_t count, bool fast,
+                                      ledger_ref *ref) {
     struct ledger_frame frames[OPTIONS_MOST_FRAMES];
     size_t kept = 0;
     struct image image = {0};
@@ -134,7 +138,8 @@ ledger_ref stack_native(struct stack_cache *cache, bool in_kernel) {
 
 static void hash_frame(const struct python_frame *frame, void *context) {
     uint64_t *hash = context;
-    *hash = hash_bytes(hash_word(*hash, frame->line), frame->file.data, frame->file.length * frame->file.width);
+    *hash = hash_bytes(hash_word(*hash, frame->line), frame->file.data,
+                       frame->file.length * frame->file.width);
     *hash = hash_bytes(*hash, frame->function.data, frame->function.length * frame->function.width);
 }
 
@@ -151,7 +156,8 @@ static ledger_ref intern_python_text(const struct python_text *text) {
 static void add_frame(const struct python_frame *frame, void *context) {
     struct python_frames *list = context;
     lock_take();
-    struct ledger_frame stored = {intern_python_text(&frame->file), intern_python_text(&frame->function), frame->line};
+    struct ledger_frame stored = {intern_python_text(&frame->file),
+                                  intern_python_text(&frame->function), frame->line};
     lock_drop();
     if (stored.source && stored.function)
         list->frames[list->count++] = stored;

@@ -76,7 +76,8 @@ static bool on_own_stack(uintptr_t address) {
 
 // libunwind's own reader tests an address by writing it into a pipe. If the program had closed
 // that pipe and reused its numbers, those bytes would land in the program's file.
-static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write, void *argument) {
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+                         void *argument) {
     if (!on_own_stack(address) && !os_readable(address))
         return -UNW_EINVAL;
     memcpy(write ? (void *)address : value, write ? value : (void *)address, sizeof *value);
@@ -147,7 +148,8 @@ static bool count_cached(const struct image *image, void *found) {
 NOINLINE uint64_t unwind_generation(void) {
     struct image_changes changes = image_changes();
     if (UNLIKELY(changes.unloads != unloads_checked) && fast_backtrace) {
-        // Its cache of frame layouts cannot be flushed, and would misread new code at old addresses.
+        // Its cache of frame layouts cannot be flushed, and would misread new code at old
+        // addresses.
         unsigned expected = cached_count;
         unsigned found = 0;
         image_each(count_cached, &found);
@@ -191,13 +193,16 @@ NOINLINE static bool run_probe(void) {
     wait_while(PROBE_SPAWNED, PROBE_START_NS);
     wait_while(PROBE_RUNNING, PROBE_FINISH_NS);
     expected = probe;
-    bool passed = expected == PROBE_PASSED || (!atomic_compare_exchange_strong(&probe, &expected, PROBE_LATE) && expected == PROBE_PASSED);
+    bool passed = expected == PROBE_PASSED ||
+                  (!atomic_compare_exchange_strong(&probe, &expected, PROBE_LATE) &&
+                   expected == PROBE_PASSED);
     if (spawned && passed)
         pthread_join(thread, NULL);
     else if (spawned)
         pthread_detach(thread);
     if (!passed)
-        log_note("native stacks are missing: the loader or unwinder was locked when this process was forked");
+        log_note("native stacks are missing: the loader or unwinder was locked when this process "
+                 "was forked");
     return passed;
 }
 

@@ -37,8 +37,9 @@ template <typename Work> void measure(size_t operations, size_t peak_in_use, Wor
     auto start = std::chrono::steady_clock::now();
     work();
     std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    std::printf("{\"seconds\": %.9f, \"operations\": %zu, \"rss_growth\": %zu, \"peak_in_use\": %zu}\n",
-                time.count(), operations, status_bytes("VmHWM:") - rss, peak_in_use);
+    std::printf(
+        "{\"seconds\": %.9f, \"operations\": %zu, \"rss_growth\": %zu, \"peak_in_use\": %zu}\n",
+        time.count(), operations, status_bytes("VmHWM:") - rss, peak_in_use);
 }
 
 void fill(void *data, size_t size) {

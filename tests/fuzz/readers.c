@@ -1,4 +1,5 @@
-// libFuzzer target: any bytes go to the ledger or JSON reader, and what is accepted to every format.
+// libFuzzer target: any bytes go to the ledger or JSON reader, and what is accepted to every
+// format.
 #include "report/changes.h"
 #include "report/formats.h"
 #include "report/load.h"

@@ -2,8 +2,10 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
+
 import wheel_paths
 from support import WORKLOADS, execute, profile, python_case
 
@@ -11,23 +13,21 @@ BUILT = wheel_paths.ROOT / "build/workloads"
 WITH_RUNTIME = [*wheel_paths.COMPILE_FLAGS, *wheel_paths.LINK_FLAGS, *wheel_paths.RUNTIME_LIBRARIES]
 
 
-def is_fresh(target):
-    inputs = [*WORKLOADS.glob("*.*"), *(wheel_paths.ROOT / "tests/integration").glob("*.py")]
-    inputs += [wheel_paths.LIBRARY_DIRECTORIES[0]]
+def is_fresh(target, source):
+    inputs = [source, WORKLOADS / "program.h", Path(__file__), wheel_paths.LIBRARY_DIRECTORIES[0]]
     return target.exists() and all(path.stat().st_mtime < target.stat().st_mtime for path in inputs)
 
 
 @pytest.fixture(scope="session")
 def build():
-    def compile_(name, *arguments):
-        """The first argument is a source, in tests/workloads unless its path is absolute."""
-        target = BUILT / name
-        if not is_fresh(target):
+    def compile_(name, source, *flags):
+        """The source is in tests/workloads unless its path is absolute."""
+        target, source = BUILT / name, WORKLOADS / source
+        if not is_fresh(target, source):
             BUILT.mkdir(exist_ok=True)
-            source = WORKLOADS / arguments[0]
             compiler = ["gcc", "-D_GNU_SOURCE"] if source.suffix == ".c" else ["g++"]
             shared = ["-shared", "-fPIC"] if target.suffix == ".so" else []
-            execute(*compiler, "-O1", "-g", *shared, "-o", target, source, *arguments[1:], timeout=900)
+            execute(*compiler, "-O1", "-g", *shared, "-o", target, source, *flags, timeout=900)
         return target
 
     return compile_
@@ -40,7 +40,7 @@ def own_directory(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def libraries():
-    if not is_fresh(BUILT / "models.so"):
+    if not is_fresh(BUILT / "models.so", WORKLOADS / "kernels.py"):
         BUILT.mkdir(exist_ok=True)
         execute(sys.executable, WORKLOADS / "kernels.py", BUILT)
     return BUILT

@@ -16,7 +16,14 @@ SHIM = ROOT / "build/libtvmem.so"
 WORKLOADS = ROOT / "tests/workloads"
 SAMPLES = ROOT / "tests/samples"
 TENSOR, STORAGE, WORKSPACE = (f"cpu:0/{role}/global" for role in ["tensor", "storage", "workspace"])
-PAIRS = [("tvm", "tvm"), ("jemalloc", "bump"), ("naive", "naive"), ("split", "split"), ("jemalloc", "pool"), ("tvm", "jemalloc")]
+PAIRS = [
+    ("tvm", "tvm"),
+    ("jemalloc", "bump"),
+    ("naive", "naive"),
+    ("split", "split"),
+    ("jemalloc", "pool"),
+    ("tvm", "jemalloc"),
+]
 
 
 def environment(**extra):
@@ -29,10 +36,19 @@ def environment(**extra):
 
 def execute(*command, status=0, env=None, timeout=180, **options):
     """Runs a command in the current directory, which is the test's own."""
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL} | options
+    options = {
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "stdin": subprocess.DEVNULL,
+    } | options
     done = subprocess.run(
-        list(map(str, command)), env=environment(**env or {}), timeout=timeout, text=True,
-        errors="surrogateescape", check=False, **options,
+        list(map(str, command)),
+        env=environment(**env or {}),
+        timeout=timeout,
+        text=True,
+        errors="surrogateescape",
+        check=False,
+        **options,
     )
     assert status is None or done.returncode == status, (done.stdout, done.stderr)
     return done
@@ -40,7 +56,9 @@ def execute(*command, status=0, env=None, timeout=180, **options):
 
 def start(*command, env=None, **options):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | options
-    return subprocess.Popen(list(map(str, command)), env=environment(**env or {}), text=True, **pipes)
+    return subprocess.Popen(
+        list(map(str, command)), env=environment(**env or {}), text=True, **pipes
+    )
 
 
 def tvmem(*arguments, **options):
@@ -57,7 +75,11 @@ def read(path):
 
 def assert_adds_up(report):
     cpu = [site for site in report["sites"] if site["scope"].startswith("cpu:")]
-    for total, key in [("peak_bytes", "bytes_at_peak"), ("live_bytes", "live_bytes"), ("allocations", "allocations")]:
+    for total, key in [
+        ("peak_bytes", "bytes_at_peak"),
+        ("live_bytes", "live_bytes"),
+        ("allocations", "allocations"),
+    ]:
         assert report["totals"][total] == sum(site[key] for site in cpu), total
 
 

@@ -3,7 +3,24 @@
 import json
 
 import pytest
-from support import (KIB, MIB, PAIRS, STORAGE, TENSOR, WORKSPACE, assert_adds_up, execute, ledgers, line_of, one, profile, python_line, read, tvmem)
+
+from support import (
+    KIB,
+    MIB,
+    PAIRS,
+    STORAGE,
+    TENSOR,
+    WORKSPACE,
+    assert_adds_up,
+    execute,
+    ledgers,
+    line_of,
+    one,
+    profile,
+    python_line,
+    read,
+    tvmem,
+)
 
 SMALL = KIB  # the kernels' 16-byte arguments and the VM's table of shapes
 
@@ -13,11 +30,14 @@ def test_dynamic_shapes(case, allocator):
     storage = run.scope(STORAGE)
     assert 4 * MIB <= storage["peak_bytes"] < 4 * MIB + SMALL
     if allocator == "tvm":
-        assert 130 * MIB <= storage["held_bytes"] <= 130 * MIB + 8 * KIB
+        assert 130 * MIB <= storage["held_bytes"] <= 130 * MIB + 16 * KIB
         finding = one(run.report["findings"])
         assert finding["kind"] == "pool-growth"
-        assert finding["bytes"] == pytest.approx(126 * MIB, abs=8 * KIB)
-        assert f"add from dynamic_shapes (cases.py:{line_of('cases.py', 'dynamic')})" in finding["message"]
+        assert finding["bytes"] == pytest.approx(126 * MIB, abs=16 * KIB)
+        assert (
+            f"add from dynamic_shapes (cases.py:{line_of('cases.py', 'dynamic')})"
+            in finding["message"]
+        )
         assert run.stderr.index("pool-growth") < run.stderr.index("peak ")
     else:
         assert storage["peak_held_bytes"] <= 3 * 4 * MIB
@@ -52,7 +72,9 @@ def test_killed(case, allocator):
     assert run.totals["live_bytes"] == 52 * MIB
     first = run.report["sites"][0]
     assert (first["python_line"], first["live_bytes"]) == (python_line("grown"), 40 * MIB)
-    assert [(f["kind"], f["bytes"], f["site"]) for f in run.report["findings"]] == [("leak", 40 * MIB, 0)]
+    assert [(f["kind"], f["bytes"], f["site"]) for f in run.report["findings"]] == [
+        ("leak", 40 * MIB, 0)
+    ]
     assert "signal 9" in run.stderr and "Still live" in run.stderr
 
 
@@ -62,7 +84,9 @@ def test_long_lived_values(case, allocator):
         assert peak <= run.totals["peak_bytes"] < peak + SMALL
     site = f"add from long_lived (cases.py:{line_of('cases.py', 'chain')})"
     assert site in tvmem("diff", "drop", "keep").stdout
-    assert site in tvmem("check", "--baseline", "drop", "--tolerance", "5%", "keep", status=1).stdout
+    assert (
+        site in tvmem("check", "--baseline", "drop", "--tolerance", "5%", "keep", status=1).stdout
+    )
     tvmem("check", "--max-peak", "16M", "keep", status=1)
     tvmem("check", "--max-peak", "16M", "--no-leaks", "drop")
 
@@ -96,13 +120,16 @@ def test_a_leak_that_shutdown_frees_is_still_a_leak(case):
 
 def test_not_tvms_leak(case, allocator):
     run = case("host_leak", allocator=allocator)
-    assert run.totals["peak_bytes"] == 12 * MIB
+    assert run.totals["peak_bytes"] == 13 * MIB  # with the output that the VM keeps
     finding = one(run.report["findings"])
     assert finding["kind"] == "outside-tvm"
     assert 70 * MIB < finding["bytes"] < 110 * MIB
 
 
-@pytest.mark.parametrize("program", ["steady", "warm_up", "reload", "load_only", "one_inference", "compiling", "cache_filling"])
+@pytest.mark.parametrize(
+    "program",
+    ["steady", "warm_up", "reload", "load_only", "one_inference", "compiling", "cache_filling"],
+)
 def test_a_healthy_program_has_no_findings(case, program, allocator):
     run = case(f"healthy_{program}", allocator=allocator, status=137 if program == "warm_up" else 0)
     assert run.totals["allocations"] >= 50
@@ -121,7 +148,9 @@ def test_out_of_memory(case, allocator):
 @pytest.mark.parametrize(("data", "workspace"), PAIRS)
 def test_late_free(linked, data, workspace):
     execute(linked, "late_free", status=7)
-    run = profile(linked, "late_free", flags=["--allocator", data, "--workspace", workspace], status=7)
+    run = profile(
+        linked, "late_free", flags=["--allocator", data, "--workspace", workspace], status=7
+    )
     assert (run.totals["allocations"], run.totals["frees"], run.totals["live_bytes"]) == (5, 5, 0)
 
 
@@ -135,10 +164,16 @@ def test_workers(case, method, allocator):
     for child in children:
         assert_adds_up(child)
         totals = child["totals"]
-        assert (totals["allocations"], totals["inherited_bytes"], totals["peak_bytes"]) == (1, inherited, inherited + 2 * MIB)
+        assert (totals["allocations"], totals["inherited_bytes"], totals["peak_bytes"]) == (
+            1,
+            inherited,
+            inherited + 2 * MIB,
+        )
         assert sum(site["live_bytes"] for site in child["sites"] if site["inherited"]) == inherited
         assert f"pid {child['pid']}" in parent.stderr
-    assert one(line for line in parent.stderr.splitlines() if " sum " in line[:10]).split()[1:3] == ["12.0", "MiB"]
+    assert one(line for line in parent.stderr.splitlines() if line.startswith("     sum ")).split()[
+        1:3
+    ] == ["12.0", "MiB"]
 
 
 @pytest.mark.parametrize(("data", "workspace"), PAIRS)
@@ -157,7 +192,7 @@ def test_inner_loop(case, allocator):
 def test_failed_kernel(case, allocator):
     run = case("failed_kernel", allocator=allocator)
     workspace = run.scope(WORKSPACE)
-    assert "the kernel's own error" in run.stdout
+    assert "raised in a kernel" in run.stdout
     assert (workspace["allocations"], workspace["live_bytes"]) == (10_001, 64 * KIB)
     assert workspace["peak_held_bytes"] < 0.6 * MIB
     assert run.site(live_bytes=64 * KIB)["operator"] == "may_fail"

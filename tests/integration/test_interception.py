@@ -1,12 +1,32 @@
 """Every allocation is seen once, goes to the right arena, and changes nothing for the program."""
 
 import pytest
-from support import (KIB, MIB, PAIRS, SHIM, STORAGE, TENSOR, WORKSPACE, execute, line_of, one, preloaded, profile, python_case, python_line)
+
+from support import (
+    KIB,
+    MIB,
+    PAIRS,
+    SHIM,
+    STORAGE,
+    TENSOR,
+    WORKSPACE,
+    execute,
+    line_of,
+    one,
+    preloaded,
+    profile,
+    python_case,
+    python_line,
+)
 
 
 def test_the_library_exports_only_hooks_and_needs_only_libc():
     symbols = execute("nm", "-D", "--defined-only", SHIM).stdout.split()[2::3]
-    assert {"TVMDeviceAllocDataSpace", "TVMDeviceAllocDataSpaceWithScope", "TVMDeviceFreeDataSpace"} < set(symbols)
+    assert {
+        "TVMDeviceAllocDataSpace",
+        "TVMDeviceAllocDataSpaceWithScope",
+        "TVMDeviceFreeDataSpace",
+    } < set(symbols)
     assert all(name.startswith(("TVM", "_ZN3tvm", "__gmon_start__")) for name in symbols)
     lines = execute("readelf", "-d", SHIM).stdout.splitlines()
     needed = {line.split("[")[1][:-1] for line in lines if "NEEDED" in line}
@@ -15,17 +35,32 @@ def test_the_library_exports_only_hooks_and_needs_only_libc():
 
 def test_a_cpp_program_has_each_allocation_counted_once(linked, libraries, allocator):
     run = profile(linked, "counts", libraries, flags=["--allocator", allocator])
-    counts = {scope["name"]: (scope["allocations"], scope["frees"], scope["peak_bytes"]) for scope in run.report["scopes"]}
-    assert counts == {TENSOR: (2, 2, 8 * MIB + 16), STORAGE: (6, 6, 5000), WORKSPACE: (3, 3, 3 * MIB)}
+    counts = {
+        scope["name"]: (scope["allocations"], scope["frees"], scope["peak_bytes"])
+        for scope in run.report["scopes"]
+    }
+    assert counts == {
+        TENSOR: (2, 2, 8 * MIB + 16),
+        STORAGE: (6, 6, 5000),
+        WORKSPACE: (3, 3, 3 * MIB),
+    }
     assert run.site(scope=WORKSPACE, largest_bytes=3 * MIB)["operator"] == "takes_3m"
     assert [10, 100] in [site["shape"] for site in run.sites(scope=STORAGE)]
 
 
 def test_native_frames_have_demangled_names_and_lines(linked, libraries):
     run = profile(linked, "counts", libraries)
-    frames = [frame for frame in run.site(largest_bytes=8 * MIB)["frames"] if not frame.get("plumbing")]
-    assert [frame["function"] for frame in frames[:2]] == ["make_tensor(long)", "app::load_weights(long)"]
-    assert [frame["line"] for frame in frames[1:3]] == [line_of("linked.cc", "weights"), line_of("linked.cc", "caller")]
+    frames = [
+        frame for frame in run.site(largest_bytes=8 * MIB)["frames"] if not frame.get("plumbing")
+    ]
+    assert [frame["function"] for frame in frames[:2]] == [
+        "make_tensor(long)",
+        "app::load_weights(long)",
+    ]
+    assert [frame["line"] for frame in frames[1:3]] == [
+        line_of("linked.cc", "weights"),
+        line_of("linked.cc", "caller"),
+    ]
     assert f"app::load_weights (linked.cc:{frames[1]['line']})" in run.stderr
     assert not any(word in run.stderr for word in ["libtvm", "tvm::", "_ZN"])
 
@@ -33,7 +68,10 @@ def test_native_frames_have_demangled_names_and_lines(linked, libraries):
 @pytest.mark.parametrize("how", ["exported", "stripped", "jit", "unloaded"])
 def test_kernels_are_counted_and_named(case, how, allocator):
     run = case("named", how, allocator=allocator)
-    scratch = {site["operator"]: (site["allocations"], site["largest_bytes"]) for site in run.sites(scope=WORKSPACE)}
+    scratch = {
+        site["operator"]: (site["allocations"], site["largest_bytes"])
+        for site in run.sites(scope=WORKSPACE)
+    }
     assert scratch == {"takes_8m": (1, 8 * MIB), "takes_3m": (1, 3 * MIB), "four_tasks": (4, MIB)}
     assert {site["python_line"] for site in run.sites(scope=WORKSPACE)} == {python_line("call")}
     assert len(run.site(operator="four_tasks")["threads"]) == 2
@@ -54,10 +92,14 @@ def test_jemalloc_says_that_each_scope_has_its_own_arena(linked):
 
 
 def test_who_allocates(linked):
-    """The first line is what the program's malloc and TVM's pool hold; the rest, who it is bound to."""
+    """The first line is what malloc and TVM's pool hold; the rest, where symbols are bound."""
     alone = execute(linked, "owner").stdout.splitlines()
     assert alone[0] == "malloc 15, pool 9"
-    for allocator, holds in [("tvm", alone[0]), ("jemalloc", "malloc 0, pool 1"), ("naive", "malloc 5, pool 1")]:
+    for allocator, holds in [
+        ("tvm", alone[0]),
+        ("jemalloc", "malloc 0, pool 1"),
+        ("naive", "malloc 5, pool 1"),
+    ]:
         shown = preloaded(linked, "owner", env={"TVMEM_ALLOCATOR": allocator}).stdout.splitlines()
         assert shown == [holds, *alone[1:]]
 
@@ -66,7 +108,9 @@ def test_who_allocates(linked):
 def test_cpp_exceptions_are_the_same(linked, libraries, data, workspace):
     alone = execute(linked, "errors", libraries).stdout
     assert "no error" not in alone and alone.count("bad_alloc") == 5
-    run = profile(linked, "errors", libraries, flags=["--allocator", data, "--workspace", workspace])
+    run = profile(
+        linked, "errors", libraries, flags=["--allocator", data, "--workspace", workspace]
+    )
     assert run.stdout == alone
     assert run.totals["allocations"] == 2
     assert {scope["mem_scope"] for scope in run.report["scopes"]} == {"global"}

@@ -6,27 +6,41 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import STORAGE, WORKLOADS, line_of, one, profile
+
+from support import WORKLOADS, line_of, one, profile, read, tvmem
 from wheel_paths import ROOT
 
+VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 SCRIPT = WORKLOADS / "python_lines.py"
 
 
 def find_python(version):
     name = f"python{version}"
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
-    candidates = [*ROOT.glob(f".cache/pythons/{version}/bin/{name}"), *pyenv.glob(f"versions/{version}.*/bin/{name}")]
+    candidates = [
+        *ROOT.glob(f".cache/pythons/{version}/bin/{name}"),
+        *pyenv.glob(f"versions/{version}.*/bin/{name}"),
+    ]
     for candidate in filter(None, [*candidates, shutil.which(name)]):
-        if subprocess.run([candidate, "-c", "import ctypes"], capture_output=True, check=False).returncode == 0:
+        if (
+            subprocess.run(
+                [candidate, "-c", "import ctypes"], capture_output=True, check=False
+            ).returncode
+            == 0
+        ):
             return candidate
     pytest.skip(f"Python {version} is not installed")
 
 
 def python_frames(site):
-    return [(frame["function"], frame["line"]) for frame in site["frames"] if frame["file"] == str(SCRIPT)]
+    return [
+        (frame["function"], frame["line"])
+        for frame in site["frames"]
+        if frame["file"] == str(SCRIPT)
+    ]
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.mark.parametrize("version", VERSIONS)
 def test_stacks_show_python_lines(bridge, version):
     run = profile(find_python(version), SCRIPT, bridge)
     expected = {
@@ -38,9 +52,14 @@ def test_stacks_show_python_lines(bridge, version):
     }
     for size, frames in expected.items():
         site = run.site(largest_bytes=size)
-        assert python_frames(site) == [(function, line_of(SCRIPT, mark)) for function, mark in frames]
+        assert python_frames(site) == [
+            (function, line_of(SCRIPT, mark)) for function, mark in frames
+        ]
         assert not any("PyEval" in (frame["function"] or "") for frame in site["frames"])
-    assert python_frames(run.site(largest_bytes=1003))[0] == ("generator", line_of(SCRIPT, "generator"))
+    assert python_frames(run.site(largest_bytes=1003))[0] == (
+        "generator",
+        line_of(SCRIPT, "generator"),
+    )
     for line in range(1, 41):
         assert run.site(largest_bytes=2000 + line)["python_line"] == f"<made>:{line * 9 + 1}"
     assert run.report["warnings"] == []
@@ -55,14 +74,33 @@ def test_an_unknown_version_gets_native_frames_and_a_warning(bridge):
     assert any("PyEval" in (frame["function"] or "") for frame in frames)
 
 
-def test_python_may_exit_while_a_daemon_thread_allocates(case):
-    run = case("daemon_threads")
-    assert run.report["finished"]
-    assert max(run.sites(scope=STORAGE), key=lambda site: site["allocations"])["location"].startswith("serve ")
+@pytest.mark.parametrize("version", VERSIONS)
+def test_python_may_exit_while_daemon_threads_allocate(bridge, version):
+    program = f"""
+import ctypes, threading, time
+allocate = ctypes.CDLL({str(bridge)!r}).allocate
+def serve(depth):
+    while not depth:
+        allocate(100)
+    serve(depth - 1)
+for _ in range(3):
+    threading.Thread(target=serve, args=[40], daemon=True).start()
+time.sleep(0.1)
+"""
+    for _ in range(4):
+        tvmem(
+            "run", "-o", "run.ledger", "--report", "none", "--", find_python(version), "-c", program
+        )
+    assert "<string>:6" in [site["python_line"] for site in read("run.ledger")["sites"]]
 
 
 def test_stacks_can_be_limited_or_off(case):
-    assert all(site["frames"] == [] for site in case("what_is_my_peak", flags=["--stacks", "0"]).report["sites"])
+    assert all(
+        site["frames"] == []
+        for site in case("what_is_my_peak", flags=["--stacks", "0"]).report["sites"]
+    )
     short = case("what_is_my_peak", flags=["--stacks", "1"])
-    assert all(sum(bool(f.get("python")) for f in site["frames"]) == 1 for site in short.report["sites"])
+    assert all(
+        sum(bool(f.get("python")) for f in site["frames"]) == 1 for site in short.report["sites"]
+    )
     assert len(short.sites(operator="layer")) == 2

@@ -9,13 +9,21 @@ import sys
 from pathlib import Path
 
 import pytest
+
 import wheel_paths
 from support import MIB, STORAGE, TENSOR, WORKLOADS, WORKSPACE, execute, one, profile, tvmem
 from wheel_paths import PACKAGES, ROOT
 
 CURRENT = PACKAGES / "tvm/lib/libtvm_runtime.so"
-OLDER = [line.split()[0].split("==")[1] for line in (ROOT / "scripts/requirements/older-wheels.txt").read_text().splitlines() if line[0] != "#"]
-WHEELS = [CURRENT, *(ROOT / f".cache/wheels/{version}/tvm/lib/libtvm_runtime.so" for version in OLDER)]
+OLDER = [
+    line.split()[0].split("==")[1]
+    for line in (ROOT / "scripts/requirements/older-wheels.txt").read_text().splitlines()
+    if line[0] != "#"
+]
+WHEELS = [
+    CURRENT,
+    *(ROOT / f".cache/wheels/{version}/tvm/lib/libtvm_runtime.so" for version in OLDER),
+]
 
 
 def given(variable):
@@ -40,7 +48,9 @@ def figures(run, scope):
 
 
 @pytest.mark.parametrize("opened", ["global", "local"])
-@pytest.mark.parametrize("runtime", WHEELS + given("TVMEM_TEST_RUNTIMES"), ids=lambda path: str(path)[-48:])
+@pytest.mark.parametrize(
+    "runtime", WHEELS + given("TVMEM_TEST_RUNTIMES"), ids=lambda path: str(path)[-48:]
+)
 def test_a_shared_runtime(driver, runtime, opened, allocator):
     command = [driver[0], opened, runtime, driver[1]]
     steps = execute(*command, env=library_path(runtime)).stdout
@@ -62,13 +72,21 @@ def test_a_shared_runtime(driver, runtime, opened, allocator):
 
 @pytest.mark.parametrize("version", OLDER)
 def test_an_older_wheel_from_python(version):
-    program = (
-        "import tvm, numpy; from tvm import te; a = te.placeholder((1 << 18,)); "
-        "b = te.compute(a.shape, lambda i: a[i] + 1); c = te.compute(a.shape, lambda i: b[i] * b[0] + b[(1 << 18) - 1 - i]); "
-        "f = tvm.compile(te.create_prim_func([a, c]).with_attr('global_symbol', 'flip'), 'llvm'); "
-        "x, y = (tvm.runtime.tensor(numpy.ones(1 << 18, 'float32')) for _ in 'xy'); f['flip'](x, y); print(tvm.__version__, y.numpy()[5])"
+    program = """
+import numpy, tvm
+from tvm import te
+n = 1 << 18
+a = te.placeholder((n,))
+b = te.compute(a.shape, lambda i: a[i] + 1)
+c = te.compute(a.shape, lambda i: b[i] * b[0] + b[n - 1 - i])
+built = tvm.compile(te.create_prim_func([a, c]).with_attr("global_symbol", "flip"), "llvm")
+x, y = (tvm.runtime.tensor(numpy.ones(n, "float32")) for _ in "xy")
+built["flip"](x, y)
+print(tvm.__version__, y.numpy()[5])
+"""
+    run = profile(
+        sys.executable, "-c", program, env={"PYTHONPATH": ROOT / f".cache/wheels/{version}"}
     )
-    run = profile(sys.executable, "-c", program, env={"PYTHONPATH": ROOT / f".cache/wheels/{version}"})
     assert run.stdout == f"{version} 6.0\n"
     assert run.totals["peak_bytes"] == 3 * MIB
     assert run.site(scope=WORKSPACE)["operator"] == "flip"
@@ -76,13 +94,23 @@ def test_an_older_wheel_from_python(version):
 
 def check_device(driver, runtime, name, device_type):
     backend = runtime.with_name(f"libtvm_runtime_{name}.so")
-    command = [driver[0], "global", runtime, driver[1], device_type, *([backend] if backend.exists() else [])]
+    command = [
+        driver[0],
+        "global",
+        runtime,
+        driver[1],
+        device_type,
+        *([backend] if backend.exists() else []),
+    ]
     steps = execute(*command, env=library_path(runtime)).stdout
     run = profile(*command, env=library_path(runtime))
     assert run.stdout == steps
     assert run.report["warnings"] == []
     assert run.totals["allocations"] == 0
-    assert figures(run, f"{name}:0/tensor/global") == (1 + ("flat" in steps) + ("scoped" in steps and name == "cuda"), 2 * MIB)
+    assert figures(run, f"{name}:0/tensor/global") == (
+        1 + ("flat" in steps) + ("scoped" in steps and name == "cuda"),
+        2 * MIB,
+    )
     assert figures(run, f"{name}:0/storage/global") == (4, 4 * MIB)
     assert figures(run, f"{name}:0/workspace/global") == (2, 6000)
     assert run.scope(f"{name}:0/storage/global")["idle_bytes"] == 10 * MIB
@@ -93,7 +121,10 @@ def check_device(driver, runtime, name, device_type):
 @pytest.mark.parametrize("runtime", given("TVMEM_TEST_OPENCL_RUNTIMES"), ids=str)
 def test_opencl(driver, runtime):
     run = check_device(driver, runtime, "opencl", 4)
-    assert figures(run, "opencl:0/tensor/global.texture") == (1, 8192 if "scoped" in run.stdout else 2 * MIB)
+    assert figures(run, "opencl:0/tensor/global.texture") == (
+        1,
+        8192 if "scoped" in run.stdout else 2 * MIB,
+    )
 
 
 @pytest.mark.parametrize("runtime", given("TVMEM_TEST_CUDA_RUNTIMES"), ids=str)
@@ -104,11 +135,27 @@ def test_cuda(driver, runtime):
 @pytest.fixture(scope="module")
 def static_runtime(build):
     """The allocating parts of the runtime, from the sources that the wheel ships."""
-    flags = [*wheel_paths.COMPILE_FLAGS, "-c", "-O2", "-g0", "-fPIC", "-w", "-ffunction-sections", "-fdata-sections"]
+    flags = [
+        *wheel_paths.COMPILE_FLAGS,
+        "-c",
+        "-O2",
+        "-g0",
+        "-fPIC",
+        "-w",
+        "-ffunction-sections",
+        "-fdata-sections",
+    ]
     names = ["device_api", "cpu_device_api", "workspace_pool", "logging", "memory/memory_manager"]
     sources = [*(PACKAGES / f"tvm/src/runtime/{name}.cc" for name in names)]
     objects = [build(f"static_{source.stem}.o", source, *flags) for source in sources]
-    return [*objects, *wheel_paths.COMPILE_FLAGS, *wheel_paths.LINK_FLAGS, "-ltvm_ffi", "-Wl,--gc-sections", "-s"]
+    return [
+        *objects,
+        *wheel_paths.COMPILE_FLAGS,
+        *wheel_paths.LINK_FLAGS,
+        "-ltvm_ffi",
+        "-Wl,--gc-sections",
+        "-s",
+    ]
 
 
 def check_embedded(command, rounds, allocator):
@@ -125,14 +172,28 @@ def check_embedded(command, rounds, allocator):
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
 def test_a_static_stripped_runtime(build, static_runtime, kind, allocator):
     # Without a version script the linker would export what the shim could interpose.
-    program = build(f"embedded{kind}", "embedded.cc", kind, *static_runtime, f"-Wl,--version-script={WORKLOADS / 'hidden.map'}")
+    program = build(
+        f"embedded{kind}",
+        "embedded.cc",
+        kind,
+        *static_runtime,
+        f"-Wl,--version-script={WORKLOADS / 'hidden.map'}",
+    )
     assert "DeviceAPI" not in execute("nm", "-D", program).stdout
     assert "rtti-scan" in check_embedded([program], 1, allocator).report["hooks"]
 
 
 @pytest.mark.parametrize("opened", ["local", "deep"])
-def test_a_runtime_hidden_in_a_library_loaded_later(build, static_runtime, loader, opened, allocator):
-    library = build("hidden.so", "embedded.cc", "-DLIBRARY", *static_runtime, f"-Wl,--version-script={WORKLOADS / 'hidden.map'}")
+def test_a_runtime_hidden_in_a_library_loaded_later(
+    build, static_runtime, loader, opened, allocator
+):
+    library = build(
+        "hidden.so",
+        "embedded.cc",
+        "-DLIBRARY",
+        *static_runtime,
+        f"-Wl,--version-script={WORKLOADS / 'hidden.map'}",
+    )
     assert "rtti-scan" in check_embedded([loader, opened, library], 2, allocator).report["hooks"]
 
 
@@ -146,7 +207,9 @@ def renamed_copy(runtime, letter):
     return Path(letter + runtime.name[1:]).resolve()
 
 
-@pytest.mark.parametrize("other", WHEELS[1:] + given("TVMEM_TEST_RUNTIMES"), ids=lambda path: str(path)[-48:])
+@pytest.mark.parametrize(
+    "other", WHEELS[1:] + given("TVMEM_TEST_RUNTIMES"), ids=lambda path: str(path)[-48:]
+)
 def test_two_runtimes_are_both_followed(driver, other, allocator):
     for pair in [[renamed_copy(CURRENT, "a"), other], [other, renamed_copy(CURRENT, "a")]]:
         command = [driver[0], "pair", *pair]
@@ -170,7 +233,12 @@ def test_the_old_layout_and_other_devices_on_a_stand_in(build, loader, allocator
 
 
 def test_a_stand_in_for_the_c_runtime_is_routed_directly(build, loader, allocator):
-    run = profile(loader, "local", build("standin_c.so", "standin_c_runtime.c"), flags=["--allocator", allocator])
+    run = profile(
+        loader,
+        "local",
+        build("standin_c.so", "standin_c_runtime.c"),
+        flags=["--allocator", allocator],
+    )
     assert run.stdout.count("own alloc") == (4 if allocator == "tvm" else 0)
     assert figures(run, TENSOR) == (4, 7000 + 8192)
 
@@ -178,7 +246,11 @@ def test_a_stand_in_for_the_c_runtime_is_routed_directly(build, loader, allocato
 @pytest.mark.parametrize("hidden", [False, True])
 def test_a_stand_in_with_an_unknown_layout_is_left_alone(build, loader, hidden):
     flags = [f"-Wl,--version-script={WORKLOADS / 'hidden.map'}"] * hidden
-    command = [loader, "local", build(f"standin_unknown_{hidden}.so", "standin_runtime.cc", "-DUNKNOWN_LAYOUT", *flags)]
+    command = [
+        loader,
+        "local",
+        build(f"standin_unknown_{hidden}.so", "standin_runtime.cc", "-DUNKNOWN_LAYOUT", *flags),
+    ]
     run = profile(*command)
     assert run.stdout == execute(*command).stdout
     assert run.stderr.count("unknown layout") == 1

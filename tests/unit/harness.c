@@ -36,6 +36,10 @@ void *__wrap_mmap(void *address, size_t size, int protection, int flags, int fd,
     return must_fail() ? MAP_FAILED : __real_mmap(address, size, protection, flags, fd, offset);
 }
 
+void *__wrap_mmap64(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
+    return __wrap_mmap(address, size, protection, flags, fd, offset);
+}
+
 int __real_madvise(void *address, size_t size, int advice);
 int __wrap_madvise(void *address, size_t size, int advice) {
     return must_fail() ? -1 : __real_madvise(address, size, advice);
@@ -71,7 +75,8 @@ void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsign
     if (pointer)
         return pointer;
     REQUEST(own);
-    struct request *request = workspace ? router_enter_workspace(&own, cpu, call) : router_enter(&own, cpu, role, NULL);
+    struct request *request =
+        workspace ? router_enter_workspace(&own, cpu, call) : router_enter(&own, cpu, role, NULL);
     alignment = workspace ? SCRATCH_ALIGNMENT : alignment;
     size = router_admit(request, size);
     pointer = router_route(request, size, alignment);
@@ -84,8 +89,10 @@ void harness_free(enum ledger_role role, void *pointer) {
     if (role == ROLE_WORKSPACE) {
         if (scratch_try_unbump(pointer))
             return;
-        enum scratch_freed freed = thread_current ? scratch_free(thread_current, pointer) : SCRATCH_UNKNOWN;
-        if (freed == SCRATCH_FREED || (freed == SCRATCH_UNKNOWN && router_release(cpu, pointer, RELEASE_WORKSPACE)))
+        enum scratch_freed freed =
+            thread_current ? scratch_free(thread_current, pointer) : SCRATCH_UNKNOWN;
+        if (freed == SCRATCH_FREED ||
+            (freed == SCRATCH_UNKNOWN && router_release(cpu, pointer, RELEASE_WORKSPACE)))
             return;
     }
     if (!router_release(cpu, pointer, RELEASE_ALL))

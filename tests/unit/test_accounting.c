@@ -59,11 +59,14 @@ static void run_kernel(struct slot *slot) {
 
 static void step(uint64_t *seed, struct slot *own) {
     enum ledger_role role = harness_random(seed) % ROLE_COUNT;
-    struct slot *slot = &(role == ROLE_WORKSPACE || !take_turns ? own : shared)[harness_random(seed) % SLOTS];
+    struct slot *slot =
+        &(role == ROLE_WORKSPACE || !take_turns ? own : shared)[harness_random(seed) % SLOTS];
     bool allocate = !slot->pointer;
     if (allocate) {
         size_t size = harness_random(seed) % ((size_t)1 << harness_random(seed) % 21);
-        *slot = (struct slot){NULL, size + (role == ROLE_WORKSPACE && !small_workspace ? SCRATCH_LIMIT : 0), role, (unsigned)(harness_random(seed) % OPS)};
+        *slot = (struct slot){
+            NULL, size + (role == ROLE_WORKSPACE && !small_workspace ? SCRATCH_LIMIT : 0), role,
+            (unsigned)(harness_random(seed) % OPS)};
         run_kernel(slot);
     } else {
         harness_free(slot->role, slot->pointer);
@@ -104,7 +107,9 @@ static json_t *run_and_compare(size_t threads, bool exact_peak) {
     cr_assert_eq(json_array_size(sites), (size_t)ROLE_COUNT * OPS);
     EACH(site, sites) {
         const char *scope = text(site, "scope");
-        int role = strstr(scope, "tensor") ? ROLE_TENSOR : strstr(scope, "storage") ? ROLE_STORAGE : ROLE_WORKSPACE;
+        int role = strstr(scope, "tensor")    ? ROLE_TENSOR
+                   : strstr(scope, "storage") ? ROLE_STORAGE
+                                              : ROLE_WORKSPACE;
         const struct figures *expected = &model.sites[role][text(site, "operator")[0] - '0'];
         cr_assert_eq(number(site, "allocations"), expected->allocations);
         cr_assert_eq(number(site, "live_bytes"), expected->live);

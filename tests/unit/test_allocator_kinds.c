@@ -48,7 +48,8 @@ Test(pool, picks_the_smallest_block_that_fits) {
         blocks[i] = take(sizes[i]);
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         cr_assert(give(blocks[i], sizes[i]));
-    cr_assert_neq(heap.allocator->alloc(&heap, &local, 8 * KIB, 256), blocks[1], "the alignment must match");
+    cr_assert_neq(heap.allocator->alloc(&heap, &local, 8 * KIB, 256), blocks[1],
+                  "the alignment must match");
     cr_assert_eq(take(20 * KIB), blocks[3]);
     cr_assert_eq(take(20 * KIB), blocks[0]);
     cr_assert_eq(take(1), blocks[1]);

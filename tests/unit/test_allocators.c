@@ -12,12 +12,13 @@ struct subject {
     bool serves_data;
 };
 
-static struct subject subjects[] = {{"jemalloc", true}, {"bump", false}, {"tvm", true}, {"naive", true}, {"pool", false}, {"split", true}};
+static struct subject subjects[] = {{"jemalloc", true}, {"bump", false}, {"tvm", true},
+                                    {"naive", true},    {"pool", false}, {"split", true}};
 
-#define FOR_EACH_ALLOCATOR(test)                                                   \
-    ParameterizedTestParameters(allocators, test) {                                \
+#define FOR_EACH_ALLOCATOR(test)                                                  \
+    ParameterizedTestParameters(allocators, test) {                               \
         return cr_make_param_array(struct subject, subjects, COUNT_OF(subjects)); \
-    }                                                                              \
+    }                                                                             \
     ParameterizedTest(struct subject *subject, allocators, test)
 
 static void start(const struct subject *subject) {
@@ -41,8 +42,10 @@ FOR_EACH_ALLOCATOR(honours_alignment) {
     for (size_t alignment = 8; alignment <= 65536; alignment *= 2) {
         void *blocks[COUNT_OF(sizes)];
         for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-            blocks[i] = own_heap ? heap.allocator->alloc(&heap, &local, sizes[i], alignment) : harness_alloc(ROLE_TENSOR, sizes[i], alignment, 0);
-            cr_assert(blocks[i] && (uintptr_t)blocks[i] % alignment == 0, "%s: %zu at %zu", subject->name, sizes[i], alignment);
+            blocks[i] = own_heap ? heap.allocator->alloc(&heap, &local, sizes[i], alignment)
+                                 : harness_alloc(ROLE_TENSOR, sizes[i], alignment, 0);
+            cr_assert(blocks[i] && (uintptr_t)blocks[i] % alignment == 0, "%s: %zu at %zu",
+                      subject->name, sizes[i], alignment);
             memset(blocks[i], 1, sizes[i]);
         }
         for (size_t i = 0; i < COUNT_OF(sizes); i++) {
@@ -56,7 +59,8 @@ FOR_EACH_ALLOCATOR(honours_alignment) {
 
 FOR_EACH_ALLOCATOR(gives_distinct_blocks_of_size_zero) {
     start(subject);
-    for (enum ledger_role role = subject->serves_data ? 0 : ROLE_WORKSPACE; role < ROLE_COUNT; role++) {
+    for (enum ledger_role role = subject->serves_data ? 0 : ROLE_WORKSPACE; role < ROLE_COUNT;
+         role++) {
         void *first = harness_alloc(role, 0, 64, 0);
         void *second = harness_alloc(role, 0, 64, 0);
         cr_assert(first && second && first != second, "%s", subject->name);
@@ -72,7 +76,8 @@ struct slot {
 };
 
 static bool intact(const struct slot *slot, uint8_t mark) {
-    return !slot->size || (slot->data[0] == mark && memcmp(slot->data, slot->data + 1, slot->size - 1) == 0);
+    return !slot->size ||
+           (slot->data[0] == mark && memcmp(slot->data, slot->data + 1, slot->size - 1) == 0);
 }
 
 // Fills each block with its own mark, so an overlap shows when the block is freed.
@@ -89,7 +94,8 @@ static bool churn(const struct subject *subject, uint64_t seed, int steps) {
         } else if (step < steps) {
             slot->role = subject->serves_data ? harness_random(&seed) % ROLE_COUNT : ROLE_WORKSPACE;
             slot->size = harness_random(&seed) % ((size_t)1 << harness_random(&seed) % 21);
-            slot->data = harness_alloc(slot->role, slot->size, (size_t)64 << harness_random(&seed) % 7, (unsigned)at % 5);
+            slot->data = harness_alloc(slot->role, slot->size,
+                                       (size_t)64 << harness_random(&seed) % 7, (unsigned)at % 5);
             if (!slot->data)
                 return false;
             memset(slot->data, (int)at, slot->size);
@@ -153,7 +159,8 @@ FOR_EACH_ALLOCATOR(survives_each_system_call_failing) {
         }
         int status;
         waitpid(child, &status, 0);
-        cr_assert(WIFEXITED(status) && WEXITSTATUS(status) != UNSOUND, "%s: call %u, status %#x", subject->name, nth, status);
+        cr_assert(WIFEXITED(status) && WEXITSTATUS(status) != UNSOUND, "%s: call %u, status %#x",
+                  subject->name, nth, status);
         if (WEXITSTATUS(status) == NO_CALL_LEFT)
             break;
         cr_assert_eq(WEXITSTATUS(status), SOUND);

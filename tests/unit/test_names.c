@@ -9,11 +9,14 @@ static void expect(char *actual, const char *expected) {
 }
 
 Test(names, shorten_demangled_functions) {
-    expect(names_short_function("app::load(std::vector<int, std::allocator<int> > const&)"), "app::load");
+    expect(names_short_function("app::load(std::vector<int, std::allocator<int> > const&)"),
+           "app::load");
     expect(names_short_function("std::pair<int, int> app::run<float>(int) const"), "app::run");
     expect(names_short_function("(anonymous namespace)::serve() [clone .cold]"), "serve");
-    expect(names_short_function("main::{lambda()#1}::operator()() const"), "main::{lambda#1}::operator()");
-    expect(names_short_function("Shape::operator<(Shape const&)"), "Shape::operator<(Shape const&)");
+    expect(names_short_function("main::{lambda()#1}::operator()() const"),
+           "main::{lambda#1}::operator()");
+    expect(names_short_function("Shape::operator<(Shape const&)"),
+           "Shape::operator<(Shape const&)");
     expect(names_short_function("fused_conv2d"), "fused_conv2d");
 }
 

@@ -10,16 +10,32 @@ Test(size, reads_the_usual_spellings) {
     static const struct {
         const char *text;
         uint64_t bytes;
-    } cases[] = {{"512M", 512 * MIB}, {"512MiB", 512 * MIB}, {"512 mb", 512 * MIB}, {"1.5g", 3 * GIB / 2}, {" 4096 ", 4096},
-                 {"64k", 64 * KIB},   {".5K", 512},          {"10B", 10},           {"2T\r\n", 2048 * GIB}, {"0", 0}};
+    } cases[] = {{"512M", 512 * MIB},    {"512MiB", 512 * MIB},
+                 {"512 mb", 512 * MIB},  {"1.5g", 3 * GIB / 2},
+                 {" 4096 ", 4096},       {"64k", 64 * KIB},
+                 {".5K", 512},           {"10B", 10},
+                 {"2T\r\n", 2048 * GIB}, {"0", 0}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         uint64_t bytes = 1;
-        cr_assert(size_parse(cases[i].text, &bytes) && bytes == cases[i].bytes, "%s", cases[i].text);
+        cr_assert(size_parse(cases[i].text, &bytes) && bytes == cases[i].bytes, "%s",
+                  cases[i].text);
     }
 }
 
 Test(size, refuses_what_it_would_have_to_guess) {
-    static const char *const cases[] = {"", "M", "-1", "1,5G", "1.5", "1..5G", "12X", "1e9", "5 5", "9E", "99999999999999999999", "1Mi5", "0x10"};
+    static const char *const cases[] = {"",
+                                        "M",
+                                        "-1",
+                                        "1,5G",
+                                        "1.5",
+                                        "1..5G",
+                                        "12X",
+                                        "1e9",
+                                        "5 5",
+                                        "9E",
+                                        "99999999999999999999",
+                                        "1Mi5",
+                                        "0x10"};
     uint64_t bytes;
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         cr_assert_not(size_parse(cases[i], &bytes), "%s", cases[i]);
@@ -42,8 +58,10 @@ static bool set(struct options *options, const char *flag, const char *value) {
 Test(options, ignore_case_blanks_and_empty_values) {
     struct options options;
     options_default(&options);
-    cr_assert(set(&options, "allocator", " Split ") && set(&options, "allocator", "") && set(&options, "report", "NONE"));
-    cr_assert(options.data == ALLOCATOR_SPLIT && options.workspace == ALLOCATOR_BUMP && !options.report);
+    cr_assert(set(&options, "allocator", " Split ") && set(&options, "allocator", "") &&
+              set(&options, "report", "NONE"));
+    cr_assert(options.data == ALLOCATOR_SPLIT && options.workspace == ALLOCATOR_BUMP &&
+              !options.report);
 }
 
 Test(options, make_workspace_follow_tvm_unless_it_is_chosen) {
@@ -59,8 +77,9 @@ Test(options, make_workspace_follow_tvm_unless_it_is_chosen) {
 Test(options, keep_the_default_after_a_bad_value) {
     struct options options;
     options_default(&options);
-    cr_assert_not(set(&options, "allocator", "bump") || set(&options, "stacks", "-1") || set(&options, "stacks", "257") ||
-                  set(&options, "limit", "9E") || set(&options, "output", "folder/"));
+    cr_assert_not(set(&options, "allocator", "bump") || set(&options, "stacks", "-1") ||
+                  set(&options, "stacks", "257") || set(&options, "limit", "9E") ||
+                  set(&options, "output", "folder/"));
     cr_assert(options.data == ALLOCATOR_JEMALLOC && options.frames == 64 && !options.limit);
 }
 

@@ -36,7 +36,8 @@ static void expect_refusal(size_t count, const char *cause) {
 }
 
 Test(reader, refuses_every_cut) {
-    for (size_t count = 1; count < size; count += count < 64 || count > sizeof(struct ledger_header) ? 1 : 997)
+    for (size_t count = 1; count < size;
+         count += count < 64 || count > sizeof(struct ledger_header) ? 1 : 997)
         expect_refusal(count, "cut short");
 }
 
@@ -70,12 +71,15 @@ Test(reader, says_what_was_in_flight) {
 }
 
 Test(reader, survives_seeded_corruption) {
-    static const size_t regions[] = {0, offsetof(struct ledger_header, devices), offsetof(struct ledger_header, scopes), sizeof(struct ledger_header)};
+    static const size_t regions[] = {0, offsetof(struct ledger_header, devices),
+                                     offsetof(struct ledger_header, scopes),
+                                     sizeof(struct ledger_header)};
     uint64_t seed = 1;
     int refused = 0;
     FILE *sink = fopen("/dev/null", "we");
     for (int trial = 0; trial < 3000; trial++) {
-        size_t at = regions[trial % COUNT_OF(regions)] + harness_random(&seed) % (trial % 4 ? 1000 : 150);
+        size_t at =
+            regions[trial % COUNT_OF(regions)] + harness_random(&seed) % (trial % 4 ? 1000 : 150);
         char original = bytes[at];
         bytes[at] = (char)harness_random(&seed);
         OWNED_JSON *report = read_first(size);

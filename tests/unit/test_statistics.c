@@ -5,7 +5,9 @@
 // Up to 20% of noise, and one run in ten badly disturbed.
 static void sample(double *values, size_t count, double centre, uint64_t *seed) {
     for (size_t i = 0; i < count; i++)
-        values[i] = centre * (1 + (double)(harness_random(seed) % 100 + harness_random(seed) % 100) / 1000) * (harness_random(seed) % 10 ? 1 : 3);
+        values[i] = centre *
+                    (1 + (double)(harness_random(seed) % 100 + harness_random(seed) % 100) / 1000) *
+                    (harness_random(seed) % 10 ? 1 : 3);
 }
 
 static int verdicts(size_t count, double ratio, int wanted) {

@@ -55,9 +55,9 @@ static void *global(const char *name, const char *other_name) {
     void *function = NULL;
     for (const char *next = name; next && !function; next = next == name ? other_name : NULL) {
         if (has_ffi())
-            FUNCTION("TVMFFIFunctionGetGlobal", int, const void *, void **)((size_t[]){(size_t)next, strlen(next)}, &function);
-        else
-            FUNCTION("TVMFuncGetGlobal", int, const char *, void **)(next, &function);
+            FUNCTION("TVMFFIFunctionGetGlobal", int, const void *, void **)
+        ((size_t[]){(size_t)next, strlen(next)}, &function);
+        else FUNCTION("TVMFuncGetGlobal", int, const char *, void **)(next, &function);
     }
     return function;
 }
@@ -66,7 +66,8 @@ static struct any call(const void *function, const struct any *arguments, int co
     struct any result = {0};
     REQUIRE(function);
     if (has_ffi()) {
-        REQUIRE(FUNCTION("TVMFFIFunctionCall", int, const void *, const void *, int, void *)(function, arguments, count, &result) == 0);
+        REQUIRE(FUNCTION("TVMFFIFunctionCall", int, const void *, const void *, int,
+                         void *)(function, arguments, count, &result) == 0);
         return result;
     }
     int64_t values[4] = {0};
@@ -75,29 +76,41 @@ static struct any call(const void *function, const struct any *arguments, int co
         values[i] = arguments[i].integer;
         codes[i] = arguments[i].type;
     }
-    REQUIRE(FUNCTION("TVMFuncCall", int, const void *, void *, int *, int, void *, int *)(function, values, codes, count, &result.integer, &result.type) == 0);
+    REQUIRE(FUNCTION("TVMFuncCall", int, const void *, void *, int *, int, void *,
+                     int *)(function, values, codes, count, &result.integer, &result.type) == 0);
     return result;
 }
 
-#define CALL(function, ...) call(function, (struct any[]){__VA_ARGS__}, sizeof((struct any[]){__VA_ARGS__}) / sizeof(struct any))
+#define CALL(function, ...)                     \
+    call(function, (struct any[]){__VA_ARGS__}, \
+         sizeof((struct any[]){__VA_ARGS__}) / sizeof(struct any))
 #define VALUE(kind, field, value) ((struct any){.type = (kind), .field = (value)})
 
 // A float32[256,512,4], which is 2 MiB.
 static void *make_tensor(struct device device, const char *scope) {
     if (has_ffi()) {
-        struct any shape = CALL(global("ffi.Shape", NULL), VALUE(FFI_INT, integer, 256), VALUE(FFI_INT, integer, 512), VALUE(FFI_INT, integer, 4));
+        struct any shape = CALL(global("ffi.Shape", NULL), VALUE(FFI_INT, integer, 256),
+                                VALUE(FFI_INT, integer, 512), VALUE(FFI_INT, integer, 4));
         if (strcmp(scope, "global") != 0) // newer textures have five dimensions
-            shape = CALL(global("ffi.Shape", NULL), VALUE(FFI_INT, integer, 1), VALUE(FFI_INT, integer, 1), VALUE(FFI_INT, integer, 256), VALUE(FFI_INT, integer, 512), VALUE(FFI_INT, integer, 4));
-        return (void *)CALL(global("runtime.TVMTensorAllocWithScope", "runtime.TVMArrayAllocWithScope"), shape, VALUE(FFI_DTYPE, dtype, float32),
-                            VALUE(FFI_DEVICE, device, device), VALUE(FFI_TEXT, pointer, scope)).pointer;
+            shape = CALL(global("ffi.Shape", NULL), VALUE(FFI_INT, integer, 1),
+                         VALUE(FFI_INT, integer, 1), VALUE(FFI_INT, integer, 256),
+                         VALUE(FFI_INT, integer, 512), VALUE(FFI_INT, integer, 4));
+        return (void *)CALL(
+                   global("runtime.TVMTensorAllocWithScope", "runtime.TVMArrayAllocWithScope"),
+                   shape, VALUE(FFI_DTYPE, dtype, float32), VALUE(FFI_DEVICE, device, device),
+                   VALUE(FFI_TEXT, pointer, scope))
+            .pointer;
     }
     void *tensor = NULL;
-    REQUIRE(FUNCTION("TVMArrayAlloc", int, const int64_t *, int, int, int, int, int, int, void **)((int64_t[]){256, 512, 4}, 3, 2, 32, 1, device.type, device.id, &tensor) == 0);
+    REQUIRE(FUNCTION("TVMArrayAlloc", int, const int64_t *, int, int, int, int, int, int, void **)(
+                (int64_t[]){256, 512, 4}, 3, 2, 32, 1, device.type, device.id, &tensor) == 0);
     return tensor;
 }
 
 static void free_tensor(void *tensor) {
-    const char *name = !has_ffi() ? "TVMArrayFree" : dlsym(runtime, "TVMFFIObjectDecRef") ? "TVMFFIObjectDecRef" : "TVMFFIObjectFree";
+    const char *name = !has_ffi()                             ? "TVMArrayFree"
+                       : dlsym(runtime, "TVMFFIObjectDecRef") ? "TVMFFIObjectDecRef"
+                                                              : "TVMFFIObjectFree";
     FUNCTION(name, int, void *)(tensor);
 }
 
@@ -109,25 +122,32 @@ static void *linked(const char *name) {
 }
 
 static void use_c_api(struct device device, const char *scope) {
-    int (*flat)(struct device, size_t, size_t, struct dtype, void **) = linked("TVMDeviceAllocDataSpace");
-    int (*scoped)(struct device, int, const int64_t *, struct dtype, const char *, void **) = linked("TVMDeviceAllocDataSpaceWithScope");
+    int (*flat)(struct device, size_t, size_t, struct dtype, void **) =
+        linked("TVMDeviceAllocDataSpace");
+    int (*scoped)(struct device, int, const int64_t *, struct dtype, const char *, void **) =
+        linked("TVMDeviceAllocDataSpaceWithScope");
     int (*release)(struct device, void *) = linked("TVMDeviceFreeDataSpace");
     void *data;
     if (flat) {
-        REQUIRE(flat(device, 7000, 256, float32, &data) == 0 && (device.type != CPU || (uintptr_t)data % 256 == 0));
+        REQUIRE(flat(device, 7000, 256, float32, &data) == 0 &&
+                (device.type != CPU || (uintptr_t)data % 256 == 0));
         REQUIRE(release(device, data) == 0);
-        REQUIRE(device.type != CPU || has_ffi() || !scoped || flat(device, (size_t)1 << 47, 64, float32, &data) == -1);
+        REQUIRE(device.type != CPU || has_ffi() || !scoped ||
+                flat(device, (size_t)1 << 47, 64, float32, &data) == -1);
         puts("flat");
     }
     if (scoped) {
-        REQUIRE(scoped(device, 3, (int64_t[]){16, 32, 4}, float32, scope, &data) == 0 && release(device, data) == 0);
-        REQUIRE(device.type != CPU || scoped(device, 1, (int64_t[]){4}, float32, "global.texture", &data) == -1);
+        REQUIRE(scoped(device, 3, (int64_t[]){16, 32, 4}, float32, scope, &data) == 0 &&
+                release(device, data) == 0);
+        REQUIRE(device.type != CPU ||
+                scoped(device, 1, (int64_t[]){4}, float32, "global.texture", &data) == -1);
         puts("scoped");
     }
 }
 
 static void use_pool(struct device device) {
-#define MANAGER(space, type) "_ZN3tvm7runtime" space "13MemoryManager20GetOrCreateAllocatorE" type "NS1_13AllocatorTypeE"
+#define MANAGER(space, type) \
+    "_ZN3tvm7runtime" space "13MemoryManager20GetOrCreateAllocatorE" type "NS1_13AllocatorTypeE"
     void *(*get)(struct device, int) = linked(MANAGER("6memory", "8DLDevice"));
     int length = get ? 13 : 5;
     Dl_info info;
@@ -141,9 +161,11 @@ static void use_pool(struct device device) {
     for (size_t size = MIB; size <= (size_t)4 * MIB; size += MIB) {
         uint64_t buffer[4];
         if (length >= 11)
-            ((void (*)(void *, void *, struct device, size_t, size_t, struct dtype))(*pool)[2])(buffer, pool, device, size, 64, float32);
+            ((void (*)(void *, void *, struct device, size_t, size_t, struct dtype))(*pool)[2])(
+                buffer, pool, device, size, 64, float32);
         else
-            ((void (*)(void *, void *, size_t, size_t, struct dtype))(*pool)[2])(buffer, pool, size, 64, float32);
+            ((void (*)(void *, void *, size_t, size_t, struct dtype))(*pool)[2])(buffer, pool, size,
+                                                                                 64, float32);
         ((void (*)(void *, void *))(*pool)[length == 13 ? 6 : length == 5 ? 3 : 4])(pool, buffer);
     }
     puts("pool");
@@ -151,20 +173,27 @@ static void use_pool(struct device device) {
 
 static void *module_function(const void *module, const char *name) {
     void *function = NULL;
-    FUNCTION("TVMModGetFunction", int, const void *, const char *, int, void **)(module, name, 0, &function);
+    FUNCTION("TVMModGetFunction", int, const void *, const char *, int, void **)
+    (module, name, 0, &function);
     return function;
 }
 
 static void use_graph_executor(const void *kernels) {
-    static const char graph[] =
-        "{\"nodes\": [{\"op\": \"null\", \"name\": \"x\", \"inputs\": []}, {\"op\": \"tvm_op\", \"name\": \"y\", \"inputs\": [[0, 0, 0]],"
-        " \"attrs\": {\"func_name\": \"fused_scratch\", \"num_inputs\": \"1\", \"num_outputs\": \"1\", \"flatten_data\": \"0\"}}],"
-        " \"arg_nodes\": [0], \"node_row_ptr\": [0, 1, 2], \"heads\": [[1, 0, 0]], \"attrs\": {\"storage_id\": [\"list_int\", [0, 1]],"
-        " \"shape\": [\"list_shape\", [[100000], [100000]]], \"dltype\": [\"list_str\", [\"float32\", \"float32\"]]}}";
+    static const char graph[] = "{\"nodes\": [{\"op\": \"null\", \"name\": \"x\", \"inputs\": []}, "
+                                "{\"op\": \"tvm_op\", \"name\": \"y\", \"inputs\": [[0, 0, 0]],"
+                                " \"attrs\": {\"func_name\": \"fused_scratch\", \"num_inputs\": "
+                                "\"1\", \"num_outputs\": \"1\", \"flatten_data\": \"0\"}}],"
+                                " \"arg_nodes\": [0], \"node_row_ptr\": [0, 1, 2], \"heads\": [[1, "
+                                "0, 0]], \"attrs\": {\"storage_id\": [\"list_int\", [0, 1]],"
+                                " \"shape\": [\"list_shape\", [[100000], [100000]]], \"dltype\": "
+                                "[\"list_str\", [\"float32\", \"float32\"]]}}";
     void *create = global("tvm.graph_executor.create", "tvm.graph_runtime.create");
     if (!create)
         return;
-    const void *executor = CALL(create, VALUE(OLD_TEXT, pointer, graph), VALUE(OLD_MODULE, pointer, kernels), VALUE(OLD_INT, integer, CPU), VALUE(OLD_INT, integer, 0)).pointer;
+    const void *executor =
+        CALL(create, VALUE(OLD_TEXT, pointer, graph), VALUE(OLD_MODULE, pointer, kernels),
+             VALUE(OLD_INT, integer, CPU), VALUE(OLD_INT, integer, 0))
+            .pointer;
     void *run = module_function(executor, "run");
     call(run, NULL, 0);
     FUNCTION("TVMFuncFree", int, void *)(run);
@@ -175,13 +204,18 @@ static void use_graph_executor(const void *kernels) {
 static void use_kernel(const char *path) {
     if (has_ffi()) {
         void *load = global("ffi.ModuleLoadFromFile", NULL);
-        struct any module = load ? CALL(load, VALUE(FFI_TEXT, pointer, path))
-                                 : CALL(global("runtime.ModuleLoadFromFile", NULL), VALUE(FFI_TEXT, pointer, path), VALUE(FFI_TEXT, pointer, "so"));
-        struct any kernel = CALL(global("ffi.ModuleGetFunction", "runtime.ModuleGetFunction"), module, VALUE(FFI_TEXT, pointer, "fused_scratch"), VALUE(FFI_BOOL, integer, 0));
+        struct any module =
+            load ? CALL(load, VALUE(FFI_TEXT, pointer, path))
+                 : CALL(global("runtime.ModuleLoadFromFile", NULL), VALUE(FFI_TEXT, pointer, path),
+                        VALUE(FFI_TEXT, pointer, "so"));
+        struct any kernel =
+            CALL(global("ffi.ModuleGetFunction", "runtime.ModuleGetFunction"), module,
+                 VALUE(FFI_TEXT, pointer, "fused_scratch"), VALUE(FFI_BOOL, integer, 0));
         call(kernel.pointer, NULL, 0);
     } else {
         void *module;
-        REQUIRE(FUNCTION("TVMModLoadFromFile", int, const char *, const char *, void **)(path, "so", &module) == 0);
+        REQUIRE(FUNCTION("TVMModLoadFromFile", int, const char *, const char *,
+                         void **)(path, "so", &module) == 0);
         call(module_function(module, "fused_scratch"), NULL, 0);
         use_graph_executor(module);
     }

@@ -14,7 +14,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +54,7 @@ def totals_now():
 
 def fail_if(value):
     if value:
-        raise KeyError("the kernel's own error")
+        raise KeyError("raised in a kernel")
 
 
 def nothing():
@@ -89,6 +88,7 @@ def dynamic_shapes():
     double = load_vm()["double"]
     for step in range(1, 65):
         double(tvm.runtime.tensor(floats(step * 64 * KIB)))  # at: dynamic
+        double(tvm.runtime.tensor(floats(4)))  # the VM keeps its last output until the next
 
 
 def unload():
@@ -299,19 +299,6 @@ def healthy_cache_filling():
     for row in cache:
         infer(weights, tvm.runtime.tensor(floats(MIB)))
         ctypes.memset(row.ctypes.data, 1, MIB)
-
-
-def daemon_threads():
-    """Exits while daemon threads are inside TVM."""
-    double = load_vm()["double"]
-    x = tvm.runtime.tensor(floats(KIB))
-
-    def serve():
-        while True:
-            double(x)
-
-    threading.Thread(target=serve, daemon=True).start()
-    time.sleep(0.2)
 
 
 def hostile_names():

@@ -152,11 +152,13 @@ void fork_in_loader(const Arguments &) {
     static std::atomic<int> stage;
     work();
     std::thread walker([] {
-        dl_iterate_phdr([](dl_phdr_info *, size_t, void *) {
-            for (stage = 1; stage == 1;)
-                usleep(100);
-            return 1;
-        }, nullptr);
+        dl_iterate_phdr(
+            [](dl_phdr_info *, size_t, void *) {
+                for (stage = 1; stage == 1;)
+                    usleep(100);
+                return 1;
+            },
+            nullptr);
     });
     while (!stage)
         usleep(100);
@@ -207,8 +209,18 @@ void reload(const Arguments &arguments) {
 
 int main(int argc, char **argv) {
     return run_case(argc, argv,
-                    {{"plain", plain}, {"sites", sites}, {"endless", endless}, {"stepping", stepping}, {"count_signals", count_signals},
-                     {"exit_in_handler", exit_in_handler}, {"die", die}, {"exec_self", exec_self}, {"forks", forks},
-                     {"fork_in_loader", fork_in_loader}, {"threads", threads}, {"wander", wander},
-                     {"reuse_descriptors", reuse_descriptors}, {"reload", reload}});
+                    {{"plain", plain},
+                     {"sites", sites},
+                     {"endless", endless},
+                     {"stepping", stepping},
+                     {"count_signals", count_signals},
+                     {"exit_in_handler", exit_in_handler},
+                     {"die", die},
+                     {"exec_self", exec_self},
+                     {"forks", forks},
+                     {"fork_in_loader", fork_in_loader},
+                     {"threads", threads},
+                     {"wander", wander},
+                     {"reuse_descriptors", reuse_descriptors},
+                     {"reload", reload}});
 }

@@ -78,10 +78,12 @@ void owner(const Arguments &) {
     void *scratch = take_workspace(2 * mib);
     Buffer kept = pool->Alloc(cpu, mib, 64, bytes);
     pool->Free(pool->Alloc(cpu, 8 * mib, 64, bytes));
-    std::printf("malloc %zu, pool %zu\n", (malloc_bytes() - before) / mib, pool->UsedMemory() / mib);
+    std::printf("malloc %zu, pool %zu\n", (malloc_bytes() - before) / mib,
+                pool->UsedMemory() / mib);
     pool->Free(kept);
     give_workspace(scratch);
-    for (const char *name : {"malloc", "free", "posix_memalign", "_Unwind_RaiseException", "_Unwind_Resume"}) {
+    for (const char *name :
+         {"malloc", "free", "posix_memalign", "_Unwind_RaiseException", "_Unwind_Resume"}) {
         Dl_info info;
         dladdr(dlsym(RTLD_DEFAULT, name), &info);
         std::printf("%s %s\n", name, basename(info.dli_fname));
@@ -106,7 +108,7 @@ void errors(const Arguments &arguments) {
     show_error([] { make_tensor(mib << 27); });
     show_error([] { take_workspace(mib << 27); });
     show_error([] { DeviceAPI::Get(cpu)->AllocDataSpace(cpu, 100, 24, bytes); });
-    show_error([] { Tensor::Empty({4}, bytes, cpu, "global.vtcm"); });
+    show_error([] { Tensor::Empty({4}, bytes, cpu, tvm::ffi::String("global.vtcm")); });
     show_error([&] { pool->Alloc(cpu, mib << 27, 64, bytes); });
     show_error([&] { pool->Alloc(cpu, {4}, bytes, "global.texture"); });
     show_error([&] { (*kernels->GetFunction("impossible"))(four, four); });
@@ -121,7 +123,8 @@ void alignment(const Arguments &) {
         for (size_t size : {0, 1, 3, 65}) {
             void *data = api->AllocDataSpace(cpu, size, alignment, bytes);
             Buffer buffer = naive->Alloc(cpu, size, alignment, bytes);
-            Tensor wide = Tensor::Empty({int64_t(size)}, DLDataType{kDLUInt, 8, uint16_t(alignment)}, cpu);
+            Tensor wide =
+                Tensor::Empty({int64_t(size)}, DLDataType{kDLUInt, 8, uint16_t(alignment)}, cpu);
             void *scratch = take_workspace(size);
             for (void *pointer : {data, buffer.data, wide->data})
                 REQUIRE(pointer && reinterpret_cast<uintptr_t>(pointer) % alignment == 0);
@@ -155,6 +158,11 @@ void late_free(const Arguments &) {
 } // namespace
 
 int main(int argc, char **argv) {
-    return run_case(argc, argv, {{"counts", counts}, {"arenas", arenas}, {"owner", owner}, {"errors", errors},
-                                 {"alignment", alignment}, {"late_free", late_free}});
+    return run_case(argc, argv,
+                    {{"counts", counts},
+                     {"arenas", arenas},
+                     {"owner", owner},
+                     {"errors", errors},
+                     {"alignment", alignment},
+                     {"late_free", late_free}});
 }

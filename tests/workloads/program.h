@@ -44,7 +44,8 @@ inline void give_workspace(void *pointer) {
     TVMBackendFreeWorkspace(kDLCPU, 0, pointer);
 }
 
-inline int run_case(int argc, char **argv, const std::map<std::string, void (*)(const Arguments &)> &cases) {
+inline int run_case(int argc, char **argv,
+                    const std::map<std::string, void (*)(const Arguments &)> &cases) {
     REQUIRE(argc >= 2 && cases.count(argv[1]));
     cases.at(argv[1])(Arguments(argv + 2, argv + argc));
     return 0;

@@ -1,4 +1,4 @@
-"""Allocates from known lines, each with its own size. Runs on any Python from 3.9, without numpy."""
+"""Allocates from known lines, each with its own size. Runs on any Python from 3.9."""
 
 import ctypes
 import sys

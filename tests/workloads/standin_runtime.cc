@@ -35,7 +35,8 @@ struct DeviceAPI {
 #endif
     virtual void GetTargetProperty() {}
     virtual void *AllocDataSpace(DLDevice, size_t size, size_t alignment, DLDataType) = 0;
-    virtual void *AllocDataSpace(DLDevice, int dimensions, const int64_t *shape, DLDataType, Text *const &scope);
+    virtual void *AllocDataSpace(DLDevice, int dimensions, const int64_t *shape, DLDataType,
+                                 Text *const &scope);
     virtual void FreeDataSpace(DLDevice, void *) = 0;
     virtual void CopyTensor() {}
     virtual void CreateStream() {}
@@ -49,7 +50,8 @@ struct DeviceAPI {
     static DeviceAPI *Get(DLDevice, bool allow_missing);
 };
 
-void *DeviceAPI::AllocDataSpace(DLDevice device, int dimensions, const int64_t *shape, DLDataType dtype, Text *const &scope) {
+void *DeviceAPI::AllocDataSpace(DLDevice device, int dimensions, const int64_t *shape,
+                                DLDataType dtype, Text *const &scope) {
     if (scope) // a texture: a handle that the flat method never saw
         return reinterpret_cast<void *>(0x70);
     size_t size = dtype.bits / 8;
@@ -103,16 +105,20 @@ DeviceAPI *DeviceAPI::Get(DLDevice device, bool) {
 
 using tvm::runtime::DeviceAPI;
 
-extern "C" int TVMDeviceAllocDataSpace(DLDevice device, size_t size, size_t alignment, DLDataType dtype, void **out) {
+extern "C" int TVMDeviceAllocDataSpace(DLDevice device, size_t size, size_t alignment,
+                                       DLDataType dtype, void **out) {
     *out = DeviceAPI::Get(device, false)->AllocDataSpace(device, size, alignment, dtype);
     return 0;
 }
 
-extern "C" int TVMDeviceAllocDataSpaceWithScope(DLDevice device, int dimensions, const int64_t *shape, DLDataType dtype, const char *scope, void **out) {
+extern "C" int TVMDeviceAllocDataSpaceWithScope(DLDevice device, int dimensions,
+                                                const int64_t *shape, DLDataType dtype,
+                                                const char *scope, void **out) {
     tvm::runtime::Text text;
     text.data = scope;
     text.size = scope ? std::strlen(scope) : 0;
-    *out = DeviceAPI::Get(device, false)->AllocDataSpace(device, dimensions, shape, dtype, scope ? &text : nullptr);
+    *out = DeviceAPI::Get(device, false)
+               ->AllocDataSpace(device, dimensions, shape, dtype, scope ? &text : nullptr);
     return 0;
 }
 

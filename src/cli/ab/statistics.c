@@ -22,7 +22,8 @@ static double *sorted_copy(const double *values, size_t count) {
 
 struct summary statistics_summarize(const double *values, size_t count) {
     double *sorted = sorted_copy(values, count);
-    struct summary summary = {(sorted[count / 2] + sorted[(count - 1) / 2]) / 2, sorted[0], sorted[count - 1]};
+    struct summary summary = {(sorted[count / 2] + sorted[(count - 1) / 2]) / 2, sorted[0],
+                              sorted[count - 1]};
     free(sorted);
     return summary;
 }
@@ -52,8 +53,9 @@ static struct estimate trimmed_estimate(const double *values, size_t count, size
 
 // Student's t for a two-sided level of 0.001, rounded toward caution.
 static double critical_t(double freedom) {
-    static const double table[][2] = {{60, 3.46}, {30, 3.65}, {20, 3.85}, {15, 4.07}, {12, 4.32}, {10, 4.59}, {9, 4.78}, {8, 5.04},
-                                      {7, 5.41}, {6, 5.96}, {5, 6.87}, {4, 8.61}, {3, 12.92}};
+    static const double table[][2] = {{60, 3.46}, {30, 3.65}, {20, 3.85}, {15, 4.07}, {12, 4.32},
+                                      {10, 4.59}, {9, 4.78},  {8, 5.04},  {7, 5.41},  {6, 5.96},
+                                      {5, 6.87},  {4, 8.61},  {3, 12.92}};
     for (size_t i = 0; i < COUNT_OF(table); i++)
         if (freedom >= table[i][0])
             return table[i][1];
@@ -70,7 +72,9 @@ int statistics_compare(const double *a, const double *b, size_t count, double le
     double variance = x.variance + y.variance;
     if (!(fabs(difference) >= log(LEAST_RATIO)) || fabs(exp(x.mean) - exp(y.mean)) < least_gap)
         return 0;
-    double freedom = variance > 0 ? pow(variance, 2) * (double)(count - 2 * trim - 1) / (pow(x.variance, 2) + pow(y.variance, 2)) : 0;
+    double freedom = variance > 0 ? pow(variance, 2) * (double)(count - 2 * trim - 1) /
+                                        (pow(x.variance, 2) + pow(y.variance, 2))
+                                  : 0;
     if (fabs(difference) < critical_t(freedom) * sqrt(variance))
         return 0;
     return difference < 0 ? -1 : 1;

@@ -13,16 +13,19 @@ struct row {
     char cells[COLUMNS][CELL_BYTES];
 };
 
-static const struct row heading = {{"wall", "ratio", "CPU", "faults", "peak RSS", "ratio", "held/in use"}};
+static const struct row heading = {
+    {"wall", "ratio", "CPU", "faults", "peak RSS", "ratio", "held/in use"}};
 static const int widths[] = {14, 6, 8, 8, 16, 6, 11};
 
 static void format_seconds(char *cell, double seconds, const char *suffix) {
-    snprintf(cell, CELL_BYTES, seconds < 1 ? "%.1f ms%s" : "%.2f s%s", seconds < 1 ? seconds * 1000 : seconds, suffix);
+    snprintf(cell, CELL_BYTES, seconds < 1 ? "%.1f ms%s" : "%.2f s%s",
+             seconds < 1 ? seconds * 1000 : seconds, suffix);
 }
 
 // Half the range, as a share of the median.
 static char *spread_of(const json_t *metric) {
-    return model_format(" \u00b1%.0f%%", 50 * (real(metric, "max") - real(metric, "min")) / real(metric, "median"));
+    return model_format(" \u00b1%.0f%%",
+                        50 * (real(metric, "max") - real(metric, "min")) / real(metric, "median"));
 }
 
 static struct row row_of(const json_t *variant) {
@@ -36,7 +39,8 @@ static struct row row_of(const json_t *variant) {
     snprintf(row.cells[1], CELL_BYTES, "%.2f", real(metrics[METRIC_WALL], "ratio"));
     format_seconds(row.cells[2], real(metrics[METRIC_CPU], "median"), "");
     snprintf(row.cells[3], CELL_BYTES, "%.0f", real(metrics[METRIC_FAULTS], "median"));
-    snprintf(row.cells[4], CELL_BYTES, "%s%s", SIZE((uint64_t)real(metrics[METRIC_RSS], "median")), rss_spread);
+    snprintf(row.cells[4], CELL_BYTES, "%s%s", SIZE((uint64_t)real(metrics[METRIC_RSS], "median")),
+             rss_spread);
     snprintf(row.cells[5], CELL_BYTES, "%.2f", real(metrics[METRIC_RSS], "ratio"));
     if (json_is_object(metrics[METRIC_HELD_RATIO]))
         snprintf(row.cells[6], CELL_BYTES, "%.2f", real(metrics[METRIC_HELD_RATIO], "median"));
@@ -60,7 +64,8 @@ static json_t *conclusions(const json_t *result) {
     json_t *lines = json_copy(json_object_get(verdict, "comparisons"));
     for (size_t i = 0; i < COUNT_OF(titles); i++)
         if (text(verdict, titles[i][0]))
-            json_array_append_new(lines, json_sprintf("%s: %s", titles[i][1], text(verdict, titles[i][0])));
+            json_array_append_new(
+                lines, json_sprintf("%s: %s", titles[i][1], text(verdict, titles[i][0])));
     json_array_extend(lines, json_object_get(result, "warnings"));
     return lines;
 }
@@ -78,7 +83,8 @@ void table_write_text(FILE *out, const json_t *result) {
     terminal_whole(&terminal, STYLE_FAINT, "%-*s%s", width, "variant", titles);
     EACH(variant, variants) {
         if (flag(variant, "failed")) {
-            terminal_whole(&terminal, STYLE_ALERT, "%-*s  failed: %s", width, text(variant, "name"), text(variant, "failure"));
+            terminal_whole(&terminal, STYLE_ALERT, "%-*s  failed: %s", width, text(variant, "name"),
+                           text(variant, "failure"));
             continue;
         }
         struct row row = row_of(variant);

@@ -30,8 +30,10 @@ static struct child run_captured(char **command) {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output_path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors_path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output_path,
+                                     O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors_path,
+                                     O_WRONLY | O_CREAT | O_TRUNC, 0600);
     struct child child = child_run(command, &actions);
     posix_spawn_file_actions_destroy(&actions);
     return child;
@@ -68,16 +70,20 @@ static bool same_content(const char *first_path, const char *second_path) {
     return same;
 }
 
-static char *find_failure(struct trials *trials, const struct variant *variant, const struct child *child) {
+static char *find_failure(struct trials *trials, const struct variant *variant,
+                          const struct child *child) {
     // The loader only warns, and the run would then pass for the library's.
-    char *unloaded = variant->library || variant->shim ? last_error_line("cannot be preloaded") : NULL;
+    char *unloaded =
+        variant->library || variant->shim ? last_error_line("cannot be preloaded") : NULL;
     if (unloaded)
         return unloaded;
     if (WIFSIGNALED(child->status))
-        return model_format("ended by signal %d (%s)", WTERMSIG(child->status), strsignal(WTERMSIG(child->status)));
+        return model_format("ended by signal %d (%s)", WTERMSIG(child->status),
+                            strsignal(WTERMSIG(child->status)));
     if (child->status) {
         OWNED_TEXT *line = last_error_line("");
-        return model_format("exit status %d%s%s", WEXITSTATUS(child->status), line ? ": " : "", line ? line : "");
+        return model_format("exit status %d%s%s", WEXITSTATUS(child->status), line ? ": " : "",
+                            line ? line : "");
     }
     if (!trials->check_output)
         return NULL;
@@ -85,8 +91,9 @@ static char *find_failure(struct trials *trials, const struct variant *variant, 
         trials->reference = variant;
         rename(output_path, reference_path);
     } else if (!same_content(output_path, reference_path)) {
-        return trials->reference == variant ? model_format("its output differs from run to run")
-                                            : model_format("its output differs from that of %s", trials->reference->name);
+        return trials->reference == variant
+                   ? model_format("its output differs from run to run")
+                   : model_format("its output differs from that of %s", trials->reference->name);
     }
     return NULL;
 }
@@ -129,7 +136,8 @@ void trial_run(struct trials *trials, struct variant *variant, bool measured) {
         return;
     const struct rusage *usage = &child.usage;
     variant->values[METRIC_WALL][variant->runs] = child.seconds;
-    variant->values[METRIC_CPU][variant->runs] = seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
+    variant->values[METRIC_CPU][variant->runs] =
+        seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
     variant->values[METRIC_FAULTS][variant->runs] = (double)(usage->ru_minflt + usage->ru_majflt);
     variant->values[METRIC_RSS][variant->runs] = (double)usage->ru_maxrss * KIB;
     variant->values[METRIC_HELD_RATIO][variant->runs] = held_ratio;

@@ -12,17 +12,20 @@
 
 #define LIBRARY_DIRECTORIES "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib"
 
-static char *first_match(const char *directory, const char *prefix, const char *name, const char *suffix) {
+static char *first_match(const char *directory, const char *prefix, const char *name,
+                         const char *suffix) {
     OWNED_TEXT *pattern = model_format("%s/%s%s%s", directory, prefix, name, suffix);
     glob_t matches;
-    char *found = glob(pattern, 0, NULL, &matches) == 0 ? realpath(matches.gl_pathv[0], NULL) : NULL;
+    char *found =
+        glob(pattern, 0, NULL, &matches) == 0 ? realpath(matches.gl_pathv[0], NULL) : NULL;
     globfree(&matches);
     return found;
 }
 
 // Takes a path, a file name, or a short name such as mimalloc.
 static char *find_library(const char *name) {
-    static const char *const forms[][2] = {{"", ""}, {"", ".so*"}, {"lib", "_minimal.so*"}, {"lib", ".so*"}};
+    static const char *const forms[][2] = {
+        {"", ""}, {"", ".so*"}, {"lib", "_minimal.so*"}, {"lib", ".so*"}};
     if (strchr(name, '/') || (strstr(name, ".so") && access(name, F_OK) == 0))
         return realpath(name, NULL);
     if (!*name || strpbrk(name, "*?["))
@@ -31,7 +34,8 @@ static char *find_library(const char *name) {
     OWNED_TEXT *directories = model_format("%s:" LIBRARY_DIRECTORIES, extra ? extra : "");
     char *found = NULL;
     for (char *rest = directories, *directory; !found && (directory = strsep(&rest, ":"));)
-        for (size_t i = strstr(name, ".so") ? 0 : 1; !found && *directory && i < COUNT_OF(forms); i++)
+        for (size_t i = strstr(name, ".so") ? 0 : 1; !found && *directory && i < COUNT_OF(forms);
+             i++)
             found = first_match(directory, forms[i][0], name, forms[i][1]);
     return found;
 }
@@ -79,9 +83,12 @@ void variant_parse(struct variant *variant, const char *name) {
         return;
     }
     if (variant->shim || !parse_library(variant, variant->name))
-        cli_fail("-a '%s' is neither an allocator nor a library that can be found: expected stock, default, "
-                 "jemalloc, tvm, naive, split, bump, pool, DATA+WORKSPACE, a malloc library (mimalloc, "
-                 "tcmalloc, libjemalloc or a path), or naive+LIBRARY", name);
+        cli_fail(
+            "-a '%s' is neither an allocator nor a library that can be found: expected stock, "
+            "default, "
+            "jemalloc, tvm, naive, split, bump, pool, DATA+WORKSPACE, a malloc library (mimalloc, "
+            "tcmalloc, libjemalloc or a path), or naive+LIBRARY",
+            name);
 }
 
 void variant_prepare(const struct variant *variant) {

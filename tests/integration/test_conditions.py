@@ -1,0 +1,235 @@
+"""The shim as a guest: forked, killed, starved of resources, or beside another allocator."""
+
+import os
+import random
+import resource
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support import (
+    MIB,
+    SHIM,
+    TVMEM,
+    assert_adds_up,
+    execute,
+    ledgers,
+    one,
+    preloaded,
+    profile,
+    read,
+    start,
+    tvmem,
+)
+
+FORKS = int(os.environ.get("TVMEM_TEST_FORKS", "300"))
+RESULT = "result 34\n"
+
+
+def limit(kind, value):
+    return lambda: resource.setrlimit(kind, (value, value))
+
+
+def test_no_hang_in_forks_while_other_threads_work(conditions, build):
+    env = {"TVMEM_OUT": "child.%p", "TVMEM_REPORT": "none"}
+    preloaded(
+        conditions, "forks", FORKS, build("plugin.so", "plugin.c"), env=env, timeout=180 + FORKS
+    )
+    assert_adds_up(read(one(Path().glob("child.*"))))
+
+
+def test_a_child_survives_inheriting_the_loaders_lock(conditions):
+    assert "native stacks are missing" in profile(conditions, "fork_in_loader").stderr
+
+
+def test_exec_leaves_a_ledger_for_each_program(conditions):
+    profile(conditions, "exec_self")
+    assert sorted(read(path)["totals"]["peak_bytes"] // MIB for path in ledgers()) == [1, 4]
+
+
+def test_a_ledger_opens_after_a_kill_at_any_moment(conditions):
+    moments = random.Random(1)
+    for _ in range(200):
+        with start(conditions, "endless", env={"LD_PRELOAD": SHIM, "TVMEM_OUT": "killed"}) as child:
+            child.stdout.readline()
+            time.sleep(moments.random() * 0.01)
+            child.kill()
+        report = read("killed")
+        assert not report["finished"] and report["totals"]["live_bytes"] >= 8 * MIB
+        if report["warnings"]:
+            assert "was in flight when the process ended" in one(report["warnings"])
+        else:
+            assert_adds_up(report)
+        os.remove("killed")
+
+
+@pytest.mark.parametrize(("how", "status"), [("segv", 139), ("abort", 134), ("_exit", 5)])
+def test_a_crash_is_reported_and_its_status_passed_on(conditions, how, status):
+    run = profile(conditions, "die", how, status=status)
+    assert (run.report["finished"], run.totals["live_bytes"]) == (False, 3 * MIB)
+    assert "in use 3.0 MiB" in run.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("program", ["count_signals", "endless"])
+def test_a_signal_reaches_the_program_once(conditions, number, send, program):
+    options = {
+        "start_new_session": True,
+        "preexec_fn": lambda: signal.signal(number, signal.SIG_DFL),
+    }
+    with start(TVMEM, "run", "--", conditions, program, **options) as child:
+        child.stdout.readline()
+        send(child.pid, number)
+        _, errors = child.communicate(timeout=60)
+    assert child.returncode == (1 if program == "count_signals" else 128 + number)
+    assert "At the peak" in errors
+
+
+def test_a_signal_handler_may_exit_from_inside_the_shim(conditions):
+    for _ in range(20):
+        preloaded(conditions, "exit_in_handler", env={"TVMEM_REPORT": "none"}, status=9, timeout=30)
+
+
+@pytest.mark.parametrize(
+    "launcher", [[TVMEM, "run", "--"], ["env", f"LD_PRELOAD={SHIM}"]], ids=["run", "bare"]
+)
+def test_a_file_size_limit(conditions, launcher):
+    done = execute(*launcher, conditions, "plain", preexec_fn=limit(resource.RLIMIT_FSIZE, 0))
+    assert done.stdout == RESULT
+    assert "not saved (File too large)" in done.stderr and "peak 4.0 MiB" in done.stderr
+    assert "no TVM" not in done.stderr and not ledgers()
+
+
+def test_a_ledger_that_cannot_grow_folds_new_sites(conditions):
+    run = profile(conditions, "sites", 10, preexec_fn=limit(resource.RLIMIT_FSIZE, 200_000))
+    assert (run.stdout, run.totals["allocations"]) == (RESULT, 1026)
+    assert "cannot grow" in one(run.report["warnings"])
+
+
+@pytest.mark.parametrize(("options", "cause"), [("size=16k", "No space left"), ("ro", "Read-only")])
+def test_a_full_or_read_only_disk(conditions, options, cause):
+    os.mkdir("disk")
+    mounted = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o {options} none disk && cd disk && "$@"',
+        "sh",
+    ]
+    if execute(*mounted, "true", status=None).returncode:
+        pytest.skip("this machine does not allow a private mount")
+    done = execute(*mounted, TVMEM, "run", "--", conditions, "plain")
+    assert done.stdout == RESULT
+    assert cause in done.stderr and "peak 4.0 MiB" in done.stderr
+
+
+def test_an_address_space_limit(conditions):
+    ran = 0
+    for size in range(12, 72, 2):
+        options = {"preexec_fn": limit(resource.RLIMIT_AS, size * MIB), "status": None}
+        # The shim's own code and tables take some room too.
+        if (
+            execute(
+                conditions,
+                "plain",
+                **options | {"preexec_fn": limit(resource.RLIMIT_AS, (size - 8) * MIB)},
+            ).stdout
+            == RESULT
+        ):
+            done = preloaded(conditions, "plain", **options)
+            assert (done.returncode, done.stdout) == (0, RESULT), size
+            assert "4.0 MiB" in done.stderr
+            ran += 1
+    assert ran > 10
+
+
+@pytest.mark.parametrize(
+    "launcher", [[TVMEM, "run", "--"], ["env", f"LD_PRELOAD={SHIM}"]], ids=["run", "bare"]
+)
+def test_a_closed_or_broken_stderr(conditions, launcher):
+    assert execute(*launcher, conditions, "plain", preexec_fn=lambda: os.close(2)).stdout == RESULT
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert execute(*launcher, conditions, "plain", stderr=writer).stdout == RESULT
+    os.close(writer)
+    assert [read(path)["finished"] for path in ledgers()] == [True, True]
+
+
+def test_nothing_is_written_to_descriptors_that_the_program_reused(conditions):
+    assert preloaded(conditions, "reuse_descriptors", 9).stdout == RESULT
+    assert Path("data").read_text() == "mine"
+    assert len(read(one(ledgers()))["sites"]) >= 10
+
+
+def test_a_changed_directory(conditions):
+    done = preloaded(conditions, "wander", 10, env={"LD_PRELOAD": os.path.relpath(SHIM)})
+    assert "At the peak" in done.stderr
+    assert read(one(ledgers()))["warnings"] == []
+
+
+def test_a_full_site_table(conditions):
+    run = profile(conditions, "sites", 6, flags=["--sites", "10"])
+    assert (run.stdout, run.totals["allocations"]) == (RESULT, 66)
+    assert sum(site["allocations"] for site in run.sites(overflow=True)) == 56
+    assert "site table is full" in run.stderr and "sites beyond the table" in run.stderr
+    tvmem("check", "--no-leaks", "run.ledger", status=2)
+
+
+def test_a_thousand_short_lived_threads(conditions):
+    run = profile(conditions, "threads")
+    assert (run.stdout, run.totals["allocations"], run.report["warnings"]) == (RESULT, 2002, [])
+    assert run.totals["peak_bytes"] == 4 * MIB + 1000
+    assert run.totals["peak_held_bytes"] < 8 * MIB
+    assert os.path.getsize("run.ledger") <= MIB // 4
+
+
+def test_new_code_at_an_unloaded_librarys_address_unwinds_right(conditions, build):
+    plugins = [build("plugin.so", "plugin.c"), build("plugin_wide.so", "plugin.c", "-DFRAME=4096")]
+    run = profile(conditions, "reload", *plugins)
+    stacks = [
+        [frame["function"] for frame in site["frames"]] for site in run.sites(largest_bytes=4 * MIB)
+    ]
+    assert len(stacks) == 2 and all("call_back" in stack and "main" in stack for stack in stacks)
+
+
+@pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
+def test_another_preloaded_malloc(linked, conditions, library):
+    assert f"malloc {library}" in profile(linked, "owner", env={"LD_PRELOAD": library}).stdout
+    for preload in [f"{library} {SHIM}", f"{SHIM} {library}"]:
+        assert execute(conditions, "threads", env={"LD_PRELOAD": preload}).stdout == RESULT
+
+
+def test_malloc_conf_is_ignored(conditions):
+    run = profile(
+        conditions,
+        "plain",
+        env={"MALLOC_CONF": "stats_print:true,abort_conf:true,nonsense:1,dirty_decay_ms:0"},
+    )
+    assert run.stdout == RESULT and run.totals["idle_bytes"] >= 4 * MIB
+
+
+def test_a_ledger_is_private_and_never_made_through_a_link(conditions):
+    Path("victim").write_text("precious")
+    for name, target in [("a.ledger", "victim"), ("b.ledger", "absent")]:
+        os.symlink(target, name)
+        preloaded(conditions, "plain", env={"TVMEM_OUT": name}, umask=0)
+        assert one(Path().glob(f"{name[0]}.*.ledger")).stat().st_mode & 0o777 == 0o600
+    assert Path("victim").read_text() == "precious" and not Path("absent").exists()
+
+
+def test_paths_with_spaces_and_accents(conditions):
+    home = Path("mes modèles 100%p").resolve()
+    home.mkdir()
+    for source in [TVMEM, SHIM, conditions]:
+        shutil.copy(source, home)
+    done = execute(
+        home / "tvmem", "run", "-o", "é è.ledger", "--", "./conditions", "plain", cwd=home
+    )
+    assert "work (conditions.cc:" in done.stderr
+    execute("bash", "-c", done.stderr.split("Next:")[1], cwd=home)
+    assert (home / "é è.html").exists()

@@ -1,0 +1,156 @@
+"""Stored formats, exports, and the verbs that read them."""
+
+import json
+import os
+import pty
+import select
+from pathlib import Path
+
+import pytest
+
+from support import MIB, SAMPLES, SHIM, TVMEM, WORKSPACE, execute, profile, read, start, tvmem
+
+SAMPLE = SAMPLES / "v1.json"
+HOSTILE = "</script><img src=x onerror=alert(1)>;\033[2J\nx"
+
+
+@pytest.mark.parametrize("name", ["v1.ledger", "v1.json"])
+def test_version_1_opens_whole(name):
+    stored, opened = json.loads(SAMPLE.read_text()), read(SAMPLES / name)
+    for key in ["pid", "command", "allocator", "finished", "hooks", "totals", "scopes", "timeline"]:
+        assert opened[key] == stored[key]
+    keys = [
+        "scope",
+        "operator",
+        "python_line",
+        "allocations",
+        "bytes_at_peak",
+        "live_bytes",
+        "shape",
+        "threads",
+    ]
+    assert [[site[key] for key in keys] for site in opened["sites"]] == [
+        [site[key] for key in keys] for site in stored["sites"]
+    ]
+    assert [finding["kind"] for finding in opened["findings"]] == ["leak", "pool-growth"]
+
+
+def test_a_json_report_reads_as_its_ledger_does(case):
+    case("named", "exported")
+    tvmem("report", "--format", "json", "-o", "run.json", "run.ledger")
+    for options in [
+        [],
+        ["--by", "thread"],
+        ["--format", "html"],
+        ["--format", "folded"],
+        ["--format", "json"],
+    ]:
+        assert (
+            tvmem("report", *options, "run.json").stdout
+            == tvmem("report", *options, "run.ledger").stdout
+        )
+    for by, first in [
+        ("operator", "takes_8m"),
+        ("scope", WORKSPACE),
+        ("line", "cases.py:"),
+        ("site", "takes_8m from call"),
+    ]:
+        groups = json.loads(
+            tvmem("report", "--format", "json", "--by", by, "--top", "1", "run.json").stdout
+        )["groups"]
+        assert (
+            len(groups) == 1
+            and first in groups[0]["name"]
+            and groups[0]["bytes_at_peak"] >= 8 * MIB
+        )
+
+
+def test_pprof_reads_the_profile(case, need):
+    case("what_is_my_peak")
+    tvmem("report", "--format", "pprof", "-o", "run.pb.gz", "run.ledger")
+
+    def pprof(*options):
+        return execute(
+            need("go"),
+            "tool",
+            "pprof",
+            "-unit=B",
+            *options,
+            "run.pb.gz",
+            env={"GOCACHE": Path.cwd() / "go"},
+        ).stdout
+
+    assert f"of {12 * MIB}B total" in pprof("-top") and "what_is_my_peak" in pprof("-top")
+    assert f"for {3 * MIB}B" in pprof("-top", "-tagfocus=operator=layer")
+    assert f"for {2 * MIB}B" in pprof("-top", "-tagfocus=scope=workspace")
+
+
+def test_names_stay_text(case):
+    run = case("hostile_names", HOSTILE)
+    assert HOSTILE in [frame["function"] for frame in run.report["sites"][0]["frames"]]
+    outputs = [
+        tvmem("report", "--format", kind, "run.ledger").stdout
+        for kind in ["text", "json", "folded"]
+    ]
+    assert not any("\033" in output for output in [run.stderr, *outputs])
+    (line,) = outputs[2].splitlines()
+    assert line.count(";") == 3 and line.endswith(f" {MIB}")
+
+
+def test_sites_match_across_a_rebuild(linked, libraries):
+    profile(linked, "counts", libraries, out="before")
+    moved = read("before")
+    for site in moved["sites"]:
+        for frame in site["frames"]:
+            frame.update(
+                line=(frame["line"] or 0) + 7, module=f"/elsewhere/{frame['module']}", offset=1
+            )
+    moved["sites"][0]["bytes_at_peak"] += MIB
+    Path("after").write_text(json.dumps(moved))
+    changes = json.loads(tvmem("diff", "--format", "json", "before", "after").stdout)
+    assert [
+        [change["peak_change"] for change in changes[key]]
+        for key in ["scopes", "operators", "sites"]
+    ] == [[MIB]] * 3
+    assert "-1.0 MiB" in tvmem("diff", "after", "before").stdout
+
+
+def test_check_holds_exactly_at_its_bound():
+    report = json.loads(SAMPLE.read_text())
+    peak = report["totals"]["peak_bytes"]
+    tvmem("check", "--max-peak", peak, SAMPLE)
+    assert "sample.py" in tvmem("check", "--max-peak", peak - 1, SAMPLE, status=1).stdout
+    report["totals"]["peak_bytes"] = int(peak / 1.04)
+    for text in [
+        json.dumps(report),
+        "\ufeff" + json.dumps(report, indent="\t", sort_keys=True).replace("\n", "\r\n"),
+    ]:
+        Path("baseline").write_bytes(text.encode())
+        tvmem("check", "--baseline", "baseline", "--tolerance", "5%", SAMPLE)
+        tvmem("check", "--baseline", "baseline", "--tolerance", "3%", SAMPLE, status=1)
+
+
+def wait_for(terminal, wanted):
+    shown = b""
+    while wanted not in shown:
+        assert select.select([terminal], [], [], 30)[0], shown
+        shown += os.read(terminal, 65536)
+
+
+def test_top_follows_a_running_program(conditions):
+    with start(conditions, "stepping", env={"LD_PRELOAD": SHIM, "TVMEM_OUT": "live"}) as program:
+        program.stdout.readline()
+        assert "running" in tvmem("top", "live").stdout
+        ours, theirs = pty.openpty()
+        with start(
+            TVMEM, "top", "--interval", "0.05", program.pid, stdin=theirs, stdout=theirs
+        ) as top:
+            wait_for(ours, b"in use 1.0 MiB")
+            print(file=program.stdin, flush=True)
+            wait_for(ours, b"in use 2.0 MiB")
+            os.write(ours, b"o")
+            wait_for(ours, b"(no operator)")
+            os.write(ours, b"q")
+            wait_for(ours, b"\033[?1049l")
+        assert top.returncode == 0 and program.poll() is None
+        os.close(ours), os.close(theirs)
