@@ -5,10 +5,15 @@
 #include "alloc/idle.h"
 #include "alloc/isolation.h"
 #include "alloc/pages.h"
+#include "core/os.h"
 
 #include <stdio.h>
 
 #define LARGE_BYTES (16 * KIB) // jemalloc gives a block this large its own pages
+
+// Under `ulimit -v`, an arena's own few MiB must not be what makes the program fail.
+#define LEAST_ADDRESS_SPACE (256 * MIB)
+
 #define REPORT_STEP ((int64_t)(64 * KIB))
 
 atomic_uint arena_changes;
@@ -27,7 +32,10 @@ bool arena_create(struct arena *arena) {
     static bool failed;
     if (arena_count == ARENA_MOST || failed)
         return false;
-    arena->hooks = pages_hooks(isolation_configure());
+    bool limited = isolation_configure();
+    if (limited && !os_would_grant(LEAST_ADDRESS_SPACE))
+        return false;
+    arena->hooks = pages_hooks(limited);
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
     struct {
         extent_hooks_t *hooks;

@@ -31,7 +31,7 @@ static void give_heap(struct scope *scope) {
     if (scope->device.type != DEVICE_CPU || scope->mem_scope[0] || kind == ALLOCATOR_TVM)
         return;
     if (heap_count == SCOPES_MOST_HEAPS || !heap_create(&heaps[heap_count], kind)) {
-        log_warn("no arena could be made for a scope on cpu:%d; TVM allocates for it",
+        log_warn("no room for an arena on cpu:%d; TVM allocates there, and tvmem only records",
                  scope->device.id);
         return;
     }

@@ -84,6 +84,31 @@ static int create(char *path, const void *content, size_t content_size, size_t s
     return -1;
 }
 
+// Returns -1, with errno set, unless the path still names this ledger.
+static int reopen(const struct ledger_file *file) {
+    int fd = os_open(file->path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+    struct stat status;
+    if (fd < 0 ||
+        (fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode))
+        return fd;
+    os_close(fd);
+    errno = ESTALE;
+    return -1;
+}
+
+// Prefers a descriptor opened by name: `tvmem top PID` looks for that name among the mappings.
+static int identify(struct ledger_file *file, int fd, size_t size) {
+    struct stat status = {0};
+    fstat(fd, &status);
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
+    file->size = size;
+    int named = reopen(file);
+    if (named >= 0)
+        os_close(fd);
+    return named < 0 ? fd : named;
+}
+
 int ledger_file_create(struct ledger_file *file, const char *directory, const char *pattern,
                        const void *content, size_t content_size, size_t size) {
     char program[64];
@@ -98,27 +123,18 @@ int ledger_file_create(struct ledger_file *file, const char *directory, const ch
             fd = create(file->path, content, content_size, size, false);
         if (fd < 0 && errno == EEXIST)
             continue;
-        struct stat status = {0};
-        if (fd >= 0)
-            fstat(fd, &status);
-        file->device = status.st_dev;
-        file->inode = status.st_ino;
-        file->size = size;
-        return fd;
+        return fd < 0 ? fd : identify(file, fd, size);
     }
     return -1;
 }
 
 // No descriptor stays open between calls: programs close descriptors that they do not know.
 bool ledger_file_grow(struct ledger_file *file, size_t size) {
-    int fd = os_open(file->path, O_RDWR | O_NOFOLLOW | O_NONBLOCK);
+    int fd = reopen(file);
     if (fd < 0)
         return false;
-    struct stat status;
-    bool same =
-        fstat(fd, &status) == 0 && status.st_dev == file->device && status.st_ino == file->inode;
-    bool grown = same && claim(fd, file->size, size);
-    int error = same ? errno : ESTALE;
+    bool grown = claim(fd, file->size, size);
+    int error = errno;
     os_close(fd);
     errno = error;
     if (grown)

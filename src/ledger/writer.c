@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #define GROWTH_STEP (128 * KIB)
-#define BYTES_UNDER_ADDRESS_LIMIT (2 * MIB)
+#define BYTES_UNDER_ADDRESS_LIMIT MIB
 
 struct ledger_header *ledger;
 

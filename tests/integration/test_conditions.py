@@ -130,7 +130,7 @@ def test_a_full_or_read_only_disk(conditions, options, cause):
 
 def test_an_address_space_limit(conditions):
     ran = 0
-    for size in range(12, 72, 2):
+    for size in [*range(12, 72, 2), 400, 4000]:
         options = {"preexec_fn": limit(resource.RLIMIT_AS, size * MIB), "status": None}
         # The shim's own code and tables take some room too.
         if (
