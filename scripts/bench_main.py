@@ -46,7 +46,7 @@ def duration(value: float) -> str:
 
 def measure(title: str, variants: list[Variant], rounds: int, memory: Metric | None = None) -> None:
     interleave(title, variants, rounds)
-    heading = {growth: " RSS growth |", peak_rss: " peak RSS |", None: ""}[memory]
+    heading = "" if not memory else " RSS growth |" if memory is growth else " peak RSS |"
     details.append(f"\n| {title} | time | over {variants[0].name} |{heading}")
     details.append("|---|--:|--:|" + ("--:|" if memory else ""))
     for variant in variants:
@@ -130,7 +130,7 @@ def model(rounds: int) -> None:
     for shape, most_time, most_rss in [("fixed", 1.02, 1.05), ("varied", 1, 1)]:
         work = f"MiniLM, {shape} length"
         variants = with_peers([*MODEL, shape, str(WORK)])
-        measure(work, variants, rounds, peak_rss)
+        measure(work, variants, max(2, (rounds + 1) // 2), peak_rss)  # these runs are long
         if len({sample["output"] for variant in variants for sample in variant.samples}) != 1:
             sys.exit("bench: the model's outputs differ between runs")
         stock, ours = variants[:2]

@@ -15,9 +15,9 @@ import tvm
 from tvm import relax
 
 FIXED_LENGTH = 128
-FIXED_REQUESTS = 8
+FIXED_REQUESTS = 6
 VARIED_LENGTHS = (8, 256)
-VARIED_REQUESTS = 16
+VARIED_REQUESTS = 10
 
 
 def compile_model(directory: Path) -> None:

@@ -19,9 +19,11 @@ typedef void *scoped_method(void *self, struct device, int dimensions, const int
                             struct ledger_dtype, void *mem_scope);
 typedef void *get_function(struct device, bool allow_missing);
 
+// TVM never changes it, and asks for it twice per tensor. One for each spelling of Get.
+static void *_Atomic cpu_apis[ORIGINAL_GET_0_7 + 1];
+
 static struct patch_set devices;
-static void *_Atomic cpu_api;      // TVM never changes it, and asks for it twice per tensor
-static void *_Atomic last_unknown; // a vtable that was turned down
+static void *_Atomic last_unknown;          // a vtable that was turned down
 static _Atomic uint64_t attached, declined; // a bit per device type
 
 static void *original_of(const void *self, int method) {
@@ -101,9 +103,9 @@ bool device_api_exists(void) {
     return original_get() != NULL;
 }
 
-bool device_shared_layout(struct device_layout *layout) {
+bool device_layout_of(const void *function, struct device_layout *layout) {
     struct image runtime;
-    if (!image_find((uintptr_t)original_get(), &runtime))
+    if (!image_find((uintptr_t)function, &runtime))
         return false;
     bool known = layout_from_base(&runtime, layout);
     // Without the base vtable, the scan has either patched this runtime or said why not.
@@ -112,13 +114,13 @@ bool device_shared_layout(struct device_layout *layout) {
     return known;
 }
 
-NOINLINE static void adopt(void *api) {
+NOINLINE static void adopt(get_function *original, void *api) {
     void **vtable = *(void ***)api;
     if (vtable == last_unknown || !recording_active() || !hooks_enter_loader())
         return;
     struct image image;
     struct device_layout layout;
-    if (device_shared_layout(&layout) && image_find((uintptr_t)vtable, &image))
+    if (device_layout_of(original, &layout) && image_find((uintptr_t)vtable, &image))
         device_patch(&image, vtable, &layout);
     if (!patch_of(&devices, api))
         last_unknown = vtable;
@@ -128,15 +130,18 @@ NOINLINE static void adopt(void *api) {
 NOINLINE static void *get(get_function *original, struct device device, bool allow_missing) {
     void *api = original ? original(device, allow_missing) : NULL;
     if (api && UNLIKELY(!patch_of(&devices, api)))
-        adopt(api);
-    else if (device.type == DEVICE_CPU)
-        cpu_api = api;
+        adopt(original, api);
     return api;
 }
 
 static void *get_exported(enum original which, struct device device, bool allow_missing) {
-    void *api = device.type == DEVICE_CPU ? cpu_api : NULL;
-    return LIKELY(api) ? api : get(originals_get(which), device, allow_missing);
+    void *api = device.type == DEVICE_CPU ? cpu_apis[which] : NULL;
+    if (LIKELY(api))
+        return api;
+    api = get(originals_get(which), device, allow_missing);
+    if (api && device.type == DEVICE_CPU && patch_of(&devices, api))
+        cpu_apis[which] = api;
+    return api;
 }
 
 EXPORT void *device_get(struct device device, bool allow_missing) __asm__(ABI_GET);
@@ -160,5 +165,5 @@ bool device_attach(struct device device) {
 
 void device_forget_attached(void) {
     attached = declined = 0;
-    cpu_api = NULL;
+    cpu_apis[ORIGINAL_GET] = cpu_apis[ORIGINAL_GET_0_7] = NULL;
 }

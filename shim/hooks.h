@@ -21,8 +21,8 @@ void scan_image(const struct image *image);
 void device_patch(const struct image *image, void **vtable, const struct device_layout *layout);
 void device_warn_unknown(const struct image *image);
 
-// The layout of the runtime that the exported symbols serve.
-bool device_shared_layout(struct device_layout *layout);
+// The layout of the shared runtime that holds this function.
+bool device_layout_of(const void *function, struct device_layout *layout);
 
 // Hooks a device that TVM reached without DeviceAPI::Get. Safe for the CPU, and for any device
 // that has just served a request. Returns whether its vtable is patched.

@@ -203,7 +203,7 @@ static void *get_allocator(enum original which, struct device device, int type) 
     if (!patch_of(&allocators, self) && vtable != last_unknown && hooks_enter_loader()) {
         struct image image;
         struct device_layout layout;
-        if (device_shared_layout(&layout) && image_find((uintptr_t)vtable, &image))
+        if (device_layout_of(original, &layout) && image_find((uintptr_t)vtable, &image))
             storage_patch(&image, vtable, &layout);
         gate_leave();
     }

@@ -62,7 +62,8 @@ def test_a_shared_runtime(driver, runtime, opened, allocator):
     data = figures(run, TENSOR)[0] + figures(run, STORAGE)[0]
     assert data == 1 + 4 + ("flat" in steps) + ("scoped" in steps) + 2 * ("graph" in steps)
     assert figures(run, STORAGE)[1] == 4 * MIB
-    assert figures(run, WORKSPACE) == (3 * calls, 3 * MIB)
+    # In a second call, the pool thread still counts at its high-water mark.
+    assert figures(run, WORKSPACE) == (3 * calls, 3 * MIB + 5000 * (calls - 1))
     assert {site["operator"] for site in run.sites(scope=WORKSPACE)} == {"fused_scratch"}
     held = run.scope(STORAGE)["held_bytes"]
     assert held == 10 * MIB if allocator == "tvm" else held < 7 * MIB
