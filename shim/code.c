@@ -104,7 +104,8 @@ bool code_returns_text(const struct image *image, const void *function, const ch
         uintptr_t target = *at == MOV_EAX ? (uint32_t)operand(at + 1) : 0;
         if (at + 7 <= end && memcmp(at, lea_rax_rip, sizeof lea_rax_rip) == 0)
             target = relative(at + sizeof lea_rax_rip);
-        if (image_holds(image, target, size, PF_R) && memcmp((const void *)target, text, size) == 0)
+        if (target && image_holds(image, target, size, PF_R) &&
+            memcmp((const void *)target, text, size) == 0)
             return true;
     }
     return false;

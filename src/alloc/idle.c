@@ -25,7 +25,10 @@ static atomic_bool fixed;
 void idle_configure(uint64_t chosen) {
     fixed = chosen != UINT64_MAX;
     cap = fixed ? chosen : FIRST_CAP;
-    peak_used = pinned = capped_bytes = repeats = 0;
+    peak_used = 0;
+    pinned = 0;
+    capped_bytes = 0;
+    repeats = 0;
 }
 
 static uint64_t slack(void) {
@@ -34,7 +37,7 @@ static uint64_t slack(void) {
 }
 
 bool idle_exceeded(int64_t change, uint64_t held) {
-    int64_t total = used += change;
+    int64_t total = atomic_fetch_add(&used, change) + change;
     uint64_t in_use = total > 0 ? (uint64_t)total : 0;
     if (in_use > peak_used) {
         if (in_use > peak_used + peak_used / 8)

@@ -37,7 +37,7 @@ void recording_prepare(void) {
     }
     const char *run = secure_getenv(OPTIONS_RUN_VARIABLE);
     if (run && strlen(run) < sizeof run_directory)
-        memcpy(run_directory, run, strlen(run));
+        memcpy(run_directory, run, strlen(run) + 1);
     if (!getcwd(directory, sizeof directory))
         directory[0] = '.';
 }

@@ -53,7 +53,7 @@ struct request *router_enter(struct request *own, struct device device, enum led
 struct request *router_enter_workspace(struct request *own, struct device device,
                                        struct call call) {
     struct request *request = router_enter(own, device, ROLE_WORKSPACE, NULL);
-    if (request == own) {
+    if (request && request == own) {
         own->caller = scratch_caller(own->thread, device, call);
         own->scope = own->caller->scope;
         own->caller->scope = scope_of(own);
@@ -294,7 +294,7 @@ static bool is_own_workspace(const struct block *block, const struct thread *thr
 
 static void heap_free(struct thread *thread, void *pointer, struct backing backing) {
     struct scope *scope = scopes_at(backing.scope);
-    if (scope->role == ROLE_WORKSPACE)
+    if (thread && scope->role == ROLE_WORKSPACE)
         thread->scratch.in_table--;
     lock_busy++;
     scope->heap->allocator->free(scope->heap, thread ? &thread->locals[scope->heap_index] : NULL,

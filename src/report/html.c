@@ -10,7 +10,7 @@
 #define EMBED(name, file)                                                                 \
     __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" PAGE_DIRECTORY "/" file "\"\n" \
             ".byte 0\n.popsection");                                                      \
-    extern const char name[] __attribute__((visibility("hidden")))
+    extern const char(name)[] __attribute__((visibility("hidden")))
 
 EMBED(page_markup, "page.html");
 EMBED(page_style, "page.css");

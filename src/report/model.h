@@ -48,7 +48,7 @@ json_t *model_values(json_t *object);
 // `break` only ends the current element.
 #define EACH(item, array)                                                                \
     for (size_t item##_index = 0; item##_index < json_array_size(array); item##_index++) \
-        for (json_t *item = json_array_get(array, item##_index); item; (item) = NULL)
+        for (json_t * (item) = json_array_get(array, item##_index); item; (item) = NULL)
 
 static inline void model_release(json_t **value) {
     json_decref(*value);

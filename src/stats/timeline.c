@@ -17,7 +17,8 @@ static _Atomic uint64_t next_sample;
 void timeline_start(void) {
     origin = os_now();
     stretch = FIRST_STRETCH;
-    slot_end = most_live = most_held = next_sample = 0;
+    slot_end = most_live = most_held = 0;
+    next_sample = 0;
     ledger->sample_count = 0;
 }
 

@@ -155,8 +155,12 @@ static void use_pool(struct device device) {
     void *vtable = dlsym(runtime, "_ZTVN3tvm7runtime6memory15PooledAllocatorE");
     if (vtable && dladdr1(vtable, &info, (void **)&symbol, RTLD_DL_SYMENT))
         length = (int)(symbol->st_size / sizeof(void *)) - 2;
-    get = get ? get : linked(MANAGER("2vm", "8DLDevice"));
-    get = get ? get : linked(MANAGER("2vm", "9DLContext"));
+    if (!get)
+        get = linked(MANAGER("2vm", "8DLDevice"));
+    if (!get)
+        get = linked(MANAGER("2vm", "9DLContext"));
+    if (!get)
+        exit(1);
     void ***pool = get(device, POOLED);
     for (size_t size = MIB; size <= (size_t)4 * MIB; size += MIB) {
         uint64_t buffer[4];

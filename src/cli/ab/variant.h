@@ -9,13 +9,13 @@ enum { MOST_RUNS = 1000 };
 
 struct variant {
     char *name;
-    bool shim;
     enum allocator_kind data, workspace;
     char *library; // a malloc to preload, or NULL
+    bool shim;
 
+    bool recorded; // a ledger gave bytes held and in use
     char *failure; // set: it is not run again, and never ranked
     size_t runs;
-    bool recorded; // a ledger gave bytes held and in use
     double values[METRIC_COUNT][MOST_RUNS];
 };
 
