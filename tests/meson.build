@@ -1,10 +1,14 @@
 if get_option('tests')
+  framework = dependency('criterion')
+  if get_option('b_sanitize') == 'thread'
+    framework = declare_dependency(sources: 'unit/tsan/runner.c', include_directories: 'unit/tsan')
+  endif
   unit_tests = executable('unit-tests',
     'unit/harness.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',
     'unit/test_allocators.c', 'unit/test_blocks.c', 'unit/test_names.c', 'unit/test_options.c',
     'unit/test_readers.c', 'unit/test_statistics.c',
     recorder_sources, statistics_sources, jemalloc,
-    dependencies: [report, dependency('criterion')],
+    dependencies: [report, framework],
     c_args: '-fexceptions',
     # unit/harness.c counts these calls, and makes them fail on demand.
     link_args: '-Wl,--wrap=mmap,--wrap=mmap64,--wrap=madvise,--wrap=posix_memalign',
