@@ -47,7 +47,9 @@ static void thread_exit(void *state) {
     if (thread->scratch.depth || thread->scratch.in_table) {
         // A later destructor may still free its workspace. If none does, the state stays, as the
         // workspace itself would under TVM.
-        pthread_setspecific(exit_key, thread);
+        if (!thread->exit_delayed)
+            pthread_setspecific(exit_key, thread);
+        thread->exit_delayed = true;
         return;
     }
     lock_take();

@@ -101,6 +101,7 @@ void exit_in_handler(const Arguments &) {
 
 void die(const Arguments &arguments) {
     Tensor tensor = make_tensor(3 * mib);
+    REQUIRE(tensor->data);
     if (arguments[0] == "segv")
         raise(SIGSEGV);
     if (arguments[0] == "abort")
@@ -133,7 +134,7 @@ void forks(const Arguments &arguments) {
         pid_t child = fork();
         if (!child) {
             alarm(30);
-            Tensor tensor = make_tensor(100);
+            REQUIRE(make_tensor(100)->data);
             give_workspace(take_workspace(100));
             unlink(("child." + std::to_string(getpid())).c_str());
             _exit(0);
