@@ -72,14 +72,14 @@ report_sources = files(
   'src/report/plumbing.c', 'src/report/pprof.c', 'src/report/sites.c', 'src/report/stacks.c',
   'src/report/symbols.c', 'src/report/terminal.c', 'src/report/text.c')
 
-# The assembler embeds the page's files; configure_file makes the build follow changes to them.
+# The assembler embeds the page's files; reading and hashing them makes the build follow changes.
 page_hashes = ''
 foreach name : ['page.html', 'page.css', 'common.js', 'timeline.js', 'flame.js', 'tables.js']
-  configure_file(input: 'src/report/page' / name, output: name, copy: true)
+  import('fs').read('src/report/page' / name)
   page_hashes += import('fs').hash('src/report/page' / name, 'md5')
 endforeach
 configure_file(output: 'config.h', configuration: {
-  'PAGE_DIRECTORY': '"@0@"'.format(meson.current_build_dir()),
+  'PAGE_DIRECTORY': '"@0@"'.format(meson.current_source_dir() / 'src/report/page'),
   'PAGE_HASHES': '"@0@"'.format(page_hashes),
   'TVMEM_LIBDIR': '"@0@"'.format(library_directory),
   'TVMEM_VERSION': '"@0@"'.format(meson.project_version())})

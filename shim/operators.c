@@ -5,6 +5,7 @@
 #include "core/lock.h"
 #include "core/log.h"
 #include "core/recording.h"
+#include "core/router.h"
 #include "hooks.h"
 #include "ledger/writer.h"
 #include "originals.h"
@@ -48,6 +49,9 @@ static void describe(const void *context, const void *pointer, struct ledger_blo
     for (int32_t i = arguments->count; i-- > 0;) {
         const struct dl_tensor *tensor = values_tensor(&arguments->values[i]);
         if (!tensor || tensor->data != pointer || (uint32_t)tensor->dimensions > LEDGER_DIMENSIONS)
+            continue;
+        // The planner also puts a small tensor into storage that it sized for a larger one.
+        if (router_bytes_of(tensor->dimensions, tensor->shape, tensor->dtype) != block->bytes)
             continue;
         block->dimensions = tensor->dimensions;
         block->dtype = tensor->dtype;

@@ -61,7 +61,7 @@ struct request *router_enter_workspace(struct request *own, struct device device
     return request;
 }
 
-static uint64_t bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype) {
+uint64_t router_bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype) {
     uint64_t bits = (uint64_t)dtype.bits * dtype.lanes;
     for (int i = 0; i < dimensions; i++)
         bits *= (uint64_t)shape[i];
@@ -74,7 +74,7 @@ void router_describe(struct request *request, int dimensions, const int64_t *sha
         return;
     request->block.dtype = dtype;
     if (dimensions >= 0)
-        request->block.bytes = bytes_of(dimensions, shape, dtype);
+        request->block.bytes = router_bytes_of(dimensions, shape, dtype);
     if (dimensions < 0 || dimensions > LEDGER_DIMENSIONS)
         return;
     request->block.dimensions = dimensions;

@@ -41,6 +41,8 @@ struct request *router_enter(struct request *own, struct device device, enum led
                              const char *mem_scope);
 struct request *router_enter_workspace(struct request *own, struct device device, struct call call);
 
+uint64_t router_bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype);
+
 // The first description counts. `dimensions` is -1 where only the dtype is known.
 void router_describe(struct request *request, int dimensions, const int64_t *shape,
                      struct ledger_dtype dtype);

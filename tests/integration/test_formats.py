@@ -97,7 +97,7 @@ def test_names_stay_text(case):
     assert line.count(";") == 3 and line.endswith(f" {MIB}")
 
 
-def test_sites_match_across_a_rebuild(linked, libraries):
+def test_sites_match_when_lines_and_addresses_move(linked, libraries):
     profile(linked, "counts", libraries, out="before")
     moved = read("before")
     for site in moved["sites"]:

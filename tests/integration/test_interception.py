@@ -41,10 +41,11 @@ def test_a_cpp_program_has_each_allocation_counted_once(linked, libraries, alloc
     }
     assert counts == {
         TENSOR: (2, 2, 8 * MIB + 16),
-        STORAGE: (6, 6, 5000),
+        STORAGE: (8, 8, 5000),
         WORKSPACE: (3, 3, 3 * MIB),
     }
     assert run.site(scope=WORKSPACE, largest_bytes=3 * MIB)["operator"] == "takes_3m"
+    assert run.site(largest_bytes=4096)["shape"] == [4096]
     assert [10, 100] in [site["shape"] for site in run.sites(scope=STORAGE)]
 
 

@@ -37,7 +37,13 @@ void counts(const Arguments &arguments) {
     auto kernels = tvm::ffi::Module::LoadFromFile(arguments[0] + "/kernels.so");
     Tensor four = Tensor::Empty({4}, DLDataType{kDLFloat, 32, 1}, cpu);
     std::memset(four->data, 0, 16);
-    (*kernels->GetFunction("takes_3m"))(four, four);
+    // A tensor that takes only part of its storage, as the VM's planner makes them.
+    Allocator *pool = MemoryManager::GetOrCreateAllocator(cpu, kPooled);
+    Storage storage(pool->Alloc(cpu, {4096}, bytes, "global"), pool);
+    Tensor part = pool->Empty({4}, DLDataType{kDLFloat, 32, 1}, cpu);
+    const_cast<DLTensor *>(static_cast<const DLTensor *>(part.operator->()))->data =
+        storage->buffer.data;
+    (*kernels->GetFunction("takes_3m"))(four, part);
 }
 
 // The argument is where the shim's private mallctl lies within it.
