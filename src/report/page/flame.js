@@ -2,7 +2,7 @@
 {
   const box = byId("flame");
   const ROW = 24;
-  const NARROWEST = 0.002;
+  const NARROWEST = 0.004;
   const lowerNames = report.names.map((name) => name.toLowerCase());
   const nodeOf = new WeakMap();
   let root, zoomed, shown;
