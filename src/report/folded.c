@@ -1,7 +1,6 @@
 // Folded stacks, one line per site, for flamegraph.pl and speedscope.
 #include "report/formats.h"
 
-#include "core/escape.h"
 #include "report/names.h"
 
 #include <inttypes.h>
@@ -29,9 +28,7 @@ void folded_write(FILE *out, const json_t *report, const char *key) {
             continue;
         OWNED_JSON *path = folded_path(site);
         EACH(step, path) {
-            size_t size = 4 * json_string_length(step) + 1;
-            OWNED_TEXT *name = model_alloc(size, 1);
-            escape_text(name, size, json_string_value(step), false);
+            OWNED_TEXT *name = model_escaped(json_string_value(step), false);
             for (char *separator = name; (separator = strchr(separator, ';'));)
                 *separator = ',';
             fprintf(out, "%s%s", step_index ? ";" : "", name);

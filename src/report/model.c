@@ -81,13 +81,18 @@ bool report_sees_data(const json_t *report) {
     return false;
 }
 
+char *model_escaped(const char *raw, bool keep_controls) {
+    size_t size = 4 * strlen(raw) + 1;
+    char *escaped = model_alloc(size, 1);
+    escape_text(escaped, size, raw, keep_controls);
+    return escaped;
+}
+
 json_t *model_text(const char *value) {
     json_t *string = value ? json_string(value) : json_null();
     if (string || !value)
         return string;
-    size_t size = 4 * strlen(value) + 1;
-    OWNED_TEXT *valid = model_alloc(size, 1);
-    escape_text(valid, size, value, true);
+    OWNED_TEXT *valid = model_escaped(value, true);
     return json_string(valid);
 }
 

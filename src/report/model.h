@@ -26,6 +26,9 @@ bool text_is(const json_t *object, const char *key, const char *value);
 // Did a hook attach through which tensors pass? If not, the report's zeros mean nothing.
 bool report_sees_data(const json_t *report);
 
+// All of `raw` through escape_text. The caller frees it.
+char *model_escaped(const char *raw, bool keep_controls);
+
 // Any bytes: those that are not UTF-8 become \xNN. NULL becomes null.
 json_t *model_text(const char *value);
 

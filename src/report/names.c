@@ -1,8 +1,6 @@
 // Names for people. They may hold any text; each output format escapes them in its own way.
 #include "report/names.h"
 
-#include "core/escape.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -159,9 +157,7 @@ char *names_quote(const char *word) {
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
     if (*word && !word[strspn(word, plain)])
         return model_format("%s", word);
-    size_t size = 4 * strlen(word) + 1;
-    OWNED_TEXT *escaped = model_alloc(size, 1);
-    escape_text(escaped, size, word, false);
+    OWNED_TEXT *escaped = model_escaped(word, false);
     bool printable = strcmp(escaped, word) == 0;
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);

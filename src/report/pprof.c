@@ -1,7 +1,6 @@
 // A gzipped profile.proto, as pprof reads it. The few messages needed are encoded by hand.
 #include "report/formats.h"
 
-#include "core/escape.h"
 #include "report/names.h"
 
 #include <stdlib.h>
@@ -69,9 +68,7 @@ static void put_pair(FILE *out, unsigned field, uint64_t first, uint64_t second)
 // pprof prints names as they are, so control characters are escaped here.
 static uint64_t string_id(const struct profile *profile, const char *string) {
     if (!json_object_get(profile->strings, string)) {
-        size_t size = 4 * strlen(string) + 1;
-        OWNED_TEXT *safe = model_alloc(size, 1);
-        escape_text(safe, size, string, false);
+        OWNED_TEXT *safe = model_escaped(string, false);
         set_number(profile->strings, string, json_object_size(profile->strings));
         put_bytes(profile->out, PROFILE_STRING, safe, strlen(safe));
     }

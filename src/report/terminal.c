@@ -61,9 +61,7 @@ __attribute__((format(printf, 4, 0))) static void print(const struct terminal *t
     OWNED_TEXT *raw = NULL;
     if (vasprintf(&raw, format, args) < 0)
         model_out_of_memory();
-    size_t size = 4 * strlen(raw) + 1;
-    OWNED_TEXT *line = model_alloc(size, 1);
-    escape_text(line, size, raw, false);
+    OWNED_TEXT *line = model_escaped(raw, false);
     // A file or a pipe gets whole lines, so that they can be searched.
     if (!terminal->is_terminal || overflow == WHOLE || !line[fitting(line, terminal->columns)])
         put(terminal, style, "", line, strlen(line), "");

@@ -1,7 +1,6 @@
 // The result of `tvmem ab` as a table, for a terminal or in Markdown.
 #include "cli/ab/result.h"
 
-#include "core/escape.h"
 #include "core/size.h"
 #include "report/terminal.h"
 
@@ -100,9 +99,7 @@ void table_write_text(FILE *out, const json_t *result) {
 }
 
 static void put_markdown_text(FILE *out, const char *raw) {
-    size_t size = 4 * strlen(raw) + 1;
-    OWNED_TEXT *safe = model_alloc(size, 1);
-    escape_text(safe, size, raw, false);
+    OWNED_TEXT *safe = model_escaped(raw, false);
     for (const char *c = safe; *c; c++) {
         if (*c == '<' || *c == '>' || *c == '&')
             fputs(*c == '<' ? "&lt;" : *c == '>' ? "&gt;" : "&amp;", out);
