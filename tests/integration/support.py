@@ -11,8 +11,9 @@ from wheel_paths import ROOT
 
 KIB = 1 << 10
 MIB = 1 << 20
-TVMEM = ROOT / "build/tvmem"
-SHIM = ROOT / "build/libtvmem.so"
+BUILD = Path(os.environ.get("TVMEM_TEST_BUILD", ROOT / "build")).resolve()
+TVMEM = BUILD / "tvmem"
+SHIM = BUILD / "libtvmem.so"
 WORKLOADS = ROOT / "tests/workloads"
 SAMPLES = ROOT / "tests/samples"
 TENSOR, STORAGE, WORKSPACE = (f"cpu:0/{role}/global" for role in ["tensor", "storage", "workspace"])
