@@ -33,29 +33,46 @@ jemalloc = custom_target('private-jemalloc',
   input: jemalloc_archive, output: 'private-jemalloc.o',
   command: [find_program('scripts/isolate-jemalloc'), '@INPUT@', '@OUTPUT@'])
 
+libunwind_library = run_command(cc.cmd_array(), '-print-file-name=libunwind-x86_64.so', check: true).stdout().strip()
+if not import('fs').is_absolute(libunwind_library)
+  error('libunwind-x86_64.so was not found; on Debian it is in libunwind-dev')
+endif
+libunwind = custom_target('private-libunwind',
+  input: libunwind_library, output: 'private-libunwind.s',
+  command: [find_program('scripts/embed-libunwind'), '@INPUT@', '@OUTPUT@'])
+
 recorder_sources = files(
   'src/alloc/arena.c', 'src/alloc/bump.c', 'src/alloc/heap.c', 'src/alloc/idle.c',
   'src/alloc/isolation.c', 'src/alloc/jemalloc.c', 'src/alloc/naive.c', 'src/alloc/pages.c',
-  'src/alloc/pool.c', 'src/alloc/split.c',
-  'src/core/blocks.c', 'src/core/exit_report.c', 'src/core/image.c', 'src/core/kernel.c',
-  'src/core/labels.c', 'src/core/lock.c', 'src/core/log.c', 'src/core/recording.c',
-  'src/core/router.c', 'src/core/scopes.c', 'src/core/scratch.c', 'src/core/thread.c',
+  'src/alloc/pool.c', 'src/alloc/room.c', 'src/alloc/split.c',
+  'src/capture/embedded_libunwind.c', 'src/capture/frame_layout.c', 'src/capture/memo.c',
+  'src/capture/own_stack.c', 'src/capture/python.c', 'src/capture/python_exit.c',
+  'src/capture/stack.c', 'src/capture/walk.c',
+  'src/core/blocks.c', 'src/core/callers.c', 'src/core/checker.c', 'src/core/exit_report.c',
+  'src/core/image.c', 'src/core/kernel.c', 'src/core/labels.c', 'src/core/loaded.c',
+  'src/core/lock.c', 'src/core/log.c', 'src/core/recording.c', 'src/core/router.c',
+  'src/core/scopes.c', 'src/core/scratch.c', 'src/core/spare_stack.c', 'src/core/sweeper.c',
+  'src/core/thread.c', 'src/core/upkeep.c',
   'src/ledger/writer.c',
-  'src/stats/account.c', 'src/stats/intern.c', 'src/stats/python.c', 'src/stats/python_exit.c',
-  'src/stats/stack.c', 'src/stats/timeline.c', 'src/stats/unwind.c')
+  'src/stats/account.c', 'src/stats/intern.c', 'src/stats/timeline.c')
 
 hook_sources = files(
-  'shim/c_api.c', 'shim/code.c', 'shim/device.c', 'shim/layout.c', 'shim/operators.c',
-  'shim/originals.c', 'shim/parallel.c', 'shim/patch.c', 'shim/scan.c', 'shim/start.c',
-  'shim/storage.c', 'shim/values.c', 'shim/workspace.c')
+  'shim/alignment.c', 'shim/c_api.c', 'shim/code.c', 'shim/device.c', 'shim/ffi_version.c',
+  'shim/layout.c', 'shim/limits.c', 'shim/operators.c', 'shim/originals.c', 'shim/parallel.c',
+  'shim/patch.c', 'shim/scan.c', 'shim/start.c', 'shim/storage.c', 'shim/values.c',
+  'shim/workspace.c')
 
-# TVM's exceptions pass through the hooks. The hot paths span several files, hence LTO.
-# Vectorizing pairs of counters would stall their loads behind the stores just before.
+# What src/core/unwinding.h needs: unwind tables with no personality, and whole functions.
+unwinding_args = ['-fno-exceptions', '-fasynchronous-unwind-tables',
+  cc.get_supported_arguments('-fno-reorder-blocks-and-partition', '-fno-partial-inlining')]
+
+# The hot paths span several files, hence LTO. Vectorizing pairs of counters would stall their
+# loads behind the stores just before.
 lto = cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
-shared_library('tvmem', hook_sources, recorder_sources, common_sources, jemalloc,
+shared_library('tvmem', hook_sources, recorder_sources, common_sources, jemalloc, libunwind,
   include_directories: includes,
-  c_args: ['-fexceptions', '-fno-plt', '-fno-tree-slp-vectorize', lto],
-  link_args: [lto, '-Wl,-z,now', '-Wl,-z,nodelete',
+  c_args: [unwinding_args, '-fno-plt', '-fno-tree-slp-vectorize', lto],
+  link_args: [unwinding_args, lto, '-static-libgcc', '-Wl,-z,now', '-Wl,-z,nodelete',
               '-Wl,--version-script=' + meson.current_source_dir() / 'shim/exports.map'],
   link_depends: 'shim/exports.map',
   gnu_symbol_visibility: 'hidden',

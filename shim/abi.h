@@ -49,6 +49,18 @@ enum {
     FFI_TENSOR = 70,
 };
 
+// std::string. libstdc++'s begins with a pointer to its text, which may lie within it. libc++'s
+// begins with a bit that says whether it is long; a short one has its length above that bit, and
+// its text from the second byte on.
+enum { GNU_STRING_INLINE_AT = 16, LLVM_STRING_MOST_INLINE = 22, LLVM_STRING_POINTER_WORD = 2 };
+
+struct ffi_version {
+    uint32_t major, minor, patch;
+};
+
+// The newest tvm-ffi that the wrapper in operators.c has been tested with.
+#define FFI_NEWEST ((struct ffi_version){0, 1, 16})
+
 // An object's header up to TVM 0.21.
 struct legacy_object {
     int32_t type, references;
@@ -97,6 +109,8 @@ struct dl_tensor {
     const int64_t *shape, *strides;
     uint64_t byte_offset;
 };
+
+enum { ALLOCATOR_TYPE_NAIVE = 1 };
 
 // The start of an Allocator's Buffer, in every version.
 struct buffer {

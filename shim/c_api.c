@@ -33,11 +33,11 @@ static int finish(struct request *own, struct device device, int status, void *c
     return status;
 }
 
-EXPORT int TVMDeviceAllocDataSpace(struct device device, size_t size, size_t alignment,
-                                   struct ledger_dtype dtype, void **out) {
+EXPORT NOINLINE int TVMDeviceAllocDataSpace(struct device device, size_t size, size_t alignment,
+                                            struct ledger_dtype dtype, void **out) {
+    REQUEST(own);
     flat_function *original = originals_get(ORIGINAL_ALLOC_DATA);
     bool direct = is_direct(original, device);
-    REQUEST(own);
     struct request *request = router_enter(&own, device, ROLE_TENSOR, NULL);
     router_describe(request, -1, NULL, dtype);
     size_t asked = router_admit(request, size);
@@ -58,10 +58,10 @@ EXPORT int TVMDeviceAllocDataSpace(struct device device, size_t size, size_t ali
 EXPORT int TVMDeviceAllocDataSpaceWithScope(struct device device, int dimensions,
                                             const int64_t *shape, struct ledger_dtype dtype,
                                             const char *mem_scope, void **out) {
+    REQUEST(own);
     scoped_function *original = originals_get(ORIGINAL_ALLOC_SCOPED);
     bool global = !mem_scope || !*mem_scope || strcmp(mem_scope, "global") == 0;
     bool direct = is_direct(original, device);
-    REQUEST(own);
     struct request *request = router_enter(&own, device, ROLE_TENSOR, mem_scope);
     router_describe(request, dimensions, shape, dtype);
     int status = FAILED;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { LONGEST_FUNCTION = 512, LONGEST_GETTER = 48, MOST_SLOTS = 4, LONGEST_STUB = 11 };
+enum { LONGEST_FUNCTION = 512, LONGEST_GETTER = 48, MOST_SLOTS = 4, LONGEST_STUB = 17 };
 enum {
     CALL = 0xe8,
     JUMP = 0xe9,
@@ -16,6 +16,7 @@ enum {
 };
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+static const uint8_t mov_r11d[] = {0x41, 0xbb}; // in mold's stubs, with a 32-bit operand
 static const uint8_t lea_rax_rip[] = {0x48, 0x8d, 0x05};
 
 static int32_t operand(const uint8_t *at) {
@@ -30,16 +31,13 @@ static uintptr_t relative(const uint8_t *at) {
 
 // Up to the next function in .eh_frame_hdr's sorted table; 0 if the function is not in `image`.
 static size_t extent_of(const struct image *image, const void *function, size_t most) {
-    static const uint8_t usual_encodings[] = {1, 0x1b, 0x03, 0x3b};
-    enum { COUNT_AT = 8, TABLE_AT = 12, ENTRY_BYTES = 8 };
-    const Elf64_Phdr *segment = image_segment(image, PT_GNU_EH_FRAME);
-    const uint8_t *header = segment ? (const uint8_t *)(image->base + segment->p_vaddr) : NULL;
-    if (!header || memcmp(header, usual_encodings, sizeof usual_encodings) != 0)
+    struct image_functions functions;
+    if (!image_functions(image, &functions))
         return 0;
-    intptr_t start = (const uint8_t *)function - header;
-    for (size_t low = 0, high = (size_t)operand(header + COUNT_AT); low < high;) {
+    intptr_t start = (intptr_t)((uintptr_t)function - functions.base);
+    for (size_t low = 0, high = functions.count; low < high;) {
         size_t middle = (low + high) / 2;
-        intptr_t entry = operand(header + TABLE_AT + middle * ENTRY_BYTES);
+        intptr_t entry = functions.entries[middle].start;
         if (entry > start) {
             most = min_u64(most, (size_t)(entry - start));
             high = middle;
@@ -78,6 +76,8 @@ static bool is_stub_for(const struct image *image, const struct slots *slots, ui
     const uint8_t *at = (const uint8_t *)target;
     if (memcmp(at, endbr64, sizeof endbr64) == 0)
         at += sizeof endbr64;
+    if (memcmp(at, mov_r11d, sizeof mov_r11d) == 0)
+        at += sizeof mov_r11d + sizeof(int32_t);
     return goes_through(slots, at + (*at == BND));
 }
 

@@ -1,4 +1,5 @@
 // Hooks in the vtable of each DeviceAPI, through which all data space passes.
+#include "core/loaded.h"
 #include "core/lock.h"
 #include "core/log.h"
 #include "core/recording.h"
@@ -38,13 +39,14 @@ FLATTEN static void hook_free(void *self, struct device device, void *pointer) {
 FLATTEN static void *hook_flat(void *self, struct device device, size_t size, size_t alignment,
                                struct ledger_dtype dtype) {
     REQUEST(own);
-    struct request *request = router_enter(&own, device, ROLE_TENSOR, NULL);
+    struct request *request =
+        alignment_is_probe(alignment) ? NULL : router_enter(&own, device, ROLE_TENSOR, NULL);
     if (request == &own)
         router_describe(request, -1, NULL, dtype);
     size = router_admit(request, size);
     // Within a workspace request, this is TVM's pool fetching a block: that must be TVM's.
-    void *pointer =
-        router_route(request, size, request && request->caller ? ROUTER_NEVER : alignment);
+    void *pointer = router_route(
+        request, size, request && request->role == ROLE_WORKSPACE ? ROUTER_NEVER : alignment);
     if (!pointer) {
         pointer = ((flat_method *)original_of(self, FLAT))(self, device, size, alignment, dtype);
         router_backed(request, pointer, size);
@@ -56,8 +58,8 @@ FLATTEN static void *hook_flat(void *self, struct device device, size_t size, si
 FLATTEN static void *hook_scoped(void *self, struct device device, int dimensions,
                                  const int64_t *shape, struct ledger_dtype dtype, void *mem_scope) {
     char name[LEDGER_NAME_BYTES];
-    values_string(mem_scope, name, sizeof name);
     REQUEST(own);
+    values_string(mem_scope, name, sizeof name);
     router_describe(router_enter(&own, device, ROLE_TENSOR, name), dimensions, shape, dtype);
     return router_leave(&own, ((scoped_method *)original_of(self, SCOPED))(
                                   self, device, dimensions, shape, dtype, mem_scope));
@@ -65,8 +67,10 @@ FLATTEN static void *hook_scoped(void *self, struct device device, int dimension
 
 static void *hook_alloc_workspace(void *self, struct device device, size_t size,
                                   struct ledger_dtype dtype) {
-    return workspace_alloc(original_of(self, ALLOC_WORKSPACE), self, device, size, dtype,
-                           THIS_CALL);
+    const struct patch *patch = patch_of(&devices, self);
+    struct workspace_methods methods = {patch->originals[ALLOC_WORKSPACE],
+                                        patch->originals[FREE_WORKSPACE], self};
+    return workspace_alloc(&methods, device, size, dtype, THIS_CALL);
 }
 
 static void hook_free_workspace(void *self, struct device device, void *pointer) {
@@ -105,7 +109,7 @@ bool device_api_exists(void) {
 
 bool device_layout_of(const void *function, struct device_layout *layout) {
     struct image runtime;
-    if (!image_find((uintptr_t)function, &runtime))
+    if (!loaded_find((uintptr_t)function, &runtime))
         return false;
     bool known = layout_from_base(&runtime, layout);
     // Without the base vtable, the scan has either patched this runtime or said why not.
@@ -116,15 +120,14 @@ bool device_layout_of(const void *function, struct device_layout *layout) {
 
 NOINLINE static void adopt(get_function *original, void *api) {
     void **vtable = *(void ***)api;
-    if (vtable == last_unknown || !recording_active() || !hooks_enter_loader())
+    if (vtable == last_unknown || !recording_active() || lock_reentered())
         return;
     struct image image;
     struct device_layout layout;
-    if (device_layout_of(original, &layout) && image_find((uintptr_t)vtable, &image))
+    if (device_layout_of(original, &layout) && loaded_find((uintptr_t)vtable, &image))
         device_patch(&image, vtable, &layout);
     if (!patch_of(&devices, api))
         last_unknown = vtable;
-    gate_leave();
 }
 
 NOINLINE static void *get(get_function *original, struct device device, bool allow_missing) {
@@ -139,8 +142,10 @@ static void *get_exported(enum original which, struct device device, bool allow_
     if (LIKELY(api))
         return api;
     api = get(originals_get(which), device, allow_missing);
-    if (api && device.type == DEVICE_CPU && patch_of(&devices, api))
+    if (api && device.type == DEVICE_CPU && patch_of(&devices, api)) {
         cpu_apis[which] = api;
+        storage_ensure_allocator();
+    }
     return api;
 }
 

@@ -3,6 +3,7 @@
 
 #include "abi.h"
 #include "code.h"
+#include "core/loaded.h"
 #include "patch.h"
 
 enum { FIRST_PURE_SLOT = 2, EARLIEST_FLAT_SLOT = 4, POOL_EXTRA_SLOTS = 3 };
@@ -36,8 +37,9 @@ static const struct device_layout *device_with_length(size_t length) {
 // The slot may be bound to another copy of the same function, so compare names, not addresses.
 static bool holds_symbol(void *slot, const char *name, const char *name_in_0_7) {
     struct image image;
-    return image_find((uintptr_t)slot, &image) && (image_symbol(&image, name, NULL) == slot ||
-                                                   image_symbol(&image, name_in_0_7, NULL) == slot);
+    return loaded_find((uintptr_t)slot, &image) &&
+           (image_symbol(&image, name, NULL) == slot ||
+            image_symbol(&image, name_in_0_7, NULL) == slot);
 }
 
 bool layout_from_base(const struct image *image, struct device_layout *layout) {

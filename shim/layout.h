@@ -1,5 +1,5 @@
 // Which vtable slot holds which method. Each answer is checked against the binary; where it cannot
-// be, there is no answer. Call inside the gate.
+// be, there is no answer.
 #pragma once
 
 #include "core/image.h"

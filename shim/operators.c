@@ -2,8 +2,8 @@
 // that it returns is wrapped in one that knows its name.
 #include "code.h"
 #include "core/kernel.h"
+#include "core/loaded.h"
 #include "core/lock.h"
-#include "core/log.h"
 #include "core/recording.h"
 #include "core/router.h"
 #include "hooks.h"
@@ -64,14 +64,16 @@ static void describe(const void *context, const void *pointer, struct ledger_blo
 static int safe_call(struct ffi_function *function, const struct ffi_any *values, int32_t count,
                      struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
-    KERNEL_FRAME(frame) = kernel_enter(wrapper->op, describe, &(struct arguments){values, count});
+    KERNEL_FRAME(frame);
+    kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
     return wrapper->inner->safe_call(wrapper->inner, values, count, result);
 }
 
 static void cpp_call(struct ffi_function *function, const struct ffi_any *values, int32_t count,
                      struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
-    KERNEL_FRAME(frame) = kernel_enter(wrapper->op, describe, &(struct arguments){values, count});
+    KERNEL_FRAME(frame);
+    kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
     wrapper->inner->cpp_call(wrapper->inner, values, count, result);
 }
 
@@ -94,16 +96,14 @@ static void wrap(void *result, const void *name_reference) {
         return;
     char name[LONGEST_NAME];
     values_string(name_reference, name, sizeof name);
-    ledger_ref op = name[0] && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0
-                        ? kernel_name(name)
-                        : 0;
-    struct wrapper *wrapper = op ? malloc(sizeof *wrapper) : NULL;
+    bool is_kernel = name[0] && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0;
+    struct wrapper *wrapper = is_kernel ? malloc(sizeof *wrapper) : NULL;
     if (!wrapper)
         return;
     struct ffi_object header = {FFI_ONE_STRONG + FFI_ONE_WEAK, FFI_FUNCTION, 0, delete_wrapper};
     *wrapper = (struct wrapper){.function = {header, safe_call, inner->cpp_call ? cpp_call : NULL},
                                 .inner = inner,
-                                .op = op};
+                                .op = kernel_name(name)};
     *slot = &wrapper->function;
     ledger_add_hook(HOOK_OPERATORS);
 }
@@ -111,28 +111,16 @@ static void wrap(void *result, const void *name_reference) {
 static void *hook_get_function(void *result, void *self, const void *name) {
     void *(*original)(void *, void *, const void *) = patch_of(&modules, self)->originals[0];
     original(result, self, name);
-    if (recording_active())
+    if (recording_active() && !lock_reentered() && ffi_version_allows_wrappers())
         wrap(result, name);
     return result;
-}
-
-// kind() and GetFunction() are pure, and GetPropertyMask() between them is not.
-static bool base_agrees(void) {
-    void *const *base = image_first(ABI_MODULE_VTABLE, NULL);
-    if (!base)
-        return true;
-    base += VTABLE_HEAD_WORDS;
-    return base[MODULE_KIND] == base[MODULE_GET_FUNCTION] &&
-           base[MODULE_KIND] != base[MODULE_PROPERTIES];
 }
 
 // The JIT's module has no RTTI, so modules are told apart by what kind() returns. That also shows
 // that the vtable begins as expected.
 void operators_patch(const struct image *image, void **vtable) {
-    if (!base_agrees())
-        log_warn("operators are not named: ModuleObj has an unknown layout");
-    else if (code_returns_text(image, vtable[MODULE_KIND], "library") ||
-             code_returns_text(image, vtable[MODULE_KIND], "llvm"))
+    if (recording_options.operators && (code_returns_text(image, vtable[MODULE_KIND], "library") ||
+                                        code_returns_text(image, vtable[MODULE_KIND], "llvm")))
         patch_install(&modules, image, vtable,
                       (struct patch_hook[PATCH_SLOTS]){{MODULE_GET_FUNCTION, hook_get_function}},
                       false);
@@ -143,14 +131,13 @@ static void adopt(void *self) {
     for (size_t i = 0; i < MOST_DECLINED; i++)
         if (declined[i] == vtable)
             return;
-    if (!hooks_enter_loader())
+    if (lock_reentered())
         return;
     struct image image;
-    if (image_find((uintptr_t)vtable, &image))
+    if (loaded_find((uintptr_t)vtable, &image))
         operators_patch(&image, vtable);
     if (!patch_of(&modules, self))
         declined[declined_count++ % MOST_DECLINED] = vtable;
-    gate_leave();
 }
 
 // ModuleObj::GetFunction(name, query_imports) shows each class of module before its first use.
@@ -158,7 +145,8 @@ EXPORT void *operators_get_function(void *result, void *self, const void *name,
                                     bool query_imports) __asm__(ABI_GET_FUNCTION);
 void *operators_get_function(void *result, void *self, const void *name, bool query_imports) {
     void *(*original)(void *, void *, const void *, bool) = originals_get(ORIGINAL_GET_FUNCTION);
-    if (recording_active() && !patch_of(&modules, self))
+    if (recording_active() && recording_options.operators && !patch_of(&modules, self) &&
+        ffi_version_allows_wrappers())
         adopt(self);
     return original(result, self, name, query_imports);
 }

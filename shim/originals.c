@@ -2,6 +2,7 @@
 #include "originals.h"
 
 #include "abi.h"
+#include "core/loaded.h"
 #include "core/lock.h"
 #include "core/log.h"
 #include "hooks.h"
@@ -31,7 +32,7 @@ static atomic_uint absent;        // a bit per symbol that was looked for since 
 
 static void refresh(void) {
     for (enum original i = 0; i < ORIGINAL_COUNT; i++)
-        originals[i] = image_first(names[i], NULL);
+        originals[i] = loaded_first(names[i], NULL);
 }
 
 NOINLINE void *originals_find_late(enum original which) {
@@ -39,22 +40,13 @@ NOINLINE void *originals_find_late(enum original which) {
         return NULL;
     gate_enter();
     struct image image;
-    if (image_first(names[which], &image))
+    loaded_refresh();
+    if (loaded_first(names[which], &image))
         hooks_inspect(&image);
     else
         absent |= 1U << which;
     gate_leave();
     return originals[which];
-}
-
-struct rebinding {
-    const struct image *image;
-    void *target;
-};
-
-static void rebind_slot(void **slot, void *context) {
-    const struct rebinding *rebinding = context;
-    patch_word(rebinding->image, slot, rebinding->target);
 }
 
 // Binds the image's references as the loader would have without the shim.
@@ -64,11 +56,11 @@ static void rebind(const struct image *image, enum original which) {
     void *target = dlsym(RTLD_NEXT, names[which]);
     if (!target) {
         dlerror();
-        target = image_resolve(image, names[which]);
+        target = loaded_resolve(image, names[which]);
     }
     if (!target || target == originals[which])
         return;
-    image_each_slot(image, names[which], rebind_slot, &(struct rebinding){image, target});
+    patch_references(image, names[which], target);
     if (which == ORIGINAL_ALLOC_WORKSPACE)
         log_note(
             "this process has more than one TVM runtime; each keeps its own functions, and their "

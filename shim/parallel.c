@@ -6,16 +6,18 @@
 #include "originals.h"
 
 typedef int task_function(int task, void *environment, void *data);
+typedef int launch_function(task_function *, void *data, int tasks);
 
 struct launch {
     task_function *function;
     void *data;
-    struct context context;
+    struct kernel_launch state;
 };
 
 static int run_task(int task, void *environment, void *data) {
     const struct launch *launch = data;
-    KERNEL_FRAME(frame) = kernel_enter_task(&launch->context);
+    KERNEL_FRAME(frame);
+    kernel_enter_task(&frame, &launch->state.context);
     return launch->function(task, environment, launch->data);
 }
 
@@ -24,19 +26,26 @@ static int run_task(int task, void *environment, void *data) {
 static THREAD_LOCAL struct launch outermost;
 static THREAD_LOCAL bool launching;
 
-static void end_launch(const bool *nested) {
-    launching = *nested;
+UNWINDING_HANDLER(parallel_unwinding, launching = false)
+
+NOINLINE static int launch(launch_function *original, task_function *function, void *data,
+                           int tasks, struct call call) {
+    ON_UNWINDING(parallel_unwinding);
+    launching = true;
+    outermost.function = function;
+    outermost.data = data;
+    kernel_begin_launch(&outermost.state, call);
+    ledger_add_hook(HOOK_PARALLEL);
+    int status = original(run_task, &outermost, tasks);
+    kernel_end_launch(&outermost.state);
+    launching = false;
+    return status;
 }
 
 EXPORT int TVMBackendParallelLaunch(task_function *function, void *data, int tasks) {
-    int (*original)(task_function *, void *, int) = originals_get(ORIGINAL_PARALLEL_LAUNCH);
+    launch_function *original = originals_get(ORIGINAL_PARALLEL_LAUNCH);
     if (!original)
         return -1;
-    bool nested CLEANUP(end_launch) = launching;
-    if (nested)
-        return original(function, data, tasks);
-    launching = true;
-    outermost = (struct launch){function, data, kernel_context_for_tasks(THIS_CALL)};
-    ledger_add_hook(HOOK_PARALLEL);
-    return original(run_task, &outermost, tasks);
+    return launching ? original(function, data, tasks)
+                     : launch(original, function, data, tasks, THIS_CALL);
 }

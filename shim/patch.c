@@ -2,6 +2,7 @@
 #include "patch.h"
 
 #include "abi.h"
+#include "core/loaded.h"
 #include "core/lock.h"
 #include "core/log.h"
 
@@ -30,15 +31,23 @@ static bool unseal(const struct image *image, void **word, bool open) {
            mprotect(page, PAGE_BYTES, protection | (open ? PROT_WRITE : 0)) == 0;
 }
 
-bool patch_word(const struct image *image, void **word, void *value) {
+struct rebinding {
+    const struct image *image;
+    void *target;
+};
+
+static void rebind_slot(void **slot, void *context) {
+    const struct rebinding *rebinding = context;
     lock_take();
-    bool open = unseal(image, word, true);
-    if (open) {
-        __atomic_store_n(word, value, __ATOMIC_RELEASE);
-        unseal(image, word, false);
+    if (unseal(rebinding->image, slot, true)) {
+        __atomic_store_n(slot, rebinding->target, __ATOMIC_RELEASE);
+        unseal(rebinding->image, slot, false);
     }
     lock_drop();
-    return open;
+}
+
+void patch_references(const struct image *image, const char *name, void *target) {
+    image_each_slot(image, name, rebind_slot, &(struct rebinding){image, target});
 }
 
 static bool install(struct patch_set *set, const struct image *image, void **vtable,
@@ -89,7 +98,7 @@ int patch_vtable_length(const struct image *image, void *const *vtable) {
         uintptr_t target = (uintptr_t)vtable[length];
         struct image other;
         if (!image_holds(image, target, 1, PF_X) &&
-            !(image_find(target, &other) && image_holds(&other, target, 1, PF_X)))
+            !(loaded_find(target, &other) && image_holds(&other, target, 1, PF_X)))
             break;
     }
     return length;
@@ -97,7 +106,7 @@ int patch_vtable_length(const struct image *image, void *const *vtable) {
 
 static bool readable(const void *address, size_t size) {
     struct image image;
-    return image_find((uintptr_t)address, &image) &&
+    return loaded_find((uintptr_t)address, &image) &&
            image_holds(&image, (uintptr_t)address, size, PF_R);
 }
 

@@ -38,10 +38,8 @@ static inline const struct patch *patch_of(struct patch_set *set, const void *ob
     return NULL;
 }
 
-// Stores a word in `image`, even where that is read-only.
-bool patch_word(const struct image *image, void **word, void *value);
-
-// The rest take the loader's lock: call them inside the gate.
+// Binds the image's references to `name` to `target` instead.
+void patch_references(const struct image *image, const char *name, void *target);
 
 // How many slots in a row hold code.
 int patch_vtable_length(const struct image *image, void *const *vtable);

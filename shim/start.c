@@ -1,11 +1,10 @@
 // The shim's part in a process's life: start, each library load, fork and exit.
 #include "core/exit_report.h"
+#include "core/loaded.h"
 #include "core/lock.h"
 #include "core/recording.h"
-#include "core/scratch.h"
 #include "hooks.h"
 #include "originals.h"
-#include "stats/unwind.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -31,6 +30,7 @@ static void prepare(void) {
     if (atomic_exchange(&prepared, true))
         return;
     recording_prepare();
+    loaded_refresh();
     exit_report_locate();
     pthread_atfork(recording_before_fork, after_fork_in_parent, after_fork_in_child);
     // Registered this early and tied to no library, it runs after every destructor.
@@ -41,32 +41,43 @@ void hooks_inspect(const struct image *image) {
     prepare();
     if (image_is_shim(image))
         return;
+    ffi_version_note_image(image);
     if (originals_note_image(image)) {
         recording_begin();
         device_forget_attached();
     }
     scan_image(image);
-    scratch_generation++;
+    recording_note_load();
     if (recording_active() && image_symbol(image, "Py_GetVersion", NULL))
         recording_find_python();
 }
 
-bool hooks_enter_loader(void) {
-    if (lock_reentered())
-        return false;
-    gate_enter();
-    if (unwind_safe())
-        return true;
-    gate_leave();
+static bool watch_limits_in(const struct image *image, void *unused) {
+    limits_watch(image);
     return false;
+}
+
+// Only during a load are the other images sure to be fully relocated.
+static void watch_limits(const struct image *image) {
+    static bool begun;
+    if (!recording_active() || !recording_uses_arenas())
+        return;
+    if (begun)
+        limits_watch(image);
+    else
+        loaded_each(watch_limits_in, NULL);
+    begun = true;
 }
 
 static void inspect_at(uintptr_t address, bool program) {
     int saved = errno;
     struct image image;
     gate_enter();
-    if (image_find(address, &image) && program == !image.path[0])
+    loaded_refresh();
+    if (loaded_find(address, &image) && program == !image.path[0]) {
         hooks_inspect(&image);
+        watch_limits(&image);
+    }
     gate_leave();
     errno = saved;
 }

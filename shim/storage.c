@@ -2,10 +2,12 @@
 //
 // Alloc stays TVM's, because its bounds checks rely on its rounding. The pool is bypassed in Free:
 // a CPU block of tvmem's is released instead of kept, so the pool stays empty.
+#include "core/loaded.h"
 #include "core/lock.h"
 #include "core/log.h"
 #include "core/recording.h"
 #include "core/router.h"
+#include "core/upkeep.h"
 #include "hooks.h"
 #include "ledger/writer.h"
 #include "originals.h"
@@ -23,9 +25,9 @@ typedef struct buffer *flat_method(struct buffer *, void *self, struct device, s
 typedef struct buffer *old_flat_method(struct buffer *, void *self, size_t size, size_t alignment,
                                        struct ledger_dtype);
 typedef struct buffer *shaped_method(struct buffer *, void *self, struct device, void *shape,
-                                     struct ledger_dtype, const char *const *mem_scope);
+                                     struct ledger_dtype, const void *mem_scope);
 typedef struct buffer *old_shaped_method(struct buffer *, void *self, void *shape,
-                                         struct ledger_dtype, const char *const *mem_scope);
+                                         struct ledger_dtype, const void *mem_scope);
 typedef void free_method(void *self, const struct buffer *);
 typedef void clear_method(void *self);
 typedef size_t used_method(const void *self);
@@ -33,12 +35,12 @@ typedef size_t used_method(const void *self);
 // Marked entries are exactly PooledAllocator, which CPUs and GPUs share.
 static struct patch_set allocators;
 static void *_Atomic last_unknown;
+static atomic_bool has_allocator;
 
 struct instance {
     const void *_Atomic self;
     _Alignas(8) _Atomic struct device device; // type 0 until known
-    atomic_size_t routed_bytes;               // live bytes that will bypass the pool
-    atomic_bool bypassed;
+    atomic_size_t bypassed_bytes;             // freed past the pool since it was last cleared
 };
 
 static struct instance instances[MOST_INSTANCES];
@@ -64,46 +66,44 @@ static void hook_free(void *self, const struct buffer *buffer) {
     if (!router_release(buffer->device, buffer->data, pooled ? RELEASE_IF_ROUTED : RELEASE_USE))
         ((free_method *)original_of(self, FREE))(self, buffer);
     else if (instance)
-        instance->routed_bytes -= buffer->size;
+        instance->bypassed_bytes += buffer->size;
 }
 
 // The pool's own count only ever rises once its Free is bypassed.
 static size_t hook_used(const void *self) {
     struct instance *instance = instance_of(self);
-    return instance && instance->bypassed ? instance->routed_bytes
-                                          : ((used_method *)original_of(self, USED))(self);
+    return excess(((used_method *)original_of(self, USED))(self),
+                  instance ? instance->bypassed_bytes : 0);
+}
+
+static void clear(void *self) {
+    struct instance *instance = instance_of(self);
+    ((clear_method *)original_of(self, CLEAR))(self);
+    if (instance)
+        instance->bypassed_bytes = 0;
 }
 
 static void hook_clear(void *self) {
-    ((clear_method *)original_of(self, CLEAR))(self);
-    router_reclaim();
+    clear(self);
+    upkeep_reclaim();
 }
 
-static size_t admit(struct request *request, size_t size, struct ledger_dtype dtype) {
+static size_t admit(void *self, struct request *request, size_t size, struct ledger_dtype dtype) {
+    if (router_pool_overgrown(request) && patch_of(&allocators, self)->marked &&
+        original_of(self, CLEAR))
+        clear(self);
     if (request)
         request->pooled = true;
     router_describe(request, -1, NULL, dtype);
     return router_admit(request, size);
 }
 
-static void count_routed(void *self, const struct request *request, const struct buffer *buffer) {
-    bool routed = request && request->backed == buffer->data && request->backing.routed;
-    struct instance *instance =
-        routed && patch_of(&allocators, self)->marked ? instance_of(self) : NULL;
-    if (instance) {
-        instance->routed_bytes += buffer->size;
-        if (!instance->bypassed)
-            instance->bypassed = true;
-    }
-}
-
 static struct buffer *hook_flat(struct buffer *out, void *self, struct device device, size_t size,
                                 size_t alignment, struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = router_enter(&own, device, ROLE_STORAGE, NULL);
-    ((flat_method *)original_of(self, FLAT))(out, self, device, admit(request, size, dtype),
+    ((flat_method *)original_of(self, FLAT))(out, self, device, admit(self, request, size, dtype),
                                              alignment, dtype);
-    count_routed(self, request, out);
     router_leave(&own, out->data);
     return out;
 }
@@ -128,9 +128,8 @@ static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size,
                                     struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = enter_old(&own, self, NULL);
-    ((old_flat_method *)original_of(self, FLAT))(out, self, admit(request, size, dtype), alignment,
-                                                 dtype);
-    count_routed(self, request, out);
+    ((old_flat_method *)original_of(self, FLAT))(out, self, admit(self, request, size, dtype),
+                                                 alignment, dtype);
     return leave_old(&own, self, out);
 }
 
@@ -140,20 +139,19 @@ static void describe(struct request *request, const void *shape, struct ledger_d
     router_describe(request, dimensions, extents, dtype);
 }
 
-// Both of libstdc++'s string layouts begin with a pointer to the text.
 static struct buffer *hook_shaped(struct buffer *out, void *self, struct device device, void *shape,
-                                  struct ledger_dtype dtype, const char *const *mem_scope) {
+                                  struct ledger_dtype dtype, const void *mem_scope) {
     REQUEST(own);
-    describe(router_enter(&own, device, ROLE_STORAGE, *mem_scope), shape, dtype);
+    describe(router_enter(&own, device, ROLE_STORAGE, values_std_string(mem_scope)), shape, dtype);
     ((shaped_method *)original_of(self, SHAPED))(out, self, device, shape, dtype, mem_scope);
     router_leave(&own, out->data);
     return out;
 }
 
 static struct buffer *hook_old_shaped(struct buffer *out, void *self, void *shape,
-                                      struct ledger_dtype dtype, const char *const *mem_scope) {
+                                      struct ledger_dtype dtype, const void *mem_scope) {
     REQUEST(own);
-    describe(enter_old(&own, self, *mem_scope), shape, dtype);
+    describe(enter_old(&own, self, values_std_string(mem_scope)), shape, dtype);
     ((old_shaped_method *)original_of(self, SHAPED))(out, self, shape, dtype, mem_scope);
     return leave_old(&own, self, out);
 }
@@ -196,21 +194,30 @@ void storage_patch(const struct image *image, void **vtable, const struct device
 
 static void *get_allocator(enum original which, struct device device, int type) {
     void *(*original)(struct device, int) = originals_get(which);
+    has_allocator = true;
     void *self = original ? original(device, type) : NULL;
     if (!self || !recording_active())
         return self;
     void **vtable = *(void ***)self;
-    if (!patch_of(&allocators, self) && vtable != last_unknown && hooks_enter_loader()) {
+    if (!patch_of(&allocators, self) && vtable != last_unknown && !lock_reentered()) {
         struct image image;
         struct device_layout layout;
-        if (device_layout_of(original, &layout) && image_find((uintptr_t)vtable, &image))
+        if (device_layout_of(original, &layout) && loaded_find((uintptr_t)vtable, &image))
             storage_patch(&image, vtable, &layout);
-        gate_leave();
     }
     struct instance *instance = instance_of(self);
     if (instance)
         instance->device = device;
     return self;
+}
+
+// A program with no VM has none. One for a CPU that does not exist is never used, and keeps
+// nothing.
+void storage_ensure_allocator(void) {
+    if (!has_allocator && originals[ORIGINAL_GET_ALLOCATOR] && recording_uses_arenas() &&
+        !lock_reentered())
+        get_allocator(ORIGINAL_GET_ALLOCATOR, (struct device){DEVICE_CPU, INT32_MAX},
+                      ALLOCATOR_TYPE_NAIVE);
 }
 
 #define EXPORT_GET_ALLOCATOR(function, symbol, which)                      \

@@ -2,6 +2,8 @@
 // the first word of a reference says which of the two it is.
 #include "values.h"
 
+#include "core/os.h"
+
 #include <string.h>
 
 static struct array_body string_body(const void *reference) {
@@ -24,6 +26,29 @@ void values_string(const void *reference, char *out, size_t size) {
     if (size)
         memcpy(out, body.data, size);
     out[size] = '\0';
+}
+
+// No pointer's bytes read like this, except for one in thousands that passes for an empty text.
+static bool is_short_llvm_string(const char *bytes) {
+    size_t length = (uint8_t)bytes[0] >> 1;
+    if (length > LLVM_STRING_MOST_INLINE)
+        return false;
+    for (size_t i = 1; i <= length; i++)
+        if (bytes[i] < ' ' || bytes[i] > '~')
+            return false;
+    return bytes[1 + length] == '\0';
+}
+
+const char *values_std_string(const void *string) {
+    const char *const *words = string;
+    const char *bytes = string;
+    if (words[0] == bytes + GNU_STRING_INLINE_AT)
+        return words[0];
+    bool is_long_llvm_string = bytes[0] & 1;
+    if (!is_long_llvm_string && is_short_llvm_string(bytes))
+        return bytes + 1;
+    const char *text = words[is_long_llvm_string ? LLVM_STRING_POINTER_WORD : 0];
+    return os_readable((uintptr_t)text) ? text : NULL;
 }
 
 int values_shape(const void *reference, const int64_t **shape) {

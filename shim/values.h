@@ -6,6 +6,9 @@
 // Copies the String or Optional<String> at `reference`, cut to fit; "" if absent or not understood.
 void values_string(const void *reference, char *out, size_t size);
 
+// The text of a std::string from libstdc++ or libc++; NULL if it is not understood.
+const char *values_std_string(const void *string);
+
 // The Shape or ShapeTuple at `reference`. Returns the number of dimensions, or -1.
 int values_shape(const void *reference, const int64_t **shape);
 

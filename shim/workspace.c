@@ -1,6 +1,7 @@
 // Kernel scratch. Generated code calls the two C functions; contrib libraries, and runtimes that
 // cannot be interposed, come through the DeviceAPI's vtable.
 #include "core/lock.h"
+#include "core/recording.h"
 #include "core/router.h"
 #include "core/scratch.h"
 #include "hooks.h"
@@ -10,25 +11,31 @@
 // The pointer that this thread is passing on to TVM, which will bring it to the vtable's hook.
 static THREAD_LOCAL void *forwarded;
 
-NOINLINE static void *alloc_generally(workspace_alloc_method *original, void *self,
-                                      struct device device, size_t size, struct ledger_dtype dtype,
-                                      struct call call) {
+NOINLINE static void *request_workspace(const struct workspace_methods *tvm, struct device device,
+                                        size_t size, struct ledger_dtype dtype, struct call call) {
     REQUEST(own);
     struct request *request = router_enter_workspace(&own, device, call);
     if (request != &own)
-        return original(self, device, size, dtype);
+        return tvm->alloc(tvm->self, device, size, dtype);
     router_describe(request, -1, NULL, dtype);
     router_admit(request, size);
     own.pooled = true;
-    void *pointer = router_route(request, size, SCRATCH_ALIGNMENT);
-    return router_leave(&own, pointer ? pointer : original(self, device, size, dtype));
+    void *pointer = router_route(request, size, scratch_alignment);
+    return router_leave(&own, pointer ? pointer : tvm->alloc(tvm->self, device, size, dtype));
 }
 
-void *workspace_alloc(workspace_alloc_method *original, void *self, struct device device,
-                      size_t size, struct ledger_dtype dtype, struct call call) {
-    void *pointer =
-        thread_current && thread_current->request ? NULL : scratch_try_alloc(device, size, call);
-    return pointer ? pointer : alloc_generally(original, self, device, size, dtype, call);
+void *workspace_alloc(const struct workspace_methods *tvm, struct device device, size_t size,
+                      struct ledger_dtype dtype, struct call call) {
+    if (alignment_is_probe(0) || (thread_current && thread_current->request &&
+                                  device_equal(thread_current->request->device, device)))
+        return tvm->alloc(tvm->self, device, size, dtype);
+    void *pointer = scratch_try_alloc(device, size, call);
+    if (pointer)
+        return pointer;
+    if (device.type == DEVICE_CPU && recording_active() && !lock_reentered() &&
+        recording_options.workspace != ALLOCATOR_TVM)
+        alignment_learn(tvm, device);
+    return request_workspace(tvm, device, size, dtype, call);
 }
 
 static bool released(struct device device, void *pointer) {
@@ -55,16 +62,20 @@ static void *call_original_alloc(void *unused, struct device device, size_t size
     return pointer;
 }
 
+static void call_original_free(void *unused, struct device device, void *pointer) {
+    int (*original)(int, int, void *) = originals_get(ORIGINAL_FREE_WORKSPACE);
+    if (original)
+        original(device.type, device.id, pointer);
+}
+
 NOINLINE static void *backend_alloc(struct device device, size_t size, int code, int bits,
                                     struct call call) {
-    void *pointer = scratch_try_alloc(device, size, call);
-    if (pointer)
-        return pointer;
+    static const struct workspace_methods tvm = {call_original_alloc, call_original_free, NULL};
     if (originals_get(ORIGINAL_ALLOC_WORKSPACE) && device.type == DEVICE_CPU)
         device_attach(device);
     ledger_add_hook(HOOK_WORKSPACE);
     struct ledger_dtype dtype = {(uint8_t)code, (uint8_t)bits, 1};
-    return alloc_generally(call_original_alloc, NULL, device, size, dtype, call);
+    return workspace_alloc(&tvm, device, size, dtype, call);
 }
 
 EXPORT void *TVMBackendAllocWorkspace(int type, int id, uint64_t size, int code, int bits) {
@@ -73,17 +84,17 @@ EXPORT void *TVMBackendAllocWorkspace(int type, int id, uint64_t size, int code,
     return LIKELY(pointer) ? pointer : backend_alloc(device, size, code, bits, THIS_CALL);
 }
 
-static void end_forwarding(void *const *previous) {
-    forwarded = *previous;
-}
+UNWINDING_HANDLER(workspace_unwinding, forwarded = NULL)
 
 NOINLINE static int backend_free(struct device device, void *pointer) {
+    ON_UNWINDING(workspace_unwinding);
     if (released(device, pointer))
         return 0;
     int (*original)(int, int, void *) = originals_get(ORIGINAL_FREE_WORKSPACE);
-    void *previous CLEANUP(end_forwarding) __attribute__((unused)) = forwarded;
     forwarded = pointer;
-    return original ? original(device.type, device.id, pointer) : -1;
+    int status = original ? original(device.type, device.id, pointer) : -1;
+    forwarded = NULL;
+    return status;
 }
 
 EXPORT int TVMBackendFreeWorkspace(int type, int id, void *pointer) {

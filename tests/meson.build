@@ -7,9 +7,9 @@ if get_option('tests')
     'unit/harness.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',
     'unit/test_allocators.c', 'unit/test_blocks.c', 'unit/test_names.c', 'unit/test_options.c',
     'unit/test_readers.c', 'unit/test_statistics.c',
-    recorder_sources, statistics_sources, jemalloc,
+    recorder_sources, statistics_sources, jemalloc, libunwind,
     dependencies: [report, framework],
-    c_args: '-fexceptions',
+    c_args: unwinding_args,
     # unit/harness.c counts these calls, and makes them fail on demand.
     link_args: '-Wl,--wrap=mmap,--wrap=mmap64,--wrap=madvise,--wrap=posix_memalign',
     build_by_default: false)

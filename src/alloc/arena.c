@@ -1,18 +1,18 @@
-// Creates arenas, keeps the per-thread cache of small blocks, and purges when the idle policy says
-// so.
+// Creates arenas, keeps the per-thread cache of small blocks, and reports their use.
 #include "alloc/arena.h"
 
-#include "alloc/idle.h"
+#include "alloc/allocator.h"
 #include "alloc/isolation.h"
 #include "alloc/pages.h"
-#include "core/os.h"
 
 #include <stdio.h>
 
 #define LARGE_BYTES (16 * KIB) // jemalloc gives a block this large its own pages
 
-// Under `ulimit -v`, an arena's own few MiB must not be what makes the program fail.
-#define LEAST_ADDRESS_SPACE (256 * MIB)
+// No other thread can empty a thread's cache, so what all caches hold must stay small. Each has a
+// share of its own, and a busy one borrows from a common fund.
+enum { CACHE_OWN_BYTES = 2048, CACHE_FUND_BYTES = 1 << 20 };
+static atomic_int cache_fund = CACHE_FUND_BYTES;
 
 #define REPORT_STEP ((int64_t)(64 * KIB))
 
@@ -32,10 +32,8 @@ bool arena_create(struct arena *arena) {
     static bool failed;
     if (arena_count == ARENA_MOST || failed)
         return false;
-    bool limited = isolation_configure();
-    if (limited && !os_would_grant(LEAST_ADDRESS_SPACE))
-        return false;
-    arena->hooks = pages_hooks(limited);
+    isolation_configure();
+    arena->hooks = pages_hooks;
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
     struct {
         extent_hooks_t *hooks;
@@ -59,24 +57,28 @@ static int flags_for(const struct arena *arena, size_t alignment) {
            MALLOCX_TCACHE_NONE;
 }
 
-static void report_use(int64_t change) {
-    if (idle_exceeded(change, arena_held_by_all())) {
-        arena_purge_all();
-        pages_note_churn();
-    }
-}
-
-// Small blocks are reported in batches, to keep shared counters off their path.
-static void count_use(struct arena_local *local, size_t size, int flags, int sign) {
-    size_t rounded = nallocx(size, flags);
-    // A large block has one more page, within which jemalloc staggers its start.
-    int64_t change = sign * (int64_t)(rounded + (rounded >= LARGE_BYTES ? PAGE_BYTES : 0));
+// Small changes are reported in batches, to keep shared counters off their path.
+void arena_count_use(struct arena_local *local, int64_t change) {
     if (local) {
         change += local->unreported;
         local->unreported = change > -REPORT_STEP && change < REPORT_STEP ? change : 0;
     }
-    if (!local || !local->unreported)
-        report_use(change);
+    if (change && (!local || !local->unreported))
+        heap_report_use(change);
+}
+
+static void count_use(struct arena_local *local, size_t size, int flags, int sign) {
+    size_t rounded = nallocx(size, flags);
+    // A large block has one more page, within which jemalloc staggers its start.
+    arena_count_use(local, sign * (int64_t)(rounded + (rounded >= LARGE_BYTES ? PAGE_BYTES : 0)));
+}
+
+void *arena_alloc_chunk(struct arena *arena, size_t size) {
+    return mallocx(size, flags_for(arena, PAGE_BYTES));
+}
+
+void arena_free_chunk(struct arena *arena, void *chunk, size_t size) {
+    sdallocx(chunk, size, flags_for(arena, PAGE_BYTES));
 }
 
 NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *local, size_t size,
@@ -107,6 +109,7 @@ static struct arena_bin *bin_for(struct arena_local *local, size_t size) {
 }
 
 static void empty_bin(struct arena *arena, struct arena_local *local, struct arena_bin *bin) {
+    local->cached -= bin->count * bin->size;
     while (bin->count)
         free_uncached(arena, local, bin->blocks[--bin->count], bin->size, bin->alignment);
 }
@@ -114,9 +117,24 @@ static void empty_bin(struct arena *arena, struct arena_local *local, struct are
 void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, size_t alignment) {
     size = normal_size(size, alignment);
     struct arena_bin *bin = bin_for(local, size);
-    if (LIKELY(bin && bin->count && bin->size == size && bin->alignment == alignment))
-        return bin->blocks[--bin->count];
-    return alloc_uncached(arena, local, size, alignment);
+    if (UNLIKELY(!bin || !bin->count || bin->size != size || bin->alignment != alignment))
+        return alloc_uncached(arena, local, size, alignment);
+    local->cached -= bin->size;
+    return bin->blocks[--bin->count];
+}
+
+NOINLINE static bool borrow(struct arena_local *local, int bytes) {
+    if (cache_fund < bytes) // a race can only overdraw it a little
+        return false;
+    cache_fund -= bytes;
+    local->borrowed += (uint32_t)bytes;
+    return true;
+}
+
+static bool may_cache(struct arena_local *local, const struct arena_bin *bin) {
+    return bin->count < ARENA_BIN_BLOCKS &&
+           (local->cached + bin->size <= CACHE_OWN_BYTES + local->borrowed ||
+            borrow(local, (int)bin->size));
 }
 
 void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size,
@@ -128,18 +146,29 @@ void arena_free(struct arena *arena, struct arena_local *local, void *block, siz
         bin->size = (uint32_t)size;
         bin->alignment = (uint16_t)alignment;
     }
-    if (LIKELY(bin && bin->count < ARENA_BIN_BLOCKS))
+    if (LIKELY(bin && may_cache(local, bin))) {
         bin->blocks[bin->count++] = block;
-    else
+        local->cached += bin->size;
+    } else {
         free_uncached(arena, local, block, size, alignment);
+    }
 }
 
 void arena_leave(struct arena *arena, struct arena_local *local) {
+    if (!local->cached && !local->borrowed && !local->unreported)
+        return;
     for (size_t i = 0; i < ARENA_BINS; i++)
         empty_bin(arena, local, &local->bins[i]);
-    if (local->unreported)
-        report_use(local->unreported);
+    cache_fund += (int)local->borrowed;
+    arena_count_use(NULL, local->unreported);
+    local->borrowed = 0;
     local->unreported = 0;
+}
+
+// A block that took the place of a freed one has that one's pages, also beyond its own size.
+void arena_trim_block(void *block, size_t size, size_t alignment) {
+    if (size > LARGE_BYTES)
+        pages_discard((char *)block + size, nallocx(size, MALLOCX_ALIGN(alignment)) - size);
 }
 
 size_t arena_held_by_all(void) {
@@ -149,8 +178,6 @@ size_t arena_held_by_all(void) {
     return held;
 }
 
-void arena_purge_all(void) {
-    for (unsigned i = 0, count = arena_count; i < count; i++)
-        control(arenas[i], "purge", NULL, 0);
-    idle_note_purge(arena_held_by_all());
+void arena_purge(const struct arena *arena) {
+    control(arena, "purge", NULL, 0);
 }

@@ -26,6 +26,8 @@ struct arena_bin {
 // One thread's side of one arena. Starts zeroed.
 struct arena_local {
     int64_t unreported; // change in small bytes used that the idle policy has not been told
+    uint32_t cached;    // bytes in the bins
+    uint32_t borrowed;  // what they may hold beyond every thread's own share
     struct arena_bin bins[ARENA_BINS];
 };
 
@@ -40,8 +42,16 @@ void arena_free(struct arena *arena, struct arena_local *local, void *block, siz
 // Empties the thread's cache.
 void arena_leave(struct arena *arena, struct arena_local *local);
 
-// Gives the free pages of every arena back to the kernel.
-void arena_purge_all(void);
+// For an allocator that cuts blocks out of these, and reports their use itself.
+void *arena_alloc_chunk(struct arena *arena, size_t size);
+void arena_free_chunk(struct arena *arena, void *chunk, size_t size);
+void arena_count_use(struct arena_local *local, int64_t change);
+
+// As heap_trim_block.
+void arena_trim_block(void *block, size_t size, size_t alignment);
+
+// Gives its free pages back to the kernel.
+void arena_purge(const struct arena *arena);
 size_t arena_held_by_all(void);
 
 // Advances whenever the bytes that any heap holds change.

@@ -3,8 +3,11 @@
 // can keep the count above zero for ever.
 //
 // local->first is the current chunk and local->second a spare. The last block of a retired chunk
-// releases it.
+// releases it. heap->shared lists the chunks in which ended threads left blocks for good; other
+// threads go on in those, above the blocks.
 #include "alloc/bump.h"
+
+#include "alloc/pages.h"
 
 static bool bumped(size_t size, size_t alignment) {
     return size < BUMP_LIMIT && alignment <= PAGE_BYTES;
@@ -20,25 +23,42 @@ static void release(struct heap *heap, void **chunk) {
     *chunk = NULL;
 }
 
+static struct bump_chunk *adopt(struct heap *heap) {
+    heap_lock();
+    struct bump_chunk *chunk = heap->shared;
+    if (chunk)
+        heap->shared = chunk->next_abandoned;
+    heap_unlock();
+    return chunk;
+}
+
+static struct bump_chunk *next_chunk(struct heap *heap, struct heap_local *local) {
+    struct bump_chunk *chunk = local->second ? NULL : adopt(heap);
+    if (chunk)
+        return chunk;
+    chunk = local->second ? local->second
+                          : arena_alloc(&heap->arena, NULL, BUMP_CHUNK_BYTES, PAGE_BYTES);
+    local->second = NULL;
+    if (chunk)
+        reset(chunk);
+    return chunk;
+}
+
 static void *bump_alloc(struct heap *heap, struct heap_local *local, size_t size,
                         size_t alignment) {
     if (!bumped(size, alignment))
         return arena_alloc(&heap->arena, NULL, size, alignment);
-    void *block = bump_push(local, size, alignment);
-    if (block)
-        return block;
-    struct bump_chunk *full = local->first;
-    struct bump_chunk *chunk = local->second
-                                   ? local->second
-                                   : arena_alloc(&heap->arena, NULL, BUMP_CHUNK_BYTES, PAGE_BYTES);
-    if (!chunk)
-        return NULL;
-    if (full)
-        full->retired = true;
-    reset(chunk);
-    local->first = chunk;
-    local->second = NULL;
-    return bump_push(local, size, alignment);
+    void *block;
+    while (!(block = bump_push(local, size, alignment))) {
+        struct bump_chunk *full = local->first;
+        struct bump_chunk *chunk = next_chunk(heap, local);
+        if (!chunk)
+            return NULL;
+        if (full)
+            full->retired = true;
+        local->first = chunk;
+    }
+    return block;
 }
 
 static bool bump_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
@@ -70,5 +90,17 @@ static void bump_reclaim(struct heap *heap, struct heap_local *local) {
         release(heap, &local->first);
 }
 
+static void bump_abandon(struct heap *heap, struct heap_local *local) {
+    struct bump_chunk *chunk = local->first;
+    if (!chunk)
+        return;
+    pages_discard(chunk->cursor, (size_t)((char *)chunk + BUMP_CHUNK_BYTES - chunk->cursor));
+    heap_lock();
+    chunk->next_abandoned = heap->shared;
+    heap->shared = chunk;
+    heap_unlock();
+    local->first = NULL;
+}
+
 const struct allocator bump_allocator = {
-    .per_thread = true, .alloc = bump_alloc, .free = bump_free, .reclaim = bump_reclaim};
+    .alloc = bump_alloc, .free = bump_free, .reclaim = bump_reclaim, .abandon = bump_abandon};

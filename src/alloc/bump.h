@@ -14,6 +14,7 @@ struct bump_chunk {
     struct bump_header *top;
     size_t live;
     bool retired; // it filled up, and is known only to its blocks
+    struct bump_chunk *next_abandoned;
 };
 
 // Sits just before its block.

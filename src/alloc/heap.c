@@ -1,7 +1,27 @@
-// What all heaps share: creation, reclaim and fork.
+// What all heaps share: creation, reclaim, purging and fork.
 #include "alloc/allocator.h"
 
+#include "alloc/idle.h"
 #include "alloc/isolation.h"
+#include "alloc/pages.h"
+#include "alloc/room.h"
+#include "core/spare_stack.h"
+
+#include <pthread.h>
+
+atomic_bool heap_wants_upkeep;
+
+static struct heap *heaps[ARENA_MOST]; // those that have an arena
+static atomic_uint heap_count;
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+void heap_lock(void) {
+    pthread_mutex_lock(&mutex);
+}
+
+void heap_unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
 
 bool heap_create(struct heap *heap, enum allocator_kind kind) {
     static const struct allocator *const allocators[ALLOCATOR_KINDS] = {
@@ -10,22 +30,69 @@ bool heap_create(struct heap *heap, enum allocator_kind kind) {
         [ALLOCATOR_SPLIT] = &split_allocator,
     };
     heap->allocator = allocators[kind];
-    return heap->allocator && (kind == ALLOCATOR_NAIVE || arena_create(&heap->arena));
+    if (!heap->allocator || kind == ALLOCATOR_NAIVE)
+        return heap->allocator != NULL;
+    if (room_check() || !arena_create(&heap->arena))
+        return false;
+    heaps[heap_count] = heap;
+    heap_count++;
+    return true;
+}
+
+bool heap_is_open(const struct heap *heap) {
+    return LIKELY(!room_shortage()) || heap->allocator == &naive_allocator;
 }
 
 void heap_reclaim(struct heap *heap, struct heap_local *local) {
-    if (heap->allocator->reclaim && (local || !heap->allocator->per_thread))
+    if (heap->allocator->reclaim)
         heap->allocator->reclaim(heap, local);
-    if (local)
-        arena_leave(&heap->arena, &local->arena);
+    arena_leave(&heap->arena, &local->arena);
+}
+
+void heap_abandon(struct heap *heap, struct heap_local *local) {
+    if (heap->allocator->abandon)
+        heap->allocator->abandon(heap, local);
+}
+
+void heap_trim_block(const struct heap *heap, void *block, size_t size, size_t alignment) {
+    if (heap->allocator == &jemalloc_allocator)
+        arena_trim_block(block, size, alignment);
+}
+
+static void purge_all(void *unused) {
+    for (unsigned i = 0, count = heap_count; i < count; i++) {
+        if (heaps[i]->allocator->trim)
+            heaps[i]->allocator->trim(heaps[i]);
+        arena_purge(&heaps[i]->arena);
+    }
+    idle_note_purge(arena_held_by_all());
+}
+
+void heap_purge_all(void) {
+    spare_stack_run(purge_all, NULL);
+}
+
+void heap_report_use(int64_t change) {
+    if (idle_exceeded(change, arena_held_by_all())) {
+        heap_purge_all();
+        pages_note_churn();
+    }
+    if (change >= 0)
+        return;
+    if (idle_has_risen())
+        room_check();
+    if (idle_worth_sweeping(arena_held_by_all()))
+        heap_wants_upkeep = true;
 }
 
 void heap_before_fork(void) {
-    split_lock();
+    heap_lock();
     isolation_before_fork();
+    pages_lock();
 }
 
 void heap_after_fork(bool child) {
+    pages_unlock();
     isolation_after_fork(child);
-    split_unlock();
+    heap_unlock();
 }

@@ -12,3 +12,16 @@ bool idle_exceeded(int64_t change, uint64_t held);
 
 void idle_note_growth(uint64_t bytes);
 void idle_note_purge(uint64_t held);
+
+// Have idle bytes risen by a MiB or so since this last returned true?
+bool idle_has_risen(void);
+
+// The rest is for a timer. Memory is given back within two windows of when it was last needed.
+#define IDLE_WINDOW_NS (700 * NS_PER_MS)
+
+// Might a purge give back enough to be worth a timer?
+bool idle_worth_sweeping(uint64_t held);
+
+// Did most of the idle bytes stay idle throughout the window that began last?
+void idle_begin_window(uint64_t held);
+bool idle_was_unneeded(void);

@@ -1,4 +1,4 @@
-// What scripts/isolate-jemalloc links jemalloc to in place of libc and libm.
+// What scripts/isolate-jemalloc links jemalloc to in place of libc, libm and libgcc_s.
 #include "alloc/isolation.h"
 
 #include "core/os.h"
@@ -6,26 +6,19 @@
 #include <errno.h>
 #include <jemalloc/jemalloc.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <sys/mman.h>
 
 // jemalloc's thread cache ignores MALLOCX_ARENA, so it is off; arena.c has one per arena. Its test
 // of madvise crashes when mmap fails, and nothing here needs zeroed pages, hence trust_madvise.
-#define SETTINGS                                                               \
-    "narenas:1,tcache:false,oversize_threshold:0,lg_extent_max_active_fit:10," \
-    "dss:disabled,muzzy_decay_ms:0,trust_madvise:true"
-
-const char *malloc_conf = SETTINGS;
+// With `retain` it would map ahead, and keep address space for ever.
+const char *malloc_conf = "narenas:1,tcache:false,oversize_threshold:0,lg_extent_max_active_fit:10,"
+                          "dss:disabled,muzzy_decay_ms:0,trust_madvise:true,retain:false";
 
 // jemalloc would write to descriptor 2, whatever that is by now. Its failures show as NULL anyway.
 static void discard_message(void *unused, const char *message) {}
 
-bool isolation_configure(void) {
+void isolation_configure(void) {
     malloc_message = discard_message;
-    // Under `ulimit -v`, address space that jemalloc kept could make the program's malloc fail.
-    bool limited = os_limit(RLIMIT_AS) != UINT64_MAX;
-    if (limited)
-        malloc_conf = SETTINGS ",retain:false";
-    return limited;
 }
 
 static void (*prepare_handler)(void), (*parent_handler)(void), (*child_handler)(void);
@@ -59,12 +52,23 @@ __attribute__((used)) ssize_t isolated_readlink(const char *path, const char *ta
     return -1;
 }
 
-// Only jemalloc's heap profiler calls libm, and nothing can turn that on. Loading libm would slow
-// the start of every process.
-#define UNREACHED(name)                                          \
-    __attribute__((used)) double isolated_##name(double value) { \
-        abort();                                                 \
+// jemalloc maps its own tables here. It touches little of them, which huge pages would undo.
+__attribute__((used)) void *isolated_mmap(void *address, size_t size, int protection, int flags,
+                                          int fd, off_t offset) {
+    void *pages = mmap(address, size, protection, flags, fd, offset);
+    if (pages != MAP_FAILED)
+        os_advise_huge(pages, size, false);
+    return pages;
+}
+
+// Only jemalloc's heap profiler calls libm and libgcc_s, and nothing can turn that on. Loading them
+// would slow the start of every process, and choose its libgcc_s for it.
+#define UNREACHED(name)                                \
+    __attribute__((used)) void isolated_##name(void) { \
+        abort();                                       \
     }
 UNREACHED(exp)
 UNREACHED(log)
 UNREACHED(round)
+UNREACHED(_Unwind_Backtrace)
+UNREACHED(_Unwind_GetIP)

@@ -3,8 +3,8 @@
 
 #include "core/base.h"
 
-// Call before jemalloc's first use. Returns whether it must give address space back when it purges.
-bool isolation_configure(void);
+// Call before jemalloc's first use.
+void isolation_configure(void);
 
 void isolation_before_fork(void);
 void isolation_after_fork(bool child);

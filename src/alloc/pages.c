@@ -1,23 +1,74 @@
-// New address space is reported as uncommitted, so jemalloc calls the commit hook before it uses a
-// range and the decommit hook when it purges one. That gives the held bytes exactly, without
-// jemalloc's slow statistics. Its hooks return false for success.
+// Each extent is mapped when jemalloc needs it, and unmapped when it is purged, so that the arenas
+// hold no address space for nothing. A small hole only loses its memory: unmapping each would use
+// up the mappings that a process may have. The hooks see every change, which gives the held bytes
+// exactly, without jemalloc's slow statistics. They return false for success.
 //
-// Huge pages are asked for only inside a range being committed. On a whole arena they would make
-// purged pages resident again.
+// The kernel fills the holes in a range that may have huge pages, and so would undo a purge. Only
+// large, new extents may have them, and one loses that right before any part of it is given back.
 #include "alloc/pages.h"
 
 #include "alloc/arena.h"
 #include "alloc/idle.h"
+#include "alloc/room.h"
 #include "core/os.h"
 
-#include <sys/mman.h>
+#include <pthread.h>
 
 #define HUGE_PAGE (2 * MIB)
+#define LEAST_UNMAPPED MIB
+
+enum { MOST_HUGE_RANGES = 256 };
 
 static atomic_bool churning;
 
+// The ranges that may have huge pages. The oldest makes way for a new one, and keeps those it has.
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct range {
+    char *start;
+    size_t size;
+} huge_ranges[MOST_HUGE_RANGES];
+static size_t huge_count;
+
+void pages_lock(void) {
+    pthread_mutex_lock(&mutex);
+}
+
+void pages_unlock(void) {
+    pthread_mutex_unlock(&mutex);
+}
+
 void pages_note_churn(void) {
     churning = true;
+}
+
+static void drop_huge_range(size_t index) {
+    for (huge_count--; index < huge_count; index++)
+        huge_ranges[index] = huge_ranges[index + 1];
+}
+
+// Unless the program churns, the system's default decides, as it would for malloc.
+static void allow_huge_pages(char *start, size_t size) {
+    if (churning)
+        os_advise_huge(start, size, true);
+    pages_lock();
+    if (huge_count == MOST_HUGE_RANGES) {
+        os_advise_huge(huge_ranges[0].start, huge_ranges[0].size, false);
+        drop_huge_range(0);
+    }
+    huge_ranges[huge_count++] = (struct range){start, size};
+    pages_unlock();
+}
+
+static void forbid_huge_pages(const char *start, size_t size) {
+    pages_lock();
+    for (size_t i = huge_count; i-- > 0;) {
+        struct range range = huge_ranges[i];
+        if (range.start < start + size && start < range.start + range.size) {
+            os_advise_huge(range.start, range.size, false);
+            drop_huge_range(i);
+        }
+    }
+    pages_unlock();
 }
 
 static void count_held(extent_hooks_t *hooks, size_t size, bool more) {
@@ -28,62 +79,78 @@ static void count_held(extent_hooks_t *hooks, size_t size, bool more) {
         idle_note_growth(size);
 }
 
-// Extents that are never unmapped take whole huge pages, so advice can be rounded outward.
-static bool owns_huge_pages(const extent_hooks_t *hooks) {
-    return !hooks->dalloc;
-}
-
-static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment,
-                        bool *zero, bool *commit, unsigned index) {
-    size_t unit = owns_huge_pages(hooks) ? HUGE_PAGE : PAGE_BYTES;
-    size_t kept = round_up(size, unit);
-    alignment = max_u64(alignment, unit);
-    size_t padded = kept + alignment - PAGE_BYTES;
-    // A request that malloc would be refused must fail here too, not when its pages are touched.
-    char *pages = wanted || padded < size || !os_would_grant(size) ? NULL : os_map(padded);
+static char *map_aligned(size_t size, size_t alignment) {
+    size_t padded = size + alignment - PAGE_BYTES;
+    char *pages = padded < size ? NULL : os_map_like_malloc(padded);
     if (!pages)
         return NULL;
     size_t lead = round_up((uintptr_t)pages, alignment) - (uintptr_t)pages;
     if (lead)
         os_unmap(pages, lead);
-    if (lead + kept < padded)
-        os_unmap(pages + lead + kept, padded - lead - kept);
-    *zero = true;
-    if (*commit)
-        count_held(hooks, size, true);
+    if (lead + size < padded)
+        os_unmap(pages + lead + size, padded - lead - size);
     return pages + lead;
+}
+
+// Limits can be set from outside, so they are looked at again for each MiB.
+static bool has_room(size_t size) {
+    static atomic_size_t unchecked;
+    if ((unchecked += size) < MIB)
+        return true;
+    unchecked = 0;
+    return !room_check();
+}
+
+static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment,
+                        bool *zero, bool *commit, unsigned index) {
+    char *pages = wanted || !has_room(size) ? NULL : map_aligned(size, alignment);
+    if (!pages)
+        return NULL;
+    if (size >= HUGE_PAGE)
+        allow_huge_pages(pages, size);
+    else
+        os_advise_huge(pages, size, false);
+    *zero = *commit = true;
+    count_held(hooks, size, true);
+    return pages;
 }
 
 static bool unmap_extent(extent_hooks_t *hooks, void *start, size_t size, bool committed,
                          unsigned index) {
-    os_unmap(start, size);
+    if (size < LEAST_UNMAPPED)
+        return true;
+    forbid_huge_pages(start, size);
+    if (!os_unmap(start, size))
+        return true;
     if (committed)
         count_held(hooks, size, false);
     return false;
 }
 
-static void advise(const extent_hooks_t *hooks, uintptr_t from, uintptr_t to, int advice) {
-    if (churning && owns_huge_pages(hooks) && from < to)
-        madvise((void *)from, to - from, advice);
-}
-
 static bool commit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset,
                          size_t length, unsigned index) {
-    uintptr_t from = (uintptr_t)start + offset;
-    advise(hooks, round_up(from, HUGE_PAGE), (from + length) & ~(HUGE_PAGE - 1), MADV_HUGEPAGE);
     count_held(hooks, length, true);
     return false;
 }
 
+static bool discard(char *start, size_t size) {
+    forbid_huge_pages(start, size);
+    return os_discard(start, size);
+}
+
 static bool decommit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset,
                            size_t length, unsigned index) {
-    uintptr_t from = (uintptr_t)start + offset;
-    // Fails on locked pages (mlockall), which then stay held.
-    if (madvise((void *)from, length, MADV_DONTNEED) != 0)
+    if (!discard((char *)start + offset, length))
         return true;
-    advise(hooks, from & ~(HUGE_PAGE - 1), round_up(from + length, HUGE_PAGE), MADV_NOHUGEPAGE);
     count_held(hooks, length, false);
     return false;
+}
+
+void pages_discard(void *start, size_t size) {
+    uintptr_t from = round_up((uintptr_t)start, PAGE_BYTES);
+    uintptr_t to = ((uintptr_t)start + size) & ~(PAGE_BYTES - 1);
+    if (from < to)
+        discard((char *)from, to - from);
 }
 
 static bool allow_split(extent_hooks_t *hooks, void *start, size_t size, size_t first,
@@ -96,11 +163,9 @@ static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, v
     return false;
 }
 
-extent_hooks_t pages_hooks(bool unmap) {
-    return (extent_hooks_t){.alloc = map_extent,
-                            .dalloc = unmap ? unmap_extent : NULL,
-                            .commit = commit_pages,
-                            .decommit = decommit_pages,
-                            .split = allow_split,
-                            .merge = allow_merge};
-}
+const extent_hooks_t pages_hooks = {.alloc = map_extent,
+                                    .dalloc = unmap_extent,
+                                    .commit = commit_pages,
+                                    .decommit = decommit_pages,
+                                    .split = allow_split,
+                                    .merge = allow_merge};

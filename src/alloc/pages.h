@@ -5,9 +5,15 @@
 
 #include <jemalloc/jemalloc.h>
 
-// They go first in a struct arena, whose held bytes they keep. With `unmap`, purging gives address
-// space back too.
-extent_hooks_t pages_hooks(bool unmap);
+// They go first in a struct arena, whose held bytes they keep.
+extern const extent_hooks_t pages_hooks;
+
+// Gives back the memory of the whole pages in part of a block, which stays allocated and held.
+void pages_discard(void *start, size_t size);
 
 // The program keeps changing its sizes, so purged pages keep coming back: use huge pages for those.
 void pages_note_churn(void);
+
+// Around a fork, inside jemalloc's own locks.
+void pages_lock(void);
+void pages_unlock(void);

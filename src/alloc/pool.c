@@ -86,4 +86,4 @@ static void pool_reclaim(struct heap *heap, struct heap_local *local) {
 }
 
 const struct allocator pool_allocator = {
-    .per_thread = true, .alloc = pool_alloc, .free = pool_free, .reclaim = pool_reclaim};
+    .alloc = pool_alloc, .free = pool_free, .reclaim = pool_reclaim};

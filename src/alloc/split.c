@@ -1,12 +1,11 @@
 // `split`: cuts blocks out of large chunks and joins free neighbours again. A free from another
-// thread takes no lock: it waits on a list that the next allocation or reclaim drains.
+// thread takes no lock: it waits on a list that the next allocation or purge drains.
 //
 // A chunk is a run of blocks, each behind a header, that ends in a header of size 0.
 #include "alloc/allocator.h"
 
+#include "alloc/pages.h"
 #include "core/os.h"
-
-#include <pthread.h>
 
 #define CHUNK_BYTES (4 * MIB)
 
@@ -18,24 +17,15 @@ struct block {
     struct block *next, *previous; // in a bin, or on the waiting list
     const struct heap_local *owner;
     bool free;
+    bool trimmed; // free, and its pages have been given back
 };
 
+// heap_lock guards the bins and the headers.
 struct bins {
     struct block *first[BINS];
     uint64_t filled[BINS / 64];
     struct block *_Atomic waiting;
 };
-
-// Guards every heap's bins and headers.
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-
-void split_lock(void) {
-    pthread_mutex_lock(&mutex);
-}
-
-void split_unlock(void) {
-    pthread_mutex_unlock(&mutex);
-}
 
 static struct block *above(struct block *block) {
     return (struct block *)((char *)block + block->size);
@@ -49,6 +39,7 @@ static unsigned bin_of(size_t size) {
 static void bin_add(struct bins *bins, struct block *block) {
     unsigned bin = bin_of(block->size);
     block->free = true;
+    block->trimmed = false;
     block->previous = NULL;
     block->next = bins->first[bin];
     if (block->next)
@@ -126,14 +117,14 @@ static void drop_empty_chunks(struct heap *heap, struct bins *bins) {
             if (block->size_below || above(block)->size)
                 continue;
             bin_remove(bins, block);
-            arena_free(&heap->arena, NULL, block, block->size + UNIT, PAGE_BYTES);
+            arena_free_chunk(&heap->arena, block, block->size + UNIT);
         }
     }
 }
 
 static struct block *add_chunk(struct heap *heap, size_t size) {
     size = nallocx(max_u64(size + UNIT, CHUNK_BYTES), MALLOCX_ALIGN(PAGE_BYTES));
-    struct block *block = size ? arena_alloc(&heap->arena, NULL, size, PAGE_BYTES) : NULL;
+    struct block *block = size ? arena_alloc_chunk(&heap->arena, size) : NULL;
     if (block) {
         *block = (struct block){.size = size - UNIT};
         *above(block) = (struct block){.size_below = block->size};
@@ -164,20 +155,24 @@ static struct block *take(struct heap *heap, struct bins *bins, size_t size, siz
     return block;
 }
 
+static size_t size_with_header(size_t size) {
+    return UNIT + round_up(size + !size, UNIT);
+}
+
 static void *split_alloc(struct heap *heap, struct heap_local *local, size_t size,
                          size_t alignment) {
     if (size > SIZE_MAX / 4 || alignment > SIZE_MAX / 4)
         return NULL;
-    split_lock();
+    heap_lock();
     if (!heap->shared)
         heap->shared = os_map(sizeof(struct bins));
     struct block *block =
-        heap->shared ? take(heap, heap->shared, UNIT + round_up(size + !size, UNIT), alignment)
-                     : NULL;
-    split_unlock();
+        heap->shared ? take(heap, heap->shared, size_with_header(size), alignment) : NULL;
+    heap_unlock();
     if (!block)
         return NULL;
     block->owner = local;
+    arena_count_use(local ? &local->arena : NULL, (int64_t)size_with_header(size));
     return block + 1;
 }
 
@@ -186,26 +181,40 @@ static bool split_free(struct heap *heap, struct heap_local *local, void *data, 
     struct bins *bins = heap->shared;
     struct block *block = (struct block *)data - 1;
     if (block->owner == local) {
-        split_lock();
+        heap_lock();
         release(bins, block);
-        split_unlock();
-        return true;
+        heap_unlock();
+    } else {
+        struct block *first = bins->waiting;
+        do
+            block->next = first;
+        while (!atomic_compare_exchange_weak(&bins->waiting, &first, block));
     }
-    struct block *first = bins->waiting;
-    do
-        block->next = first;
-    while (!atomic_compare_exchange_weak(&bins->waiting, &first, block));
+    arena_count_use(local ? &local->arena : NULL, -(int64_t)size_with_header(size));
     return true;
 }
 
-static void split_reclaim(struct heap *heap, struct heap_local *local) {
-    split_lock();
+// One live block keeps its whole chunk, so the free blocks beside it give their pages back.
+static void trim_free_blocks(struct bins *bins) {
+    for (unsigned bin = bin_of(4 * PAGE_BYTES); bin < BINS; bin++) {
+        // A block joins its bin at the front, so the trimmed ones come last.
+        for (struct block *block = bins->first[bin]; block && !block->trimmed;
+             block = block->next) {
+            pages_discard(block + 1, block->size - UNIT);
+            block->trimmed = true;
+        }
+    }
+}
+
+static void split_trim(struct heap *heap) {
+    heap_lock();
     if (heap->shared) {
         drain(heap->shared);
         drop_empty_chunks(heap, heap->shared);
+        trim_free_blocks(heap->shared);
     }
-    split_unlock();
+    heap_unlock();
 }
 
 const struct allocator split_allocator = {
-    .alloc = split_alloc, .free = split_free, .reclaim = split_reclaim};
+    .alloc = split_alloc, .free = split_free, .trim = split_trim};

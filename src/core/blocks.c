@@ -3,11 +3,11 @@
 
 #include "core/hash.h"
 #include "core/os.h"
+#include "ledger/writer.h"
 
 #include <stdatomic.h>
-#include <sys/mman.h>
 
-enum { FIRST_CAPACITY = 2048 };
+enum { FIRST_CAPACITY = 2048, LEAST_SHRUNK = 16384 };
 
 static struct block *table;
 static size_t capacity, count;
@@ -30,22 +30,25 @@ static struct block *probe(struct device key, const void *pointer) {
     return &table[at];
 }
 
-NOINLINE static void grow(void) {
+NOINLINE static bool resize(size_t wanted) {
     struct block *old = table;
     size_t old_capacity = capacity;
-    size_t larger = capacity ? capacity * 2 : FIRST_CAPACITY;
-    struct block *fresh = os_map(larger * sizeof *fresh);
-    roomy = fresh != NULL;
+    struct block *fresh = os_map(wanted * sizeof *fresh);
     if (!fresh)
-        return;
-    madvise(fresh, larger * sizeof *fresh, MADV_HUGEPAGE); // a large table is read at random
+        return false;
+    os_advise_huge(fresh, wanted * sizeof *fresh, true); // a large table is read at random
     table = fresh;
-    capacity = larger;
+    capacity = wanted;
     for (size_t i = 0; i < old_capacity; i++)
         if (old[i].pointer)
             *probe(old[i].device, old[i].pointer) = old[i];
     if (old)
         os_unmap(old, old_capacity * sizeof *old);
+    return true;
+}
+
+static void grow(void) {
+    roomy = resize(capacity ? capacity * 2 : FIRST_CAPACITY);
 }
 
 void blocks_start(void) {
@@ -85,4 +88,19 @@ void blocks_remove(struct block *block) {
     }
     table[hole].pointer = NULL;
     count--;
+    if (UNLIKELY(count < capacity / 16 && capacity > LEAST_SHRUNK))
+        resize(capacity / 4);
+}
+
+bool blocks_visit(size_t from, size_t places, void (*visit)(const struct block *)) {
+    for (size_t at = from; at < from + places && at < capacity; at++)
+        if (table[at].pointer)
+            visit(&table[at]);
+    return from + places < capacity;
+}
+
+void blocks_rebase(ptrdiff_t bytes) {
+    for (size_t at = 0; at < capacity; at++)
+        if (table[at].pointer && table[at].site)
+            table[at].site = ledger_rebased(table[at].site, bytes);
 }

@@ -30,6 +30,12 @@ struct block *blocks_find(struct device device, const void *pointer);
 struct block *blocks_add(struct device device, void *pointer);
 void blocks_remove(struct block *block);
 
+// Visits the entries in part of the table. Returns whether the table goes on beyond that.
+bool blocks_visit(size_t from, size_t places, void (*visit)(const struct block *));
+
+// The ledger now lies `bytes` further on.
+void blocks_rebase(ptrdiff_t bytes);
+
 // Is there ample room? Needs no lock. tvmem hands out its own memory only then, since TVM would
 // pass a pointer that is missing from the table to free().
 bool blocks_roomy(void);

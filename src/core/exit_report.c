@@ -1,7 +1,7 @@
 // Finds the `tvmem` that belongs to this library, runs it, and waits for a bounded time.
 #include "core/exit_report.h"
 
-#include "core/image.h"
+#include "core/loaded.h"
 #include "core/log.h"
 #include "core/os.h"
 #include "core/size.h"
@@ -24,7 +24,7 @@ static char library[PATH_MAX];
 
 void exit_report_locate(void) {
     struct image shim;
-    if (!image_find((uintptr_t)exit_report_locate, &shim))
+    if (!loaded_find((uintptr_t)exit_report_locate, &shim))
         return;
     if (shim.path[0] == '/' && strlen(shim.path) < sizeof library)
         memcpy(library, shim.path, strlen(shim.path));
@@ -79,7 +79,7 @@ static bool succeeded(pid_t child) {
 }
 
 static bool run_tool(void) {
-    char tool[PATH_MAX];
+    static char tool[PATH_MAX]; // the exiting thread may have little stack
     int ends[2] = {-1, -1};
     bool piped = !ledger_published() || access(ledger_path(), R_OK) != 0;
     if (!find_tool(tool) || (piped && pipe2(ends, O_CLOEXEC) != 0))

@@ -3,64 +3,25 @@
 
 #include <string.h>
 
-struct walk {
-    bool (*visit)(const struct image *, void *);
-    void *context;
-};
+// Not in older headers.
+enum { TAG_RELR_SIZE = 35, TAG_RELR = 36 };
 
-static int visit_image(struct dl_phdr_info *info, size_t size, void *data) {
-    const struct walk *walk = data;
-    struct image image = {info->dlpi_addr, info->dlpi_name ? info->dlpi_name : "", info->dlpi_phdr,
-                          info->dlpi_phnum};
-    return walk->visit(&image, walk->context);
+struct image image_from_header(const Elf64_Ehdr *header, uintptr_t base, const char *path) {
+    bool valid = memcmp(header->e_ident, ELFMAG, SELFMAG) == 0;
+    return (struct image){base, path, (const Elf64_Phdr *)((const char *)header + header->e_phoff),
+                          valid ? header->e_phnum : 0};
 }
 
-bool image_each(bool (*visit)(const struct image *, void *), void *context) {
-    return dl_iterate_phdr(visit_image, &(struct walk){visit, context}) != 0;
-}
-
-struct search {
-    uintptr_t address;
-    const char *name;
-    struct image found;
-};
-
-static bool match_address(const struct image *image, void *data) {
-    struct search *search = data;
-    search->found = *image;
-    return image_holds(image, search->address, 1, 0);
-}
-
-bool image_find(uintptr_t address, struct image *image) {
-    struct search search = {.address = address};
-    bool found = image_each(match_address, &search);
-    *image = search.found;
-    return found;
-}
-
-static bool match_definition(const struct image *image, void *data) {
-    struct search *search = data;
-    search->found = *image;
-    search->address = image_is_shim(image) ? 0 : (uintptr_t)image_symbol(image, search->name, NULL);
-    return search->address != 0;
-}
-
-void *image_first(const char *name, struct image *image) {
-    struct search search = {.name = name};
-    if (image_each(match_definition, &search) && image)
-        *image = search.found;
-    return (void *)search.address;
-}
-
-static int read_changes(struct dl_phdr_info *info, size_t size, void *data) {
-    *(struct image_changes *)data = (struct image_changes){info->dlpi_adds, info->dlpi_subs};
-    return 1;
-}
-
-struct image_changes image_changes(void) {
-    struct image_changes changes = {0};
-    dl_iterate_phdr(read_changes, &changes);
-    return changes;
+void image_span(const struct image *image, uintptr_t *start, uintptr_t *end) {
+    *start = UINTPTR_MAX;
+    *end = 0;
+    for (size_t i = 0; i < image->header_count; i++) {
+        const Elf64_Phdr *segment = &image->headers[i];
+        if (segment->p_type == PT_LOAD) {
+            *start = min_u64(*start, image->base + segment->p_vaddr);
+            *end = max_u64(*end, image->base + segment->p_vaddr + segment->p_memsz);
+        }
+    }
 }
 
 bool image_holds(const struct image *image, uintptr_t address, size_t size, unsigned flags) {
@@ -179,56 +140,98 @@ bool image_imports(const struct image *image, const char *name) {
     return symbol && symbol->st_shndx == SHN_UNDEF;
 }
 
-static bool match_soname(const struct image *image, void *data) {
-    struct search *search = data;
+bool image_is_named(const struct image *image, const char *name) {
     const char *names = dynamic_table(image, DT_STRTAB);
     uintptr_t soname = dynamic_value(image, DT_SONAME);
-    search->found = *image;
-    return strcmp(soname ? names + soname : basename(image->path), search->name) == 0 ||
-           strcmp(image->path, search->name) == 0;
+    return strcmp(soname ? names + soname : basename(image->path), name) == 0 ||
+           strcmp(image->path, name) == 0;
 }
 
-void *image_resolve(const struct image *image, const char *name) {
-    enum { MOST_IMAGES = 128 };
-    struct image queue[MOST_IMAGES] = {*image};
-    size_t count = 1;
-    for (size_t next = 0; next < count; next++) {
-        void *definition = image_symbol(&queue[next], name, NULL);
-        if (definition && !image_is_shim(&queue[next]))
-            return definition;
-        const char *names = dynamic_table(&queue[next], DT_STRTAB);
-        for (const Elf64_Dyn *entry = dynamic_entries(&queue[next]); entry->d_tag != DT_NULL;
-             entry++) {
-            if (entry->d_tag != DT_NEEDED || count == MOST_IMAGES)
-                continue;
-            struct search search = {.name = names + entry->d_un.d_val};
-            bool fresh = image_each(match_soname, &search);
-            for (size_t i = 0; fresh && i < count; i++)
-                fresh = queue[i].headers != search.found.headers;
-            if (fresh)
-                queue[count++] = search.found;
-        }
-    }
+const char *image_needed(const struct image *image, size_t index) {
+    for (const Elf64_Dyn *entry = dynamic_entries(image); entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == DT_NEEDED && !index--)
+            return (const char *)dynamic_table(image, DT_STRTAB) + entry->d_un.d_val;
     return NULL;
+}
+
+struct relocations {
+    const Elf64_Rela *begin, *end;
+};
+
+enum { RELOCATION_TABLES = 2 };
+
+static struct relocations relocations_of(const struct image *image, size_t table) {
+    const Elf64_Rela *begin = dynamic_table(image, table ? DT_JMPREL : DT_RELA);
+    size_t size = dynamic_value(image, table ? DT_PLTRELSZ : DT_RELASZ);
+    return (struct relocations){begin, begin ? begin + size / sizeof *begin : NULL};
+}
+
+static bool stores_symbol(const Elf64_Rela *entry) {
+    uint64_t type = ELF64_R_TYPE(entry->r_info);
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
 }
 
 void image_each_slot(const struct image *image, const char *name,
                      void (*visit)(void **slot, void *), void *context) {
-    static const int64_t tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     struct symbols symbols = symbols_of(image);
     const Elf64_Sym *symbol = find_hashed(&symbols, name);
     if (!symbol)
         symbol = find_unhashed(&symbols, name);
-    for (size_t t = 0; symbol && t < COUNT_OF(tables); t++) {
-        const Elf64_Rela *entries = dynamic_table(image, tables[t][0]);
-        size_t count = entries ? dynamic_value(image, tables[t][1]) / sizeof *entries : 0;
-        for (size_t i = 0; i < count; i++) {
-            uint64_t type = ELF64_R_TYPE(entries[i].r_info);
-            if (&symbols.table[ELF64_R_SYM(entries[i].r_info)] == symbol && !entries[i].r_addend &&
-                (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64))
-                visit((void **)(image->base + entries[i].r_offset), context);
+    for (size_t table = 0; symbol && table < RELOCATION_TABLES; table++) {
+        struct relocations relocations = relocations_of(image, table);
+        for (const Elf64_Rela *entry = relocations.begin; entry != relocations.end; entry++)
+            if (&symbols.table[ELF64_R_SYM(entry->r_info)] == symbol && !entry->r_addend &&
+                stores_symbol(entry))
+                visit((void **)(image->base + entry->r_offset), context);
+    }
+}
+
+// An even entry is the offset of a word that needs the base added. An odd one is a bitmap of the
+// 63 words that follow.
+static void relocate_packed(const struct image *image) {
+    const uint64_t *entries = dynamic_table(image, TAG_RELR);
+    uintptr_t next = 0;
+    for (size_t i = 0; i < dynamic_value(image, TAG_RELR_SIZE) / sizeof *entries; i++) {
+        bool is_bitmap = entries[i] & 1;
+        uintptr_t *words = (uintptr_t *)(image->base + (is_bitmap ? next : entries[i]));
+        for (uint64_t bits = is_bitmap ? entries[i] >> 1 : 1; bits; bits &= bits - 1)
+            words[__builtin_ctzl(bits)] += image->base;
+        next = is_bitmap ? next + 63 * sizeof *words : entries[i] + sizeof *words;
+    }
+}
+
+void image_relocate(const struct image *image, void *(*find_import)(const char *name)) {
+    struct symbols symbols = symbols_of(image);
+    relocate_packed(image);
+    for (size_t table = 0; table < RELOCATION_TABLES; table++) {
+        struct relocations relocations = relocations_of(image, table);
+        for (const Elf64_Rela *entry = relocations.begin; entry != relocations.end; entry++) {
+            const Elf64_Sym *symbol = &symbols.table[ELF64_R_SYM(entry->r_info)];
+            uintptr_t *slot = (uintptr_t *)(image->base + entry->r_offset);
+            if (ELF64_R_TYPE(entry->r_info) == R_X86_64_RELATIVE)
+                *slot = image->base + entry->r_addend;
+            else if (stores_symbol(entry) && symbol->st_shndx != SHN_UNDEF)
+                *slot = image->base + symbol->st_value + entry->r_addend;
+            else if (stores_symbol(entry))
+                *slot = (uintptr_t)find_import(symbols.names + symbol->st_name) + entry->r_addend;
         }
     }
+}
+
+bool image_functions(const struct image *image, struct image_functions *functions) {
+    static const uint8_t usual_encodings[] = {1, 0x1b, 0x03, 0x3b};
+    const struct {
+        uint8_t encodings[sizeof usual_encodings];
+        int32_t frames;
+        uint32_t count;
+        struct image_function entries[];
+    } * header;
+    const Elf64_Phdr *segment = image_segment(image, PT_GNU_EH_FRAME);
+    if (!segment || segment->p_memsz < sizeof *header)
+        return false;
+    header = (const void *)(image->base + segment->p_vaddr);
+    *functions = (struct image_functions){(uintptr_t)header, header->entries, header->count};
+    return memcmp(header->encodings, usual_encodings, sizeof usual_encodings) == 0;
 }
 
 size_t image_build_id(const struct image *image, uint8_t *id, size_t size) {

@@ -1,8 +1,4 @@
-// Reads the ELF images that are loaded in this process. Unlike dlsym and dlopen, it sees images
-// opened RTLD_LOCAL, runs no constructor, and leaves dlerror alone.
-//
-// image_each, image_find, image_first and image_changes take the loader's lock: call them inside
-// the gate.
+// Reads one ELF image that is in memory. core/loaded.h finds them.
 #pragma once
 
 #include "core/base.h"
@@ -16,18 +12,11 @@ struct image {
     size_t header_count;
 };
 
-// Visits images in load order until `visit` returns true, and returns whether it did.
-bool image_each(bool (*visit)(const struct image *, void *), void *context);
+// It has no segments unless `header` is an ELF header.
+struct image image_from_header(const Elf64_Ehdr *header, uintptr_t base, const char *path);
 
-bool image_find(uintptr_t address, struct image *image);
-
-// The first definition of `name` outside the shim; fills `image` unless that is NULL.
-void *image_first(const char *name, struct image *image);
-
-struct image_changes {
-    uint64_t loads, unloads;
-};
-struct image_changes image_changes(void);
+// From the start of its first segment to the end of its last.
+void image_span(const struct image *image, uintptr_t *start, uintptr_t *end);
 
 // Does one segment with all of `flags` (PF_R, PF_W, PF_X) hold these bytes?
 bool image_holds(const struct image *image, uintptr_t address, size_t size, unsigned flags);
@@ -37,14 +26,29 @@ const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
 // An exported definition, or NULL. Fills `size` unless that is NULL.
 void *image_symbol(const struct image *image, const char *name, size_t *size);
 
-// As image_symbol, then through the images that this one needs.
-void *image_resolve(const struct image *image, const char *name);
+// Would the loader take this image for a library that is needed under `name`?
+bool image_is_named(const struct image *image, const char *name);
+
+// The name of a library that it needs; NULL past the last.
+const char *image_needed(const struct image *image, size_t index);
 
 bool image_imports(const struct image *image, const char *name);
 
 // Visits each word that the loader fills with the address of `name`.
 void image_each_slot(const struct image *image, const char *name,
                      void (*visit)(void **slot, void *), void *context);
+
+// Fills in addresses as the loader would, for an image that the loader does not know. Thread-local
+// variables are left out.
+void image_relocate(const struct image *image, void *(*find_import)(const char *name));
+
+// The sorted table of .eh_frame_hdr. Both members of an entry count from `base`.
+struct image_functions {
+    uintptr_t base;
+    const struct image_function { int32_t start, description; } * entries;
+    size_t count;
+};
+bool image_functions(const struct image *image, struct image_functions *functions);
 
 // Copies at most `size` bytes of the build id and returns their number.
 size_t image_build_id(const struct image *image, uint8_t *id, size_t size);

@@ -4,15 +4,11 @@
 
 #include "core/os.h"
 
-#include <errno.h>
-#include <linux/futex.h>
 #include <stdatomic.h>
 #include <sys/single_threaded.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 // A thread in the gate may be waiting for something that the forking thread holds, such as malloc.
-// Past this time the fork goes ahead, and the child finds out what is stuck (see stats/unwind.c).
+// Past this time the fork goes ahead.
 #define FORK_PATIENCE_NS (200 * NS_PER_MS)
 
 enum { OPEN, TAKEN, CONTENDED };
@@ -22,12 +18,6 @@ static atomic_int state;
 static atomic_uint inside, forks_waiting;
 static THREAD_LOCAL unsigned depth;
 THREAD_LOCAL unsigned lock_busy;
-
-NOINLINE static void futex(int operation, int value) {
-    int saved = errno;
-    syscall(SYS_futex, &state, operation, value, NULL);
-    errno = saved;
-}
 
 static bool try_take(void) {
     int expected = OPEN;
@@ -41,7 +31,7 @@ NOINLINE static void take_slowly(void) {
             return;
     }
     while (atomic_exchange(&state, CONTENDED) != OPEN)
-        futex(FUTEX_WAIT_PRIVATE, CONTENDED);
+        os_wait(&state, CONTENDED, 0);
 }
 
 // No thread is ever started under the lock, so a process that has just one can skip it.
@@ -55,7 +45,7 @@ void lock_take(void) {
 void lock_drop(void) {
     if (atomic_load_explicit(&state, memory_order_relaxed) != OPEN &&
         UNLIKELY(atomic_exchange(&state, OPEN) == CONTENDED))
-        futex(FUTEX_WAKE_PRIVATE, 1);
+        os_wake(&state);
     atomic_signal_fence(memory_order_seq_cst);
     lock_busy--;
 }

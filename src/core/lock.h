@@ -1,4 +1,4 @@
-// The shim's one lock, and the gate that keeps fork out of the dynamic loader and the unwinders.
+// The shim's one lock, and the gate that keeps fork out of the dynamic loader.
 //
 // Order: gate, then lock, then an allocator's own locks. Code under the lock never calls TVM,
 // the program's malloc or the loader.
@@ -20,7 +20,7 @@ static inline bool lock_reentered(void) {
 }
 
 // Any number of threads may be inside the gate, and may enter it again. A fork waits for them, so
-// that its child does not inherit a loader or unwinder lock that the shim took.
+// that its child does not inherit a loader lock that the shim took.
 void gate_enter(void);
 void gate_leave(void);
 

@@ -2,7 +2,10 @@
 #include "core/log.h"
 
 #include "core/escape.h"
+#include "core/hash.h"
+#include "core/lock.h"
 #include "core/os.h"
+#include "core/spare_stack.h"
 #include "ledger/writer.h"
 
 #include <errno.h>
@@ -47,12 +50,45 @@ bool log_write(int fd, const void *data, size_t size) {
 
 enum { PRINT = 1, FILE_IT = 2 };
 
-__attribute__((format(printf, 2, 0))) static void say(int how, const char *format, va_list args) {
-    int saved = errno;
+struct message {
+    int how;
+    const char *format;
+    va_list args;
+};
+
+// The caller holds the lock.
+static bool is_repeat(const char *text) {
+    static uint64_t *hashes;
+    static size_t count, capacity;
+    uint64_t hash = hash_bytes(0, text, strlen(text));
+    for (size_t i = 0; i < count; i++)
+        if (hashes[i] == hash)
+            return true;
+    if (count < capacity || os_grow_array((void **)&hashes, &capacity, sizeof *hashes))
+        hashes[count++] = hash;
+    return false;
+}
+
+// Returns whether the text is still to be printed.
+static bool file_warning(const char *text, bool print) {
+    bool locked = lock_reentered();
+    if (!locked)
+        lock_take();
+    if (is_repeat(text))
+        print = false;
+    else if (!ledger || !ledger_add_warning(text, print))
+        print = log_stderr_intact();
+    if (!locked)
+        lock_drop();
+    return print;
+}
+
+static void say(void *argument) {
+    struct message *message = argument;
     char text[LINE_BYTES];
-    vsnprintf(text, sizeof text, format, args);
-    bool print = (how & PRINT) && log_stderr_intact();
-    if ((!(how & FILE_IT) || ledger_add_warning(text, print)) && print) {
+    vsnprintf(text, sizeof text, message->format, message->args);
+    bool print = (message->how & PRINT) && log_stderr_intact();
+    if (message->how & FILE_IT ? file_warning(text, print) : print) {
         char line[LINE_BYTES] = "tvmem: ";
         size_t length = strlen(line);
         escape_text(line + length, sizeof line - length, text, false);
@@ -60,14 +96,13 @@ __attribute__((format(printf, 2, 0))) static void say(int how, const char *forma
         line[length] = '\n';
         log_write(STDERR_FILENO, line, length + 1);
     }
-    errno = saved;
 }
 
-#define SAY(how)            \
-    va_list args;           \
-    va_start(args, format); \
-    say(how, format, args); \
-    va_end(args)
+#define SAY(kind)                                               \
+    struct message message = {.how = (kind), .format = format}; \
+    va_start(message.args, format);                             \
+    spare_stack_run(say, &message);                             \
+    va_end(message.args)
 
 void log_print(const char *format, ...) {
     SAY(PRINT);

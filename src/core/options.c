@@ -73,6 +73,13 @@ static bool parse_report(struct options *options, const char *value) {
     return true;
 }
 
+static bool parse_operators(struct options *options, const char *value) {
+    if (!options_is_word(value, "on") && !options_is_word(value, "off"))
+        return false;
+    options->operators = options_is_word(value, "on");
+    return true;
+}
+
 static bool parse_frames(struct options *options, const char *value) {
     return options_number(value, 0, OPTIONS_MOST_FRAMES, &options->frames);
 }
@@ -115,12 +122,15 @@ const struct option_spec option_specs[OPTION_COUNT] = {
      "auto, or " SIZE_EXAMPLES, "auto", parse_idle},
     {"TVMEM_SITES", "sites", 0, "N", "size of the site table", "a number from 1 to 65536", "16384",
      parse_sites},
+    {"TVMEM_OPERATORS", "operators", 0, "on|off", "wrap kernels to learn their names", "on or off",
+     "on", parse_operators},
 };
 
 void options_default(struct options *options) {
     *options = (struct options){.data = ALLOCATOR_JEMALLOC,
                                 .workspace = ALLOCATOR_BUMP,
                                 .report = true,
+                                .operators = true,
                                 .frames = 64,
                                 .sites = 16384,
                                 .idle = OPTIONS_IDLE_AUTO};

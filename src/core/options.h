@@ -28,7 +28,7 @@ enum { OPTIONS_MOST_FRAMES = 256, OPTIONS_MOST_SITES = 65536 };
 struct options {
     enum allocator_kind data, workspace;
     bool workspace_chosen;
-    bool report;
+    bool report, operators;
     unsigned frames, sites;
     uint64_t limit; // 0: none
     uint64_t idle;
@@ -42,7 +42,7 @@ struct option_spec {
     bool (*parse)(struct options *, const char *value);
 };
 
-enum { OPTION_COUNT = 8 };
+enum { OPTION_COUNT = 9 };
 extern const struct option_spec option_specs[OPTION_COUNT];
 
 void options_default(struct options *options);

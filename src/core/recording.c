@@ -2,22 +2,26 @@
 #include "core/recording.h"
 
 #include "alloc/idle.h"
+#include "capture/own_stack.h"
+#include "capture/python.h"
+#include "capture/python_exit.h"
+#include "core/checker.h"
 #include "core/exit_report.h"
 #include "core/lock.h"
 #include "core/log.h"
+#include "core/os.h"
+#include "core/spare_stack.h"
+#include "core/sweeper.h"
 #include "core/thread.h"
 #include "ledger/writer.h"
 #include "stats/account.h"
-#include "stats/python_exit.h"
 #include "stats/timeline.h"
-#include "stats/unwind.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/single_threaded.h>
 #include <unistd.h>
 
 struct options recording_options;
@@ -25,10 +29,15 @@ atomic_bool recording_is_active;
 
 static char bad_values[OPTION_COUNT][64];
 static char directory[PATH_MAX], run_directory[PATH_MAX];
-static bool begun, wants_file, run_reports, had_threads;
+static bool begun, wants_file, run_reports;
+
+// The fork under way was made by a signal handler that interrupted the shim.
+static THREAD_LOCAL bool forked_in_handler;
 
 void recording_prepare(void) {
     log_start();
+    own_stack_prepare();
+    thread_prepare();
     options_default(&recording_options);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         const char *value = secure_getenv(option_specs[i].variable);
@@ -42,12 +51,12 @@ void recording_prepare(void) {
         directory[0] = '.';
 }
 
-// A symbolic link costs no file space, so it works under `ulimit -f`.
+// A symbolic link costs no file space, so it works under `ulimit -f`. One pid can have many: after
+// exec, or in several pid namespaces. Their names sort by time.
 static bool tell_run(const char *target) {
-    enum { MOST_EXECS = 1000 };
-    char link[PATH_MAX + 32];
-    for (int i = 0; run_directory[0] && i < MOST_EXECS; i++) {
-        snprintf(link, sizeof link, "%s/%d.%d", run_directory, ledger->pid, i);
+    char link[PATH_MAX + 48];
+    for (uint64_t tag = os_now(); run_directory[0]; tag++) {
+        snprintf(link, sizeof link, "%s/%d.%" PRIu64, run_directory, ledger->pid, tag);
         if (symlink(target, link) == 0)
             return true;
         if (errno != EEXIST)
@@ -56,20 +65,68 @@ static bool tell_run(const char *target) {
     return false;
 }
 
-NOINLINE static void create_file(void) {
-    int saved = errno;
+static void create_file(void *unused) {
     wants_file = false;
     bool published = ledger_publish(directory, recording_options.out);
     if (!published)
         log_warn("the ledger is not saved (%s), so a kill loses the figures: cannot create %s",
                  strerrordesc_np(errno), ledger_path());
     run_reports = tell_run(published ? ledger_path() : OPTIONS_RUN_UNSAVED) && published;
-    errno = saved;
 }
 
 void recording_ensure_file(void) {
     if (UNLIKELY(wants_file))
-        create_file();
+        spare_stack_run(create_file, NULL);
+}
+
+bool recording_is_this_process(void) {
+    return recording_active() && ledger->pid == getpid();
+}
+
+static bool has_arena(enum allocator_kind kind) {
+    return kind != ALLOCATOR_TVM && kind != ALLOCATOR_NAIVE;
+}
+
+bool recording_uses_arenas(void) {
+    return has_arena(recording_options.data) || has_arena(recording_options.workspace);
+}
+
+// The caller holds the lock.
+static void forget_places(void) {
+    stack_forget();
+    callers_generation++;
+}
+
+void recording_note_load(void) {
+    if (!recording_active() || lock_reentered())
+        return;
+    lock_take();
+    forget_places();
+    lock_drop();
+}
+
+NOINLINE static void retry_ledger(void) {
+    if (!ledger_retry_due())
+        return;
+    lock_take();
+    if (ledger_retry())
+        forget_places(); // which remember having had no room
+    lock_drop();
+}
+
+void recording_catch_up(struct thread *thread) {
+    if (UNLIKELY(ledger_stalled()))
+        retry_ledger();
+    if (LIKELY(!ledger_stalled()))
+        thread_ensure_record(thread);
+}
+
+static void leave_blocks_to_checker(void) {
+    struct options *options = &recording_options;
+    options->data = has_arena(options->data) ? ALLOCATOR_TVM : options->data;
+    options->workspace = has_arena(options->workspace) ? ALLOCATOR_TVM : options->workspace;
+    log_warn("the program runs under a sanitizer or another checker of malloc, from which an arena "
+             "would hide errors; TVM allocates, and tvmem only records");
 }
 
 static void describe_settings(void) {
@@ -101,39 +158,40 @@ void recording_find_python(void) {
                  version);
 }
 
-void recording_begin(void) {
-    if (recording_active() || lock_reentered())
-        return;
+static void begin(void *unused) {
+    bool checked = recording_uses_arenas() && checker_owns_malloc();
     lock_take();
     bool first = !begun;
     begun = true;
-    if (first && ledger_begin()) {
+    bool ready = first && ledger_begin();
+    if (ready) {
+        if (checked)
+            leave_blocks_to_checker();
         describe_settings();
         account_start(recording_options.sites);
         idle_configure(recording_options.idle);
         blocks_start();
-        thread_start();
         timeline_sample();
-        create_file();
-        recording_is_active = true;
+        create_file(NULL);
     }
     lock_drop();
-    if (first && !recording_active())
+    if (ready) {
+        stack_start(recording_options.frames);
+        thread_start();
+        recording_is_active = true;
+        recording_find_python();
+    } else if (first) {
         log_print("there is no memory for a ledger; TVM runs unobserved");
-    if (!first || !recording_active())
-        return;
-    // libgcc sets itself up on its first walk. The hooks' cleanups need that done, even when the
-    // program throws with a copy of its own.
-    void *address;
-    gate_enter();
-    unwind_thorough(&address, 1);
-    stack_start(recording_options.frames);
-    recording_find_python();
-    gate_leave();
+    }
+}
+
+void recording_begin(void) {
+    if (!recording_active() && !lock_reentered())
+        spare_stack_run(begin, NULL);
 }
 
 void recording_finish(void) {
-    if (!recording_active() || wants_file || ledger->pid != getpid())
+    if (!recording_is_this_process() || wants_file)
         return;
     if (!lock_reentered()) {
         lock_take();
@@ -146,28 +204,45 @@ void recording_finish(void) {
         exit_report_print();
 }
 
+// From a handler the locks cannot be taken. The child then only gets off its parent's ledger, and
+// the shim steps aside in it for good.
 void recording_before_fork(void) {
-    lock_before_fork();
-    had_threads = !__libc_single_threaded;
+    forked_in_handler = lock_reentered();
+    if (!forked_in_handler) {
+        sweeper_before_fork();
+        lock_before_fork();
+    }
     if (!recording_active())
         return;
-    thread_settle(thread_current);
-    heap_before_fork();
+    if (!forked_in_handler) {
+        thread_settle(thread_current);
+        heap_before_fork();
+    }
     ledger_before_fork();
 }
 
+static void continue_in_child(ptrdiff_t moved) {
+    if (moved)
+        blocks_rebase(moved);
+    account_inherit();
+    thread_after_fork_in_child(moved);
+    python_exit_after_fork_in_child();
+}
+
 void recording_after_fork(bool child) {
-    if (recording_active()) {
-        ledger_after_fork(child);
-        heap_after_fork(child);
+    int saved = errno;
+    bool active = recording_active();
+    ptrdiff_t moved = active ? ledger_after_fork(child) : 0;
+    wants_file |= child && active;
+    if (forked_in_handler) {
+        lock_busy += child;
+    } else {
+        if (active)
+            heap_after_fork(child);
+        if (active && child)
+            continue_in_child(moved);
+        lock_after_fork(child);
+        sweeper_after_fork(child);
     }
-    if (child && recording_active()) {
-        account_inherit();
-        thread_after_fork_in_child();
-        python_exit_after_fork_in_child();
-        wants_file = true;
-    }
-    if (child)
-        unwind_after_fork_in_child(had_threads);
-    lock_after_fork(child);
+    errno = saved;
 }

@@ -1,9 +1,13 @@
 // The only code that joins allocators to statistics, with its helpers scratch.c and labels.c.
 #include "core/router.h"
 
+#include "alloc/room.h"
+#include "capture/python.h"
+#include "core/kernel.h"
 #include "core/lock.h"
 #include "core/recording.h"
 #include "core/scratch.h"
+#include "core/upkeep.h"
 #include "stats/account.h"
 #include "stats/timeline.h"
 
@@ -14,6 +18,7 @@
 
 static _Atomic uint64_t limited_bytes; // CPU data in use or being allocated, if there is a limit
 static uint32_t last_serial;
+static THREAD_LOCAL struct request *innermost;
 
 static bool is_limited(struct device device, enum ledger_role role) {
     return recording_options.limit && device.type == DEVICE_CPU && role != ROLE_WORKSPACE;
@@ -23,6 +28,13 @@ static struct scope *scope_of(struct request *request) {
     if (!request->scope)
         request->scope = scopes_get(request->device, request->role, request->mem_scope);
     return request->scope;
+}
+
+void router_declare(struct request *own, struct walk_origin origin) {
+    own->thread = NULL;
+    own->origin = origin;
+    own->enclosing = innermost;
+    innermost = own;
 }
 
 struct request *router_enter(struct request *own, struct device device, enum ledger_role role,
@@ -39,7 +51,6 @@ struct request *router_enter(struct request *own, struct device device, enum led
     own->role = role;
     own->mem_scope = mem_scope;
     own->scope = NULL;
-    own->caller = NULL;
     own->sized = own->reserved = own->refused = own->failing = own->finished = own->pooled = false;
     own->backed = NULL;
     own->block.bytes = 0;
@@ -47,18 +58,14 @@ struct request *router_enter(struct request *own, struct device device, enum led
     own->block.dimensions = -1;
     memset(own->block.shape, 0, sizeof own->block.shape);
     thread->request = own;
+    recording_catch_up(thread);
     return own;
 }
 
 struct request *router_enter_workspace(struct request *own, struct device device,
                                        struct call call) {
-    struct request *request = router_enter(own, device, ROLE_WORKSPACE, NULL);
-    if (request && request == own) {
-        own->caller = scratch_caller(own->thread, device, call);
-        own->scope = own->caller->scope;
-        own->caller->scope = scope_of(own);
-    }
-    return request;
+    own->call = call;
+    return router_enter(own, device, ROLE_WORKSPACE, NULL);
 }
 
 uint64_t router_bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype) {
@@ -135,22 +142,14 @@ static void flush_backing(struct request *request) {
         file_backing(request);
 }
 
-NOINLINE void router_reclaim(void) {
-    if (!recording_active() || lock_reentered())
-        return;
-    lock_busy++;
-    thread_reclaim(thread_current);
-    arena_purge_all();
-    lock_busy--;
-    thread_check_in(thread_current);
-}
-
-static void *heap_alloc(struct scope *scope, size_t size, size_t alignment) {
-    lock_busy++;
-    void *pointer = scope->heap->allocator->alloc(
-        scope->heap, &thread_current->locals[scope->heap_index], size, alignment);
-    lock_busy--;
-    return pointer;
+bool router_pool_overgrown(struct request *request) {
+    if (LIKELY(!room_shortage()) || !request || request->device.type != DEVICE_CPU ||
+        recording_options.data == ALLOCATOR_TVM || !scope_of(request))
+        return false;
+    lock_take();
+    bool overgrown = account_holds_twice_its_peak(request->scope->index);
+    lock_drop();
+    return overgrown;
 }
 
 void *router_route(struct request *request, size_t size, size_t alignment) {
@@ -161,11 +160,13 @@ void *router_route(struct request *request, size_t size, size_t alignment) {
     void *pointer = NULL;
     // TVM rejects any other alignment, and should go on doing so.
     bool valid = alignment >= sizeof(void *) && !(alignment & (alignment - 1));
-    if (LIKELY(scope && scope->heap && valid && !request->refused && blocks_roomy())) {
-        pointer = heap_alloc(scope, size, alignment);
-        if (UNLIKELY(!pointer)) {
-            router_reclaim();
-            pointer = heap_alloc(scope, size, alignment);
+    if (LIKELY(scope && valid && !request->refused && blocks_roomy())) {
+        pointer = thread_alloc(thread_current, scope, size, alignment);
+        if (UNLIKELY(!pointer && scope->heap)) {
+            if (heap_is_open(scope->heap))
+                upkeep_reclaim();
+            upkeep_after_heap_use();
+            pointer = thread_alloc(thread_current, scope, size, alignment);
         }
     }
     request->failing = !pointer;
@@ -187,17 +188,19 @@ void router_backed(struct request *request, void *pointer, size_t size) {
         (struct backing){.size = size, .scope = request->scope->index, .present = true};
 }
 
+static ledger_ref native_stack_of(const struct request *request) {
+    struct thread *thread = request->thread;
+    return request->role == ROLE_WORKSPACE
+               ? callers_get(thread, request->device, request->call)->stack
+               : stack_native(&thread->stacks, &request->origin, kernel_locate(thread));
+}
+
 static struct ledger_site_key key_of(const struct request *request) {
     struct thread *thread = request->thread;
-    const struct context *context = &thread->context;
-    ledger_ref stack =
-        request->caller ? request->caller->stack : stack_native(&thread->stacks, context->op != 0);
-    return (struct ledger_site_key){request->scope->index,
-                                    thread->record,
-                                    context->op,
-                                    stack,
-                                    stack_python(&thread->stacks, thread_python(thread)),
-                                    0};
+    ledger_ref stack = native_stack_of(request); // first, since it finds the running kernel
+    return (struct ledger_site_key){request->scope->index,       thread->record,
+                                    thread->context.op,          stack,
+                                    thread_python_stack(thread), 0};
 }
 
 // The caller of these two holds the lock.
@@ -241,11 +244,12 @@ void *router_leave(struct request *own, void *pointer) {
     if (!thread || !pointer || !scope_of(own))
         return pointer;
     own->finished = true;
-    if (own->caller) {
+    if (own->role == ROLE_WORKSPACE) {
         bool routed = own->backed == pointer && own->backing.routed;
         if (!routed)
             flush_backing(own);
-        if (scratch_record(thread, own->caller, &own->block, pointer, routed)) {
+        if (scratch_record(thread, own->scope, callers_get(thread, own->device, own->call),
+                           &own->block, pointer, routed ? &own->backing : NULL)) {
             own->backed = NULL;
             return pointer;
         }
@@ -276,6 +280,7 @@ NOINLINE static void record_failure(struct request *request) {
 }
 
 void router_close(struct request *own) {
+    innermost = own->enclosing;
     if (!own->thread)
         return;
     own->thread->request = own->outer;
@@ -286,6 +291,8 @@ void router_close(struct request *own) {
         record_failure(own);
 }
 
+UNWINDING_HANDLER(router_unwinding, router_close(innermost))
+
 // TVM throws when workspace is freed on another thread, or when a pointer is not workspace.
 static bool is_own_workspace(const struct block *block, const struct thread *thread) {
     return block->site && scopes_at(block->site->key.scope)->role == ROLE_WORKSPACE &&
@@ -293,13 +300,9 @@ static bool is_own_workspace(const struct block *block, const struct thread *thr
 }
 
 static void heap_free(struct thread *thread, void *pointer, struct backing backing) {
-    struct scope *scope = scopes_at(backing.scope);
-    if (thread && scope->role == ROLE_WORKSPACE)
+    if (thread && scopes_at(backing.scope)->role == ROLE_WORKSPACE)
         thread->scratch.in_table--;
-    lock_busy++;
-    scope->heap->allocator->free(scope->heap, thread ? &thread->locals[scope->heap_index] : NULL,
-                                 pointer, backing.size, (size_t)1 << backing.alignment_log);
-    lock_busy--;
+    thread_free(thread, pointer, backing);
     if (UNLIKELY(scopes_held_changed()))
         thread_check_in(thread);
 }

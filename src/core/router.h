@@ -13,15 +13,18 @@
 #pragma once
 
 #include "core/thread.h"
+#include "core/unwinding.h"
 
 struct request {
-    struct thread *thread; // NULL unless this is the outermost
-    struct request *outer; // an open request on another device, as under RPC
+    struct request *enclosing; // the next REQUEST up the stack, open or not
+    struct walk_origin origin; // the hook's caller
+    struct thread *thread;     // NULL unless this is the outermost
+    struct request *outer;     // an open request on another device, as under RPC
     struct device device;
     enum ledger_role role;
     const char *mem_scope;
     struct scope *scope;
-    struct caller *caller; // workspace only
+    struct call call; // workspace only
     bool sized, reserved, refused, failing, finished;
     bool pooled;  // a hook further in sized it, and TVM may answer from a pool
     void *backed; // the pointer that `backing` describes, until it is in the table
@@ -29,11 +32,14 @@ struct request {
     struct ledger_block block;
 };
 
-// Also runs when TVM throws.
-void router_close(struct request *own);
+// Opens a hook, and closes the request however the hook ends: TVM reports failure by throwing.
+// core/unwinding.h has the rules for such a function.
 #define REQUEST(name)                          \
+    ON_UNWINDING(router_unwinding);            \
     struct request name CLEANUP(router_close); \
-    (name).thread = NULL
+    router_declare(&(name), WALK_FROM_CALLER)
+void router_declare(struct request *own, struct walk_origin origin);
+void router_close(struct request *own);
 
 // Returns the open request for this device, which is `own` if there was none.
 // `mem_scope` may be NULL, and must outlive the request.
@@ -69,5 +75,6 @@ enum release {
 // Returns true if tvmem freed the block. Otherwise the hook must pass it to TVM.
 bool router_release(struct device device, void *pointer, enum release how);
 
-// Gives as much idle memory back to the kernel as this thread can reach.
-void router_reclaim(void);
+// Does TVM's own pool hold far more than this request's scope needs, while tvmem cannot bypass it
+// for want of room?
+bool router_pool_overgrown(struct request *request);

@@ -1,9 +1,12 @@
 // The list of scopes only grows, so readers need no lock.
 #include "core/scopes.h"
 
+#include "alloc/room.h"
 #include "core/lock.h"
 #include "core/log.h"
 #include "core/recording.h"
+#include "core/spare_stack.h"
+#include "core/upkeep.h"
 #include "ledger/writer.h"
 #include "stats/account.h"
 
@@ -15,6 +18,7 @@ static atomic_uint scope_count;
 static struct heap heaps[SCOPES_MOST_HEAPS];
 static unsigned heap_count;
 static atomic_uint changes_seen;
+static bool warned_full;
 
 static struct scope *find(struct device device, enum ledger_role role, const char *mem_scope) {
     for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++)
@@ -31,8 +35,9 @@ static void give_heap(struct scope *scope) {
     if (scope->device.type != DEVICE_CPU || scope->mem_scope[0] || kind == ALLOCATOR_TVM)
         return;
     if (heap_count == SCOPES_MOST_HEAPS || !heap_create(&heaps[heap_count], kind)) {
-        log_warn("no room for an arena on cpu:%d; TVM allocates there, and tvmem only records",
-                 scope->device.id);
+        if (!room_shortage())
+            log_warn("no room for an arena on cpu:%d; TVM allocates there, and tvmem only records",
+                     scope->device.id);
         return;
     }
     scope->heap_index = (uint8_t)heap_count++;
@@ -41,24 +46,39 @@ static void give_heap(struct scope *scope) {
     ledger->scopes[scope->index].routed = 1;
 }
 
+struct wanted {
+    struct device device;
+    enum ledger_role role;
+    const char *mem_scope;
+};
+
+static void create(void *argument) {
+    const struct wanted *wanted = argument;
+    const char *name = wanted->mem_scope;
+    int index = account_add_scope(wanted->device.type, wanted->device.id, wanted->role,
+                                  name ? name : "global");
+    if (index < 0) {
+        log_warn("there are too many devices or scopes; further ones are not recorded");
+        warned_full = true;
+        return;
+    }
+    struct scope *scope = &scopes[index];
+    *scope =
+        (struct scope){.index = (uint8_t)index, .device = wanted->device, .role = wanted->role};
+    snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", name ? name : "");
+    give_heap(scope);
+    scope_count++;
+}
+
 NOINLINE static struct scope *add(struct device device, enum ledger_role role,
                                   const char *mem_scope) {
     lock_take();
-    struct scope *scope = find(device, role, mem_scope);
-    int index =
-        scope ? -1
-              : account_add_scope(device.type, device.id, role, mem_scope ? mem_scope : "global");
-    if (index >= 0) {
-        scope = &scopes[index];
-        *scope = (struct scope){.index = (uint8_t)index, .device = device, .role = role};
-        snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", mem_scope ? mem_scope : "");
-        give_heap(scope);
-        scope_count++;
-    }
+    if (!find(device, role, mem_scope) &&
+        (!warned_full || account_has_room(device.type, device.id)))
+        spare_stack_run(create, &(struct wanted){device, role, mem_scope});
     lock_drop();
-    if (!scope)
-        log_warn("there are too many devices or scopes; further ones are not recorded");
-    return scope;
+    upkeep_after_heap_use();
+    return find(device, role, mem_scope);
 }
 
 struct scope *scopes_get(struct device device, enum ledger_role role, const char *mem_scope) {

@@ -44,7 +44,9 @@ struct ledger_record {
     uint32_t size; // of the body that follows; the next record starts at a multiple of 8
 };
 
-// RECORD_TEXT: bytes that end in NUL.
+// RECORD_TEXT: bytes that end in NUL. One that also starts with NUL is a warning for which the
+// header had no room: then comes one of these letters, and then its text.
+enum { LEDGER_WARNING_PRINTED = 'P', LEDGER_WARNING_UNPRINTED = 'N' };
 
 struct ledger_module {
     ledger_ref path;
@@ -90,9 +92,9 @@ struct ledger_site_key {
 struct ledger_site {
     struct ledger_site_key key;
     uint32_t inherited; // it existed when this process was forked
-    uint32_t listed;    // for the writer alone
+    uint32_t unused;
 
-    // Small workspace. Only the owning thread writes these, and it takes no lock.
+    // Small workspace. Written without the lock: by the owning thread, or atomically if none.
     uint64_t quick_allocations, quick_frees, quick_live;
 
     uint64_t allocations, frees, live, total_bytes;

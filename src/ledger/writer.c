@@ -1,4 +1,5 @@
-// Maps the ledger, appends records, and copies it across a fork.
+// Maps the ledger, appends records, and copies it across a fork. It takes only the address space
+// that it uses, since the program may limit or lock that at any time.
 #include "ledger/writer.h"
 
 #include "core/log.h"
@@ -13,16 +14,21 @@
 #include <unistd.h>
 
 #define GROWTH_STEP (128 * KIB)
-#define BYTES_UNDER_ADDRESS_LIMIT MIB
+#define RETRY_NS (100 * NS_PER_MS)
 
 struct ledger_header *ledger;
 
-static size_t capacity;
-static bool full;
+static size_t mapped;
 static struct ledger_file file;
 
 // While the ledger is in a file: room for the copy that a fork needs, which must not fail.
 static void *standby;
+static size_t standby_size;
+
+// After it has failed to grow, nothing is appended until ledger_retry succeeds.
+static atomic_bool stalled;
+static _Atomic uint64_t retry_time;
+static size_t wanted_end;
 
 static void stamp_process(void) {
     ledger->pid = getpid();
@@ -30,11 +36,10 @@ static void stamp_process(void) {
 }
 
 bool ledger_begin(void) {
-    capacity = os_limit(RLIMIT_AS) == UINT64_MAX ? LEDGER_MOST_BYTES : BYTES_UNDER_ADDRESS_LIMIT;
-    struct ledger_header *header = os_map(capacity);
+    struct ledger_header *header = os_map_apart(GROWTH_STEP);
     if (!header)
         return false;
-    madvise(header, capacity, MADV_NOHUGEPAGE);
+    mapped = GROWTH_STEP;
     memcpy(header->magic, LEDGER_MAGIC, sizeof header->magic);
     header->version = LEDGER_VERSION;
     header->used = sizeof *header;
@@ -45,35 +50,29 @@ bool ledger_begin(void) {
     return true;
 }
 
-static size_t file_size_for(size_t used) {
-    return min_u64(round_up(used + used / 4, GROWTH_STEP), capacity);
-}
-
 static bool replace_mapping(void *pages) {
-    return mremap(pages, capacity, capacity, MREMAP_MAYMOVE | MREMAP_FIXED, ledger) != MAP_FAILED;
+    return mremap(pages, mapped, mapped, MREMAP_MAYMOVE | MREMAP_FIXED, ledger) != MAP_FAILED;
 }
 
 bool ledger_publish(const char *directory, const char *pattern) {
-    ledger->start_ticks = os_start_ticks(ledger->pid);
-    int fd = ledger_file_create(&file, directory, pattern, ledger, ledger->used,
-                                file_size_for(ledger->used));
+    ledger->start_ticks = os_start_ticks(0);
+    int fd = ledger_file_create(&file, directory, pattern, ledger, ledger->used, mapped);
     if (fd < 0)
         return false;
-    void *spare = os_map(capacity);
+    void *spare = os_map(mapped);
     void *pages =
-        spare ? mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
+        spare ? mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
     if (pages != MAP_FAILED && replace_mapping(pages))
         standby = spare;
     int error = errno;
     os_close(fd);
-    if (standby) {
-        madvise(standby, capacity, MADV_NOHUGEPAGE);
+    standby_size = mapped;
+    if (standby)
         return true;
-    }
     if (pages != MAP_FAILED)
-        os_unmap(pages, capacity);
+        os_unmap(pages, mapped);
     if (spare)
-        os_unmap(spare, capacity);
+        os_unmap(spare, mapped);
     unlink(file.path);
     errno = error;
     return false;
@@ -87,18 +86,69 @@ bool ledger_published(void) {
     return standby != NULL;
 }
 
-static bool make_room(size_t end) {
-    if (full)
+// Under a limit, the ledger may take only a small part of what the program is allowed.
+static size_t capacity(void) {
+    uint64_t limit = min_u64(os_limit(RLIMIT_AS), os_limit(RLIMIT_DATA));
+    return min_u64(LEDGER_MOST_BYTES, max_u64(MIB, round_up(limit / 256, GROWTH_STEP)));
+}
+
+static bool grow_standby(size_t size) {
+    void *larger = mremap(standby, standby_size, size, MREMAP_MAYMOVE);
+    if (larger == MAP_FAILED)
         return false;
-    if (end > capacity)
-        log_warn("the ledger is full; new sites are folded into one entry per scope");
-    else if (standby && end > file.size && !ledger_file_grow(&file, file_size_for(end)))
-        log_warn("the ledger cannot grow (%s); new sites are folded into one entry per scope",
-                 strerrordesc_np(errno));
-    else
+    standby = larger;
+    standby_size = size;
+    return true;
+}
+
+// Returns 0 or an errno.
+static int grow(size_t end) {
+    int saved = errno;
+    size_t size = min_u64(round_up(end + end / 4, GROWTH_STEP), capacity());
+    errno = ENOMEM;
+    bool grown = size >= end &&
+                 (!standby ||
+                  ((file.size >= size || ledger_file_grow(&file, size)) && grow_standby(size))) &&
+                 mremap(ledger, mapped, size, 0) != MAP_FAILED;
+    int error = grown ? 0 : errno;
+    errno = saved;
+    if (grown)
+        mapped = size;
+    // A program that is out of descriptors may free one at any moment, and asking costs little.
+    retry_time = error == EMFILE || error == ENFILE ? 0 : os_now() + RETRY_NS;
+    return error;
+}
+
+static bool make_room(size_t end) {
+    if (stalled)
+        return false;
+    int error = end > mapped ? grow(end) : 0;
+    if (!error)
         return true;
-    full = true;
+    stalled = true;
+    wanted_end = end;
+    if (end > capacity())
+        log_warn("the ledger is full; new sites are folded into one entry per scope");
+    else
+        log_warn("the ledger cannot grow (%s); until it can, new sites are folded into one entry "
+                 "per scope",
+                 strerrordesc_np(error));
     return false;
+}
+
+bool ledger_stalled(void) {
+    return atomic_load_explicit(&stalled, memory_order_relaxed);
+}
+
+bool ledger_retry_due(void) {
+    return os_now() >= retry_time;
+}
+
+bool ledger_retry(void) {
+    if (!stalled || grow(wanted_end))
+        return false;
+    stalled = false;
+    return true;
 }
 
 ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t content_size,
@@ -113,26 +163,29 @@ ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t cont
     return ref;
 }
 
-bool ledger_add_warning(const char *text, bool printed) {
-    if (!ledger)
-        return true;
-    uint32_t count = __atomic_load_n(&ledger->warning_count, __ATOMIC_ACQUIRE);
-    do {
-        for (uint32_t i = 0; i < count; i++) {
-            const struct ledger_warning *old = &ledger->warnings[i];
-            if (__atomic_load_n(&old->ready, __ATOMIC_ACQUIRE) &&
-                strncmp(old->text, text, sizeof old->text - 1) == 0)
-                return false;
-        }
-        if (count == LEDGER_WARNINGS)
-            return false;
-    } while (!__atomic_compare_exchange_n(&ledger->warning_count, &count, count + 1, false,
-                                          __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE));
-    struct ledger_warning *warning = &ledger->warnings[count];
+static void add_to_header(const char *text, bool printed) {
+    struct ledger_warning *warning = &ledger->warnings[ledger->warning_count];
     snprintf(warning->text, sizeof warning->text, "%s", text);
     warning->printed = printed;
-    __atomic_store_n(&warning->ready, 1, __ATOMIC_RELEASE);
-    return true;
+    warning->ready = 1;
+    __atomic_store_n(&ledger->warning_count, ledger->warning_count + 1, __ATOMIC_RELEASE);
+}
+
+// The header's last place is kept for saying that a record had no room.
+bool ledger_add_warning(const char *text, bool printed) {
+    if (ledger->warning_count < LEDGER_WARNINGS - 1) {
+        add_to_header(text, printed);
+        return true;
+    }
+    char body[2 + sizeof ledger->warnings->text] = {'\0', printed ? LEDGER_WARNING_PRINTED
+                                                                  : LEDGER_WARNING_UNPRINTED};
+    snprintf(body + 2, sizeof body - 2, "%s", text);
+    size_t size = 2 + strlen(body + 2) + 1;
+    if (ledger_append(RECORD_TEXT, body, size, size))
+        return true;
+    if (ledger->warning_count < LEDGER_WARNINGS)
+        add_to_header("further warnings had no room here, and went to standard error alone", false);
+    return false;
 }
 
 void ledger_add_hook(enum ledger_hook hook) {
@@ -140,22 +193,28 @@ void ledger_add_hook(enum ledger_hook hook) {
         __atomic_fetch_or(&ledger->hooks, 1U << hook, __ATOMIC_RELAXED);
 }
 
-void ledger_before_fork(void) {
+// Other threads go on counting their small workspace. The child does not have those threads.
+__attribute__((no_sanitize("thread"))) void ledger_before_fork(void) {
     if (standby)
         memcpy(standby, ledger, ledger->used);
 }
 
-void ledger_after_fork(bool child) {
+ptrdiff_t ledger_after_fork(bool child) {
+    ptrdiff_t moved = 0;
     if (!child) {
         if (standby)
-            madvise(standby, round_up(ledger->used, PAGE_BYTES), MADV_DONTNEED);
-        return;
+            os_discard(standby, round_up(ledger->used, PAGE_BYTES));
+        return moved;
     }
-    if (standby)
-        replace_mapping(standby);
+    if (standby && !replace_mapping(standby)) {
+        moved = (char *)standby - (char *)ledger;
+        os_unmap(ledger, mapped);
+        ledger = standby;
+    }
     standby = NULL;
-    full = false;
+    retry_time = 0;
     ledger->forked = 1;
     ledger->finished = 0;
     stamp_process();
+    return moved;
 }

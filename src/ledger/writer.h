@@ -20,10 +20,25 @@ bool ledger_published(void);
 ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t content_size,
                          size_t size);
 
-// These two need no lock. ledger_add_warning returns false for a repeat or when the list is full.
+// Has it failed to grow, and is it time to try again? Neither needs the lock.
+bool ledger_stalled(void);
+bool ledger_retry_due(void);
+
+// Returns true if it has grown after all.
+bool ledger_retry(void);
+
+// False if there is no room.
 bool ledger_add_warning(const char *text, bool printed);
+
+// Needs no lock.
 void ledger_add_hook(enum ledger_hook hook);
 
-// The child of a fork continues with a private copy.
+// The child of a fork continues with a private copy. If the kernel will not put that at the same
+// address, ledger_after_fork returns how far the ledger has moved, and pointers into it must
+// follow.
 void ledger_before_fork(void);
-void ledger_after_fork(bool child);
+ptrdiff_t ledger_after_fork(bool child);
+
+static inline void *ledger_rebased(void *pointer, ptrdiff_t moved) {
+    return (void *)((uintptr_t)pointer + moved);
+}

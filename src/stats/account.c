@@ -19,13 +19,23 @@ void account_start(unsigned most_sites) {
     timeline_start();
 }
 
-int account_add_scope(int32_t type, int32_t id, enum ledger_role role, const char *mem_scope) {
+// Its index, which is the next free one if it is new.
+static uint32_t find_device(int32_t type, int32_t id) {
     uint32_t device = 0;
     while (type != DEVICE_CPU && device < ledger->device_count &&
            (ledger->devices[device].type != type || ledger->devices[device].id != id))
         device++;
-    if (device == LEDGER_DEVICES || ledger->scope_count == LEDGER_SCOPES)
+    return device;
+}
+
+bool account_has_room(int32_t type, int32_t id) {
+    return ledger->scope_count < LEDGER_SCOPES && find_device(type, id) < LEDGER_DEVICES;
+}
+
+int account_add_scope(int32_t type, int32_t id, enum ledger_role role, const char *mem_scope) {
+    if (!account_has_room(type, id))
         return -1;
+    uint32_t device = find_device(type, id);
     if (device == ledger->device_count) {
         ledger->devices[device] = (struct ledger_device){.type = type, .id = id};
         __atomic_store_n(&ledger->device_count, device + 1, __ATOMIC_RELEASE);
@@ -42,26 +52,23 @@ int account_add_scope(int32_t type, int32_t id, enum ledger_role role, const cha
     return (int)index;
 }
 
-bool account_site_table_full(void) {
-    return ledger->site_count >= site_limit;
-}
-
 NOINLINE struct ledger_site *account_site(const struct ledger_site_key *key) {
+    static bool told;
     uint32_t used = ledger->used;
-    bool full = account_site_table_full();
-    ledger_ref ref = key->thread ? intern_record(RECORD_SITE, key, sizeof *key,
-                                                 sizeof(struct ledger_site), !full)
-                                 : 0;
-    if (LIKELY(ref)) {
-        ledger->site_count += ref == used;
+    ledger_ref ref =
+        key->thread ? intern_record(RECORD_SITE, key, sizeof *key, sizeof(struct ledger_site)) : 0;
+    ledger->site_count += ref == used;
+    bool full = ledger->site_count >= site_limit;
+    if (full)
+        intern_close(); // texts and stacks serve only to describe new sites
+    if (LIKELY(ref))
         return ledger_body(ledger, ref);
-    }
-    struct ledger_site *overflow = &ledger->scopes[key->scope].overflow;
-    if (full && !overflow->allocations)
+    if (full && !told)
         log_note("the site table is full at %u entries; later sites are folded into one entry per "
                  "scope (raise TVMEM_SITES to see them)",
                  site_limit);
-    return overflow;
+    told |= full;
+    return &ledger->scopes[key->scope].overflow;
 }
 
 void account_open(uint32_t scope, uint64_t bytes) {
@@ -171,8 +178,8 @@ void account_move(struct ledger_site *from, struct ledger_site *to,
     note_rise(to);
 }
 
-void account_charge(struct ledger_site *site) {
-    count(site, &site->charged, site->quick_live - site->charged);
+void account_charge(struct ledger_site *site, int64_t change) {
+    count(site, &site->charged, (uint64_t)change);
 }
 
 static void hold(struct ledger_level *level, int64_t change) {
@@ -185,11 +192,15 @@ void account_hold(uint32_t scope, int64_t change) {
     hold(&ledger->devices[ledger->scopes[scope].device].level, change);
 }
 
+bool account_holds_twice_its_peak(uint32_t scope) {
+    const struct ledger_level *level = &ledger->scopes[scope].level;
+    return level->held > 2 * level->peak + MIB; // a pool rounds small blocks up to pages
+}
+
 static void inherit_site(struct ledger_site *site, bool mark) {
-    account_charge(site);
+    account_charge(site, (int64_t)(site->quick_live - site->charged));
     *site = (struct ledger_site){.key = site->key,
                                  .inherited = mark,
-                                 .listed = site->listed,
                                  .quick_live = site->quick_live,
                                  .live = site->live,
                                  .charged = site->charged,

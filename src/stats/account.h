@@ -10,12 +10,14 @@
 // Sets the size of the site table and starts the clock.
 void account_start(unsigned most_sites);
 
+// For one more scope on this device.
+bool account_has_room(int32_t type, int32_t id);
+
 // Index of a new scope in the ledger, or -1 if there is no room.
 int account_add_scope(int32_t type, int32_t id, enum ledger_role role, const char *mem_scope);
 
 // Never NULL: without room or a thread, the scope's overflow entry stands in.
 struct ledger_site *account_site(const struct ledger_site_key *key);
-bool account_site_table_full(void);
 
 // Brackets a change, so that the reader can tell if the process died within it.
 void account_open(uint32_t scope, uint64_t bytes);
@@ -33,11 +35,12 @@ void account_move(struct ledger_site *from, struct ledger_site *to,
 // Keeps `block` as `largest` if it is larger, or as large and better described. Needs no lock.
 void account_keep_largest(struct ledger_block *largest, const struct ledger_block *block);
 
-// Makes the peak count the site's small workspace as it is now. Follow with account_check_peak.
-void account_charge(struct ledger_site *site);
+// Changes what the peak counts for the site's small workspace. Follow with account_check_peak.
+void account_charge(struct ledger_site *site, int64_t change);
 void account_check_peak(const struct ledger_site *site);
 
 void account_hold(uint32_t scope, int64_t change);
+bool account_holds_twice_its_peak(uint32_t scope);
 
 // In a forked child: what is live becomes inherited, and all history is dropped.
 void account_inherit(void);

@@ -14,6 +14,7 @@ struct slot {
 
 static struct slot *slots;
 static size_t capacity, count;
+static bool closed;
 
 static bool grow(void) {
     size_t larger = capacity ? capacity * 2 : FIRST_CAPACITY;
@@ -35,10 +36,8 @@ static bool grow(void) {
     return true;
 }
 
-ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size, size_t size,
-                         bool add) {
-    if (UNLIKELY(count * 2 >= capacity) && !grow())
-        add = false;
+ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size, size_t size) {
+    bool add = !closed && (LIKELY(count * 2 < capacity) || grow());
     if (!slots)
         return 0;
     uint32_t hash = (uint32_t)hash_bytes(kind, key, key_size);
@@ -55,7 +54,11 @@ ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size
     return ref;
 }
 
+void intern_close(void) {
+    closed = true;
+}
+
 ledger_ref intern_text(const char *text, size_t length) {
     length = strnlen(text, min_u64(length, LONGEST_TEXT));
-    return intern_record(RECORD_TEXT, text, length, length + 1, true);
+    return intern_record(RECORD_TEXT, text, length, length + 1);
 }

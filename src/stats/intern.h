@@ -4,9 +4,11 @@
 
 #include "ledger/format.h"
 
-// The record of this kind and `size` whose body starts with `key`. Appended if it is new and `add`.
-ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size, size_t size,
-                         bool add);
+// The record of this kind and `size` whose body starts with `key`. Appended if it is new.
+ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size, size_t size);
+
+// From now on no new record has room.
+void intern_close(void);
 
 // Cuts a text that is very long, or that holds a NUL.
 ledger_ref intern_text(const char *text, size_t length);

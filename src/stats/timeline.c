@@ -47,6 +47,10 @@ static void halve(void) {
 NOINLINE void timeline_sample(void) {
     const struct ledger_level *cpu = &ledger->devices[0].level;
     struct os_memory memory = os_memory(0);
+    if (!memory.rss && ledger->sample_count) { // as when the program has no descriptor left
+        memory.rss = ledger->samples[ledger->sample_count - 1].rss;
+        memory.data = ledger->samples[ledger->sample_count - 1].data;
+    }
     struct ledger_sample sample = {.time = timeline_now(),
                                    .work = ledger->allocations + ledger->kernels,
                                    .live = cpu->counted,

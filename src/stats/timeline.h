@@ -1,4 +1,4 @@
-// A bounded history of the CPU's bytes and the process's RSS. There is no timer thread: the
+// A bounded history of the CPU's bytes and the process's RSS. Only the
 // program's own allocations and kernel calls drive it. The caller holds the lock unless noted.
 #pragma once
 

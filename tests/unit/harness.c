@@ -1,6 +1,7 @@
 // See harness.h.
 #include "harness.h"
 
+#include "core/loaded.h"
 #include "core/recording.h"
 #include "core/scratch.h"
 #include "ledger/writer.h"
@@ -60,6 +61,7 @@ void harness_start(const char *data, const char *workspace) {
     int errors = dup(STDERR_FILENO);
     close(STDERR_FILENO); // so that the shim keeps its warning about the file to itself
     recording_prepare();
+    loaded_refresh();
     dup2(errors, STDERR_FILENO);
     close(errors);
     recording_begin();
@@ -67,6 +69,7 @@ void harness_start(const char *data, const char *workspace) {
 }
 
 void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsigned place) {
+    REQUEST(own);
     struct call call = {(const char *)harness_alloc + place, NULL};
     bool workspace = role == ROLE_WORKSPACE;
     void *pointer = workspace ? scratch_try_bump(cpu, size, call) : NULL;
@@ -74,10 +77,9 @@ void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsign
         pointer = scratch_try_alloc(cpu, size, call);
     if (pointer)
         return pointer;
-    REQUEST(own);
     struct request *request =
         workspace ? router_enter_workspace(&own, cpu, call) : router_enter(&own, cpu, role, NULL);
-    alignment = workspace ? SCRATCH_ALIGNMENT : alignment;
+    alignment = workspace ? scratch_alignment : alignment;
     size = router_admit(request, size);
     pointer = router_route(request, size, alignment);
     if (!pointer && size < GIB && __real_posix_memalign(&pointer, alignment, size + !size) == 0)

@@ -48,11 +48,12 @@ static void apply(const struct slot *slot, bool allocated) {
             model.sites[role][op].at_peak = model.sites[role][op].live;
 }
 
-static void run_kernel(struct slot *slot) {
+NOINLINE static void run_kernel(struct slot *slot) {
     char name[2] = {(char)('0' + slot->op)};
     if (slot->role == ROLE_STORAGE) // the VM allocates before the kernel
         slot->pointer = harness_alloc(slot->role, slot->size, 64, 0);
-    KERNEL_FRAME(frame) = kernel_enter(kernel_name(name), NULL, NULL);
+    KERNEL_FRAME(frame);
+    kernel_enter(&frame, kernel_name(name), NULL, NULL);
     if (slot->role != ROLE_STORAGE)
         slot->pointer = harness_alloc(slot->role, slot->size, 64, 0);
 }

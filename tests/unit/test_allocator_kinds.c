@@ -25,7 +25,7 @@ static bool give(void *block, size_t size) {
 
 static size_t held_after_reclaim(void) {
     heap_reclaim(&heap, &local);
-    arena_purge_all();
+    heap_purge_all();
     return heap_held(&heap);
 }
 
@@ -100,7 +100,6 @@ Test(split, reclaims_what_another_thread_just_freed) {
         blocks[i] = take(MIB);
     pthread_create(&other, NULL, give_sixteen, blocks);
     pthread_join(other, NULL);
-    arena_purge_all();
     cr_assert_geq(heap_held(&heap), 16 * MIB, "they wait on the list");
     cr_assert_eq(held_after_reclaim(), 0);
 }

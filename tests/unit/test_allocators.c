@@ -1,4 +1,5 @@
 // One suite over all six allocators, through the router.
+#include "core/upkeep.h"
 #include "harness.h"
 
 #include <criterion/parameterized.h>
@@ -153,7 +154,7 @@ FOR_EACH_ALLOCATOR(survives_each_system_call_failing) {
             harness_fail_call(nth);
             start(subject);
             bool sound = churn(subject, 3, 60);
-            router_reclaim();
+            upkeep_reclaim();
             sound &= churn(subject, 4, 20);
             _exit(!sound ? UNSOUND : harness_failure_pending() ? NO_CALL_LEFT : SOUND);
         }

@@ -14,7 +14,8 @@ static struct error error;
 static void record(void) {
     harness_start("jemalloc", "bump");
     harness_alloc(ROLE_STORAGE, 1000, 64, 0);
-    KERNEL_FRAME(frame) = kernel_enter(kernel_name("add"), NULL, NULL);
+    KERNEL_FRAME(frame);
+    kernel_enter(&frame, kernel_name("add"), NULL, NULL);
     harness_alloc(ROLE_WORKSPACE, 2000, 64, 0);
     bytes = harness_ledger(&size);
 }

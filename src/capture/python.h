@@ -1,5 +1,5 @@
 // Reads CPython's frames straight from its memory, without the GIL and without linking to it.
-// A thread's frames cannot change while that thread is inside TVM.
+// A thread reads only its own, which cannot change meanwhile.
 #pragma once
 
 #include "core/image.h"
@@ -12,14 +12,8 @@ enum python_support python_start(char *version, size_t size);
 // Does this image hold an interpreter whose frames can be read?
 bool python_is_interpreter(const struct image *image);
 
+bool python_found(void);
 bool python_exiting(void);
-
-struct python_thread {
-    const void *state; // NULL if the thread has no Python frames that can be read
-    bool is_main;
-};
-
-struct python_thread python_current(void);
 
 struct python_text {
     const void *data;
@@ -31,9 +25,8 @@ struct python_frame {
     uint32_t line;
 };
 
-// Visits frames innermost first. `thread` is the caller, or one that waits for the caller.
-void python_walk(struct python_thread thread, unsigned most,
-                 void (*visit)(const struct python_frame *, void *), void *context);
+// Visits the calling thread's frames, innermost first. Call only if python_found.
+void python_walk(unsigned most, void (*visit)(const struct python_frame *, void *), void *context);
 
 // Writes as much as fits as UTF-8, with no NUL, and returns its length.
 size_t python_encode(const struct python_text *text, char *out, size_t size);

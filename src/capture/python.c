@@ -1,7 +1,8 @@
 // One table of offsets per minor version of CPython (64-bit, with the GIL), from its headers.
-#include "stats/python.h"
+#include "capture/python.h"
 
-#include "stats/python_exit.h"
+#include "capture/python_exit.h"
+#include "core/loaded.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
@@ -69,7 +70,7 @@ static const struct layout *layout_for(const struct image *image, const char *ve
 
 enum python_support python_start(char *version, size_t size) {
     struct image image;
-    const char *(*get_version)(void) = image_first("Py_GetVersion", &image);
+    const char *(*get_version)(void) = loaded_first("Py_GetVersion", &image);
     if (!get_version)
         return PYTHON_ABSENT;
     const char *full = get_version();
@@ -78,8 +79,9 @@ enum python_support python_start(char *version, size_t size) {
     is_finalizing = image_symbol(&image, "Py_IsFinalizing", NULL);
     if (!is_finalizing)
         is_finalizing = image_symbol(&image, "_Py_IsFinalizing", NULL);
-    code_type = image_symbol(&image, "PyCode_Type", NULL);
-    unicode_type = image_symbol(&image, "PyUnicode_Type", NULL);
+    // A program that embeds Python may hold the copies of these that are in use.
+    code_type = loaded_first("PyCode_Type", NULL);
+    unicode_type = loaded_first("PyUnicode_Type", NULL);
     this_thread_state = image_symbol(&image, "PyGILState_GetThisThreadState", NULL);
     const struct layout *found = layout_for(&image, full);
     if (!found || !is_finalizing || !code_type || !unicode_type || !this_thread_state ||
@@ -99,12 +101,8 @@ bool python_exiting(void) {
     return is_finalizing && is_finalizing();
 }
 
-struct python_thread python_current(void) {
-    if (!layout || is_finalizing())
-        return (struct python_thread){0};
-    if (UNLIKELY(!thread_id))
-        thread_id = gettid();
-    return (struct python_thread){this_thread_state(), thread_id == main_thread_id};
+bool python_found(void) {
+    return layout != NULL;
 }
 
 static const char *pointer_at(const void *object, int offset) {
@@ -176,12 +174,16 @@ static uint32_t line_of(const struct layout *at, const char *frame, const char *
         start, end, first, pointer_at(frame, at->frame_instruction) - (code + at->code_bytecode));
 }
 
-NOINLINE void python_walk(struct python_thread thread, unsigned most,
-                          void (*visit)(const struct python_frame *, void *), void *context) {
+NOINLINE void python_walk(unsigned most, void (*visit)(const struct python_frame *, void *),
+                          void *context) {
     const struct layout *at = layout;
-    if (!thread.is_main && !python_exit_hold())
+    const void *state = is_finalizing() ? NULL : this_thread_state();
+    if (UNLIKELY(!thread_id))
+        thread_id = gettid();
+    bool is_main = thread_id == main_thread_id;
+    if (!state || (!is_main && !python_exit_hold()))
         return;
-    const char *frame = is_finalizing() ? NULL : pointer_at(thread.state, at->state_frame);
+    const char *frame = is_finalizing() ? NULL : pointer_at(state, at->state_frame);
     if (frame && at->cframe_frame >= 0)
         frame = pointer_at(frame, at->cframe_frame);
     for (; frame && most; frame = pointer_at(frame, at->frame_previous)) {
@@ -199,7 +201,7 @@ NOINLINE void python_walk(struct python_thread thread, unsigned most,
         visit(&found, context);
         most--;
     }
-    if (!thread.is_main)
+    if (!is_main)
         python_exit_release();
 }
 

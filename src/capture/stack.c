@@ -1,0 +1,214 @@
+// A native stack is looked for among the thread's traces, then walked and looked for by its hash,
+// and only then stored. It is stored relative to its modules, which are recorded when first
+// touched: a model may be unloaded long before anyone reads the ledger.
+#include "capture/stack.h"
+
+#include "capture/frame_layout.h"
+#include "capture/memo.h"
+#include "capture/python.h"
+#include "core/hash.h"
+#include "core/loaded.h"
+#include "core/lock.h"
+#include "core/log.h"
+#include "core/options.h"
+#include "core/os.h"
+#include "core/spare_stack.h"
+#include "stats/intern.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static unsigned most_frames;
+static uintptr_t shim_start, shim_end;
+static struct memo native_stacks, python_stacks, modules; // each from a hash to a ledger_ref
+static atomic_uint generation;
+
+void stack_start(unsigned frames) {
+    struct image shim;
+    if (!frames)
+        return;
+    if (!frame_layout_start())
+        log_note("native stacks have one frame: libunwind could not be set up");
+    if (loaded_find((uintptr_t)stack_start, &shim))
+        image_span(&shim, &shim_start, &shim_end);
+    most_frames = frames;
+}
+
+void stack_forget(void) {
+    frame_layout_forget();
+    memo_clear(&native_stacks);
+    memo_clear(&python_stacks);
+    memo_clear(&modules);
+    generation++;
+}
+
+struct frames {
+    struct ledger_frame items[OPTIONS_MOST_FRAMES];
+    size_t count;
+};
+
+static ledger_ref store_frames(const struct frames *frames, struct memo *memo, uint64_t hash) {
+    size_t size = frames->count * sizeof *frames->items;
+    lock_take();
+    ledger_ref ref = size ? intern_record(RECORD_STACK, frames->items, size, size) : 0;
+    memo_keep(memo, hash, ref);
+    lock_drop();
+    return ref;
+}
+
+// The loader keeps a path as it was given, so a relative one is asked of the kernel instead: the
+// program may have changed directory since.
+static const char *image_path(const struct image *image, char buffer[PATH_MAX]) {
+    if (image->path[0] == '/')
+        return image->path;
+    char link[64] = "/proc/thread-self/exe";
+    const Elf64_Phdr *first = image_segment(image, PT_LOAD);
+    if (image->path[0] && first) {
+        uintptr_t start = image->base + first->p_vaddr;
+        snprintf(link, sizeof link, "/proc/self/map_files/%lx-%lx", start & ~(PAGE_BYTES - 1),
+                 round_up(start + first->p_filesz, PAGE_BYTES));
+    }
+    ssize_t length = readlink(link, buffer, PATH_MAX - 1);
+    if (length <= 0)
+        return image->path;
+    buffer[length] = '\0';
+    return buffer;
+}
+
+static ledger_ref store_module(const struct image *image) {
+    uint64_t known;
+    if (memo_find(&modules, (uintptr_t)image->headers, &known))
+        return (ledger_ref)known;
+    char buffer[PATH_MAX];
+    const char *path = image_path(image, buffer);
+    struct ledger_module module = {.is_interpreter = python_is_interpreter(image)};
+    module.build_id_size = (uint16_t)image_build_id(image, module.build_id, sizeof module.build_id);
+    struct stat status;
+    if (!module.build_id_size && stat(path, &status) == 0) {
+        module.file_size = (uint64_t)status.st_size;
+        module.file_time =
+            (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+    }
+    lock_take();
+    module.path = intern_text(path, strlen(path));
+    ledger_ref ref =
+        module.path ? intern_record(RECORD_MODULE, &module, sizeof module, sizeof module) : 0;
+    memo_keep(&modules, (uintptr_t)image->headers, ref);
+    lock_drop();
+    return ref;
+}
+
+struct new_native_stack {
+    struct walk walk;
+    ledger_ref ref;
+};
+
+// Walks again, now that there is room to keep the addresses.
+static void store_native(void *argument) {
+    struct new_native_stack *stack = argument;
+    uintptr_t addresses[OPTIONS_MOST_FRAMES];
+    struct walk walk = stack->walk;
+    walk.addresses = addresses;
+    walk.trace = NULL;
+    walk_run(&walk);
+    struct frames frames = {.count = walk.count};
+    struct image image = {0};
+    ledger_ref module = 0;
+    for (size_t i = 0; i < walk.count; i++) {
+        if (!image_holds(&image, addresses[i] - 1, 1, PF_X)) {
+            if (!loaded_find(addresses[i] - 1, &image))
+                image = (struct image){0};
+            module = image.headers ? store_module(&image) : 0;
+        }
+        frames.items[i] = (struct ledger_frame){module, 0, module ? addresses[i] - image.base : 0};
+    }
+    stack->ref = store_frames(&frames, &native_stacks, walk.hash);
+}
+
+NOINLINE static ledger_ref walk_native(struct stack_cache *cache, const struct walk_origin *origin,
+                                       const struct walk_origin *beyond) {
+    // A slot whose walk left no trace is used again, so that such walks evict only one.
+    unsigned slot = cache->next;
+    struct new_native_stack stack = {.walk = {.origin = *origin,
+                                              .beyond = beyond,
+                                              .skip_from = shim_start,
+                                              .skip_to = shim_end,
+                                              .most = most_frames,
+                                              .trace = &cache->traces[slot]}};
+    walk_run(&stack.walk);
+    uint64_t known;
+    if (memo_find(&native_stacks, stack.walk.hash, &known))
+        stack.ref = (ledger_ref)known;
+    else
+        spare_stack_run(store_native, &stack);
+    cache->refs[slot] = stack.ref;
+    if (cache->traces[slot].origin.stack_pointer) {
+        cache->used = (unsigned)max_u64(cache->used, slot + 1);
+        cache->next = (slot + 1) % STACK_CACHE_SLOTS;
+    }
+    return stack.ref;
+}
+
+ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *origin,
+                        const struct walk_origin *beyond) {
+    if (!most_frames)
+        return 0;
+    if (UNLIKELY(cache->generation != generation)) {
+        cache->generation = generation;
+        cache->used = cache->next = 0;
+    }
+    for (unsigned i = 0; i < cache->used; i++)
+        if (walk_matches(&cache->traces[i], origin))
+            return cache->refs[i];
+    return walk_native(cache, origin, beyond);
+}
+
+static void hash_frame(const struct python_frame *frame, void *context) {
+    uint64_t *hash = context;
+    *hash = hash_bytes(hash_word(*hash, frame->line), frame->file.data,
+                       frame->file.length * frame->file.width);
+    *hash = hash_bytes(*hash, frame->function.data, frame->function.length * frame->function.width);
+}
+
+static ledger_ref store_python_text(const struct python_text *text) {
+    char encoded[1024];
+    return intern_text(encoded, python_encode(text, encoded, sizeof encoded));
+}
+
+static void add_frame(const struct python_frame *frame, void *context) {
+    struct frames *frames = context;
+    lock_take();
+    struct ledger_frame stored = {store_python_text(&frame->file),
+                                  store_python_text(&frame->function), frame->line};
+    lock_drop();
+    if (stored.source && stored.function)
+        frames->items[frames->count++] = stored;
+}
+
+struct new_python_stack {
+    uint64_t hash;
+    ledger_ref ref;
+};
+
+static void store_python(void *argument) {
+    struct new_python_stack *stack = argument;
+    struct frames frames = {.count = 0};
+    python_walk(most_frames, add_frame, &frames);
+    stack->ref = store_frames(&frames, &python_stacks, stack->hash);
+}
+
+// Keyed on content, because Python reuses the addresses of code objects.
+ledger_ref stack_python(void) {
+    struct new_python_stack stack = {0};
+    uint64_t known;
+    if (most_frames && python_found())
+        python_walk(most_frames, hash_frame, &stack.hash);
+    if (!stack.hash)
+        return 0;
+    if (memo_find(&python_stacks, stack.hash, &known))
+        return (ledger_ref)known;
+    spare_stack_run(store_python, &stack);
+    return stack.ref;
+}

@@ -1,0 +1,28 @@
+// Turns the calling thread's native and Python stacks into ledger records. Call without the lock.
+//
+// This runs inside other people's locks. After stack_start it takes no lock of the loader's, calls
+// no malloc, reads only this thread's frames, and does what needs a deep stack on a spare one.
+#pragma once
+
+#include "capture/walk.h"
+#include "ledger/format.h"
+
+enum { STACK_CACHE_SLOTS = 6 };
+
+// The last few native stacks of one thread. Starts zeroed.
+struct stack_cache {
+    unsigned generation, used, next;
+    ledger_ref refs[STACK_CACHE_SLOTS];
+    struct walk_trace traces[STACK_CACHE_SLOTS];
+};
+
+// 0 frames turns stacks off.
+void stack_start(unsigned frames);
+
+// Both return 0 when there is no stack to give. `beyond` is as in struct walk.
+ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *origin,
+                        const struct walk_origin *beyond);
+ledger_ref stack_python(void);
+
+// Addresses may now mean other code, or the ledger has room again. The caller holds the lock.
+void stack_forget(void);

@@ -1,0 +1,167 @@
+// Applies one frame layout after another. A stack may end in anything: a hand-written coroutine
+// has no outermost frame, only whatever its memory held before.
+#include "capture/walk.h"
+
+#include "capture/frame_layout.h"
+#include "capture/own_stack.h"
+#include "core/hash.h"
+#include "core/os.h"
+
+#include <ucontext.h>
+
+// The words belong to other functions' frames, which a sanitizer may have marked.
+#define READS_FRAMES __attribute__((no_sanitize("address", "thread")))
+
+#define SAVED_REGISTER(name) offsetof(ucontext_t, uc_mcontext.gregs[name])
+
+enum { MOST_SKIPPED = 64 };
+
+struct cursor {
+    struct walk_origin frame;
+    bool interrupted; // by a signal, so the address is an instruction's own and not the next one's
+
+    // A saved frame pointer is read only if a frame needs it; most code keeps other things there.
+    uintptr_t frame_pointer_at; // 0 if it is in `frame`
+    bool frame_pointer_is_origins;
+
+    uintptr_t readable_page; // the last one that was checked, off the thread's own stack
+    struct walk_trace *trace;
+};
+
+static void abandon_trace(struct cursor *cursor) {
+    if (cursor->trace)
+        cursor->trace->origin.stack_pointer = 0;
+    cursor->trace = NULL;
+}
+
+static void add_to_trace(struct cursor *cursor, uintptr_t address, uintptr_t value) {
+    struct walk_trace *trace = cursor->trace;
+    if (!trace)
+        return;
+    uintptr_t offset = address - trace->origin.stack_pointer;
+    if (trace->count == WALK_TRACE_WORDS || offset > UINT32_MAX) {
+        abandon_trace(cursor);
+        return;
+    }
+    trace->words[trace->count].offset = (uint32_t)offset;
+    trace->words[trace->count++].value = value;
+}
+
+READS_FRAMES static bool read_word(struct cursor *cursor, uintptr_t address, uintptr_t *value) {
+    uintptr_t page = address & ~(PAGE_BYTES - 1);
+    if (UNLIKELY(address % sizeof *value || !own_stack_holds(address))) {
+        abandon_trace(cursor);
+        if (address % sizeof *value || !page ||
+            (page != cursor->readable_page && !os_readable(address)))
+            return false;
+        cursor->readable_page = page;
+    }
+    *value = *(const uintptr_t *)address;
+    add_to_trace(cursor, address, *value);
+    return true;
+}
+
+static bool load_frame_pointer(struct cursor *cursor) {
+    uintptr_t address = cursor->frame_pointer_at;
+    cursor->frame_pointer_at = 0;
+    if (cursor->frame_pointer_is_origins && cursor->trace)
+        cursor->trace->used_frame_pointer = true;
+    return !address || read_word(cursor, address, &cursor->frame.frame_pointer);
+}
+
+static void note_saved_frame_pointer(struct cursor *cursor, uintptr_t address) {
+    cursor->frame_pointer_at = address;
+    cursor->frame_pointer_is_origins = false;
+}
+
+static bool leave_function(struct cursor *cursor, struct frame_layout layout) {
+    struct walk_origin *frame = &cursor->frame;
+    if (layout.kind != FRAME_FIXED && !load_frame_pointer(cursor))
+        return false;
+    uintptr_t base = layout.kind == FRAME_FIXED ? frame->stack_pointer : frame->frame_pointer;
+    uintptr_t cfa = base + layout.offset;
+    if (layout.kind == FRAME_REALIGNED && !read_word(cursor, cfa, &cfa))
+        return false;
+    // A stack only leads upward, unless a coroutine's leads back to the thread's own.
+    if (cfa <= frame->stack_pointer &&
+        (own_stack_holds(frame->stack_pointer) || !own_stack_reaches(cfa)))
+        return false;
+    if (layout.saves_frame_pointer)
+        note_saved_frame_pointer(cursor, (layout.kind == FRAME_REALIGNED ? base : cfa) +
+                                             layout.saved_offset);
+    frame->stack_pointer = cfa;
+    cursor->interrupted = false;
+    return read_word(cursor, cfa - sizeof cfa, &frame->return_address);
+}
+
+static bool leave_signal_handler(struct cursor *cursor) {
+    struct walk_origin *frame = &cursor->frame;
+    uintptr_t context = frame->stack_pointer;
+    note_saved_frame_pointer(cursor, context + SAVED_REGISTER(REG_RBP));
+    cursor->interrupted = true;
+    return read_word(cursor, context + SAVED_REGISTER(REG_RSP), &frame->stack_pointer) &&
+           read_word(cursor, context + SAVED_REGISTER(REG_RIP), &frame->return_address);
+}
+
+static bool jump_beyond(struct cursor *cursor, const struct walk_origin *beyond) {
+    if (!beyond || beyond->stack_pointer <= cursor->frame.stack_pointer)
+        return false;
+    abandon_trace(cursor);
+    *cursor = (struct cursor){.frame = *beyond};
+    return true;
+}
+
+static bool step(struct cursor *cursor, const struct walk_origin *beyond) {
+    struct frame_layout layout =
+        frame_layout_at(cursor->frame.return_address - !cursor->interrupted);
+    switch (layout.kind) {
+    case FRAME_OUTERMOST:
+        return false;
+    case FRAME_UNKNOWN:
+        return jump_beyond(cursor, beyond);
+    case FRAME_SIGNAL:
+        return leave_signal_handler(cursor);
+    default:
+        return leave_function(cursor, layout);
+    }
+}
+
+void walk_run(struct walk *walk) {
+    struct cursor cursor = {
+        .frame = walk->origin, .frame_pointer_is_origins = true, .trace = walk->trace};
+    if (walk->trace) {
+        walk->trace->origin = walk->origin;
+        walk->trace->used_frame_pointer = false;
+        walk->trace->count = 0;
+    }
+    if (!own_stack_reaches(walk->origin.stack_pointer))
+        abandon_trace(&cursor);
+    walk->count = 0;
+    walk->hash = 0;
+    for (unsigned skipped = 0; cursor.frame.return_address && skipped < MOST_SKIPPED;) {
+        // Readers look up the byte before each address.
+        uintptr_t address = cursor.frame.return_address + cursor.interrupted;
+        if (address > walk->skip_from && address <= walk->skip_to) {
+            skipped++;
+        } else {
+            walk->hash = hash_word(walk->hash, address);
+            if (walk->addresses)
+                walk->addresses[walk->count] = address;
+            walk->count++;
+        }
+        if (walk->count == walk->most || !step(&cursor, walk->beyond))
+            break;
+    }
+}
+
+READS_FRAMES bool walk_matches(const struct walk_trace *trace, const struct walk_origin *origin) {
+    if (trace->origin.stack_pointer != origin->stack_pointer ||
+        trace->origin.return_address != origin->return_address ||
+        (trace->used_frame_pointer && trace->origin.frame_pointer != origin->frame_pointer))
+        return false;
+    for (unsigned i = 0; i < trace->count; i++)
+        if (*(const uintptr_t *)(origin->stack_pointer + trace->words[i].offset) !=
+            trace->words[i].value)
+            return false;
+    return true;
+}

@@ -1,0 +1,7 @@
+// Tells whether the program's malloc is a tool's that checks its use, such as AddressSanitizer's.
+#pragma once
+
+#include "core/base.h"
+
+// Calls malloc. Call without the lock.
+bool checker_owns_malloc(void);

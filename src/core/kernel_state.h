@@ -1,0 +1,40 @@
+// The kernels that one thread has entered and not left. kernel.h has the operations.
+#pragma once
+
+#include "capture/walk.h"
+#include "ledger/format.h"
+
+#include <stdatomic.h>
+
+enum { KERNELS_OPEN = 16 };
+
+// What the tasks of a parallel launch are told of the thread that launched them. Its stacks are
+// finished records, since that thread goes on running.
+struct launcher {
+    ledger_ref native_stack, python_stack;
+    atomic_bool *needed; // a task that allocates sets this
+};
+
+// What a thread is running.
+struct context {
+    ledger_ref op;
+    struct launcher launcher;
+};
+
+// Lies on the stack for as long as the kernel runs.
+struct kernel_frame {
+    uint64_t serial;
+    struct walk_origin caller;
+};
+
+struct open_kernel {
+    const struct kernel_frame *frame;
+    struct kernel_frame content; // what `frame` holds, unless a greenlet has taken its place
+    struct context context;
+};
+
+struct kernels {
+    unsigned count;
+    uint32_t last_serial;
+    struct open_kernel open[KERNELS_OPEN]; // oldest first
+};

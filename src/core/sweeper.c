@@ -1,0 +1,111 @@
+// It looks at the idle policy once per window, and ends after one purge.
+#include "core/sweeper.h"
+
+#include "alloc/idle.h"
+#include "core/blocks.h"
+#include "core/lock.h"
+#include "core/os.h"
+#include "core/scopes.h"
+#include "core/spare_stack.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define STACK_BYTES (256 * KIB)
+
+// The locks make a fork safe whether or not the thread is gone, so this wait can have a limit.
+#define FORK_PATIENCE_NS NS_PER_SECOND
+
+enum { BLOCKS_PER_TURN = 4096 };
+
+static atomic_bool running;
+static atomic_int forks;      // under way
+static _Atomic pid_t last_id; // of a thread that the kernel may still list
+
+static void trim_block(const struct block *block) {
+    const struct backing *backing = &block->backing;
+    if (backing->routed)
+        heap_trim_block(scopes_at(backing->scope)->heap, block->pointer, backing->size,
+                        (size_t)1 << backing->alignment_log);
+}
+
+static void sweep(void) {
+    heap_purge_all();
+    for (size_t from = 0, more = true; more; from += BLOCKS_PER_TURN) {
+        lock_take();
+        more = blocks_visit(from, BLOCKS_PER_TURN, trim_block);
+        scopes_update_held();
+        lock_drop();
+    }
+}
+
+static void wait_until_unneeded(void) {
+    idle_begin_window(arena_held_by_all());
+    while (!forks) {
+        os_wait(&forks, 0, IDLE_WINDOW_NS);
+        if (idle_was_unneeded())
+            return;
+        idle_begin_window(arena_held_by_all());
+    }
+}
+
+static void *run(void *unused) {
+    prctl(PR_SET_NAME, "tvmem-sweeper");
+    last_id = gettid();
+    do {
+        wait_until_unneeded();
+        sweep();
+        running = false;
+    } while (idle_worth_sweeping(arena_held_by_all()) && !forks &&
+             !atomic_exchange(&running, true));
+    return NULL;
+}
+
+// On the spare stack all signals are blocked, and the thread inherits that.
+static void create(void *started) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    // The program's thread-local data comes out of the stack, and may not fit.
+    int error = EINVAL;
+    for (size_t size = STACK_BYTES; error == EINVAL && size < GIB; size *= 4) {
+        pthread_attr_setstacksize(&attributes, size);
+        error = pthread_create(&thread, &attributes, run, NULL);
+    }
+    pthread_attr_destroy(&attributes);
+    *(bool *)started = !error;
+}
+
+bool sweeper_start(void) {
+    bool started = true;
+    if (!running && !atomic_exchange(&running, true))
+        spare_stack_run(create, &started);
+    if (!started)
+        running = false;
+    return started;
+}
+
+// Python counts the process's threads when it forks, and warns if there are others.
+void sweeper_before_fork(void) {
+    int saved = errno;
+    forks++;
+    if (running)
+        os_wake(&forks);
+    for (uint64_t start = os_now(); (running || (last_id && tgkill(getpid(), last_id, 0) == 0)) &&
+                                    os_now() - start < FORK_PATIENCE_NS;)
+        os_pause();
+    last_id = 0;
+    errno = saved;
+}
+
+void sweeper_after_fork(bool child) {
+    forks--;
+    if (child) {
+        forks = 0;
+        running = false;
+    }
+}

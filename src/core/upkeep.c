@@ -1,0 +1,45 @@
+// The heaps cannot start a thread or write to the ledger, and so leave both to this file.
+#include "core/upkeep.h"
+
+#include "alloc/idle.h"
+#include "alloc/room.h"
+#include "core/lock.h"
+#include "core/log.h"
+#include "core/recording.h"
+#include "core/sweeper.h"
+#include "core/thread.h"
+
+NOINLINE void upkeep_reclaim(void) {
+    if (!recording_active() || lock_reentered())
+        return;
+    thread_reclaim(thread_current);
+    lock_busy++;
+    heap_purge_all();
+    lock_busy--;
+    thread_check_in(thread_current);
+}
+
+static void make_way(void) {
+    static atomic_bool done;
+    if (atomic_exchange(&done, true))
+        return;
+    log_note("TVM allocates and tvmem only records from the time that %s: an arena would take room "
+             "that the program may need",
+             room_shortage());
+    idle_configure(ROOM_IDLE_CAP);
+    upkeep_reclaim();
+}
+
+void upkeep_check_limits(void) {
+    if (!lock_reentered() && recording_uses_arenas() && room_check())
+        make_way();
+}
+
+NOINLINE void upkeep_serve(void) {
+    if (lock_reentered() || !atomic_exchange(&heap_wants_upkeep, false))
+        return;
+    if (room_shortage())
+        make_way();
+    else if (idle_worth_sweeping(arena_held_by_all()) && !sweeper_start())
+        upkeep_reclaim();
+}

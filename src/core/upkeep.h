@@ -1,0 +1,19 @@
+// Keeps tvmem's heaps from costing the program memory that it would have on stock TVM.
+// Call these without the lock.
+#pragma once
+
+#include "alloc/allocator.h"
+
+// Gives as much idle memory back to the kernel as this thread can reach.
+void upkeep_reclaim(void);
+
+// The program has just been put under a limit, or may have been.
+void upkeep_check_limits(void);
+
+// Does what the heaps have asked for: wakes the sweeper, or makes way under a limit.
+void upkeep_serve(void);
+
+static inline void upkeep_after_heap_use(void) {
+    if (UNLIKELY(atomic_load_explicit(&heap_wants_upkeep, memory_order_relaxed)))
+        upkeep_serve();
+}
