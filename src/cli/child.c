@@ -1,55 +1,100 @@
-// A signal sent to tvmem alone must be passed on. One sent to the whole group, such as Ctrl-C, has
-// reached the program already, and many programs take a second one as "quit at once". A witness
-// process in the same group tells the two apart.
+// Starts the command as tvmem's own parent would have, and ends tvmem as the command ended.
 #include "cli/child.h"
 
+#include "cli/preload.h"
+#include "cli/relay.h"
+
 #include <errno.h>
-#include <signal.h>
-#include <sys/socket.h>
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
 enum { SIGNAL_BASE = 128, NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
 
-static const int passed_on[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
+static const int interrupts[] = {SIGHUP, SIGQUIT, SIGTERM, SIGINT}; // the last one counts most
+static const int also_for_tvmem[] = {SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU};
 
-struct witness {
-    pid_t pid;
-    int socket;
-};
+// As tvmem was started.
+static struct {
+    bool known;
+    sigset_t mask;
+    sighandler_t on_child;
+} inherited;
 
-// Answers, for each signal number that it is sent, whether it got that signal too.
-static _Noreturn void serve_as_witness(int socket) {
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (fd != socket)
-            close(fd);
-    for (char number; recv(socket, &number, 1, 0) == 1;) {
-        sigset_t one;
-        sigemptyset(&one);
-        sigaddset(&one, number);
-        char got =
-            (char)(sigtimedwait(&one, NULL, &(struct timespec){.tv_nsec = 20 * NS_PER_MS}) > 0);
-        send(socket, &got, 1, MSG_NOSIGNAL);
+static void block_signals(void) {
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, inherited.known ? NULL : &inherited.mask);
+    if (!inherited.known)
+        inherited.on_child = signal(SIGCHLD, SIG_DFL); // ignoring it would discard the status
+    inherited.known = true;
+}
+
+// The signal may have ended the command and still be pending here; the report comes first.
+static void unblock_signal(int signal, const sigset_t *pending) {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    if (sigismember(pending, signal))
+        sigtimedwait(&only, NULL, &(struct timespec){0});
+    if (!sigismember(&inherited.mask, signal))
+        sigprocmask(SIG_UNBLOCK, &only, NULL);
+}
+
+static bool redirect(int target, const char *path, int flags) {
+    int fd = open(path, flags, 0600);
+    return fd == target || (fd >= 0 && dup2(fd, target) == target && close(fd) == 0);
+}
+
+static bool redirect_all(const struct child_streams *streams) {
+    return redirect(STDIN_FILENO, streams->input, O_RDONLY) &&
+           redirect(STDOUT_FILENO, streams->output, O_WRONLY | O_CREAT | O_TRUNC) &&
+           redirect(STDERR_FILENO, streams->errors, O_WRONLY | O_CREAT | O_TRUNC);
+}
+
+// Returns an errno. execvp would hand a file for another machine to the shell as a script.
+static int execute(char **command) {
+    if (!*command[0] || strchr(command[0], '/')) {
+        execv(command[0], command);
+        return errno;
     }
-    _exit(0);
+    const char *search = getenv("PATH");
+    OWNED_TEXT *directories = model_format("%s", search ? search : "/bin:/usr/bin");
+    int error = ENOENT;
+    for (char *rest = directories, *directory; (directory = strsep(&rest, ":"));) {
+        char path[PATH_MAX];
+        if (snprintf(path, sizeof path, "%s/%s", *directory ? directory : ".", command[0]) >=
+            PATH_MAX)
+            continue;
+        execv(path, command);
+        if (errno == EACCES)
+            error = errno;
+        else if (errno != ENOENT && errno != ENOTDIR && errno != ESTALE && errno != ENODEV &&
+                 errno != ETIMEDOUT)
+            return errno;
+    }
+    return error;
 }
 
-static struct witness start_witness(void) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return (struct witness){-1, -1};
-    pid_t pid = fork();
-    close(ends[pid == 0 ? 0 : 1]);
-    if (pid == 0)
-        serve_as_witness(ends[1]);
-    return (struct witness){pid, ends[0]};
-}
-
-static bool reached_group(struct witness witness, int signal) {
-    char byte = (char)signal;
-    return send(witness.socket, &byte, 1, MSG_NOSIGNAL) == 1 &&
-           recv(witness.socket, &byte, 1, 0) == 1 && byte;
+// Runs in the new process. Returns only on failure, with an errno.
+static int become_command(char **command, const struct child_streams *streams, pid_t parent,
+                          struct witness witness) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        return ESRCH;
+    // What the group got before this process existed has yet to be passed on.
+    witness_collect(witness, (uint64_t[NSIG]){0});
+    if (streams && !redirect_all(streams))
+        return errno;
+    signal(SIGCHLD, inherited.on_child);
+    sigprocmask(SIG_SETMASK, &inherited.mask, NULL);
+    return execute(command);
 }
 
 static double now(void) {
@@ -58,53 +103,61 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec / NS_PER_SECOND;
 }
 
-static void wait_for(pid_t pid, const sigset_t *watched, struct witness witness,
-                     struct child *child) {
-    while (wait4(pid, &child->status, WNOHANG, &child->usage) == 0) {
-        int signal = sigwaitinfo(watched, NULL);
-        if (signal <= 0 || signal == SIGCHLD)
-            continue;
-        if (signal != SIGUSR1 && signal != SIGUSR2)
-            child->interrupt = signal;
-        if (!reached_group(witness, signal) || getpgid(pid) != getpgrp())
-            kill(pid, signal);
-    }
+static bool is_heeded(int signal) {
+    struct sigaction action;
+    return sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN &&
+           !sigismember(&inherited.mask, signal);
 }
 
-struct child child_run(char **command, const posix_spawn_file_actions_t *actions) {
-    sigset_t watched;
-    sigset_t before;
-    sigemptyset(&watched);
-    sigaddset(&watched, SIGCHLD);
-    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
-        sigaddset(&watched, passed_on[i]);
-    signal(SIGCHLD, SIG_DFL); // if it were ignored, there would be no status
-    sigprocmask(SIG_BLOCK, &watched, &before);
-    struct witness witness = start_witness();
+static int find_interrupt(const struct child *child, const sigset_t *received) {
+    int fatal = child_fatal_signal(child);
+    int found = fatal && sigismember(received, fatal) == 1 ? fatal : 0;
+    for (size_t i = 0; i < COUNT_OF(interrupts); i++)
+        if (sigismember(received, interrupts[i]) && is_heeded(interrupts[i]))
+            found = interrupts[i];
+    return found;
+}
 
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &before);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    pid_t pid;
+struct child child_run(char **command, const struct child_streams *streams) {
+    // Reading the error from a pipe would keep tvmem from its signals until the exec.
+    int *start_error =
+        mmap(NULL, sizeof *start_error, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (start_error == MAP_FAILED)
+        return (struct child){.start_error = errno};
+    block_signals();
+    struct witness witness = witness_start();
+    pid_t parent = getpid();
     double start = now();
-    struct child child = {
-        .start_error = posix_spawnp(&pid, command[0], actions, &attributes, command, environ)};
-    if (!child.start_error)
-        wait_for(pid, &watched, witness, &child);
+    pid_t pid = fork();
+    if (pid == 0) {
+        *start_error = become_command(command, streams, parent, witness);
+        _exit(NOT_FOUND);
+    }
+    struct child child = {.start_error = pid < 0 ? errno : 0};
+    sigset_t received;
+    sigemptyset(&received);
+    if (pid > 0) {
+        relay_run(pid, witness, &received);
+        wait4(pid, &child.status, 0, &child.usage);
+        child.start_error = *start_error;
+    }
     child.seconds = now() - start;
-    posix_spawnattr_destroy(&attributes);
+    munmap(start_error, sizeof *start_error);
+    witness_end(witness);
 
-    if (witness.socket >= 0)
-        close(witness.socket);
-    if (witness.pid > 0)
-        waitpid(witness.pid, NULL, 0);
-    // A signal that ended the program may still be pending here; the report comes first.
-    for (int signal; (signal = sigtimedwait(&watched, NULL, &(struct timespec){0})) > 0;)
-        if (signal != SIGCHLD)
-            child.interrupt = signal;
-    sigprocmask(SIG_SETMASK, &before, NULL);
+    sigset_t pending;
+    sigpending(&pending);
+    sigorset(&received, &received, &pending);
+    child.interrupt = find_interrupt(&child, &received);
+    for (size_t i = 0; i < COUNT_OF(interrupts); i++)
+        unblock_signal(interrupts[i], &pending);
+    for (size_t i = 0; i < COUNT_OF(also_for_tvmem); i++)
+        unblock_signal(also_for_tvmem[i], &pending);
     return child;
+}
+
+int child_fatal_signal(const struct child *child) {
+    return WIFSIGNALED(child->status) ? WTERMSIG(child->status) : 0;
 }
 
 int child_exit_status(const struct child *child) {
@@ -112,4 +165,13 @@ int child_exit_status(const struct child *child) {
         return child->start_error == ENOENT ? NOT_FOUND : NOT_EXECUTABLE;
     return WIFSIGNALED(child->status) ? SIGNAL_BASE + WTERMSIG(child->status)
                                       : WEXITSTATUS(child->status);
+}
+
+void child_exit_for_signal(int signal) {
+    if (signal == SIGINT) {
+        fflush(NULL);
+        preload_remove_directory();
+        relay_raise(signal); // returns in a container's first process, which is immune
+    }
+    exit(SIGNAL_BASE + signal);
 }

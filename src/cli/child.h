@@ -3,19 +3,32 @@
 
 #include "core/base.h"
 
-#include <spawn.h>
 #include <sys/resource.h>
 
 struct child {
-    int start_error; // an errno; if set, nothing else is
+    int start_error; // an errno; if set, the rest means nothing
     int status;      // as from wait
-    int interrupt;   // the last SIGINT, SIGTERM, SIGHUP or SIGQUIT that reached tvmem, or 0
+    int interrupt;   // a signal to tvmem that asks it to end, or that ended the command; or 0
     double seconds;
     struct rusage usage;
 };
 
-// `actions` may be NULL.
-struct child child_run(char **command, const posix_spawn_file_actions_t *actions);
+// Paths for the command's standard streams.
+struct child_streams {
+    const char *input, *output, *errors;
+};
+
+// With NULL `streams` the command shares tvmem's. It gets the signal mask and the ignored signals
+// that tvmem got, and is killed if tvmem is. Afterwards only SIGINT, SIGTERM, SIGHUP, SIGQUIT,
+// SIGPIPE and job control act on tvmem: a late signal for the command must not cost the report.
+struct child child_run(char **command, const struct child_streams *streams);
+
+// The signal that ended it, or 0.
+int child_fatal_signal(const struct child *child);
 
 // As a shell reports it: 128 plus the signal, or 126 or 127 if the command could not start.
 int child_exit_status(const struct child *child);
+
+// Ends tvmem for a fatal signal, with status 128 plus its number. For SIGINT it dies of the signal
+// instead: a shell takes any exit to mean that Ctrl-C was handled, and goes on with its loop.
+_Noreturn void child_exit_for_signal(int signal);

@@ -32,7 +32,9 @@ const char *preload_library(void) {
     return path;
 }
 
-static void remove_directory(void) {
+void preload_remove_directory(void) {
+    if (!directory)
+        return;
     DIR *listing = opendir(directory);
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
         unlinkat(dirfd(listing), entry->d_name, 0);
@@ -50,7 +52,7 @@ const char *preload_directory(void) {
         if (!mkdtemp(name))
             continue;
         directory = model_format("%s", name);
-        atexit(remove_directory);
+        atexit(preload_remove_directory);
         setenv(OPTIONS_RUN_VARIABLE, directory, true);
     }
     return directory;

@@ -10,6 +10,9 @@ const char *preload_library(void);
 // It is removed at exit. NULL if no temporary directory can be written.
 const char *preload_directory(void);
 
+// For an end that runs no exit handlers.
+void preload_remove_directory(void);
+
 // Sets LD_PRELOAD to these libraries (either may be NULL) and then to what the user had there,
 // less any copy of the shim.
 void preload_set(const char *shim, const char *allocator);

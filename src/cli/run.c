@@ -174,5 +174,7 @@ int run_main(int argc, char **argv) {
                     previous ? "; the ledger there is from an earlier run" : "");
         print_reports(ledgers);
     }
+    if (child_fatal_signal(&child))
+        child_exit_for_signal(child_fatal_signal(&child));
     return child_exit_status(&child);
 }

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -119,6 +120,23 @@ def one(items):
     items = list(items)
     assert len(items) == 1, items
     return items[0]
+
+
+def wait_until(condition, patience=60):
+    """Returns the condition's first true value. The patience only turns a hang into a failure."""
+    deadline = time.monotonic() + patience
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.002)
+    return value
+
+
+def process_state(pid):
+    """The letter that ps shows, or None once the process is gone."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except (FileNotFoundError, ProcessLookupError):
+        return None
 
 
 def line_of(file, mark):

@@ -85,7 +85,8 @@ def test_a_signal_reaches_the_program_once(conditions, number, send, program):
         child.stdout.readline()
         send(child.pid, number)
         _, errors = child.communicate(timeout=60)
-    assert child.returncode == (1 if program == "count_signals" else 128 + number)
+    fatal = -number if number == signal.SIGINT else 128 + number
+    assert child.returncode == (1 if program == "count_signals" else fatal)
     assert "At the peak" in errors
 
 

@@ -6,7 +6,6 @@
 #include "cli/preload.h"
 #include "ledger/reader.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -24,19 +23,6 @@ void trial_start(void) {
     preload_set_output(directory, "ledger.%p");
     setenv("TVMEM_STACKS", "0", true);
     setenv("TVMEM_REPORT", "none", true);
-}
-
-static struct child run_captured(char **command) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output_path,
-                                     O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, errors_path,
-                                     O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    struct child child = child_run(command, &actions);
-    posix_spawn_file_actions_destroy(&actions);
-    return child;
 }
 
 // The last line of standard error that holds `part`, or NULL.
@@ -123,12 +109,14 @@ static double seconds_of(struct timeval time) {
 
 void trial_run(struct trials *trials, struct variant *variant, bool measured) {
     variant_prepare(variant);
-    struct child child = run_captured(trials->command);
+    struct child child =
+        child_run(trials->command, &(struct child_streams){"/dev/null", output_path, errors_path});
     if (child.start_error)
         cli_fail("cannot run %s: %s", trials->command[0], strerror(child.start_error));
-    if (child.interrupt) {
+    int interrupt = child_fatal_signal(&child) == SIGINT ? SIGINT : child.interrupt;
+    if (interrupt) {
         cli_say("interrupted");
-        exit(child_exit_status(&(struct child){.status = child.interrupt}));
+        child_exit_for_signal(interrupt);
     }
     double held_ratio = take_held_ratio();
     variant->failure = find_failure(trials, variant, &child);
