@@ -8,6 +8,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -76,23 +77,54 @@ static void add_library(FILE *list, const char *path) {
     fprintf(list, ":%s", link);
 }
 
+// ASan ends the program unless its runtime is the first library, which after a preload it is not.
+static void set_sanitizer_options(bool preloading) {
+    static bool known;
+    static char *inherited;
+    if (!known && getenv("ASAN_OPTIONS"))
+        inherited = model_format("%s", getenv("ASAN_OPTIONS"));
+    known = true;
+    OWNED_TEXT *relaxed = model_format("verify_asan_link_order=0%s%s", inherited ? ":" : "",
+                                       inherited ? inherited : "");
+    if (preloading || inherited)
+        setenv("ASAN_OPTIONS", preloading ? relaxed : inherited, true);
+    else
+        unsetenv("ASAN_OPTIONS");
+}
+
+static bool is_sanitizer(const char *path) {
+    return fnmatch("lib@(asan|hwasan|lsan|tsan|clang_rt)[.-]*", basename(path), FNM_EXTMATCH) == 0;
+}
+
+// A sanitizer's runtime stays in front: behind another malloc it would check nothing.
+static void add_inherited(FILE *list, const char *inherited, bool in_front) {
+    OWNED_TEXT *copy = model_format("%s", inherited);
+    bool leading = true;
+    for (char *rest = copy, *entry; (entry = strsep(&rest, SEPARATORS));) {
+        if (!*entry || strcmp(basename(entry), SHIM_NAME) == 0)
+            continue;
+        leading = leading && is_sanitizer(entry);
+        if (leading == in_front)
+            fprintf(list, ":%s", entry);
+    }
+}
+
 void preload_set(const char *shim, const char *allocator) {
     static char *inherited;
     if (!inherited)
         inherited = model_format("%s", getenv("LD_PRELOAD") ? getenv("LD_PRELOAD") : "");
     struct buffer buffer;
     FILE *list = buffer_open(&buffer);
+    add_inherited(list, inherited, true);
     add_library(list, shim);
     add_library(list, allocator);
-    OWNED_TEXT *copy = model_format("%s", inherited);
-    for (char *rest = copy, *entry; (entry = strsep(&rest, SEPARATORS));)
-        if (*entry && strcmp(basename(entry), SHIM_NAME) != 0)
-            fprintf(list, ":%s", entry);
+    add_inherited(list, inherited, false);
     OWNED_TEXT *value = buffer_take(&buffer);
     if (*value)
         setenv("LD_PRELOAD", value + 1, true);
     else
         unsetenv("LD_PRELOAD");
+    set_sanitizer_options(shim || allocator);
 }
 
 void preload_set_output(const char *parent, const char *pattern) {

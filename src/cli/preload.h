@@ -14,7 +14,8 @@ const char *preload_directory(void);
 void preload_remove_directory(void);
 
 // Sets LD_PRELOAD to these libraries (either may be NULL) and then to what the user had there,
-// less any copy of the shim.
+// less any copy of the shim; only a sanitizer's runtime keeps its place in front. Also sets
+// ASAN_OPTIONS so that a program built with ASan starts.
 void preload_set(const char *shim, const char *allocator);
 
 // Sets TVMEM_OUT to an absolute form of `pattern`.

@@ -138,6 +138,17 @@ static void print_reports(const json_t *ledgers) {
         cli_suggest(&terminal, text(json_array_get(ranked, 0), "ledger"));
 }
 
+// A program that fails may never have got as far as loading TVM, or even as far as main.
+static void explain_no_ledger(const char *program, const struct child *child, bool older_ledger) {
+    const char *note = older_ledger ? "; the ledger there is from an earlier run" : "";
+    if (child->status)
+        cli_say("nothing was recorded: %s ended with status %d before tvmem saw it or its children "
+                "load TVM%s",
+                program, child_exit_status(child), note);
+    else
+        cli_say("no TVM was found in %s or its children, so nothing was recorded%s", program, note);
+}
+
 int run_main(int argc, char **argv) {
     static struct options options;
     parse_options(argc, argv, &options);
@@ -170,8 +181,7 @@ int run_main(int argc, char **argv) {
             cli_say("%s was ended by signal %d (%s)", command[0], WTERMSIG(child.status),
                     strsignal(WTERMSIG(child.status)));
         if (collected && !json_array_size(ledgers))
-            cli_say("no TVM was found in %s or its children, so nothing was recorded%s", command[0],
-                    previous ? "; the ledger there is from an earlier run" : "");
+            explain_no_ledger(command[0], &child, previous != NULL);
         print_reports(ledgers);
     }
     if (child_fatal_signal(&child))

@@ -41,9 +41,17 @@ def test_a_process_without_tvm_leaves_no_trace():
 
 
 def test_no_tvm_reads_differently_from_no_allocation(case):
-    assert "no TVM was found" in tvmem("run", "--", "sh", "-c", "exit 3", status=3).stderr
+    assert "no TVM was found" in tvmem("run", "--", "true").stderr
     errors = case("nothing").stderr
     assert "TVM was loaded and allocated nothing" in errors and "no TVM" not in errors
+
+
+def test_a_program_that_cannot_load_is_not_said_to_lack_tvm(conditions):
+    Path("broken").write_bytes(conditions.read_bytes().replace(b"libc.so.6", b"libQ.so.6"))
+    Path("broken").chmod(0o755)
+    errors = tvmem("run", "--", "./broken", "plain", status=127).stderr
+    assert "nothing was recorded: ./broken ended with status 127" in errors
+    assert "no TVM" not in errors
 
 
 def test_the_shim_warns_once_of_a_bad_value_and_goes_on(conditions):

@@ -15,7 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from support import TVMEM, execute, process_state, start, tvmem, wait_until
+from conftest import WITH_RUNTIME
+from support import MIB, SHIM, TVMEM, execute, process_state, profile, start, tvmem, wait_until
 
 CATCHABLE = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
 FENCE = signal.SIGRTMAX
@@ -323,3 +324,43 @@ def test_the_command_is_looked_up_as_a_shell_would():
         Path(directory, "tool").chmod(mode)
     for path, status in [("none:locked:good", 7), ("locked", 126), ("foreign", 126), ("none", 127)]:
         tvmem("run", "--", "tool", env={"PATH": path}, status=status)
+
+
+@pytest.fixture(scope="session")
+def asan_runtime():
+    path = Path(execute("gcc", "-print-file-name=libasan.so").stdout.strip())
+    return path if path.is_absolute() else pytest.skip("gcc's ASan runtime is not installed")
+
+
+@pytest.fixture(scope="session")
+def sanitized(build, asan_runtime):
+    return build("conditions_asan", "conditions.cc", "-fsanitize=address", *WITH_RUNTIME)
+
+
+def test_a_program_built_with_asan_starts(sanitized):
+    env = {"ASAN_OPTIONS": "detect_leaks=0"}
+    run = profile(sanitized, "plain", env=env)
+    assert run.stdout == "result 34\n" and run.totals["peak_bytes"] >= 4 * MIB
+    tvmem("ab", "--runs", "1", "--check-output", "--", sanitized, "plain", env=env)
+
+
+def test_the_users_asan_options_come_last_and_stock_gets_only_those(monkeypatch):
+    monkeypatch.delenv("ASAN_OPTIONS", raising=False)
+    ours = "verify_asan_link_order=0"
+    command = ["ab", "--runs", "1", "--", "sh", "-c", "echo ${ASAN_OPTIONS-unset} >> log"]
+    tvmem(*command)
+    tvmem(*command, env={"ASAN_OPTIONS": "a=1"})
+    assert Path("log").read_text().split() == [
+        *["unset", ours, ours, "unset"],
+        *["a=1", f"{ours}:a=1", f"{ours}:a=1", "a=1"],
+    ]
+
+
+def test_a_preloaded_sanitizer_stays_first(conditions, asan_runtime):
+    env = {
+        "LD_PRELOAD": f"{asan_runtime} libm.so.6",
+        "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=1",
+    }
+    run = profile("sh", "-c", 'echo $LD_PRELOAD; exec "$0" plain', conditions, env=env)
+    assert run.stdout == f"{asan_runtime}:{SHIM}:libm.so.6\nresult 34\n"
+    assert run.totals["peak_bytes"] >= 4 * MIB
