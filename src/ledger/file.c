@@ -5,13 +5,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MOST_ATTEMPTS = 1000 };
+enum { LONGEST_STRIDE = 1 << 20 }; // so that no set of names can make an attempt overflow
 
 static bool append(char path[PATH_MAX], const char *text, size_t size) {
     size_t length = strlen(path);
@@ -36,12 +37,12 @@ static bool expand(char path[PATH_MAX], const char *from, const char *to, const 
 }
 
 bool ledger_file_name(char path[PATH_MAX], const char *directory, const char *pattern,
-                      const char *program, unsigned attempt) {
+                      const char *program, uint64_t attempt) {
     char pid[16];
-    char tag[32] = "";
+    char tag[48] = "";
     snprintf(pid, sizeof pid, "%d", getpid());
     if (attempt)
-        snprintf(tag, sizeof tag, attempt == 1 ? ".%s" : ".%s-%u", pid, attempt);
+        snprintf(tag, sizeof tag, attempt == 1 ? ".%s" : ".%s-%" PRIu64, pid, attempt);
     const char *name = basename(pattern);
     const char *end = name + strlen(name);
     const char *dot = strrchr(name, '.');
@@ -109,11 +110,46 @@ static int identify(struct ledger_file *file, int fd, size_t size) {
     return named < 0 ? fd : named;
 }
 
+struct naming {
+    char *path; // overwritten by each probe
+    const char *directory, *pattern, *program;
+};
+
+// Any other trouble with the name counts as free, and is reported by the attempt to create it.
+static bool is_taken(const struct naming *naming, uint64_t attempt) {
+    struct stat status;
+    return ledger_file_name(naming->path, naming->directory, naming->pattern, naming->program,
+                            attempt) &&
+           lstat(naming->path, &status) == 0;
+}
+
+// A container's program has the same pid at every start, so taken names come in one long run.
+// Doubling strides pass its end, and bisection finds it.
+static uint64_t free_attempt(const struct naming *naming, uint64_t first) {
+    uint64_t low = first; // the attempt before it is taken
+    uint64_t high = first;
+    for (uint64_t stride = 1; is_taken(naming, high);
+         stride = min_u64(2 * stride, LONGEST_STRIDE)) {
+        low = high + 1;
+        high += stride;
+    }
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (is_taken(naming, middle))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return high;
+}
+
 int ledger_file_create(struct ledger_file *file, const char *directory, const char *pattern,
                        const void *content, size_t content_size, size_t size) {
     char program[64];
     snprintf(program, sizeof program, "%s", program_invocation_short_name);
-    for (unsigned attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+    const struct naming naming = {file->path, directory, pattern, program};
+    for (uint64_t attempt = 0;; attempt++) { // repeats when another process takes the name first
+        attempt = free_attempt(&naming, attempt);
         if (!ledger_file_name(file->path, directory, pattern, program, attempt)) {
             errno = ENAMETOOLONG;
             return -1;
@@ -125,7 +161,6 @@ int ledger_file_create(struct ledger_file *file, const char *directory, const ch
             continue;
         return fd < 0 ? fd : identify(file, fd, size);
     }
-    return -1;
 }
 
 // No descriptor stays open between calls: programs close descriptors that they do not know.

@@ -16,9 +16,10 @@ struct ledger_file {
 // Expands %p, %e and %% in `pattern`, and puts `directory` before a relative one. Attempt 1 adds
 // the pid before the extension, and later attempts their number too. False if it does not fit.
 bool ledger_file_name(char path[PATH_MAX], const char *directory, const char *pattern,
-                      const char *program, unsigned attempt);
+                      const char *program, uint64_t attempt);
 
-// Creates a file of `size` bytes that starts with `content`, under the first free name.
+// Creates a file of `size` bytes that starts with `content`, under the plain name if that is free,
+// and otherwise under a free one that follows a taken one.
 // Returns an open descriptor, or -1 with errno set.
 int ledger_file_create(struct ledger_file *file, const char *directory, const char *pattern,
                        const void *content, size_t content_size, size_t size);

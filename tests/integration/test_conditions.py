@@ -33,6 +33,15 @@ def limit(kind, value):
     return lambda: resource.setrlimit(kind, (value, value))
 
 
+@pytest.fixture
+def pid_namespace(need):
+    """A prefix that runs a command as the first process of a container."""
+    prefix = [need("unshare"), "--map-root-user", "--pid", "--kill-child", "--mount-proc"]
+    if execute(*prefix, "true", status=None).returncode:
+        pytest.skip("this machine does not allow a pid namespace")
+    return prefix
+
+
 def test_no_hang_in_forks_while_other_threads_work(conditions, build):
     env = {"TVMEM_OUT": "child.%p", "TVMEM_REPORT": "none"}
     preloaded(
@@ -221,6 +230,33 @@ def test_a_ledger_is_private_and_never_made_through_a_link(conditions):
         preloaded(conditions, "plain", env={"TVMEM_OUT": name}, umask=0)
         assert one(Path().glob(f"{name[0]}.*.ledger")).stat().st_mode & 0o777 == 0o600
     assert Path("victim").read_text() == "precious" and not Path("absent").exists()
+
+
+@pytest.mark.parametrize("taken", [2, 3, 900, 10_000])
+def test_many_earlier_starts_with_the_same_pid(conditions, taken):
+    def name(pid, attempt):
+        return f"run.{pid}-{attempt}.ledger"
+
+    def take_names():
+        pid = os.getpid()
+        for path in ["run.ledger", f"run.{pid}.ledger", *(name(pid, n) for n in range(2, taken))]:
+            os.symlink("absent", path)
+
+    env = {"LD_PRELOAD": SHIM, "TVMEM_OUT": "run.ledger"}
+    with start(conditions, "stepping", env=env, preexec_fn=take_names) as program:
+        program.stdout.readline()
+        written = Path(f"/proc/{program.pid}/io").read_text().split("wchar:")[1].split()[0]
+        program.communicate()
+    made = one(path for path in Path().iterdir() if not path.is_symlink())
+    assert made.name == name(program.pid, taken) and read(made)["finished"]
+    assert int(written) < 1.5 * made.stat().st_size
+
+
+def test_processes_that_want_the_same_name_each_get_one(conditions, pid_namespace):
+    command = [*pid_namespace, "env", f"LD_PRELOAD={SHIM}", conditions, "plain"]
+    programs = [start(*command, env={"TVMEM_REPORT": "none"}) for _ in range(12)]
+    assert [program.communicate() for program in programs] == [(RESULT, "")] * 12
+    assert [read(path)["pid"] for path in ledgers()] == [1] * 12
 
 
 def test_paths_with_spaces_and_accents(conditions):
