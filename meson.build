@@ -114,7 +114,7 @@ executable('tvmem', statistics_sources,
   'src/cli/ab.c', 'src/cli/ab/result.c', 'src/cli/ab/table.c', 'src/cli/ab/trial.c',
   'src/cli/ab/variant.c', 'src/cli/check.c', 'src/cli/child.c', 'src/cli/cli.c', 'src/cli/diff.c',
   'src/cli/main.c', 'src/cli/preload.c', 'src/cli/relay.c', 'src/cli/report.c', 'src/cli/run.c',
-  'src/cli/screen.c', 'src/cli/top.c', 'src/cli/witness.c',
+  'src/cli/screen.c', 'src/cli/subject.c', 'src/cli/top.c', 'src/cli/witness.c',
   dependencies: report,
   install: true)
 

@@ -74,8 +74,9 @@ static char *clear_output(const char *path) {
     if (lstat(path, &status) != 0)
         return NULL;
     bool regular = S_ISREG(status.st_mode);
-    struct ledger_header *old = regular ? ledger_read_path(path, &error) : NULL;
-    bool replaceable = old ? !ledger_writer_alive(old) : regular && !status.st_size;
+    bool writer_alive;
+    struct ledger_header *old = regular ? ledger_read_path(path, &writer_alive, &error) : NULL;
+    bool replaceable = old ? !writer_alive : regular && !status.st_size;
     if (!old && !replaceable && !S_ISLNK(status.st_mode))
         cli_fail("%s exists and is not a ledger that tvmem can read, so it is left alone; choose "
                  "another name with -o",

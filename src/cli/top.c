@@ -1,16 +1,12 @@
 // `tvmem top`: a live view. It only reads the ledger, so the program is never stopped or signalled.
 #include "cli/cli.h"
 #include "cli/screen.h"
+#include "cli/subject.h"
 #include "core/options.h"
-#include "core/os.h"
-#include "ledger/reader.h"
-#include "report/load.h"
 #include "report/text.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const char help[] =
@@ -31,53 +27,6 @@ struct view {
     enum grouping by;
     bool by_peak;
 };
-
-// The ledger is among the process's shared mappings.
-static char *ledger_of(unsigned pid) {
-    OWNED_TEXT *maps = model_format("/proc/%u/maps", pid);
-    FILE *stream = fopen(maps, "re");
-    if (!stream)
-        cli_fail("cannot watch process %u: %s", pid,
-                 errno == ENOENT ? "there is no such process or file" : strerror(errno));
-    OWNED_TEXT *line = NULL;
-    char *found = NULL;
-    for (size_t size = 0; !found && getline(&line, &size, stream) > 0;) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *path = strchr(line, '/');
-        if (!path || !strstr(line, " rw-s 00000000 "))
-            continue;
-        // A process in a container has another root.
-        OWNED_TEXT *rooted = model_format("/proc/%u/root%s", pid, path);
-        struct stat status;
-        struct error error;
-        struct ledger_header *ledger = stat(rooted, &status) == 0 && S_ISREG(status.st_mode)
-                                           ? ledger_read_path(rooted, &error)
-                                           : NULL;
-        struct stat plain;
-        if (ledger)
-            found = model_format("%s", stat(path, &plain) == 0 && plain.st_ino == status.st_ino &&
-                                               plain.st_dev == status.st_dev
-                                           ? path
-                                           : rooted);
-        free(ledger);
-    }
-    fclose(stream);
-    if (!found)
-        cli_fail("process %u has no ledger: it does not run under tvmem, or has not used TVM yet",
-                 pid);
-    return found;
-}
-
-// The ledger's RSS dates from the program's last call into TVM.
-static void refresh_rss(json_t *report) {
-    json_t *totals = json_object_get(report, "totals");
-    struct os_memory memory =
-        flag(report, "running") ? os_memory((pid_t)number(report, "pid")) : (struct os_memory){0};
-    if (!memory.rss)
-        return;
-    set_number(totals, "peak_rss_bytes", memory.peak_rss);
-    set_number(totals, "other_bytes", excess(memory.rss, number(totals, "held_bytes")));
-}
 
 static void print_history(const struct terminal *terminal, const json_t *report) {
     static const char *const bars[] = {"\u2581", "\u2582", "\u2583", "\u2584",
@@ -123,16 +72,9 @@ static void draw(const json_t *report, struct view view) {
     screen_show(frame, "s site  o operator  c scope  l line  t thread  p peak/in use  q quit");
 }
 
-static json_t *load(const char *path, struct symbols *symbols, struct error *error) {
-    json_t *report = report_load(path, symbols, false, error);
-    if (report)
-        refresh_rss(report);
-    return report;
-}
-
 // Returns the last report, once the user quits or the program ends.
-static json_t *watch(const char *path, struct symbols *symbols, json_t *report, struct view *view,
-                     int interval_ms) {
+static json_t *watch(struct subject *subject, struct symbols *symbols, json_t *report,
+                     struct view *view, int interval_ms) {
     screen_enter();
     while (report && flag(report, "running")) {
         draw(report, *view);
@@ -144,10 +86,10 @@ static json_t *watch(const char *path, struct symbols *symbols, json_t *report, 
             view->by = (enum grouping)(grouping - grouping_keys);
         view->by_peak ^= key == 'p';
         struct error error;
-        json_t *newer = load(path, symbols, &error);
+        json_t *newer = subject_load(subject, symbols, &error);
         if (!newer) {
             screen_leave();
-            cli_fail("cannot read %s any more: %s", path, error.text);
+            cli_fail("cannot read %s any more: %s", subject->name, error.text);
         }
         json_decref(report);
         report = newer;
@@ -185,14 +127,15 @@ int top_main(int argc, char **argv) {
     unsigned pid;
     bool is_pid =
         options_number(argv[optind], 1, LARGEST_PID, &pid) && access(argv[optind], F_OK) != 0;
-    OWNED_TEXT *path = is_pid ? ledger_of(pid) : model_format("%s", argv[optind]);
+    struct subject subject =
+        is_pid ? subject_of_process((pid_t)pid) : subject_of_file(argv[optind]);
     struct symbols *symbols = symbols_open();
     struct error error;
-    OWNED_JSON *report = load(path, symbols, &error);
+    OWNED_JSON *report = subject_load(&subject, symbols, &error);
     if (!report)
-        cli_fail("cannot read %s: %s", path, error.text);
+        cli_fail("cannot read %s: %s", subject.name, error.text);
     if (!once && flag(report, "running"))
-        report = watch(path, symbols, report, &view, interval_ms);
+        report = watch(&subject, symbols, report, &view, interval_ms);
     symbols_close(symbols);
     struct terminal terminal = terminal_for(stdout);
     text_summary(&terminal, report);

@@ -2,6 +2,7 @@
 #include "ledger/file.h"
 
 #include "core/os.h"
+#include "ledger/format.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +12,9 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+// Past any content, since some network file systems enforce locks on reads and writes.
+#define LOCKED_BYTE LEDGER_MOST_BYTES
 
 enum { LONGEST_STRIDE = 1 << 20 }; // so that no set of names can make an attempt overflow
 
@@ -62,6 +66,18 @@ static bool claim(int fd, size_t from, size_t size) {
     return !error;
 }
 
+// The lock belongs to the open file, so a mapping keeps it until exit or exec. It is shared because
+// the file is opened twice. Where locks fail, readers still have the pid.
+static void mark_in_use(int fd) {
+    struct flock lock = {.l_type = F_RDLCK, .l_start = LOCKED_BYTE, .l_len = 1};
+    fcntl(fd, F_OFD_SETLK, &lock);
+}
+
+bool ledger_file_in_use(int fd) {
+    struct flock lock = {.l_type = F_WRLCK, .l_start = LOCKED_BYTE, .l_len = 1};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
 // Makes the file whole before it has a name, where the file system can, so that a kill never
 // leaves half a ledger. Neither link nor O_EXCL follows a symbolic link at the new name.
 static int create(char *path, const void *content, size_t content_size, size_t size, bool unnamed) {
@@ -72,6 +88,7 @@ static int create(char *path, const void *content, size_t content_size, size_t s
     *slash = '/';
     if (fd < 0)
         return -1;
+    mark_in_use(fd);
     char handle[48];
     snprintf(handle, sizeof handle, "/proc/thread-self/fd/%d", fd);
     if (claim(fd, 0, size) && os_write(fd, content, content_size) &&
@@ -105,9 +122,11 @@ static int identify(struct ledger_file *file, int fd, size_t size) {
     file->inode = status.st_ino;
     file->size = size;
     int named = reopen(file);
-    if (named >= 0)
-        os_close(fd);
-    return named < 0 ? fd : named;
+    if (named < 0)
+        return fd;
+    mark_in_use(named);
+    os_close(fd);
+    return named;
 }
 
 struct naming {

@@ -24,5 +24,9 @@ bool ledger_file_name(char path[PATH_MAX], const char *directory, const char *pa
 int ledger_file_create(struct ledger_file *file, const char *directory, const char *pattern,
                        const void *content, size_t content_size, size_t size);
 
+// Is the descriptor that ledger_file_create returned for this file, or a mapping of it, still alive
+// in any process? Takes no lock. Overlayfs forgets the mapping, so false proves nothing.
+bool ledger_file_in_use(int fd);
+
 // Returns false with errno set.
 bool ledger_file_grow(struct ledger_file *file, size_t size);

@@ -3,6 +3,7 @@
 
 #include "core/options.h"
 #include "core/os.h"
+#include "ledger/file.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,6 +14,7 @@
 struct check {
     const struct ledger_header *ledger;
     uint8_t *kinds; // of the record at each multiple of 8
+    bool writer_alive;
 };
 
 static bool refers_to(const struct check *check, ledger_ref ref, enum ledger_kind kind) {
@@ -106,8 +108,7 @@ static bool check_structure(const struct check *check, struct error *error) {
                              ref);
         check->kinds[ref / 8] = (uint8_t)record->kind;
     }
-    if (ledger->finished && !ledger->in_flight && !ledger_adds_up(ledger) &&
-        !ledger_writer_alive(ledger))
+    if (ledger->finished && !ledger->in_flight && !ledger_adds_up(ledger) && !check->writer_alive)
         return error_set(error, "the ledger is corrupt: its sites do not add up to its totals");
     return true;
 }
@@ -142,7 +143,14 @@ static bool read_start(FILE *stream, struct ledger_header *header, struct error 
     return true;
 }
 
-struct ledger_header *ledger_read(FILE *stream, struct error *error) {
+// Holds only within the writer's pid namespace, but needs no lock: older writers took none.
+static bool pid_is_writers(const struct ledger_header *ledger) {
+    return ledger->pid > 0 && ledger->start_ticks &&
+           os_start_ticks(ledger->pid) == ledger->start_ticks;
+}
+
+struct ledger_header *ledger_read(FILE *stream, bool *writer_alive, struct error *error) {
+    bool in_use = ledger_file_in_use(fileno(stream));
     error_set(error, "out of memory");
     struct ledger_header *header = malloc(sizeof *header);
     struct ledger_header *ledger =
@@ -151,9 +159,12 @@ struct ledger_header *ledger_read(FILE *stream, struct error *error) {
         free(header);
         return NULL;
     }
+    bool alive = in_use || pid_is_writers(ledger);
+    if (writer_alive)
+        *writer_alive = alive;
     uint8_t *kinds = calloc(ledger->used / 8, 1);
     bool valid = kinds && read_part(stream, ledger + 1, ledger->used - sizeof *ledger, error) &&
-                 check_structure(&(struct check){ledger, kinds}, error);
+                 check_structure(&(struct check){ledger, kinds, alive}, error);
     free(kinds);
     if (valid)
         return ledger;
@@ -161,19 +172,15 @@ struct ledger_header *ledger_read(FILE *stream, struct error *error) {
     return NULL;
 }
 
-struct ledger_header *ledger_read_path(const char *path, struct error *error) {
+struct ledger_header *ledger_read_path(const char *path, bool *writer_alive, struct error *error) {
     FILE *stream = fopen(path, "re");
     if (!stream) {
         error_set(error, "%s", strerror(errno));
         return NULL;
     }
-    struct ledger_header *ledger = ledger_read(stream, error);
+    struct ledger_header *ledger = ledger_read(stream, writer_alive, error);
     fclose(stream);
     return ledger;
-}
-
-bool ledger_writer_alive(const struct ledger_header *ledger) {
-    return ledger->start_ticks && os_start_ticks(ledger->pid) == ledger->start_ticks;
 }
 
 uint64_t ledger_bytes_at_peak(const struct ledger_header *ledger, const struct ledger_site *site) {

@@ -8,11 +8,9 @@
 #include <stdio.h>
 
 // Reads from the start of `stream`. The caller frees the result; NULL on failure.
-struct ledger_header *ledger_read(FILE *stream, struct error *error);
-struct ledger_header *ledger_read_path(const char *path, struct error *error);
-
-// Is the process that wrote it still alive on this machine?
-bool ledger_writer_alive(const struct ledger_header *ledger);
+// `writer_alive`, unless NULL, gets whether the process that wrote it lived when the reading began.
+struct ledger_header *ledger_read(FILE *stream, bool *writer_alive, struct error *error);
+struct ledger_header *ledger_read_path(const char *path, bool *writer_alive, struct error *error);
 
 // Do the sites add up to their devices' counters? They may not if read in the middle of a change.
 bool ledger_adds_up(const struct ledger_header *ledger);

@@ -14,7 +14,7 @@ static json_t *seconds(uint64_t nanoseconds) {
     return json_real((double)microseconds / 1e6);
 }
 
-static void add_process(const struct ledger_header *ledger, json_t *report) {
+static void add_process(const struct ledger_header *ledger, bool writer_alive, json_t *report) {
     static const char *const hook_names[HOOK_COUNT] = {"data-space", "workspace", "storage",
                                                        "c-api",      "operators", "parallel-launch",
                                                        "rtti-scan",  "python"};
@@ -31,7 +31,7 @@ static void add_process(const struct ledger_header *ledger, json_t *report) {
     set_text(report, "allocator", ledger->allocator);
     set_text(report, "workspace_allocator", ledger->workspace_allocator);
     set_flag(report, "finished", ledger->finished);
-    set_flag(report, "running", !ledger->finished && ledger_writer_alive(ledger));
+    set_flag(report, "running", !ledger->finished && writer_alive);
     set_flag(report, "forked", ledger->forked);
     json_t *hooks = child_array(report, "hooks");
     for (unsigned i = 0; i < HOOK_COUNT; i++)
@@ -39,14 +39,14 @@ static void add_process(const struct ledger_header *ledger, json_t *report) {
             json_array_append_new(hooks, json_string(hook_names[i]));
 }
 
-static void add_warnings(const struct ledger_header *ledger, bool omit_printed, json_t *report) {
+static void add_warnings(const struct ledger_header *ledger, bool writer_alive, bool omit_printed,
+                         json_t *report) {
     json_t *warnings = child_array(report, "warnings");
     for (const struct ledger_warning *warning = ledger->warnings;
          warning < ledger->warnings + ledger->warning_count; warning++)
         if (warning->ready && !(omit_printed && warning->printed))
             json_array_append_new(warnings, model_text(warning->text));
-    if (ledger->in_flight && ledger->in_flight_scope < ledger->scope_count &&
-        !ledger_writer_alive(ledger)) {
+    if (ledger->in_flight && ledger->in_flight_scope < ledger->scope_count && !writer_alive) {
         OWNED_TEXT *scope = names_scope(&ledger->scopes[ledger->in_flight_scope]);
         OWNED_TEXT *warning = model_format("a block of %s in %s was in flight when the process "
                                            "ended; the figures may be off by that much",
@@ -164,12 +164,12 @@ static void add_timeline(const struct ledger_header *ledger, json_t *report) {
     add_point(report, end, number(totals, "live_bytes"), number(totals, "held_bytes"), last->rss);
 }
 
-json_t *report_build(const struct ledger_header *ledger, struct symbols *symbols,
+json_t *report_build(const struct ledger_header *ledger, bool writer_alive, struct symbols *symbols,
                      bool omit_printed) {
     static const char *const lists[] = {"findings", "devices", "scopes", "sites", "timeline"};
     json_t *report = json_object();
-    add_process(ledger, report);
-    add_warnings(ledger, omit_printed, report);
+    add_process(ledger, writer_alive, report);
+    add_warnings(ledger, writer_alive, omit_printed, report);
     child_object(report, "totals");
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         child_array(report, lists[i]);

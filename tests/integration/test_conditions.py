@@ -1,15 +1,19 @@
 """The shim as a guest: forked, killed, starved of resources, or beside another allocator."""
 
 import os
+import pty
 import random
+import re
 import resource
 import shutil
+import select
 import signal
 import time
 from pathlib import Path
 
 import pytest
 
+from conftest import WITH_RUNTIME
 from support import (
     MIB,
     SHIM,
@@ -23,6 +27,7 @@ from support import (
     read,
     start,
     tvmem,
+    wait_until,
 )
 
 FORKS = int(os.environ.get("TVMEM_TEST_FORKS", "300"))
@@ -270,3 +275,109 @@ def test_paths_with_spaces_and_accents(conditions):
     assert "work (conditions.cc:" in done.stderr
     execute("bash", "-c", done.stderr.split("Next:")[1], cwd=home)
     assert (home / "é è.html").exists()
+
+
+@pytest.fixture(scope="session")
+def lifetimes(build):
+    return build("lifetimes", "lifetimes.cc", *WITH_RUNTIME)
+
+
+def recorded(*command, out="live"):
+    return ["env", f"LD_PRELOAD={SHIM}", f"TVMEM_OUT={out}", "TVMEM_REPORT=none", *command]
+
+
+def only_child(pid):
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text())
+
+
+def shows_growth(view):
+    return float(re.search(r"RSS ([\d.]+) MiB", view)[1]) >= 200
+
+
+@pytest.mark.parametrize("inside", ["writer", "reader"])
+def test_a_writer_in_another_pid_namespace_lives_until_killed(conditions, pid_namespace, inside):
+    writer_in, reader_in = (pid_namespace, []) if inside == "writer" else ([], pid_namespace)
+    replace = [*reader_in, TVMEM, "run", "-o", "live", "--", conditions, "plain"]
+    with start(*writer_in, *recorded(conditions, "stepping")) as program:
+        program.stdout.readline()
+        execute(*replace)
+        report = read("live")
+        assert report["running"] and report["command"].endswith("stepping")
+        assert "running" in execute(*reader_in, TVMEM, "top", "live").stdout
+        os.kill(only_child(program.pid) if writer_in else program.pid, signal.SIGKILL)
+    assert "killed" in execute(*reader_in, TVMEM, "top", "live").stdout
+    execute(*replace)
+    assert read("live")["command"].endswith("plain")
+
+
+def test_exec_ends_the_writing_of_a_ledger(lifetimes, pid_namespace):
+    with start(*pid_namespace, *recorded(lifetimes, "become_shell")) as program:
+        assert program.stdout.readline() == "ready\n"
+        assert not read("live")["running"]
+
+
+def test_an_orphan_keeps_only_its_own_ledger_alive(lifetimes, pid_namespace):
+    outlast = ["sh", "-c", '"$@"; echo ready; exec sleep 600', "sh"]
+    with start(*pid_namespace, *outlast, *recorded(lifetimes, "leave_orphan")) as program:
+        try:
+            assert [program.stdout.readline() for _ in range(2)] == ["ready\n"] * 2
+            assert not read("live")["running"]
+            assert read(one(Path().glob("live.*")))["running"]
+        finally:
+            program.kill()
+
+
+def test_a_ledger_without_a_lock_is_judged_by_its_pid(conditions):
+    with start(*recorded(conditions, "stepping")) as program:
+        program.stdout.readline()
+        assert read(shutil.copy("live", "copy"))["running"]
+        program.kill()
+    assert not read("copy")["running"]
+
+
+def test_top_shows_the_rss_of_the_writer_and_of_no_other(conditions, lifetimes):
+    with (
+        start(*recorded(conditions, "stepping")) as small,
+        start(*recorded(lifetimes, "grow_unseen", out="other")) as large,
+    ):
+        small.stdout.readline(), large.stdout.readline()
+        assert shows_growth(tvmem("top", "other").stdout)
+        # As if the small one had, in its own namespace, the large one's pid and start time.
+        with open("live", "r+b") as ledger:
+            ledger.seek(16)
+            ledger.write(Path("other").read_bytes()[16:32])
+        for subject in ["live", small.pid]:
+            view = tvmem("top", subject).stdout
+            assert "running" in view and not shows_growth(view)
+
+
+@pytest.mark.parametrize(
+    "mount",
+    ["true", "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none disk"],
+    ids=["shared", "overlay"],
+)
+def test_top_follows_a_pid_into_a_container_to_its_end(lifetimes, pid_namespace, mount):
+    for name in ["disk", "lower", "upper", "work"]:
+        os.mkdir(name)
+    container = [*pid_namespace, "sh", "-c", f'{mount} && exec "$@"', "sh"]
+    if execute(*container, "true", status=None).returncode:
+        pytest.skip("this machine does not allow that mount")
+    with start(*container, *recorded(lifetimes, "grow_unseen", out="disk/live")) as program:
+        program.stdout.readline()
+        pid = only_child(program.pid)
+        view = tvmem("top", pid).stdout
+        assert "running" in view and shows_growth(view)
+        ours, theirs = pty.openpty()
+        with start(TVMEM, "top", pid, stdout=theirs) as top:
+            shown = bytearray()
+
+            def has_shown(text):
+                if select.select([ours], [], [], 0)[0]:
+                    shown.extend(os.read(ours, 65536))
+                return text in shown
+
+            wait_until(lambda: has_shown(b"q quit"))
+            program.communicate()
+            wait_until(lambda: has_shown(b"finished") or top.poll())
+        assert top.returncode == 0
+        os.close(ours), os.close(theirs)

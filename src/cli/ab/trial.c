@@ -92,7 +92,7 @@ static double take_held_ratio(void) {
     EACH(entry, ledgers) {
         struct error error;
         const char *path = text(entry, "path");
-        struct ledger_header *ledger = path ? ledger_read_path(path, &error) : NULL;
+        struct ledger_header *ledger = path ? ledger_read_path(path, NULL, &error) : NULL;
         if (!ledger)
             continue;
         held += (double)ledger->devices[0].level.peak_held;

@@ -1,0 +1,106 @@
+// A pid in a ledger may be from another namespace, so a process counts as the writer only if it has
+// the ledger mapped.
+#include "cli/subject.h"
+
+#include "cli/cli.h"
+#include "core/os.h"
+#include "ledger/reader.h"
+#include "report/load.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+// The pid in the ledger at `path`, or 0 if it is no ledger. A pipe is left unread.
+static pid_t recorded_pid(const char *path) {
+    struct stat status;
+    struct error error;
+    struct ledger_header *ledger = stat(path, &status) == 0 && S_ISREG(status.st_mode)
+                                       ? ledger_read_path(path, NULL, &error)
+                                       : NULL;
+    pid_t pid = ledger ? ledger->pid : 0;
+    free(ledger);
+    return pid;
+}
+
+static bool same_file(const char *first_path, const char *second_path) {
+    struct stat first;
+    struct stat second;
+    return stat(first_path, &first) == 0 && stat(second_path, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+// The path of a ledger among the process's shared mappings: `wanted`, or any if that is NULL.
+// Returns NULL with errno set, to 0 if the mappings hold none.
+static char *mapped_ledger(pid_t pid, const char *wanted) {
+    OWNED_TEXT *maps = model_format("/proc/%d/maps", pid);
+    FILE *stream = fopen(maps, "re");
+    if (!stream)
+        return NULL;
+    OWNED_TEXT *line = NULL;
+    char *found = NULL;
+    for (size_t size = 0; !found && getline(&line, &size, stream) > 0;) {
+        line[strcspn(line, "\n")] = '\0';
+        const char *path = strchr(line, '/');
+        if (!path || !strstr(line, " rw-s 00000000 "))
+            continue;
+        // A process in a container has another root.
+        OWNED_TEXT *rooted = model_format("/proc/%d/root%s", pid, path);
+        if (wanted ? same_file(rooted, wanted) : recorded_pid(rooted) != 0)
+            found = model_format("%s", same_file(path, rooted) ? path : rooted);
+    }
+    fclose(stream);
+    errno = 0;
+    return found;
+}
+
+struct subject subject_of_file(const char *path) {
+    struct subject subject = {0};
+    snprintf(subject.name, sizeof subject.name, "%s", path);
+    snprintf(subject.path, sizeof subject.path, "%s", path);
+    pid_t pid = recorded_pid(path);
+    OWNED_TEXT *mapped = pid ? mapped_ledger(pid, path) : NULL;
+    if (mapped) {
+        subject.pid = pid;
+        subject.start_ticks = os_start_ticks(pid);
+    }
+    return subject;
+}
+
+struct subject subject_of_process(pid_t pid) {
+    struct subject subject = {.pid = pid, .start_ticks = os_start_ticks(pid)};
+    OWNED_TEXT *path = mapped_ledger(pid, NULL);
+    if (!path && !errno)
+        cli_fail("process %d has no ledger: it does not run under tvmem, or has not used TVM yet",
+                 pid);
+    // A path through the process's root ends with the process, and the last view comes after that.
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        cli_fail("cannot watch process %d: %s", pid,
+                 errno == ENOENT ? "there is no such process or file" : strerror(errno));
+    snprintf(subject.name, sizeof subject.name, "%s", path);
+    snprintf(subject.path, sizeof subject.path, "/proc/self/fd/%d", fd);
+    return subject;
+}
+
+// The ledger's RSS dates from the program's last call into TVM.
+static void refresh_rss(json_t *report, pid_t pid) {
+    json_t *totals = json_object_get(report, "totals");
+    struct os_memory memory = os_memory(pid);
+    if (!memory.rss)
+        return;
+    set_number(totals, "peak_rss_bytes", memory.peak_rss);
+    set_number(totals, "other_bytes", excess(memory.rss, number(totals, "held_bytes")));
+}
+
+json_t *subject_load(const struct subject *subject, struct symbols *symbols, struct error *error) {
+    bool alive = subject->start_ticks && os_start_ticks(subject->pid) == subject->start_ticks;
+    json_t *report = report_load(subject->path, symbols, false, error);
+    if (report && alive && !flag(report, "finished")) {
+        set_flag(report, "running", true); // the file alone cannot always tell
+        refresh_rss(report, subject->pid);
+    }
+    return report;
+}
