@@ -9,6 +9,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A warning for which the header has no room is a text record: NUL, one of these, the text, NUL.
+enum { WARNING_PRINTED = 'P', WARNING_NOT_PRINTED = 'N' };
+
 static json_t *seconds(uint64_t nanoseconds) {
     uint64_t microseconds = nanoseconds / 1000;
     return json_real((double)microseconds / 1e6);
@@ -39,6 +42,16 @@ static void add_process(const struct ledger_header *ledger, bool writer_alive, j
             json_array_append_new(hooks, json_string(hook_names[i]));
 }
 
+static void add_later_warnings(const struct ledger_header *ledger, bool omit_printed,
+                               json_t *warnings) {
+    LEDGER_EACH(ledger, ref, RECORD_TEXT) {
+        const char *body = ledger_body(ledger, ref);
+        if (ledger_record_at(ledger, ref)->size > 2 && body[0] == '\0' &&
+            (body[1] == WARNING_NOT_PRINTED || (body[1] == WARNING_PRINTED && !omit_printed)))
+            json_array_append_new(warnings, model_text(body + 2));
+    }
+}
+
 static void add_warnings(const struct ledger_header *ledger, bool writer_alive, bool omit_printed,
                          json_t *report) {
     json_t *warnings = child_array(report, "warnings");
@@ -46,6 +59,7 @@ static void add_warnings(const struct ledger_header *ledger, bool writer_alive, 
          warning < ledger->warnings + ledger->warning_count; warning++)
         if (warning->ready && !(omit_printed && warning->printed))
             json_array_append_new(warnings, model_text(warning->text));
+    add_later_warnings(ledger, omit_printed, warnings);
     if (ledger->in_flight && ledger->in_flight_scope < ledger->scope_count && !writer_alive) {
         OWNED_TEXT *scope = names_scope(&ledger->scopes[ledger->in_flight_scope]);
         OWNED_TEXT *warning = model_format("a block of %s in %s was in flight when the process "

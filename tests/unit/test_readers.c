@@ -10,6 +10,7 @@
 static char *bytes;
 static size_t size;
 static struct error error;
+static bool omit_printed;
 
 static void record(void) {
     harness_start("jemalloc", "bump");
@@ -25,7 +26,7 @@ TestSuite(reader, .init = record);
 static json_t *read_first(size_t count) {
     FILE *stream = fmemopen(bytes, count, "r");
     struct symbols *symbols = symbols_open();
-    json_t *report = report_read(stream, symbols, false, &error);
+    json_t *report = report_read(stream, symbols, omit_printed, &error);
     symbols_close(symbols);
     fclose(stream);
     return report;
@@ -69,6 +70,42 @@ Test(reader, says_what_was_in_flight) {
     OWNED_JSON *report = read_first(size);
     const char *warning = json_string_value(json_array_get(json_object_get(report, "warnings"), 0));
     cr_assert(strstr(warning, "3.0 MiB in cpu:0/storage/global was in flight"), "%s", warning);
+}
+
+static void append_text(const char *body, uint32_t body_size) {
+    size_t end = size + sizeof(struct ledger_record) + round_up(body_size, 8);
+    char *longer = realloc(bytes, end);
+    cr_assert_not_null(longer);
+    bytes = longer;
+    struct ledger_header *header = (struct ledger_header *)bytes;
+    *(struct ledger_record *)(bytes + size) = (struct ledger_record){RECORD_TEXT, body_size};
+    char *stored = ledger_body(header, (ledger_ref)size);
+    memset(stored, 'N', round_up(body_size, 8)); // padding must not be taken for a mark
+    memcpy(stored, body, body_size);
+    header->used = (uint32_t)end;
+    size = end;
+}
+
+#define APPEND_TEXT(literal) append_text(literal, sizeof(literal))
+
+static void expect_warnings(const char *expected) {
+    OWNED_JSON *report = read_first(size);
+    OWNED_TEXT *listed = json_dumps(json_object_get(report, "warnings"), JSON_COMPACT);
+    cr_assert(listed && strcmp(listed, expected) == 0, "%s", listed ? listed : error.text);
+}
+
+Test(reader, lists_the_warnings_that_the_header_could_not_hold) {
+    struct ledger_header *header = (struct ledger_header *)bytes;
+    header->warning_count = 1;
+    header->warnings[0] = (struct ledger_warning){.ready = 1, .text = "first"};
+    APPEND_TEXT("\0Pprinted");
+    APPEND_TEXT("");
+    APPEND_TEXT("ONNX");
+    APPEND_TEXT("\0Xunknown");
+    APPEND_TEXT("\0Nquiet");
+    expect_warnings("[\"first\",\"printed\",\"quiet\"]");
+    omit_printed = true;
+    expect_warnings("[\"first\",\"quiet\"]");
 }
 
 Test(reader, survives_seeded_corruption) {
