@@ -5,8 +5,8 @@ import pty
 import random
 import re
 import resource
-import shutil
 import select
+import shutil
 import signal
 import time
 from pathlib import Path

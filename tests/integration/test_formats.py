@@ -4,11 +4,25 @@ import json
 import os
 import pty
 import select
+import struct
 from pathlib import Path
 
 import pytest
 
-from support import MIB, SAMPLES, SHIM, TVMEM, WORKSPACE, execute, profile, read, start, tvmem
+from support import (
+    MIB,
+    SAMPLES,
+    SHIM,
+    TVMEM,
+    WORKSPACE,
+    Ledger,
+    assert_adds_up,
+    execute,
+    profile,
+    read,
+    start,
+    tvmem,
+)
 
 SAMPLE = SAMPLES / "v1.json"
 HOSTILE = "</script><img src=x onerror=alert(1)>;\033[2J\nx"
@@ -33,6 +47,30 @@ def test_version_1_opens_whole(name):
         [site[key] for key in keys] for site in stored["sites"]
     ]
     assert [finding["kind"] for finding in opened["findings"]] == ["leak", "pool-growth"]
+
+
+@pytest.mark.parametrize(
+    ("counter", "check"),
+    [
+        (lambda ledger: Ledger.DEVICES + Ledger.DEVICE_PEAK, "peak_bytes"),
+        (lambda ledger: Ledger.ALLOCATIONS, "allocations"),
+        (lambda ledger: next(ledger.sites()) + Ledger.SITE_ALLOCATIONS, "allocations"),
+        (lambda ledger: next(ledger.sites()) + Ledger.SITE_LIVE, "live_bytes of scopes"),
+        (lambda ledger: Ledger.SCOPES + Ledger.SCOPE_COUNTED, "live_bytes of scopes"),
+        (lambda ledger: Ledger.DEVICES + Ledger.DEVICE_COUNTED, "live_bytes of devices"),
+    ],
+    ids=["peak", "allocations", "site-allocations", "site-live", "scope", "device"],
+)
+def test_a_miscounted_ledger_does_not_add_up(conditions, counter, check):
+    profile(conditions, "plain")
+    content = bytearray(Path("run.ledger").read_bytes())
+    ledger = Ledger(content)
+    struct.pack_into("<Q", content, counter(ledger), ledger.u64(counter(ledger)) + 1)
+    content[Ledger.FINISHED] = 0  # or tvmem itself would refuse some of these
+    Path("miscounted").write_bytes(content)
+    report = read("miscounted")
+    with pytest.raises(AssertionError, match=f"^{check}"):
+        assert_adds_up(report)
 
 
 def test_a_json_report_reads_as_its_ledger_does(case):
