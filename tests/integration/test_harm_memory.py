@@ -1,0 +1,213 @@
+"""Never much larger or slower than stock TVM. Sizes are the kernel's, and work is counted."""
+
+import os
+import re
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from harm import NOT_PERMITTED, allocators, any_python, program
+from support import KIB, MIB, PAIRS, SHIM, WORKSPACE, execute, profile, read, start
+from test_python import find_python
+
+STOCK = {}
+QUIET_SECONDS = 2
+
+
+@pytest.fixture(scope="module")
+def footprint(build):
+    return program(build, "footprint")
+
+
+def with_tvmem(name="run", **settings):
+    return {"LD_PRELOAD": SHIM, "TVMEM_OUT": f"{name}.ledger", "TVMEM_REPORT": "none"} | settings
+
+
+def every_pair():
+    return {"-".join(pair): with_tvmem("-".join(pair), **allocators(pair)) for pair in PAIRS}
+
+
+def status(pid, key):
+    return re.search(rf"^{key}:\s*(\w+)", Path(f"/proc/{pid}/status").read_text(), re.M)[1]
+
+
+def size(pid, key="VmRSS"):
+    return int(status(pid, key)) * KIB
+
+
+@contextmanager
+def running(command, environments):
+    """Starts the program in each environment at once. Gives their pids when all have gone quiet."""
+    with ExitStack() as stack:
+        children = {
+            name: stack.enter_context(start(*command, env=env))
+            for name, env in environments.items()
+        }
+        lines = {name: child.stdout.readline() for name, child in children.items()}
+        if not lines["stock"] and children["stock"].wait() == NOT_PERMITTED:
+            pytest.skip("this machine does not permit the case")
+        assert all(lines.values()), lines
+        yield {name: int(line) for name, line in lines.items()}
+
+
+def resident(command, environments, seconds=QUIET_SECONDS):
+    with running(command, {"stock": STOCK} | environments) as pids:
+        time.sleep(seconds)
+        return {name: size(pid) for name, pid in pids.items()}
+
+
+def assert_near_stock(sizes):
+    most = sizes["stock"] + max(8 * MIB, sizes["stock"] // 20)
+    over = {name: rss // MIB for name, rss in sizes.items() if rss > most}
+    assert not over, f"stock has {sizes['stock'] // MIB} MiB"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "burst",
+        "bursts",
+        "freed_elsewhere",
+        "interleaved",
+        "million_small",
+        "child_frees",
+        "child_inherits",
+        "parent_forks",
+    ],
+)
+def test_a_quiet_program_is_as_small_as_on_stock(footprint, pattern):
+    sizes = resident([footprint, pattern], every_pair())
+    assert sizes["stock"] < 32 * MIB
+    assert_near_stock(sizes)
+    assert all(read(f"{name}.ledger")["totals"]["peak_bytes"] > 32 * MIB for name in every_pair())
+
+
+def test_split_keeps_nothing_when_told_to(footprint):
+    env = with_tvmem(TVMEM_IDLE=0, **allocators(("split", "split")))
+    assert_near_stock(resident([footprint, "bursts"], {"split": env}, seconds=0))
+
+
+@pytest.mark.parametrize("when", ["first", "later"])
+def test_locked_memory_is_given_back(footprint, when):
+    assert_near_stock(resident([footprint, "locked", when], every_pair()))
+    report = read("jemalloc-bump.ledger")
+    assert report["totals"]["peak_bytes"] == 120 * MIB
+    assert any("lock" in warning for warning in report["warnings"])
+
+
+def test_clear_gives_memory_back_before_any_vm_exists(footprint):
+    # With this much allowed to stay idle, only the call can be what gave it back.
+    environments = {name: env | {"TVMEM_IDLE": "1G"} for name, env in every_pair().items()}
+    assert_near_stock(resident([footprint, "cleared"], environments, seconds=0))
+
+
+def helpers(pid):
+    return [task for task in os.listdir(f"/proc/{pid}/task") if task != str(pid)]
+
+
+def wait_for(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return result
+
+
+def test_the_helper_thread_takes_no_signal_and_leaves(footprint):
+    with start(footprint, "busy", env=with_tvmem()) as child:
+        child.stdout.readline()
+        found = wait_for(lambda: helpers(child.pid), 5)
+        assert len(found) == 1
+        blocked = int(status(f"{child.pid}/task/{found[0]}", "SigBlk"), 16)
+        open_to = {number for number in signal.valid_signals() if not blocked >> (number - 1) & 1}
+        assert open_to == {signal.SIGKILL, signal.SIGSTOP}
+        print(file=child.stdin, flush=True)
+        child.stdout.readline()
+        assert wait_for(lambda: not helpers(child.pid), 3 * QUIET_SECONDS)
+
+
+def test_python_sees_no_helper_thread_at_a_fork(bridge):
+    command = any_python(bridge, "forks", python=find_python("3.12"))
+    done = execute(*command, env=with_tvmem(PYTHONWARNINGS="always"))
+    assert "2" in done.stdout.split(), "there never was a helper"
+    assert "DeprecationWarning" not in done.stderr
+
+
+def test_a_thread_costs_at_most_32_kib(footprint):
+    few, many = (resident([footprint, "live_threads", n], every_pair(), 0) for n in [100, 1100])
+    each = {name: (many[name] - few[name]) // 1000 for name in few}
+    assert not {name: cost for name, cost in each.items() if cost > each["stock"] + 32 * KIB}
+
+
+def test_ended_threads_hold_only_the_workspace_that_they_stranded(footprint):
+    count = 3000
+    sizes = resident([footprint, "stranding_threads", count], {"tvmem": with_tvmem()})
+    totals = read("run.ledger")["totals"]
+    assert totals["live_bytes"] == count * 64 * KIB
+    assert totals["held_bytes"] <= count * (64 + 32) * KIB
+    assert sizes["tvmem"] <= sizes["stock"] + count * 32 * KIB
+
+
+def test_huge_pages_on_always_do_not_inflate_rising_lengths(footprint, build):
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if not setting.exists() or "[never]" in setting.read_text():
+        pytest.skip("this machine has no transparent huge pages")
+    always = f"{SHIM} {build('standin_huge_pages.so', 'standin_huge_pages.c')}"
+    environments = {"stock": STOCK, "usual": with_tvmem(), "always": with_tvmem(LD_PRELOAD=always)}
+    with running([footprint, "rising_lengths"], environments) as pids:
+        peaks = {name: size(pid, "VmHWM") for name, pid in pids.items()}
+    assert peaks["always"] <= peaks["usual"] + 8 * MIB < peaks["stock"]
+
+
+def instructions(footprint, name, env, callers, stranded):
+    """What one workspace block costs, once every caller has been seen twice."""
+    callgrind = ["--tool=callgrind", "--dump-after=checkpoint", f"--callgrind-out-file={name}.out"]
+    execute("valgrind", *callgrind, footprint, "workspace_cost", callers, stranded, env=env)
+    if env:
+        scope = read(f"{name}.ledger")["scopes"][0]
+        assert (scope["name"], scope["allocations"]) == (WORKSPACE, 30000 + stranded)
+        assert scope["arena"] is not None
+    return int(re.search(r"^totals: (\d+)", Path(f"{name}.out.3").read_text(), re.M)[1]) // 10000
+
+
+@pytest.mark.parametrize(
+    ("usual", "tenfold", "settings"),
+    [
+        pytest.param((1000, 0), (10000, 0), {}, id="callers"),
+        pytest.param((100, 0), (1000, 0), {"TVMEM_SITES": 10}, id="full-site-table"),
+        pytest.param((1, 32), (1, 320), {}, id="stranded-blocks"),
+    ],
+)
+def test_workspace_has_no_cliff(footprint, need, usual, tenfold, settings):
+    need("valgrind")
+    runs = [
+        ("stock", STOCK, *usual),
+        ("usual", with_tvmem("usual", **settings), *usual),
+        ("tenfold", with_tvmem("tenfold", **settings), *tenfold),
+    ]
+    with ThreadPoolExecutor() as pool:
+        stock, *costs = pool.map(lambda run: instructions(footprint, *run), runs)
+    assert max(costs) <= 2 * stock, (stock, costs)
+    assert costs[1] <= 2 * costs[0]
+
+
+def test_new_names_do_not_grow_the_ledger_once_the_site_table_is_full(bridge):
+    sizes = []
+    for count in [2000, 20000]:
+        run = profile(*any_python(bridge, "named_cells", count), flags=["--sites", "100"])
+        assert run.totals["allocations"] == count
+        sizes.append(os.path.getsize("run.ledger"))
+    assert sizes[1] == sizes[0]
+
+
+def test_waves_of_threads_do_not_fill_the_ledger(footprint):
+    sizes = []
+    for waves in [1, 10]:
+        run = profile(footprint, "waves", waves, 2000)
+        assert run.totals["allocations"] == waves * 2000 * 2 + 1
+        assert not run.sites(overflow=True) and run.report["warnings"] == []
+        sizes.append(os.path.getsize("run.ledger"))
+    assert sizes[1] <= sizes[0] * 1.5

@@ -1,0 +1,251 @@
+// C++ programs whose size or work is measured from outside. Most end by printing their pid and
+// waiting for standard input to close.
+#include "program.h"
+
+#include <tvm/ffi/function.h>
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+
+// 10,000 functions of 32 bytes, each of which calls TVMBackendAllocWorkspace. The compiler would
+// take many seconds over as many.
+asm(R"(
+    .pushsection .text
+    .balign 32
+first_caller:
+    .rept 10000
+    .cfi_startproc
+    push %rax
+    .cfi_adjust_cfa_offset 8
+    call TVMBackendAllocWorkspace@PLT
+    pop %rcx
+    .cfi_adjust_cfa_offset -8
+    ret
+    .cfi_endproc
+    .balign 32
+    .endr
+    .popsection
+)");
+extern "C" __attribute__((visibility("hidden"))) char first_caller[];
+
+// callgrind writes out its count, and starts again, whenever this function returns.
+extern "C" __attribute__((noinline)) void checkpoint() {
+    asm volatile("");
+}
+
+namespace {
+
+void announce() {
+    std::printf("%d\n", getpid());
+    std::fflush(stdout);
+}
+
+[[noreturn]] void go_quiet() {
+    announce();
+    while (std::getchar() != EOF)
+        continue;
+    std::_Exit(0);
+}
+
+Tensor filled(int64_t size) {
+    Tensor tensor = make_tensor(size);
+    std::memset(tensor->data, 1, size);
+    return tensor;
+}
+
+// Above 32 MiB glibc always maps and unmaps, so stock TVM is sure to give these back.
+std::vector<Tensor> batch(int count) {
+    std::vector<Tensor> tensors(count);
+    for (Tensor &tensor : tensors)
+        tensor = filled(40 * mib);
+    return tensors;
+}
+
+void burst(const Arguments &) {
+    batch(2);
+    go_quiet();
+}
+
+void bursts(const Arguments &) {
+    for (int round = 0; round < 3; round++)
+        batch(5);
+    go_quiet();
+}
+
+// The thread that frees stays alive, and never comes back to TVM.
+void freed_elsewhere(const Arguments &) {
+    std::vector<Tensor> tensors = batch(2);
+    std::thread([&] {
+        tensors.clear();
+        go_quiet();
+    }).join();
+}
+
+void interleaved(const Arguments &) {
+    std::vector<Tensor> small;
+    batch(2);
+    std::vector<Tensor> large;
+    for (int i = 0; i < 3; i++) {
+        large.push_back(filled(33 * mib));
+        small.push_back(filled(1000));
+    }
+    large.clear();
+    go_quiet();
+}
+
+void million_small(const Arguments &) {
+    DeviceAPI *api = DeviceAPI::Get(cpu);
+    std::vector<void *> blocks(1000000);
+    for (void *&block : blocks)
+        block = std::memset(api->AllocDataSpace(cpu, 128, 16, bytes), 1, 128);
+    for (void *block : blocks)
+        api->FreeDataSpace(cpu, block);
+    blocks = std::vector<void *>();
+    go_quiet();
+}
+
+// The child goes on, and the parent waits for it.
+void continue_in_child() {
+    if (fork()) {
+        int status = -1;
+        wait(&status);
+        std::_Exit(status != 0);
+    }
+}
+
+void child_frees(const Arguments &arguments) {
+    batch(1);
+    continue_in_child();
+    burst(arguments);
+}
+
+void child_inherits(const Arguments &) {
+    batch(2);
+    continue_in_child();
+    go_quiet();
+}
+
+void parent_forks(const Arguments &) {
+    batch(2);
+    if (!fork())
+        std::_Exit(0);
+    wait(nullptr);
+    go_quiet();
+}
+
+// first|later
+void locked(const Arguments &arguments) {
+    if (arguments[0] == "later")
+        batch(1);
+    if (mlockall(MCL_CURRENT | MCL_FUTURE) != 0)
+        std::_Exit(77);
+    batch(3);
+    go_quiet();
+}
+
+void cleared(const Arguments &) {
+    batch(2);
+    tvm::ffi::Function::GetGlobalRequired("vm.builtin.memory_manager.clear")();
+    go_quiet();
+}
+
+// Allocates and frees until standard input has something to read.
+void busy(const Arguments &) {
+    batch(1);
+    announce();
+    for (pollfd input{STDIN_FILENO, POLLIN, 0}; !poll(&input, 1, 10);)
+        batch(1);
+    go_quiet();
+}
+
+// An input, a temporary and an output, as a model has whose sequence grows.
+void rising_lengths(const Arguments &) {
+    Allocator *storage = MemoryManager::GetOrCreateAllocator(cpu, kPooled);
+    for (int64_t size = mib / 8; size <= 8 * mib; size += mib / 8) {
+        Tensor input = filled(size);
+        Tensor output = storage->Empty({size}, bytes, cpu);
+        std::memset(output->data, 1, size);
+        give_workspace(std::memset(take_workspace(size), 1, size));
+    }
+    go_quiet();
+}
+
+void small_use() {
+    filled(100);
+    give_workspace(std::memset(take_workspace(100), 1, 100));
+}
+
+// Calls `meanwhile` once `count` threads have all used TVM and are still alive.
+void wave(int count, void (*meanwhile)()) {
+    pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, nullptr, count + 1);
+    std::vector<std::thread> threads(count);
+    for (auto &thread : threads)
+        thread = std::thread([&] {
+            small_use();
+            pthread_barrier_wait(&barrier);
+            pthread_barrier_wait(&barrier);
+        });
+    pthread_barrier_wait(&barrier);
+    meanwhile();
+    pthread_barrier_wait(&barrier);
+    for (auto &thread : threads)
+        thread.join();
+}
+
+void live_threads(const Arguments &arguments) {
+    wave(std::stoi(arguments[0]), go_quiet);
+}
+
+// WAVES THREADS
+void waves(const Arguments &arguments) {
+    for (int i = std::stoi(arguments[0]); i > 0; i--)
+        wave(std::stoi(arguments[1]), [] {});
+    make_tensor(777);
+}
+
+// Each ends with workspace in use, as after a kernel that failed.
+void stranding_threads(const Arguments &arguments) {
+    for (int i = std::stoi(arguments[0]); i > 0; i--)
+        std::thread([] { std::memset(take_workspace(65536), 1, 65536); }).join();
+    go_quiet();
+}
+
+// CALLERS STRANDED. Three passes of 10,000 workspace blocks, with a checkpoint after each.
+void workspace_cost(const Arguments &arguments) {
+    using Caller = decltype(&TVMBackendAllocWorkspace);
+    long callers = std::stol(arguments[0]);
+    for (int i = std::stoi(arguments[1]); i > 0; i--)
+        take_workspace(1000);
+    for (long i = 1; i <= 30000; i++) {
+        auto caller = reinterpret_cast<Caller>(first_caller + i % callers * 32);
+        give_workspace(caller(kDLCPU, 0, 1000, kDLFloat, 32));
+        if (i % 10000 == 0)
+            checkpoint();
+    }
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+    return run_case(argc, argv,
+                    {{"burst", burst},
+                     {"bursts", bursts},
+                     {"freed_elsewhere", freed_elsewhere},
+                     {"interleaved", interleaved},
+                     {"million_small", million_small},
+                     {"child_frees", child_frees},
+                     {"child_inherits", child_inherits},
+                     {"parent_forks", parent_forks},
+                     {"locked", locked},
+                     {"cleared", cleared},
+                     {"busy", busy},
+                     {"rising_lengths", rising_lengths},
+                     {"live_threads", live_threads},
+                     {"waves", waves},
+                     {"stranding_threads", stranding_threads},
+                     {"workspace_cost", workspace_cost}});
+}
