@@ -9,9 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A warning for which the header has no room is a text record: NUL, one of these, the text, NUL.
-enum { WARNING_PRINTED = 'P', WARNING_NOT_PRINTED = 'N' };
-
 static json_t *seconds(uint64_t nanoseconds) {
     uint64_t microseconds = nanoseconds / 1000;
     return json_real((double)microseconds / 1e6);
@@ -47,7 +44,7 @@ static void add_later_warnings(const struct ledger_header *ledger, bool omit_pri
     LEDGER_EACH(ledger, ref, RECORD_TEXT) {
         const char *body = ledger_body(ledger, ref);
         if (ledger_record_at(ledger, ref)->size > 2 && body[0] == '\0' &&
-            (body[1] == WARNING_NOT_PRINTED || (body[1] == WARNING_PRINTED && !omit_printed)))
+            (body[1] == LEDGER_WARNING_UNPRINTED || (body[1] == LEDGER_WARNING_PRINTED && !omit_printed)))
             json_array_append_new(warnings, model_text(body + 2));
     }
 }
