@@ -1,0 +1,58 @@
+"""Generated programs must do the same with the shim as without it.
+
+TVMEM_TEST_PROGRAMS chooses the seeds, as N or FIRST-LAST. A program that fails is kept in
+build/differential, with both sides' output and a script that runs each side again.
+"""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from differential.comparison import Comparison
+from differential.sides import HERE
+
+from conftest import BUILT, WITH_RUNTIME, is_fresh
+from support import execute
+
+KEPT = BUILT.parent / "differential"
+
+
+@pytest.fixture(scope="session")
+def parts(build):
+    """The folder with everything that the programs load."""
+    folder = BUILT / "differential"
+    folder.mkdir(parents=True, exist_ok=True)
+    build("differential/interpreter", HERE / "interpreter.cc", *WITH_RUNTIME)
+    build("differential/small.so", "plugin.c")
+    build("differential/large.so", "plugin.c", "-DFRAME=4096")
+    if not is_fresh(folder / "unloaded.so", HERE / "export_kernels.py"):
+        execute(sys.executable, HERE / "export_kernels.py", folder / "kernels.so")
+        shutil.copy(folder / "kernels.so", folder / "unloaded.so")
+    return folder
+
+
+@pytest.fixture
+def compare(parts, capsys):
+    def run(choice, shim):
+        first, _, last = choice.rpartition("-")
+        seeds = range(int(first or 1), int(last) + 1)
+        assert seeds, f"{choice} names no seed"
+        kept = KEPT if shim else KEPT / "stock"
+        failures = Comparison(Path.cwd(), kept, parts, shim).run(seeds)
+        count = f"{len(failures)} of {len(seeds)} programs differ"
+        if failures:
+            pytest.fail("\n".join([*failures.values(), count]), pytrace=False)
+        with capsys.disabled():
+            print(f" {count} ", end="")
+
+    return run
+
+
+def test_programs_do_the_same_with_the_shim(compare):
+    compare(os.environ.get("TVMEM_TEST_PROGRAMS", "100"), shim=True)
+
+
+def test_programs_do_the_same_twice_on_stock(compare):
+    compare(os.environ.get("TVMEM_TEST_STOCK_PROGRAMS", "15"), shim=False)
