@@ -61,16 +61,17 @@ static void describe(const void *context, const void *pointer, struct ledger_blo
     }
 }
 
-static int safe_call(struct ffi_function *function, const struct ffi_any *values, int32_t count,
-                     struct ffi_any *result) {
+// tvm-ffi leaves functions whose names begin like these two out of the traceback of an error.
+static int ffi_call_safe(struct ffi_function *function, const struct ffi_any *values, int32_t count,
+                         struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
     KERNEL_FRAME(frame);
     kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
     return wrapper->inner->safe_call(wrapper->inner, values, count, result);
 }
 
-static void cpp_call(struct ffi_function *function, const struct ffi_any *values, int32_t count,
-                     struct ffi_any *result) {
+static void ffi_call_cpp(struct ffi_function *function, const struct ffi_any *values, int32_t count,
+                         struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
     KERNEL_FRAME(frame);
     kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
@@ -92,7 +93,7 @@ static void wrap(void *result, const void *name_reference) {
         slot = (struct ffi_function **)&((struct ffi_any *)result)->pointer;
     struct ffi_function *inner = *slot;
     if ((uintptr_t)inner < PAGE_BYTES || inner->header.type != FFI_FUNCTION ||
-        inner->safe_call == safe_call)
+        inner->safe_call == ffi_call_safe)
         return;
     char name[LONGEST_NAME];
     values_string(name_reference, name, sizeof name);
@@ -101,9 +102,10 @@ static void wrap(void *result, const void *name_reference) {
     if (!wrapper)
         return;
     struct ffi_object header = {FFI_ONE_STRONG + FFI_ONE_WEAK, FFI_FUNCTION, 0, delete_wrapper};
-    *wrapper = (struct wrapper){.function = {header, safe_call, inner->cpp_call ? cpp_call : NULL},
-                                .inner = inner,
-                                .op = kernel_name(name)};
+    *wrapper =
+        (struct wrapper){.function = {header, ffi_call_safe, inner->cpp_call ? ffi_call_cpp : NULL},
+                         .inner = inner,
+                         .op = kernel_name(name)};
     *slot = &wrapper->function;
     ledger_add_hook(HOOK_OPERATORS);
 }

@@ -97,6 +97,8 @@ int patch_vtable_length(const struct image *image, void *const *vtable) {
          length++) {
         uintptr_t target = (uintptr_t)vtable[length];
         struct image other;
+        if (image_lists_initializer(image, &vtable[length])) // mold puts those after the vtables
+            break;
         if (!image_holds(image, target, 1, PF_X) &&
             !(loaded_find(target, &other) && image_holds(&other, target, 1, PF_X)))
             break;

@@ -24,18 +24,21 @@ NOINLINE static void *request_workspace(const struct workspace_methods *tvm, str
     return router_leave(&own, pointer ? pointer : tvm->alloc(tvm->self, device, size, dtype));
 }
 
-void *workspace_alloc(const struct workspace_methods *tvm, struct device device, size_t size,
-                      struct ledger_dtype dtype, struct call call) {
-    if (alignment_is_probe(0) || (thread_current && thread_current->request &&
-                                  device_equal(thread_current->request->device, device)))
+static void *alloc_generally(const struct workspace_methods *tvm, struct device device, size_t size,
+                             struct ledger_dtype dtype, struct call call) {
+    const struct request *open = thread_current ? thread_current->request : NULL;
+    if (alignment_is_probe(0) || (open && device_equal(open->device, device)))
         return tvm->alloc(tvm->self, device, size, dtype);
-    void *pointer = scratch_try_alloc(device, size, call);
-    if (pointer)
-        return pointer;
     if (device.type == DEVICE_CPU && recording_active() && !lock_reentered() &&
         recording_options.workspace != ALLOCATOR_TVM)
         alignment_learn(tvm, device);
     return request_workspace(tvm, device, size, dtype, call);
+}
+
+void *workspace_alloc(const struct workspace_methods *tvm, struct device device, size_t size,
+                      struct ledger_dtype dtype, struct call call) {
+    void *pointer = scratch_try_alloc(device, size, call);
+    return pointer ? pointer : alloc_generally(tvm, device, size, dtype, call);
 }
 
 static bool released(struct device device, void *pointer) {
@@ -71,11 +74,14 @@ static void call_original_free(void *unused, struct device device, void *pointer
 NOINLINE static void *backend_alloc(struct device device, size_t size, int code, int bits,
                                     struct call call) {
     static const struct workspace_methods tvm = {call_original_alloc, call_original_free, NULL};
+    void *pointer = scratch_try_alloc(device, size, call);
+    if (pointer)
+        return pointer;
     if (originals_get(ORIGINAL_ALLOC_WORKSPACE) && device.type == DEVICE_CPU)
         device_attach(device);
     ledger_add_hook(HOOK_WORKSPACE);
     struct ledger_dtype dtype = {(uint8_t)code, (uint8_t)bits, 1};
-    return workspace_alloc(&tvm, device, size, dtype, call);
+    return alloc_generally(&tvm, device, size, dtype, call);
 }
 
 EXPORT void *TVMBackendAllocWorkspace(int type, int id, uint64_t size, int code, int bits) {

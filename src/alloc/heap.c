@@ -80,7 +80,7 @@ void heap_report_use(int64_t change) {
     if (change >= 0)
         return;
     if (idle_has_risen())
-        room_check();
+        room_check_limits();
     if (idle_worth_sweeping(arena_held_by_all()))
         heap_wants_upkeep = true;
 }

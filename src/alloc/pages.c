@@ -103,6 +103,8 @@ static bool has_room(size_t size) {
 
 static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment,
                         bool *zero, bool *commit, unsigned index) {
+    if (churning && size >= HUGE_PAGE)
+        alignment = max_u64(alignment, HUGE_PAGE);
     char *pages = wanted || !has_room(size) ? NULL : map_aligned(size, alignment);
     if (!pages)
         return NULL;

@@ -18,14 +18,18 @@ void room_note_locked(void) {
     note("memory was locked (mlockall)");
 }
 
-bool room_check(void) {
+bool room_check_limits(void) {
     if (shortage)
         return true;
     if (os_limit(RLIMIT_AS) != UINT64_MAX)
         note("address space was limited (ulimit -v)");
     else if (os_limit(RLIMIT_DATA) != UINT64_MAX)
         note("data was limited (ulimit -d)");
-    else if (os_locks_new_pages())
+    return shortage != NULL;
+}
+
+bool room_check(void) {
+    if (!room_check_limits() && os_locks_new_pages())
         room_note_locked();
     return shortage != NULL;
 }

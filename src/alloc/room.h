@@ -10,8 +10,11 @@
 // Idle bytes that are still allowed then.
 #define ROOM_IDLE_CAP MIB
 
-// Asks the kernel, and returns whether room is short.
+// Both ask the kernel, and return whether room is short. The second is cheaper, and leaves out
+// locked memory.
 bool room_check(void);
+bool room_check_limits(void);
+
 void room_note_locked(void);
 
 // What made room short, as a clause; NULL if nothing has.

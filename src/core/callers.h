@@ -48,19 +48,28 @@ struct thread;
 // Call without the lock.
 struct caller *callers_get(struct thread *thread, struct device device, struct call call);
 
+// Where the search for an entry begins, and nearly always ends.
+static inline size_t callers_home(const struct callers *callers, const struct context *context,
+                                  struct call call) {
+    uint64_t mixed = (uintptr_t)call.address + ((uintptr_t)call.frame << 16) + context->op +
+                     context->launcher.native_stack;
+    return (mixed * 0x9e3779b97f4a7c15U >> 40) & callers->mask;
+}
+
+static inline bool callers_matches(const struct caller *caller, const struct context *context,
+                                   struct device device, struct call call) {
+    return caller->call.address == call.address && caller->call.frame == call.frame &&
+           caller->op == context->op && caller->launcher_stack == context->launcher.native_stack &&
+           device_equal(caller->device, device);
+}
+
 // The matching entry, or the empty one where it belongs.
 static inline struct caller *callers_probe(const struct callers *callers,
                                            const struct context *context, struct device device,
                                            struct call call) {
-    uint64_t mixed = (uintptr_t)call.address + ((uintptr_t)call.frame << 16) + context->op +
-                     context->launcher.native_stack;
-    for (size_t at = mixed * 0x9e3779b97f4a7c15U >> 40;; at++) {
-        struct caller *caller = &callers->table[at & callers->mask];
-        if (LIKELY(caller->call.address == call.address && caller->call.frame == call.frame &&
-                   caller->op == context->op &&
-                   caller->launcher_stack == context->launcher.native_stack &&
-                   device_equal(caller->device, device)) ||
-            !caller->call.address)
+    for (size_t at = callers_home(callers, context, call);; at = (at + 1) & callers->mask) {
+        struct caller *caller = &callers->table[at];
+        if (callers_matches(caller, context, device, call) || !caller->call.address)
             return caller;
     }
 }

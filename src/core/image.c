@@ -154,6 +154,17 @@ const char *image_needed(const struct image *image, size_t index) {
     return NULL;
 }
 
+bool image_lists_initializer(const struct image *image, const void *word) {
+    static const int64_t arrays[][2] = {{DT_PREINIT_ARRAY, DT_PREINIT_ARRAYSZ},
+                                        {DT_INIT_ARRAY, DT_INIT_ARRAYSZ},
+                                        {DT_FINI_ARRAY, DT_FINI_ARRAYSZ}};
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        if ((uintptr_t)word - image->base - dynamic_value(image, arrays[i][0]) <
+            dynamic_value(image, arrays[i][1]))
+            return true;
+    return false;
+}
+
 struct relocations {
     const Elf64_Rela *begin, *end;
 };

@@ -34,6 +34,9 @@ const char *image_needed(const struct image *image, size_t index);
 
 bool image_imports(const struct image *image, const char *name);
 
+// Is the word in a list of constructors or destructors?
+bool image_lists_initializer(const struct image *image, const void *word);
+
 // Visits each word that the loader fills with the address of `name`.
 void image_each_slot(const struct image *image, const char *name,
                      void (*visit)(void **slot, void *), void *context);

@@ -58,13 +58,16 @@ static struct backing backing_of(const struct scratch_block *block) {
 
 void *scratch_try_alloc(struct device device, size_t size, struct call call) {
     struct thread *thread = thread_current;
-    if (!thread || lock_reentered())
+    if (!thread || thread->request || lock_reentered())
         return NULL;
     const struct caller *caller = callers_probe(&thread->callers, &thread->context, device, call);
     if (!caller->site || !scratch_allows(thread, caller, size))
         return NULL;
+    void *pointer = scratch_bump(thread, caller, size);
+    if (pointer)
+        return pointer;
     size_t alignment = scratch_alignment;
-    void *pointer = thread_alloc(thread, scopes_at(caller->site->key.scope), size, alignment);
+    pointer = thread_alloc(thread, scopes_at(caller->site->key.scope), size, alignment);
     return pointer ? push(&thread->scratch, caller, pointer, size, alignment) : NULL;
 }
 

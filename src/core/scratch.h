@@ -49,12 +49,8 @@ static inline bool scratch_allows(const struct thread *thread, const struct call
                atomic_load_explicit(&callers_generation, memory_order_relaxed);
 }
 
-// scratch_try_alloc for `bump`, and for a site that is the thread's own.
-static inline void *scratch_try_bump(struct device device, size_t size, struct call call) {
-    struct thread *thread = thread_current;
-    if (UNLIKELY(!thread))
-        return NULL;
-    const struct caller *caller = callers_probe(&thread->callers, &thread->context, device, call);
+// Serves a caller whose site is the thread's own and whose allocator is `bump`, or returns NULL.
+static inline void *scratch_bump(struct thread *thread, const struct caller *caller, size_t size) {
     if (UNLIKELY(!caller->bump || !scratch_allows(thread, caller, size)))
         return NULL;
     void *pointer = bump_push(caller->bump, size, SCRATCH_USUAL_ALIGNMENT);
@@ -68,6 +64,18 @@ static inline void *scratch_try_bump(struct device device, size_t size, struct c
     site->quick_allocations++;
     site->quick_live += size;
     return pointer;
+}
+
+// scratch_try_alloc for such a caller, if it is in its home slot. A search would cost registers.
+static inline void *scratch_try_bump(struct device device, size_t size, struct call call) {
+    struct thread *thread = thread_current;
+    if (UNLIKELY(!thread))
+        return NULL;
+    const struct caller *caller =
+        &thread->callers.table[callers_home(&thread->callers, &thread->context, call)];
+    return LIKELY(callers_matches(caller, &thread->context, device, call))
+               ? scratch_bump(thread, caller, size)
+               : NULL;
 }
 
 // scratch_free for such a block, if it is the newest.

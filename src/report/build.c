@@ -44,7 +44,8 @@ static void add_later_warnings(const struct ledger_header *ledger, bool omit_pri
     LEDGER_EACH(ledger, ref, RECORD_TEXT) {
         const char *body = ledger_body(ledger, ref);
         if (ledger_record_at(ledger, ref)->size > 2 && body[0] == '\0' &&
-            (body[1] == LEDGER_WARNING_UNPRINTED || (body[1] == LEDGER_WARNING_PRINTED && !omit_printed)))
+            (body[1] == LEDGER_WARNING_UNPRINTED ||
+             (body[1] == LEDGER_WARNING_PRINTED && !omit_printed)))
             json_array_append_new(warnings, model_text(body + 2));
     }
 }

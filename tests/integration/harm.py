@@ -65,10 +65,7 @@ def allocators(pair):
 
 
 def unharmed(*command, flags=(), seconds=HANG_SECONDS, **options):
-    """Profiles a program, which must end well and print what it prints on stock TVM.
-
-    `timeout` kills a program that hangs. Killing `tvmem run` would leave it behind.
-    """
+    """Profiles a program, which must end well and print what it prints on stock TVM."""
     command = ["timeout", "--signal=KILL", seconds, *command]
     stock = execute(*command, **options)
     run = profile(*command, flags=flags, **options)

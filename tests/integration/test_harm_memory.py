@@ -60,8 +60,8 @@ def resident(command, environments, seconds=QUIET_SECONDS):
         return {name: size(pid) for name, pid in pids.items()}
 
 
-def assert_near_stock(sizes):
-    most = sizes["stock"] + max(8 * MIB, sizes["stock"] // 20)
+def assert_near_stock(sizes, allowance=0):
+    most = sizes["stock"] + allowance + max(8 * MIB, sizes["stock"] // 20)
     over = {name: rss // MIB for name, rss in sizes.items() if rss > most}
     assert not over, f"stock has {sizes['stock'] // MIB} MiB"
 
@@ -91,9 +91,10 @@ def test_split_keeps_nothing_when_told_to(footprint):
     assert_near_stock(resident([footprint, "bursts"], {"split": env}, seconds=0))
 
 
-@pytest.mark.parametrize("when", ["first", "later"])
-def test_locked_memory_is_given_back(footprint, when):
-    assert_near_stock(resident([footprint, "locked", when], every_pair()))
+# Locking later makes resident the tables that jemalloc has reserved by then: see docs/limits.md.
+@pytest.mark.parametrize(("when", "tables"), [("first", 0), ("later", 10 * MIB)])
+def test_locked_memory_is_given_back(footprint, when, tables):
+    assert_near_stock(resident([footprint, "locked", when], every_pair()), tables)
     report = read("jemalloc-bump.ledger")
     assert report["totals"]["peak_bytes"] == 120 * MIB
     assert any("lock" in warning for warning in report["warnings"])
