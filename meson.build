@@ -37,9 +37,11 @@ libunwind_library = run_command(cc.cmd_array(), '-print-file-name=libunwind-x86_
 if not import('fs').is_absolute(libunwind_library)
   error('libunwind-x86_64.so was not found; on Debian it is in libunwind-dev')
 endif
+# Its data becomes writable once it is needed. ThreadSanitizer must see that from the start.
+libunwind_flags = get_option('b_sanitize') == 'thread' ? 'awx' : 'ax'
 libunwind = custom_target('private-libunwind',
   input: libunwind_library, output: 'private-libunwind.s',
-  command: [find_program('scripts/embed-libunwind'), '@INPUT@', '@OUTPUT@'])
+  command: [find_program('scripts/embed-libunwind'), '@INPUT@', '@OUTPUT@', libunwind_flags])
 
 recorder_sources = files(
   'src/alloc/arena.c', 'src/alloc/bump.c', 'src/alloc/heap.c', 'src/alloc/idle.c',
@@ -48,11 +50,11 @@ recorder_sources = files(
   'src/capture/embedded_libunwind.c', 'src/capture/frame_layout.c', 'src/capture/memo.c',
   'src/capture/own_stack.c', 'src/capture/python.c', 'src/capture/python_exit.c',
   'src/capture/stack.c', 'src/capture/walk.c',
-  'src/core/blocks.c', 'src/core/callers.c', 'src/core/checker.c', 'src/core/exit_report.c',
-  'src/core/image.c', 'src/core/kernel.c', 'src/core/labels.c', 'src/core/loaded.c',
-  'src/core/lock.c', 'src/core/log.c', 'src/core/recording.c', 'src/core/router.c',
-  'src/core/scopes.c', 'src/core/scratch.c', 'src/core/spare_stack.c', 'src/core/sweeper.c',
-  'src/core/thread.c', 'src/core/upkeep.c',
+  'src/core/blocks.c', 'src/core/call_on_stack.S', 'src/core/callers.c', 'src/core/checker.c',
+  'src/core/exit_report.c', 'src/core/image.c', 'src/core/kernel.c', 'src/core/labels.c',
+  'src/core/loaded.c', 'src/core/lock.c', 'src/core/log.c', 'src/core/recording.c',
+  'src/core/router.c', 'src/core/scopes.c', 'src/core/scratch.c', 'src/core/spare_stack.c',
+  'src/core/sweeper.c', 'src/core/thread.c', 'src/core/upkeep.c',
   'src/ledger/writer.c',
   'src/stats/account.c', 'src/stats/intern.c', 'src/stats/timeline.c')
 

@@ -5,8 +5,8 @@ if get_option('tests')
   endif
   unit_tests = executable('unit-tests',
     'unit/harness.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',
-    'unit/test_allocators.c', 'unit/test_blocks.c', 'unit/test_names.c', 'unit/test_options.c',
-    'unit/test_readers.c', 'unit/test_statistics.c',
+    'unit/test_allocators.c', 'unit/test_blocks.c', 'unit/test_capture.c', 'unit/test_names.c',
+    'unit/test_options.c', 'unit/test_readers.c', 'unit/test_statistics.c',
     recorder_sources, statistics_sources, jemalloc, libunwind,
     dependencies: [report, framework],
     c_args: unwinding_args,

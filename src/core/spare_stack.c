@@ -12,19 +12,7 @@
 static char *_Atomic kept;
 static THREAD_LOCAL bool on_spare_stack;
 
-__attribute__((naked)) NOINLINE static void call_on(void *argument, void (*function)(void *),
-                                                    void *top) {
-    __asm__("push %rbp\n"
-            ".cfi_def_cfa_offset 16\n"
-            ".cfi_offset %rbp, -16\n"
-            "mov %rsp, %rbp\n"
-            ".cfi_def_cfa_register %rbp\n"
-            "mov %rdx, %rsp\n"
-            "call *%rsi\n"
-            "leave\n"
-            ".cfi_def_cfa %rsp, 8\n"
-            "ret");
-}
+void call_on_stack(void *argument, void (*function)(void *), void *top); // call_on_stack.S
 
 NOINLINE void spare_stack_run(void (*function)(void *), void *argument) {
     if (on_spare_stack) {
@@ -41,7 +29,7 @@ NOINLINE void spare_stack_run(void (*function)(void *), void *argument) {
         stack = os_map(STACK_BYTES);
     on_spare_stack = true;
     if (stack)
-        call_on(argument, function, stack + STACK_BYTES);
+        call_on_stack(argument, function, stack + STACK_BYTES);
     else
         function(argument);
     on_spare_stack = false;

@@ -15,8 +15,8 @@ from .programs import generate
 from .sides import Side
 
 BATCH = 50  # programs for each start of a server
-# tvmem's messages, and its frames in the native part of TVM's tracebacks.
-OWN_LINE = re.compile(r'tvmem: |  File "(.*/)?(shim|src)/[\w/]+\.c", line ')
+# tvmem's messages, and the frames of its hooks, but not of its wrapper, in TVM's tracebacks.
+OWN_LINE = re.compile(r'tvmem: |  File "(.*/)?shim/(?!operators)\w+\.c", line ')
 
 
 def first_difference(name, expected, actual):

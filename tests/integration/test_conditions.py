@@ -56,7 +56,10 @@ def test_no_hang_in_forks_while_other_threads_work(conditions, build):
 
 
 def test_a_child_survives_inheriting_the_loaders_lock(conditions):
-    assert "native stacks are missing" in profile(conditions, "fork_in_loader").stderr
+    parent = profile(conditions, "fork_in_loader").report
+    child = one(report for report in map(read, ledgers()) if report["pid"] != parent["pid"])
+    assert child["warnings"] == []
+    assert all("work" in site["location"] for site in child["sites"]) and child["sites"]
 
 
 def test_exec_leaves_a_ledger_for_each_program(conditions):

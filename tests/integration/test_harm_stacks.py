@@ -4,6 +4,7 @@ import ctypes.util
 import re
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -127,3 +128,20 @@ def test_a_runtime_throws_through_the_hooks_with_its_own_unwinder(build, library
     for scope in [TENSOR, WORKSPACE]:
         assert (run.scope(scope)["allocations"], run.scope(scope)["peak_bytes"]) == (2, 777)
         assert sum(site["failures"] for site in run.sites(scope=scope)) == 1
+
+
+def test_stacks_on_a_glibc_that_cannot_find_an_image(conditions, bridge, build):
+    """Before 2.35 there is no _dl_find_object. This copy of the shim looks for another name."""
+    content = SHIM.read_bytes()
+    assert b"_dl_find_object\0" in content
+    Path("old.so").write_bytes(content.replace(b"_dl_find_object\0", b"_dl_find_nobody\0"))
+    env = {"LD_PRELOAD": Path("old.so").resolve(), "TVMEM_OUT": "reload.ledger"}
+    plugins = [build("plugin.so", "plugin.c"), build("plugin_wide.so", "plugin.c", "-DFRAME=4096")]
+    execute(conditions, "reload", *plugins, env=env)
+    sites = [site for site in read("reload.ledger")["sites"] if site["scope"] == TENSOR]
+    found = [f["module"] for s in sites for f in s["frames"] if f["function"] == "call_back"]
+    assert sorted(found) == sorted(map(str, plugins))
+    assert all("main" in functions(site) for site in sites)
+
+    execute(*any_python(bridge, "loader_walk"), env=env | {"TVMEM_OUT": "walk.ledger"}, timeout=20)
+    assert any("allocate" in functions(site) for site in read("walk.ledger")["sites"])

@@ -30,7 +30,7 @@ def test_the_library_exports_only_hooks_and_needs_only_libc():
     assert all(name.startswith(("TVM", "_ZN3tvm", "__gmon_start__")) for name in symbols)
     lines = execute("readelf", "-d", SHIM).stdout.splitlines()
     needed = {line.split("[")[1][:-1] for line in lines if "NEEDED" in line}
-    assert needed <= {"libc.so.6", "libgcc_s.so.1", "ld-linux-x86-64.so.2"}
+    assert needed <= {"libc.so.6", "ld-linux-x86-64.so.2"}
 
 
 def test_a_cpp_program_has_each_allocation_counted_once(linked, libraries, allocator):

@@ -20,7 +20,12 @@ struct figures {
 static struct {
     struct figures sites[ROLE_COUNT][OPS];
     uint64_t live, peak;
+
+    // Each thread's small workspace, and the peak if the others' counted at their high-water marks.
+    uint64_t small_live[MOST_THREADS], small_most[MOST_THREADS], highest_allowed;
 } model;
+
+static THREAD_LOCAL size_t own_number;
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
 static bool take_turns, small_workspace;
@@ -34,12 +39,24 @@ struct slot {
 
 static struct slot shared[SLOTS]; // data passes between threads
 
+static void apply_allowance(const struct slot *slot, bool allocated) {
+    uint64_t *small = &model.small_live[own_number];
+    if (slot->role == ROLE_WORKSPACE && slot->size < SCRATCH_LIMIT)
+        *small += allocated ? slot->size : -slot->size;
+    model.small_most[own_number] = max_u64(model.small_most[own_number], *small);
+    uint64_t allowed = model.live;
+    for (size_t other = 0; other < MOST_THREADS; other++)
+        allowed += other == own_number ? 0 : model.small_most[other] - model.small_live[other];
+    model.highest_allowed = max_u64(model.highest_allowed, allowed);
+}
+
 static void apply(const struct slot *slot, bool allocated) {
     struct figures *site = &model.sites[slot->role][slot->op];
     site->allocations += allocated;
     site->largest = max_u64(site->largest, slot->size);
     site->live += allocated ? slot->size : -slot->size;
     model.live += allocated ? slot->size : -slot->size;
+    apply_allowance(slot, allocated);
     if (model.live <= model.peak)
         return;
     model.peak = model.live;
@@ -83,6 +100,7 @@ static void step(uint64_t *seed, struct slot *own) {
 static void *work(void *number) {
     static struct slot slots[MOST_THREADS][SLOTS];
     uint64_t seed = (uintptr_t)number + 1;
+    own_number = (uintptr_t)number;
     for (int i = 0; i < STEPS; i++) {
         if (take_turns)
             pthread_mutex_lock(&turn);
@@ -139,7 +157,51 @@ Test(accounting, overstates_small_workspace_by_at_most_its_high_water_marks) {
     OWNED_JSON *report = run_and_compare(4, false);
     uint64_t peak = number(json_object_get(report, "totals"), "peak_bytes");
     cr_assert_geq(peak, model.peak);
-    cr_assert_leq(peak, model.peak + (uint64_t)3 * SCRATCH_DEPTH * SCRATCH_LIMIT);
+    cr_assert_leq(peak, model.highest_allowed);
+    cr_assert_lt(model.highest_allowed, model.peak + 2 * MIB, "or the bound says too little");
+}
+
+static void *use_small_workspace(void *barrier) {
+    harness_free(ROLE_WORKSPACE, harness_alloc(ROLE_WORKSPACE, 100000, 64, 0));
+    pthread_barrier_wait(barrier);
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+static uint64_t peak_with_a_tensor_of(size_t size) {
+    harness_free(ROLE_TENSOR, harness_alloc(ROLE_TENSOR, size, 64, 0));
+    OWNED_JSON *report = harness_report();
+    return number(json_object_get(report, "totals"), "peak_bytes");
+}
+
+Test(accounting, counts_another_threads_high_water_mark_only_while_it_lives) {
+    pthread_barrier_t barrier;
+    pthread_t other;
+    harness_start("jemalloc", "bump");
+    pthread_barrier_init(&barrier, NULL, 2);
+    pthread_create(&other, NULL, use_small_workspace, &barrier);
+    pthread_barrier_wait(&barrier);
+    cr_assert_eq(peak_with_a_tensor_of(MIB), MIB + 100000);
+    pthread_barrier_wait(&barrier);
+    pthread_join(other, NULL);
+    cr_assert_eq(peak_with_a_tensor_of(2 * MIB), 2 * MIB);
+}
+
+Test(accounting, stays_exact_when_small_workspace_outgrows_its_stack) {
+    enum { COUNT = 10 * SCRATCH_DEPTH };
+    void *blocks[COUNT];
+    harness_start("jemalloc", "bump");
+    for (unsigned i = 0; i < COUNT; i++)
+        blocks[i] = harness_alloc(ROLE_WORKSPACE, 1000, 64, i % 7);
+    for (unsigned i = 0; i < COUNT; i += 2)
+        harness_free(ROLE_WORKSPACE, blocks[i]);
+    OWNED_JSON *report = harness_report();
+    const json_t *totals = json_object_get(report, "totals");
+    cr_assert_eq(number(totals, "allocations"), COUNT);
+    cr_assert_eq(number(totals, "frees"), COUNT / 2);
+    cr_assert_eq(number(totals, "peak_bytes"), (uint64_t)COUNT * 1000);
+    cr_assert_eq(number(totals, "live_bytes"), (uint64_t)COUNT * 500);
+    cr_assert_eq(json_array_size(json_object_get(report, "warnings")), 1, "that it has no file");
 }
 
 Test(accounting, adds_up_when_threads_race) {
@@ -188,4 +250,14 @@ Test(router, steps_aside_when_a_signal_handler_reenters_it) {
     cr_assert(unrecorded);
     cr_assert_eq(ledger->allocations, 1);
     harness_free(ROLE_TENSOR, unrecorded);
+}
+
+Test(router, warns_when_an_allocator_does_not_know_a_block) {
+    harness_start("jemalloc", "pool");
+    void *block = harness_alloc(ROLE_WORKSPACE, MIB, 64, 0);
+    thread_current->locals[0].first = NULL; // the pool's list of busy blocks
+    harness_free(ROLE_WORKSPACE, block);
+    OWNED_JSON *report = harness_report();
+    const json_t *last = json_array_get(json_object_get(report, "warnings"), 1);
+    cr_assert(last && strstr(json_string_value(last), "its allocator does not know"));
 }

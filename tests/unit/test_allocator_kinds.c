@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static struct heap heap;
 static struct heap_local local;
@@ -186,4 +187,72 @@ Test(jemalloc, obeys_a_fixed_cap) {
         give(take(8 * MIB), 8 * MIB);
         cr_assert_eq(heap_held(&heap), 0);
     }
+}
+
+Test(jemalloc, keeps_all_thread_caches_small_together) {
+    enum { THREADS = 200, SIZES = 16 };
+    static struct heap_local locals[THREADS];
+    use(ALLOCATOR_JEMALLOC);
+    for (size_t i = 0; i < THREADS; i++) {
+        void *blocks[SIZES];
+        for (size_t k = 0; k < SIZES; k++)
+            blocks[k] = heap.allocator->alloc(&heap, &locals[i], (k + 1) * KIB, 64);
+        for (size_t k = 0; k < SIZES; k++)
+            heap.allocator->free(&heap, &locals[i], blocks[k], (k + 1) * KIB, 64);
+    }
+    heap_purge_all();
+    cr_assert_lt(heap_held(&heap), 3 * MIB, "of %d MiB that were freed", THREADS * 136 / 1024);
+}
+
+static size_t resident_bytes(const char *start, size_t size) {
+    static unsigned char pages[64 * MIB / PAGE_BYTES];
+    size_t count = 0;
+    cr_assert_eq(mincore((void *)round_up((uintptr_t)start, PAGE_BYTES), size, pages), 0);
+    for (size_t i = 0; i < size / PAGE_BYTES; i++)
+        count += pages[i] & 1;
+    return count * PAGE_BYTES;
+}
+
+Test(jemalloc, trims_what_a_live_block_inherited_beyond_its_size) {
+    use(ALLOCATOR_JEMALLOC);
+    give(memset(take(40 * MIB), 1, 40 * MIB), 40 * MIB);
+    char *block = memset(take(33 * MIB), 2, 33 * MIB);
+    cr_assert_eq(resident_bytes(block + 33 * MIB, 6 * MIB), 6 * MIB);
+    heap_trim_block(&heap, block, 33 * MIB, 128);
+    cr_assert_eq(resident_bytes(block + 33 * MIB, 6 * MIB), 0);
+    cr_assert_eq(block[33 * MIB - 1], 2);
+}
+
+Test(idle, spares_a_working_set_and_sweeps_it_once_it_rests) {
+    use(ALLOCATOR_JEMALLOC);
+    give(take(MIB), MIB);
+    cr_assert_not(idle_worth_sweeping(heap_held(&heap)));
+    give(take(64 * MIB), 64 * MIB);
+    cr_assert(idle_worth_sweeping(heap_held(&heap)));
+
+    idle_begin_window(heap_held(&heap));
+    give(take(64 * MIB), 64 * MIB);
+    cr_assert_not(idle_was_unneeded());
+
+    idle_begin_window(heap_held(&heap));
+    give(take(MIB), MIB); // a heartbeat is no use of the rest
+    cr_assert(idle_was_unneeded());
+}
+
+// Each block that is freed last is all that kept its page.
+Test(idle, sweeps_pages_that_a_few_small_frees_set_free) {
+    enum { COUNT = 1 << 16, KEPT_EVERY = 16, SIZE = 256 };
+    static void *blocks[COUNT];
+    use(ALLOCATOR_JEMALLOC);
+    for (size_t i = 0; i < COUNT; i++)
+        blocks[i] = take(SIZE);
+    for (size_t i = 0; i < COUNT; i++)
+        if (i % KEPT_EVERY)
+            give(blocks[i], SIZE);
+    cr_assert_gt(held_after_reclaim(), 15 * MIB);
+    cr_assert_not(idle_worth_sweeping(heap_held(&heap)));
+    for (size_t i = 0; i < COUNT; i += KEPT_EVERY)
+        give(blocks[i], SIZE);
+    cr_assert(idle_worth_sweeping(heap_held(&heap)));
+    cr_assert_eq(held_after_reclaim(), 0);
 }
