@@ -60,9 +60,9 @@ recorder_sources = files(
 
 hook_sources = files(
   'shim/alignment.c', 'shim/c_api.c', 'shim/code.c', 'shim/device.c', 'shim/ffi_version.c',
-  'shim/layout.c', 'shim/limits.c', 'shim/operators.c', 'shim/originals.c', 'shim/parallel.c',
-  'shim/patch.c', 'shim/scan.c', 'shim/start.c', 'shim/storage.c', 'shim/values.c',
-  'shim/workspace.c')
+  'shim/layout.c', 'shim/libc_calls.c', 'shim/operators.c', 'shim/originals.c',
+  'shim/parallel.c', 'shim/patch.c', 'shim/scan.c', 'shim/start.c', 'shim/storage.c',
+  'shim/values.c', 'shim/workspace.c')
 
 # What src/core/unwinding.h needs: unwind tables with no personality, and whole functions.
 unwinding_args = ['-fno-exceptions', '-fasynchronous-unwind-tables',

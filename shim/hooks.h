@@ -11,8 +11,9 @@
 // start.c: looks at a loaded image, and hooks what it holds of TVM. Call inside the gate.
 void hooks_inspect(const struct image *image);
 
-// limits.c: makes the image's calls that set a limit or lock memory tell the shim.
-void limits_watch(const struct image *image);
+// libc_calls.c: makes the image's calls that set limits, lock memory or change namespaces tell
+// the shim.
+void libc_calls_watch(const struct image *image);
 
 // scan.c: finds TVM's vtables by their RTTI names.
 void scan_image(const struct image *image);

@@ -95,7 +95,7 @@ static char *map_aligned(size_t size, size_t alignment) {
 // Limits can be set from outside, so they are looked at again for each MiB.
 static bool has_room(size_t size) {
     static atomic_size_t unchecked;
-    if ((unchecked += size) < MIB)
+    if (atomic_fetch_add(&unchecked, size) + size < MIB)
         return true;
     unchecked = 0;
     return !room_check();

@@ -214,7 +214,7 @@ static void relocate_packed(const struct image *image) {
 void image_relocate(const struct image *image, void *(*find_import)(const char *name)) {
     struct symbols symbols = symbols_of(image);
     relocate_packed(image);
-    for (size_t table = 0; table < RELOCATION_TABLES; table++) {
+    for (size_t table = 0; symbols.table && table < RELOCATION_TABLES; table++) {
         struct relocations relocations = relocations_of(image, table);
         for (const Elf64_Rela *entry = relocations.begin; entry != relocations.end; entry++) {
             const Elf64_Sym *symbol = &symbols.table[ELF64_R_SYM(entry->r_info)];

@@ -177,8 +177,10 @@ static void begin(void *unused) {
     lock_drop();
     if (ready) {
         stack_start(recording_options.frames);
+        lock_take(); // so that it is the same before and after a fork
         thread_start();
         recording_is_active = true;
+        lock_drop();
         recording_find_python();
     } else if (first) {
         log_print("there is no memory for a ledger; TVM runs unobserved");
@@ -209,7 +211,7 @@ void recording_finish(void) {
 void recording_before_fork(void) {
     forked_in_handler = lock_reentered();
     if (!forked_in_handler) {
-        sweeper_before_fork();
+        sweeper_hold_off();
         lock_before_fork();
     }
     if (!recording_active())
@@ -242,7 +244,7 @@ void recording_after_fork(bool child) {
         if (active && child)
             continue_in_child(moved);
         lock_after_fork(child);
-        sweeper_after_fork(child);
+        (child ? sweeper_after_fork_in_child : sweeper_allow)();
     }
     errno = saved;
 }

@@ -17,12 +17,12 @@
 #define STACK_BYTES (256 * KIB)
 
 // The locks make a fork safe whether or not the thread is gone, so this wait can have a limit.
-#define FORK_PATIENCE_NS NS_PER_SECOND
+#define PATIENCE_NS NS_PER_SECOND
 
 enum { BLOCKS_PER_TURN = 4096 };
 
 static atomic_bool running;
-static atomic_int forks;      // under way
+static atomic_int holds;      // calls of sweeper_hold_off that are in force
 static _Atomic pid_t last_id; // of a thread that the kernel may still list
 
 static void trim_block(const struct block *block) {
@@ -44,8 +44,8 @@ static void sweep(void) {
 
 static void wait_until_unneeded(void) {
     idle_begin_window(arena_held_by_all());
-    while (!forks) {
-        os_wait(&forks, 0, IDLE_WINDOW_NS);
+    while (!holds) {
+        os_wait(&holds, 0, IDLE_WINDOW_NS);
         if (idle_was_unneeded())
             return;
         idle_begin_window(arena_held_by_all());
@@ -59,7 +59,7 @@ static void *run(void *unused) {
         wait_until_unneeded();
         sweep();
         running = false;
-    } while (idle_worth_sweeping(arena_held_by_all()) && !forks &&
+    } while (idle_worth_sweeping(arena_held_by_all()) && !holds &&
              !atomic_exchange(&running, true));
     return NULL;
 }
@@ -89,23 +89,24 @@ bool sweeper_start(void) {
     return started;
 }
 
-// Python counts the process's threads when it forks, and warns if there are others.
-void sweeper_before_fork(void) {
+// Python counts the process's threads when it forks, so the kernel must have let go of it too.
+void sweeper_hold_off(void) {
     int saved = errno;
-    forks++;
+    holds++;
     if (running)
-        os_wake(&forks);
+        os_wake(&holds);
     for (uint64_t start = os_now(); (running || (last_id && tgkill(getpid(), last_id, 0) == 0)) &&
-                                    os_now() - start < FORK_PATIENCE_NS;)
+                                    os_now() - start < PATIENCE_NS;)
         os_pause();
     last_id = 0;
     errno = saved;
 }
 
-void sweeper_after_fork(bool child) {
-    forks--;
-    if (child) {
-        forks = 0;
-        running = false;
-    }
+void sweeper_allow(void) {
+    holds--;
+}
+
+void sweeper_after_fork_in_child(void) {
+    holds = 0;
+    running = false;
 }

@@ -7,6 +7,10 @@
 // Does nothing if it runs already. False if no thread can be started. Call without the lock.
 bool sweeper_start(void);
 
-// It finishes its work first. Call before the lock is taken, and after it is dropped.
-void sweeper_before_fork(void);
-void sweeper_after_fork(bool child);
+// For what a second thread would disturb, such as a fork. The thread finishes its work and ends.
+// Call both without the lock.
+void sweeper_hold_off(void);
+void sweeper_allow(void);
+
+// In place of sweeper_allow.
+void sweeper_after_fork_in_child(void);

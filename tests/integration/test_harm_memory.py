@@ -137,6 +137,12 @@ def test_python_sees_no_helper_thread_at_a_fork(bridge):
     assert "DeprecationWarning" not in done.stderr
 
 
+def test_the_helper_thread_does_not_keep_a_program_out_of_a_new_namespace(footprint):
+    if execute(footprint, "new_namespace").stdout != "entered\n":
+        pytest.skip("this machine does not permit user namespaces")
+    assert execute(footprint, "new_namespace", env=with_tvmem()).stdout == "entered\n"
+
+
 def test_a_thread_costs_at_most_32_kib(footprint):
     few, many = (resident([footprint, "live_threads", n], every_pair(), 0) for n in [100, 1100])
     each = {name: (many[name] - few[name]) // 1000 for name in few}

@@ -5,6 +5,7 @@
 #include <tvm/ffi/function.h>
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <thread>
@@ -62,6 +63,12 @@ std::vector<Tensor> batch(int count) {
     for (Tensor &tensor : tensors)
         tensor = filled(40 * mib);
     return tensors;
+}
+
+// The kernel refuses this to a process with a second thread.
+void new_namespace(const Arguments &) {
+    batch(1);
+    std::puts(unshare(CLONE_NEWUSER) == 0 ? "entered" : "refused");
 }
 
 void burst(const Arguments &) {
@@ -233,6 +240,7 @@ void workspace_cost(const Arguments &arguments) {
 int main(int argc, char **argv) {
     return run_case(argc, argv,
                     {{"burst", burst},
+                     {"new_namespace", new_namespace},
                      {"bursts", bursts},
                      {"freed_elsewhere", freed_elsewhere},
                      {"interleaved", interleaved},

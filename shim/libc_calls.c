@@ -1,13 +1,18 @@
-// Learns of a limit or of mlockall as the program sets it, so that idle memory is gone before the
-// program's next malloc. The shim exports only TVM's symbols, so it rebinds each library's own
-// references instead. A limit that is set in another way is noticed later: see alloc/room.h.
+// The calls to libc that tvmem's allocators would otherwise be in the way of. The shim exports only
+// TVM's symbols, so it rebinds each library's own references instead.
+//
+// Idle memory must be gone before the first malloc under a new limit. One that is set in another
+// way is noticed later: see alloc/room.h. And the kernel lets only a process with a single thread
+// change some of its namespaces.
 #include "alloc/room.h"
 #include "core/recording.h"
+#include "core/sweeper.h"
 #include "core/upkeep.h"
 #include "hooks.h"
 #include "patch.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -39,15 +44,32 @@ static int hook_mlockall(int flags) {
     return checked(result);
 }
 
-void limits_watch(const struct image *image) {
+static int hook_unshare(int flags) {
+    if (!recording_is_this_process())
+        return unshare(flags);
+    sweeper_hold_off();
+    int result = unshare(flags);
+    sweeper_allow();
+    return result;
+}
+
+static int hook_setns(int fd, int type) {
+    if (!recording_is_this_process())
+        return setns(fd, type);
+    sweeper_hold_off();
+    int result = setns(fd, type);
+    sweeper_allow();
+    return result;
+}
+
+void libc_calls_watch(const struct image *image) {
     static const struct {
         const char *name;
         void *hook;
-    } hooks[] = {{"setrlimit", hook_setrlimit},
-                 {"setrlimit64", hook_setrlimit},
-                 {"prlimit", hook_prlimit},
-                 {"prlimit64", hook_prlimit},
-                 {"mlockall", hook_mlockall}};
+    } hooks[] = {{"setrlimit", hook_setrlimit}, {"setrlimit64", hook_setrlimit},
+                 {"prlimit", hook_prlimit},     {"prlimit64", hook_prlimit},
+                 {"mlockall", hook_mlockall},   {"unshare", hook_unshare},
+                 {"setns", hook_setns}};
     for (size_t i = 0; !image_is_shim(image) && i < COUNT_OF(hooks); i++)
         if (image_imports(image, hooks[i].name))
             patch_references(image, hooks[i].name, hooks[i].hook);
