@@ -75,7 +75,7 @@ Test(reader, says_what_was_in_flight) {
 static void append_text(const char *body, uint32_t body_size) {
     size_t end = size + sizeof(struct ledger_record) + round_up(body_size, 8);
     char *longer = realloc(bytes, end);
-    cr_assert_not_null(longer);
+    cr_assert(longer);
     bytes = longer;
     struct ledger_header *header = (struct ledger_header *)bytes;
     *(struct ledger_record *)(bytes + size) = (struct ledger_record){RECORD_TEXT, body_size};
