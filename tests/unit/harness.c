@@ -2,6 +2,7 @@
 #include "harness.h"
 
 #include "core/loaded.h"
+#include "core/lock.h"
 #include "core/recording.h"
 #include "core/scratch.h"
 #include "ledger/writer.h"
@@ -102,8 +103,12 @@ void harness_free(enum ledger_role role, void *pointer) {
 }
 
 char *harness_ledger(size_t *size) {
+    char *copy = model_alloc(ledger->used, 1);
+    lock_take(); // the sweeper may be at work
     *size = ledger->used;
-    return memcpy(model_alloc(*size, 1), ledger, *size);
+    memcpy(copy, ledger, *size);
+    lock_drop();
+    return copy;
 }
 
 json_t *harness_report(void) {
