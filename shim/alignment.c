@@ -8,6 +8,7 @@ enum { MOST_RUNTIMES = 8 };
 
 static const void *_Atomic asked[MOST_RUNTIMES];
 static atomic_uint asked_count;
+static atomic_bool ever_answered;
 
 static THREAD_LOCAL bool asking;
 static THREAD_LOCAL size_t answer;
@@ -30,8 +31,11 @@ NOINLINE static void ask(const struct workspace_methods *methods, struct device 
     if (block)
         methods->free(methods->self, device, block);
     asking = false;
-    // If TVM's pool had the block already, or has no hook behind it, only the address can tell.
-    if (!answer && block)
+    // A runtime has two ways in, and the second finds the first one's block in the pool. But if no
+    // hook lies behind the pool, only the address can tell.
+    if (answer)
+        ever_answered = true;
+    else if (block && !ever_answered)
         answer = (size_t)1 << __builtin_ctzl((uintptr_t)block | PAGE_BYTES);
     scratch_require_alignment(answer);
 }

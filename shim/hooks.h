@@ -12,7 +12,7 @@
 void hooks_inspect(const struct image *image);
 
 // libc_calls.c: makes the image's calls that set limits, lock memory or change namespaces tell
-// the shim.
+// the shim; the first time, every image's. Call only during a load, when all are fully relocated.
 void libc_calls_watch(const struct image *image);
 
 // scan.c: finds TVM's vtables by their RTTI names.

@@ -52,23 +52,6 @@ void hooks_inspect(const struct image *image) {
         recording_find_python();
 }
 
-static bool watch_libc_calls_in(const struct image *image, void *unused) {
-    libc_calls_watch(image);
-    return false;
-}
-
-// Only during a load are the other images sure to be fully relocated.
-static void watch_libc_calls(const struct image *image) {
-    static bool begun;
-    if (!recording_active() || !recording_uses_arenas())
-        return;
-    if (begun)
-        libc_calls_watch(image);
-    else
-        loaded_each(watch_libc_calls_in, NULL);
-    begun = true;
-}
-
 static void inspect_at(uintptr_t address, bool program) {
     int saved = errno;
     struct image image;
@@ -76,7 +59,7 @@ static void inspect_at(uintptr_t address, bool program) {
     loaded_refresh();
     if (loaded_find(address, &image) && program == !image.path[0]) {
         hooks_inspect(&image);
-        watch_libc_calls(&image);
+        libc_calls_watch(&image);
     }
     gate_leave();
     errno = saved;

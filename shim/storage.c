@@ -88,10 +88,13 @@ static void hook_clear(void *self) {
     upkeep_reclaim();
 }
 
-static size_t admit(void *self, struct request *request, size_t size, struct ledger_dtype dtype) {
+static void bound_pool(void *self, struct request *request) {
     if (router_pool_overgrown(request) && patch_of(&allocators, self)->marked &&
         original_of(self, CLEAR))
         clear(self);
+}
+
+static size_t admit(struct request *request, size_t size, struct ledger_dtype dtype) {
     if (request)
         request->pooled = true;
     router_describe(request, -1, NULL, dtype);
@@ -102,7 +105,8 @@ static struct buffer *hook_flat(struct buffer *out, void *self, struct device de
                                 size_t alignment, struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = router_enter(&own, device, ROLE_STORAGE, NULL);
-    ((flat_method *)original_of(self, FLAT))(out, self, device, admit(self, request, size, dtype),
+    bound_pool(self, request);
+    ((flat_method *)original_of(self, FLAT))(out, self, device, admit(request, size, dtype),
                                              alignment, dtype);
     router_leave(&own, out->data);
     return out;
@@ -128,8 +132,9 @@ static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size,
                                     struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = enter_old(&own, self, NULL);
-    ((old_flat_method *)original_of(self, FLAT))(out, self, admit(self, request, size, dtype),
-                                                 alignment, dtype);
+    bound_pool(self, request);
+    ((old_flat_method *)original_of(self, FLAT))(out, self, admit(request, size, dtype), alignment,
+                                                 dtype);
     return leave_old(&own, self, out);
 }
 

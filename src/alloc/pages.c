@@ -16,6 +16,7 @@
 
 #define HUGE_PAGE (2 * MIB)
 #define LEAST_UNMAPPED MIB
+#define RUN_BYTES (4 * MIB)
 
 enum { MOST_HUGE_RANGES = 256 };
 
@@ -28,6 +29,10 @@ static struct range {
     size_t size;
 } huge_ranges[MOST_HUGE_RANGES];
 static size_t huge_count;
+
+// Small extents are cut from here. Their advice keeps the kernel from joining them to the program's
+// mappings, so each would otherwise be a mapping of its own. The same mutex guards it.
+static struct range run;
 
 void pages_lock(void) {
     pthread_mutex_lock(&mutex);
@@ -92,6 +97,44 @@ static char *map_aligned(size_t size, size_t alignment) {
     return pages + lead;
 }
 
+static char *map_alone(size_t size, size_t alignment) {
+    if (churning && size >= HUGE_PAGE)
+        alignment = max_u64(alignment, HUGE_PAGE);
+    char *pages = map_aligned(size, alignment);
+    if (pages && size >= HUGE_PAGE)
+        allow_huge_pages(pages, size);
+    else if (pages)
+        os_advise_huge(pages, size, false);
+    return pages;
+}
+
+// The caller holds the mutex.
+static void end_run(void) {
+    if (run.size)
+        os_unmap(run.start, run.size);
+    run = (struct range){0};
+}
+
+// From the top down, so that the next run can follow on where the kernel puts it.
+static char *cut_from_run(size_t size) {
+    pages_lock();
+    if (run.size < size) {
+        end_run();
+        run.start = os_map(RUN_BYTES);
+        run.size = run.start ? RUN_BYTES : 0;
+    }
+    run.size -= run.start ? size : 0;
+    char *pages = run.start ? run.start + run.size : NULL;
+    pages_unlock();
+    return pages;
+}
+
+void pages_drop_reserve(void) {
+    pages_lock();
+    end_run();
+    pages_unlock();
+}
+
 // Limits can be set from outside, so they are looked at again for each MiB.
 static bool has_room(size_t size) {
     static atomic_size_t unchecked;
@@ -103,15 +146,12 @@ static bool has_room(size_t size) {
 
 static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment,
                         bool *zero, bool *commit, unsigned index) {
-    if (churning && size >= HUGE_PAGE)
-        alignment = max_u64(alignment, HUGE_PAGE);
-    char *pages = wanted || !has_room(size) ? NULL : map_aligned(size, alignment);
+    if (wanted || !has_room(size))
+        return NULL;
+    bool small = size < LEAST_UNMAPPED && alignment <= PAGE_BYTES;
+    char *pages = small ? cut_from_run(size) : map_alone(size, alignment);
     if (!pages)
         return NULL;
-    if (size >= HUGE_PAGE)
-        allow_huge_pages(pages, size);
-    else
-        os_advise_huge(pages, size, false);
     *zero = *commit = true;
     count_held(hooks, size, true);
     return pages;

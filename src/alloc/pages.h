@@ -11,6 +11,9 @@ extern const extent_hooks_t pages_hooks;
 // Gives back the memory of the whole pages in part of a block, which stays allocated and held.
 void pages_discard(void *start, size_t size);
 
+// Unmaps the few MiB that are mapped ahead for small extents.
+void pages_drop_reserve(void);
+
 // The program keeps changing its sizes, so purged pages keep coming back: use huge pages for those.
 void pages_note_churn(void);
 

@@ -47,12 +47,16 @@ void stack_forget(void) {
 struct frames {
     struct ledger_frame items[OPTIONS_MOST_FRAMES];
     size_t count;
+    bool partial; // a frame's text or module had no room
 };
 
 static ledger_ref store_frames(const struct frames *frames, struct memo *memo, uint64_t hash) {
     size_t size = frames->count * sizeof *frames->items;
     lock_take();
-    ledger_ref ref = size ? intern_record(RECORD_STACK, frames->items, size, size) : 0;
+    ledger_ref ref =
+        size && !frames->partial ? intern_record(RECORD_STACK, frames->items, size, size) : 0;
+    if (!ref && (size || frames->partial))
+        ref = INTERN_NO_ROOM;
     memo_keep(memo, hash, ref);
     lock_drop();
     return ref;
@@ -121,40 +125,47 @@ static void store_native(void *argument) {
             if (!loaded_find(addresses[i] - 1, &image))
                 image = (struct image){0};
             module = image.headers ? store_module(&image) : 0;
+            frames.partial |= image.headers && !module;
         }
         frames.items[i] = (struct ledger_frame){module, 0, module ? addresses[i] - image.base : 0};
     }
     stack->ref = store_frames(&frames, &native_stacks, walk.hash);
 }
 
-NOINLINE static ledger_ref walk_native(struct stack_cache *cache, const struct walk_origin *origin,
-                                       const struct walk_origin *beyond) {
-    // A slot whose walk left no trace is used again, so that such walks evict only one.
-    unsigned slot = cache->next;
+NOINLINE static ledger_ref walk_native(const struct walk_origin *origin,
+                                       const struct walk_origin *beyond, struct walk_trace *trace) {
     struct new_native_stack stack = {.walk = {.origin = *origin,
                                               .beyond = beyond,
                                               .skip_from = shim_start,
                                               .skip_to = shim_end,
                                               .most = most_frames,
-                                              .trace = &cache->traces[slot]}};
+                                              .trace = trace}};
     walk_run(&stack.walk);
     uint64_t known;
     if (memo_find(&native_stacks, stack.walk.hash, &known))
-        stack.ref = (ledger_ref)known;
-    else
-        spare_stack_run(store_native, &stack);
-    cache->refs[slot] = stack.ref;
+        return (ledger_ref)known;
+    spare_stack_run(store_native, &stack);
+    return stack.ref;
+}
+
+// A slot whose walk left no trace is used again, so that such walks evict only one.
+static ledger_ref walk_and_remember(struct stack_cache *cache, const struct walk_origin *origin,
+                                    const struct walk_origin *beyond) {
+    unsigned slot = cache->next;
+    cache->refs[slot] = walk_native(origin, beyond, &cache->traces[slot]);
     if (cache->traces[slot].origin.stack_pointer) {
         cache->used = (unsigned)max_u64(cache->used, slot + 1);
         cache->next = (slot + 1) % STACK_CACHE_SLOTS;
     }
-    return stack.ref;
+    return cache->refs[slot];
 }
 
 ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *origin,
                         const struct walk_origin *beyond) {
     if (!most_frames)
         return 0;
+    if (!cache)
+        return walk_native(origin, beyond, NULL);
     if (UNLIKELY(cache->generation != generation)) {
         cache->generation = generation;
         cache->used = cache->next = 0;
@@ -162,7 +173,7 @@ ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *ori
     for (unsigned i = 0; i < cache->used; i++)
         if (walk_matches(&cache->traces[i], origin))
             return cache->refs[i];
-    return walk_native(cache, origin, beyond);
+    return walk_and_remember(cache, origin, beyond);
 }
 
 static void hash_frame(const struct python_frame *frame, void *context) {
@@ -183,8 +194,8 @@ static void add_frame(const struct python_frame *frame, void *context) {
     struct ledger_frame stored = {store_python_text(&frame->file),
                                   store_python_text(&frame->function), frame->line};
     lock_drop();
-    if (stored.source && stored.function)
-        frames->items[frames->count++] = stored;
+    frames->items[frames->count++] = stored;
+    frames->partial |= !stored.source || !stored.function;
 }
 
 struct new_python_stack {

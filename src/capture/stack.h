@@ -19,7 +19,8 @@ struct stack_cache {
 // 0 frames turns stacks off.
 void stack_start(unsigned frames);
 
-// Both return 0 when there is no stack to give. `beyond` is as in struct walk.
+// Both return 0 when there is no stack to give, and INTERN_NO_ROOM when it cannot be stored.
+// `cache` may be NULL. `beyond` is as in struct walk.
 ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *origin,
                         const struct walk_origin *beyond);
 ledger_ref stack_python(void);

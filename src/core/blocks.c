@@ -92,7 +92,7 @@ void blocks_remove(struct block *block) {
         resize(capacity / 4);
 }
 
-bool blocks_visit(size_t from, size_t places, void (*visit)(const struct block *)) {
+bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *)) {
     for (size_t at = from; at < from + places && at < capacity; at++)
         if (table[at].pointer)
             visit(&table[at]);

@@ -10,7 +10,8 @@ struct backing {
     uint64_t size;
     uint8_t scope, alignment_log;
     bool present;
-    bool routed; // from the scope's heap; otherwise from TVM
+    bool routed;  // from the scope's heap; otherwise from TVM
+    bool trimmed; // by heap_trim_block
 };
 
 struct block {
@@ -31,7 +32,7 @@ struct block *blocks_add(struct device device, void *pointer);
 void blocks_remove(struct block *block);
 
 // Visits the entries in part of the table. Returns whether the table goes on beyond that.
-bool blocks_visit(size_t from, size_t places, void (*visit)(const struct block *));
+bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *));
 
 // The ledger now lies `bytes` further on.
 void blocks_rebase(ptrdiff_t bytes);

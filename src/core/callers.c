@@ -53,9 +53,8 @@ NOINLINE struct caller *callers_get(struct thread *thread, struct device device,
     if (caller->call.address)
         return caller;
     ledger_ref launcher_stack = context->launcher.native_stack;
-    ledger_ref stack = launcher_stack
-                           ? launcher_stack
-                           : stack_native(&thread->stacks, &WALK_FROM_CALLER, kernel_caller);
+    ledger_ref stack =
+        launcher_stack ? launcher_stack : stack_native(NULL, &WALK_FROM_CALLER, kernel_caller);
     *caller = (struct caller){.call = call,
                               .op = context->op,
                               .launcher_stack = launcher_stack,

@@ -13,8 +13,8 @@ bool checker_owns_malloc(void) {
 #else
     // A program may replace malloc and leave glibc's malloc_usable_size, which would misread it.
     struct image allocator;
-    if (!loaded_find((uintptr_t)malloc, &allocator) ||
-        !image_holds(&allocator, (uintptr_t)malloc_usable_size, 1, PF_X))
+    if (!loaded_first("malloc", &allocator) ||
+        !image_symbol(&allocator, "malloc_usable_size", NULL))
         return false;
     void *block = malloc(1);
     bool exact = block && malloc_usable_size(block) == 1;

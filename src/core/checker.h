@@ -3,5 +3,5 @@
 
 #include "core/base.h"
 
-// Calls malloc. Call without the lock.
+// Calls malloc. Call inside the gate, without the lock.
 bool checker_owns_malloc(void);

@@ -1,12 +1,13 @@
 // The shim's one lock, and the gate that keeps fork out of the dynamic loader.
 //
-// Order: gate, then lock, then an allocator's own locks. Code under the lock never calls TVM,
-// the program's malloc or the loader.
+// Order: gate, the loader's lock, this lock, heap_lock, jemalloc's locks, pages_lock. Code under
+// the lock never calls TVM, the program's malloc or the loader.
 #pragma once
 
 #include "core/base.h"
 
-// Guards the ledger, the block table, the scopes and the list of retired threads.
+// Guards the ledger, the block table, the scopes, the retired threads, the list of loaded images,
+// changes to the memos, and libunwind.
 void lock_take(void);
 void lock_drop(void);
 

@@ -38,6 +38,7 @@ void recording_prepare(void) {
     log_start();
     own_stack_prepare();
     thread_prepare();
+    sweeper_prepare();
     options_default(&recording_options);
     for (size_t i = 0; i < OPTION_COUNT; i++) {
         const char *value = secure_getenv(option_specs[i].variable);

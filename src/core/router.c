@@ -172,8 +172,11 @@ void *router_route(struct request *request, size_t size, size_t alignment) {
     request->failing = !pointer;
     if (pointer) {
         request->backed = pointer;
-        request->backing =
-            (struct backing){size, scope->index, (uint8_t)__builtin_ctzl(alignment), true, true};
+        request->backing = (struct backing){.size = size,
+                                            .scope = scope->index,
+                                            .alignment_log = (uint8_t)__builtin_ctzl(alignment),
+                                            .present = true,
+                                            .routed = true};
     }
     return pointer;
 }

@@ -52,8 +52,11 @@ static struct scratch_block take_out(struct scratch *scratch, unsigned index) {
 }
 
 static struct backing backing_of(const struct scratch_block *block) {
-    return (struct backing){block->size, (uint8_t)block->site->key.scope, block->alignment_log,
-                            true, true};
+    return (struct backing){.size = block->size,
+                            .scope = (uint8_t)block->site->key.scope,
+                            .alignment_log = block->alignment_log,
+                            .present = true,
+                            .routed = true};
 }
 
 void *scratch_try_alloc(struct device device, size_t size, struct call call) {

@@ -21,15 +21,16 @@
 
 enum { BLOCKS_PER_TURN = 4096 };
 
-static atomic_bool running;
+static atomic_bool running, main_has_ended;
 static atomic_int holds;      // calls of sweeper_hold_off that are in force
 static _Atomic pid_t last_id; // of a thread that the kernel may still list
 
-static void trim_block(const struct block *block) {
-    const struct backing *backing = &block->backing;
-    if (backing->routed)
+static void trim_block(struct block *block) {
+    struct backing *backing = &block->backing;
+    if (backing->routed && !backing->trimmed)
         heap_trim_block(scopes_at(backing->scope)->heap, block->pointer, backing->size,
                         (size_t)1 << backing->alignment_log);
+    backing->trimmed = true;
 }
 
 static void sweep(void) {
@@ -72,7 +73,10 @@ static void create(void *started) {
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     // The program's thread-local data comes out of the stack, and may not fit.
     int error = EINVAL;
-    for (size_t size = STACK_BYTES; error == EINVAL && size < GIB; size *= 4) {
+    size_t least = STACK_BYTES;
+    if (main_has_ended) // this thread may be the last, and so run the program's exit handlers
+        pthread_attr_getstacksize(&attributes, &least);
+    for (size_t size = least; error == EINVAL && size < GIB; size *= 4) {
         pthread_attr_setstacksize(&attributes, size);
         error = pthread_create(&thread, &attributes, run, NULL);
     }
@@ -82,6 +86,8 @@ static void create(void *started) {
 
 bool sweeper_start(void) {
     bool started = true;
+    if (holds)
+        return false;
     if (!running && !atomic_exchange(&running, true))
         spare_stack_run(create, &started);
     if (!started)
@@ -104,6 +110,18 @@ void sweeper_hold_off(void) {
 
 void sweeper_allow(void) {
     holds--;
+}
+
+static void note_end_of_main(void *unused) {
+    main_has_ended = true;
+    sweeper_hold_off();
+    sweeper_allow();
+}
+
+void sweeper_prepare(void) {
+    pthread_key_t key;
+    if (pthread_key_create(&key, note_end_of_main) == 0)
+        pthread_setspecific(key, &main_has_ended);
 }
 
 void sweeper_after_fork_in_child(void) {

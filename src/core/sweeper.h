@@ -4,7 +4,10 @@
 
 #include "core/base.h"
 
-// Does nothing if it runs already. False if no thread can be started. Call without the lock.
+// Call on the main thread, so that a pthread_exit there ends the sweeper too.
+void sweeper_prepare(void);
+
+// Does nothing if it runs already. False if no thread can be started now. Call without the lock.
 bool sweeper_start(void);
 
 // For what a second thread would disturb, such as a fork. The thread finishes its work and ends.

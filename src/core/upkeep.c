@@ -2,6 +2,7 @@
 #include "core/upkeep.h"
 
 #include "alloc/idle.h"
+#include "alloc/pages.h"
 #include "alloc/room.h"
 #include "core/lock.h"
 #include "core/log.h"
@@ -28,6 +29,9 @@ static void make_way(void) {
              room_shortage());
     idle_configure(ROOM_IDLE_CAP);
     upkeep_reclaim();
+    lock_busy++;
+    pages_drop_reserve();
+    lock_busy--;
 }
 
 void upkeep_check_limits(void) {

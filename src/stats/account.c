@@ -55,8 +55,10 @@ int account_add_scope(int32_t type, int32_t id, enum ledger_role role, const cha
 NOINLINE struct ledger_site *account_site(const struct ledger_site_key *key) {
     static bool told;
     uint32_t used = ledger->used;
+    bool whole =
+        key->thread && key->native_stack != INTERN_NO_ROOM && key->python_stack != INTERN_NO_ROOM;
     ledger_ref ref =
-        key->thread ? intern_record(RECORD_SITE, key, sizeof *key, sizeof(struct ledger_site)) : 0;
+        whole ? intern_record(RECORD_SITE, key, sizeof *key, sizeof(struct ledger_site)) : 0;
     ledger->site_count += ref == used;
     bool full = ledger->site_count >= site_limit;
     if (full)

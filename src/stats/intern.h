@@ -4,6 +4,10 @@
 
 #include "ledger/format.h"
 
+// No record's reference. In a site's key it stands for a stack that had no room, where 0 would
+// mean that there was none, and could match another site.
+enum { INTERN_NO_ROOM = 1 };
+
 // The record of this kind and `size` whose body starts with `key`. Appended if it is new.
 ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size, size_t size);
 

@@ -140,17 +140,15 @@ def read(path):
 def assert_adds_up(report):
     """Compares the sites with counters that the writer keeps apart from them.
 
-    The report's own counts and bytes in use are sums of its sites and prove nothing. So only
-    the peak is checked unless it comes from `read` of a ledger, which must not be changing.
+    The report's own counts and bytes in use are sums of its sites and prove nothing. So it
+    must come from `read` of a ledger, which must not be changing.
     """
 
     def total(key, prefix=""):
         return sum(site[key] for site in report["sites"] if site["scope"].startswith(prefix))
 
     assert total("bytes_at_peak", "cpu:") == report["totals"]["peak_bytes"], "peak_bytes"
-    ledger = getattr(report, "ledger", None)
-    if not ledger:
-        return
+    ledger = report.ledger
     scopes, devices = ledger.live_bytes()
     assert total("allocations") == ledger.allocations(), "allocations"
     assert [scope["live_bytes"] for scope in report["scopes"]] == scopes, "live_bytes of scopes"

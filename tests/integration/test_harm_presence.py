@@ -7,18 +7,21 @@ from pathlib import Path
 
 import pytest
 
-from harm import HANG_SECONDS, NOT_PERMITTED, allocators, own_runtime, program, unharmed
+from conftest import WITH_RUNTIME
+from harm import HANG_SECONDS, NOT_PERMITTED, allocators, any_python, own_runtime, program, unharmed
 from support import (
     MIB,
     PAIRS,
     SHIM,
     STORAGE,
+    TVMEM,
     WORKLOADS,
     WORKSPACE,
     execute,
     one,
     preloaded,
     profile,
+    read,
 )
 
 LIMITS = {"as": resource.RLIMIT_AS, "data": resource.RLIMIT_DATA}
@@ -110,6 +113,35 @@ def test_address_sanitizer_still_sees_tensors(build, linked_as):
     assert "heap-buffer-overflow" in profile(*fill, 1001, env=env, status=42).stderr
     assert run.totals["peak_bytes"] == 1000
     assert "sanitizer" in one(run.report["warnings"]).lower()
+
+
+def test_address_sanitizer_is_noticed_in_a_program_without_pie(bridge):
+    """Debian's Python is one, and takes the address of malloc."""
+    env = {
+        "LD_PRELOAD": execute("gcc", "-print-file-name=libasan.so").stdout.strip(),
+        "ASAN_OPTIONS": "detect_leaks=0",
+    }
+    command = ["setarch", "-R", TVMEM, "run", "-o", "run.ledger", "--"]
+    execute(*command, *any_python(bridge, "one_line"), env=env)
+    assert "sanitizer" in one(read("run.ledger")["warnings"])
+
+
+def test_a_program_without_pie_takes_the_address_of_setrlimit(build):
+    flags = ["-fno-pie", "-no-pie", "-D_FILE_OFFSET_BITS=64", *WITH_RUNTIME]
+    unharmed(build("confined_no_pie", "confined.cc", *flags), "takes_address")
+
+
+def test_tensors_between_mallocs_do_not_use_up_the_mappings(confined):
+    assert unharmed(confined, "between_mallocs").totals["allocations"] == 34000
+
+
+def test_exit_handlers_do_not_run_on_the_helper_thread(confined):
+    assert unharmed(confined, "main_thread_exits").stdout == "SIGTERM is open\n"
+
+
+def test_a_second_way_to_workspace_does_not_raise_its_alignment(confined):
+    for shift in range(2000, 2512, 64):
+        assert profile(confined, "both_ways_to_workspace", shift).stdout == "same\n"
 
 
 def test_vm_storage_in_a_runtime_built_on_libcxx(build, allocator):

@@ -57,6 +57,48 @@ void needs_room(const Arguments &arguments) {
     make_tensor(777);
 }
 
+// Without PIE, taking the address makes this program's stub the function's address everywhere.
+void takes_address(const Arguments &) {
+    make_tensor(100);
+    auto *volatile function = setrlimit;
+    rlimit limit{};
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0 && function(RLIMIT_NOFILE, &limit) == 0);
+}
+
+// Both sizes are ones that malloc maps. Untouched, they take only addresses.
+void between_mallocs(const Arguments &) {
+    std::vector<Tensor> tensors;
+    for (int i = 0; i < 34000; i++) {
+        tensors.push_back(make_tensor(140000));
+        void *volatile block = std::malloc(140000);
+        REQUIRE(block);
+    }
+    std::thread([] {}).join();
+    std::_Exit(0);
+}
+
+void main_thread_exits(const Arguments &) {
+    std::atexit([] {
+        sigset_t blocked;
+        sigprocmask(SIG_BLOCK, nullptr, &blocked);
+        std::printf("SIGTERM is %s\n", sigismember(&blocked, SIGTERM) ? "blocked" : "open");
+    });
+    make_tensor(16 * mib);
+    pthread_exit(nullptr);
+}
+
+// Prints whether small blocks lie as close after a use of the other way in as before.
+void both_ways_to_workspace(const Arguments &arguments) {
+    void *volatile shift = std::malloc(std::stoul(arguments[0])); // moves TVM's blocks along
+    auto gap = [] {
+        return static_cast<char *>(take_workspace(8)) - static_cast<char *>(take_workspace(8));
+    };
+    auto before = gap();
+    DeviceAPI::Get(cpu)->AllocWorkspace(cpu, 8, bytes);
+    std::puts(gap() == before ? "same" : "wider");
+    std::free(shift);
+}
+
 // Prints by how much RSS rose for storage of 64 sizes up to 16 MiB, one at a time.
 void rising_storage(const Arguments &) {
     Allocator *pool = MemoryManager::GetOrCreateAllocator(cpu, kPooled);
@@ -162,6 +204,10 @@ int main(int argc, char **argv) {
                     {{"needs_room", needs_room},
                      {"rising_storage", rising_storage},
                      {"holes", holes},
+                     {"takes_address", takes_address},
+                     {"between_mallocs", between_mallocs},
+                     {"main_thread_exits", main_thread_exits},
+                     {"both_ways_to_workspace", both_ways_to_workspace},
                      {"exit_in_handler", exit_in_handler},
                      {"fill", fill},
                      {"call_kernel", call_kernel},
