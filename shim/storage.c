@@ -88,9 +88,10 @@ static void hook_clear(void *self) {
     upkeep_reclaim();
 }
 
-static void bound_pool(void *self, struct request *request) {
-    if (router_pool_overgrown(request) && patch_of(&allocators, self)->marked &&
-        original_of(self, CLEAR))
+static void prepare_pool(void *self, struct request *request) {
+    if (!patch_of(&allocators, self)->marked)
+        router_note_unpooled(request);
+    else if (router_pool_overgrown(request) && original_of(self, CLEAR))
         clear(self);
 }
 
@@ -105,7 +106,7 @@ static struct buffer *hook_flat(struct buffer *out, void *self, struct device de
                                 size_t alignment, struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = router_enter(&own, device, ROLE_STORAGE, NULL);
-    bound_pool(self, request);
+    prepare_pool(self, request);
     ((flat_method *)original_of(self, FLAT))(out, self, device, admit(request, size, dtype),
                                              alignment, dtype);
     router_leave(&own, out->data);
@@ -132,7 +133,7 @@ static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size,
                                     struct ledger_dtype dtype) {
     REQUEST(own);
     struct request *request = enter_old(&own, self, NULL);
-    bound_pool(self, request);
+    prepare_pool(self, request);
     ((old_flat_method *)original_of(self, FLAT))(out, self, admit(request, size, dtype), alignment,
                                                  dtype);
     return leave_old(&own, self, out);

@@ -58,6 +58,13 @@ void heap_trim_block(const struct heap *heap, void *block, size_t size, size_t a
 // Gives the free pages of every heap back to the kernel.
 void heap_purge_all(void);
 
+// The same, and the bytes held, but for the idle bytes that arena_excused allows.
+void heap_purge_unexcused(void);
+size_t heap_held_unexcused(void);
+
+// The pool that it replaces would have let go of its blocks now.
+void heap_forget_peak(struct heap *heap);
+
 // Set when there is idle memory for a timer to look after, or when room has become short.
 extern atomic_bool heap_wants_upkeep;
 

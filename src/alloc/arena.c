@@ -32,7 +32,8 @@ bool arena_create(struct arena *arena) {
     static bool failed;
     if (arena_count == ARENA_MOST || failed)
         return false;
-    isolation_configure();
+    if (!arena_count)
+        isolation_configure();
     arena->hooks = pages_hooks;
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
     struct {
@@ -58,19 +59,17 @@ static int flags_for(const struct arena *arena, size_t alignment) {
 }
 
 // Small changes are reported in batches, to keep shared counters off their path.
-void arena_count_use(struct arena_local *local, int64_t change) {
+void arena_count_use(struct arena *arena, struct arena_local *local, int64_t change) {
     if (local) {
         change += local->unreported;
         local->unreported = change > -REPORT_STEP && change < REPORT_STEP ? change : 0;
     }
-    if (change && (!local || !local->unreported))
-        heap_report_use(change);
-}
-
-static void count_use(struct arena_local *local, size_t size, int flags, int sign) {
-    size_t rounded = nallocx(size, flags);
-    // A large block has one more page, within which jemalloc staggers its start.
-    arena_count_use(local, sign * (int64_t)(rounded + (rounded >= LARGE_BYTES ? PAGE_BYTES : 0)));
+    if (!change || (local && local->unreported))
+        return;
+    int64_t used = atomic_fetch_add(&arena->used, change) + change;
+    if (used > arena->most_used)
+        arena->most_used = used;
+    heap_report_use(change);
 }
 
 void *arena_alloc_chunk(struct arena *arena, size_t size) {
@@ -86,7 +85,7 @@ NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *lo
     int flags = flags_for(arena, alignment);
     void *block = mallocx(size, flags);
     if (block)
-        count_use(local, size, flags, +1);
+        arena_count_use(arena, local, (int64_t)nallocx(size, flags));
     return block;
 }
 
@@ -94,7 +93,7 @@ NOINLINE static void free_uncached(struct arena *arena, struct arena_local *loca
                                    size_t size, size_t alignment) {
     int flags = flags_for(arena, alignment);
     sdallocx(block, size, flags);
-    count_use(local, size, flags, -1);
+    arena_count_use(arena, local, -(int64_t)nallocx(size, flags));
 }
 
 // Small sizes round up to the alignment, as they would in jemalloc, and mallocx(0) is undefined.
@@ -160,7 +159,7 @@ void arena_leave(struct arena *arena, struct arena_local *local) {
     for (size_t i = 0; i < ARENA_BINS; i++)
         empty_bin(arena, local, &local->bins[i]);
     cache_fund += (int)local->borrowed;
-    arena_count_use(NULL, local->unreported);
+    arena_count_use(arena, NULL, local->unreported);
     local->borrowed = 0;
     local->unreported = 0;
 }
@@ -176,6 +175,22 @@ size_t arena_held_by_all(void) {
     for (unsigned i = 0, count = arena_count; i < count; i++)
         held += arenas[i]->held;
     return held;
+}
+
+size_t arena_excused(const struct arena *arena) {
+    int64_t held = (int64_t)arena->held;
+    int64_t most = arena->most_used;
+    int64_t idle = held - arena->used;
+    return arena->replaces_pool && idle > 0 && held <= most + most / 32 + (int64_t)MIB
+               ? (size_t)idle
+               : 0;
+}
+
+size_t arena_excused_in_all(void) {
+    size_t excused = 0;
+    for (unsigned i = 0, count = arena_count; i < count; i++)
+        excused += arena_excused(arenas[i]);
+    return excused;
 }
 
 void arena_purge(const struct arena *arena) {

@@ -11,7 +11,15 @@ enum { ARENA_MOST = 16 };
 struct arena {
     extent_hooks_t hooks; // first: jemalloc hands this address back
     unsigned index;
-    atomic_size_t held; // pages that back live blocks or wait to be purged
+    atomic_size_t held;   // pages that back live blocks or wait to be purged
+    _Atomic int64_t used; // by live and cached blocks, as far as that has been reported
+
+    // The owner sets this while the arena takes the place of a pool that never shrinks. When the
+    // program is quiet it may then keep `most_used`, as that pool would.
+    atomic_bool replaces_pool;
+    _Atomic int64_t most_used;
+
+    bool gets_filled; // the owner expects all of each block to be written: huge pages cost nothing
 };
 
 enum { ARENA_BINS = 32, ARENA_BIN_BLOCKS = 6 };
@@ -45,7 +53,7 @@ void arena_leave(struct arena *arena, struct arena_local *local);
 // For an allocator that cuts blocks out of these, and reports their use itself.
 void *arena_alloc_chunk(struct arena *arena, size_t size);
 void arena_free_chunk(struct arena *arena, void *chunk, size_t size);
-void arena_count_use(struct arena_local *local, int64_t change);
+void arena_count_use(struct arena *arena, struct arena_local *local, int64_t change);
 
 // As heap_trim_block.
 void arena_trim_block(void *block, size_t size, size_t alignment);
@@ -53,6 +61,10 @@ void arena_trim_block(void *block, size_t size, size_t alignment);
 // Gives its free pages back to the kernel.
 void arena_purge(const struct arena *arena);
 size_t arena_held_by_all(void);
+
+// Its idle bytes, if the pool that it replaces would hold about as much; otherwise 0.
+size_t arena_excused(const struct arena *arena);
+size_t arena_excused_in_all(void);
 
 // Advances whenever the bytes that any heap holds change.
 extern atomic_uint arena_changes;

@@ -59,30 +59,53 @@ void heap_trim_block(const struct heap *heap, void *block, size_t size, size_t a
         arena_trim_block(block, size, alignment);
 }
 
-static void purge_all(void *unused) {
+size_t heap_held_unexcused(void) {
+    return excess(arena_held_by_all(), arena_excused_in_all());
+}
+
+static void purge(void *all) {
     for (unsigned i = 0, count = heap_count; i < count; i++) {
+        if (!*(bool *)all && arena_excused(&heaps[i]->arena))
+            continue;
         if (heaps[i]->allocator->trim)
             heaps[i]->allocator->trim(heaps[i]);
         arena_purge(&heaps[i]->arena);
     }
-    idle_note_purge(arena_held_by_all());
+    idle_note_purge(*(bool *)all ? arena_held_by_all() : heap_held_unexcused());
 }
 
 void heap_purge_all(void) {
-    spare_stack_run(purge_all, NULL);
+    spare_stack_run(purge, &(bool){true});
+}
+
+void heap_purge_unexcused(void) {
+    spare_stack_run(purge, &(bool){false});
+}
+
+static void ask_for_sweep(void) {
+    if (idle_worth_sweeping(heap_held_unexcused()))
+        heap_wants_upkeep = true;
+}
+
+void heap_forget_peak(struct heap *heap) {
+    if (!heap->arena.replaces_pool)
+        return;
+    heap->arena.most_used = heap->arena.used;
+    idle_note_free();
+    ask_for_sweep();
 }
 
 void heap_report_use(int64_t change) {
-    if (idle_exceeded(change, arena_held_by_all())) {
+    size_t held = arena_held_by_all();
+    if (idle_exceeded(change, held, arena_excused_in_all())) {
         heap_purge_all();
-        pages_note_churn();
+        pages_note_churn(held);
     }
     if (change >= 0)
         return;
     if (idle_has_risen())
         room_check_limits();
-    if (idle_worth_sweeping(arena_held_by_all()))
-        heap_wants_upkeep = true;
+    ask_for_sweep();
 }
 
 void heap_before_fork(void) {

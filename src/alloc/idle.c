@@ -45,17 +45,18 @@ static uint64_t spare_of(uint64_t held) {
     return excess(held, total > 0 ? (uint64_t)total : 0);
 }
 
-static void follow(uint64_t idle) {
+static void follow(uint64_t idle, uint64_t excused) {
     atomic_store_explicit(&last_idle, idle, memory_order_relaxed);
     if (idle < lowest_idle)
         lowest_idle = idle;
+    idle = excess(idle, excused);
     if (idle < window_least)
         window_least = idle;
     if (idle > window_most)
         window_most = idle;
 }
 
-bool idle_exceeded(int64_t change, uint64_t held) {
+bool idle_exceeded(int64_t change, uint64_t held, uint64_t excused) {
     int64_t total = atomic_fetch_add(&used, change) + change;
     uint64_t in_use = total > 0 ? (uint64_t)total : 0;
     if (in_use > peak_used) {
@@ -67,9 +68,9 @@ bool idle_exceeded(int64_t change, uint64_t held) {
     if (spare < pinned)
         pinned = spare;
     uint64_t idle = excess(spare, pinned);
-    follow(idle);
-    if (change < 0 && !freed)
-        freed = true;
+    follow(idle, excused);
+    if (change < 0)
+        idle_note_free();
     if (idle > cap) {
         capped_bytes = idle;
         capped_time = os_now();
@@ -79,6 +80,11 @@ bool idle_exceeded(int64_t change, uint64_t held) {
         return false;
     repeats++;
     return true;
+}
+
+void idle_note_free(void) {
+    if (!freed)
+        freed = true;
 }
 
 void idle_note_growth(uint64_t bytes) {
@@ -93,7 +99,7 @@ void idle_note_growth(uint64_t bytes) {
 void idle_note_purge(uint64_t held) {
     freed = false;
     pinned = spare_of(held);
-    follow(0);
+    follow(0, 0);
 }
 
 bool idle_has_risen(void) {

@@ -8,8 +8,10 @@
 void idle_configure(uint64_t cap);
 
 // The bytes in use changed by `change`, and `held` are now held. Is it time to purge?
-bool idle_exceeded(int64_t change, uint64_t held);
+// The timer overlooks `excused` idle bytes, and its functions take `held` without them.
+bool idle_exceeded(int64_t change, uint64_t held, uint64_t excused);
 
+void idle_note_free(void);
 void idle_note_growth(uint64_t bytes);
 void idle_note_purge(uint64_t held);
 

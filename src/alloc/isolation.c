@@ -17,7 +17,12 @@ const char *malloc_conf = "narenas:1,tcache:false,oversize_threshold:0,lg_extent
 // jemalloc would write to descriptor 2, whatever that is by now. Its failures show as NULL anyway.
 static void discard_message(void *unused, const char *message) {}
 
+// It would add a page to every block from 16 KiB. jemalloc 5.3.0 does not read it from the
+// settings.
+extern bool je_opt_cache_oblivious;
+
 void isolation_configure(void) {
+    je_opt_cache_oblivious = false;
     malloc_message = discard_message;
 }
 

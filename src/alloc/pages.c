@@ -20,7 +20,10 @@
 
 enum { MOST_HUGE_RANGES = 256 };
 
-static atomic_bool churning;
+#define CHURN_NS NS_PER_SECOND
+
+// What may still ask for huge pages after the last purge that the program caused, and until when.
+static _Atomic uint64_t churn_bytes, churn_end;
 
 // The ranges that may have huge pages. The oldest makes way for a new one, and keeps those it has.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -42,8 +45,17 @@ void pages_unlock(void) {
     pthread_mutex_unlock(&mutex);
 }
 
-void pages_note_churn(void) {
-    churning = true;
+void pages_note_churn(uint64_t held) {
+    churn_bytes = 2 * held;
+    churn_end = os_now() + CHURN_NS;
+}
+
+static bool wants_huge_pages(const struct arena *arena, size_t size) {
+    uint64_t left = churn_bytes;
+    if (!arena->gets_filled || size < HUGE_PAGE || size > left || os_now() > churn_end)
+        return false;
+    churn_bytes = left - size;
+    return true;
 }
 
 static void drop_huge_range(size_t index) {
@@ -51,10 +63,7 @@ static void drop_huge_range(size_t index) {
         huge_ranges[index] = huge_ranges[index + 1];
 }
 
-// Unless the program churns, the system's default decides, as it would for malloc.
 static void allow_huge_pages(char *start, size_t size) {
-    if (churning)
-        os_advise_huge(start, size, true);
     pages_lock();
     if (huge_count == MOST_HUGE_RANGES) {
         os_advise_huge(huge_ranges[0].start, huge_ranges[0].size, false);
@@ -97,14 +106,14 @@ static char *map_aligned(size_t size, size_t alignment) {
     return pages + lead;
 }
 
-static char *map_alone(size_t size, size_t alignment) {
-    if (churning && size >= HUGE_PAGE)
-        alignment = max_u64(alignment, HUGE_PAGE);
-    char *pages = map_aligned(size, alignment);
+// Unless they are wanted, the system's default decides on huge pages, as it would for malloc.
+static char *map_alone(const struct arena *arena, size_t size, size_t alignment) {
+    bool huge = wants_huge_pages(arena, size);
+    char *pages = map_aligned(size, huge ? max_u64(alignment, HUGE_PAGE) : alignment);
+    if (pages && (huge || size < HUGE_PAGE))
+        os_advise_huge(pages, size, huge);
     if (pages && size >= HUGE_PAGE)
         allow_huge_pages(pages, size);
-    else if (pages)
-        os_advise_huge(pages, size, false);
     return pages;
 }
 
@@ -149,7 +158,7 @@ static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t
     if (wanted || !has_room(size))
         return NULL;
     bool small = size < LEAST_UNMAPPED && alignment <= PAGE_BYTES;
-    char *pages = small ? cut_from_run(size) : map_alone(size, alignment);
+    char *pages = small ? cut_from_run(size) : map_alone((struct arena *)hooks, size, alignment);
     if (!pages)
         return NULL;
     *zero = *commit = true;

@@ -15,7 +15,8 @@ void pages_discard(void *start, size_t size);
 void pages_drop_reserve(void);
 
 // The program keeps changing its sizes, so purged pages keep coming back: use huge pages for those.
-void pages_note_churn(void);
+// `held` is from before the purge.
+void pages_note_churn(uint64_t held);
 
 // Around a fork, inside jemalloc's own locks.
 void pages_lock(void);

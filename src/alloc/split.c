@@ -172,7 +172,7 @@ static void *split_alloc(struct heap *heap, struct heap_local *local, size_t siz
     if (!block)
         return NULL;
     block->owner = local;
-    arena_count_use(local ? &local->arena : NULL, (int64_t)size_with_header(size));
+    arena_count_use(&heap->arena, local ? &local->arena : NULL, (int64_t)size_with_header(size));
     return block + 1;
 }
 
@@ -190,7 +190,7 @@ static bool split_free(struct heap *heap, struct heap_local *local, void *data, 
             block->next = first;
         while (!atomic_compare_exchange_weak(&bins->waiting, &first, block));
     }
-    arena_count_use(local ? &local->arena : NULL, -(int64_t)size_with_header(size));
+    arena_count_use(&heap->arena, local ? &local->arena : NULL, -(int64_t)size_with_header(size));
     return true;
 }
 

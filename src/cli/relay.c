@@ -81,12 +81,6 @@ static void ask_witness(struct relay *relay, const struct batch *batch) {
     }
 }
 
-// As when a program tells whoever started it that it is ready.
-static bool is_for_parent(const struct relay *relay, const siginfo_t *info) {
-    return (info->si_code == SI_USER || info->si_code == SI_QUEUE) &&
-           info->si_pid == relay->program && getppid() > 0;
-}
-
 static bool reached_program(struct relay *relay, const siginfo_t *info) {
     uint64_t *witnessed = &relay->witnessed[info->si_signo];
     if (info->si_code == SI_QUEUE || !*witnessed)
@@ -135,11 +129,7 @@ static void relay_batch(struct relay *relay, sigset_t *received) {
     sigpending(&pending);
     for (const siginfo_t *info = batch.items; info < batch.items + batch.count; info++) {
         sigaddset(received, info->si_signo);
-        if (reached_program(relay, info) || is_cancelled(info->si_signo, &pending))
-            continue;
-        if (is_for_parent(relay, info))
-            deliver(getppid(), info);
-        else
+        if (!reached_program(relay, info) && !is_cancelled(info->si_signo, &pending))
             pass_on(relay, info);
     }
     // Standard signals merge, so one of the witness's may stand for the next of tvmem's as well.

@@ -203,7 +203,9 @@ void recording_finish(void) {
         lock_drop();
     }
     ledger->finished = 1;
-    if (recording_options.report && !(run_reports && access(run_directory, F_OK) == 0))
+    bool left_to_run =
+        run_reports && access(run_directory, F_OK) == 0 && access(ledger_path(), F_OK) == 0;
+    if (recording_options.report && !left_to_run)
         exit_report_print();
 }
 

@@ -142,6 +142,12 @@ static void flush_backing(struct request *request) {
         file_backing(request);
 }
 
+void router_note_unpooled(struct request *request) {
+    struct heap *heap = request && scope_of(request) ? request->scope->heap : NULL;
+    if (heap && heap->arena.replaces_pool)
+        heap->arena.replaces_pool = false;
+}
+
 bool router_pool_overgrown(struct request *request) {
     if (LIKELY(!room_shortage()) || !request || request->device.type != DEVICE_CPU ||
         recording_options.data == ALLOCATOR_TVM || !scope_of(request))

@@ -75,6 +75,9 @@ enum release {
 // Returns true if tvmem freed the block. Otherwise the hook must pass it to TVM.
 bool router_release(struct device device, void *pointer, enum release how);
 
+// This request comes through an allocator that keeps nothing, so its scope may not keep either.
+void router_note_unpooled(struct request *request);
+
 // Does TVM's own pool hold far more than this request's scope needs, while tvmem cannot bypass it
 // for want of room?
 bool router_pool_overgrown(struct request *request);

@@ -42,6 +42,10 @@ static void give_heap(struct scope *scope) {
     }
     scope->heap_index = (uint8_t)heap_count++;
     scope->heap = &heaps[scope->heap_index];
+    // Kernels write storage and workspace, and TVM pools both. A tensor may be a cache that is
+    // mostly untouched.
+    scope->heap->arena.replaces_pool = scope->role != ROLE_TENSOR;
+    scope->heap->arena.gets_filled = scope->role != ROLE_TENSOR;
     ledger->scopes[scope->index].arena = scope->heap->arena.index;
     ledger->scopes[scope->index].routed = 1;
 }
@@ -94,6 +98,12 @@ struct scope *scopes_at(unsigned index) {
 
 unsigned scopes_count(void) {
     return scope_count;
+}
+
+void scopes_forget_peaks(enum ledger_role role) {
+    for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++)
+        if (scope->heap && scope->role == role)
+            heap_forget_peak(scope->heap);
 }
 
 bool scopes_held_changed(void) {

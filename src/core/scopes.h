@@ -24,6 +24,9 @@ struct scope *scopes_get(struct device device, enum ledger_role role, const char
 struct scope *scopes_at(unsigned index);
 unsigned scopes_count(void);
 
+// TVM's pools for this role would have let go of their blocks now. Needs no lock.
+void scopes_forget_peaks(enum ledger_role role);
+
 // Has a heap's held size changed since scopes_update_held? Needs no lock.
 bool scopes_held_changed(void);
 

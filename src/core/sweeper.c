@@ -34,7 +34,7 @@ static void trim_block(struct block *block) {
 }
 
 static void sweep(void) {
-    heap_purge_all();
+    heap_purge_unexcused();
     for (size_t from = 0, more = true; more; from += BLOCKS_PER_TURN) {
         lock_take();
         more = blocks_visit(from, BLOCKS_PER_TURN, trim_block);
@@ -44,12 +44,12 @@ static void sweep(void) {
 }
 
 static void wait_until_unneeded(void) {
-    idle_begin_window(arena_held_by_all());
+    idle_begin_window(heap_held_unexcused());
     while (!holds) {
         os_wait(&holds, 0, IDLE_WINDOW_NS);
         if (idle_was_unneeded())
             return;
-        idle_begin_window(arena_held_by_all());
+        idle_begin_window(heap_held_unexcused());
     }
 }
 
@@ -60,7 +60,7 @@ static void *run(void *unused) {
         wait_until_unneeded();
         sweep();
         running = false;
-    } while (idle_worth_sweeping(arena_held_by_all()) && !holds &&
+    } while (idle_worth_sweeping(heap_held_unexcused()) && !holds &&
              !atomic_exchange(&running, true));
     return NULL;
 }

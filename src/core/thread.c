@@ -68,6 +68,8 @@ static void thread_exit(void *state) {
     labels_resolve(thread, 0, NULL, NULL);
     thread_reclaim(thread);
     thread_check_in(thread);
+    if (thread->took_workspace)
+        scopes_forget_peaks(ROLE_WORKSPACE);
     upkeep_after_heap_use();
     // A later destructor may still free its workspace. If none does, that stays, as under TVM.
     if ((thread->scratch.depth || thread->scratch.in_table) && !thread->exit_delayed) {
@@ -125,6 +127,7 @@ void *thread_alloc(struct thread *thread, const struct scope *scope, size_t size
     struct heap *heap = scope->heap;
     if (UNLIKELY(!heap || !heap_is_open(heap)))
         return NULL;
+    thread->took_workspace |= scope->role == ROLE_WORKSPACE;
     lock_busy++;
     void *pointer =
         heap->allocator->alloc(heap, &thread->locals[scope->heap_index], size, alignment);

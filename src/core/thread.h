@@ -13,7 +13,7 @@ struct thread {
     struct request *request; // the outermost open one
     uint32_t id;             // never reused
     ledger_ref record;       // 0 if the ledger had no room
-    bool exit_delayed;
+    bool exit_delayed, took_workspace;
     uint64_t kernels_folded;
     struct ledger_site *last_site;
     struct scratch scratch;

@@ -10,14 +10,19 @@
 #include "core/sweeper.h"
 #include "core/thread.h"
 
+static void purge(void (*how)(void)) {
+    lock_busy++;
+    how();
+    lock_busy--;
+    thread_check_in(thread_current);
+}
+
 NOINLINE void upkeep_reclaim(void) {
     if (!recording_active() || lock_reentered())
         return;
     thread_reclaim(thread_current);
-    lock_busy++;
-    heap_purge_all();
-    lock_busy--;
-    thread_check_in(thread_current);
+    scopes_forget_peaks(ROLE_STORAGE);
+    purge(heap_purge_all);
 }
 
 static void make_way(void) {
@@ -44,6 +49,6 @@ NOINLINE void upkeep_serve(void) {
         return;
     if (room_shortage())
         make_way();
-    else if (idle_worth_sweeping(arena_held_by_all()) && !sweeper_start())
-        upkeep_reclaim();
+    else if (idle_worth_sweeping(heap_held_unexcused()) && !sweeper_start())
+        purge(heap_purge_unexcused);
 }

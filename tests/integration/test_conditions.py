@@ -59,7 +59,8 @@ def test_a_child_survives_inheriting_the_loaders_lock(conditions):
     parent = profile(conditions, "fork_in_loader").report
     child = one(report for report in map(read, ledgers()) if report["pid"] != parent["pid"])
     assert child["warnings"] == []
-    assert all("work" in site["location"] for site in child["sites"]) and child["sites"]
+    stacks = [[frame["function"] for frame in site["frames"]] for site in child["sites"]]
+    assert len(stacks) == 2 and all("main" in stack for stack in stacks)
 
 
 def test_exec_leaves_a_ledger_for_each_program(conditions):

@@ -74,6 +74,7 @@ def assert_near_stock(sizes, allowance=0):
         "freed_elsewhere",
         "interleaved",
         "million_small",
+        "unpooled",
         "child_frees",
         "child_inherits",
         "parent_forks",
@@ -84,6 +85,17 @@ def test_a_quiet_program_is_as_small_as_on_stock(footprint, pattern):
     assert sizes["stock"] < 32 * MIB
     assert_near_stock(sizes)
     assert all(read(f"{name}.ledger")["totals"]["peak_bytes"] > 32 * MIB for name in every_pair())
+
+
+@pytest.mark.parametrize("pattern", ["sparsely_written", "many_live"])
+def test_live_tensors_are_as_small_as_on_stock(footprint, pattern):
+    assert_near_stock(resident([footprint, pattern], every_pair(), seconds=0))
+
+
+def test_what_tvm_would_pool_outlasts_a_pause(footprint):
+    """Faulting 80 MiB in again would take 20,000 faults, or 40 with huge pages."""
+    assert int(execute(footprint, "paused").stdout) < 20
+    assert int(execute(footprint, "paused", env=with_tvmem()).stdout) < 20
 
 
 def test_split_keeps_nothing_when_told_to(footprint):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harm import any_python, line_in, program, unharmed
-from support import MIB, WORKLOADS, execute, profile
+from support import MIB, WORKLOADS, execute, profile, tvmem
 from test_runtimes import check_embedded, static_runtime  # noqa: F401
 from wheel_paths import COMPILE_FLAGS
 
@@ -70,3 +70,21 @@ def test_every_warning_reaches_the_report(build):
         text = f"no room for an arena on {device};"
         assert sum(text in warning for warning in run.report["warnings"]) == 1
         assert text in run.stderr
+
+
+def test_a_run_is_reported_after_its_ledger_was_deleted(bridge):
+    allocate = f"import ctypes, os; ctypes.CDLL({str(bridge)!r}).allocate(3 << 20)"
+    script = f"{allocate}; os.remove('run.ledger')"
+    done = tvmem("run", "-o", "run.ledger", "--", sys.executable, "-c", script)
+    assert "peak 3.0 MiB" in done.stderr
+
+
+def test_a_stack_without_room_is_not_taken_for_another(bridge):
+    """Less the frame whose name has no room, the second stack is the first."""
+    script = f"""import ctypes
+allocate = ctypes.CDLL({str(bridge)!r}).allocate
+for call in [allocate, lambda size: allocate(size)]: call(1000)
+"""
+    run = profile(sys.executable, "-c", script, flags=["--sites", "1"])
+    assert [site["allocations"] for site in run.sites(overflow=False)] == [1]
+    assert run.site(overflow=True)["allocations"] == 1

@@ -364,9 +364,3 @@ def test_a_preloaded_sanitizer_stays_first(conditions, asan_runtime):
     run = profile("sh", "-c", 'echo $LD_PRELOAD; exec "$0" plain', conditions, env=env)
     assert run.stdout == f"{asan_runtime}:{SHIM}:libm.so.6\nresult 34\n"
     assert run.totals["peak_bytes"] >= 4 * MIB
-
-
-def test_a_signal_to_the_parent_reaches_whoever_started_tvmem():
-    program = shlex.join([str(TVMEM), "run", "--", "sh", "-c", "kill -USR1 $PPID; sleep 1"])
-    script = f"trap 'echo ready' USR1; {program}; echo $?"
-    assert execute("sh", "-c", script).stdout.split() == ["ready", "0"]

@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -100,6 +101,60 @@ void interleaved(const Arguments &) {
         small.push_back(filled(1000));
     }
     large.clear();
+    go_quiet();
+}
+
+// As a cache of keys and values is, after temporaries that made the arenas purge.
+void sparsely_written(const Arguments &) {
+    filled(200 * mib);
+    Tensor cache = make_tensor(1024 * mib);
+    for (int64_t at = 0; at < 1024 * mib; at += 2 * mib)
+        static_cast<char *>(cache->data)[at] = 1;
+    go_quiet();
+}
+
+Tensor filled_storage(AllocatorType type) {
+    Tensor output = MemoryManager::GetOrCreateAllocator(cpu, type)->Empty({40 * mib}, bytes, cpu);
+    std::memset(output->data, 1, 40 * mib);
+    return output;
+}
+
+void fill_workspace() {
+    give_workspace(std::memset(take_workspace(40 * mib), 1, 40 * mib));
+}
+
+// TVM keeps neither.
+void unpooled(const Arguments &) {
+    filled_storage(kNaive);
+    std::thread(fill_workspace).join();
+    go_quiet();
+}
+
+long page_faults() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_minflt;
+}
+
+// Prints the page faults of a request that follows a pause.
+void paused(const Arguments &) {
+    auto request = [] {
+        Tensor output = filled_storage(kPooled);
+        fill_workspace();
+    };
+    Tensor input = filled(40 * mib);
+    request();
+    input = Tensor(); // this one is the sweeper's
+    sleep(2);
+    long before = page_faults();
+    request();
+    std::printf("%ld\n", page_faults() - before);
+}
+
+void many_live(const Arguments &) {
+    std::vector<Tensor> tensors(10000);
+    for (Tensor &tensor : tensors)
+        tensor = filled(32768);
     go_quiet();
 }
 
@@ -242,6 +297,10 @@ int main(int argc, char **argv) {
                     {{"burst", burst},
                      {"new_namespace", new_namespace},
                      {"bursts", bursts},
+                     {"sparsely_written", sparsely_written},
+                     {"unpooled", unpooled},
+                     {"paused", paused},
+                     {"many_live", many_live},
                      {"freed_elsewhere", freed_elsewhere},
                      {"interleaved", interleaved},
                      {"million_small", million_small},
