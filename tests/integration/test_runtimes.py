@@ -66,7 +66,8 @@ def test_a_shared_runtime(driver, runtime, opened, allocator):
     assert figures(run, WORKSPACE) == (3 * calls, 3 * MIB + 5000 * (calls - 1))
     assert {site["operator"] for site in run.sites(scope=WORKSPACE)} == {"fused_scratch"}
     held = run.scope(STORAGE)["peak_held_bytes"]
-    assert held == 10 * MIB if allocator == "tvm" else held < 8 * MIB
+    graph = (figures(run, STORAGE)[0] - 4) * 400_000  # from 0.14 its two buffers are storage
+    assert held == 10 * MIB + graph if allocator == "tvm" else held < 8 * MIB
     assert all((scope["arena"] is None) == (allocator == "tvm") for scope in run.report["scopes"])
     assert ("c-api" in run.report["hooks"]) == ("flat" in steps)
 
