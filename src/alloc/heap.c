@@ -64,6 +64,7 @@ size_t heap_held_unexcused(void) {
 }
 
 static void purge(void *all) {
+    idle_begin_purge();
     for (unsigned i = 0, count = heap_count; i < count; i++) {
         if (!*(bool *)all && arena_excused(&heaps[i]->arena))
             continue;
@@ -71,7 +72,7 @@ static void purge(void *all) {
             heaps[i]->allocator->trim(heaps[i]);
         arena_purge(&heaps[i]->arena);
     }
-    idle_note_purge(*(bool *)all ? arena_held_by_all() : heap_held_unexcused());
+    idle_end_purge(*(bool *)all ? arena_held_by_all() : heap_held_unexcused());
 }
 
 void heap_purge_all(void) {

@@ -22,7 +22,7 @@ static _Atomic uint64_t pinned; // idle bytes that the last purge could not rele
 static _Atomic uint64_t capped_bytes, capped_time; // what the cap last purged, and when
 static atomic_uint repeats;
 static atomic_bool fixed;
-static atomic_bool freed;                          // anything, since the last purge
+static atomic_bool freed;                          // anything, since the last purge began
 static _Atomic uint64_t last_idle, lowest_idle;    // the latter since idle_has_risen was last true
 static _Atomic uint64_t window_least, window_most; // idle bytes
 
@@ -96,8 +96,11 @@ void idle_note_growth(uint64_t bytes) {
         cap += regrown;
 }
 
-void idle_note_purge(uint64_t held) {
+void idle_begin_purge(void) {
     freed = false;
+}
+
+void idle_end_purge(uint64_t held) {
     pinned = spare_of(held);
     follow(0, 0);
 }

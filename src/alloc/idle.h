@@ -13,7 +13,10 @@ bool idle_exceeded(int64_t change, uint64_t held, uint64_t excused);
 
 void idle_note_free(void);
 void idle_note_growth(uint64_t bytes);
-void idle_note_purge(uint64_t held);
+
+// What another thread frees in between may miss the purge, and is then worth another.
+void idle_begin_purge(void);
+void idle_end_purge(uint64_t held);
 
 // Have idle bytes risen by a MiB or so since this last returned true?
 bool idle_has_risen(void);

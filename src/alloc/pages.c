@@ -17,10 +17,9 @@
 #define HUGE_PAGE (2 * MIB)
 #define LEAST_UNMAPPED MIB
 #define RUN_BYTES (4 * MIB)
+#define CHURN_NS NS_PER_SECOND
 
 enum { MOST_HUGE_RANGES = 256 };
-
-#define CHURN_NS NS_PER_SECOND
 
 // What may still ask for huge pages after the last purge that the program caused, and until when.
 static _Atomic uint64_t churn_bytes, churn_end;

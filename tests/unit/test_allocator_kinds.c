@@ -239,6 +239,15 @@ Test(idle, spares_a_working_set_and_sweeps_it_once_it_rests) {
     cr_assert(idle_was_unneeded());
 }
 
+Test(idle, does_not_overlook_a_free_that_lands_during_a_purge) {
+    use(ALLOCATOR_JEMALLOC);
+    char *block = take(64 * MIB);
+    idle_begin_purge();
+    give(block, 64 * MIB);
+    idle_end_purge(heap_held(&heap));
+    cr_assert(idle_worth_sweeping(heap_held(&heap)));
+}
+
 // Each block that is freed last is all that kept its page.
 Test(idle, sweeps_pages_that_a_few_small_frees_set_free) {
     enum { COUNT = 1 << 16, KEPT_EVERY = 16, SIZE = 256 };
