@@ -11,14 +11,13 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter', '-Wshadow', '-Wconversion',
   '-Wno-sign-conversion', '-Wformat=2', '-Wno-format-nonliteral',
   cc.get_supported_arguments('-Wno-format-truncation'), language: 'c')
-includes = include_directories('src')
+includes = include_directories('src', 'shim')
 
 # A wheel has no place for a bare library, so it goes in as data, which lands in the venv's root.
 library_directory = get_option('wheel') ? 'lib' : get_option('libdir')
 
-common_sources = files(
-  'src/core/escape.c', 'src/core/options.c', 'src/core/os.c', 'src/core/size.c',
-  'src/ledger/file.c')
+subdir('src')
+subdir('shim')
 
 # The preloaded library.
 
@@ -43,28 +42,7 @@ libunwind = custom_target('private-libunwind',
   input: libunwind_library, output: 'private-libunwind.s',
   command: [find_program('scripts/embed-libunwind'), '@INPUT@', '@OUTPUT@', libunwind_flags])
 
-recorder_sources = files(
-  'src/alloc/arena.c', 'src/alloc/bump.c', 'src/alloc/heap.c', 'src/alloc/idle.c',
-  'src/alloc/isolation.c', 'src/alloc/jemalloc.c', 'src/alloc/naive.c', 'src/alloc/pages.c',
-  'src/alloc/pool.c', 'src/alloc/room.c', 'src/alloc/split.c',
-  'src/capture/embedded_libunwind.c', 'src/capture/frame_layout.c', 'src/capture/memo.c',
-  'src/capture/own_stack.c', 'src/capture/python.c', 'src/capture/python_exit.c',
-  'src/capture/stack.c', 'src/capture/walk.c',
-  'src/core/blocks.c', 'src/core/call_on_stack.S', 'src/core/callers.c', 'src/core/checker.c',
-  'src/core/exit_report.c', 'src/core/image.c', 'src/core/kernel.c', 'src/core/labels.c',
-  'src/core/loaded.c', 'src/core/lock.c', 'src/core/log.c', 'src/core/recording.c',
-  'src/core/router.c', 'src/core/scopes.c', 'src/core/scratch.c', 'src/core/spare_stack.c',
-  'src/core/sweeper.c', 'src/core/thread.c', 'src/core/upkeep.c',
-  'src/ledger/writer.c',
-  'src/stats/account.c', 'src/stats/intern.c', 'src/stats/timeline.c')
-
-hook_sources = files(
-  'shim/alignment.c', 'shim/c_api.c', 'shim/code.c', 'shim/device.c', 'shim/ffi_version.c',
-  'shim/layout.c', 'shim/libc_calls.c', 'shim/operators.c', 'shim/originals.c',
-  'shim/parallel.c', 'shim/patch.c', 'shim/scan.c', 'shim/start.c', 'shim/storage.c',
-  'shim/values.c', 'shim/workspace.c')
-
-# What src/core/unwinding.h needs: unwind tables with no personality, and whole functions.
+# What src/os/unwinding.h needs: unwind tables with no personality, and whole functions.
 unwinding_args = ['-fno-exceptions', '-fasynchronous-unwind-tables',
   cc.get_supported_arguments('-fno-reorder-blocks-and-partition', '-fno-partial-inlining')]
 
@@ -84,7 +62,6 @@ shared_library('tvmem', hook_sources, recorder_sources, common_sources, jemalloc
 # The tool.
 
 report_sources = files(
-  'src/ledger/reader.c',
   'src/report/build.c', 'src/report/changes.c', 'src/report/findings.c', 'src/report/folded.c',
   'src/report/groups.c', 'src/report/html.c', 'src/report/json_reader.c',
   'src/report/json_writer.c', 'src/report/load.c', 'src/report/model.c', 'src/report/names.c',
@@ -104,7 +81,7 @@ configure_file(output: 'config.h', configuration: {
   'TVMEM_VERSION': '"@0@"'.format(meson.project_version())})
 
 report = declare_dependency(
-  sources: [report_sources, common_sources],
+  sources: [report_sources, reader_sources, common_sources],
   include_directories: [includes, include_directories('.')],
   dependencies: [dependency('libdw'), dependency('jansson', version: '>=2.14'), dependency('zlib'),
                  cc.find_library('m')],

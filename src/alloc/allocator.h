@@ -5,7 +5,7 @@
 #pragma once
 
 #include "alloc/arena.h"
-#include "core/options.h"
+#include "base/options.h"
 
 struct heap_local {
     void *first, *second; // the allocator's own, and NULL at the start

@@ -1,7 +1,7 @@
 // A jemalloc arena that knows how many bytes it holds. All but arena_create are thread-safe.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <jemalloc/jemalloc.h>
 #include <stdatomic.h>

@@ -5,7 +5,7 @@
 #include "alloc/isolation.h"
 #include "alloc/pages.h"
 #include "alloc/room.h"
-#include "core/spare_stack.h"
+#include "os/spare_stack.h"
 
 #include <pthread.h>
 

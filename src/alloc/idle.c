@@ -4,7 +4,7 @@
 // Purged pages that are needed again cost page faults, so each bound widens when that happens.
 #include "alloc/idle.h"
 
-#include "core/os.h"
+#include "os/os.h"
 
 #include <stdatomic.h>
 

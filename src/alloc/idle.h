@@ -2,7 +2,7 @@
 // arena cannot reuse another's pages. Thread-safe; a race can only shift a purge.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 // Starts afresh. `cap` fixes the idle bytes allowed; UINT64_MAX lets them follow the program.
 void idle_configure(uint64_t cap);

@@ -1,7 +1,7 @@
 // What scripts/isolate-jemalloc links jemalloc to in place of libc, libm and libgcc_s.
 #include "alloc/isolation.h"
 
-#include "core/os.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <jemalloc/jemalloc.h>

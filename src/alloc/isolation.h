@@ -1,7 +1,7 @@
 // The private copy of jemalloc: its settings, and the fork handlers that it tried to register.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 // Call before jemalloc's first use.
 void isolation_configure(void);

@@ -10,7 +10,7 @@
 #include "alloc/arena.h"
 #include "alloc/idle.h"
 #include "alloc/room.h"
-#include "core/os.h"
+#include "os/os.h"
 
 #include <pthread.h>
 

@@ -1,7 +1,7 @@
 // Where an arena's pages come from and go to: jemalloc's extent hooks.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <jemalloc/jemalloc.h>
 

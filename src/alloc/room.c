@@ -2,7 +2,7 @@
 #include "alloc/room.h"
 
 #include "alloc/allocator.h"
-#include "core/os.h"
+#include "os/os.h"
 
 #include <sys/resource.h>
 

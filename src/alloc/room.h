@@ -5,7 +5,7 @@
 // malloc fail. So from the first such limit on they take no more, even if it is lifted again.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 // Idle bytes that are still allowed then.
 #define ROOM_IDLE_CAP MIB

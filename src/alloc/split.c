@@ -5,7 +5,7 @@
 #include "alloc/allocator.h"
 
 #include "alloc/pages.h"
-#include "core/os.h"
+#include "os/os.h"
 
 #define CHUNK_BYTES (4 * MIB)
 

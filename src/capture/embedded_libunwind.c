@@ -1,7 +1,7 @@
 // Does for that copy what the loader would: makes its data writable and fills in addresses.
 #include "capture/embedded_libunwind.h"
 
-#include "core/image.h"
+#include "os/image.h"
 
 #include <errno.h>
 #include <string.h>

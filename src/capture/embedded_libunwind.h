@@ -4,7 +4,7 @@
 // pipe open, and make every later library take the system's libunwind and liblzma for its own.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 // Call once, before any unw_ function. False if they cannot be used.
 bool embedded_libunwind_start(void);

@@ -5,9 +5,9 @@
 
 #include "capture/embedded_libunwind.h"
 #include "capture/memo.h"
-#include "core/loaded.h"
-#include "core/lock.h"
-#include "core/spare_stack.h"
+#include "os/loaded.h"
+#include "os/lock.h"
+#include "os/spare_stack.h"
 
 #include <libunwind.h>
 #include <string.h>

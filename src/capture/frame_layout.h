@@ -2,7 +2,7 @@
 // tables, once for each place in the code.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 // The CFA is the caller's stack pointer, and the return address lies in the word below it.
 enum frame_kind {

@@ -4,8 +4,8 @@
 // given back, and then read as an empty table.
 #include "capture/memo.h"
 
-#include "core/hash.h"
-#include "core/os.h"
+#include "base/hash.h"
+#include "os/os.h"
 
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 // Remembers answers that are slow to work out. It may forget any of them at any time.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 // Starts zeroed.
 struct memo {

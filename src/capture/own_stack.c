@@ -3,7 +3,7 @@
 // without a break, and it ends at a guard page or a gap.
 #include "capture/own_stack.h"
 
-#include "core/os.h"
+#include "os/os.h"
 
 #include <pthread.h>
 #include <sys/auxv.h>

@@ -2,7 +2,7 @@
 // pthread_getattr_np, which calls malloc and reads /proc.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 // Call on the main thread.
 void own_stack_prepare(void);

@@ -2,7 +2,7 @@
 #include "capture/python.h"
 
 #include "capture/python_exit.h"
-#include "core/loaded.h"
+#include "os/loaded.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 // A thread reads only its own, which cannot change meanwhile.
 #pragma once
 
-#include "core/image.h"
+#include "os/image.h"
 
 enum python_support { PYTHON_ABSENT, PYTHON_UNKNOWN, PYTHON_KNOWN };
 

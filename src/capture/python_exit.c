@@ -8,8 +8,8 @@
 // is taken from the interpreter's table of such modules.
 #include "capture/python_exit.h"
 
-#include "core/loaded.h"
-#include "core/os.h"
+#include "os/loaded.h"
+#include "os/os.h"
 
 #include <stdatomic.h>
 #include <string.h>

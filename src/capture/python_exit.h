@@ -1,7 +1,7 @@
 // Keeps Python from freeing a daemon thread's frames, as it does at shutdown, while they are read.
 #pragma once
 
-#include "core/image.h"
+#include "os/image.h"
 
 // False if the interpreter lacks a function that this needs.
 bool python_exit_start(const struct image *interpreter);

@@ -3,17 +3,17 @@
 // touched: a model may be unloaded long before anyone reads the ledger.
 #include "capture/stack.h"
 
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/options.h"
 #include "capture/frame_layout.h"
 #include "capture/memo.h"
 #include "capture/python.h"
-#include "core/hash.h"
-#include "core/loaded.h"
-#include "core/lock.h"
-#include "core/log.h"
-#include "core/options.h"
-#include "core/os.h"
-#include "core/spare_stack.h"
-#include "stats/intern.h"
+#include "ledger/intern.h"
+#include "os/loaded.h"
+#include "os/lock.h"
+#include "os/os.h"
+#include "os/spare_stack.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

@@ -2,10 +2,10 @@
 // has no outermost frame, only whatever its memory held before.
 #include "capture/walk.h"
 
+#include "base/hash.h"
 #include "capture/frame_layout.h"
 #include "capture/own_stack.h"
-#include "core/hash.h"
-#include "core/os.h"
+#include "os/os.h"
 
 #include <ucontext.h>
 

@@ -5,7 +5,7 @@
 // all the same again, so is the stack, and comparing them costs far less than walking.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 // A frame to start from.
 struct walk_origin {

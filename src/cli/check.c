@@ -1,6 +1,6 @@
 // `tvmem check`: a gate for CI.
+#include "base/size.h"
 #include "cli/cli.h"
-#include "core/size.h"
 #include "report/changes.h"
 #include "report/text.h"
 

@@ -1,7 +1,7 @@
 // Runs a command to its end, and passes on the signals that were meant for it.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <sys/resource.h>
 

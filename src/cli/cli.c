@@ -1,8 +1,8 @@
 // Errors, argument parsing and loading, the same for every verb.
 #include "cli/cli.h"
 
-#include "core/options.h"
-#include "core/size.h"
+#include "base/options.h"
+#include "base/size.h"
 #include "report/load.h"
 #include "report/names.h"
 

@@ -1,6 +1,6 @@
 // `tvmem diff`: what grew and shrank from one run to another.
+#include "base/size.h"
 #include "cli/cli.h"
-#include "core/size.h"
 #include "report/changes.h"
 #include "report/formats.h"
 

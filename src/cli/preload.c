@@ -1,9 +1,9 @@
 // Works on this process's own environment, which the program then inherits.
 #include "cli/preload.h"
 
+#include "base/options.h"
 #include "cli/cli.h"
 #include "config.h"
-#include "core/options.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 // `tvmem report`: shows a ledger or a JSON report in one of the formats.
+#include "base/options.h"
 #include "cli/cli.h"
-#include "core/options.h"
 #include "report/formats.h"
 #include "report/load.h"
 #include "report/text.h"

@@ -1,8 +1,8 @@
 // `tvmem run`: runs a command under the shim and reports on every process of it that used TVM.
+#include "base/options.h"
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/preload.h"
-#include "core/options.h"
 #include "ledger/file.h"
 #include "ledger/reader.h"
 #include "report/load.h"

@@ -1,7 +1,7 @@
 // A full-screen view on the terminal, with single-key input.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 enum { SCREEN_NO_KEY = 0, SCREEN_QUIT = -1 };
 

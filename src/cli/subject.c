@@ -3,8 +3,8 @@
 #include "cli/subject.h"
 
 #include "cli/cli.h"
-#include "core/os.h"
 #include "ledger/reader.h"
+#include "os/os.h"
 #include "report/load.h"
 
 #include <errno.h>

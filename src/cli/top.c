@@ -1,8 +1,8 @@
 // `tvmem top`: a live view. It only reads the ledger, so the program is never stopped or signalled.
+#include "base/options.h"
 #include "cli/cli.h"
 #include "cli/screen.h"
 #include "cli/subject.h"
-#include "core/options.h"
 #include "report/text.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Both ends of the conversation with the witness.
 #include "cli/witness.h"
 
-#include "core/os.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <poll.h>

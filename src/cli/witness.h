@@ -2,7 +2,7 @@
 // sent to the whole group. It also stays awake while tvmem is stopped.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <signal.h>
 

@@ -1,8 +1,8 @@
 // Disk space is claimed before it is mapped: a store into a hole on a full disk raises SIGBUS.
 #include "ledger/file.h"
 
-#include "core/os.h"
 #include "ledger/format.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 // Names, creates and grows a ledger's file. It never opens a file that exists, except its own.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <linux/limits.h>
 #include <sys/types.h>

@@ -5,7 +5,7 @@
 // records before it. Times are nanoseconds since the ledger began.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 #define LEDGER_MAGIC "\x89TVMEM\r\n"
 #define LEDGER_MOST_BYTES (64 * MIB)

@@ -1,9 +1,9 @@
 // Treats the file as hostile: nothing in it is used before it has been checked.
 #include "ledger/reader.h"
 
-#include "core/options.h"
-#include "core/os.h"
+#include "base/options.h"
 #include "ledger/file.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 // right kind, every count is within its array, and every text ends in NUL.
 #pragma once
 
-#include "core/error.h"
+#include "base/error.h"
 #include "ledger/format.h"
 
 #include <stdio.h>

@@ -2,9 +2,9 @@
 // that it uses, since the program may limit or lock that at any time.
 #include "ledger/writer.h"
 
-#include "core/log.h"
-#include "core/os.h"
+#include "base/log.h"
 #include "ledger/file.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 // Counts and bytes in use are summed from the sites, so they always agree with them.
 #include "report/build.h"
 
-#include "core/size.h"
+#include "base/size.h"
 #include "ledger/reader.h"
 #include "report/findings.h"
 #include "report/names.h"

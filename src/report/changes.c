@@ -2,7 +2,7 @@
 // would move. Sites that differ only in those are compared as one.
 #include "report/changes.h"
 
-#include "core/size.h"
+#include "base/size.h"
 #include "report/names.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 // compilation and idling then count for nothing.
 #include "report/findings.h"
 
-#include "core/size.h"
+#include "base/size.h"
 #include "report/names.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 // Accessors over jansson.
 #include "report/model.h"
 
-#include "core/escape.h"
+#include "base/escape.h"
 
 #include <stdlib.h>
 #include <string.h>

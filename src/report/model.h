@@ -3,7 +3,7 @@
 // zero, NULL or false. Running out of memory ends the tool with a message and status 2.
 #pragma once
 
-#include "core/error.h"
+#include "base/error.h"
 
 #include <jansson.h>
 

@@ -1,7 +1,7 @@
 // Escaping, width and colour.
 #include "report/terminal.h"
 
-#include "core/escape.h"
+#include "base/escape.h"
 #include "report/model.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Prints for a terminal. Every line passes through here, so no text from the program can steer it.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 // Lays the report out to fit one screen.
 #include "report/text.h"
 
-#include "core/size.h"
+#include "base/size.h"
 #include "report/names.h"
 
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 // The accounting. All of its state is in the ledger.
 #include "stats/account.h"
 
-#include "core/device.h"
-#include "core/log.h"
+#include "base/device.h"
+#include "base/log.h"
+#include "ledger/intern.h"
 #include "ledger/writer.h"
-#include "stats/intern.h"
 #include "stats/timeline.h"
 
 #include <stdatomic.h>

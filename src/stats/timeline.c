@@ -2,8 +2,8 @@
 // doubles; a slot keeps the highs within it, so no spike is lost.
 #include "stats/timeline.h"
 
-#include "core/os.h"
 #include "ledger/writer.h"
+#include "os/os.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
 // program's own allocations and kernel calls drive it. The caller holds the lock unless noted.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 void timeline_start(void);
 

@@ -16,7 +16,7 @@ from .sides import Side
 
 BATCH = 50  # programs for each start of a server
 # tvmem's messages, and the frames of its hooks, but not of its wrapper, in TVM's tracebacks.
-OWN_LINE = re.compile(r'tvmem: |  File "(.*/)?shim/(?!operators)\w+\.c", line ')
+OWN_LINE = re.compile(r'tvmem: |  File "(.*/)?shim/hooks/(?!operators)\w+\.c", line ')
 
 
 def first_difference(name, expected, actual):

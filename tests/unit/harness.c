@@ -1,12 +1,12 @@
 // See harness.h.
 #include "harness.h"
 
-#include "core/loaded.h"
-#include "core/lock.h"
-#include "core/recording.h"
-#include "core/scratch.h"
 #include "ledger/writer.h"
+#include "os/loaded.h"
+#include "os/lock.h"
 #include "report/load.h"
+#include "runtime/recording.h"
+#include "runtime/scratch.h"
 
 #include <errno.h>
 #include <stdlib.h>

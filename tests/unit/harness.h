@@ -2,8 +2,8 @@
 // Criterion runs each test in its own process, so each may start one recording.
 #pragma once
 
-#include "core/router.h"
 #include "report/model.h"
+#include "runtime/router.h"
 
 #include <criterion/criterion.h>
 

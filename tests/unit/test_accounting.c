@@ -1,9 +1,9 @@
 // The accounting against a simple model, under seeded random operations on several threads.
-#include "core/kernel.h"
-#include "core/lock.h"
-#include "core/scratch.h"
 #include "harness.h"
 #include "ledger/writer.h"
+#include "os/lock.h"
+#include "runtime/kernel.h"
+#include "runtime/scratch.h"
 #include "stats/timeline.h"
 
 #include <pthread.h>

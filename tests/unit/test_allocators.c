@@ -1,6 +1,6 @@
 // One suite over all six allocators, through the router.
-#include "core/upkeep.h"
 #include "harness.h"
+#include "runtime/upkeep.h"
 
 #include <criterion/parameterized.h>
 #include <pthread.h>

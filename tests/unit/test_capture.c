@@ -3,8 +3,8 @@
 #include "capture/memo.h"
 #include "capture/own_stack.h"
 #include "capture/walk.h"
-#include "core/loaded.h"
 #include "harness.h"
+#include "os/loaded.h"
 
 #include <alloca.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // Names for people, and the escaping that keeps them text.
-#include "core/escape.h"
+#include "base/escape.h"
 #include "harness.h"
 #include "report/names.h"
 

@@ -1,5 +1,5 @@
 // Option values as people type them, and the ledger's name.
-#include "core/size.h"
+#include "base/size.h"
 #include "harness.h"
 #include "ledger/file.h"
 

@@ -1,8 +1,8 @@
 // The ledger reader on damaged files.
-#include "core/kernel.h"
 #include "harness.h"
 #include "report/load.h"
 #include "report/text.h"
+#include "runtime/kernel.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // Medians, and whether two sets of measurements really differ.
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 enum { STATISTICS_LEAST_RUNS = 3 };
 

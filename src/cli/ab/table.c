@@ -1,7 +1,7 @@
 // The result of `tvmem ab` as a table, for a terminal or in Markdown.
 #include "cli/ab/result.h"
 
-#include "core/size.h"
+#include "base/size.h"
 #include "report/terminal.h"
 
 #include <string.h>

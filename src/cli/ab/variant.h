@@ -1,7 +1,7 @@
 // One way of running the program in `tvmem ab`, and what its runs measured.
 #pragma once
 
-#include "core/options.h"
+#include "base/options.h"
 
 enum metric { METRIC_WALL, METRIC_CPU, METRIC_FAULTS, METRIC_RSS, METRIC_HELD_RATIO, METRIC_COUNT };
 

@@ -1,0 +1,120 @@
+// What the shim assumes of TVM's binary interface on x86-64. docs/tvm-abi.md gives the reasons.
+#pragma once
+
+#include "base/device.h"
+#include "ledger/format.h"
+
+#define EXPORT __attribute__((visibility("default")))
+
+#define ABI_DEVICE_API "_ZN3tvm7runtime9DeviceAPI"
+#define ABI_DEVICE_VTABLE "_ZTVN3tvm7runtime9DeviceAPIE"
+#define ABI_GET ABI_DEVICE_API "3GetE8DLDeviceb"
+#define ABI_GET_0_7 ABI_DEVICE_API "3GetE9DLContextb"
+#define ABI_ALLOC_WORKSPACE ABI_DEVICE_API "14AllocWorkspaceE8DLDevicem10DLDataType"
+#define ABI_ALLOC_WORKSPACE_0_7 ABI_DEVICE_API "14AllocWorkspaceE9DLContextm10DLDataType"
+#define ABI_FREE_WORKSPACE ABI_DEVICE_API "13FreeWorkspaceE8DLDevicePv"
+#define ABI_FREE_WORKSPACE_0_7 ABI_DEVICE_API "13FreeWorkspaceE9DLContextPv"
+
+#define ABI_MANAGER(space, device) \
+    "_ZN3tvm7runtime" space "13MemoryManager20GetOrCreateAllocatorE" device "NS1_13AllocatorTypeE"
+#define ABI_GET_ALLOCATOR ABI_MANAGER("6memory", "8DLDevice")
+#define ABI_GET_ALLOCATOR_0_8 ABI_MANAGER("2vm", "8DLDevice")
+#define ABI_GET_ALLOCATOR_0_7 ABI_MANAGER("2vm", "9DLContext")
+
+#define ABI_GET_FUNCTION "_ZN3tvm3ffi9ModuleObj11GetFunctionERKNS0_6StringEb"
+#define ABI_MODULE_VTABLE "_ZTVN3tvm3ffi9ModuleObjE"
+
+// Class names, as RTTI spells them.
+#define ABI_CLASS_PREFIX "N3tvm"
+#define ABI_CLASS_DEVICE_API "N3tvm7runtime9DeviceAPIE"
+#define ABI_CLASS_CPU "N3tvm7runtime12CPUDeviceAPIE"
+#define ABI_CLASS_LIBRARY_MODULE "N3tvm3ffi16LibraryModuleObjE"
+#define ABI_CLASS_POOLED(space) "N3tvm7runtime" space "15PooledAllocatorE"
+#define ABI_CLASS_NAIVE(space) "N3tvm7runtime" space "14NaiveAllocatorE"
+
+// The Itanium C++ ABI, in words. A vptr points at slot 0.
+enum { VTABLE_HEAD_WORDS = 2, VTABLE_TYPE_INFO = -1, TYPE_INFO_NAME = 1, TYPE_INFO_BASE = 2 };
+
+// Slots of a ModuleObj, which has no virtual destructor.
+enum { MODULE_KIND = 0, MODULE_PROPERTIES = 1, MODULE_GET_FUNCTION = 2 };
+
+// Type indices.
+enum {
+    LEGACY_STRING = 3,
+    FFI_TENSOR_POINTER = 7,
+    FFI_SMALL_STRING = 11,
+    FFI_STRING = 65,
+    FFI_FUNCTION = 68,
+    FFI_SHAPE = 69,
+    FFI_TENSOR = 70,
+};
+
+// std::string. libstdc++'s begins with a pointer to its text, which may lie within it. libc++'s
+// begins with a bit that says whether it is long; a short one has its length above that bit, and
+// its text from the second byte on.
+enum { GNU_STRING_INLINE_AT = 16, LLVM_STRING_MOST_INLINE = 22, LLVM_STRING_POINTER_WORD = 2 };
+
+struct ffi_version {
+    uint32_t major, minor, patch;
+};
+
+// The newest tvm-ffi that the wrapper in operators.c has been tested with.
+#define FFI_NEWEST ((struct ffi_version){0, 1, 16})
+
+// An object's header up to TVM 0.21.
+struct legacy_object {
+    int32_t type, references;
+    void (*deleter)(void *);
+};
+
+// And from 0.22.
+struct ffi_object {
+    uint64_t references; // strong in the low half, weak in the high
+    int32_t type;
+    uint32_t padding;
+    void (*deleter)(struct ffi_object *, int flags);
+};
+
+#define FFI_ONE_STRONG ((uint64_t)1)
+#define FFI_ONE_WEAK ((uint64_t)1 << 32)
+enum { FFI_DELETE_CONTENT = 1, FFI_DELETE_SPACE = 2 };
+
+// Follows the header of a string or a shape.
+struct array_body {
+    const void *data;
+    size_t size;
+};
+
+struct ffi_any {
+    int32_t type;
+    uint32_t small_length;
+    union {
+        void *pointer;
+        char small[8];
+    };
+};
+
+struct ffi_function {
+    struct ffi_object header;
+    int (*safe_call)(struct ffi_function *, const struct ffi_any *, int32_t, struct ffi_any *);
+    void (*cpp_call)(struct ffi_function *, const struct ffi_any *, int32_t, struct ffi_any *);
+};
+
+// Follows the header of a tensor object.
+struct dl_tensor {
+    void *data;
+    struct device device;
+    int32_t dimensions;
+    struct ledger_dtype dtype;
+    const int64_t *shape, *strides;
+    uint64_t byte_offset;
+};
+
+enum { ALLOCATOR_TYPE_NAIVE = 1 };
+
+// The start of an Allocator's Buffer, in every version.
+struct buffer {
+    void *data;
+    size_t size;
+    struct device device;
+};

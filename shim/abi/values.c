@@ -1,0 +1,84 @@
+// An object pointer is aligned, and the type indices that can open an `Any` cell here are odd. So
+// the first word of a reference says which of the two it is.
+#include "abi/values.h"
+
+#include "os/os.h"
+
+#include <string.h>
+
+static struct array_body string_body(const void *reference) {
+    const struct legacy_object *object = *(const struct legacy_object *const *)reference;
+    const struct ffi_any *cell = reference;
+    if ((uintptr_t)object % _Alignof(struct legacy_object) == 0) {
+        if (object && (object->type == LEGACY_STRING || object->type == FFI_STRING))
+            return *(const struct array_body *)(object + 1);
+    } else if (cell->type == FFI_SMALL_STRING) {
+        return (struct array_body){cell->small, min_u64(cell->small_length, sizeof cell->small)};
+    } else if (cell->type == FFI_STRING) {
+        return *(const struct array_body *)((const struct ffi_object *)cell->pointer + 1);
+    }
+    return (struct array_body){"", 0};
+}
+
+void values_string(const void *reference, char *out, size_t size) {
+    struct array_body body = string_body(reference);
+    size = min_u64(body.size, size - 1);
+    if (size)
+        memcpy(out, body.data, size);
+    out[size] = '\0';
+}
+
+// No pointer's bytes read like this, except for one in thousands that passes for an empty text.
+static bool is_short_llvm_string(const char *bytes) {
+    size_t length = (uint8_t)bytes[0] >> 1;
+    if (length > LLVM_STRING_MOST_INLINE)
+        return false;
+    for (size_t i = 1; i <= length; i++)
+        if (bytes[i] < ' ' || bytes[i] > '~')
+            return false;
+    return bytes[1 + length] == '\0';
+}
+
+const char *values_std_string(const void *string) {
+    const char *const *words = string;
+    const char *bytes = string;
+    if (words[0] == bytes + GNU_STRING_INLINE_AT)
+        return words[0];
+    bool is_long_llvm_string = bytes[0] & 1;
+    if (!is_long_llvm_string && is_short_llvm_string(bytes))
+        return bytes + 1;
+    const char *text = words[is_long_llvm_string ? LLVM_STRING_POINTER_WORD : 0];
+    return os_readable((uintptr_t)text) ? text : NULL;
+}
+
+int values_shape(const void *reference, const int64_t **shape) {
+    const struct ffi_object *object = *(const struct ffi_object *const *)reference;
+    if (!object)
+        return -1;
+    // Where the new header has its type, the old one has its deleter.
+    const void *after = object + 1;
+    if (object->type != FFI_SHAPE || object->padding)
+        after = (const struct legacy_object *)object + 1;
+    const struct array_body *body = after;
+    *shape = body->data;
+    return body->size <= LEDGER_DIMENSIONS ? (int)body->size : -1;
+}
+
+const struct dl_tensor *values_tensor(const struct ffi_any *value) {
+    if (value->type == FFI_TENSOR)
+        return (const struct dl_tensor *)((const struct ffi_object *)value->pointer + 1);
+    return value->type == FFI_TENSOR_POINTER ? value->pointer : NULL;
+}
+
+void values_release(struct ffi_object *object) {
+    uint64_t before = __atomic_fetch_sub(&object->references, FFI_ONE_STRONG, __ATOMIC_ACQ_REL);
+    if ((uint32_t)before != 1 || !object->deleter)
+        return;
+    if (before == FFI_ONE_STRONG + FFI_ONE_WEAK) {
+        object->deleter(object, FFI_DELETE_CONTENT | FFI_DELETE_SPACE);
+        return;
+    }
+    object->deleter(object, FFI_DELETE_CONTENT);
+    if (__atomic_fetch_sub(&object->references, FFI_ONE_WEAK, __ATOMIC_ACQ_REL) == FFI_ONE_WEAK)
+        object->deleter(object, FFI_DELETE_SPACE);
+}

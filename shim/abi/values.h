@@ -1,0 +1,19 @@
+// Reads TVM's strings, shapes and tensors. Each layout tells itself apart, so no version is needed.
+#pragma once
+
+#include "abi/abi.h"
+
+// Copies the String or Optional<String> at `reference`, cut to fit; "" if absent or not understood.
+void values_string(const void *reference, char *out, size_t size);
+
+// The text of a std::string from libstdc++ or libc++; NULL if it is not understood.
+const char *values_std_string(const void *string);
+
+// The Shape or ShapeTuple at `reference`. Returns the number of dimensions, or -1.
+int values_shape(const void *reference, const int64_t **shape);
+
+// NULL unless the value is a tensor.
+const struct dl_tensor *values_tensor(const struct ffi_any *value);
+
+// Drops a strong reference.
+void values_release(struct ffi_object *object);

@@ -1,0 +1,154 @@
+// Names kernels without symbols, from TVM 0.22: a module's GetFunction is hooked, and each function
+// that it returns is wrapped in one that knows its name.
+#include "abi/values.h"
+#include "arch/code.h"
+#include "hooks/hooks.h"
+#include "hooks/originals.h"
+#include "hooks/patch.h"
+#include "ledger/writer.h"
+#include "os/loaded.h"
+#include "os/lock.h"
+#include "runtime/kernel.h"
+#include "runtime/recording.h"
+#include "runtime/router.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { LONGEST_NAME = 256, MOST_DECLINED = 32 };
+
+// The VM's shape arithmetic runs between a storage and the kernel that it is for.
+#define SHAPE_FUNCTION "shape_func"
+
+// It forwards both ways of calling: going through safe_call alone would change an exception's type.
+struct wrapper {
+    // tvm-ffi reads the word before an object to learn who allocated it. Zero means nobody it
+    // knows.
+    void *allocation_header[2];
+    struct ffi_function function;
+    struct ffi_function *inner;
+    ledger_ref op;
+};
+
+struct arguments {
+    const struct ffi_any *values;
+    int32_t count;
+};
+
+static struct patch_set modules;
+static void *_Atomic declined[MOST_DECLINED];
+static atomic_uint declined_count;
+
+static struct wrapper *wrapper_of(void *function) {
+    return (struct wrapper *)((char *)function - offsetof(struct wrapper, function));
+}
+
+// The VM asks for storage as plain bytes. The kernel's argument has the shape that users know.
+static void describe(const void *context, const void *pointer, struct ledger_block *block) {
+    const struct arguments *arguments = context;
+    for (int32_t i = arguments->count; i-- > 0;) {
+        const struct dl_tensor *tensor = values_tensor(&arguments->values[i]);
+        if (!tensor || tensor->data != pointer || (uint32_t)tensor->dimensions > LEDGER_DIMENSIONS)
+            continue;
+        // The planner also puts a small tensor into storage that it sized for a larger one.
+        if (router_bytes_of(tensor->dimensions, tensor->shape, tensor->dtype) != block->bytes)
+            continue;
+        block->dimensions = tensor->dimensions;
+        block->dtype = tensor->dtype;
+        for (int d = 0; d < LEDGER_DIMENSIONS; d++)
+            block->shape[d] = d < tensor->dimensions ? tensor->shape[d] : 0;
+        return;
+    }
+}
+
+// tvm-ffi leaves functions whose names begin like these two out of the traceback of an error.
+static int ffi_call_safe(struct ffi_function *function, const struct ffi_any *values, int32_t count,
+                         struct ffi_any *result) {
+    const struct wrapper *wrapper = wrapper_of(function);
+    KERNEL_FRAME(frame);
+    kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
+    return wrapper->inner->safe_call(wrapper->inner, values, count, result);
+}
+
+static void ffi_call_cpp(struct ffi_function *function, const struct ffi_any *values, int32_t count,
+                         struct ffi_any *result) {
+    const struct wrapper *wrapper = wrapper_of(function);
+    KERNEL_FRAME(frame);
+    kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
+    wrapper->inner->cpp_call(wrapper->inner, values, count, result);
+}
+
+static void delete_wrapper(struct ffi_object *object, int flags) {
+    struct wrapper *wrapper = wrapper_of(object);
+    if (flags & FFI_DELETE_CONTENT)
+        values_release(&wrapper->inner->header);
+    if (flags & FFI_DELETE_SPACE)
+        free(wrapper);
+}
+
+// Optional<Function> is one pointer, except in a few releases of tvm-ffi, where it is an Any cell.
+static void wrap(void *result, const void *name_reference) {
+    struct ffi_function **slot = result;
+    if ((uintptr_t)*slot == FFI_FUNCTION)
+        slot = (struct ffi_function **)&((struct ffi_any *)result)->pointer;
+    struct ffi_function *inner = *slot;
+    if ((uintptr_t)inner < PAGE_BYTES || inner->header.type != FFI_FUNCTION ||
+        inner->safe_call == ffi_call_safe)
+        return;
+    char name[LONGEST_NAME];
+    values_string(name_reference, name, sizeof name);
+    bool is_kernel = name[0] && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0;
+    struct wrapper *wrapper = is_kernel ? malloc(sizeof *wrapper) : NULL;
+    if (!wrapper)
+        return;
+    struct ffi_object header = {FFI_ONE_STRONG + FFI_ONE_WEAK, FFI_FUNCTION, 0, delete_wrapper};
+    *wrapper =
+        (struct wrapper){.function = {header, ffi_call_safe, inner->cpp_call ? ffi_call_cpp : NULL},
+                         .inner = inner,
+                         .op = kernel_name(name)};
+    *slot = &wrapper->function;
+    ledger_add_hook(HOOK_OPERATORS);
+}
+
+static void *hook_get_function(void *result, void *self, const void *name) {
+    void *(*original)(void *, void *, const void *) = patch_of(&modules, self)->originals[0];
+    original(result, self, name);
+    if (recording_active() && !lock_reentered() && ffi_version_allows_wrappers())
+        wrap(result, name);
+    return result;
+}
+
+// The JIT's module has no RTTI, so modules are told apart by what kind() returns. That also shows
+// that the vtable begins as expected.
+void operators_patch(const struct image *image, void **vtable) {
+    if (recording_options.operators && (code_returns_text(image, vtable[MODULE_KIND], "library") ||
+                                        code_returns_text(image, vtable[MODULE_KIND], "llvm")))
+        patch_install(&modules, image, vtable,
+                      (struct patch_hook[PATCH_SLOTS]){{MODULE_GET_FUNCTION, hook_get_function}},
+                      false);
+}
+
+static void adopt(void *self) {
+    void **vtable = *(void ***)self;
+    for (size_t i = 0; i < MOST_DECLINED; i++)
+        if (declined[i] == vtable)
+            return;
+    if (lock_reentered())
+        return;
+    struct image image;
+    if (loaded_find((uintptr_t)vtable, &image))
+        operators_patch(&image, vtable);
+    if (!patch_of(&modules, self))
+        declined[declined_count++ % MOST_DECLINED] = vtable;
+}
+
+// ModuleObj::GetFunction(name, query_imports) shows each class of module before its first use.
+EXPORT void *operators_get_function(void *result, void *self, const void *name,
+                                    bool query_imports) __asm__(ABI_GET_FUNCTION);
+void *operators_get_function(void *result, void *self, const void *name, bool query_imports) {
+    void *(*original)(void *, void *, const void *, bool) = originals_get(ORIGINAL_GET_FUNCTION);
+    if (recording_active() && recording_options.operators && !patch_of(&modules, self) &&
+        ffi_version_allows_wrappers())
+        adopt(self);
+    return original(result, self, name, query_imports);
+}

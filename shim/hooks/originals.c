@@ -1,0 +1,89 @@
+// RTLD_NEXT would miss a runtime opened RTLD_LOCAL, so the loaded images are searched directly.
+#include "hooks/originals.h"
+
+#include "abi/abi.h"
+#include "base/log.h"
+#include "hooks/hooks.h"
+#include "hooks/patch.h"
+#include "os/loaded.h"
+#include "os/lock.h"
+
+#include <dlfcn.h>
+
+void *_Atomic originals[ORIGINAL_COUNT];
+
+static const char *const names[ORIGINAL_COUNT] = {
+    [ORIGINAL_GET] = ABI_GET,
+    [ORIGINAL_GET_0_7] = ABI_GET_0_7,
+    [ORIGINAL_ALLOC_WORKSPACE] = "TVMBackendAllocWorkspace",
+    [ORIGINAL_FREE_WORKSPACE] = "TVMBackendFreeWorkspace",
+    [ORIGINAL_PARALLEL_LAUNCH] = "TVMBackendParallelLaunch",
+    [ORIGINAL_ALLOC_DATA] = "TVMDeviceAllocDataSpace",
+    [ORIGINAL_ALLOC_SCOPED] = "TVMDeviceAllocDataSpaceWithScope",
+    [ORIGINAL_FREE_DATA] = "TVMDeviceFreeDataSpace",
+    [ORIGINAL_GET_ALLOCATOR] = ABI_GET_ALLOCATOR,
+    [ORIGINAL_GET_ALLOCATOR_0_8] = ABI_GET_ALLOCATOR_0_8,
+    [ORIGINAL_GET_ALLOCATOR_0_7] = ABI_GET_ALLOCATOR_0_7,
+    [ORIGINAL_GET_FUNCTION] = ABI_GET_FUNCTION,
+};
+
+static atomic_uint defined_twice; // a bit per symbol
+static atomic_uint absent;        // a bit per symbol that was looked for since the last load
+
+static void refresh(void) {
+    for (enum original i = 0; i < ORIGINAL_COUNT; i++)
+        originals[i] = loaded_first(names[i], NULL);
+}
+
+NOINLINE void *originals_find_late(enum original which) {
+    if (absent & 1U << which)
+        return NULL;
+    gate_enter();
+    struct image image;
+    loaded_refresh();
+    if (loaded_first(names[which], &image))
+        hooks_inspect(&image);
+    else
+        absent |= 1U << which;
+    gate_leave();
+    return originals[which];
+}
+
+// Binds the image's references as the loader would have without the shim.
+static void rebind(const struct image *image, enum original which) {
+    if (!image_symbol(image, names[which], NULL) && !image_imports(image, names[which]))
+        return;
+    void *target = dlsym(RTLD_NEXT, names[which]);
+    if (!target) {
+        dlerror();
+        target = loaded_resolve(image, names[which]);
+    }
+    if (!target || target == originals[which])
+        return;
+    patch_references(image, names[which], target);
+    if (which == ORIGINAL_ALLOC_WORKSPACE)
+        log_note(
+            "this process has more than one TVM runtime; each keeps its own functions, and their "
+            "figures are added together");
+}
+
+bool originals_note_image(const struct image *image) {
+    bool refreshed = false;
+    bool runtime = false;
+    for (enum original i = 0; i < ORIGINAL_COUNT; i++) {
+        void *definition = image_symbol(image, names[i], NULL);
+        if (!definition)
+            continue;
+        if (!refreshed)
+            refresh();
+        refreshed = true;
+        absent = 0;
+        runtime |= i != ORIGINAL_GET_FUNCTION; // tvm-ffi also serves programs that have no TVM
+        if (definition != originals[i])
+            defined_twice |= 1U << i;
+    }
+    for (enum original i = 0; i < ORIGINAL_COUNT; i++)
+        if (defined_twice & 1U << i)
+            rebind(image, i);
+    return runtime;
+}

@@ -1,0 +1,123 @@
+// A vtable is patched in place, not copied: derived ones may be longer than the shim can know.
+#include "hooks/patch.h"
+
+#include "abi/abi.h"
+#include "base/log.h"
+#include "os/loaded.h"
+#include "os/lock.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { LONGEST_VTABLE = 64 };
+
+static int protection_at(const struct image *image, uintptr_t address) {
+    const Elf64_Phdr *relro = image_segment(image, PT_GNU_RELRO);
+    uintptr_t start = relro ? image->base + relro->p_vaddr : 0;
+    // The loader protects whole pages only, so the tail of RELRO may be writable.
+    if (relro && address >= (start & ~(PAGE_BYTES - 1)) &&
+        address < ((start + relro->p_memsz) & ~(PAGE_BYTES - 1)))
+        return PROT_READ;
+    return PROT_READ | (image_holds(image, address, 1, PF_W) ? PROT_WRITE : 0) |
+           (image_holds(image, address, 1, PF_X) ? PROT_EXEC : 0);
+}
+
+// The caller holds the lock, so that no other thread seals the page in between.
+static bool unseal(const struct image *image, void **word, bool open) {
+    int protection = protection_at(image, (uintptr_t)word);
+    void *page = (void *)((uintptr_t)word & ~(PAGE_BYTES - 1));
+    return (protection & PROT_WRITE) ||
+           mprotect(page, PAGE_BYTES, protection | (open ? PROT_WRITE : 0)) == 0;
+}
+
+struct rebinding {
+    const struct image *image;
+    void *target;
+};
+
+static void rebind_slot(void **slot, void *context) {
+    const struct rebinding *rebinding = context;
+    lock_take();
+    if (unseal(rebinding->image, slot, true)) {
+        __atomic_store_n(slot, rebinding->target, __ATOMIC_RELEASE);
+        unseal(rebinding->image, slot, false);
+    }
+    lock_drop();
+}
+
+void patch_references(const struct image *image, const char *name, void *target) {
+    image_each_slot(image, name, rebind_slot, &(struct rebinding){image, target});
+}
+
+static bool install(struct patch_set *set, const struct image *image, void **vtable,
+                    const struct patch_hook hooks[PATCH_SLOTS], bool marked) {
+    // A library that was unloaded and loaded again may come back at the same address.
+    struct patch *patch = (struct patch *)patch_of(set, &vtable);
+    bool fresh = !patch;
+    errno = ENOSPC;
+    if (fresh && set->count == PATCH_MOST)
+        return false;
+    bool open = true;
+    for (int i = 0; i < PATCH_SLOTS; i++)
+        open = open && (!hooks[i].slot || unseal(image, &vtable[hooks[i].slot], true));
+    if (open) {
+        patch = fresh ? &set->patches[set->count] : patch;
+        patch->vtable = vtable;
+        patch->marked = marked;
+        for (int i = 0; i < PATCH_SLOTS; i++)
+            patch->originals[i] = hooks[i].slot ? vtable[hooks[i].slot] : NULL;
+        set->count += fresh;
+    }
+    for (int i = 0; open && i < PATCH_SLOTS; i++)
+        if (hooks[i].slot)
+            __atomic_store_n(&vtable[hooks[i].slot], hooks[i].function, __ATOMIC_RELEASE);
+    for (int i = 0; i < PATCH_SLOTS; i++)
+        if (hooks[i].slot)
+            unseal(image, &vtable[hooks[i].slot], false);
+    return open;
+}
+
+bool patch_install(struct patch_set *set, const struct image *image, void **vtable,
+                   const struct patch_hook hooks[PATCH_SLOTS], bool marked) {
+    lock_take();
+    bool done =
+        vtable[hooks[0].slot] == hooks[0].function || install(set, image, vtable, hooks, marked);
+    lock_drop();
+    if (!done)
+        log_warn("a vtable in %s cannot be patched (%s); that hook is off", image->path,
+                 strerrordesc_np(errno));
+    return done;
+}
+
+int patch_vtable_length(const struct image *image, void *const *vtable) {
+    int length = 0;
+    for (; length < LONGEST_VTABLE &&
+           image_holds(image, (uintptr_t)&vtable[length], sizeof *vtable, PF_R);
+         length++) {
+        uintptr_t target = (uintptr_t)vtable[length];
+        struct image other;
+        if (image_lists_initializer(image, &vtable[length])) // mold puts those after the vtables
+            break;
+        if (!image_holds(image, target, 1, PF_X) &&
+            !(loaded_find(target, &other) && image_holds(&other, target, 1, PF_X)))
+            break;
+    }
+    return length;
+}
+
+static bool readable(const void *address, size_t size) {
+    struct image image;
+    return loaded_find((uintptr_t)address, &image) &&
+           image_holds(&image, (uintptr_t)address, size, PF_R);
+}
+
+const char *patch_class_name(void *const *vtable, int generations) {
+    void *const *type = vtable[VTABLE_TYPE_INFO];
+    for (;; type = type[TYPE_INFO_BASE]) {
+        if ((uintptr_t)type % sizeof *type || !readable(type, (generations ? 3 : 2) * sizeof *type))
+            return "";
+        if (!generations--)
+            return readable(type[TYPE_INFO_NAME], 1) ? type[TYPE_INFO_NAME] : "";
+    }
+}

@@ -1,0 +1,48 @@
+// Replaces vtable slots in place and remembers what they held.
+#pragma once
+
+#include "os/image.h"
+
+#include <stdatomic.h>
+
+enum { PATCH_SLOTS = 6, PATCH_MOST = 128 };
+
+struct patch {
+    void **vtable;
+    void *originals[PATCH_SLOTS]; // in the order that the hooks were given
+    bool marked;                  // the owner's own
+};
+
+// The vtables of one family of classes. Starts zeroed.
+struct patch_set {
+    atomic_uint count;
+    struct patch patches[PATCH_MOST];
+};
+
+struct patch_hook {
+    int slot; // 0: this version has no such method
+    void *function;
+};
+
+// Installs the hooks in order, unless they are there. `vtable` lies in `image`. On failure nothing
+// has changed and a warning is out.
+bool patch_install(struct patch_set *set, const struct image *image, void **vtable,
+                   const struct patch_hook hooks[PATCH_SLOTS], bool marked);
+
+// The entry for the class of `object`, or NULL. Needs no lock.
+static inline const struct patch *patch_of(struct patch_set *set, const void *object) {
+    void **vtable = *(void **const *)object;
+    for (unsigned i = set->count; i-- > 0;)
+        if (set->patches[i].vtable == vtable)
+            return &set->patches[i];
+    return NULL;
+}
+
+// Binds the image's references to `name` to `target` instead.
+void patch_references(const struct image *image, const char *name, void *target);
+
+// How many slots in a row hold code.
+int patch_vtable_length(const struct image *image, void *const *vtable);
+
+// The RTTI name of the class, or of its single base `generations` up; "" if there is none.
+const char *patch_class_name(void *const *vtable, int generations);

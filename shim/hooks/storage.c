@@ -1,0 +1,237 @@
+// Hooks in the vtables of TVM's Allocators, which serve VM storage and outputs.
+//
+// Alloc stays TVM's, because its bounds checks rely on its rounding. The pool is bypassed in Free:
+// a CPU block of tvmem's is released instead of kept, so the pool stays empty.
+#include "abi/values.h"
+#include "base/log.h"
+#include "hooks/hooks.h"
+#include "hooks/originals.h"
+#include "hooks/patch.h"
+#include "ledger/writer.h"
+#include "os/loaded.h"
+#include "os/lock.h"
+#include "runtime/recording.h"
+#include "runtime/router.h"
+#include "runtime/upkeep.h"
+
+#include <string.h>
+
+enum { FREE, USED, CLEAR, FLAT, SHAPED };
+enum { MOST_INSTANCES = 128 };
+
+// A Buffer is returned through a hidden first argument, which the callee also returns.
+typedef struct buffer *flat_method(struct buffer *, void *self, struct device, size_t size,
+                                   size_t alignment, struct ledger_dtype);
+typedef struct buffer *old_flat_method(struct buffer *, void *self, size_t size, size_t alignment,
+                                       struct ledger_dtype);
+typedef struct buffer *shaped_method(struct buffer *, void *self, struct device, void *shape,
+                                     struct ledger_dtype, const void *mem_scope);
+typedef struct buffer *old_shaped_method(struct buffer *, void *self, void *shape,
+                                         struct ledger_dtype, const void *mem_scope);
+typedef void free_method(void *self, const struct buffer *);
+typedef void clear_method(void *self);
+typedef size_t used_method(const void *self);
+
+// Marked entries are exactly PooledAllocator, which CPUs and GPUs share.
+static struct patch_set allocators;
+static void *_Atomic last_unknown;
+static atomic_bool has_allocator;
+
+struct instance {
+    const void *_Atomic self;
+    _Alignas(8) _Atomic struct device device; // type 0 until known
+    atomic_size_t bypassed_bytes;             // freed past the pool since it was last cleared
+};
+
+static struct instance instances[MOST_INSTANCES];
+
+static struct instance *instance_of(const void *self) {
+    for (size_t i = 0; i < MOST_INSTANCES; i++) {
+        const void *owner = instances[i].self;
+        if (owner == self ||
+            (!owner &&
+             (atomic_compare_exchange_strong(&instances[i].self, &owner, self) || owner == self)))
+            return &instances[i];
+    }
+    return NULL;
+}
+
+static void *original_of(const void *self, int method) {
+    return patch_of(&allocators, self)->originals[method];
+}
+
+static void hook_free(void *self, const struct buffer *buffer) {
+    bool pooled = patch_of(&allocators, self)->marked;
+    struct instance *instance = pooled ? instance_of(self) : NULL;
+    if (!router_release(buffer->device, buffer->data, pooled ? RELEASE_IF_ROUTED : RELEASE_USE))
+        ((free_method *)original_of(self, FREE))(self, buffer);
+    else if (instance)
+        instance->bypassed_bytes += buffer->size;
+}
+
+// The pool's own count only ever rises once its Free is bypassed.
+static size_t hook_used(const void *self) {
+    struct instance *instance = instance_of(self);
+    return excess(((used_method *)original_of(self, USED))(self),
+                  instance ? instance->bypassed_bytes : 0);
+}
+
+static void clear(void *self) {
+    struct instance *instance = instance_of(self);
+    ((clear_method *)original_of(self, CLEAR))(self);
+    if (instance)
+        instance->bypassed_bytes = 0;
+}
+
+static void hook_clear(void *self) {
+    clear(self);
+    upkeep_reclaim();
+}
+
+static void prepare_pool(void *self, struct request *request) {
+    if (!patch_of(&allocators, self)->marked)
+        router_note_unpooled(request);
+    else if (router_pool_overgrown(request) && original_of(self, CLEAR))
+        clear(self);
+}
+
+static size_t admit(struct request *request, size_t size, struct ledger_dtype dtype) {
+    if (request)
+        request->pooled = true;
+    router_describe(request, -1, NULL, dtype);
+    return router_admit(request, size);
+}
+
+static struct buffer *hook_flat(struct buffer *out, void *self, struct device device, size_t size,
+                                size_t alignment, struct ledger_dtype dtype) {
+    REQUEST(own);
+    struct request *request = router_enter(&own, device, ROLE_STORAGE, NULL);
+    prepare_pool(self, request);
+    ((flat_method *)original_of(self, FLAT))(out, self, device, admit(request, size, dtype),
+                                             alignment, dtype);
+    router_leave(&own, out->data);
+    return out;
+}
+
+// Before 0.16 the device is a private member. An allocator that did not come through
+// GetOrCreateAllocator shows it with its first buffer, which goes unrecorded as storage.
+static struct request *enter_old(struct request *own, const void *self, const char *mem_scope) {
+    struct instance *instance = instance_of(self);
+    struct device device = instance ? instance->device : (struct device){0};
+    return device.type ? router_enter(own, device, ROLE_STORAGE, mem_scope) : NULL;
+}
+
+static struct buffer *leave_old(struct request *own, const void *self, struct buffer *buffer) {
+    struct instance *instance = instance_of(self);
+    if (instance)
+        instance->device = buffer->device;
+    router_leave(own, buffer->data);
+    return buffer;
+}
+
+static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size, size_t alignment,
+                                    struct ledger_dtype dtype) {
+    REQUEST(own);
+    struct request *request = enter_old(&own, self, NULL);
+    prepare_pool(self, request);
+    ((old_flat_method *)original_of(self, FLAT))(out, self, admit(request, size, dtype), alignment,
+                                                 dtype);
+    return leave_old(&own, self, out);
+}
+
+static void describe(struct request *request, const void *shape, struct ledger_dtype dtype) {
+    const int64_t *extents = NULL;
+    int dimensions = values_shape(shape, &extents);
+    router_describe(request, dimensions, extents, dtype);
+}
+
+static struct buffer *hook_shaped(struct buffer *out, void *self, struct device device, void *shape,
+                                  struct ledger_dtype dtype, const void *mem_scope) {
+    REQUEST(own);
+    describe(router_enter(&own, device, ROLE_STORAGE, values_std_string(mem_scope)), shape, dtype);
+    ((shaped_method *)original_of(self, SHAPED))(out, self, device, shape, dtype, mem_scope);
+    router_leave(&own, out->data);
+    return out;
+}
+
+static struct buffer *hook_old_shaped(struct buffer *out, void *self, void *shape,
+                                      struct ledger_dtype dtype, const void *mem_scope) {
+    REQUEST(own);
+    describe(enter_old(&own, self, values_std_string(mem_scope)), shape, dtype);
+    ((old_shaped_method *)original_of(self, SHAPED))(out, self, shape, dtype, mem_scope);
+    return leave_old(&own, self, out);
+}
+
+static bool is_pooled(const char *name) {
+    return strcmp(name, ABI_CLASS_POOLED("6memory")) == 0 ||
+           strcmp(name, ABI_CLASS_POOLED("2vm")) == 0;
+}
+
+bool storage_is_allocator(const char *name) {
+    return is_pooled(name) || strcmp(name, ABI_CLASS_NAIVE("6memory")) == 0 ||
+           strcmp(name, ABI_CLASS_NAIVE("2vm")) == 0;
+}
+
+void storage_patch(const struct image *image, void **vtable, const struct device_layout *device) {
+    const char *name = patch_class_name(vtable, 0);
+    bool pooled = is_pooled(name) || is_pooled(patch_class_name(vtable, 1));
+    const struct allocator_layout *layout =
+        pooled || storage_is_allocator(name)
+            ? layout_of_allocator(device, patch_vtable_length(image, vtable), pooled)
+            : NULL;
+    if (!layout) {
+        last_unknown = vtable;
+        log_warn("VM storage is counted as tensors and TVM's pool stays on: an Allocator has an "
+                 "unknown layout in %s",
+                 image->path[0] ? image->path : "the program");
+        return;
+    }
+    const struct patch_hook hooks[PATCH_SLOTS] = {
+        [FREE] = {layout->free, hook_free},
+        [USED] = {layout->used, hook_used},
+        [CLEAR] = {layout->clear, hook_clear},
+        [FLAT] = {layout->flat, layout->takes_device ? (void *)hook_flat : (void *)hook_old_flat},
+        [SHAPED] = {layout->shaped,
+                    layout->takes_device ? (void *)hook_shaped : (void *)hook_old_shaped},
+    };
+    if (patch_install(&allocators, image, vtable, hooks, is_pooled(name)))
+        ledger_add_hook(HOOK_STORAGE);
+}
+
+static void *get_allocator(enum original which, struct device device, int type) {
+    void *(*original)(struct device, int) = originals_get(which);
+    has_allocator = true;
+    void *self = original ? original(device, type) : NULL;
+    if (!self || !recording_active())
+        return self;
+    void **vtable = *(void ***)self;
+    if (!patch_of(&allocators, self) && vtable != last_unknown && !lock_reentered()) {
+        struct image image;
+        struct device_layout layout;
+        if (device_layout_of(original, &layout) && loaded_find((uintptr_t)vtable, &image))
+            storage_patch(&image, vtable, &layout);
+    }
+    struct instance *instance = instance_of(self);
+    if (instance)
+        instance->device = device;
+    return self;
+}
+
+// A program with no VM has none. One for a CPU that does not exist is never used, and keeps
+// nothing.
+void storage_ensure_allocator(void) {
+    if (!has_allocator && originals[ORIGINAL_GET_ALLOCATOR] && recording_uses_arenas() &&
+        !lock_reentered())
+        get_allocator(ORIGINAL_GET_ALLOCATOR, (struct device){DEVICE_CPU, INT32_MAX},
+                      ALLOCATOR_TYPE_NAIVE);
+}
+
+#define EXPORT_GET_ALLOCATOR(function, symbol, which)                      \
+    EXPORT void *function(struct device device, int type) __asm__(symbol); \
+    void *function(struct device device, int type) {                       \
+        return get_allocator(which, device, type);                         \
+    }
+
+EXPORT_GET_ALLOCATOR(storage_get_allocator, ABI_GET_ALLOCATOR, ORIGINAL_GET_ALLOCATOR)
+EXPORT_GET_ALLOCATOR(storage_get_allocator_0_8, ABI_GET_ALLOCATOR_0_8, ORIGINAL_GET_ALLOCATOR_0_8)
+EXPORT_GET_ALLOCATOR(storage_get_allocator_0_7, ABI_GET_ALLOCATOR_0_7, ORIGINAL_GET_ALLOCATOR_0_7)

@@ -1,0 +1,61 @@
+// The settings of a recording. One table drives the shim's variables and `tvmem run`'s flags.
+#pragma once
+
+#include "base/base.h"
+
+#include <linux/limits.h>
+
+enum allocator_kind {
+    ALLOCATOR_JEMALLOC,
+    ALLOCATOR_BUMP,
+    ALLOCATOR_TVM,
+    ALLOCATOR_NAIVE,
+    ALLOCATOR_POOL,
+    ALLOCATOR_SPLIT,
+    ALLOCATOR_KINDS
+};
+
+extern const char *const allocator_names[ALLOCATOR_KINDS];
+
+enum { OPTIONS_MOST_FRAMES = 256, OPTIONS_MOST_SITES = 65536 };
+#define OPTIONS_IDLE_AUTO UINT64_MAX
+#define OPTIONS_DEFAULT_OUT "tvmem.%e.%p.ledger"
+
+// Names the directory in which `tvmem run` collects a link to each ledger. Not for users.
+#define OPTIONS_RUN_VARIABLE "TVMEM_RUN"
+#define OPTIONS_RUN_UNSAVED "unsaved" // the target of the link for a ledger that has no file
+
+struct options {
+    enum allocator_kind data, workspace;
+    bool workspace_chosen;
+    bool report, operators;
+    unsigned frames, sites;
+    uint64_t limit; // 0: none
+    uint64_t idle;
+    char out[PATH_MAX];
+};
+
+struct option_spec {
+    const char *variable, *flag;
+    char letter;
+    const char *argument, *help, *valid, *fallback;
+    bool (*parse)(struct options *, const char *value);
+};
+
+enum { OPTION_COUNT = 9 };
+extern const struct option_spec option_specs[OPTION_COUNT];
+
+void options_default(struct options *options);
+
+// Ignores surrounding blanks and the case of names; an empty or NULL value changes nothing.
+// Returns false, and changes nothing, for a value that is not valid.
+bool options_set(struct options *options, const struct option_spec *spec, const char *value);
+
+// The kind that `name` names, if it can serve data, or workspace when `workspace` is set.
+bool options_allocator(const char *name, bool workspace, enum allocator_kind *kind);
+
+// Is `text` this lower-case word, in any case and between any blanks?
+bool options_is_word(const char *text, const char *word);
+
+// A whole decimal number from `least` to `most`.
+bool options_number(const char *text, unsigned least, unsigned most, unsigned *number);

@@ -1,7 +1,0 @@
-// Tells whether the program's malloc is a tool's that checks its use, such as AddressSanitizer's.
-#pragma once
-
-#include "core/base.h"
-
-// Calls malloc. Call inside the gate, without the lock.
-bool checker_owns_malloc(void);

@@ -1,0 +1,29 @@
+// The shim's one lock, and the gate that keeps fork out of the dynamic loader.
+//
+// Order: gate, the loader's lock, this lock, heap_lock, jemalloc's locks, pages_lock. Code under
+// the lock never calls TVM, the program's malloc or the loader.
+#pragma once
+
+#include "base/base.h"
+
+// Guards the ledger, the block table, the scopes, the retired threads, the list of loaded images,
+// changes to the memos, and libunwind.
+void lock_take(void);
+void lock_drop(void);
+
+// Marks work under an allocator's own locks, for lock_reentered.
+extern THREAD_LOCAL unsigned lock_busy;
+
+// True in a signal handler that interrupted the shim. Such a handler often calls exit(), whose
+// destructors free tensors: the shim must then step aside rather than wait for itself.
+static inline bool lock_reentered(void) {
+    return lock_busy != 0;
+}
+
+// Any number of threads may be inside the gate, and may enter it again. A fork waits for them, so
+// that its child does not inherit a loader lock that the shim took.
+void gate_enter(void);
+void gate_leave(void);
+
+void lock_before_fork(void);
+void lock_after_fork(bool child);

@@ -1,0 +1,218 @@
+// Thin wrappers over Linux system calls. They go through syscall() because glibc's own wrappers
+// are cancellation points, and these run under locks.
+#include "os/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifndef MADV_DONTNEED_LOCKED
+#define MADV_DONTNEED_LOCKED 24 // Linux 5.18
+#endif
+
+static void *map(uintptr_t hint, size_t size, int flags) {
+    void *pages = mmap((void *)hint, size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+static void *map_small_pages(uintptr_t hint, size_t size) {
+    void *pages = map(hint, size, MAP_NORESERVE);
+    if (pages)
+        os_advise_huge(pages, size, false);
+    return pages;
+}
+
+void *os_map(size_t size) {
+    return map_small_pages(0, size);
+}
+
+// The kernel fills the address space from one end, so a place far from there stays empty.
+void *os_map_apart(size_t size) {
+    uintptr_t crowded = (uintptr_t)pthread_self() & ~(PAGE_BYTES - 1);
+    return map_small_pages(crowded - min_u64(512 * GIB, round_up(crowded / 2, PAGE_BYTES)), size);
+}
+
+void *os_map_like_malloc(size_t size) {
+    return map(0, size, 0);
+}
+
+bool os_unmap(void *pages, size_t size) {
+    return munmap(pages, size) == 0;
+}
+
+bool os_grow_array(void **array, size_t *capacity, size_t item_size) {
+    size_t larger = *capacity ? 2 * *capacity : PAGE_BYTES / item_size;
+    void *fresh = os_map(larger * item_size);
+    if (!fresh)
+        return false;
+    if (*capacity) {
+        memcpy(fresh, *array, *capacity * item_size);
+        os_unmap(*array, *capacity * item_size);
+    }
+    *array = fresh;
+    *capacity = larger;
+    return true;
+}
+
+void os_advise_huge(void *pages, size_t size, bool huge) {
+    int saved = errno;
+    madvise(pages, size, huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    errno = saved;
+}
+
+bool os_discard(void *pages, size_t size) {
+    int saved = errno;
+    bool done =
+        madvise(pages, size, MADV_DONTNEED) == 0 || madvise(pages, size, MADV_DONTNEED_LOCKED) == 0;
+    errno = saved;
+    return done;
+}
+
+bool os_locks_new_pages(void) {
+    int saved = errno;
+    void *page = map(0, PAGE_BYTES, 0);
+    bool locked =
+        page ? madvise(page, PAGE_BYTES, MADV_DONTNEED) != 0 && errno == EINVAL : errno == EAGAIN;
+    if (page)
+        os_unmap(page, PAGE_BYTES);
+    errno = saved;
+    return locked;
+}
+
+uint64_t os_limit(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
+int os_open(const char *path, int flags) {
+    return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0600);
+}
+
+void os_close(int fd) {
+    syscall(SYS_close, fd);
+}
+
+bool os_write(int fd, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        long written = syscall(SYS_write, fd, (const char *)data + done, size - done);
+        if (written > 0)
+            done += (size_t)written;
+        else if (written == 0 || errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+size_t os_read_file(const char *path, char *buffer, size_t size) {
+    long length = 0;
+    int fd = os_open(path, O_RDONLY);
+    if (fd >= 0) {
+        length = syscall(SYS_read, fd, buffer, size - 1);
+        os_close(fd);
+    }
+    length = length < 0 ? 0 : length;
+    buffer[length] = '\0';
+    return (size_t)length;
+}
+
+uint64_t os_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+void os_pause(void) {
+    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, NULL);
+}
+
+void os_wait(atomic_int *word, int expected, uint64_t most_ns) {
+    int saved = errno;
+    struct timespec most = {(time_t)(most_ns / NS_PER_SECOND), (long)(most_ns % NS_PER_SECOND)};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, most_ns ? &most : NULL);
+    errno = saved;
+}
+
+void os_wake(atomic_int *word) {
+    int saved = errno;
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);
+    errno = saved;
+}
+
+static void parse_status_line(const char *line, struct os_memory *memory) {
+    const struct {
+        const char *key;
+        uint64_t *bytes;
+    } fields[] = {
+        {"VmRSS:", &memory->rss}, {"VmHWM:", &memory->peak_rss}, {"VmData:", &memory->data}};
+    for (size_t i = 0; line[0] == 'V' && i < COUNT_OF(fields); i++)
+        if (strncmp(line, fields[i].key, strlen(fields[i].key)) == 0)
+            *fields[i].bytes = strtoull(line + strlen(fields[i].key), NULL, 10) * KIB;
+}
+
+// The file is read in pieces: its list of groups, which comes first, can be of any length.
+struct os_memory os_memory(pid_t pid) {
+    char piece[512] = "/proc/thread-self/status";
+    char line[40];
+    size_t length = 0;
+    struct os_memory memory = {0};
+    int saved = errno;
+    if (pid)
+        snprintf(piece, sizeof piece, "/proc/%d/status", pid);
+    int fd = os_open(piece, O_RDONLY);
+    for (long size;
+         fd >= 0 && !memory.data && (size = syscall(SYS_read, fd, piece, sizeof piece)) > 0;) {
+        for (long i = 0; i < size; i++) {
+            if (piece[i] == '\n') {
+                line[length] = '\0';
+                parse_status_line(line, &memory);
+                length = 0;
+            } else if (length < sizeof line - 1) {
+                line[length++] = piece[i];
+            }
+        }
+    }
+    if (fd >= 0)
+        os_close(fd);
+    errno = saved;
+    return memory;
+}
+
+uint64_t os_start_ticks(pid_t pid) {
+    enum { FIELDS_FROM_STATE_TO_START = 20 };
+    char path[32] = "/proc/self/stat";
+    char stat[1024];
+    if (pid)
+        snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    os_read_file(path, stat, sizeof stat);
+    const char *field = strrchr(stat, ')');
+    if (!field || strncmp(field, ") Z", 3) == 0)
+        return 0;
+    for (int i = 0; field && i < FIELDS_FROM_STATE_TO_START; i++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoull(field, NULL, 10) : 0;
+}
+
+bool os_mapped(uintptr_t page, size_t size) {
+    int saved = errno;
+    bool mapped = syscall(SYS_msync, page, size, MS_ASYNC) == 0; // which does nothing else
+    errno = saved;
+    return mapped;
+}
+
+bool os_readable(uintptr_t address) {
+    // The kernel copies the mask in before it rejects the invalid `how`, so nothing changes.
+    int saved = errno;
+    bool readable = address && syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) && errno != EFAULT;
+    errno = saved;
+    return readable;
+}

@@ -1,0 +1,67 @@
+// The system calls that the shim makes. None calls malloc or is a cancellation point.
+#pragma once
+
+#include "base/base.h"
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+// Zeroed private pages that reserve no swap and never become huge pages. NULL on failure.
+void *os_map(size_t size);
+
+// As os_map, far from other mappings, so that it can grow where it is.
+void *os_map_apart(size_t size);
+
+// Refused when malloc would be, and as huge as the system's default makes them.
+void *os_map_like_malloc(size_t size);
+
+// Fails when the hole would be one mapping too many.
+bool os_unmap(void *pages, size_t size);
+
+// Doubles an array, which starts as NULL with a capacity of 0. On failure it stays as it was.
+bool os_grow_array(void **array, size_t *capacity, size_t item_size);
+
+void os_advise_huge(void *pages, size_t size, bool huge);
+
+// Gives the pages' memory back, locked or not, and keeps their addresses.
+bool os_discard(void *pages, size_t size);
+
+// Is mlockall(MCL_FUTURE) in force?
+bool os_locks_new_pages(void);
+
+// The soft limit of a setrlimit resource; UINT64_MAX when there is none.
+uint64_t os_limit(int resource);
+
+// Opens with close-on-exec; a file that it creates is private to the user.
+int os_open(const char *path, int flags);
+void os_close(int fd);
+bool os_write(int fd, const void *data, size_t size);
+
+// Reads at most size - 1 bytes and ends them with NUL. Returns their number, 0 on failure.
+size_t os_read_file(const char *path, char *buffer, size_t size);
+
+// Monotonic time, to the scheduler's tick (1 to 4 ms).
+uint64_t os_now(void);
+void os_pause(void);
+
+// Sleeps while the word is `expected`, until os_wake, a signal, or `most_ns` unless that is 0.
+void os_wait(atomic_int *word, int expected, uint64_t most_ns);
+void os_wake(atomic_int *word);
+
+struct os_memory {
+    uint64_t rss, peak_rss;
+    uint64_t data; // private writable address space, touched or not
+};
+
+// For `pid` 0, the calling process. All zero without /proc.
+struct os_memory os_memory(pid_t pid);
+
+// When a live process started, in clock ticks since boot; 0 if it is gone or a zombie.
+// For `pid` 0, the calling process.
+uint64_t os_start_ticks(pid_t pid);
+
+// Is the range free of gaps? A guard page is no gap.
+bool os_mapped(uintptr_t page, size_t size);
+
+// Can eight bytes at this address be read without a fault?
+bool os_readable(uintptr_t address);

@@ -1,0 +1,106 @@
+// Linear probing that shifts entries back on removal, so it needs no tombstones.
+#include "runtime/blocks.h"
+
+#include "base/hash.h"
+#include "ledger/writer.h"
+#include "os/os.h"
+
+#include <stdatomic.h>
+
+enum { FIRST_CAPACITY = 2048, LEAST_SHRUNK = 16384 };
+
+static struct block *table;
+static size_t capacity, count;
+static atomic_bool roomy;
+
+// Every CPU id shares one address space, and TVM frees by the pointer alone.
+static struct device key_of(struct device device) {
+    return (struct device){device.type, device.type == DEVICE_CPU ? 0 : device.id};
+}
+
+static size_t home_of(const void *pointer) {
+    return hash_word(0, (uintptr_t)pointer) & (capacity - 1);
+}
+
+static struct block *probe(struct device key, const void *pointer) {
+    size_t at = home_of(pointer);
+    while (table[at].pointer &&
+           (table[at].pointer != pointer || !device_equal(table[at].device, key)))
+        at = (at + 1) & (capacity - 1);
+    return &table[at];
+}
+
+NOINLINE static bool resize(size_t wanted) {
+    struct block *old = table;
+    size_t old_capacity = capacity;
+    struct block *fresh = os_map(wanted * sizeof *fresh);
+    if (!fresh)
+        return false;
+    os_advise_huge(fresh, wanted * sizeof *fresh, true); // a large table is read at random
+    table = fresh;
+    capacity = wanted;
+    for (size_t i = 0; i < old_capacity; i++)
+        if (old[i].pointer)
+            *probe(old[i].device, old[i].pointer) = old[i];
+    if (old)
+        os_unmap(old, old_capacity * sizeof *old);
+    return true;
+}
+
+static void grow(void) {
+    roomy = resize(capacity ? capacity * 2 : FIRST_CAPACITY);
+}
+
+void blocks_start(void) {
+    grow();
+}
+
+bool blocks_roomy(void) {
+    return atomic_load_explicit(&roomy, memory_order_relaxed);
+}
+
+struct block *blocks_find(struct device device, const void *pointer) {
+    struct block *block = table ? probe(key_of(device), pointer) : NULL;
+    return block && block->pointer ? block : NULL;
+}
+
+struct block *blocks_add(struct device device, void *pointer) {
+    if (UNLIKELY(count * 2 >= capacity))
+        grow();
+    if (UNLIKELY(count + 1 >= capacity))
+        return blocks_find(device, pointer);
+    struct block *block = probe(key_of(device), pointer);
+    if (!block->pointer) {
+        *block = (struct block){.pointer = pointer, .device = key_of(device)};
+        count++;
+    }
+    return block;
+}
+
+void blocks_remove(struct block *block) {
+    size_t mask = capacity - 1;
+    size_t hole = (size_t)(block - table);
+    for (size_t at = (hole + 1) & mask; table[at].pointer; at = (at + 1) & mask) {
+        if (((at - home_of(table[at].pointer)) & mask) >= ((at - hole) & mask)) {
+            table[hole] = table[at];
+            hole = at;
+        }
+    }
+    table[hole].pointer = NULL;
+    count--;
+    if (UNLIKELY(count < capacity / 16 && capacity > LEAST_SHRUNK))
+        resize(capacity / 4);
+}
+
+bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *)) {
+    for (size_t at = from; at < from + places && at < capacity; at++)
+        if (table[at].pointer)
+            visit(&table[at]);
+    return from + places < capacity;
+}
+
+void blocks_rebase(ptrdiff_t bytes) {
+    for (size_t at = 0; at < capacity; at++)
+        if (table[at].pointer && table[at].site)
+            table[at].site = ledger_rebased(table[at].site, bytes);
+}

@@ -1,0 +1,45 @@
+// The table from device and pointer to what is known of a block; a GPU handle cannot carry a
+// header. The caller holds the lock, and an entry's address lasts until the table next changes.
+#pragma once
+
+#include "base/device.h"
+#include "ledger/format.h"
+
+// What stands behind a pointer, as the innermost hook saw it.
+struct backing {
+    uint64_t size;
+    uint8_t scope, alignment_log;
+    bool present;
+    bool routed;  // from the scope's heap; otherwise from TVM
+    bool trimmed; // by heap_trim_block
+};
+
+struct block {
+    void *pointer;
+    struct device device;
+    struct backing backing;
+
+    // Its use, as the outermost hook saw it. A block that idles in one of TVM's pools has no site.
+    struct ledger_site *site;
+    uint64_t size;
+    uint32_t thread, serial;
+};
+
+struct block *blocks_find(struct device device, const void *pointer);
+
+// Finds the entry or adds a zeroed one. NULL only when the table is full and cannot grow.
+struct block *blocks_add(struct device device, void *pointer);
+void blocks_remove(struct block *block);
+
+// Visits the entries in part of the table. Returns whether the table goes on beyond that.
+bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *));
+
+// The ledger now lies `bytes` further on.
+void blocks_rebase(ptrdiff_t bytes);
+
+// Is there ample room? Needs no lock. tvmem hands out its own memory only then, since TVM would
+// pass a pointer that is missing from the table to free().
+bool blocks_roomy(void);
+
+// Makes the first table.
+void blocks_start(void);

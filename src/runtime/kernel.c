@@ -1,0 +1,134 @@
+// Kernel calls also name the storage that waits, and drive the timeline when nothing allocates.
+#include "runtime/kernel.h"
+
+#include "capture/own_stack.h"
+#include "ledger/intern.h"
+#include "os/lock.h"
+#include "os/os.h"
+#include "stats/timeline.h"
+
+#include <string.h>
+
+ledger_ref kernel_name(const char *name) {
+    if (lock_reentered())
+        return 0;
+    lock_take();
+    ledger_ref ref = intern_text(name, strlen(name));
+    lock_drop();
+    return ref;
+}
+
+static void close_kernel(struct thread *thread, unsigned index) {
+    struct kernels *kernels = &thread->kernels;
+    for (kernels->count--; index < kernels->count; index++)
+        kernels->open[index] = kernels->open[index + 1];
+    thread->context =
+        kernels->count ? kernels->open[kernels->count - 1].context : (struct context){0};
+}
+
+static struct thread *open_kernel(struct kernel_frame *frame, const struct context *context) {
+    struct thread *thread = thread_get();
+    if (!thread)
+        return NULL;
+    struct kernels *kernels = &thread->kernels;
+    if (UNLIKELY(kernels->count == KERNELS_OPEN))
+        close_kernel(thread, 0); // it goes on without its name
+    frame->serial = (uint64_t)thread->id << 32 | ++kernels->last_serial;
+    kernels->open[kernels->count++] = (struct open_kernel){frame, *frame, *context};
+    thread->context = *context;
+    return thread;
+}
+
+void kernel_enter_task(struct kernel_frame *frame, const struct context *context) {
+    open_kernel(frame, context);
+}
+
+void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *describe,
+                  const void *arguments) {
+    struct thread *thread = open_kernel(frame, &(struct context){.op = op});
+    if (!thread)
+        return;
+    labels_resolve(thread, op, describe, arguments);
+    thread_count_kernel(thread);
+    if (UNLIKELY(timeline_due()) && !lock_reentered())
+        thread_check_in(thread);
+}
+
+// A fiber may leave on another thread than it entered on, whose entry then matches no frame.
+void kernel_leave(struct kernel_frame *frame) {
+    struct thread *thread = thread_current;
+    for (unsigned i = thread ? thread->kernels.count : 0; i-- > 0;) {
+        if (thread->kernels.open[i].content.serial == frame->serial) {
+            close_kernel(thread, i);
+            break;
+        }
+    }
+    *(volatile uint64_t *)&frame->serial = 0;
+}
+
+// The place may hold another function's frame by now, or be unmapped with a coroutine's stack.
+__attribute__((no_sanitize("address", "thread"))) static bool
+is_in_place(const struct open_kernel *kernel, bool on_own_stack) {
+    const struct kernel_frame *frame = kernel->frame;
+    if (own_stack_holds((uintptr_t)frame) != on_own_stack ||
+        !(on_own_stack ||
+          (os_readable((uintptr_t)frame) && os_readable((uintptr_t)(frame + 1) - sizeof(void *)))))
+        return false;
+    return frame->serial == kernel->content.serial &&
+           frame->caller.return_address == kernel->content.caller.return_address &&
+           frame->caller.stack_pointer == kernel->content.caller.stack_pointer &&
+           frame->caller.frame_pointer == kernel->content.caller.frame_pointer;
+}
+
+NOINLINE static const struct open_kernel *find_innermost(const struct kernels *kernels) {
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    bool on_own_stack = own_stack_reaches(here);
+    const struct open_kernel *nearest = NULL;
+    for (unsigned i = kernels->count; i-- > 0;) {
+        const struct open_kernel *kernel = &kernels->open[i];
+        uintptr_t place = (uintptr_t)kernel->frame;
+        if (place > here && (!nearest || place < (uintptr_t)nearest->frame) &&
+            is_in_place(kernel, on_own_stack))
+            nearest = kernel;
+    }
+    return nearest;
+}
+
+const struct walk_origin *kernel_locate(struct thread *thread) {
+    if (!thread->kernels.count)
+        return NULL;
+    const struct open_kernel *kernel = find_innermost(&thread->kernels);
+    thread->context = kernel ? kernel->context : (struct context){0};
+    return kernel ? &kernel->frame->caller : NULL;
+}
+
+static void abandon_kernel(void) {
+    struct thread *thread = thread_current;
+    const struct open_kernel *kernel = thread ? find_innermost(&thread->kernels) : NULL;
+    if (kernel)
+        close_kernel(thread, (unsigned)(kernel - thread->kernels.open));
+}
+
+UNWINDING_HANDLER(kernel_unwinding, abandon_kernel())
+
+// Most parallel kernels take no workspace. For those, Python's frames are read only once.
+void kernel_begin_launch(struct kernel_launch *launch, struct call call) {
+    struct thread *thread = thread_get();
+    launch->call = call;
+    launch->needed = false;
+    if (!thread || lock_reentered()) {
+        launch->context = (struct context){0};
+        return;
+    }
+    struct caller *caller = callers_get(thread, (struct device){0}, call);
+    if (caller->tasks_allocate || !caller->python_stack)
+        caller->python_stack = thread_python_stack(thread);
+    launch->context = (struct context){thread->context.op,
+                                       {caller->stack, caller->python_stack, &launch->needed}};
+}
+
+void kernel_end_launch(struct kernel_launch *launch) {
+    struct thread *thread = thread_current;
+    if (launch->needed && thread && !lock_reentered())
+        callers_get(thread, (struct device){0}, launch->call)->tasks_allocate = true;
+}

@@ -1,0 +1,37 @@
+// Tracks which kernel a thread is running, and lends that to the pool threads that it launches.
+//
+// Kernels need not nest. A greenlet can yield inside one, and the thread then runs other code,
+// enters other kernels, and leaves them in any order.
+#pragma once
+
+#include "os/unwinding.h"
+#include "runtime/thread.h"
+
+// Opens a function that runs a kernel or a task, and leaves that however the function ends.
+// os/unwinding.h has the rules for such a function.
+#define KERNEL_FRAME(name)          \
+    ON_UNWINDING(kernel_unwinding); \
+    struct kernel_frame name CLEANUP(kernel_leave) = {0, WALK_FROM_CALLER}
+void kernel_leave(struct kernel_frame *frame);
+
+// Stores an operator's name; 0 if there is no room.
+ledger_ref kernel_name(const char *name);
+
+// `describe` and `arguments` are as for labels_resolve.
+void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *describe,
+                  const void *arguments);
+void kernel_enter_task(struct kernel_frame *frame, const struct context *context);
+
+// Sets the thread's context to that of the kernel whose frame is nearest above the caller's.
+// Returns where that kernel was called from, or NULL if there is none.
+const struct walk_origin *kernel_locate(struct thread *thread);
+
+// A parallel launch. It must last for as long as its tasks may run.
+struct kernel_launch {
+    struct context context; // for the tasks
+    struct call call;
+    atomic_bool needed;
+};
+
+void kernel_begin_launch(struct kernel_launch *launch, struct call call);
+void kernel_end_launch(struct kernel_launch *launch);

@@ -1,0 +1,129 @@
+// The list of scopes only grows, so readers need no lock.
+#include "runtime/scopes.h"
+
+#include "alloc/room.h"
+#include "base/log.h"
+#include "ledger/writer.h"
+#include "os/lock.h"
+#include "os/spare_stack.h"
+#include "runtime/recording.h"
+#include "runtime/upkeep.h"
+#include "stats/account.h"
+
+#include <stdio.h>
+#include <string.h>
+
+static struct scope scopes[LEDGER_SCOPES];
+static atomic_uint scope_count;
+static struct heap heaps[SCOPES_MOST_HEAPS];
+static unsigned heap_count;
+static atomic_uint changes_seen;
+static bool warned_full;
+
+static struct scope *find(struct device device, enum ledger_role role, const char *mem_scope) {
+    for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++)
+        if (scope->role == role && device_equal(scope->device, device) &&
+            (mem_scope ? strncmp(scope->mem_scope, mem_scope, sizeof scope->mem_scope - 1) == 0
+                       : !scope->mem_scope[0]))
+            return scope;
+    return NULL;
+}
+
+static void give_heap(struct scope *scope) {
+    enum allocator_kind kind =
+        scope->role == ROLE_WORKSPACE ? recording_options.workspace : recording_options.data;
+    if (scope->device.type != DEVICE_CPU || scope->mem_scope[0] || kind == ALLOCATOR_TVM)
+        return;
+    if (heap_count == SCOPES_MOST_HEAPS || !heap_create(&heaps[heap_count], kind)) {
+        if (!room_shortage())
+            log_warn("no room for an arena on cpu:%d; TVM allocates there, and tvmem only records",
+                     scope->device.id);
+        return;
+    }
+    scope->heap_index = (uint8_t)heap_count++;
+    scope->heap = &heaps[scope->heap_index];
+    // Kernels write storage and workspace, and TVM pools both. A tensor may be a cache that is
+    // mostly untouched.
+    scope->heap->arena.replaces_pool = scope->role != ROLE_TENSOR;
+    scope->heap->arena.gets_filled = scope->role != ROLE_TENSOR;
+    ledger->scopes[scope->index].arena = scope->heap->arena.index;
+    ledger->scopes[scope->index].routed = 1;
+}
+
+struct wanted {
+    struct device device;
+    enum ledger_role role;
+    const char *mem_scope;
+};
+
+static void create(void *argument) {
+    const struct wanted *wanted = argument;
+    const char *name = wanted->mem_scope;
+    int index = account_add_scope(wanted->device.type, wanted->device.id, wanted->role,
+                                  name ? name : "global");
+    if (index < 0) {
+        log_warn("there are too many devices or scopes; further ones are not recorded");
+        warned_full = true;
+        return;
+    }
+    struct scope *scope = &scopes[index];
+    *scope =
+        (struct scope){.index = (uint8_t)index, .device = wanted->device, .role = wanted->role};
+    snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", name ? name : "");
+    give_heap(scope);
+    scope_count++;
+}
+
+NOINLINE static struct scope *add(struct device device, enum ledger_role role,
+                                  const char *mem_scope) {
+    lock_take();
+    if (!find(device, role, mem_scope) &&
+        (!warned_full || account_has_room(device.type, device.id)))
+        spare_stack_run(create, &(struct wanted){device, role, mem_scope});
+    lock_drop();
+    upkeep_after_heap_use();
+    return find(device, role, mem_scope);
+}
+
+struct scope *scopes_get(struct device device, enum ledger_role role, const char *mem_scope) {
+    if (mem_scope && (!*mem_scope || strcmp(mem_scope, "global") == 0))
+        mem_scope = NULL;
+    struct scope *scope = find(device, role, mem_scope);
+    return LIKELY(scope) ? scope : add(device, role, mem_scope);
+}
+
+struct scope *scopes_at(unsigned index) {
+    return &scopes[index];
+}
+
+unsigned scopes_count(void) {
+    return scope_count;
+}
+
+void scopes_forget_peaks(enum ledger_role role) {
+    for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++)
+        if (scope->heap && scope->role == role)
+            heap_forget_peak(scope->heap);
+}
+
+bool scopes_held_changed(void) {
+    return arena_changes != changes_seen;
+}
+
+NOINLINE static void update_held(bool rising) {
+    for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++) {
+        size_t held = scope->heap ? heap_held(scope->heap) : 0;
+        if (rising ? held > scope->heap_held : held < scope->heap_held) {
+            account_hold(scope->index, (int64_t)(held - scope->heap_held));
+            scope->heap_held = held;
+        }
+    }
+}
+
+void scopes_update_held(void) {
+    if (LIKELY(!scopes_held_changed()))
+        return;
+    atomic_store_explicit(&changes_seen, arena_changes, memory_order_relaxed);
+    update_held(false); // first, or the total would pass through a peak that never was
+    update_held(true);
+}

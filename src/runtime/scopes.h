@@ -1,0 +1,34 @@
+// Scopes: each ties its entry in the ledger to the heap that serves it. They last for ever.
+#pragma once
+
+#include "alloc/allocator.h"
+#include "base/device.h"
+#include "ledger/format.h"
+
+enum { SCOPES_MOST_HEAPS = ARENA_MOST };
+
+struct scope {
+    struct heap *heap; // NULL: TVM allocates
+    uint8_t index;     // in the ledger
+    uint8_t heap_index;
+    struct device device;
+    enum ledger_role role;
+    char mem_scope[LEDGER_NAME_BYTES];
+    size_t heap_held; // as last told to the ledger
+};
+
+// Finds or makes a scope; NULL if there is no room. A NULL `mem_scope` is "global".
+// Call without the lock.
+struct scope *scopes_get(struct device device, enum ledger_role role, const char *mem_scope);
+
+struct scope *scopes_at(unsigned index);
+unsigned scopes_count(void);
+
+// TVM's pools for this role would have let go of their blocks now. Needs no lock.
+void scopes_forget_peaks(enum ledger_role role);
+
+// Has a heap's held size changed since scopes_update_held? Needs no lock.
+bool scopes_held_changed(void);
+
+// Copies the heaps' held sizes into the ledger. The caller holds the lock.
+void scopes_update_held(void);

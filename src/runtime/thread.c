@@ -1,0 +1,190 @@
+// The life of a thread's state, and of its record in the ledger.
+#include "runtime/thread.h"
+
+#include "base/log.h"
+#include "ledger/writer.h"
+#include "os/lock.h"
+#include "os/os.h"
+#include "runtime/scratch.h"
+#include "runtime/upkeep.h"
+#include "stats/timeline.h"
+
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+// Sites are kept per thread. Past this many threads, a new one takes over the record of one that
+// has ended, so that short-lived threads do not fill the site table.
+enum { DISTINCT_THREADS = 64 };
+
+THREAD_LOCAL struct thread *thread_current;
+
+static pthread_key_t exit_key;
+static bool has_key;
+static atomic_bool started;
+static uint32_t last_id, record_count;
+static ledger_ref *retired;
+static size_t retired_count, retired_capacity;
+
+static struct ledger_thread *record_of(const struct thread *thread) {
+    return ledger_body(ledger, thread->record);
+}
+
+static void give_record(struct thread *thread) {
+    if (record_count >= DISTINCT_THREADS && retired_count) {
+        thread->record = retired[--retired_count];
+        record_of(thread)->later_threads++;
+    } else {
+        struct ledger_thread record = {.id = (uint32_t)gettid()};
+        prctl(PR_GET_NAME, record.name);
+        thread->record = ledger_append(RECORD_THREAD, &record, sizeof record, sizeof record);
+        record_count += thread->record != 0;
+    }
+    thread->kernels_folded = thread->record ? record_of(thread)->kernels : 0;
+}
+
+static void each_heap(struct thread *thread, void (*visit)(struct heap *, struct heap_local *)) {
+    lock_busy++;
+    for (unsigned i = 0, count = scopes_count(); i < count; i++) {
+        struct scope *scope = scopes_at(i);
+        if (scope->heap)
+            visit(scope->heap, &thread->locals[scope->heap_index]);
+    }
+    lock_busy--;
+}
+
+static void retire_record(const struct thread *thread) {
+    lock_take();
+    if (thread->record && (retired_count < retired_capacity ||
+                           os_grow_array((void **)&retired, &retired_capacity, sizeof *retired)))
+        retired[retired_count++] = thread->record;
+    lock_drop();
+}
+
+static void thread_exit(void *state) {
+    struct thread *thread = state;
+    if (lock_reentered())
+        return;
+    labels_resolve(thread, 0, NULL, NULL);
+    thread_reclaim(thread);
+    thread_check_in(thread);
+    if (thread->took_workspace)
+        scopes_forget_peaks(ROLE_WORKSPACE);
+    upkeep_after_heap_use();
+    // A later destructor may still free its workspace. If none does, that stays, as under TVM.
+    if ((thread->scratch.depth || thread->scratch.in_table) && !thread->exit_delayed) {
+        thread->exit_delayed = true;
+        pthread_setspecific(exit_key, thread);
+        return;
+    }
+    each_heap(thread, heap_abandon);
+    retire_record(thread);
+    thread_current = NULL;
+    callers_reset(&thread->callers);
+    os_unmap(thread, sizeof *thread);
+}
+
+void thread_prepare(void) {
+    has_key = pthread_key_create(&exit_key, thread_exit) == 0;
+}
+
+void thread_start(void) {
+    started = has_key;
+}
+
+NOINLINE struct thread *thread_create(void) {
+    struct thread *thread = started && !lock_reentered() ? os_map(sizeof *thread) : NULL;
+    if (!thread)
+        return NULL;
+    callers_reset(&thread->callers);
+    lock_take();
+    thread->id = ++last_id;
+    give_record(thread);
+    lock_drop();
+    pthread_setspecific(exit_key, thread);
+    thread_current = thread;
+    return thread;
+}
+
+void thread_ensure_record(struct thread *thread) {
+    if (LIKELY(thread->record))
+        return;
+    lock_take();
+    give_record(thread);
+    lock_drop();
+}
+
+ledger_ref thread_python_stack(const struct thread *thread) {
+    const struct launcher *launcher = &thread->context.launcher;
+    if (launcher->needed)
+        atomic_store_explicit(launcher->needed, true, memory_order_relaxed);
+    ledger_ref own = stack_python();
+    return own ? own : launcher->python_stack;
+}
+
+void *thread_alloc(struct thread *thread, const struct scope *scope, size_t size,
+                   size_t alignment) {
+    struct heap *heap = scope->heap;
+    if (UNLIKELY(!heap || !heap_is_open(heap)))
+        return NULL;
+    thread->took_workspace |= scope->role == ROLE_WORKSPACE;
+    lock_busy++;
+    void *pointer =
+        heap->allocator->alloc(heap, &thread->locals[scope->heap_index], size, alignment);
+    lock_busy--;
+    return pointer;
+}
+
+void thread_free(struct thread *thread, void *pointer, struct backing backing) {
+    const struct scope *scope = scopes_at(backing.scope);
+    lock_busy++;
+    bool known = scope->heap->allocator->free(
+        scope->heap, thread ? &thread->locals[scope->heap_index] : NULL, pointer, backing.size,
+        (size_t)1 << backing.alignment_log);
+    lock_busy--;
+    if (UNLIKELY(!known))
+        log_warn("a block was freed that its allocator does not know; it stays held");
+    upkeep_after_heap_use();
+}
+
+void thread_count_kernel(struct thread *thread) {
+    if (thread->record)
+        record_of(thread)->kernels++;
+}
+
+void thread_settle(struct thread *thread) {
+    scopes_update_held();
+    if (!thread)
+        return;
+    if (thread->record) {
+        ledger->kernels += record_of(thread)->kernels - thread->kernels_folded;
+        thread->kernels_folded = record_of(thread)->kernels;
+    }
+    if (thread->scratch.charge_count || thread->scratch.depth)
+        scratch_charge(thread);
+}
+
+NOINLINE void thread_check_in(struct thread *thread) {
+    lock_take();
+    thread_settle(thread);
+    timeline_update();
+    lock_drop();
+}
+
+void thread_reclaim(struct thread *thread) {
+    if (thread)
+        each_heap(thread, heap_reclaim);
+}
+
+void thread_after_fork_in_child(ptrdiff_t moved) {
+    struct thread *thread = thread_current;
+    record_count = 0;
+    retired_count = 0;
+    if (!thread)
+        return;
+    give_record(thread);
+    thread->labels.count = 0;
+    thread->last_site = NULL;
+    scratch_rebase(&thread->scratch, moved);
+    callers_reset(&thread->callers);
+}
