@@ -11,6 +11,9 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter', '-Wshadow', '-Wconversion',
   '-Wno-sign-conversion', '-Wformat=2', '-Wno-format-nonliteral',
   cc.get_supported_arguments('-Wno-format-truncation'), language: 'c')
+if get_option('assertions')
+  add_project_arguments('-DTVMEM_ASSERTIONS', language: 'c')
+endif
 includes = include_directories('src', 'shim')
 
 # A wheel has no place for a bare library, so it goes in as data, which lands in the venv's root.

@@ -1,8 +1,9 @@
 # In the preloaded library alone.
 recorder_sources = files(
   'runtime/blocks.c', 'runtime/callers.c', 'runtime/exit_report.c', 'runtime/kernel.c',
-  'runtime/labels.c', 'runtime/recording.c', 'runtime/router.c', 'runtime/scopes.c',
-  'runtime/scratch.c', 'runtime/sweeper.c', 'runtime/thread.c', 'runtime/upkeep.c',
+  'runtime/labels.c', 'runtime/messages.c', 'runtime/recording.c', 'runtime/router.c',
+  'runtime/scopes.c', 'runtime/scratch.c', 'runtime/sweeper.c', 'runtime/thread.c',
+  'runtime/upkeep.c',
   'stats/account.c', 'stats/timeline.c',
   'capture/embedded_libunwind.c', 'capture/frame_layout.c', 'capture/memo.c',
   'capture/own_stack.c', 'capture/python.c', 'capture/python_exit.c', 'capture/stack.c',
@@ -11,8 +12,8 @@ recorder_sources = files(
   'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c', 'alloc/pool.c', 'alloc/room.c',
   'alloc/split.c',
   'ledger/intern.c', 'ledger/writer.c',
-  'os/call_on_stack.S', 'os/checker.c', 'os/image.c', 'os/loaded.c', 'os/lock.c',
-  'os/spare_stack.c',
+  'os/call_on_stack.S', 'os/checker.c', 'os/image.c', 'os/loaded.c', 'os/lock.c', 'os/output.c',
+  'os/rank.c', 'os/spare_stack.c',
   'base/log.c')
 
 # In the tool alone.
@@ -21,4 +22,4 @@ reader_sources = files(
 
 # In both.
 common_sources = files(
-  'base/escape.c', 'base/options.c', 'base/size.c', 'os/os.c', 'ledger/file.c')
+  'base/debug.c', 'base/escape.c', 'base/options.c', 'base/size.c', 'os/os.c', 'ledger/file.c')

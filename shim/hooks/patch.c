@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "os/loaded.h"
 #include "os/lock.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <string.h>
@@ -28,7 +29,7 @@ static bool unseal(const struct image *image, void **word, bool open) {
     int protection = protection_at(image, (uintptr_t)word);
     void *page = (void *)((uintptr_t)word & ~(PAGE_BYTES - 1));
     return (protection & PROT_WRITE) ||
-           mprotect(page, PAGE_BYTES, protection | (open ? PROT_WRITE : 0)) == 0;
+           os_protect(page, PAGE_BYTES, protection | (open ? PROT_WRITE : 0));
 }
 
 struct rebinding {

@@ -3,13 +3,7 @@
 
 #include "base/base.h"
 
-// Notes which file is standard error. A program that closes it may open its own data under the
-// same number, so nothing is written once the number names another file.
-void log_start(void);
-bool log_stderr_intact(void);
-
-// Writes all of `data` without raising SIGPIPE or SIGXFSZ.
-bool log_write(int fd, const void *data, size_t size);
+#include <stdarg.h>
 
 // One line on standard error.
 void log_print(const char *format, ...) PRINTF(1);
@@ -19,3 +13,9 @@ void log_warn(const char *format, ...) PRINTF(1);
 
 // As log_warn, but for the report alone.
 void log_note(const char *format, ...) PRINTF(1);
+
+// Delivering a message takes the ledger and the lock, which lie above this layer. So a sink does
+// it, and until there is one, messages are dropped.
+enum log_destination { LOG_TO_STDERR = 1, LOG_TO_REPORT = 2 };
+typedef void log_sink(unsigned destinations, const char *format, va_list args);
+void log_set_sink(log_sink *sink);

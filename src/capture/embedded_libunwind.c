@@ -2,6 +2,7 @@
 #include "capture/embedded_libunwind.h"
 
 #include "os/image.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <string.h>
@@ -37,7 +38,7 @@ bool embedded_libunwind_start(void) {
         uintptr_t start = (image.base + segment->p_vaddr) & ~(PAGE_BYTES - 1);
         uintptr_t end = image.base + segment->p_vaddr + segment->p_memsz;
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
-            mprotect((void *)start, end - start, PROT_READ | PROT_WRITE) != 0)
+            !os_protect((void *)start, end - start, PROT_READ | PROT_WRITE))
             return false;
     }
     image_relocate(&image, find_import);

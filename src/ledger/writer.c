@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -51,7 +50,7 @@ bool ledger_begin(void) {
 }
 
 static bool replace_mapping(void *pages) {
-    return mremap(pages, mapped, mapped, MREMAP_MAYMOVE | MREMAP_FIXED, ledger) != MAP_FAILED;
+    return os_move(pages, mapped, ledger);
 }
 
 bool ledger_publish(const char *directory, const char *pattern) {
@@ -60,16 +59,15 @@ bool ledger_publish(const char *directory, const char *pattern) {
     if (fd < 0)
         return false;
     void *spare = os_map(mapped);
-    void *pages =
-        spare ? mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) : MAP_FAILED;
-    if (pages != MAP_FAILED && replace_mapping(pages))
+    void *pages = spare ? os_map_file(fd, mapped) : NULL;
+    if (pages && replace_mapping(pages))
         standby = spare;
     int error = errno;
     os_close(fd);
     standby_size = mapped;
     if (standby)
         return true;
-    if (pages != MAP_FAILED)
+    if (pages)
         os_unmap(pages, mapped);
     if (spare)
         os_unmap(spare, mapped);
@@ -93,8 +91,8 @@ static size_t capacity(void) {
 }
 
 static bool grow_standby(size_t size) {
-    void *larger = mremap(standby, standby_size, size, MREMAP_MAYMOVE);
-    if (larger == MAP_FAILED)
+    void *larger = os_resize(standby, standby_size, size, true);
+    if (!larger)
         return false;
     standby = larger;
     standby_size = size;
@@ -109,7 +107,7 @@ static int grow(size_t end) {
     bool grown = size >= end &&
                  (!standby ||
                   ((file.size >= size || ledger_file_grow(&file, size)) && grow_standby(size))) &&
-                 mremap(ledger, mapped, size, 0) != MAP_FAILED;
+                 os_resize(ledger, mapped, size, false);
     int error = grown ? 0 : errno;
     errno = saved;
     if (grown)

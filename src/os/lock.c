@@ -38,6 +38,7 @@ NOINLINE static void take_slowly(void) {
 void lock_take(void) {
     lock_busy++;
     atomic_signal_fence(memory_order_seq_cst);
+    rank_take(RANK_LOCK);
     if (!__libc_single_threaded && UNLIKELY(!try_take()))
         take_slowly();
 }
@@ -46,6 +47,7 @@ void lock_drop(void) {
     if (atomic_load_explicit(&state, memory_order_relaxed) != OPEN &&
         UNLIKELY(atomic_exchange(&state, OPEN) == CONTENDED))
         os_wake(&state);
+    rank_drop(RANK_LOCK);
     atomic_signal_fence(memory_order_seq_cst);
     lock_busy--;
 }
@@ -53,6 +55,7 @@ void lock_drop(void) {
 void gate_enter(void) {
     if (depth++)
         return;
+    rank_take(RANK_GATE);
     for (inside++; UNLIKELY(forks_waiting); inside++) {
         inside--;
         os_pause();
@@ -60,8 +63,15 @@ void gate_enter(void) {
 }
 
 void gate_leave(void) {
-    if (!--depth)
-        inside--;
+    DEBUG_ASSERT(depth > 0);
+    if (--depth)
+        return;
+    inside--;
+    rank_drop(RANK_GATE);
+}
+
+bool gate_is_entered(void) {
+    return depth > 0;
 }
 
 void lock_before_fork(void) {

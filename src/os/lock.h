@@ -1,15 +1,19 @@
 // The shim's one lock, and the gate that keeps fork out of the dynamic loader.
 //
-// Order: gate, the loader's lock, this lock, heap_lock, jemalloc's locks, pages_lock. Code under
-// the lock never calls TVM, the program's malloc or the loader.
+// os/rank.h has their order. Code under the lock never calls TVM, the program's malloc or the
+// loader.
 #pragma once
 
-#include "base/base.h"
+#include "os/rank.h"
 
 // Guards the ledger, the block table, the scopes, the retired threads, the list of loaded images,
 // changes to the memos, and libunwind.
 void lock_take(void);
 void lock_drop(void);
+
+// Opens a function that needs the lock, or one that may take it.
+#define ASSERT_LOCKED() ASSERT_HELD(RANK_LOCK)
+#define ASSERT_UNLOCKED() ASSERT_MAY_TAKE(RANK_LOCK)
 
 // Marks work under an allocator's own locks, for lock_reentered.
 extern THREAD_LOCAL unsigned lock_busy;
@@ -24,6 +28,7 @@ static inline bool lock_reentered(void) {
 // that its child does not inherit a loader lock that the shim took.
 void gate_enter(void);
 void gate_leave(void);
+bool gate_is_entered(void);
 
 void lock_before_fork(void);
 void lock_after_fork(bool child);

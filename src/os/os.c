@@ -46,6 +46,24 @@ void *os_map_like_malloc(size_t size) {
     return map(0, size, 0);
 }
 
+void *os_map_file(int fd, size_t size) {
+    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return pages == MAP_FAILED ? NULL : pages;
+}
+
+bool os_move(void *pages, size_t size, void *to) {
+    return mremap(pages, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED;
+}
+
+void *os_resize(void *pages, size_t size, size_t new_size, bool may_move) {
+    void *resized = mremap(pages, size, new_size, may_move ? MREMAP_MAYMOVE : 0);
+    return resized == MAP_FAILED ? NULL : resized;
+}
+
+bool os_protect(void *pages, size_t size, int protection) {
+    return mprotect(pages, size, protection) == 0;
+}
+
 bool os_unmap(void *pages, size_t size) {
     return munmap(pages, size) == 0;
 }

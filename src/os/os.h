@@ -15,6 +15,18 @@ void *os_map_apart(size_t size);
 // Refused when malloc would be, and as huge as the system's default makes them.
 void *os_map_like_malloc(size_t size);
 
+// The start of a file, shared with it.
+void *os_map_file(int fd, size_t size);
+
+// Puts a mapping in the place of whatever lies at `to`.
+bool os_move(void *pages, size_t size, void *to);
+
+// Returns where the mapping lies afterwards, or NULL if it stays as it was.
+void *os_resize(void *pages, size_t size, size_t new_size, bool may_move);
+
+// `protection` is as for mprotect.
+bool os_protect(void *pages, size_t size, int protection);
+
 // Fails when the hole would be one mapping too many.
 bool os_unmap(void *pages, size_t size);
 

@@ -6,6 +6,7 @@
 #include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/os.h"
+#include "os/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -94,15 +95,15 @@ static bool run_tool(void) {
         static struct ledger_header header; // a copy, as other threads may still append
         header = *ledger;
         os_close(ends[0]);
-        if (log_write(ends[1], &header, sizeof header))
-            log_write(ends[1], ledger + 1, header.used - sizeof header);
+        if (output_write(ends[1], &header, sizeof header))
+            output_write(ends[1], ledger + 1, header.used - sizeof header);
         os_close(ends[1]);
     }
     return child > 0 && succeeded(child);
 }
 
 void exit_report_print(void) {
-    if (!log_stderr_intact() || run_tool())
+    if (!output_stderr_intact() || run_tool())
         return;
     const struct ledger_level *cpu = &ledger->devices[0].level;
     log_print("peak %s, in use %s, held %s; ledger: %s", SIZE(cpu->peak), SIZE(cpu->counted),

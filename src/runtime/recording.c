@@ -12,6 +12,7 @@
 #include "os/os.h"
 #include "os/spare_stack.h"
 #include "runtime/exit_report.h"
+#include "runtime/messages.h"
 #include "runtime/sweeper.h"
 #include "runtime/thread.h"
 #include "stats/account.h"
@@ -35,7 +36,7 @@ static bool begun, wants_file, run_reports;
 static THREAD_LOCAL bool forked_in_handler;
 
 void recording_prepare(void) {
-    log_start();
+    messages_start();
     own_stack_prepare();
     thread_prepare();
     sweeper_prepare();

@@ -1,0 +1,4 @@
+// The state behind os/rank.h.
+#include "os/rank.h"
+
+THREAD_LOCAL unsigned ranks_held;
