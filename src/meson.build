@@ -4,21 +4,24 @@ recorder_sources = files(
   'runtime/labels.c', 'runtime/messages.c', 'runtime/recording.c', 'runtime/router.c',
   'runtime/scopes.c', 'runtime/scratch.c', 'runtime/sweeper.c', 'runtime/thread.c',
   'runtime/upkeep.c',
-  'stats/account.c', 'stats/timeline.c',
+  'stats/events.c', 'stats/internal/account.c', 'stats/internal/levels.c',
+  'stats/internal/site_table.c', 'stats/internal/thread_table.c', 'stats/internal/timeline.c',
+  'stats/internal/totals.c', 'stats/stats.c',
   'capture/embedded_libunwind.c', 'capture/frame_layout.c', 'capture/memo.c',
   'capture/own_stack.c', 'capture/python.c', 'capture/python_exit.c', 'capture/stack.c',
   'capture/walk.c',
   'alloc/arena.c', 'alloc/bump.c', 'alloc/heap.c', 'alloc/idle.c', 'alloc/isolation.c',
   'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c', 'alloc/pool.c', 'alloc/room.c',
   'alloc/split.c',
-  'ledger/intern.c', 'ledger/writer.c',
+  'ledger/index.c', 'ledger/intern.c', 'ledger/warnings.c', 'ledger/writer.c',
   'os/call_on_stack.S', 'os/checker.c', 'os/image.c', 'os/loaded.c', 'os/lock.c', 'os/output.c',
   'os/rank.c', 'os/spare_stack.c',
   'base/log.c')
 
 # In the tool alone.
 reader_sources = files(
-  'ledger/reader.c')
+  'ledger/contents.c', 'ledger/peak.c', 'ledger/reader.c', 'ledger/validity.c',
+  'ledger/version1.c', 'ledger/version2.c')
 
 # In both.
 common_sources = files(

@@ -4,7 +4,7 @@ if get_option('tests')
     framework = declare_dependency(sources: 'unit/tsan/runner.c', include_directories: 'unit/tsan')
   endif
   unit_tests = executable('unit-tests',
-    'unit/harness.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',
+    'unit/harness.c', 'unit/reports.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',
     'unit/test_allocators.c', 'unit/test_blocks.c', 'unit/test_capture.c', 'unit/test_names.c',
     'unit/test_options.c', 'unit/test_readers.c', 'unit/test_statistics.c',
     recorder_sources, statistics_sources, jemalloc, libunwind,

@@ -51,11 +51,10 @@ struct frames {
 };
 
 static ledger_ref store_frames(const struct frames *frames, struct memo *memo, uint64_t hash) {
-    size_t size = frames->count * sizeof *frames->items;
     lock_take();
     ledger_ref ref =
-        size && !frames->partial ? intern_record(RECORD_STACK, frames->items, size, size) : 0;
-    if (!ref && (size || frames->partial))
+        frames->count && !frames->partial ? intern_stack(frames->items, frames->count) : 0;
+    if (!ref && (frames->count || frames->partial))
         ref = INTERN_NO_ROOM;
     memo_keep(memo, hash, ref);
     lock_drop();
@@ -97,8 +96,7 @@ static ledger_ref store_module(const struct image *image) {
     }
     lock_take();
     module.path = intern_text(path, strlen(path));
-    ledger_ref ref =
-        module.path ? intern_record(RECORD_MODULE, &module, sizeof module, sizeof module) : 0;
+    ledger_ref ref = module.path ? intern_module(&module) : 0;
     memo_keep(&modules, (uintptr_t)image->headers, ref);
     lock_drop();
     return ref;

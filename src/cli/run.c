@@ -74,14 +74,13 @@ static char *clear_output(const char *path) {
     if (lstat(path, &status) != 0)
         return NULL;
     bool regular = S_ISREG(status.st_mode);
-    bool writer_alive;
-    struct ledger_header *old = regular ? ledger_read_path(path, &writer_alive, &error) : NULL;
-    bool replaceable = old ? !writer_alive : regular && !status.st_size;
+    struct ledger_contents *old = regular ? ledger_read_path(path, &error) : NULL;
+    bool replaceable = old ? !old->writer_alive : regular && !status.st_size;
     if (!old && !replaceable && !S_ISLNK(status.st_mode))
         cli_fail("%s exists and is not a ledger that tvmem can read, so it is left alone; choose "
                  "another name with -o",
                  path);
-    free(old);
+    contents_free(old);
     char *aside = model_format("%s.%d.previous", path, getpid());
     if (replaceable && rename(path, aside) == 0)
         return aside;

@@ -17,11 +17,10 @@
 static pid_t recorded_pid(const char *path) {
     struct stat status;
     struct error error;
-    struct ledger_header *ledger = stat(path, &status) == 0 && S_ISREG(status.st_mode)
-                                       ? ledger_read_path(path, NULL, &error)
-                                       : NULL;
-    pid_t pid = ledger ? ledger->pid : 0;
-    free(ledger);
+    struct ledger_contents *ledger =
+        stat(path, &status) == 0 && S_ISREG(status.st_mode) ? ledger_read_path(path, &error) : NULL;
+    pid_t pid = ledger ? ledger->header.pid : 0;
+    contents_free(ledger);
     return pid;
 }
 

@@ -1,8 +1,11 @@
-// The ledger file, version 1: a header, then records that are appended and never moved.
-// Little-endian, with no implicit padding. docs/formats.md says how a version may change.
+// The ledger file, version 2: a header, then records that are appended and never moved.
+// Little-endian, with no implicit padding.
 //
-// A `ledger_ref` is a record's offset in the file, and 0 means none. A record refers only to
-// records before it. Times are nanoseconds since the ledger began.
+// The header and every item carry their size, so the format grows without a new version: add a
+// kind of record, or a field at the end of a struct. docs/formats.md has the rules.
+//
+// A `ledger_ref` is a record's offset in the file, and 0 means none. Times are nanoseconds since
+// the ledger began.
 #pragma once
 
 #include "base/base.h"
@@ -10,12 +13,14 @@
 #define LEDGER_MAGIC "\x89TVMEM\r\n"
 #define LEDGER_MOST_BYTES (64 * MIB)
 
+// What a 64-bit field reads as when the file's writer did not have it.
+#define LEDGER_UNKNOWN UINT64_MAX
+
 enum {
-    LEDGER_VERSION = 1,
+    LEDGER_VERSION = 2,
     LEDGER_DEVICES = 32,
     LEDGER_SCOPES = 96,
     LEDGER_SAMPLES = 512,
-    LEDGER_WARNINGS = 16,
     LEDGER_DIMENSIONS = 8,
     LEDGER_NAME_BYTES = 32,
 };
@@ -37,16 +42,42 @@ enum ledger_hook {
     HOOK_COUNT
 };
 
-enum ledger_kind { RECORD_TEXT = 1, RECORD_MODULE, RECORD_STACK, RECORD_THREAD, RECORD_SITE };
-
-struct ledger_record {
-    uint32_t kind;
-    uint32_t size; // of the body that follows; the next record starts at a multiple of 8
+struct ledger_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t used; // the end of the last whole record
+    uint32_t size; // of this header, where the first record begins
+    uint32_t command_size;
+    int32_t pid, parent_pid;
+    uint64_t start_ticks; // with the pid, tells whether the writer still runs
+    uint32_t finished, forked;
+    uint32_t hooks, frames;
+    char allocator[16], workspace_allocator[16];
+    uint64_t limit;
+    char command[4096]; // arguments, each ending in NUL
 };
 
-// RECORD_TEXT: bytes that end in NUL. One that also starts with NUL is a warning for which the
-// header had no room: then comes one of these letters, and then its text.
-enum { LEDGER_WARNING_PRINTED = 'P', LEDGER_WARNING_UNPRINTED = 'N' };
+// Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.
+enum ledger_kind {
+    RECORD_TEXT = 1, // char, ending in NUL
+    RECORD_MODULE,
+    RECORD_STACK, // ledger_frame, innermost first
+    RECORD_THREAD,
+    RECORD_SITE,
+    RECORD_TOTALS,
+    RECORD_DEVICE,
+    RECORD_SCOPE,
+    RECORD_SAMPLE,
+    RECORD_WARNING,
+    RECORD_KIND_END
+};
+
+// Every record is an array of items. A table is a record with room to spare, whose count changes.
+struct ledger_record {
+    uint32_t kind;
+    uint32_t size; // of the body that follows, a multiple of 8
+    uint32_t item_size, count;
+};
 
 struct ledger_module {
     ledger_ref path;
@@ -56,7 +87,6 @@ struct ledger_module {
     uint64_t file_size, file_time; // tell a rebuilt file from this one when there is no build id
 };
 
-// RECORD_STACK: an array of frames, innermost first.
 struct ledger_frame {
     ledger_ref source;   // native: a module, or 0 for JIT code. Python: the file's text
     ledger_ref function; // native: 0. Python: the function's text
@@ -82,17 +112,19 @@ struct ledger_block {
     int64_t shape[LEDGER_DIMENSIONS];
 };
 
+// What tells one site from another. stats/site_key.h hashes and compares it whole. It can grow at
+// its end like an item, but a missing field reads as 0.
 struct ledger_site_key {
-    uint32_t scope; // index into ledger_header.scopes
-    ledger_ref thread, op, native_stack, python_stack;
-    uint32_t reserved;
+    uint32_t scope;    // counts the file's scopes from 0
+    ledger_ref thread; // 0 in a scope's overflow entry, which takes what a full site table cannot
+    ledger_ref op, native_stack, python_stack;
 };
 
 // One thread's share of a site. Its bytes in use are live + quick_live.
 struct ledger_site {
+    uint16_t key_size;  // the counters begin at the first multiple of 8 after the key
+    uint16_t inherited; // it existed when this process was forked
     struct ledger_site_key key;
-    uint32_t inherited; // it existed when this process was forked
-    uint32_t unused;
 
     // Small workspace. Written without the lock: by the owning thread, or atomically if none.
     uint64_t quick_allocations, quick_frees, quick_live;
@@ -133,7 +165,6 @@ struct ledger_scope {
     uint32_t arena;  // jemalloc's number for it; 0 if it has none
     uint32_t routed; // tvmem allocates for it
     struct ledger_level level;
-    struct ledger_site overflow; // takes what a full site table cannot
 };
 
 // The CPU's figures at the end of one stretch of time.
@@ -143,54 +174,18 @@ struct ledger_sample {
 };
 
 struct ledger_warning {
-    uint32_t ready, printed;
+    uint32_t printed; // on the program's standard error
     char text[376];
 };
 
-struct ledger_header {
-    char magic[8];
-    uint32_t version;
-    uint32_t used; // the end of the last whole record
-    int32_t pid, parent_pid;
-    uint64_t start_ticks; // with the pid, tells whether the writer still runs
-    uint32_t finished, forked;
-    uint32_t hooks, frames;
-    char allocator[16], workspace_allocator[16];
-    uint64_t limit;
-
+struct ledger_totals {
     // Set while counters change, so that a kill in between can be told.
     uint32_t in_flight, in_flight_scope;
     uint64_t in_flight_bytes;
 
-    uint64_t allocations, kernels; // their sum is the work clock
-    uint64_t peak_rss;
-    uint32_t device_count, scope_count, sample_count, warning_count;
-    uint32_t command_size, site_count;
-    char command[4096]; // arguments, each ending in NUL
-    struct ledger_warning warnings[LEDGER_WARNINGS];
-    struct ledger_device devices[LEDGER_DEVICES];
-    struct ledger_scope scopes[LEDGER_SCOPES];
-    struct ledger_sample samples[LEDGER_SAMPLES];
+    uint64_t allocations; // but for small workspace
+    uint64_t peak_rss;    // 0 or LEDGER_UNKNOWN if it could not be measured
 };
 
-_Static_assert(sizeof(struct ledger_site) == 344, "a layout change needs a new format version");
-_Static_assert(sizeof(struct ledger_header) == 90776, "a layout change needs a new format version");
-
-static inline const struct ledger_record *ledger_record_at(const struct ledger_header *ledger,
-                                                           ledger_ref ref) {
-    return (const struct ledger_record *)((const char *)ledger + ref);
-}
-
-static inline void *ledger_body(const struct ledger_header *ledger, ledger_ref ref) {
-    return (char *)ledger + ref + sizeof(struct ledger_record);
-}
-
-static inline uint64_t ledger_next(const struct ledger_header *ledger, ledger_ref ref) {
-    return ref + sizeof(struct ledger_record) + round_up(ledger_record_at(ledger, ref)->size, 8);
-}
-
-// Runs its body with `ref` at each record of one kind.
-#define LEDGER_EACH(ledger, ref, wanted)                                        \
-    for (ledger_ref ref = sizeof(struct ledger_header); (ref) < (ledger)->used; \
-         (ref) = (ledger_ref)ledger_next(ledger, ref))                          \
-        if (ledger_record_at(ledger, ref)->kind == (wanted))
+// The size of `type` up to the end of `field`.
+#define LEDGER_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))

@@ -1,64 +1,54 @@
-// An open-addressed index over the ledger's records. It lives in private memory.
+// Records are the same when their kinds and bytes are.
 #include "ledger/intern.h"
 
 #include "base/hash.h"
+#include "ledger/index.h"
 #include "ledger/writer.h"
-#include "os/os.h"
 
-enum { FIRST_CAPACITY = 2048, LONGEST_TEXT = 4095 };
+enum { LONGEST_TEXT = 4095 };
 
-struct slot {
-    uint32_t hash;
-    ledger_ref ref;
-};
-
-static struct slot *slots;
-static size_t capacity, count;
+static struct ledger_index records;
 static bool closed;
 
-static bool grow(void) {
-    size_t larger = capacity ? capacity * 2 : FIRST_CAPACITY;
-    struct slot *fresh = os_map(larger * sizeof *fresh);
-    if (!fresh)
-        return false;
-    for (size_t i = 0; i < capacity; i++) {
-        if (!slots[i].ref)
-            continue;
-        size_t at = slots[i].hash & (larger - 1);
-        while (fresh[at].ref)
-            at = (at + 1) & (larger - 1);
-        fresh[at] = slots[i];
-    }
-    if (slots)
-        os_unmap(slots, capacity * sizeof *slots);
-    slots = fresh;
-    capacity = larger;
-    return true;
+struct content {
+    enum ledger_kind kind;
+    const void *items;
+    size_t item_size, count; // a text's NUL is not among them
+};
+
+static bool holds(ledger_ref ref, const void *wanted) {
+    const struct content *content = wanted;
+    const struct ledger_record *record = ledger_record(ref);
+    return record->kind == content->kind &&
+           record->count == content->count + (content->kind == RECORD_TEXT) &&
+           memcmp(ledger_items(ref), content->items, content->item_size * content->count) == 0;
 }
 
-ledger_ref intern_record(enum ledger_kind kind, const void *key, size_t key_size, size_t size) {
-    bool add = !closed && (LIKELY(count * 2 < capacity) || grow());
-    if (!slots)
-        return 0;
-    uint32_t hash = (uint32_t)hash_bytes(kind, key, key_size);
-    size_t at = hash & (capacity - 1);
-    for (; slots[at].ref; at = (at + 1) & (capacity - 1)) {
-        const struct ledger_record *record = ledger_record_at(ledger, slots[at].ref);
-        if (slots[at].hash == hash && record->kind == kind && record->size == size &&
-            memcmp(record + 1, key, key_size) == 0)
-            return slots[at].ref;
-    }
-    ledger_ref ref = add ? ledger_append(kind, key, key_size, size) : 0;
-    slots[at] = (struct slot){hash, ref};
-    count += ref != 0;
+static ledger_ref intern(enum ledger_kind kind, const void *items, size_t item_size, size_t count) {
+    struct content content = {.kind = kind, .items = items, .item_size = item_size, .count = count};
+    uint64_t hash = hash_bytes(kind, items, item_size * count);
+    ledger_ref ref = index_find(&records, hash, holds, &content);
+    if (ref || closed || !index_make_room(&records))
+        return ref;
+    ref = kind == RECORD_TEXT ? ledger_append_text(items, count)
+                              : ledger_append(kind, items, item_size, count);
+    if (ref)
+        index_add(&records, hash, ref);
     return ref;
+}
+
+ledger_ref intern_text(const char *text, size_t length) {
+    return intern(RECORD_TEXT, text, 1, strnlen(text, min_u64(length, LONGEST_TEXT)));
+}
+
+ledger_ref intern_module(const struct ledger_module *module) {
+    return intern(RECORD_MODULE, module, sizeof *module, 1);
+}
+
+ledger_ref intern_stack(const struct ledger_frame *frames, size_t count) {
+    return intern(RECORD_STACK, frames, sizeof *frames, count);
 }
 
 void intern_close(void) {
     closed = true;
-}
-
-ledger_ref intern_text(const char *text, size_t length) {
-    length = strnlen(text, min_u64(length, LONGEST_TEXT));
-    return intern_record(RECORD_TEXT, text, length, length + 1);
 }

@@ -2,9 +2,10 @@
 // that it uses, since the program may limit or lock that at any time.
 #include "ledger/writer.h"
 
-#include "base/log.h"
 #include "ledger/file.h"
+#include "os/lock.h"
 #include "os/os.h"
+#include "os/output.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -15,8 +16,7 @@
 #define GROWTH_STEP (128 * KIB)
 #define RETRY_NS (100 * NS_PER_MS)
 
-struct ledger_header *ledger;
-
+static struct ledger_header *ledger;
 static size_t mapped;
 static struct ledger_file file;
 
@@ -24,10 +24,10 @@ static struct ledger_file file;
 static void *standby;
 static size_t standby_size;
 
-// After it has failed to grow, nothing is appended until ledger_retry succeeds.
 static atomic_bool stalled;
 static _Atomic uint64_t retry_time;
 static size_t wanted_end;
+static int stall_cause;
 
 static void stamp_process(void) {
     ledger->pid = getpid();
@@ -35,13 +35,15 @@ static void stamp_process(void) {
 }
 
 bool ledger_begin(void) {
+    ASSERT_LOCKED();
     struct ledger_header *header = os_map_apart(GROWTH_STEP);
     if (!header)
         return false;
     mapped = GROWTH_STEP;
     memcpy(header->magic, LEDGER_MAGIC, sizeof header->magic);
     header->version = LEDGER_VERSION;
-    header->used = sizeof *header;
+    header->size = sizeof *header;
+    header->used = header->size;
     header->command_size =
         (uint32_t)os_read_file("/proc/self/cmdline", header->command, sizeof header->command);
     ledger = header;
@@ -49,11 +51,33 @@ bool ledger_begin(void) {
     return true;
 }
 
+void ledger_describe(const struct ledger_settings *settings) {
+    snprintf(ledger->allocator, sizeof ledger->allocator, "%s", settings->allocator);
+    snprintf(ledger->workspace_allocator, sizeof ledger->workspace_allocator, "%s",
+             settings->workspace_allocator);
+    ledger->frames = settings->frames;
+    ledger->limit = settings->limit;
+}
+
+void ledger_add_hook(enum ledger_hook hook) {
+    if (ledger && !(__atomic_load_n(&ledger->hooks, __ATOMIC_RELAXED) & 1U << hook))
+        __atomic_fetch_or(&ledger->hooks, 1U << hook, __ATOMIC_RELAXED);
+}
+
+void ledger_finish(void) {
+    ledger->finished = 1;
+}
+
+pid_t ledger_pid(void) {
+    return ledger->pid;
+}
+
 static bool replace_mapping(void *pages) {
     return os_move(pages, mapped, ledger);
 }
 
 bool ledger_publish(const char *directory, const char *pattern) {
+    ASSERT_LOCKED();
     ledger->start_ticks = os_start_ticks(0);
     int fd = ledger_file_create(&file, directory, pattern, ledger, ledger->used, mapped);
     if (fd < 0)
@@ -82,6 +106,13 @@ const char *ledger_path(void) {
 
 bool ledger_published(void) {
     return standby != NULL;
+}
+
+bool ledger_send(int fd) {
+    static struct ledger_header header; // a copy, as other threads may still append
+    header = *ledger;
+    return output_write(fd, &header, sizeof header) &&
+           output_write(fd, ledger + 1, header.used - sizeof header);
 }
 
 // Under a limit, the ledger may take only a small part of what the program is allowed.
@@ -125,12 +156,7 @@ static bool make_room(size_t end) {
         return true;
     stalled = true;
     wanted_end = end;
-    if (end > capacity())
-        log_warn("the ledger is full; new sites are folded into one entry per scope");
-    else
-        log_warn("the ledger cannot grow (%s); until it can, new sites are folded into one entry "
-                 "per scope",
-                 strerrordesc_np(error));
+    stall_cause = end > capacity() ? LEDGER_FULL : error;
     return false;
 }
 
@@ -143,52 +169,87 @@ bool ledger_retry_due(void) {
 }
 
 bool ledger_retry(void) {
+    ASSERT_LOCKED();
     if (!stalled || grow(wanted_end))
         return false;
     stalled = false;
     return true;
 }
 
-ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t content_size,
-                         size_t size) {
+int ledger_take_stall_cause(void) {
+    ASSERT_LOCKED();
+    int cause = stall_cause;
+    stall_cause = 0;
+    return cause;
+}
+
+static struct ledger_record *record_at(ledger_ref ref) {
+    DEBUG_ASSERT(ref >= sizeof *ledger && ref % 8 == 0);
+    return (struct ledger_record *)((char *)ledger + ref);
+}
+
+const struct ledger_record *ledger_record(ledger_ref ref) {
+    return record_at(ref);
+}
+
+void *ledger_items(ledger_ref ref) {
+    return record_at(ref) + 1;
+}
+
+// A reader sees the record only once it is whole. What `content` does not fill stays zero.
+static ledger_ref append(struct ledger_record record, const void *content, size_t content_size) {
+    ASSERT_LOCKED();
+    DEBUG_ASSERT(content_size <= record.size);
+    record.size = (uint32_t)round_up(record.size, 8);
     ledger_ref ref = ledger->used;
-    size_t end = ref + sizeof(struct ledger_record) + round_up(size, 8);
+    size_t end = ref + sizeof record + record.size;
     if (!make_room(end))
         return 0;
-    *(struct ledger_record *)((char *)ledger + ref) = (struct ledger_record){kind, (uint32_t)size};
-    memcpy(ledger_body(ledger, ref), content, content_size);
+    *record_at(ref) = record;
+    memcpy(ledger_items(ref), content, content_size);
     __atomic_store_n(&ledger->used, (uint32_t)end, __ATOMIC_RELEASE);
     return ref;
 }
 
-static void add_to_header(const char *text, bool printed) {
-    struct ledger_warning *warning = &ledger->warnings[ledger->warning_count];
-    snprintf(warning->text, sizeof warning->text, "%s", text);
-    warning->printed = printed;
-    warning->ready = 1;
-    __atomic_store_n(&ledger->warning_count, ledger->warning_count + 1, __ATOMIC_RELEASE);
+static struct ledger_record head_of(enum ledger_kind kind, size_t item_size, size_t count) {
+    return (struct ledger_record){.kind = kind,
+                                  .size = (uint32_t)(item_size * count),
+                                  .item_size = (uint32_t)item_size,
+                                  .count = (uint32_t)count};
 }
 
-// The header's last place is kept for saying that a record had no room.
-bool ledger_add_warning(const char *text, bool printed) {
-    if (ledger->warning_count < LEDGER_WARNINGS - 1) {
-        add_to_header(text, printed);
-        return true;
-    }
-    char body[2 + sizeof ledger->warnings->text] = {'\0', printed ? LEDGER_WARNING_PRINTED
-                                                                  : LEDGER_WARNING_UNPRINTED};
-    snprintf(body + 2, sizeof body - 2, "%s", text);
-    size_t size = 2 + strlen(body + 2) + 1;
-    if (ledger_append(RECORD_TEXT, body, size, size))
-        return true;
-    if (ledger->warning_count < LEDGER_WARNINGS)
-        add_to_header("further warnings had no room here, and went to standard error alone", false);
-    return false;
+ledger_ref ledger_append(enum ledger_kind kind, const void *items, size_t item_size, size_t count) {
+    return append(head_of(kind, item_size, count), items, item_size * count);
 }
 
-void ledger_add_hook(enum ledger_hook hook) {
-    if (ledger && !(__atomic_load_n(&ledger->hooks, __ATOMIC_RELAXED) & 1U << hook))
-        __atomic_fetch_or(&ledger->hooks, 1U << hook, __ATOMIC_RELAXED);
+ledger_ref ledger_append_text(const char *text, size_t length) {
+    return append(head_of(RECORD_TEXT, 1, length + 1), text, length);
+}
+
+ledger_ref ledger_append_table(enum ledger_kind kind, size_t item_size, size_t capacity) {
+    struct ledger_record record = head_of(kind, item_size, capacity);
+    record.count = 0;
+    ledger_ref ref = append(record, "", 0);
+    DEBUG_ASSERT(mapped == GROWTH_STEP);
+    return ref;
+}
+
+void ledger_set_count(ledger_ref table, size_t count) {
+    ASSERT_LOCKED();
+    struct ledger_record *record = record_at(table);
+    DEBUG_ASSERT(count * record->item_size <= record->size);
+    __atomic_store_n(&record->count, (uint32_t)count, __ATOMIC_RELEASE);
+}
+
+static ledger_ref end_of(ledger_ref ref) {
+    return ref + (ledger_ref)sizeof(struct ledger_record) + record_at(ref)->size;
+}
+
+ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref) {
+    for (ref = ref ? end_of(ref) : ledger->size; ref < ledger->used; ref = end_of(ref))
+        if (record_at(ref)->kind == kind)
+            return ref;
+    return 0;
 }
 
 // Other threads go on counting their small workspace. The child does not have those threads.

@@ -1,13 +1,31 @@
 // This process's ledger. It begins in private memory and moves into a shared file mapping at the
-// same address, so pointers into it stay valid. The caller holds the lock unless noted.
+// same address. The writer owns the header; a record belongs to the module that appended it.
+//
+// Whatever changes the ledger's size or place needs the lock. The rest needs none.
 #pragma once
 
 #include "ledger/format.h"
 
-// NULL until ledger_begin succeeds.
-extern struct ledger_header *ledger;
+#include <sys/types.h>
 
+// Nothing else here may be called until this has succeeded, unless it says so.
 bool ledger_begin(void);
+
+struct ledger_settings {
+    const char *allocator, *workspace_allocator;
+    unsigned frames;
+    uint64_t limit;
+};
+void ledger_describe(const struct ledger_settings *settings);
+
+// Does nothing before ledger_begin.
+void ledger_add_hook(enum ledger_hook hook);
+
+// Marks a normal exit.
+void ledger_finish(void);
+
+// The process that the ledger describes.
+pid_t ledger_pid(void);
 
 // Moves the ledger into a new file. On failure it stays in memory; returns false with errno set.
 bool ledger_publish(const char *directory, const char *pattern);
@@ -16,22 +34,36 @@ bool ledger_publish(const char *directory, const char *pattern);
 const char *ledger_path(void);
 bool ledger_published(void);
 
-// Appends a record of `size` zeroed bytes that start with `content`. Returns 0 when full.
-ledger_ref ledger_append(enum ledger_kind kind, const void *content, size_t content_size,
-                         size_t size);
+// Writes a copy of the ledger as it is now.
+bool ledger_send(int fd);
 
-// Has it failed to grow, and is it time to try again? Neither needs the lock.
+// Appends a record with a copy of these items. Returns 0 when there is no room.
+ledger_ref ledger_append(enum ledger_kind kind, const void *items, size_t item_size, size_t count);
+
+// As ledger_append, with a NUL added.
+ledger_ref ledger_append_text(const char *text, size_t length);
+
+// Appends an empty table of zeroed items. The first ones after ledger_begin always have room.
+ledger_ref ledger_append_table(enum ledger_kind kind, size_t item_size, size_t capacity);
+
+// A pointer to a record lasts until ledger_after_fork.
+const struct ledger_record *ledger_record(ledger_ref ref);
+void *ledger_items(ledger_ref ref);
+
+// Shows readers the first `count` items of a table. Fill a new item in first.
+void ledger_set_count(ledger_ref table, size_t count);
+
+// The next record of this kind after `ref`, or the first if `ref` is 0. 0 if there is none.
+ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref);
+
+// A ledger that has failed to grow is *stalled*: nothing is appended until ledger_retry succeeds.
 bool ledger_stalled(void);
 bool ledger_retry_due(void);
-
-// Returns true if it has grown after all.
 bool ledger_retry(void);
 
-// False if there is no room.
-bool ledger_add_warning(const char *text, bool printed);
-
-// Needs no lock.
-void ledger_add_hook(enum ledger_hook hook);
+// Why it has stalled: an errno, or LEDGER_FULL. Says so once for each stall, and otherwise gives 0.
+enum { LEDGER_FULL = -1 };
+int ledger_take_stall_cause(void);
 
 // The child of a fork continues with a private copy. If the kernel will not put that at the same
 // address, ledger_after_fork returns how far the ledger has moved, and pointers into it must

@@ -2,7 +2,7 @@
 #include "report/build.h"
 
 #include "base/size.h"
-#include "ledger/reader.h"
+#include "ledger/peak.h"
 #include "report/findings.h"
 #include "report/names.h"
 
@@ -14,57 +14,45 @@ static json_t *seconds(uint64_t nanoseconds) {
     return json_real((double)microseconds / 1e6);
 }
 
-static void add_process(const struct ledger_header *ledger, bool writer_alive, json_t *report) {
+static void add_process(const struct ledger_contents *ledger, json_t *report) {
     static const char *const hook_names[HOOK_COUNT] = {"data-space", "workspace", "storage",
                                                        "c-api",      "operators", "parallel-launch",
                                                        "rtti-scan",  "python"};
-    char *words[sizeof ledger->command];
+    char *words[sizeof ledger->header.command];
     size_t count = 0;
-    for (size_t at = 0; at < ledger->command_size; at += strlen(ledger->command + at) + 1)
-        words[count++] = (char *)ledger->command + at;
+    for (size_t at = 0; at < ledger->header.command_size;
+         at += strlen(ledger->header.command + at) + 1)
+        words[count++] = (char *)ledger->header.command + at;
     words[count] = NULL;
     OWNED_TEXT *command = names_command(words);
     set_number(report, "schema", REPORT_SCHEMA);
-    set_number(report, "pid", (uint64_t)ledger->pid);
-    set_number(report, "parent_pid", (uint32_t)ledger->parent_pid);
+    set_number(report, "pid", (uint64_t)ledger->header.pid);
+    set_number(report, "parent_pid", (uint32_t)ledger->header.parent_pid);
     set_text(report, "command", command);
-    set_text(report, "allocator", ledger->allocator);
-    set_text(report, "workspace_allocator", ledger->workspace_allocator);
-    set_flag(report, "finished", ledger->finished);
-    set_flag(report, "running", !ledger->finished && writer_alive);
-    set_flag(report, "forked", ledger->forked);
+    set_text(report, "allocator", ledger->header.allocator);
+    set_text(report, "workspace_allocator", ledger->header.workspace_allocator);
+    set_flag(report, "finished", ledger->header.finished);
+    set_flag(report, "running", !ledger->header.finished && ledger->writer_alive);
+    set_flag(report, "forked", ledger->header.forked);
     json_t *hooks = child_array(report, "hooks");
     for (unsigned i = 0; i < HOOK_COUNT; i++)
-        if (ledger->hooks & 1U << i)
+        if (ledger->header.hooks & 1U << i)
             json_array_append_new(hooks, json_string(hook_names[i]));
 }
 
-static void add_later_warnings(const struct ledger_header *ledger, bool omit_printed,
-                               json_t *warnings) {
-    LEDGER_EACH(ledger, ref, RECORD_TEXT) {
-        const char *body = ledger_body(ledger, ref);
-        if (ledger_record_at(ledger, ref)->size > 2 && body[0] == '\0' &&
-            (body[1] == LEDGER_WARNING_UNPRINTED ||
-             (body[1] == LEDGER_WARNING_PRINTED && !omit_printed)))
-            json_array_append_new(warnings, model_text(body + 2));
-    }
-}
-
-static void add_warnings(const struct ledger_header *ledger, bool writer_alive, bool omit_printed,
-                         json_t *report) {
+static void add_warnings(const struct ledger_contents *ledger, bool omit_printed, json_t *report) {
     json_t *warnings = child_array(report, "warnings");
-    for (const struct ledger_warning *warning = ledger->warnings;
-         warning < ledger->warnings + ledger->warning_count; warning++)
-        if (warning->ready && !(omit_printed && warning->printed))
-            json_array_append_new(warnings, model_text(warning->text));
-    add_later_warnings(ledger, omit_printed, warnings);
-    if (ledger->in_flight && ledger->in_flight_scope < ledger->scope_count && !writer_alive) {
-        OWNED_TEXT *scope = names_scope(&ledger->scopes[ledger->in_flight_scope]);
+    for (size_t i = 0; i < ledger->warning_count; i++)
+        if (!(omit_printed && ledger->warnings[i].printed))
+            json_array_append_new(warnings, model_text(ledger->warnings[i].text));
+    if (ledger->totals.in_flight && ledger->totals.in_flight_scope < ledger->scope_count &&
+        !ledger->writer_alive) {
+        OWNED_TEXT *scope = names_scope(&ledger->scopes[ledger->totals.in_flight_scope]);
         OWNED_TEXT *warning = model_format("a block of %s in %s was in flight when the process "
                                            "ended; the figures may be off by that much",
-                                           SIZE(ledger->in_flight_bytes), scope);
+                                           SIZE(ledger->totals.in_flight_bytes), scope);
         json_array_append_new(warnings, model_text(warning));
-    } else if (!ledger_adds_up(ledger)) {
+    } else if (!peak_adds_up(ledger)) {
         json_array_append_new(warnings, json_string("blocks were in flight while the ledger was "
                                                     "read; the sites may not add up to the peak"));
     }
@@ -112,24 +100,25 @@ static void add_scope(const struct ledger_scope *scope, const struct tally *tall
     json_array_append_new(child_array(report, "scopes"), object);
 }
 
-static void add_totals(const struct ledger_header *ledger, const struct tally *cpu,
+static void add_totals(const struct ledger_contents *ledger, const struct tally *cpu,
                        json_t *report) {
     json_t *totals = child_object(report, "totals");
-    const struct ledger_sample *last =
-        &ledger->samples[ledger->sample_count - (ledger->sample_count > 0)];
+    struct ledger_sample last = ledger->sample_count ? ledger->samples[ledger->sample_count - 1]
+                                                     : (struct ledger_sample){0};
+    uint64_t peak_rss = ledger->totals.peak_rss == LEDGER_UNKNOWN ? 0 : ledger->totals.peak_rss;
     set_figures(totals, cpu, &ledger->devices[0].level);
     set_number(totals, "inherited_bytes_at_peak", cpu->inherited_at_peak);
-    set_number(totals, "peak_rss_bytes", ledger->peak_rss);
-    set_number(totals, "rss_bytes", last->rss);
-    set_number(totals, "other_bytes", excess(last->rss, last->held));
+    set_number(totals, "peak_rss_bytes", peak_rss);
+    set_number(totals, "rss_bytes", last.rss);
+    set_number(totals, "other_bytes", excess(last.rss, last.held));
     static const char *const from_proc[] = {"peak_rss_bytes", "rss_bytes", "other_bytes"};
-    for (size_t i = 0; !ledger->peak_rss && i < COUNT_OF(from_proc); i++)
+    for (size_t i = 0; !peak_rss && i < COUNT_OF(from_proc); i++)
         json_object_set_new(totals, from_proc[i], json_null());
     set_number(totals, "kernel_calls", findings_kernel_calls(ledger));
     json_object_set_new(totals, "peak_seconds", seconds(ledger->devices[0].peak_time));
 }
 
-static void add_figures(const struct ledger_header *ledger, const struct sites *sites,
+static void add_figures(const struct ledger_contents *ledger, const struct sites *sites,
                         json_t *report) {
     struct tally scopes[LEDGER_SCOPES] = {0};
     struct tally devices[LEDGER_DEVICES] = {0};
@@ -159,7 +148,7 @@ static void add_point(json_t *report, uint64_t time, uint64_t live, uint64_t hel
 }
 
 // Each point is the high of its stretch. A last one gives the state at the end.
-static void add_timeline(const struct ledger_header *ledger, json_t *report) {
+static void add_timeline(const struct ledger_contents *ledger, json_t *report) {
     if (!ledger->sample_count)
         return;
     const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
@@ -176,12 +165,12 @@ static void add_timeline(const struct ledger_header *ledger, json_t *report) {
     add_point(report, end, number(totals, "live_bytes"), number(totals, "held_bytes"), last->rss);
 }
 
-json_t *report_build(const struct ledger_header *ledger, bool writer_alive, struct symbols *symbols,
+json_t *report_build(const struct ledger_contents *ledger, struct symbols *symbols,
                      bool omit_printed) {
     static const char *const lists[] = {"findings", "devices", "scopes", "sites", "timeline"};
     json_t *report = json_object();
-    add_process(ledger, writer_alive, report);
-    add_warnings(ledger, writer_alive, omit_printed, report);
+    add_process(ledger, report);
+    add_warnings(ledger, omit_printed, report);
     child_object(report, "totals");
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         child_array(report, lists[i]);

@@ -4,5 +4,5 @@
 #include "report/symbols.h"
 
 // With `omit_printed`, warnings that the shim has already put on stderr are left out.
-json_t *report_build(const struct ledger_header *ledger, bool writer_alive, struct symbols *symbols,
+json_t *report_build(const struct ledger_contents *ledger, struct symbols *symbols,
                      bool omit_printed);

@@ -14,17 +14,16 @@
 enum { LEAK_LEAST_BLOCKS = 10, POOL_LEAST_RATIO = 3, OUTSIDE_LEAST_WORK = 30, OUTSIDE_PARTS = 4 };
 
 struct judge {
-    const struct ledger_header *ledger;
+    const struct ledger_contents *ledger;
     const struct sites *sites;
     json_t *findings;
     uint64_t kernels;
 };
 
-uint64_t findings_kernel_calls(const struct ledger_header *ledger) {
+uint64_t findings_kernel_calls(const struct ledger_contents *ledger) {
     uint64_t calls = 0;
-    LEDGER_EACH(ledger, ref, RECORD_THREAD) {
-        calls += ((const struct ledger_thread *)ledger_body(ledger, ref))->kernels;
-    }
+    for (size_t i = 0; i < ledger->thread_count; i++)
+        calls += ledger->threads[i].kernels;
     return calls;
 }
 
@@ -40,15 +39,15 @@ static void add(const struct judge *judge, const char *kind, uint64_t bytes,
 }
 
 static void find_failures(const struct judge *judge) {
-    const struct ledger_header *ledger = judge->ledger;
+    const struct ledger_contents *ledger = judge->ledger;
     for (const struct site *site = judge->sites->items;
          site < judge->sites->items + judge->sites->count; site++) {
         if (!site->sum.failures)
             continue;
         const struct ledger_scope *scope = &ledger->scopes[site->sum.key.scope];
-        bool limited = ledger->limit && scope->device == 0 && scope->role != ROLE_WORKSPACE;
+        bool limited = ledger->header.limit && scope->device == 0 && scope->role != ROLE_WORKSPACE;
         OWNED_TEXT *name = names_site(site->json);
-        OWNED_TEXT *limit = model_format(" under the limit of %s", SIZE(ledger->limit));
+        OWNED_TEXT *limit = model_format(" under the limit of %s", SIZE(ledger->header.limit));
         OWNED_TEXT *message = model_format(
             "A request for %s of %s at %s failed%s; shrink it or the largest sites at the peak%s.",
             SIZE(site->sum.failed_bytes), text(site->json, "scope"), name, limited ? limit : "",
@@ -66,7 +65,8 @@ static uint64_t leaked_bytes(const struct judge *judge, const struct ledger_site
         blocks < sum->rises / 2 || bytes < LEAK_LEAST_BYTES)
         return 0;
     uint64_t rising = excess(sum->last_rise_work, sum->first_rise_work);
-    uint64_t since = excess(judge->ledger->allocations + judge->kernels, sum->last_rise_work);
+    uint64_t since =
+        excess(judge->ledger->totals.allocations + judge->kernels, sum->last_rise_work);
     if (since > rising / 4)
         return 0;
     if (sum->rounds + 1 >= LEAK_LEAST_BLOCKS)
@@ -140,7 +140,7 @@ static uint64_t outside_growth(const struct ledger_sample *a, const struct ledge
 }
 
 static void find_outside_growth(const struct judge *judge) {
-    const struct ledger_header *ledger = judge->ledger;
+    const struct ledger_contents *ledger = judge->ledger;
     uint64_t work = ledger->sample_count ? ledger->samples[ledger->sample_count - 1].work : 0;
     if (work < OUTSIDE_LEAST_WORK)
         return;
@@ -171,7 +171,7 @@ static void find_outside_growth(const struct judge *judge) {
     add(judge, "outside-tvm", growth, NULL, message);
 }
 
-void findings_add(const struct ledger_header *ledger, const struct sites *sites, json_t *report) {
+void findings_add(const struct ledger_contents *ledger, const struct sites *sites, json_t *report) {
     static void (*const finders[])(const struct judge *) = {find_failures, find_leaks,
                                                             find_pool_growth, find_outside_growth};
     json_t *findings = child_array(report, "findings");

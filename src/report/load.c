@@ -17,10 +17,9 @@ json_t *report_read(FILE *stream, struct symbols *symbols, bool omit_printed, st
     ungetc(first, stream);
     if (first != (uint8_t)LEDGER_MAGIC[0])
         return report_parse_json(stream, error);
-    bool writer_alive;
-    struct ledger_header *ledger = ledger_read(stream, &writer_alive, error);
-    json_t *report = ledger ? report_build(ledger, writer_alive, symbols, omit_printed) : NULL;
-    free(ledger);
+    struct ledger_contents *ledger = ledger_read(stream, error);
+    json_t *report = ledger ? report_build(ledger, symbols, omit_printed) : NULL;
+    contents_free(ledger);
     return report;
 }
 

@@ -1,7 +1,7 @@
 // Entries join when their scope, operator and frames read the same, whatever their addresses.
 #include "report/sites.h"
 
-#include "ledger/reader.h"
+#include "ledger/peak.h"
 #include "report/names.h"
 #include "report/plumbing.h"
 #include "report/stacks.h"
@@ -11,13 +11,13 @@
 #include <string.h>
 
 struct builder {
-    const struct ledger_header *ledger;
+    const struct ledger_contents *ledger;
     struct stacks stacks;
     json_t *index; // identity to position in `sites`
     struct sites sites;
 };
 
-static json_t *describe(const struct ledger_header *ledger, const struct ledger_site *entry,
+static json_t *describe(const struct ledger_contents *ledger, const struct ledger_site *entry,
                         json_t *frames) {
     const struct ledger_scope *scope = &ledger->scopes[entry->key.scope];
     json_t *site = json_object();
@@ -30,7 +30,7 @@ static json_t *describe(const struct ledger_header *ledger, const struct ledger_
     OWNED_TEXT *line =
         python ? model_format("%s:%" PRIu64, text(python, "file"), number(python, "line")) : NULL;
     set_text(site, "scope", scope_name);
-    set_text(site, "operator", entry->key.op ? ledger_body(ledger, entry->key.op) : symbol);
+    set_text(site, "operator", entry->key.op ? contents_text(ledger, entry->key.op) : symbol);
     set_text(site, "location", location);
     set_text(site, "python_line", line);
     set_flag(site, "inherited", entry->inherited);
@@ -95,9 +95,9 @@ static void set_counts(json_t *object, const struct ledger_site *counts) {
                max_u64(counts->largest.bytes, counts->largest_waiting.bytes));
 }
 
-static void add_thread(const struct ledger_header *ledger, json_t *site,
+static void add_thread(const struct ledger_contents *ledger, json_t *site,
                        const struct ledger_site *entry) {
-    const struct ledger_thread *thread = ledger_body(ledger, entry->key.thread);
+    const struct ledger_thread *thread = contents_thread(ledger, entry->key.thread);
     OWNED_TEXT *name = !entry->key.thread ? NULL
                        : thread->later_threads
                            ? model_format("%s %u and %u later threads", thread->name, thread->id,
@@ -109,10 +109,9 @@ static void add_thread(const struct ledger_header *ledger, json_t *site,
     json_array_append_new(child_array(site, "threads"), share);
 }
 
-static void visit_entry(const struct ledger_site *stored, void *context) {
-    struct builder *builder = context;
+static void join_entry(struct builder *builder, const struct ledger_site *stored) {
     struct ledger_site entry = *stored;
-    entry.at_peak = ledger_bytes_at_peak(builder->ledger, stored);
+    entry.at_peak = peak_share(builder->ledger, stored);
     entry.allocations += entry.quick_allocations;
     entry.frees += entry.quick_frees;
     entry.live += entry.quick_live;
@@ -147,14 +146,14 @@ static int compare_sites(const void *left, const void *right) {
     return memcmp(&a->key, &b->key, sizeof a->key);
 }
 
-struct sites sites_build(const struct ledger_header *ledger, struct symbols *symbols,
+struct sites sites_build(const struct ledger_contents *ledger, struct symbols *symbols,
                          json_t *report) {
-    size_t most = ledger->used / sizeof(struct ledger_site);
     struct builder builder = {ledger,
                               stacks_open(ledger, symbols, child_array(report, "warnings")),
                               json_object(),
-                              {model_alloc(most, sizeof(struct site)), 0}};
-    ledger_each_site(ledger, visit_entry, &builder);
+                              {model_alloc(ledger->site_count + 1, sizeof(struct site)), 0}};
+    for (size_t i = 0; i < ledger->site_count; i++)
+        join_entry(&builder, &ledger->sites[i]);
     qsort(builder.sites.items, builder.sites.count, sizeof(struct site), compare_sites);
     json_t *list = child_array(report, "sites");
     for (size_t i = 0; i < builder.sites.count; i++) {

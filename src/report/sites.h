@@ -14,5 +14,5 @@ struct sites {
 };
 
 // Also fills the report's "sites", which owns each `json`. The caller frees `items`.
-struct sites sites_build(const struct ledger_header *ledger, struct symbols *symbols,
+struct sites sites_build(const struct ledger_contents *ledger, struct symbols *symbols,
                          json_t *report);

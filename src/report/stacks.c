@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct stacks stacks_open(const struct ledger_header *ledger, struct symbols *symbols,
+struct stacks stacks_open(const struct ledger_contents *ledger, struct symbols *symbols,
                           json_t *warnings) {
     return (struct stacks){ledger, symbols, warnings, json_object(), json_object(), json_object()};
 }
@@ -31,15 +31,15 @@ static void warn(struct stacks *stacks, const char *path, enum module_state stat
 }
 
 static void resolve(struct stacks *stacks, const struct ledger_frame *stored, json_t *frames) {
-    const struct ledger_header *ledger = stacks->ledger;
+    const struct ledger_contents *ledger = stacks->ledger;
     if (stored->function) {
         json_t *frame =
-            symbols_add_frame(frames, ledger_body(ledger, stored->function),
-                              ledger_body(ledger, stored->source), stored->position, NULL);
+            symbols_add_frame(frames, contents_text(ledger, stored->function),
+                              contents_text(ledger, stored->source), stored->position, NULL);
         set_flag(frame, "python", true);
     } else if (stored->source) {
-        const struct ledger_module *module = ledger_body(ledger, stored->source);
-        const char *path = ledger_body(ledger, module->path);
+        const struct ledger_module *module = contents_module(ledger, stored->source);
+        const char *path = contents_text(ledger, module->path);
         warn(stacks, path,
              symbols_resolve(stacks->symbols, path, module, stored->position, frames));
     } else {
@@ -70,10 +70,9 @@ struct span {
     const struct ledger_frame *begin, *end;
 };
 
-static struct span span_of(const struct ledger_header *ledger, ledger_ref stack) {
-    const struct ledger_frame *begin = ledger_body(ledger, stack);
-    return (struct span){
-        begin, begin + (stack ? ledger_record_at(ledger, stack)->size / sizeof *begin : 0)};
+static struct span span_of(const struct ledger_contents *ledger, ledger_ref stack) {
+    struct ledger_stack stored = contents_stack(ledger, stack);
+    return (struct span){stored.frames, stored.count ? stored.frames + stored.count : NULL};
 }
 
 static void append_span(struct stacks *stacks, struct span span, json_t *frames) {
@@ -81,13 +80,13 @@ static void append_span(struct stacks *stacks, struct span span, json_t *frames)
         append(stacks, frame, frames);
 }
 
-static bool in_interpreter(const struct ledger_header *ledger, const struct ledger_frame *frame) {
+static bool in_interpreter(const struct ledger_contents *ledger, const struct ledger_frame *frame) {
     return !frame->function && frame->source &&
-           ((const struct ledger_module *)ledger_body(ledger, frame->source))->is_interpreter;
+           contents_module(ledger, frame->source)->is_interpreter;
 }
 
 json_t *stacks_frames(struct stacks *stacks, const struct ledger_site_key *key) {
-    const struct ledger_header *ledger = stacks->ledger;
+    const struct ledger_contents *ledger = stacks->ledger;
     struct span native = span_of(ledger, key->native_stack);
     struct span inner = native;
     struct span outer = {native.end, native.end};
@@ -102,7 +101,7 @@ json_t *stacks_frames(struct stacks *stacks, const struct ledger_site_key *key) 
     append_span(stacks, inner, frames);
     append_span(stacks, span_of(ledger, key->python_stack), frames);
     // Where the native stack was cut, what follows the last interpreter frame is not the outside.
-    if ((size_t)(native.end - native.begin) < ledger->frames)
+    if ((size_t)(native.end - native.begin) < ledger->header.frames)
         append_span(stacks, outer, frames);
     return frames;
 }

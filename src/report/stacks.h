@@ -4,13 +4,13 @@
 #include "report/symbols.h"
 
 struct stacks {
-    const struct ledger_header *ledger;
+    const struct ledger_contents *ledger;
     struct symbols *symbols;
     json_t *warnings; // gets a line for each module that cannot be read
     json_t *resolved, *distinct, *warned;
 };
 
-struct stacks stacks_open(const struct ledger_header *ledger, struct symbols *symbols,
+struct stacks stacks_open(const struct ledger_contents *ledger, struct symbols *symbols,
                           json_t *warnings);
 void stacks_close(struct stacks *stacks);
 

@@ -1,7 +1,7 @@
 // Turns an address in a recorded module into function, file and line, from the file on disk.
 #pragma once
 
-#include "ledger/format.h"
+#include "ledger/contents.h"
 #include "report/model.h"
 
 // Keeps modules open, so that a second ledger of the same program is quick.

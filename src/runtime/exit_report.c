@@ -7,6 +7,7 @@
 #include "os/loaded.h"
 #include "os/os.h"
 #include "os/output.h"
+#include "stats/stats.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -92,11 +93,8 @@ static bool run_tool(void) {
     pthread_sigmask(SIG_BLOCK, &child_signal, NULL);
     pid_t child = spawn_tool(tool, ends[0]);
     if (piped) {
-        static struct ledger_header header; // a copy, as other threads may still append
-        header = *ledger;
         os_close(ends[0]);
-        if (output_write(ends[1], &header, sizeof header))
-            output_write(ends[1], ledger + 1, header.used - sizeof header);
+        ledger_send(ends[1]);
         os_close(ends[1]);
     }
     return child > 0 && succeeded(child);
@@ -105,7 +103,7 @@ static bool run_tool(void) {
 void exit_report_print(void) {
     if (!output_stderr_intact() || run_tool())
         return;
-    const struct ledger_level *cpu = &ledger->devices[0].level;
-    log_print("peak %s, in use %s, held %s; ledger: %s", SIZE(cpu->peak), SIZE(cpu->counted),
-              SIZE(cpu->held), ledger_published() ? ledger_path() : "not saved");
+    struct ledger_level cpu = stats_cpu_level();
+    log_print("peak %s, in use %s, held %s; ledger: %s", SIZE(cpu.peak), SIZE(cpu.counted),
+              SIZE(cpu.held), ledger_published() ? ledger_path() : "not saved");
 }

@@ -5,7 +5,7 @@
 #include "ledger/intern.h"
 #include "os/lock.h"
 #include "os/os.h"
-#include "stats/timeline.h"
+#include "stats/events.h"
 
 #include <string.h>
 
@@ -50,7 +50,7 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
         return;
     labels_resolve(thread, op, describe, arguments);
     thread_count_kernel(thread);
-    if (UNLIKELY(timeline_due()) && !lock_reentered())
+    if (UNLIKELY(event_tick_due()) && !lock_reentered())
         thread_check_in(thread);
 }
 

@@ -3,22 +3,20 @@
 
 #include "os/lock.h"
 #include "runtime/thread.h"
-#include "stats/account.h"
+#include "stats/events.h"
+#include "stats/stats.h"
 
 static void resolve(struct waiting_block *waiting, ledger_ref op) {
     struct ledger_site *from = waiting->site;
     struct block *block = blocks_find(waiting->device, waiting->pointer);
-    from->largest_waiting = (struct ledger_block){0};
     if (!op || !block || block->site != from || block->serial != waiting->serial) {
-        account_keep_largest(&from->largest, &waiting->block);
+        event_no_name(from, &waiting->block);
         return;
     }
     struct ledger_site_key key = from->key;
     key.op = op;
-    block->site = account_site(&key);
-    account_open(key.scope, block->size);
-    account_move(from, block->site, &waiting->block, waiting->token);
-    account_close();
+    block->site = stats_site(&key);
+    event_name(from, block->site, &waiting->block, waiting->epoch);
 }
 
 NOINLINE void labels_resolve(struct thread *thread, ledger_ref op, labels_describer *describe,

@@ -10,7 +10,7 @@ struct waiting_block {
     void *pointer;
     struct device device;
     uint32_t serial;
-    uint64_t token; // from account_alloc
+    uint64_t epoch; // from event_alloc
     struct ledger_site *site;
     struct ledger_block block;
 };

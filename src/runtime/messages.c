@@ -4,7 +4,7 @@
 #include "base/escape.h"
 #include "base/hash.h"
 #include "base/log.h"
-#include "ledger/writer.h"
+#include "ledger/warnings.h"
 #include "os/lock.h"
 #include "os/os.h"
 #include "os/output.h"
@@ -22,10 +22,10 @@ struct message {
     va_list args;
 };
 
-// The caller holds the lock.
 static bool is_repeat(const char *text) {
     static uint64_t *hashes;
     static size_t count, capacity;
+    ASSERT_LOCKED();
     uint64_t hash = hash_bytes(0, text, strlen(text));
     for (size_t i = 0; i < count; i++)
         if (hashes[i] == hash)
@@ -42,7 +42,7 @@ static bool file_warning(const char *text, bool print) {
         lock_take();
     if (is_repeat(text))
         print = false;
-    else if (!ledger || !ledger_add_warning(text, print))
+    else if (!warnings_add(text, print))
         print = output_stderr_intact();
     if (!locked)
         lock_drop();

@@ -6,6 +6,7 @@
 #include "capture/own_stack.h"
 #include "capture/python.h"
 #include "capture/python_exit.h"
+#include "ledger/warnings.h"
 #include "ledger/writer.h"
 #include "os/checker.h"
 #include "os/lock.h"
@@ -15,8 +16,8 @@
 #include "runtime/messages.h"
 #include "runtime/sweeper.h"
 #include "runtime/thread.h"
-#include "stats/account.h"
-#include "stats/timeline.h"
+#include "stats/events.h"
+#include "stats/stats.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -58,7 +59,7 @@ void recording_prepare(void) {
 static bool tell_run(const char *target) {
     char link[PATH_MAX + 48];
     for (uint64_t tag = os_now(); run_directory[0]; tag++) {
-        snprintf(link, sizeof link, "%s/%d.%" PRIu64, run_directory, ledger->pid, tag);
+        snprintf(link, sizeof link, "%s/%d.%" PRIu64, run_directory, ledger_pid(), tag);
         if (symlink(target, link) == 0)
             return true;
         if (errno != EEXIST)
@@ -82,7 +83,7 @@ void recording_ensure_file(void) {
 }
 
 bool recording_is_this_process(void) {
-    return recording_active() && ledger->pid == getpid();
+    return recording_active() && ledger_pid() == getpid();
 }
 
 static bool has_arena(enum allocator_kind kind) {
@@ -111,6 +112,7 @@ NOINLINE static void retry_ledger(void) {
     if (!ledger_retry_due())
         return;
     lock_take();
+    stats_warn_of_stall();
     if (ledger_retry())
         forget_places(); // which remember having had no room
     lock_drop();
@@ -133,11 +135,11 @@ static void leave_blocks_to_checker(void) {
 
 static void describe_settings(void) {
     const struct options *options = &recording_options;
-    snprintf(ledger->allocator, sizeof ledger->allocator, "%s", allocator_names[options->data]);
-    snprintf(ledger->workspace_allocator, sizeof ledger->workspace_allocator, "%s",
-             allocator_names[options->workspace]);
-    ledger->frames = options->frames;
-    ledger->limit = options->limit;
+    ledger_describe(
+        &(struct ledger_settings){.allocator = allocator_names[options->data],
+                                  .workspace_allocator = allocator_names[options->workspace],
+                                  .frames = options->frames,
+                                  .limit = options->limit});
     for (size_t i = 0; i < OPTION_COUNT; i++)
         if (bad_values[i][0])
             log_warn("%s='%s' is not valid: expected %s. Using the default (%s)",
@@ -167,13 +169,13 @@ static void begin(void *unused) {
     begun = true;
     bool ready = first && ledger_begin();
     if (ready) {
+        warnings_start();
         if (checked)
             leave_blocks_to_checker();
         describe_settings();
-        account_start(recording_options.sites);
         idle_configure(recording_options.idle);
         blocks_start();
-        timeline_sample();
+        stats_start(recording_options.sites);
         create_file(NULL);
     }
     lock_drop();
@@ -200,10 +202,11 @@ void recording_finish(void) {
     if (!lock_reentered()) {
         lock_take();
         thread_settle(thread_current);
-        timeline_sample();
+        stats_warn_of_stall();
+        event_sample();
         lock_drop();
     }
-    ledger->finished = 1;
+    ledger_finish();
     bool left_to_run =
         run_reports && access(run_directory, F_OK) == 0 && access(ledger_path(), F_OK) == 0;
     if (recording_options.report && !left_to_run)
@@ -230,7 +233,7 @@ void recording_before_fork(void) {
 static void continue_in_child(ptrdiff_t moved) {
     if (moved)
         blocks_rebase(moved);
-    account_inherit();
+    stats_inherit();
     thread_after_fork_in_child(moved);
     python_exit_after_fork_in_child();
 }

@@ -8,8 +8,9 @@
 #include "runtime/recording.h"
 #include "runtime/scratch.h"
 #include "runtime/upkeep.h"
-#include "stats/account.h"
-#include "stats/timeline.h"
+#include "stats/events.h"
+#include "stats/site_key.h"
+#include "stats/stats.h"
 
 #include <string.h>
 
@@ -112,7 +113,7 @@ size_t router_admit(struct request *request, size_t size) {
 static void end_use(struct block *block, bool at_exit) {
     if (!block->site)
         return;
-    account_free(block->site, block->size, at_exit);
+    event_free(block->site, block->size, at_exit);
     if (UNLIKELY(is_limited(block->device, scopes_at(block->site->key.scope)->role)))
         limited_bytes -= block->size;
     block->site = NULL;
@@ -121,9 +122,9 @@ static void end_use(struct block *block, bool at_exit) {
 static void set_backing(struct block *block, struct backing backing) {
     // A heap counts what it holds by itself.
     if (block->backing.present && !block->backing.routed)
-        account_hold(block->backing.scope, -(int64_t)block->backing.size);
+        event_hold(block->backing.scope, -(int64_t)block->backing.size);
     if (backing.present && !backing.routed)
-        account_hold(backing.scope, (int64_t)backing.size);
+        event_hold(backing.scope, (int64_t)backing.size);
     block->backing = backing;
 }
 
@@ -153,9 +154,9 @@ bool router_pool_overgrown(struct request *request) {
         recording_options.data == ALLOCATOR_TVM || !scope_of(request))
         return false;
     lock_take();
-    bool overgrown = account_holds_twice_its_peak(request->scope->index);
+    struct ledger_level level = stats_scope_level(request->scope->index);
     lock_drop();
-    return overgrown;
+    return level.held > 2 * level.peak + MIB; // a pool rounds small blocks up to pages
 }
 
 void *router_route(struct request *request, size_t size, size_t alignment) {
@@ -207,18 +208,15 @@ static ledger_ref native_stack_of(const struct request *request) {
 static struct ledger_site_key key_of(const struct request *request) {
     struct thread *thread = request->thread;
     ledger_ref stack = native_stack_of(request); // first, since it finds the running kernel
-    return (struct ledger_site_key){request->scope->index,       thread->record,
-                                    thread->context.op,          stack,
-                                    thread_python_stack(thread), 0};
+    return (struct ledger_site_key){request->scope->index, thread->record, thread->context.op,
+                                    stack, thread_python_stack(thread)};
 }
 
 // The caller of these two holds the lock.
 
 static struct ledger_site *site_for(struct thread *thread, const struct ledger_site_key *key) {
-    const struct ledger_site_key *last = thread->last_site ? &thread->last_site->key : NULL;
-    if (!last || last->scope != key->scope || last->thread != key->thread || last->op != key->op ||
-        last->native_stack != key->native_stack || last->python_stack != key->python_stack)
-        thread->last_site = account_site(key);
+    if (!thread->last_site || !site_key_equal(&thread->last_site->key, key))
+        thread->last_site = stats_site(key);
     return thread->last_site;
 }
 
@@ -242,10 +240,10 @@ static void begin_use(struct request *request, struct block *block,
     if (request->role == ROLE_WORKSPACE && block->backing.routed)
         thread->scratch.in_table++;
     bool waits = request->role == ROLE_STORAGE && !key->op && block->site->key.thread;
-    uint64_t token = account_alloc(block->site, &request->block, waits);
+    uint64_t epoch = event_alloc(block->site, &request->block, waits);
     if (waits)
         thread->labels.waiting[thread->labels.count++] = (struct waiting_block){
-            block->pointer, block->device, block->serial, token, block->site, request->block};
+            block->pointer, block->device, block->serial, epoch, block->site, request->block};
 }
 
 void *router_leave(struct request *own, void *pointer) {
@@ -270,11 +268,8 @@ void *router_leave(struct request *own, void *pointer) {
     recording_ensure_file();
     thread_settle(thread);
     struct block *block = blocks_add(own->device, pointer);
-    account_open(key.scope, own->block.bytes);
     if (LIKELY(block))
         begin_use(own, block, &key);
-    account_close();
-    timeline_update();
     lock_drop();
     return pointer;
 }
@@ -283,8 +278,7 @@ NOINLINE static void record_failure(struct request *request) {
     struct ledger_site_key key = key_of(request);
     lock_take();
     recording_ensure_file();
-    account_fail(account_site(&key), request->block.bytes);
-    timeline_sample();
+    event_failure(stats_site(&key), request->block.bytes);
     lock_drop();
 }
 
@@ -333,17 +327,15 @@ bool router_release(struct device device, void *pointer, enum release how) {
         (how == RELEASE_WORKSPACE ||
          (block->backing.routed && scopes_at(block->backing.scope)->role == ROLE_WORKSPACE));
     if (block && (!workspace || is_own_workspace(block, thread))) {
-        account_open(block->site ? block->site->key.scope : block->backing.scope, block->size);
         end_use(block, at_exit);
         if (how == RELEASE_ALL || (how != RELEASE_USE && block->backing.routed)) {
             freed = block->backing;
             set_backing(block, (struct backing){0});
         }
-        account_close();
         if (!block->backing.present)
             blocks_remove(block);
         if (freed.size >= SCRATCH_LIMIT)
-            timeline_update();
+            event_tick();
     }
     lock_drop();
     if (freed.routed)

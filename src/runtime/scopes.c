@@ -3,12 +3,12 @@
 
 #include "alloc/room.h"
 #include "base/log.h"
-#include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/spare_stack.h"
 #include "runtime/recording.h"
 #include "runtime/upkeep.h"
-#include "stats/account.h"
+#include "stats/events.h"
+#include "stats/stats.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -46,8 +46,7 @@ static void give_heap(struct scope *scope) {
     // mostly untouched.
     scope->heap->arena.replaces_pool = scope->role != ROLE_TENSOR;
     scope->heap->arena.gets_filled = scope->role != ROLE_TENSOR;
-    ledger->scopes[scope->index].arena = scope->heap->arena.index;
-    ledger->scopes[scope->index].routed = 1;
+    stats_mark_routed(scope->index, scope->heap->arena.index);
 }
 
 struct wanted {
@@ -59,13 +58,12 @@ struct wanted {
 static void create(void *argument) {
     const struct wanted *wanted = argument;
     const char *name = wanted->mem_scope;
-    int index = account_add_scope(wanted->device.type, wanted->device.id, wanted->role,
-                                  name ? name : "global");
-    if (index < 0) {
+    if (!stats_have_room(wanted->device)) {
         log_warn("there are too many devices or scopes; further ones are not recorded");
         warned_full = true;
         return;
     }
+    uint32_t index = stats_add_scope(wanted->device, wanted->role, name ? name : "global");
     struct scope *scope = &scopes[index];
     *scope =
         (struct scope){.index = (uint8_t)index, .device = wanted->device, .role = wanted->role};
@@ -77,8 +75,7 @@ static void create(void *argument) {
 NOINLINE static struct scope *add(struct device device, enum ledger_role role,
                                   const char *mem_scope) {
     lock_take();
-    if (!find(device, role, mem_scope) &&
-        (!warned_full || account_has_room(device.type, device.id)))
+    if (!find(device, role, mem_scope) && (!warned_full || stats_have_room(device)))
         spare_stack_run(create, &(struct wanted){device, role, mem_scope});
     lock_drop();
     upkeep_after_heap_use();
@@ -114,7 +111,7 @@ NOINLINE static void update_held(bool rising) {
     for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++) {
         size_t held = scope->heap ? heap_held(scope->heap) : 0;
         if (rising ? held > scope->heap_held : held < scope->heap_held) {
-            account_hold(scope->index, (int64_t)(held - scope->heap_held));
+            event_hold(scope->index, (int64_t)(held - scope->heap_held));
             scope->heap_held = held;
         }
     }

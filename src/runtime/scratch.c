@@ -4,8 +4,8 @@
 #include "ledger/writer.h"
 #include "os/lock.h"
 #include "runtime/recording.h"
-#include "stats/account.h"
-#include "stats/timeline.h"
+#include "stats/site_key.h"
+#include "stats/stats.h"
 
 atomic_size_t scratch_alignment = SCRATCH_USUAL_ALIGNMENT;
 
@@ -18,12 +18,8 @@ void scratch_require_alignment(size_t alignment) {
     lock_drop();
 }
 
-// Threads share the overflow entry of a full site table.
-static void add_to(const struct ledger_site *site, uint64_t *counter, uint64_t change) {
-    if (LIKELY(site->key.thread))
-        *counter += change;
-    else
-        __atomic_fetch_add(counter, change, __ATOMIC_RELAXED);
+static bool is_shared(const struct ledger_site *site) {
+    return site_key_is_overflow(&site->key);
 }
 
 // `alignment` is 0 for a block of TVM's.
@@ -37,8 +33,7 @@ static void *push(struct scratch *scratch, const struct caller *caller, void *po
     scratch->blocks[scratch->depth++] = (struct scratch_block){
         pointer, site, (uint32_t)size, source, alignment ? (uint8_t)__builtin_ctzl(alignment) : 0};
     scratch->live += size;
-    add_to(site, &site->quick_allocations, 1);
-    add_to(site, &site->quick_live, size);
+    event_small_alloc(site, size, is_shared(site));
     return pointer;
 }
 
@@ -47,7 +42,6 @@ static struct scratch_block take_out(struct scratch *scratch, unsigned index) {
     for (scratch->depth--; index < scratch->depth; index++)
         scratch->blocks[index] = scratch->blocks[index + 1];
     scratch->live -= block.size;
-    add_to(block.site, &block.site->quick_live, -(uint64_t)block.size);
     return block;
 }
 
@@ -82,18 +76,12 @@ enum scratch_freed scratch_free(struct thread *thread, void *pointer) {
     if (!above)
         return SCRATCH_UNKNOWN;
     struct scratch_block block = take_out(scratch, above - 1);
-    add_to(block.site, &block.site->quick_frees, 1);
+    event_small_free(block.site, block.size, is_shared(block.site));
     if (block.source == SCRATCH_BY_TVM)
         return SCRATCH_FOR_TVM;
     if (!lock_reentered())
         thread_free(thread, pointer, backing_of(&block));
     return SCRATCH_FREED;
-}
-
-static void change_charge(struct ledger_site *site, uint64_t size, int sign) {
-    account_open(site->key.scope, size);
-    account_charge(site, sign * (int64_t)size);
-    account_close();
 }
 
 NOINLINE void scratch_charge(struct thread *thread) {
@@ -104,11 +92,11 @@ NOINLINE void scratch_charge(struct thread *thread) {
            scratch->charges[same].size == scratch->blocks[same].size)
         same++;
     for (unsigned i = same; i < scratch->charge_count; i++)
-        change_charge(scratch->charges[i].site, scratch->charges[i].size, -1);
+        event_charge(scratch->charges[i].site, -(int64_t)scratch->charges[i].size);
     for (unsigned i = same; i < scratch->depth; i++) {
         scratch->charges[i].site = scratch->blocks[i].site;
         scratch->charges[i].size = scratch->blocks[i].size;
-        change_charge(scratch->blocks[i].site, scratch->blocks[i].size, +1);
+        event_charge(scratch->blocks[i].site, scratch->blocks[i].size);
     }
     scratch->charge_count = scratch->depth;
     scratch->charged = scratch->live;
@@ -124,11 +112,9 @@ static bool make_room(struct thread *thread) {
     if (!entry)
         return false;
     struct scratch_block block = take_out(scratch, 0);
-    add_to(block.site, &block.site->quick_allocations, -(uint64_t)1);
+    event_small_undo(block.site, block.size, is_shared(block.site));
     scratch_charge(thread);
-    account_open(block.site->key.scope, block.size);
-    account_alloc(block.site, &(struct ledger_block){.bytes = block.size, .dimensions = -1}, false);
-    account_close();
+    event_alloc(block.site, &(struct ledger_block){.bytes = block.size, .dimensions = -1}, false);
     entry->site = block.site;
     entry->size = block.size;
     entry->thread = thread->id;
@@ -141,8 +127,8 @@ static bool make_room(struct thread *thread) {
 
 static void give_site(struct thread *thread, const struct scope *scope, struct caller *caller,
                       ledger_ref python_stack) {
-    caller->site = account_site(&(struct ledger_site_key){scope->index, thread->record, caller->op,
-                                                          caller->stack, python_stack, 0});
+    caller->site = stats_site(&(struct ledger_site_key){scope->index, thread->record, caller->op,
+                                                        caller->stack, python_stack});
     if (scope->heap && scope->heap->allocator == &bump_allocator && caller->site->key.thread &&
         scratch_alignment == SCRATCH_USUAL_ALIGNMENT)
         caller->bump = &thread->locals[scope->heap_index];
@@ -165,14 +151,10 @@ NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
         if (!caller->site)
             give_site(thread, scope, caller, python_stack);
         caller->largest = (uint32_t)max_u64(caller->largest, block->bytes);
-        account_keep_largest(&caller->site->largest, block);
         scopes_update_held();
         push(scratch, caller, pointer, block->bytes, alignment);
         scratch_charge(thread);
-        account_open(scope->index, block->bytes);
-        account_check_peak(caller->site);
-        account_close();
-        timeline_update();
+        event_small_charged(caller->site, block);
     }
     lock_drop();
     return room;

@@ -9,6 +9,7 @@
 
 #include "alloc/bump.h"
 #include "runtime/thread.h"
+#include "stats/events.h"
 
 #define SCRATCH_LIMIT BUMP_LIMIT
 
@@ -61,8 +62,7 @@ static inline void *scratch_bump(struct thread *thread, const struct caller *cal
     scratch->blocks[scratch->depth++] = (struct scratch_block){
         pointer, site, (uint32_t)size, SCRATCH_BY_BUMP, __builtin_ctz(SCRATCH_USUAL_ALIGNMENT)};
     scratch->live += size;
-    site->quick_allocations++;
-    site->quick_live += size;
+    event_small_alloc(site, size, false);
     return pointer;
 }
 
@@ -90,7 +90,6 @@ static inline bool scratch_try_unbump(void *pointer) {
         return false;
     scratch->depth--;
     scratch->live -= block->size;
-    block->site->quick_frees++;
-    block->site->quick_live -= block->size;
+    event_small_free(block->site, block->size, false);
     return true;
 }

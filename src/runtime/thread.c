@@ -2,45 +2,27 @@
 #include "runtime/thread.h"
 
 #include "base/log.h"
-#include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/os.h"
 #include "runtime/scratch.h"
 #include "runtime/upkeep.h"
-#include "stats/timeline.h"
+#include "stats/events.h"
+#include "stats/stats.h"
 
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-// Sites are kept per thread. Past this many threads, a new one takes over the record of one that
-// has ended, so that short-lived threads do not fill the site table.
-enum { DISTINCT_THREADS = 64 };
 
 THREAD_LOCAL struct thread *thread_current;
 
 static pthread_key_t exit_key;
 static bool has_key;
 static atomic_bool started;
-static uint32_t last_id, record_count;
-static ledger_ref *retired;
-static size_t retired_count, retired_capacity;
-
-static struct ledger_thread *record_of(const struct thread *thread) {
-    return ledger_body(ledger, thread->record);
-}
+static uint32_t last_id;
 
 static void give_record(struct thread *thread) {
-    if (record_count >= DISTINCT_THREADS && retired_count) {
-        thread->record = retired[--retired_count];
-        record_of(thread)->later_threads++;
-    } else {
-        struct ledger_thread record = {.id = (uint32_t)gettid()};
-        prctl(PR_GET_NAME, record.name);
-        thread->record = ledger_append(RECORD_THREAD, &record, sizeof record, sizeof record);
-        record_count += thread->record != 0;
-    }
-    thread->kernels_folded = thread->record ? record_of(thread)->kernels : 0;
+    thread->record = stats_add_thread();
+    thread->unsettled_kernels = 0;
 }
 
 static void each_heap(struct thread *thread, void (*visit)(struct heap *, struct heap_local *)) {
@@ -55,9 +37,7 @@ static void each_heap(struct thread *thread, void (*visit)(struct heap *, struct
 
 static void retire_record(const struct thread *thread) {
     lock_take();
-    if (thread->record && (retired_count < retired_capacity ||
-                           os_grow_array((void **)&retired, &retired_capacity, sizeof *retired)))
-        retired[retired_count++] = thread->record;
+    stats_end_thread(thread->record);
     lock_drop();
 }
 
@@ -148,18 +128,16 @@ void thread_free(struct thread *thread, void *pointer, struct backing backing) {
 }
 
 void thread_count_kernel(struct thread *thread) {
-    if (thread->record)
-        record_of(thread)->kernels++;
+    event_kernel(thread->record);
+    thread->unsettled_kernels += thread->record != 0;
 }
 
 void thread_settle(struct thread *thread) {
     scopes_update_held();
     if (!thread)
         return;
-    if (thread->record) {
-        ledger->kernels += record_of(thread)->kernels - thread->kernels_folded;
-        thread->kernels_folded = record_of(thread)->kernels;
-    }
+    event_kernels_done(thread->unsettled_kernels);
+    thread->unsettled_kernels = 0;
     if (thread->scratch.charge_count || thread->scratch.depth)
         scratch_charge(thread);
 }
@@ -167,7 +145,7 @@ void thread_settle(struct thread *thread) {
 NOINLINE void thread_check_in(struct thread *thread) {
     lock_take();
     thread_settle(thread);
-    timeline_update();
+    event_tick();
     lock_drop();
 }
 
@@ -178,8 +156,6 @@ void thread_reclaim(struct thread *thread) {
 
 void thread_after_fork_in_child(ptrdiff_t moved) {
     struct thread *thread = thread_current;
-    record_count = 0;
-    retired_count = 0;
     if (!thread)
         return;
     give_record(thread);

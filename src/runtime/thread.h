@@ -14,7 +14,7 @@ struct thread {
     uint32_t id;             // never reused
     ledger_ref record;       // 0 if the ledger had no room
     bool exit_delayed, took_workspace;
-    uint64_t kernels_folded;
+    uint64_t unsettled_kernels; // calls that the work clock has not seen
     struct ledger_site *last_site;
     struct scratch scratch;
     struct callers callers;

@@ -2,13 +2,13 @@
 
 import json
 import os
-import struct
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from ledger_file import MAGIC, Ledger
 from wheel_paths import ROOT
 
 KIB = 1 << 10
@@ -72,57 +72,6 @@ def preloaded(*command, env=None, **options):
     return execute(*command, env={"LD_PRELOAD": SHIM} | (env or {}), **options)
 
 
-class Ledger:
-    """The counters in a ledger's bytes, as src/ledger/format.h lays them out."""
-
-    MAGIC = b"\x89TVMEM\r\n"
-    USED, FINISHED, ALLOCATIONS, DEVICE_COUNT, SCOPE_COUNT = 12, 32, 104, 128, 132
-    DEVICES, DEVICE_BYTES, DEVICE_COUNTED, DEVICE_PEAK = 10392, 64, 8, 16
-    SCOPES, SCOPE_BYTES, SCOPE_DEVICE, SCOPE_COUNTED, SCOPE_OVERFLOW = 12440, 432, 8, 56, 88
-    RECORDS, RECORD_SITE = 90776, 5
-    QUICK_ALLOCATIONS, QUICK_LIVE, SITE_ALLOCATIONS, SITE_LIVE, CHARGED = 32, 48, 56, 72, 88
-
-    def __init__(self, content):
-        self.content = content
-
-    def u32(self, at):
-        return struct.unpack_from("<I", self.content, at)[0]
-
-    def u64(self, at):
-        return struct.unpack_from("<Q", self.content, at)[0]
-
-    def devices(self):
-        return [self.DEVICES + n * self.DEVICE_BYTES for n in range(self.u32(self.DEVICE_COUNT))]
-
-    def scopes(self):
-        return [self.SCOPES + n * self.SCOPE_BYTES for n in range(self.u32(self.SCOPE_COUNT))]
-
-    def sites(self):
-        at = self.RECORDS
-        while at < self.u32(self.USED):
-            if self.u32(at) == self.RECORD_SITE:
-                yield at + 8
-            at += 8 + (self.u32(at + 4) + 7) // 8 * 8
-        yield from (scope + self.SCOPE_OVERFLOW for scope in self.scopes())
-
-    def allocations(self):
-        """Small workspace takes no lock, so only its sites count it."""
-        quick = sum(self.u64(site + self.QUICK_ALLOCATIONS) for site in self.sites())
-        return self.u64(self.ALLOCATIONS) + quick
-
-    def live_bytes(self):
-        """By scope and by device. A level counts small workspace at its charge, not as it is."""
-        scopes = [self.u64(scope + self.SCOPE_COUNTED) for scope in self.scopes()]
-        devices = [self.u64(device + self.DEVICE_COUNTED) for device in self.devices()]
-        device_of = [self.u32(scope + self.SCOPE_DEVICE) for scope in self.scopes()]
-        for site in self.sites():
-            scope = self.u32(site)
-            correction = self.u64(site + self.QUICK_LIVE) - self.u64(site + self.CHARGED)
-            scopes[scope] += correction
-            devices[device_of[scope]] += correction
-        return scopes, devices
-
-
 class Report(dict):
     """A JSON report, and the ledger that it was made from, if any."""
 
@@ -132,7 +81,7 @@ class Report(dict):
 def read(path):
     report = Report(json.loads(tvmem("report", "--format", "json", path).stdout))
     content = Path(path).read_bytes()
-    if content.startswith(Ledger.MAGIC):
+    if content.startswith(MAGIC):
         report.ledger = Ledger(content)
     return report
 

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
+from ledger_file import DEVICE, SCOPE, SITE, TOTALS, Ledger, as_a_later_writer_might
 from support import (
     MIB,
     SAMPLES,
     SHIM,
     TVMEM,
     WORKSPACE,
-    Ledger,
     assert_adds_up,
     execute,
     profile,
@@ -28,9 +28,11 @@ SAMPLE = SAMPLES / "v1.json"
 HOSTILE = "</script><img src=x onerror=alert(1)>;\033[2J\nx"
 
 
-@pytest.mark.parametrize("name", ["v1.ledger", "v1.json"])
-def test_version_1_opens_whole(name):
-    stored, opened = json.loads(SAMPLE.read_text()), read(SAMPLES / name)
+@pytest.mark.parametrize("name", ["v1.ledger", "v1.json", "v2.ledger"])
+def test_a_stored_sample_opens_whole(name):
+    """Beside each ledger lies the report that the tool of its day made of it."""
+    stored = json.loads((SAMPLES / name).with_suffix(".json").read_text())
+    opened = read(SAMPLES / name)
     for key in ["pid", "command", "allocator", "finished", "hooks", "totals", "scopes", "timeline"]:
         assert opened[key] == stored[key]
     keys = [
@@ -49,15 +51,24 @@ def test_version_1_opens_whole(name):
     assert [finding["kind"] for finding in opened["findings"]] == ["leak", "pool-growth"]
 
 
+@pytest.mark.parametrize("news", ["header", "kinds", "fields", "key", "header kinds fields key"])
+def test_a_later_writers_ledger_reads_the_same(news):
+    content = (SAMPLES / "v2.ledger").read_bytes()
+    later = as_a_later_writer_might(content, **dict.fromkeys(news.split(), True))
+    assert len(later) > len(as_a_later_writer_might(content))
+    Path("later").write_bytes(later)
+    assert read("later") == read(SAMPLES / "v2.ledger")
+
+
 @pytest.mark.parametrize(
     ("counter", "check"),
     [
-        (lambda ledger: Ledger.DEVICES + Ledger.DEVICE_PEAK, "peak_bytes"),
-        (lambda ledger: Ledger.ALLOCATIONS, "allocations"),
-        (lambda ledger: next(ledger.sites()) + Ledger.SITE_ALLOCATIONS, "allocations"),
-        (lambda ledger: next(ledger.sites()) + Ledger.SITE_LIVE, "live_bytes of scopes"),
-        (lambda ledger: Ledger.SCOPES + Ledger.SCOPE_COUNTED, "live_bytes of scopes"),
-        (lambda ledger: Ledger.DEVICES + Ledger.DEVICE_COUNTED, "live_bytes of devices"),
+        ((DEVICE, 0, Ledger.DEVICE_PEAK), "peak_bytes"),
+        ((TOTALS, 0, Ledger.ALLOCATIONS), "allocations"),
+        ((SITE, -1, Ledger.SITE_ALLOCATIONS), "allocations"),
+        ((SITE, -1, Ledger.SITE_LIVE), "live_bytes of scopes"),
+        ((SCOPE, 0, Ledger.SCOPE_COUNTED), "live_bytes of scopes"),
+        ((DEVICE, 0, Ledger.DEVICE_COUNTED), "live_bytes of devices"),
     ],
     ids=["peak", "allocations", "site-allocations", "site-live", "scope", "device"],
 )
@@ -65,7 +76,9 @@ def test_a_miscounted_ledger_does_not_add_up(conditions, counter, check):
     profile(conditions, "plain")
     content = bytearray(Path("run.ledger").read_bytes())
     ledger = Ledger(content)
-    struct.pack_into("<Q", content, counter(ledger), ledger.u64(counter(ledger)) + 1)
+    kind, index, field = counter
+    at = ledger.items(kind)[index] + field
+    struct.pack_into("<Q", content, at, ledger.u64(at) + 1)
     content[Ledger.FINISHED] = 0  # or tvmem itself would refuse some of these
     Path("miscounted").write_bytes(content)
     report = read("miscounted")

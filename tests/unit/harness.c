@@ -4,7 +4,6 @@
 #include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/lock.h"
-#include "report/load.h"
 #include "runtime/recording.h"
 #include "runtime/scratch.h"
 
@@ -66,7 +65,6 @@ void harness_start(const char *data, const char *workspace) {
     dup2(errors, STDERR_FILENO);
     close(errors);
     recording_begin();
-    model_start();
 }
 
 void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsigned place) {
@@ -103,25 +101,16 @@ void harness_free(enum ledger_role role, void *pointer) {
 }
 
 char *harness_ledger(size_t *size) {
-    char *copy = model_alloc(ledger->used, 1);
+    int fd = memfd_create("ledger", MFD_CLOEXEC);
     lock_take(); // the sweeper may be at work
-    *size = ledger->used;
-    memcpy(copy, ledger, *size);
+    bool sent = ledger_send(fd);
     lock_drop();
+    cr_assert(sent);
+    *size = (size_t)lseek(fd, 0, SEEK_END);
+    char *copy = malloc(*size);
+    cr_assert_eq(pread(fd, copy, *size, 0), (ssize_t)*size);
+    close(fd);
     return copy;
-}
-
-json_t *harness_report(void) {
-    size_t size;
-    struct error error;
-    OWNED_TEXT *bytes = harness_ledger(&size);
-    FILE *stream = fmemopen(bytes, size, "r");
-    struct symbols *symbols = symbols_open();
-    json_t *report = report_read(stream, symbols, false, &error);
-    symbols_close(symbols);
-    fclose(stream);
-    cr_assert(report, "%s", error.text);
-    return report;
 }
 
 uint64_t harness_random(uint64_t *state) {

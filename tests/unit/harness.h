@@ -2,7 +2,6 @@
 // Criterion runs each test in its own process, so each may start one recording.
 #pragma once
 
-#include "report/model.h"
 #include "runtime/router.h"
 
 #include <criterion/criterion.h>
@@ -14,9 +13,8 @@ void harness_start(const char *data, const char *workspace);
 void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsigned place);
 void harness_free(enum ledger_role role, void *pointer);
 
-// A copy of the ledger as it is now, and the report that it gives.
+// A copy of the ledger as it is now, for the caller to free.
 char *harness_ledger(size_t *size);
-json_t *harness_report(void);
 
 // The nth mmap, madvise or posix_memalign from now fails. Has it come yet?
 void harness_fail_call(unsigned nth);

@@ -2,9 +2,10 @@
 #include "harness.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
+#include "reports.h"
 #include "runtime/kernel.h"
 #include "runtime/scratch.h"
-#include "stats/timeline.h"
+#include "stats/events.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -127,7 +128,8 @@ static json_t *run_and_compare(size_t threads, bool exact_peak) {
     const json_t *sites = json_object_get(report, "sites");
     uint64_t at_peak = 0;
     cr_assert_eq(json_array_size(sites), (size_t)ROLE_COUNT * OPS);
-    EACH(site, sites) {
+    for (size_t i = 0; i < json_array_size(sites); i++) {
+        const json_t *site = json_array_get(sites, i);
         const char *scope = text(site, "scope");
         int role = strstr(scope, "tensor")    ? ROLE_TENSOR
                    : strstr(scope, "storage") ? ROLE_STORAGE
@@ -225,21 +227,28 @@ Test(accounting, refuses_data_over_the_limit_but_never_workspace) {
 Test(accounting, keeps_the_ledger_the_same_size_as_the_run_goes_on) {
     harness_start("jemalloc", "bump");
     harness_free(ROLE_TENSOR, harness_alloc(ROLE_TENSOR, 7 * MIB, 64, 0));
-    uint32_t used = ledger->used;
+    size_t before;
+    size_t after;
+    free(harness_ledger(&before));
     for (int i = 0; i < 50000; i++)
         harness_alloc(ROLE_TENSOR, 64, 64, 0);
-    cr_assert_eq(ledger->used, used);
+    free(harness_ledger(&after));
+    cr_assert_eq(after, before);
 }
 
 Test(timeline, keeps_a_spike_when_its_slots_merge) {
     harness_start("jemalloc", "bump");
-    ledger->sample_count = LEDGER_SAMPLES;
-    ledger->samples[7].most_live = 123456;
-    while (!timeline_due()) {
+    ledger_ref table = ledger_next(RECORD_SAMPLE, 0);
+    struct ledger_sample *samples = ledger_items(table);
+    lock_take();
+    ledger_set_count(table, LEDGER_SAMPLES);
+    lock_drop();
+    samples[7].most_live = 123456;
+    while (!event_tick_due()) {
     }
     harness_alloc(ROLE_TENSOR, 64, 64, 0);
-    cr_assert_eq(ledger->sample_count, LEDGER_SAMPLES / 2 + 1);
-    cr_assert_eq(ledger->samples[3].most_live, 123456);
+    cr_assert_eq(ledger_record(table)->count, LEDGER_SAMPLES / 2 + 1);
+    cr_assert_eq(samples[3].most_live, 123456);
 }
 
 Test(router, steps_aside_when_a_signal_handler_reenters_it) {
@@ -250,7 +259,8 @@ Test(router, steps_aside_when_a_signal_handler_reenters_it) {
     void *unrecorded = harness_alloc(ROLE_TENSOR, 64, 64, 0);
     lock_drop();
     cr_assert(unrecorded);
-    cr_assert_eq(ledger->allocations, 1);
+    OWNED_JSON *report = harness_report();
+    cr_assert_eq(number(json_object_get(report, "totals"), "allocations"), 1);
     harness_free(ROLE_TENSOR, unrecorded);
 }
 

@@ -1,5 +1,6 @@
 // One suite over all six allocators, through the router.
 #include "harness.h"
+#include "reports.h"
 #include "runtime/upkeep.h"
 
 #include <criterion/parameterized.h>

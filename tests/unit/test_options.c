@@ -3,6 +3,7 @@
 #include "harness.h"
 #include "ledger/file.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -85,9 +86,12 @@ Test(options, keep_the_default_after_a_bad_value) {
 
 Test(ledger_name, expands_and_adds_the_pid_when_taken) {
     char path[PATH_MAX];
-    OWNED_TEXT *plain = model_format("/a%%p/tvmem.my app.%d.ledger", getpid());
-    OWNED_TEXT *second = model_format("/x.y/100%%.%d.ledger", getpid());
-    OWNED_TEXT *third = model_format("/x.y/out.%d-2", getpid());
+    char plain[64];
+    char second[64];
+    char third[64];
+    snprintf(plain, sizeof plain, "/a%%p/tvmem.my app.%d.ledger", getpid());
+    snprintf(second, sizeof second, "/x.y/100%%.%d.ledger", getpid());
+    snprintf(third, sizeof third, "/x.y/out.%d-2", getpid());
     cr_assert(ledger_file_name(path, "/a%p", OPTIONS_DEFAULT_OUT, "my app", 0));
     cr_assert_str_eq(path, plain);
     cr_assert(ledger_file_name(path, "/a", "/x.y/100%%.ledger", "p", 1));

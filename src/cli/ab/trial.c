@@ -92,12 +92,12 @@ static double take_held_ratio(void) {
     EACH(entry, ledgers) {
         struct error error;
         const char *path = text(entry, "path");
-        struct ledger_header *ledger = path ? ledger_read_path(path, NULL, &error) : NULL;
+        struct ledger_contents *ledger = path ? ledger_read_path(path, &error) : NULL;
         if (!ledger)
             continue;
         held += (double)ledger->devices[0].level.peak_held;
         used += (double)ledger->devices[0].level.peak;
-        free(ledger);
+        contents_free(ledger);
         unlink(path);
     }
     return used > 0 ? held / used : 0;

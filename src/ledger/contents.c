@@ -1,0 +1,148 @@
+// The items of each kind lie in one array. A list of the records leads from a reference to them.
+#include "ledger/contents.h"
+
+#include "base/debug.h"
+
+#include <stdlib.h>
+
+struct list {
+    char *items;
+    size_t count, capacity;
+};
+
+struct contents_store {
+    struct list records; // of contents_record, by rising reference
+    struct list kinds[RECORD_KIND_END];
+};
+
+size_t contents_item_size(enum ledger_kind kind) {
+    static const size_t sizes[RECORD_KIND_END] = {
+        [RECORD_TEXT] = sizeof(char),
+        [RECORD_MODULE] = sizeof(struct ledger_module),
+        [RECORD_STACK] = sizeof(struct ledger_frame),
+        [RECORD_THREAD] = sizeof(struct ledger_thread),
+        [RECORD_SITE] = sizeof(struct ledger_site),
+        [RECORD_TOTALS] = sizeof(struct ledger_totals),
+        [RECORD_DEVICE] = sizeof(struct ledger_device),
+        [RECORD_SCOPE] = sizeof(struct ledger_scope),
+        [RECORD_SAMPLE] = sizeof(struct ledger_sample),
+        [RECORD_WARNING] = sizeof(struct ledger_warning),
+    };
+    DEBUG_ASSERT(kind < RECORD_KIND_END && sizes[kind]);
+    return sizes[kind];
+}
+
+struct ledger_contents *contents_create(void) {
+    struct ledger_contents *ledger = calloc(1, sizeof *ledger);
+    if (ledger)
+        ledger->store = calloc(1, sizeof *ledger->store);
+    if (ledger && ledger->store)
+        return ledger;
+    free(ledger);
+    return NULL;
+}
+
+void contents_free(struct ledger_contents *ledger) {
+    if (!ledger)
+        return;
+    for (size_t kind = 0; kind < RECORD_KIND_END; kind++)
+        free(ledger->store->kinds[kind].items);
+    free(ledger->store->records.items);
+    free(ledger->store);
+    free(ledger);
+}
+
+// Returns the first of `count` new items, or NULL.
+static void *extend(struct list *list, size_t item_size, size_t count) {
+    if (list->count + count >= list->capacity) {
+        size_t capacity = 2 * (list->count + count) + 1;
+        char *items = reallocarray(list->items, capacity, item_size);
+        if (!items)
+            return NULL;
+        list->items = items;
+        list->capacity = capacity;
+    }
+    void *first = list->items + list->count * item_size;
+    list->count += count;
+    return first;
+}
+
+void *contents_add(struct ledger_contents *ledger, enum ledger_kind kind, ledger_ref ref,
+                   size_t count) {
+    struct list *records = &ledger->store->records;
+    struct list *items = &ledger->store->kinds[kind];
+    struct contents_record *record = extend(records, sizeof *record, 1);
+    if (!record)
+        return NULL;
+    DEBUG_ASSERT(records->count == 1 || record[-1].ref <= ref);
+    *record = (struct contents_record){
+        .ref = ref, .kind = kind, .first = (uint32_t)items->count, .count = (uint32_t)count};
+    return extend(items, contents_item_size(kind), count);
+}
+
+static const void *list_of(const struct ledger_contents *ledger, enum ledger_kind kind,
+                           size_t *count) {
+    *count = ledger->store->kinds[kind].count;
+    return ledger->store->kinds[kind].items;
+}
+
+void contents_finish(struct ledger_contents *ledger) {
+    ledger->devices = list_of(ledger, RECORD_DEVICE, &ledger->device_count);
+    ledger->scopes = list_of(ledger, RECORD_SCOPE, &ledger->scope_count);
+    ledger->samples = list_of(ledger, RECORD_SAMPLE, &ledger->sample_count);
+    ledger->warnings = list_of(ledger, RECORD_WARNING, &ledger->warning_count);
+    ledger->threads = list_of(ledger, RECORD_THREAD, &ledger->thread_count);
+    ledger->sites = list_of(ledger, RECORD_SITE, &ledger->site_count);
+    size_t totals_count;
+    const struct ledger_totals *totals = list_of(ledger, RECORD_TOTALS, &totals_count);
+    if (totals_count)
+        ledger->totals = *totals;
+}
+
+const struct contents_record *contents_record_at(const struct ledger_contents *ledger,
+                                                 size_t index) {
+    const struct list *records = &ledger->store->records;
+    return index < records->count ? (const struct contents_record *)records->items + index : NULL;
+}
+
+static int compare_refs(const void *wanted, const void *record) {
+    ledger_ref a = *(const ledger_ref *)wanted;
+    ledger_ref b = ((const struct contents_record *)record)->ref;
+    return (a > b) - (a < b);
+}
+
+const struct contents_record *contents_find(const struct ledger_contents *ledger,
+                                            enum ledger_kind kind, ledger_ref ref) {
+    const struct list *records = &ledger->store->records;
+    if (!ref || !records->count)
+        return NULL;
+    const struct contents_record *record =
+        bsearch(&ref, records->items, records->count, sizeof *record, compare_refs);
+    return record && record->kind == kind && record->count ? record : NULL;
+}
+
+const void *contents_items(const struct ledger_contents *ledger,
+                           const struct contents_record *record) {
+    if (!record)
+        return NULL;
+    return ledger->store->kinds[record->kind].items +
+           record->first * contents_item_size(record->kind);
+}
+
+const char *contents_text(const struct ledger_contents *ledger, ledger_ref ref) {
+    return contents_items(ledger, contents_find(ledger, RECORD_TEXT, ref));
+}
+
+const struct ledger_module *contents_module(const struct ledger_contents *ledger, ledger_ref ref) {
+    return contents_items(ledger, contents_find(ledger, RECORD_MODULE, ref));
+}
+
+const struct ledger_thread *contents_thread(const struct ledger_contents *ledger, ledger_ref ref) {
+    return contents_items(ledger, contents_find(ledger, RECORD_THREAD, ref));
+}
+
+struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_ref ref) {
+    const struct contents_record *record = contents_find(ledger, RECORD_STACK, ref);
+    return (struct ledger_stack){.frames = contents_items(ledger, record),
+                                 .count = record ? record->count : 0};
+}

@@ -1,0 +1,66 @@
+// A ledger as the tool sees it: today's structs, whichever version wrote the file. In contents that
+// ledger/reader.h has returned, every index and reference leads somewhere, and every text ends.
+#pragma once
+
+#include "ledger/format.h"
+
+struct ledger_contents {
+    struct ledger_header header;
+    struct ledger_totals totals;
+    bool writer_alive; // when the reading began
+
+    const struct ledger_device *devices; // the first is the CPU
+    const struct ledger_scope *scopes;
+    const struct ledger_sample *samples;
+    const struct ledger_warning *warnings;
+    const struct ledger_thread *threads;
+    const struct ledger_site *sites; // the scopes' overflow entries included
+    size_t device_count, scope_count, sample_count, warning_count, thread_count, site_count;
+
+    struct contents_store *store;
+};
+
+struct ledger_stack {
+    const struct ledger_frame *frames;
+    size_t count;
+};
+
+// Each gives NULL, or no frames, for the reference 0.
+const char *contents_text(const struct ledger_contents *ledger, ledger_ref ref);
+const struct ledger_module *contents_module(const struct ledger_contents *ledger, ledger_ref ref);
+const struct ledger_thread *contents_thread(const struct ledger_contents *ledger, ledger_ref ref);
+struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_ref ref);
+
+// `ledger` may be NULL.
+void contents_free(struct ledger_contents *ledger);
+
+// The rest is for the readers of the file's versions. Each may fail for want of memory.
+
+struct ledger_contents *contents_create(void);
+
+// Of today's struct for this kind.
+size_t contents_item_size(enum ledger_kind kind);
+
+// Adds a record, and returns its items to be filled in. They last until the next call.
+// References must not fall from one call to the next.
+void *contents_add(struct ledger_contents *ledger, enum ledger_kind kind, ledger_ref ref,
+                   size_t count);
+
+// Sets the typed lists, after the last contents_add.
+void contents_finish(struct ledger_contents *ledger);
+
+struct contents_record {
+    ledger_ref ref;
+    enum ledger_kind kind;
+    uint32_t first, count; // among the items of its kind
+};
+
+// The records in the order of the file; NULL past the last.
+const struct contents_record *contents_record_at(const struct ledger_contents *ledger,
+                                                 size_t index);
+
+// NULL unless a record of this kind, with at least one item, lies at `ref`.
+const struct contents_record *contents_find(const struct ledger_contents *ledger,
+                                            enum ledger_kind kind, ledger_ref ref);
+const void *contents_items(const struct ledger_contents *ledger,
+                           const struct contents_record *record);

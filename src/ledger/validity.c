@@ -1,0 +1,121 @@
+// Treats the file as hostile: whatever the report will index, follow or print is checked here.
+#include "ledger/validity.h"
+
+#include "base/options.h"
+#include "ledger/peak.h"
+
+#include <linux/limits.h>
+#include <string.h>
+
+#define LARGEST_COUNTER ((uint64_t)1 << 56)
+#define ENDS_IN_NUL(array) (memchr(array, 0, sizeof(array)) != NULL)
+
+bool validity_bad_header(struct error *error) {
+    return error_set(error, "the ledger is corrupt: its header is not valid");
+}
+
+bool validity_bad_record(struct error *error, ledger_ref ref) {
+    return error_set(error, "the ledger is corrupt: the record at byte %u is not valid", ref);
+}
+
+static bool refers_to(const struct ledger_contents *ledger, ledger_ref ref, enum ledger_kind kind) {
+    return contents_find(ledger, kind, ref) != NULL;
+}
+
+static bool may_refer_to(const struct ledger_contents *ledger, ledger_ref ref,
+                         enum ledger_kind kind) {
+    return !ref || refers_to(ledger, ref, kind);
+}
+
+static bool valid_module(const struct ledger_contents *ledger, const struct ledger_module *module) {
+    return refers_to(ledger, module->path, RECORD_TEXT) &&
+           module->build_id_size <= sizeof module->build_id;
+}
+
+static bool valid_frame(const struct ledger_contents *ledger, const struct ledger_frame *frame) {
+    if (!frame->function)
+        return may_refer_to(ledger, frame->source, RECORD_MODULE);
+    return refers_to(ledger, frame->function, RECORD_TEXT) &&
+           refers_to(ledger, frame->source, RECORD_TEXT);
+}
+
+static bool valid_block(const struct ledger_block *block) {
+    return block->dimensions >= -1 && block->dimensions <= LEDGER_DIMENSIONS;
+}
+
+static bool valid_site(const struct ledger_contents *ledger, const struct ledger_site *site) {
+    const struct ledger_site_key *key = &site->key;
+    return key->scope < ledger->scope_count && may_refer_to(ledger, key->thread, RECORD_THREAD) &&
+           may_refer_to(ledger, key->op, RECORD_TEXT) &&
+           may_refer_to(ledger, key->native_stack, RECORD_STACK) &&
+           may_refer_to(ledger, key->python_stack, RECORD_STACK) && valid_block(&site->largest) &&
+           valid_block(&site->largest_waiting) &&
+           (site->live | site->quick_live | site->charged | site->at_peak) < LARGEST_COUNTER;
+}
+
+static bool valid_scope(const struct ledger_contents *ledger, const struct ledger_scope *scope) {
+    return scope->device < ledger->device_count && scope->role < ROLE_COUNT &&
+           ENDS_IN_NUL(scope->mem_scope);
+}
+
+static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind kind,
+                       const void *item) {
+    switch (kind) {
+    case RECORD_MODULE:
+        return valid_module(ledger, item);
+    case RECORD_STACK:
+        return valid_frame(ledger, item);
+    case RECORD_THREAD:
+        return ENDS_IN_NUL(((const struct ledger_thread *)item)->name);
+    case RECORD_SITE:
+        return valid_site(ledger, item);
+    case RECORD_SCOPE:
+        return valid_scope(ledger, item);
+    case RECORD_WARNING:
+        return ENDS_IN_NUL(((const struct ledger_warning *)item)->text);
+    default:
+        return true; // numbers alone
+    }
+}
+
+static bool valid_record(const struct ledger_contents *ledger,
+                         const struct contents_record *record) {
+    const char *items = contents_items(ledger, record);
+    if (record->kind == RECORD_TEXT)
+        return record->count && record->count <= PATH_MAX && items[record->count - 1] == '\0';
+    if (record->kind == RECORD_STACK && record->count > OPTIONS_MOST_FRAMES)
+        return false;
+    for (size_t i = 0; i < record->count; i++)
+        if (!valid_item(ledger, record->kind, items + i * contents_item_size(record->kind)))
+            return false;
+    return true;
+}
+
+static bool valid_header(const struct ledger_header *header) {
+    return header->pid > 0 && header->command_size < sizeof header->command &&
+           header->command[header->command_size] == '\0' && ENDS_IN_NUL(header->allocator) &&
+           ENDS_IN_NUL(header->workspace_allocator);
+}
+
+static bool valid_counts(const struct ledger_contents *ledger) {
+    return ledger->device_count && ledger->device_count <= LEDGER_DEVICES &&
+           ledger->scope_count <= LEDGER_SCOPES && ledger->sample_count <= LEDGER_SAMPLES &&
+           (!ledger->totals.in_flight || ledger->totals.in_flight_scope < LEDGER_SCOPES);
+}
+
+bool validity_check(const struct ledger_contents *ledger, struct error *error) {
+    if (!valid_header(&ledger->header))
+        return validity_bad_header(error);
+    if (!valid_counts(ledger))
+        return error_set(error, "the ledger is corrupt: its tables are not valid");
+    for (size_t i = 0; contents_record_at(ledger, i); i++) {
+        const struct contents_record *record = contents_record_at(ledger, i);
+        if (!valid_record(ledger, record))
+            return record->ref ? validity_bad_record(error, record->ref)
+                               : validity_bad_header(error);
+    }
+    bool at_rest = ledger->header.finished && !ledger->totals.in_flight && !ledger->writer_alive;
+    if (at_rest && !peak_adds_up(ledger))
+        return error_set(error, "the ledger is corrupt: its sites do not add up to its totals");
+    return true;
+}

@@ -1,0 +1,81 @@
+// Each event that changes bytes in use is bracketed, so that a kill in the middle shows.
+#include "stats/events.h"
+
+#include "ledger/writer.h"
+#include "stats/internal/account.h"
+#include "stats/internal/levels.h"
+#include "stats/internal/timeline.h"
+#include "stats/internal/totals.h"
+
+#include <stdlib.h>
+
+uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting) {
+    totals_begin_change(site->key.scope, block->bytes);
+    uint64_t epoch = account_alloc(site, block, waiting);
+    totals_end_change();
+    timeline_update();
+    return epoch;
+}
+
+void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
+    totals_begin_change(site->key.scope, bytes);
+    account_free(site, bytes, at_exit);
+    totals_end_change();
+}
+
+void event_failure(struct ledger_site *site, uint64_t bytes) {
+    account_fail(site, bytes);
+    timeline_sample();
+}
+
+void event_name(struct ledger_site *from, struct ledger_site *to, const struct ledger_block *block,
+                uint64_t epoch) {
+    from->largest_waiting = (struct ledger_block){0};
+    totals_begin_change(from->key.scope, block->bytes);
+    account_move(from, to, block, epoch);
+    totals_end_change();
+}
+
+void event_no_name(struct ledger_site *site, const struct ledger_block *block) {
+    site->largest_waiting = (struct ledger_block){0};
+    account_keep_largest(&site->largest, block);
+}
+
+void event_hold(uint32_t scope, int64_t change) {
+    levels_hold(scope, change);
+}
+
+void event_kernels_done(uint64_t count) {
+    totals_add_kernels(count);
+}
+
+void event_tick(void) {
+    timeline_update();
+}
+
+void event_sample(void) {
+    timeline_sample();
+}
+
+void event_charge(struct ledger_site *site, int64_t change) {
+    totals_begin_change(site->key.scope, (uint64_t)llabs(change));
+    account_charge(site, change);
+    totals_end_change();
+}
+
+void event_small_charged(struct ledger_site *site, const struct ledger_block *block) {
+    account_keep_largest(&site->largest, block);
+    totals_begin_change(site->key.scope, block->bytes);
+    levels_check_peak(site->key.scope);
+    totals_end_change();
+    timeline_update();
+}
+
+void event_kernel(ledger_ref thread) {
+    if (thread)
+        ((struct ledger_thread *)ledger_items(thread))->kernels++;
+}
+
+bool event_tick_due(void) {
+    return timeline_due();
+}

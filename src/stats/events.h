@@ -1,0 +1,72 @@
+// The one way by which an allocation, a free or a kernel call reaches the statistics.
+#pragma once
+
+#include "ledger/format.h"
+
+// These need the lock.
+
+// A block is in use from now on. One that is `waiting` will come to event_name or event_no_name.
+// Returns the `epoch` that event_name takes.
+uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting);
+
+// `at_exit`: Python is shutting down.
+void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
+
+void event_failure(struct ledger_site *site, uint64_t bytes);
+
+// Counts a waiting block, which is still in use, as if it had been allocated at `to`.
+void event_name(struct ledger_site *from, struct ledger_site *to, const struct ledger_block *block,
+                uint64_t epoch);
+
+// A waiting block stays at its site.
+void event_no_name(struct ledger_site *site, const struct ledger_block *block);
+
+// More or fewer bytes are held for the scope, in use or idle.
+void event_hold(uint32_t scope, int64_t change);
+
+// Moves the work clock on by kernel calls that event_kernel has counted.
+void event_kernels_done(uint64_t count);
+
+// Lets the timeline see the levels as they are now. It takes a sample if one is due.
+void event_tick(void);
+
+// Takes a sample whether or not one is due.
+void event_sample(void);
+
+// What the peak counts for the site's small workspace has changed. runtime/charge.h explains.
+void event_charge(struct ledger_site *site, int64_t change);
+
+// A small block has been added to its thread's charge, which may make a new peak.
+void event_small_charged(struct ledger_site *site, const struct ledger_block *block);
+
+// The rest need no lock, and write only what belongs to the calling thread.
+
+// Counts a kernel call on the thread with this record, which may be 0.
+void event_kernel(ledger_ref thread);
+
+// Should someone take the lock and call event_tick?
+bool event_tick_due(void);
+
+// `shared`: the site is an overflow entry, which other threads write too.
+static inline void event_add(uint64_t *counter, uint64_t change, bool shared) {
+    if (UNLIKELY(shared))
+        __atomic_fetch_add(counter, change, __ATOMIC_RELAXED);
+    else
+        *counter += change;
+}
+
+static inline void event_small_alloc(struct ledger_site *site, uint64_t bytes, bool shared) {
+    event_add(&site->quick_allocations, 1, shared);
+    event_add(&site->quick_live, bytes, shared);
+}
+
+static inline void event_small_free(struct ledger_site *site, uint64_t bytes, bool shared) {
+    event_add(&site->quick_frees, 1, shared);
+    event_add(&site->quick_live, -bytes, shared);
+}
+
+// Takes back an event_small_alloc.
+static inline void event_small_undo(struct ledger_site *site, uint64_t bytes, bool shared) {
+    event_add(&site->quick_allocations, -(uint64_t)1, shared);
+    event_add(&site->quick_live, -bytes, shared);
+}

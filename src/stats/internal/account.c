@@ -1,0 +1,100 @@
+// Every change of a site's bytes goes through `count`, which keeps the levels equal to the sums.
+#include "stats/internal/account.h"
+
+#include "os/lock.h"
+#include "stats/internal/levels.h"
+#include "stats/internal/totals.h"
+#include "stats/site_key.h"
+
+static void save_share_of_peak(struct ledger_site *site) {
+    uint64_t epoch = levels_epoch(site->key.scope);
+    if (site->epoch != epoch) {
+        site->at_peak = site->live + site->charged;
+        site->epoch = epoch;
+    }
+}
+
+// `counter` is the site's `live` or `charged`.
+static void count(struct ledger_site *site, uint64_t *counter, int64_t change) {
+    ASSERT_LOCKED();
+    save_share_of_peak(site);
+    *counter += (uint64_t)change;
+    DEBUG_ASSERT((int64_t)*counter >= 0);
+    levels_count(site->key.scope, change);
+}
+
+static void note_rise(struct ledger_site *site) {
+    if (site->allocations <= site->frees + site->rises)
+        return;
+    site->last_rise_work = totals_work();
+    if (!site->rises++)
+        site->first_rise_work = site->last_rise_work;
+    else if (site->last_rise_kernels != totals_kernels())
+        site->rounds++;
+    site->last_rise_kernels = totals_kernels();
+}
+
+void account_keep_largest(struct ledger_block *largest, const struct ledger_block *block) {
+    if (block->bytes > largest->bytes || (block->bytes == largest->bytes && !largest->dtype.bits))
+        *largest = *block;
+}
+
+uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting) {
+    uint64_t epoch = levels_epoch(site->key.scope);
+    totals_add_allocation();
+    site->allocations++;
+    site->total_bytes += block->bytes;
+    account_keep_largest(waiting ? &site->largest_waiting : &site->largest, block);
+    count(site, &site->live, (int64_t)block->bytes);
+    levels_check_peak(site->key.scope);
+    note_rise(site);
+    return epoch;
+}
+
+void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
+    site->frees++;
+    count(site, &site->live, -(int64_t)bytes);
+    if (at_exit) {
+        site->blocks_freed_at_exit++;
+        site->bytes_freed_at_exit += bytes;
+    }
+}
+
+void account_fail(struct ledger_site *site, uint64_t bytes) {
+    ASSERT_LOCKED();
+    site->failures++;
+    site->failed_bytes = max_u64(site->failed_bytes, bytes);
+}
+
+void account_move(struct ledger_site *from, struct ledger_site *to,
+                  const struct ledger_block *block, uint64_t epoch) {
+    DEBUG_ASSERT(from->key.scope == to->key.scope && from->allocations > 0);
+    count(from, &from->live, -(int64_t)block->bytes);
+    count(to, &to->live, (int64_t)block->bytes);
+    if (epoch != levels_epoch(to->key.scope)) { // the block was live at the latest peak
+        DEBUG_ASSERT(from->at_peak >= block->bytes);
+        from->at_peak -= block->bytes;
+        to->at_peak += block->bytes;
+    }
+    from->allocations--;
+    to->allocations++;
+    from->total_bytes -= block->bytes;
+    to->total_bytes += block->bytes;
+    account_keep_largest(&to->largest, block);
+    note_rise(to);
+}
+
+void account_charge(struct ledger_site *site, int64_t change) {
+    count(site, &site->charged, change);
+}
+
+void account_inherit(struct ledger_site *site) {
+    account_charge(site, (int64_t)(site->quick_live - site->charged));
+    *site = (struct ledger_site){.key_size = site->key_size,
+                                 .inherited = !site_key_is_overflow(&site->key),
+                                 .key = site->key,
+                                 .quick_live = site->quick_live,
+                                 .live = site->live,
+                                 .charged = site->charged,
+                                 .largest = site->largest};
+}

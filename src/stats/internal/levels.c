@@ -1,0 +1,123 @@
+// Owns the ledger's scopes and devices.
+#include "stats/internal/levels.h"
+
+#include "ledger/writer.h"
+#include "os/lock.h"
+#include "stats/internal/totals.h"
+
+#include <stdio.h>
+
+enum { CPU = 0 };
+
+static ledger_ref scope_table, device_table;
+
+static uint32_t count_of(ledger_ref table) {
+    return ledger_record(table)->count;
+}
+
+struct ledger_scope *levels_scope(uint32_t scope) {
+    ASSERT_LOCKED();
+    DEBUG_ASSERT(scope < count_of(scope_table));
+    return (struct ledger_scope *)ledger_items(scope_table) + scope;
+}
+
+static struct ledger_device *device_at(uint32_t index) {
+    return (struct ledger_device *)ledger_items(device_table) + index;
+}
+
+static struct ledger_device *device_of(uint32_t scope) {
+    return device_at(levels_scope(scope)->device);
+}
+
+// stats_start explains the order.
+void levels_start(void) {
+    scope_table = ledger_append_table(RECORD_SCOPE, sizeof(struct ledger_scope), LEDGER_SCOPES);
+    device_table = ledger_append_table(RECORD_DEVICE, sizeof(struct ledger_device), LEDGER_DEVICES);
+    device_at(CPU)->type = DEVICE_CPU;
+    ledger_set_count(device_table, 1);
+}
+
+// Its index, which is the next free one if it is new.
+static uint32_t find_device(struct device device) {
+    if (device.type == DEVICE_CPU)
+        return CPU;
+    uint32_t index = 0;
+    while (index < count_of(device_table) &&
+           (device_at(index)->type != device.type || device_at(index)->id != device.id))
+        index++;
+    return index;
+}
+
+bool levels_have_room(struct device device) {
+    return count_of(scope_table) < LEDGER_SCOPES && find_device(device) < LEDGER_DEVICES;
+}
+
+uint32_t levels_add_scope(struct device device, enum ledger_role role, const char *mem_scope) {
+    DEBUG_ASSERT(levels_have_room(device));
+    uint32_t device_index = find_device(device);
+    if (device_index == count_of(device_table)) {
+        *device_at(device_index) = (struct ledger_device){.type = device.type, .id = device.id};
+        ledger_set_count(device_table, device_index + 1);
+    }
+    uint32_t index = count_of(scope_table);
+    struct ledger_scope *scope = (struct ledger_scope *)ledger_items(scope_table) + index;
+    *scope = (struct ledger_scope){
+        .device_type = device.type, .device_id = device.id, .device = device_index, .role = role};
+    snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", mem_scope);
+    ledger_set_count(scope_table, index + 1);
+    return index;
+}
+
+const struct ledger_level *levels_cpu(void) {
+    return &device_at(CPU)->level;
+}
+
+uint64_t levels_epoch(uint32_t scope) {
+    return device_of(scope)->epoch;
+}
+
+void levels_count(uint32_t scope, int64_t change) {
+    struct ledger_level *own = &levels_scope(scope)->level;
+    struct ledger_level *device = &device_of(scope)->level;
+    own->counted += (uint64_t)change;
+    device->counted += (uint64_t)change;
+    DEBUG_ASSERT((int64_t)own->counted >= 0 && own->counted <= device->counted);
+}
+
+static void hold(struct ledger_level *level, int64_t change) {
+    level->held += (uint64_t)change;
+    level->peak_held = max_u64(level->peak_held, level->held);
+    DEBUG_ASSERT((int64_t)level->held >= 0);
+}
+
+void levels_hold(uint32_t scope, int64_t change) {
+    hold(&levels_scope(scope)->level, change);
+    hold(&device_of(scope)->level, change);
+}
+
+static void mark_peak(struct ledger_device *device, uint64_t time) {
+    device->level.peak = device->level.counted;
+    device->held_at_peak = device->level.held;
+    device->peak_time = time;
+    device->epoch++;
+}
+
+void levels_check_peak(uint32_t scope) {
+    struct ledger_level *own = &levels_scope(scope)->level;
+    struct ledger_device *device = device_of(scope);
+    own->peak = max_u64(own->peak, own->counted);
+    if (device->level.counted > device->level.peak)
+        mark_peak(device, totals_time());
+}
+
+void levels_restart(void) {
+    for (uint32_t i = 0; i < count_of(scope_table); i++) {
+        struct ledger_level *level = &levels_scope(i)->level;
+        level->peak = level->counted;
+        level->peak_held = level->held;
+    }
+    for (uint32_t i = 0; i < count_of(device_table); i++) {
+        mark_peak(device_at(i), 0);
+        device_at(i)->level.peak_held = device_at(i)->level.held;
+    }
+}

@@ -1,0 +1,86 @@
+// Owns the ledger's sites: a table of overflow entries, and a record for each other site.
+#include "stats/internal/site_table.h"
+
+#include "base/log.h"
+#include "ledger/index.h"
+#include "ledger/intern.h"
+#include "ledger/writer.h"
+#include "os/lock.h"
+#include "stats/site_key.h"
+
+static ledger_ref overflow_table;
+static struct ledger_index sites;
+static unsigned limit;
+
+void site_table_start(unsigned most_sites) {
+    limit = most_sites;
+    overflow_table = ledger_append_table(RECORD_SITE, sizeof(struct ledger_site), LEDGER_SCOPES);
+}
+
+static struct ledger_site *overflow_of(uint32_t scope) {
+    return (struct ledger_site *)ledger_items(overflow_table) + scope;
+}
+
+void site_table_add_scope(uint32_t scope) {
+    DEBUG_ASSERT(scope == ledger_record(overflow_table)->count);
+    *overflow_of(scope) =
+        (struct ledger_site){.key_size = sizeof(struct ledger_site_key), .key.scope = scope};
+    ledger_set_count(overflow_table, scope + 1);
+}
+
+void site_table_warn_of_stall(void) {
+    int cause = ledger_take_stall_cause();
+    if (cause == LEDGER_FULL)
+        log_warn("the ledger is full; new sites are folded into one entry per scope");
+    else if (cause)
+        log_warn("the ledger cannot grow (%s); until it can, new sites are folded into one entry "
+                 "per scope",
+                 strerrordesc_np(cause));
+}
+
+static struct ledger_site *fold(uint32_t scope) {
+    static bool told_full;
+    site_table_warn_of_stall();
+    if (sites.count >= limit && !told_full) {
+        told_full = true;
+        log_note("the site table is full at %u entries; later sites are folded into one entry per "
+                 "scope (raise TVMEM_SITES to see them)",
+                 limit);
+    }
+    return overflow_of(scope);
+}
+
+NOINLINE static ledger_ref add(const struct ledger_site_key *key) {
+    if (sites.count >= limit || !index_make_room(&sites))
+        return 0;
+    struct ledger_site site = {.key_size = sizeof *key, .key = *key};
+    ledger_ref ref = ledger_append(RECORD_SITE, &site, sizeof site, 1);
+    if (ref)
+        index_add(&sites, site_key_hash(key), ref);
+    if (sites.count >= limit)
+        intern_close(); // texts and stacks serve only to describe new sites
+    return ref;
+}
+
+static bool has_key(ledger_ref ref, const void *key) {
+    const struct ledger_site *site = ledger_items(ref);
+    return site_key_equal(&site->key, key);
+}
+
+NOINLINE struct ledger_site *site_table_get(const struct ledger_site_key *key) {
+    ASSERT_LOCKED();
+    if (site_key_is_overflow(key) || key->native_stack == INTERN_NO_ROOM ||
+        key->python_stack == INTERN_NO_ROOM)
+        return fold(key->scope);
+    ledger_ref ref = index_find(&sites, site_key_hash(key), has_key, key);
+    if (!ref)
+        ref = add(key);
+    return LIKELY(ref) ? ledger_items(ref) : fold(key->scope);
+}
+
+void site_table_each(void (*visit)(struct ledger_site *)) {
+    ASSERT_LOCKED();
+    for (ledger_ref ref = ledger_next(RECORD_SITE, 0); ref; ref = ledger_next(RECORD_SITE, ref))
+        for (uint32_t i = 0; i < ledger_record(ref)->count; i++)
+            visit((struct ledger_site *)ledger_items(ref) + i);
+}

@@ -1,0 +1,17 @@
+// A bounded history of the CPU's bytes and the process's RSS. Only the program's own allocations
+// and kernel calls drive it.
+#pragma once
+
+#include "base/base.h"
+
+void timeline_start(void);
+
+// Drops every sample.
+void timeline_restart(void);
+
+// Is it time for a sample? Needs no lock.
+bool timeline_due(void);
+
+// Follows the highs, and takes a sample if one is due.
+void timeline_update(void);
+void timeline_sample(void);

@@ -1,0 +1,69 @@
+// Owns the ledger's totals. The reader sums the kernel calls from the threads' records.
+#include "stats/internal/totals.h"
+
+#include "ledger/writer.h"
+#include "os/lock.h"
+#include "os/os.h"
+
+#include <stdatomic.h>
+
+static ledger_ref record;
+static uint64_t kernels, start_time;
+
+static struct ledger_totals *totals(void) {
+    ASSERT_LOCKED();
+    return ledger_items(record);
+}
+
+void totals_start(void) {
+    record = ledger_append_table(RECORD_TOTALS, sizeof(struct ledger_totals), 1);
+    ledger_set_count(record, 1);
+    totals_restart();
+}
+
+void totals_restart(void) {
+    *totals() = (struct ledger_totals){0};
+    kernels = 0;
+    start_time = os_now();
+}
+
+void totals_begin_change(uint32_t scope, uint64_t bytes) {
+    struct ledger_totals *stored = totals();
+    DEBUG_ASSERT(!stored->in_flight);
+    stored->in_flight_scope = scope;
+    stored->in_flight_bytes = bytes;
+    atomic_signal_fence(memory_order_seq_cst);
+    stored->in_flight = 1;
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+void totals_end_change(void) {
+    DEBUG_ASSERT(totals()->in_flight);
+    atomic_signal_fence(memory_order_seq_cst);
+    totals()->in_flight = 0;
+}
+
+void totals_add_allocation(void) {
+    totals()->allocations++;
+}
+
+void totals_add_kernels(uint64_t count) {
+    ASSERT_LOCKED();
+    kernels += count;
+}
+
+void totals_note_peak_rss(uint64_t bytes) {
+    totals()->peak_rss = max_u64(totals()->peak_rss, bytes);
+}
+
+uint64_t totals_kernels(void) {
+    return kernels;
+}
+
+uint64_t totals_work(void) {
+    return totals()->allocations + kernels;
+}
+
+uint64_t totals_time(void) {
+    return os_now() - start_time;
+}

@@ -1,0 +1,66 @@
+// The front of stats/internal/, which no other folder includes.
+#include "stats/stats.h"
+
+#include "stats/internal/account.h"
+#include "stats/internal/levels.h"
+#include "stats/internal/site_table.h"
+#include "stats/internal/thread_table.h"
+#include "stats/internal/timeline.h"
+#include "stats/internal/totals.h"
+
+// A live reader goes through the file from its start. Each table lies before those that it refers
+// to, so that the reader finds whatever an entry that it has seen refers to.
+void stats_start(unsigned most_sites) {
+    totals_start();
+    site_table_start(most_sites);
+    levels_start();
+    timeline_start();
+    timeline_sample();
+}
+
+void stats_inherit(void) {
+    site_table_each(account_inherit);
+    thread_table_restart();
+    levels_restart();
+    totals_restart();
+    timeline_restart();
+}
+
+bool stats_have_room(struct device device) {
+    return levels_have_room(device);
+}
+
+uint32_t stats_add_scope(struct device device, enum ledger_role role, const char *mem_scope) {
+    uint32_t scope = levels_add_scope(device, role, mem_scope);
+    site_table_add_scope(scope);
+    return scope;
+}
+
+void stats_mark_routed(uint32_t scope, unsigned arena) {
+    levels_scope(scope)->arena = arena;
+    levels_scope(scope)->routed = true;
+}
+
+struct ledger_level stats_scope_level(uint32_t scope) {
+    return levels_scope(scope)->level;
+}
+
+struct ledger_level stats_cpu_level(void) {
+    return *levels_cpu();
+}
+
+ledger_ref stats_add_thread(void) {
+    return thread_table_take();
+}
+
+void stats_end_thread(ledger_ref thread) {
+    thread_table_retire(thread);
+}
+
+struct ledger_site *stats_site(const struct ledger_site_key *key) {
+    return site_table_get(key);
+}
+
+void stats_warn_of_stall(void) {
+    site_table_warn_of_stall();
+}

@@ -1,0 +1,94 @@
+"""A ledger's bytes, read by the offsets of version 2 and with none of the product's code."""
+
+import struct
+from dataclasses import dataclass
+
+MAGIC = b"\x89TVMEM\r\n"
+TEXT, MODULE, STACK, THREAD, SITE, TOTALS, DEVICE, SCOPE, SAMPLE, WARNING = range(1, 11)
+HEAD = struct.Struct("<4I")  # kind, size, item size, count
+
+
+@dataclass
+class Record:
+    ref: int
+    kind: int
+    items: list  # the offset of each
+    item_size: int
+
+
+class Ledger:
+    VERSION, USED, HEADER_SIZE, FINISHED = 8, 12, 16, 40
+    ALLOCATIONS = 16
+    DEVICE_COUNTED, DEVICE_PEAK = 8, 16
+    SCOPE_DEVICE, SCOPE_COUNTED = 8, 56
+    SITE_SCOPE, SITE_COUNTERS = 4, 24
+    QUICK_ALLOCATIONS, QUICK_LIVE, SITE_ALLOCATIONS, SITE_LIVE, CHARGED = 24, 40, 48, 64, 80
+
+    def __init__(self, content):
+        self.content = content
+
+    def u32(self, at):
+        return struct.unpack_from("<I", self.content, at)[0]
+
+    def u64(self, at):
+        return struct.unpack_from("<Q", self.content, at)[0]
+
+    def records(self):
+        at = self.u32(self.HEADER_SIZE)
+        while at < self.u32(self.USED):
+            kind, size, item_size, count = HEAD.unpack_from(self.content, at)
+            body = at + HEAD.size
+            yield Record(at, kind, [body + n * item_size for n in range(count)], item_size)
+            at = body + size
+
+    def items(self, kind):
+        return [item for record in self.records() if record.kind == kind for item in record.items]
+
+    def allocations(self):
+        """Small workspace takes no lock, so only its sites count it."""
+        quick = sum(self.u64(site + self.QUICK_ALLOCATIONS) for site in self.items(SITE))
+        return self.u64(self.items(TOTALS)[0] + self.ALLOCATIONS) + quick
+
+    def live_bytes(self):
+        """By scope and by device. A level counts small workspace at its charge, not as it is."""
+        scopes = [self.u64(scope + self.SCOPE_COUNTED) for scope in self.items(SCOPE)]
+        devices = [self.u64(device + self.DEVICE_COUNTED) for device in self.items(DEVICE)]
+        device_of = [self.u32(scope + self.SCOPE_DEVICE) for scope in self.items(SCOPE)]
+        for site in self.items(SITE):
+            scope = self.u32(site + self.SITE_SCOPE)
+            correction = self.u64(site + self.QUICK_LIVE) - self.u64(site + self.CHARGED)
+            scopes[scope] += correction
+            devices[device_of[scope]] += correction
+        return scopes, devices
+
+
+REFERENCES = {MODULE: [0], STACK: [0, 4], SITE: [8, 12, 16, 20]}  # their offsets within an item
+NEW = b"\xa5" * 8
+
+
+def as_a_later_writer_might(content, header=False, kinds=False, fields=False, key=False):
+    """The same ledger with a longer header, unknown records, longer items or a longer site key."""
+    ledger = Ledger(content)
+    out = bytearray(content[: ledger.u32(Ledger.HEADER_SIZE)] + NEW * 5 * header)
+    struct.pack_into("<I", out, Ledger.HEADER_SIZE, len(out))
+    moved = {0: 0}
+    for record in ledger.records():
+        if kinds:
+            out += HEAD.pack(1000 + record.kind, 24, 8, 3) + NEW * 3
+        moved[record.ref] = len(out)
+        more = NEW if fields and record.kind != TEXT else b""
+        more_key = NEW if key and record.kind == SITE else b""
+        body = bytearray()
+        for at in record.items:
+            item = bytearray(content[at : at + record.item_size])
+            for field in REFERENCES.get(record.kind, []):
+                struct.pack_into("<I", item, field, moved[ledger.u32(at + field)])
+            if more_key:
+                item[0] += len(more_key)
+                item[Ledger.SITE_COUNTERS : Ledger.SITE_COUNTERS] = more_key
+            body += item + more
+        body += bytes(-len(body) % 8)
+        item_size = record.item_size + len(more) + len(more_key)
+        out += HEAD.pack(record.kind, len(body), item_size, len(record.items)) + body
+    struct.pack_into("<I", out, Ledger.USED, len(out))
+    return bytes(out)
