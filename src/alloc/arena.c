@@ -1,9 +1,8 @@
 // Creates arenas, keeps the per-thread cache of small blocks, and reports their use.
 #include "alloc/arena.h"
 
-#include "alloc/allocator.h"
 #include "alloc/isolation.h"
-#include "alloc/pages.h"
+#include "os/rank.h"
 
 #include <stdio.h>
 
@@ -16,30 +15,28 @@ static atomic_int cache_fund = CACHE_FUND_BYTES;
 
 #define REPORT_STEP ((int64_t)(64 * KIB))
 
-atomic_uint arena_changes;
-
-static struct arena *arenas[ARENA_MOST];
-static atomic_uint arena_count;
-
 static void control(const struct arena *arena, const char *setting, void *value, size_t size) {
     char name[64];
     snprintf(name, sizeof name, "arena.%u.%s", arena->index, setting);
+    rank_take(RANK_JEMALLOC);
     mallctl(name, NULL, NULL, value, size);
+    rank_drop(RANK_JEMALLOC);
 }
 
-bool arena_create(struct arena *arena) {
-    // jemalloc crashes if it is used again after failing to start.
-    static bool failed;
-    if (arena_count == ARENA_MOST || failed)
+bool arena_create(struct arena *arena, void (*on_use)(int64_t change)) {
+    static unsigned count;
+    static bool failed; // jemalloc crashes if it is used again after failing to start
+    if (count == ARENA_MOST || failed)
         return false;
-    if (!arena_count)
+    if (!count)
         isolation_configure();
-    arena->hooks = pages_hooks;
+    pages_init(&arena->pages);
+    arena->on_use = on_use;
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
     struct {
         extent_hooks_t *hooks;
         bool metadata_uses_hooks;
-    } config = {&arena->hooks, false};
+    } config = {.hooks = &arena->pages.hooks, .metadata_uses_hooks = false};
     size_t size = sizeof arena->index;
     failed = mallctl("experimental.arenas_create_ext", &arena->index, &size, &config,
                      sizeof config) != 0;
@@ -48,8 +45,7 @@ bool arena_create(struct arena *arena) {
     // Otherwise a freed block of 8 MiB or more is purged at once. Here 0 would mean "every block".
     size_t never = SIZE_MAX / 2;
     control(arena, "oversize_threshold", &never, sizeof never);
-    arenas[arena_count] = arena;
-    arena_count++;
+    count++;
     return true;
 }
 
@@ -69,21 +65,35 @@ void arena_count_use(struct arena *arena, struct arena_local *local, int64_t cha
     int64_t used = atomic_fetch_add(&arena->used, change) + change;
     if (used > arena->most_used)
         arena->most_used = used;
-    heap_report_use(change);
+    ASSERT_MAY_TAKE(RANK_HEAP);
+    arena->on_use(change);
+}
+
+static void *take_from_jemalloc(size_t size, int flags) {
+    rank_take(RANK_JEMALLOC);
+    void *block = mallocx(size, flags);
+    rank_drop(RANK_JEMALLOC);
+    return block;
+}
+
+static void give_to_jemalloc(void *block, size_t size, int flags) {
+    rank_take(RANK_JEMALLOC);
+    sdallocx(block, size, flags);
+    rank_drop(RANK_JEMALLOC);
 }
 
 void *arena_alloc_chunk(struct arena *arena, size_t size) {
-    return mallocx(size, flags_for(arena, PAGE_BYTES));
+    return take_from_jemalloc(size, flags_for(arena, PAGE_BYTES));
 }
 
 void arena_free_chunk(struct arena *arena, void *chunk, size_t size) {
-    sdallocx(chunk, size, flags_for(arena, PAGE_BYTES));
+    give_to_jemalloc(chunk, size, flags_for(arena, PAGE_BYTES));
 }
 
 NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *local, size_t size,
                                      size_t alignment) {
     int flags = flags_for(arena, alignment);
-    void *block = mallocx(size, flags);
+    void *block = take_from_jemalloc(size, flags);
     if (block)
         arena_count_use(arena, local, (int64_t)nallocx(size, flags));
     return block;
@@ -92,7 +102,7 @@ NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *lo
 NOINLINE static void free_uncached(struct arena *arena, struct arena_local *local, void *block,
                                    size_t size, size_t alignment) {
     int flags = flags_for(arena, alignment);
-    sdallocx(block, size, flags);
+    give_to_jemalloc(block, size, flags);
     arena_count_use(arena, local, -(int64_t)nallocx(size, flags));
 }
 
@@ -158,6 +168,7 @@ void arena_leave(struct arena *arena, struct arena_local *local) {
         return;
     for (size_t i = 0; i < ARENA_BINS; i++)
         empty_bin(arena, local, &local->bins[i]);
+    DEBUG_ASSERT(local->cached == 0);
     cache_fund += (int)local->borrowed;
     arena_count_use(arena, NULL, local->unreported);
     local->borrowed = 0;
@@ -170,27 +181,13 @@ void arena_trim_block(void *block, size_t size, size_t alignment) {
         pages_discard((char *)block + size, nallocx(size, MALLOCX_ALIGN(alignment)) - size);
 }
 
-size_t arena_held_by_all(void) {
-    size_t held = 0;
-    for (unsigned i = 0, count = arena_count; i < count; i++)
-        held += arenas[i]->held;
-    return held;
-}
-
 size_t arena_excused(const struct arena *arena) {
-    int64_t held = (int64_t)arena->held;
+    int64_t held = (int64_t)arena->pages.held;
     int64_t most = arena->most_used;
     int64_t idle = held - arena->used;
     return arena->replaces_pool && idle > 0 && held <= most + most / 32 + (int64_t)MIB
                ? (size_t)idle
                : 0;
-}
-
-size_t arena_excused_in_all(void) {
-    size_t excused = 0;
-    for (unsigned i = 0, count = arena_count; i < count; i++)
-        excused += arena_excused(arenas[i]);
-    return excused;
 }
 
 void arena_purge(const struct arena *arena) {

@@ -1,25 +1,20 @@
 // A jemalloc arena that knows how many bytes it holds. All but arena_create are thread-safe.
 #pragma once
 
-#include "base/base.h"
-
-#include <jemalloc/jemalloc.h>
-#include <stdatomic.h>
+#include "alloc/pages.h"
 
 enum { ARENA_MOST = 16 };
 
 struct arena {
-    extent_hooks_t hooks; // first: jemalloc hands this address back
+    struct pages pages;
     unsigned index;
-    atomic_size_t held;   // pages that back live blocks or wait to be purged
-    _Atomic int64_t used; // by live and cached blocks, as far as that has been reported
+    _Atomic int64_t used;           // by live and cached blocks, as far as that has been reported
+    void (*on_use)(int64_t change); // is told of each change of `used`, and may purge
 
     // The owner sets this while the arena takes the place of a pool that never shrinks. When the
     // program is quiet it may then keep `most_used`, as that pool would.
     atomic_bool replaces_pool;
     _Atomic int64_t most_used;
-
-    bool gets_filled; // the owner expects all of each block to be written: huge pages cost nothing
 };
 
 enum { ARENA_BINS = 32, ARENA_BIN_BLOCKS = 6 };
@@ -40,7 +35,7 @@ struct arena_local {
 };
 
 // `arena` must outlive the process. Not to be called from two threads at once.
-bool arena_create(struct arena *arena);
+bool arena_create(struct arena *arena, void (*on_use)(int64_t change));
 
 // `local` may be NULL, which bypasses the thread cache. Free with the same size and alignment.
 void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, size_t alignment);
@@ -60,11 +55,8 @@ void arena_trim_block(void *block, size_t size, size_t alignment);
 
 // Gives its free pages back to the kernel.
 void arena_purge(const struct arena *arena);
-size_t arena_held_by_all(void);
 
-// Its idle bytes, if the pool that it replaces would hold about as much; otherwise 0.
+// TVM's pools keep what they once needed, and a program that pauses expects to find it again. So
+// an arena that replaces one, and holds no more than it would, is *excused* from the timer. Returns
+// its idle bytes in that case, and otherwise 0.
 size_t arena_excused(const struct arena *arena);
-size_t arena_excused_in_all(void);
-
-// Advances whenever the bytes that any heap holds change.
-extern atomic_uint arena_changes;

@@ -8,6 +8,7 @@
 #include "alloc/bump.h"
 
 #include "alloc/pages.h"
+#include "base/debug.h"
 
 static bool bumped(size_t size, size_t alignment) {
     return size < BUMP_LIMIT && alignment <= PAGE_BYTES;
@@ -69,6 +70,7 @@ static bool bump_free(struct heap *heap, struct heap_local *local, void *block, 
     }
     struct bump_header *header = (struct bump_header *)block - 1;
     struct bump_chunk *chunk = header->chunk;
+    DEBUG_ASSERT(!header->freed && chunk->live > 0);
     if (--chunk->live) {
         header->freed = true;
         for (header = chunk->top; header->freed; header = header->below)

@@ -35,7 +35,7 @@ static inline void *bump_push(const struct heap_local *local, size_t size, size_
     if (UNLIKELY(block + size >= (char *)chunk + BUMP_CHUNK_BYTES))
         return NULL;
     struct bump_header *header = (struct bump_header *)block - 1;
-    *header = (struct bump_header){chunk, chunk->top, chunk->cursor, false};
+    *header = (struct bump_header){.chunk = chunk, .below = chunk->top, .start = chunk->cursor};
     chunk->top = header;
     chunk->cursor = block + size;
     chunk->live++;

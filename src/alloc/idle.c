@@ -1,128 +1,123 @@
-// Two bounds apply. Held bytes may pass the peak in use only by a slack, which keeps the process's
-// peak low. Idle bytes may not pass a cap. A timer gives back the rest once it is not needed.
-//
-// Purged pages that are needed again cost page faults, so each bound widens when that happens.
+// See idle.h. *Spare* bytes are held and not in use: the idle ones and the pinned ones.
 #include "alloc/idle.h"
 
-#include "os/os.h"
-
-#include <stdatomic.h>
-
-#define FIRST_CAP (128 * MIB)
 #define LEAST_SLACK (2 * MIB)
 #define LEAST_SWEPT (3 * MIB)
 #define REGROWTH_WINDOW_NS (10 * NS_PER_SECOND)
 
-// The slack is peak * eighths / 8. It grows by an eighth after this many purges at one peak.
+// The slack in eighths of the peak, and how many purges widen it by one.
 enum { FIRST_EIGHTHS = 1, MOST_EIGHTHS = 8, PURGES_PER_EIGHTH = 4 };
 
-static _Atomic int64_t used;
-static _Atomic uint64_t peak_used, cap = FIRST_CAP;
-static _Atomic uint64_t pinned; // idle bytes that the last purge could not release
-static _Atomic uint64_t capped_bytes, capped_time; // what the cap last purged, and when
-static atomic_uint repeats;
-static atomic_bool fixed;
-static atomic_bool freed;                          // anything, since the last purge began
-static _Atomic uint64_t last_idle, lowest_idle;    // the latter since idle_has_risen was last true
-static _Atomic uint64_t window_least, window_most; // idle bytes
+struct idle_policy idle_of_process = IDLE_POLICY_INIT;
 
-void idle_configure(uint64_t chosen) {
-    fixed = chosen != UINT64_MAX;
-    cap = fixed ? chosen : FIRST_CAP;
-    peak_used = 0;
-    pinned = 0;
-    capped_bytes = 0;
-    repeats = 0;
+void idle_configure(struct idle_policy *policy, uint64_t cap) {
+    policy->cap_is_fixed = cap != UINT64_MAX;
+    policy->cap = policy->cap_is_fixed ? cap : IDLE_FIRST_CAP;
+    policy->peak_used = 0;
+    policy->pinned = 0;
+    policy->capped_bytes = 0;
+    policy->slack_purges = 0;
 }
 
-static uint64_t slack(void) {
-    uint64_t eighths = min_u64(FIRST_EIGHTHS + repeats / PURGES_PER_EIGHTH, MOST_EIGHTHS);
-    return max_u64(peak_used, LEAST_SLACK * 8) / 8 * eighths;
+static uint64_t at_least_zero(int64_t bytes) {
+    return bytes > 0 ? (uint64_t)bytes : 0;
 }
 
-static uint64_t spare_of(uint64_t held) {
-    int64_t total = used;
-    return excess(held, total > 0 ? (uint64_t)total : 0);
+static uint64_t spare_of(const struct idle_policy *policy, uint64_t held) {
+    return excess(held, at_least_zero(policy->used));
 }
 
-static void follow(uint64_t idle, uint64_t excused) {
-    atomic_store_explicit(&last_idle, idle, memory_order_relaxed);
-    if (idle < lowest_idle)
-        lowest_idle = idle;
-    idle = excess(idle, excused);
-    if (idle < window_least)
-        window_least = idle;
-    if (idle > window_most)
-        window_most = idle;
+static uint64_t slack_of(const struct idle_policy *policy) {
+    uint64_t eighths =
+        min_u64(FIRST_EIGHTHS + policy->slack_purges / PURGES_PER_EIGHTH, MOST_EIGHTHS);
+    return max_u64(policy->peak_used / 8, LEAST_SLACK) * eighths;
 }
 
-bool idle_exceeded(int64_t change, uint64_t held, uint64_t excused) {
-    int64_t total = atomic_fetch_add(&used, change) + change;
-    uint64_t in_use = total > 0 ? (uint64_t)total : 0;
-    if (in_use > peak_used) {
-        if (in_use > peak_used + peak_used / 8)
-            repeats = 0;
-        peak_used = in_use;
-    }
-    uint64_t spare = excess(held, in_use);
-    if (spare < pinned)
-        pinned = spare;
-    uint64_t idle = excess(spare, pinned);
-    follow(idle, excused);
-    if (change < 0)
-        idle_note_free();
-    if (idle > cap) {
-        capped_bytes = idle;
-        capped_time = os_now();
+static void follow_peak(struct idle_policy *policy, uint64_t used) {
+    uint64_t peak = policy->peak_used;
+    if (used > peak + peak / 8)
+        policy->slack_purges = 0;
+    if (used > peak)
+        policy->peak_used = used;
+}
+
+static void follow_idle(struct idle_policy *policy, uint64_t idle, uint64_t excused) {
+    atomic_store_explicit(&policy->last_idle, idle, memory_order_relaxed);
+    if (idle < policy->lowest_idle)
+        policy->lowest_idle = idle;
+    uint64_t for_timer = excess(idle, excused);
+    if (for_timer < policy->window_least)
+        policy->window_least = for_timer;
+    if (for_timer > policy->window_most)
+        policy->window_most = for_timer;
+}
+
+bool idle_exceeded(struct idle_policy *policy, struct idle_change change) {
+    uint64_t used = at_least_zero(atomic_fetch_add(&policy->used, change.used) + change.used);
+    uint64_t spare = excess(change.held, used);
+    if (spare < policy->pinned)
+        policy->pinned = spare;
+    uint64_t idle = excess(spare, policy->pinned);
+    follow_peak(policy, used);
+    follow_idle(policy, idle, change.excused);
+    if (change.used < 0)
+        idle_note_free(policy);
+
+    if (idle > policy->cap) {
+        policy->capped_bytes = idle;
+        policy->capped_time = change.now;
         return true;
     }
-    if (fixed || change < 0 || in_use + idle <= peak_used + slack())
-        return false;
-    repeats++;
-    return true;
+    bool past_slack = !policy->cap_is_fixed && change.used >= 0 &&
+                      used + idle > policy->peak_used + slack_of(policy);
+    if (past_slack)
+        policy->slack_purges++;
+    return past_slack;
 }
 
-void idle_note_free(void) {
-    if (!freed)
-        freed = true;
+void idle_note_free(struct idle_policy *policy) {
+    if (!policy->freed) // a store would take the cache line from other threads
+        policy->freed = true;
 }
 
-void idle_note_growth(uint64_t bytes) {
-    uint64_t regrown = min_u64(bytes, capped_bytes);
-    if (fixed || !regrown)
+void idle_note_growth(struct idle_policy *policy, uint64_t bytes, uint64_t now) {
+    uint64_t regrown = min_u64(bytes, policy->capped_bytes);
+    if (policy->cap_is_fixed || !regrown)
         return;
-    capped_bytes = excess(capped_bytes, regrown);
-    if (os_now() - capped_time < REGROWTH_WINDOW_NS)
-        cap += regrown;
+    policy->capped_bytes = excess(policy->capped_bytes, regrown);
+    if (excess(now, policy->capped_time) < REGROWTH_WINDOW_NS)
+        policy->cap += regrown;
 }
 
-void idle_begin_purge(void) {
-    freed = false;
+void idle_begin_purge(struct idle_policy *policy) {
+    policy->freed = false;
 }
 
-void idle_end_purge(uint64_t held) {
-    pinned = spare_of(held);
-    follow(0, 0);
+void idle_end_purge(struct idle_policy *policy, uint64_t held) {
+    policy->pinned = spare_of(policy, held);
+    follow_idle(policy, 0, 0);
 }
 
-bool idle_has_risen(void) {
-    uint64_t idle = last_idle;
-    if (idle < lowest_idle + MIB)
+bool idle_has_risen(struct idle_policy *policy) {
+    uint64_t idle = policy->last_idle;
+    if (idle < policy->lowest_idle + MIB)
         return false;
-    lowest_idle = idle;
+    policy->lowest_idle = idle;
     return true;
 }
 
 // Pinned bytes count too: freeing a few small blocks can set many pages free.
-bool idle_worth_sweeping(uint64_t held) {
-    return !fixed && freed && spare_of(held) > LEAST_SWEPT;
+bool idle_worth_sweeping(const struct idle_policy *policy, uint64_t held) {
+    return !policy->cap_is_fixed && policy->freed && spare_of(policy, held) > LEAST_SWEPT;
 }
 
-void idle_begin_window(uint64_t held) {
-    window_least = window_most = excess(spare_of(held), pinned);
+void idle_begin_window(struct idle_policy *policy, uint64_t held) {
+    uint64_t idle = excess(spare_of(policy, held), policy->pinned);
+    policy->window_most = idle;
+    policy->window_least = idle;
 }
 
-bool idle_was_unneeded(void) {
-    uint64_t most = window_most;
-    return most <= LEAST_SWEPT || window_least >= most / 2;
+bool idle_was_unneeded(const struct idle_policy *policy) {
+    uint64_t most = policy->window_most;
+    return most <= LEAST_SWEPT || policy->window_least >= most / 2;
 }

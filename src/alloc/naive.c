@@ -8,16 +8,14 @@ static void *naive_alloc(struct heap *heap, struct heap_local *local, size_t siz
     void *block;
     if (posix_memalign(&block, alignment, size + !size) != 0)
         return NULL;
-    heap->arena.held += size;
-    arena_changes++;
+    pages_count_held(&heap->arena.pages, (int64_t)size);
     return block;
 }
 
 static bool naive_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
                        size_t alignment) {
     free(block);
-    heap->arena.held -= size;
-    arena_changes++;
+    pages_count_held(&heap->arena.pages, -(int64_t)size);
     return true;
 }
 

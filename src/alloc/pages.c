@@ -1,28 +1,27 @@
-// Each extent is mapped when jemalloc needs it, and unmapped when it is purged, so that the arenas
-// hold no address space for nothing. A small hole only loses its memory: unmapping each would use
-// up the mappings that a process may have. The hooks see every change, which gives the held bytes
-// exactly, without jemalloc's slow statistics. They return false for success.
+// An extent is mapped when jemalloc needs it and unmapped when it is purged, so the arenas hold no
+// address space for nothing. A small extent only loses its memory, since unmapping each would use
+// up the mappings that a process may have. The hooks see every change, and so know the held bytes
+// without jemalloc's slow statistics. As jemalloc demands, they return false for success.
 //
 // The kernel fills the holes in a range that may have huge pages, and so would undo a purge. Only
 // large, new extents may have them, and one loses that right before any part of it is given back.
 #include "alloc/pages.h"
 
-#include "alloc/arena.h"
+#include "alloc/huge.h"
 #include "alloc/idle.h"
 #include "alloc/room.h"
 #include "os/os.h"
+#include "os/rank.h"
 
 #include <pthread.h>
 
-#define HUGE_PAGE (2 * MIB)
 #define LEAST_UNMAPPED MIB
 #define RUN_BYTES (4 * MIB)
-#define CHURN_NS NS_PER_SECOND
 
 enum { MOST_HUGE_RANGES = 256 };
 
-// What may still ask for huge pages after the last purge that the program caused, and until when.
-static _Atomic uint64_t churn_bytes, churn_end;
+static struct huge_policy huge_policy;
+static atomic_uint changes;
 
 // The ranges that may have huge pages. The oldest makes way for a new one, and keeps those it has.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -37,27 +36,21 @@ static size_t huge_count;
 static struct range run;
 
 void pages_lock(void) {
+    rank_take(RANK_PAGES);
     pthread_mutex_lock(&mutex);
 }
 
 void pages_unlock(void) {
     pthread_mutex_unlock(&mutex);
+    rank_drop(RANK_PAGES);
 }
 
-void pages_note_churn(uint64_t held) {
-    churn_bytes = 2 * held;
-    churn_end = os_now() + CHURN_NS;
-}
-
-static bool wants_huge_pages(const struct arena *arena, size_t size) {
-    uint64_t left = churn_bytes;
-    if (!arena->gets_filled || size < HUGE_PAGE || size > left || os_now() > churn_end)
-        return false;
-    churn_bytes = left - size;
-    return true;
+void pages_note_purge(uint64_t held) {
+    huge_note_purge(&huge_policy, held, os_now());
 }
 
 static void drop_huge_range(size_t index) {
+    ASSERT_HELD(RANK_PAGES);
     for (huge_count--; index < huge_count; index++)
         huge_ranges[index] = huge_ranges[index + 1];
 }
@@ -84,12 +77,23 @@ static void forbid_huge_pages(const char *start, size_t size) {
     pages_unlock();
 }
 
-static void count_held(extent_hooks_t *hooks, size_t size, bool more) {
-    struct arena *arena = (struct arena *)hooks;
-    arena->held += more ? size : -size;
-    arena_changes++;
-    if (more)
-        idle_note_growth(size);
+void pages_count_held(struct pages *pages, int64_t change) {
+    size_t before = atomic_fetch_add(&pages->held, (size_t)change);
+    DEBUG_ASSERT((int64_t)before + change >= 0);
+    changes++;
+}
+
+unsigned pages_changes(void) {
+    return changes;
+}
+
+static void count_gained(extent_hooks_t *hooks, size_t size) {
+    pages_count_held((struct pages *)hooks, (int64_t)size);
+    idle_note_growth(&idle_of_process, size, os_now());
+}
+
+static void count_lost(extent_hooks_t *hooks, size_t size) {
+    pages_count_held((struct pages *)hooks, -(int64_t)size);
 }
 
 static char *map_aligned(size_t size, size_t alignment) {
@@ -106,18 +110,18 @@ static char *map_aligned(size_t size, size_t alignment) {
 }
 
 // Unless they are wanted, the system's default decides on huge pages, as it would for malloc.
-static char *map_alone(const struct arena *arena, size_t size, size_t alignment) {
-    bool huge = wants_huge_pages(arena, size);
-    char *pages = map_aligned(size, huge ? max_u64(alignment, HUGE_PAGE) : alignment);
-    if (pages && (huge || size < HUGE_PAGE))
+static char *map_alone(const struct pages *owner, size_t size, size_t alignment) {
+    bool huge = owner->get_filled && huge_take(&huge_policy, size, os_now());
+    char *pages = map_aligned(size, huge ? max_u64(alignment, HUGE_PAGE_BYTES) : alignment);
+    if (pages && (huge || size < HUGE_PAGE_BYTES))
         os_advise_huge(pages, size, huge);
-    if (pages && size >= HUGE_PAGE)
+    if (pages && size >= HUGE_PAGE_BYTES)
         allow_huge_pages(pages, size);
     return pages;
 }
 
-// The caller holds the mutex.
 static void end_run(void) {
+    ASSERT_HELD(RANK_PAGES);
     if (run.size)
         os_unmap(run.start, run.size);
     run = (struct range){0};
@@ -157,11 +161,11 @@ static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t
     if (wanted || !has_room(size))
         return NULL;
     bool small = size < LEAST_UNMAPPED && alignment <= PAGE_BYTES;
-    char *pages = small ? cut_from_run(size) : map_alone((struct arena *)hooks, size, alignment);
+    char *pages = small ? cut_from_run(size) : map_alone((struct pages *)hooks, size, alignment);
     if (!pages)
         return NULL;
     *zero = *commit = true;
-    count_held(hooks, size, true);
+    count_gained(hooks, size);
     return pages;
 }
 
@@ -173,13 +177,13 @@ static bool unmap_extent(extent_hooks_t *hooks, void *start, size_t size, bool c
     if (!os_unmap(start, size))
         return true;
     if (committed)
-        count_held(hooks, size, false);
+        count_lost(hooks, size);
     return false;
 }
 
 static bool commit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset,
                          size_t length, unsigned index) {
-    count_held(hooks, length, true);
+    count_gained(hooks, length);
     return false;
 }
 
@@ -192,7 +196,7 @@ static bool decommit_pages(extent_hooks_t *hooks, void *start, size_t size, size
                            size_t length, unsigned index) {
     if (!discard((char *)start + offset, length))
         return true;
-    count_held(hooks, length, false);
+    count_lost(hooks, length);
     return false;
 }
 
@@ -213,9 +217,11 @@ static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, v
     return false;
 }
 
-const extent_hooks_t pages_hooks = {.alloc = map_extent,
+void pages_init(struct pages *pages) {
+    pages->hooks = (extent_hooks_t){.alloc = map_extent,
                                     .dalloc = unmap_extent,
                                     .commit = commit_pages,
                                     .decommit = decommit_pages,
                                     .split = allow_split,
                                     .merge = allow_merge};
+}

@@ -4,9 +4,22 @@
 #include "base/base.h"
 
 #include <jemalloc/jemalloc.h>
+#include <stdatomic.h>
 
-// They go first in a struct arena, whose held bytes they keep.
-extern const extent_hooks_t pages_hooks;
+// One arena's pages.
+struct pages {
+    extent_hooks_t hooks; // first: jemalloc hands this address back
+    atomic_size_t held;   // they back live blocks, or wait to be purged
+    bool get_filled; // the owner expects all of each block to be written: huge pages cost nothing
+};
+
+void pages_init(struct pages *pages);
+
+// The hooks call this. So does an allocator that takes its memory elsewhere.
+void pages_count_held(struct pages *pages, int64_t change);
+
+// Advances at each pages_count_held.
+unsigned pages_changes(void);
 
 // Gives back the memory of the whole pages in part of a block, which stays allocated and held.
 void pages_discard(void *start, size_t size);
@@ -14,9 +27,8 @@ void pages_discard(void *start, size_t size);
 // Unmaps the few MiB that are mapped ahead for small extents.
 void pages_drop_reserve(void);
 
-// The program keeps changing its sizes, so purged pages keep coming back: use huge pages for those.
-// `held` is from before the purge.
-void pages_note_churn(uint64_t held);
+// As huge_note_purge.
+void pages_note_purge(uint64_t held);
 
 // Around a fork, inside jemalloc's own locks.
 void pages_lock(void);

@@ -31,8 +31,9 @@ static struct entry *create(struct heap *heap, size_t size, size_t alignment) {
     struct entry *entry = arena_alloc(&heap->arena, NULL, sizeof *entry, _Alignof(struct entry));
     if (!entry)
         return NULL;
-    *entry =
-        (struct entry){NULL, arena_alloc(&heap->arena, NULL, size, alignment), size, alignment};
+    *entry = (struct entry){.block = arena_alloc(&heap->arena, NULL, size, alignment),
+                            .size = size,
+                            .alignment = alignment};
     if (entry->block)
         return entry;
     destroy(heap, entry);

@@ -1,7 +1,7 @@
 // See room.h.
 #include "alloc/room.h"
 
-#include "alloc/allocator.h"
+#include "alloc/chores.h"
 #include "os/os.h"
 
 #include <sys/resource.h>
@@ -11,7 +11,7 @@ static const char *_Atomic shortage;
 static void note(const char *cause) {
     const char *none = NULL;
     atomic_compare_exchange_strong(&shortage, &none, cause);
-    heap_wants_upkeep = true;
+    chores_ask();
 }
 
 void room_note_locked(void) {

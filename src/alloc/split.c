@@ -6,6 +6,7 @@
 
 #include "alloc/pages.h"
 #include "os/os.h"
+#include "os/rank.h"
 
 #define CHUNK_BYTES (4 * MIB)
 
@@ -37,6 +38,8 @@ static unsigned bin_of(size_t size) {
 }
 
 static void bin_add(struct bins *bins, struct block *block) {
+    ASSERT_HELD(RANK_HEAP);
+    DEBUG_ASSERT(!block->free && above(block)->size_below == block->size);
     unsigned bin = bin_of(block->size);
     block->free = true;
     block->trimmed = false;
@@ -49,6 +52,8 @@ static void bin_add(struct bins *bins, struct block *block) {
 }
 
 static void bin_remove(struct bins *bins, struct block *block) {
+    ASSERT_HELD(RANK_HEAP);
+    DEBUG_ASSERT(block->free);
     unsigned bin = bin_of(block->size);
     block->free = false;
     *(block->previous ? &block->previous->next : &bins->first[bin]) = block->next;

@@ -1,7 +1,7 @@
 // Starts the parts of the shim in order, and takes them through fork and exit.
 #include "runtime/recording.h"
 
-#include "alloc/idle.h"
+#include "alloc/purge.h"
 #include "base/log.h"
 #include "capture/own_stack.h"
 #include "capture/python.h"
@@ -173,7 +173,7 @@ static void begin(void *unused) {
         if (checked)
             leave_blocks_to_checker();
         describe_settings();
-        idle_configure(recording_options.idle);
+        purge_set_cap(recording_options.idle);
         blocks_start();
         stats_start(recording_options.sites);
         create_file(NULL);

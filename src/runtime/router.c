@@ -302,7 +302,7 @@ static bool is_own_workspace(const struct block *block, const struct thread *thr
            (!block->backing.routed || (thread && block->thread == thread->id));
 }
 
-static void heap_free(struct thread *thread, void *pointer, struct backing backing) {
+static void give_back(struct thread *thread, void *pointer, struct backing backing) {
     if (thread && scopes_at(backing.scope)->role == ROLE_WORKSPACE)
         thread->scratch.in_table--;
     thread_free(thread, pointer, backing);
@@ -339,6 +339,6 @@ bool router_release(struct device device, void *pointer, enum release how) {
     }
     lock_drop();
     if (freed.routed)
-        heap_free(thread, pointer, freed);
+        give_back(thread, pointer, freed);
     return freed.routed;
 }

@@ -45,7 +45,7 @@ static void give_heap(struct scope *scope) {
     // Kernels write storage and workspace, and TVM pools both. A tensor may be a cache that is
     // mostly untouched.
     scope->heap->arena.replaces_pool = scope->role != ROLE_TENSOR;
-    scope->heap->arena.gets_filled = scope->role != ROLE_TENSOR;
+    scope->heap->arena.pages.get_filled = scope->role != ROLE_TENSOR;
     stats_mark_routed(scope->index, scope->heap->arena.index);
 }
 
@@ -104,7 +104,7 @@ void scopes_forget_peaks(enum ledger_role role) {
 }
 
 bool scopes_held_changed(void) {
-    return arena_changes != changes_seen;
+    return pages_changes() != changes_seen;
 }
 
 NOINLINE static void update_held(bool rising) {
@@ -120,7 +120,7 @@ NOINLINE static void update_held(bool rising) {
 void scopes_update_held(void) {
     if (LIKELY(!scopes_held_changed()))
         return;
-    atomic_store_explicit(&changes_seen, arena_changes, memory_order_relaxed);
+    atomic_store_explicit(&changes_seen, pages_changes(), memory_order_relaxed);
     update_held(false); // first, or the total would pass through a peak that never was
     update_held(true);
 }

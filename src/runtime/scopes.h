@@ -1,7 +1,7 @@
 // Scopes: each ties its entry in the ledger to the heap that serves it. They last for ever.
 #pragma once
 
-#include "alloc/allocator.h"
+#include "alloc/heap.h"
 #include "base/device.h"
 #include "ledger/format.h"
 

@@ -2,6 +2,7 @@
 #include "runtime/sweeper.h"
 
 #include "alloc/idle.h"
+#include "alloc/purge.h"
 #include "os/lock.h"
 #include "os/os.h"
 #include "os/spare_stack.h"
@@ -34,7 +35,7 @@ static void trim_block(struct block *block) {
 }
 
 static void sweep(void) {
-    heap_purge_unexcused();
+    purge_unexcused();
     for (size_t from = 0, more = true; more; from += BLOCKS_PER_TURN) {
         lock_take();
         more = blocks_visit(from, BLOCKS_PER_TURN, trim_block);
@@ -44,12 +45,12 @@ static void sweep(void) {
 }
 
 static void wait_until_unneeded(void) {
-    idle_begin_window(heap_held_unexcused());
+    purge_begin_window();
     while (!holds) {
         os_wait(&holds, 0, IDLE_WINDOW_NS);
-        if (idle_was_unneeded())
+        if (purge_was_unneeded())
             return;
-        idle_begin_window(heap_held_unexcused());
+        purge_begin_window();
     }
 }
 
@@ -60,8 +61,7 @@ static void *run(void *unused) {
         wait_until_unneeded();
         sweep();
         running = false;
-    } while (idle_worth_sweeping(heap_held_unexcused()) && !holds &&
-             !atomic_exchange(&running, true));
+    } while (purge_worth_sweeping() && !holds && !atomic_exchange(&running, true));
     return NULL;
 }
 

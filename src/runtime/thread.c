@@ -108,20 +108,13 @@ void *thread_alloc(struct thread *thread, const struct scope *scope, size_t size
     if (UNLIKELY(!heap || !heap_is_open(heap)))
         return NULL;
     thread->took_workspace |= scope->role == ROLE_WORKSPACE;
-    lock_busy++;
-    void *pointer =
-        heap->allocator->alloc(heap, &thread->locals[scope->heap_index], size, alignment);
-    lock_busy--;
-    return pointer;
+    return heap_alloc(heap, &thread->locals[scope->heap_index], size, alignment);
 }
 
 void thread_free(struct thread *thread, void *pointer, struct backing backing) {
     const struct scope *scope = scopes_at(backing.scope);
-    lock_busy++;
-    bool known = scope->heap->allocator->free(
-        scope->heap, thread ? &thread->locals[scope->heap_index] : NULL, pointer, backing.size,
-        (size_t)1 << backing.alignment_log);
-    lock_busy--;
+    bool known = heap_free(scope->heap, thread ? &thread->locals[scope->heap_index] : NULL, pointer,
+                           backing.size, (size_t)1 << backing.alignment_log);
     if (UNLIKELY(!known))
         log_warn("a block was freed that its allocator does not know; it stays held");
     upkeep_after_heap_use();

@@ -1,8 +1,8 @@
 // The heaps cannot start a thread or write to the ledger, and so leave both to this file.
 #include "runtime/upkeep.h"
 
-#include "alloc/idle.h"
 #include "alloc/pages.h"
+#include "alloc/purge.h"
 #include "alloc/room.h"
 #include "base/log.h"
 #include "os/lock.h"
@@ -22,7 +22,7 @@ NOINLINE void upkeep_reclaim(void) {
         return;
     thread_reclaim(thread_current);
     scopes_forget_peaks(ROLE_STORAGE);
-    purge(heap_purge_all);
+    purge(purge_all);
 }
 
 static void make_way(void) {
@@ -32,7 +32,7 @@ static void make_way(void) {
     log_note("TVM allocates and tvmem only records from the time that %s: an arena would take room "
              "that the program may need",
              room_shortage());
-    idle_configure(ROOM_IDLE_CAP);
+    purge_set_cap(ROOM_IDLE_CAP);
     upkeep_reclaim();
     lock_busy++;
     pages_drop_reserve();
@@ -45,10 +45,10 @@ void upkeep_check_limits(void) {
 }
 
 NOINLINE void upkeep_serve(void) {
-    if (lock_reentered() || !atomic_exchange(&heap_wants_upkeep, false))
+    if (lock_reentered() || !chores_take())
         return;
     if (room_shortage())
         make_way();
-    else if (idle_worth_sweeping(heap_held_unexcused()) && !sweeper_start())
-        purge(heap_purge_unexcused);
+    else if (purge_worth_sweeping() && !sweeper_start())
+        purge(purge_unexcused);
 }

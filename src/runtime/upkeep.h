@@ -2,7 +2,7 @@
 // Call these without the lock.
 #pragma once
 
-#include "alloc/allocator.h"
+#include "alloc/chores.h"
 
 // Gives as much idle memory back to the kernel as this thread can reach.
 void upkeep_reclaim(void);
@@ -14,6 +14,6 @@ void upkeep_check_limits(void);
 void upkeep_serve(void);
 
 static inline void upkeep_after_heap_use(void) {
-    if (UNLIKELY(atomic_load_explicit(&heap_wants_upkeep, memory_order_relaxed)))
+    if (UNLIKELY(chores_pending()))
         upkeep_serve();
 }

@@ -1,6 +1,7 @@
 // What makes each allocator itself.
 #include "alloc/bump.h"
 #include "alloc/idle.h"
+#include "alloc/purge.h"
 #include "harness.h"
 
 #include <pthread.h>
@@ -26,7 +27,7 @@ static bool give(void *block, size_t size) {
 
 static size_t held_after_reclaim(void) {
     heap_reclaim(&heap, &local);
-    heap_purge_all();
+    purge_all();
     return heap_held(&heap);
 }
 
@@ -182,7 +183,7 @@ Test(jemalloc, gives_back_what_passes_the_cap_until_it_is_needed_again) {
 
 Test(jemalloc, obeys_a_fixed_cap) {
     use(ALLOCATOR_JEMALLOC);
-    idle_configure(MIB);
+    purge_set_cap(MIB);
     for (int i = 0; i < 3; i++) {
         give(take(8 * MIB), 8 * MIB);
         cr_assert_eq(heap_held(&heap), 0);
@@ -200,7 +201,7 @@ Test(jemalloc, keeps_all_thread_caches_small_together) {
         for (size_t k = 0; k < SIZES; k++)
             heap.allocator->free(&heap, &locals[i], blocks[k], (k + 1) * KIB, 64);
     }
-    heap_purge_all();
+    purge_all();
     cr_assert_lt(heap_held(&heap), 3 * MIB, "of %d MiB that were freed", THREADS * 136 / 1024);
 }
 
@@ -226,26 +227,26 @@ Test(jemalloc, trims_what_a_live_block_inherited_beyond_its_size) {
 Test(idle, spares_a_working_set_and_sweeps_it_once_it_rests) {
     use(ALLOCATOR_JEMALLOC);
     give(take(MIB), MIB);
-    cr_assert_not(idle_worth_sweeping(heap_held(&heap)));
+    cr_assert_not(purge_worth_sweeping());
     give(take(64 * MIB), 64 * MIB);
-    cr_assert(idle_worth_sweeping(heap_held(&heap)));
+    cr_assert(purge_worth_sweeping());
 
-    idle_begin_window(heap_held(&heap));
+    purge_begin_window();
     give(take(64 * MIB), 64 * MIB);
-    cr_assert_not(idle_was_unneeded());
+    cr_assert_not(purge_was_unneeded());
 
-    idle_begin_window(heap_held(&heap));
+    purge_begin_window();
     give(take(MIB), MIB); // a heartbeat is no use of the rest
-    cr_assert(idle_was_unneeded());
+    cr_assert(purge_was_unneeded());
 }
 
 Test(idle, does_not_overlook_a_free_that_lands_during_a_purge) {
     use(ALLOCATOR_JEMALLOC);
     char *block = take(64 * MIB);
-    idle_begin_purge();
+    idle_begin_purge(&idle_of_process);
     give(block, 64 * MIB);
-    idle_end_purge(heap_held(&heap));
-    cr_assert(idle_worth_sweeping(heap_held(&heap)));
+    idle_end_purge(&idle_of_process, heap_held(&heap));
+    cr_assert(purge_worth_sweeping());
 }
 
 // Each block that is freed last is all that kept its page.
@@ -259,9 +260,9 @@ Test(idle, sweeps_pages_that_a_few_small_frees_set_free) {
         if (i % KEPT_EVERY)
             give(blocks[i], SIZE);
     cr_assert_gt(held_after_reclaim(), 15 * MIB);
-    cr_assert_not(idle_worth_sweeping(heap_held(&heap)));
+    cr_assert_not(purge_worth_sweeping());
     for (size_t i = 0; i < COUNT; i += KEPT_EVERY)
         give(blocks[i], SIZE);
-    cr_assert(idle_worth_sweeping(heap_held(&heap)));
+    cr_assert(purge_worth_sweeping());
     cr_assert_eq(held_after_reclaim(), 0);
 }

@@ -1,0 +1,33 @@
+// What the runtime does with a heap, whichever allocator is behind it.
+#pragma once
+
+#include "alloc/allocator.h"
+#include "base/options.h"
+
+// `heap` must outlive the process. Not to be called from two threads at once.
+bool heap_create(struct heap *heap, enum allocator_kind kind);
+
+// False once it may only free: see alloc/room.h.
+bool heap_is_open(const struct heap *heap);
+
+// As the allocator's methods. Meanwhile a signal handler finds the shim busy.
+void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment);
+bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
+               size_t alignment);
+
+// Drops the thread's caches; its live blocks stay valid.
+void heap_reclaim(struct heap *heap, struct heap_local *local);
+void heap_abandon(struct heap *heap, struct heap_local *local);
+
+// Gives back the memory that lies between the end of a live block and the end of its size class.
+void heap_trim_block(const struct heap *heap, void *block, size_t size, size_t alignment);
+
+// The pool that it replaces would have let go of its blocks now.
+void heap_forget_peak(struct heap *heap);
+
+static inline size_t heap_held(const struct heap *heap) {
+    return heap->arena.pages.held;
+}
+
+void heap_before_fork(void);
+void heap_after_fork(bool child);
