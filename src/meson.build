@@ -1,9 +1,11 @@
 # In the preloaded library alone.
 recorder_sources = files(
-  'runtime/blocks.c', 'runtime/callers.c', 'runtime/exit_report.c', 'runtime/kernel.c',
-  'runtime/labels.c', 'runtime/messages.c', 'runtime/recording.c', 'runtime/router.c',
-  'runtime/scopes.c', 'runtime/scratch.c', 'runtime/sweeper.c', 'runtime/thread.c',
-  'runtime/upkeep.c',
+  'runtime/blocks.c', 'runtime/callers.c', 'runtime/charge.c', 'runtime/exit_report.c',
+  'runtime/kernel.c', 'runtime/labels.c', 'runtime/launch.c', 'runtime/limit.c',
+  'runtime/messages.c', 'runtime/place.c', 'runtime/recording.c', 'runtime/release.c',
+  'runtime/request.c', 'runtime/router.c', 'runtime/saving.c', 'runtime/scopes.c',
+  'runtime/scratch.c', 'runtime/settings.c', 'runtime/supply.c', 'runtime/sweeper.c',
+  'runtime/thread.c', 'runtime/thread_exit.c', 'runtime/upkeep.c', 'runtime/uses.c',
   'stats/events.c', 'stats/internal/account.c', 'stats/internal/levels.c',
   'stats/internal/site_table.c', 'stats/internal/thread_table.c', 'stats/internal/timeline.c',
   'stats/internal/totals.c', 'stats/stats.c',

@@ -5,12 +5,13 @@ if get_option('tests')
   endif
   unit_tests = executable('unit-tests',
     'unit/harness.c', 'unit/reports.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',
-    'unit/test_allocators.c', 'unit/test_blocks.c', 'unit/test_capture.c', 'unit/test_names.c',
+    'unit/test_allocators.c', 'unit/test_assertions.c',
+    'unit/test_blocks.c', 'unit/test_capture.c', 'unit/test_names.c',
     'unit/test_options.c', 'unit/test_policies.c',
     'unit/test_readers.c', 'unit/test_statistics.c',
     recorder_sources, statistics_sources, jemalloc, libunwind,
     dependencies: [report, framework],
-    c_args: unwinding_args,
+    c_args: [unwinding_args, '-DTVMEM_ASSERTIONS'],
     # unit/harness.c counts these calls, and makes them fail on demand.
     link_args: '-Wl,--wrap=mmap,--wrap=mmap64,--wrap=madvise,--wrap=posix_memalign',
     build_by_default: false)

@@ -110,6 +110,17 @@ struct dl_tensor {
     uint64_t byte_offset;
 };
 
+enum { DTYPE_UNSIGNED = 1 };
+
+// A DeviceAPI's two methods for workspace.
+typedef void *workspace_alloc_method(void *self, struct device, size_t size, struct ledger_dtype);
+typedef void workspace_free_method(void *self, struct device, void *pointer);
+struct workspace_methods {
+    workspace_alloc_method *alloc;
+    workspace_free_method *free;
+    void *self;
+};
+
 enum { ALLOCATOR_TYPE_NAIVE = 1 };
 
 // The start of an Allocator's Buffer, in every version.

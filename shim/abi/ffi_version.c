@@ -1,8 +1,11 @@
 // The wrapper around a kernel is an object that tvm-ffi takes for one of its own. Patch releases
 // have changed what that takes, so only versions that are known to accept it get one.
-#include "base/log.h"
-#include "hooks/hooks.h"
+#include "abi/ffi_version.h"
 
+#include "abi/abi.h"
+#include "base/log.h"
+
+#include <stdatomic.h>
 #include <stdio.h>
 
 static atomic_bool confirmed;

@@ -2,29 +2,55 @@
 #include "abi/layout.h"
 
 #include "abi/abi.h"
+#include "abi/vtable.h"
 #include "arch/code.h"
-#include "hooks/patch.h"
 #include "os/loaded.h"
 
-enum { FIRST_PURE_SLOT = 2, EARLIEST_FLAT_SLOT = 4, POOL_EXTRA_SLOTS = 3 };
+enum { FIRST_PURE_SLOT = 2, EARLIEST_FLAT_SLOT = 4 };
 
 static const struct device_layout devices[] = {
-    {14, 4, 0, 5, 12, 13}, // 0.7
-    {17, 5, 6, 7, 14, 15}, // 0.8 to 0.13
-    {18, 6, 7, 8, 15, 16}, // 0.14, 0.15
-    {19, 6, 7, 8, 16, 17}, // 0.16, 0.17
-    {20, 6, 7, 8, 16, 17}, // from 0.18
+    // 0.7
+    {.length = 14, .flat = 4, .free = 5, .alloc_workspace = 12, .free_workspace = 13},
+    // 0.8 to 0.13
+    {.length = 17, .flat = 5, .scoped = 6, .free = 7, .alloc_workspace = 14, .free_workspace = 15},
+    // 0.14, 0.15
+    {.length = 18, .flat = 6, .scoped = 7, .free = 8, .alloc_workspace = 15, .free_workspace = 16},
+    // 0.16, 0.17
+    {.length = 19, .flat = 6, .scoped = 7, .free = 8, .alloc_workspace = 16, .free_workspace = 17},
+    // from 0.18
+    {.length = 20, .flat = 6, .scoped = 7, .free = 8, .alloc_workspace = 16, .free_workspace = 17},
 };
 
+// An Allocator is known by the length of its vtable, and by that of the same runtime's DeviceAPI.
 static const struct {
-    int first_device_length, last_device_length, length, pooled_length;
+    struct {
+        int first, last;
+    } device_lengths;
+    struct {
+        int naive, pooled;
+    } length;
     struct allocator_layout layout;
 } allocators[] = {
-    {14, 17, 5, 5, {2, 0, 3, 0, 4, false}},                     // 0.7 to 0.13
-    {18, 18, 7, 7, {2, 3, 4, 0, 5, false}},                     // 0.14
-    {18, 18, 8, 8, {2, 3, 4, 5, 6, false}},                     // 0.15
-    {19, 20, 8, 8 + POOL_EXTRA_SLOTS, {2, 3, 4, 5, 6, true}},   // 0.16 to 0.19
-    {20, 20, 10, 10 + POOL_EXTRA_SLOTS, {2, 3, 6, 7, 8, true}}, // from 0.20
+    // 0.7 to 0.13
+    {.device_lengths = {.first = 14, .last = 17},
+     .length = {.naive = 5, .pooled = 5},
+     .layout = {.flat = 2, .free = 3, .used = 4}},
+    // 0.14
+    {.device_lengths = {.first = 18, .last = 18},
+     .length = {.naive = 7, .pooled = 7},
+     .layout = {.flat = 2, .shaped = 3, .free = 4, .used = 5}},
+    // 0.15
+    {.device_lengths = {.first = 18, .last = 18},
+     .length = {.naive = 8, .pooled = 8},
+     .layout = {.flat = 2, .shaped = 3, .free = 4, .clear = 5, .used = 6}},
+    // 0.16 to 0.19
+    {.device_lengths = {.first = 19, .last = 20},
+     .length = {.naive = 8, .pooled = 11},
+     .layout = {.flat = 2, .shaped = 3, .free = 4, .clear = 5, .used = 6, .takes_device = true}},
+    // from 0.20
+    {.device_lengths = {.first = 20, .last = 20},
+     .length = {.naive = 10, .pooled = 13},
+     .layout = {.flat = 2, .shaped = 3, .free = 6, .clear = 7, .used = 8, .takes_device = true}},
 };
 
 static const struct device_layout *device_with_length(size_t length) {
@@ -61,8 +87,7 @@ bool layout_from_base(const struct image *image, struct device_layout *layout) {
 }
 
 bool layout_from_cpu(const struct image *image, void *const *vtable, struct device_layout *layout) {
-    const struct device_layout *found =
-        device_with_length((size_t)patch_vtable_length(image, vtable));
+    const struct device_layout *found = device_with_length((size_t)vtable_length(image, vtable));
     if (!found)
         return false;
     *layout = *found;
@@ -75,9 +100,9 @@ bool layout_from_cpu(const struct image *image, void *const *vtable, struct devi
 const struct allocator_layout *layout_of_allocator(const struct device_layout *device, int length,
                                                    bool pooled) {
     for (size_t i = 0; i < COUNT_OF(allocators); i++)
-        if (device->length >= allocators[i].first_device_length &&
-            device->length <= allocators[i].last_device_length &&
-            length == (pooled ? allocators[i].pooled_length : allocators[i].length))
+        if (device->length >= allocators[i].device_lengths.first &&
+            device->length <= allocators[i].device_lengths.last &&
+            length == (pooled ? allocators[i].length.pooled : allocators[i].length.naive))
             return &allocators[i].layout;
     return NULL;
 }

@@ -1,6 +1,7 @@
 // TVM can be built to align workspace to more than the usual 64 or 128 bytes, and its kernels then
 // count on that. The figure is a constant in its code, so each runtime is asked for one block.
-#include "hooks/hooks.h"
+#include "hooks/alignment.h"
+
 #include "os/unwinding.h"
 #include "runtime/scratch.h"
 
@@ -23,7 +24,7 @@ bool alignment_is_probe(size_t alignment) {
 UNWINDING_HANDLER(alignment_unwinding, asking = false)
 
 NOINLINE static void ask(const struct workspace_methods *methods, struct device device) {
-    static const struct ledger_dtype bytes = {1, 8, 1};
+    static const struct ledger_dtype bytes = {.code = DTYPE_UNSIGNED, .bits = 8, .lanes = 1};
     ON_UNWINDING(alignment_unwinding);
     asking = true;
     answer = 0;

@@ -2,10 +2,11 @@
 //
 // Where a DeviceAPI lies behind them, its vtable's hooks do the work. Otherwise they route
 // directly.
-#include "hooks/hooks.h"
-#include "hooks/originals.h"
+#include "abi/abi.h"
+#include "hooks/device.h"
+#include "hooks/inspect.h"
 #include "ledger/writer.h"
-#include "runtime/recording.h"
+#include "runtime/release.h"
 #include "runtime/router.h"
 
 #include <string.h>
@@ -27,54 +28,51 @@ static bool is_direct(const void *original, struct device device) {
 }
 
 // A device's first allocation can come before its vtable is patched. The request records that one.
-static int finish(struct request *own, struct device device, int status, void *const *out) {
+static int finish(struct router_frame *frame, struct device device, int status, void *const *out) {
     if (status == 0 && (!device_api_exists() || device_attach(device)))
-        router_leave(own, *out);
+        router_leave(frame, *out);
     return status;
 }
 
 EXPORT NOINLINE int TVMDeviceAllocDataSpace(struct device device, size_t size, size_t alignment,
                                             struct ledger_dtype dtype, void **out) {
-    REQUEST(own);
-    flat_function *original = originals_get(ORIGINAL_ALLOC_DATA);
+    ROUTER_FRAME(frame);
+    flat_function *original = inspect_original(ORIGINAL_ALLOC_DATA);
     bool direct = is_direct(original, device);
-    struct request *request = router_enter(&own, device, ROLE_TENSOR, NULL);
-    router_describe(request, -1, NULL, dtype);
-    size_t asked = router_admit(request, size);
-    if (!direct)
-        return finish(&own, device,
-                      original ? original(device, size, alignment, dtype, out) : FAILED, out);
-    void *pointer = router_route(request, size, max_u64(alignment, TENSOR_ALIGNMENT));
+    struct ask ask = {.device = device, .role = ROLE_TENSOR, .dtype = dtype};
+    struct admitted admitted = router_enter_sized(&frame, &ask, size);
+    void *pointer = direct ? router_supply(admitted, max_u64(alignment, TENSOR_ALIGNMENT)) : NULL;
     if (pointer) {
-        *out = router_leave(&own, pointer);
+        *out = router_leave(&frame, pointer);
         return 0;
     }
-    int status = original && asked == size ? original(device, size, alignment, dtype, out) : FAILED;
-    if (status == 0)
-        router_backed(request, *out, size);
-    return finish(&own, device, status, out);
+    bool refused = direct && admitted.size != size; // otherwise a hook further in refuses it
+    int status = original && !refused ? original(device, size, alignment, dtype, out) : FAILED;
+    return finish(&frame, device, status, out);
 }
 
 EXPORT int TVMDeviceAllocDataSpaceWithScope(struct device device, int dimensions,
                                             const int64_t *shape, struct ledger_dtype dtype,
                                             const char *mem_scope, void **out) {
-    REQUEST(own);
-    scoped_function *original = originals_get(ORIGINAL_ALLOC_SCOPED);
+    ROUTER_FRAME(frame);
+    scoped_function *original = inspect_original(ORIGINAL_ALLOC_SCOPED);
     bool global = !mem_scope || !*mem_scope || strcmp(mem_scope, "global") == 0;
     bool direct = is_direct(original, device);
-    struct request *request = router_enter(&own, device, ROLE_TENSOR, mem_scope);
-    router_describe(request, dimensions, shape, dtype);
+    struct ask ask = {
+        .device = device, .role = ROLE_TENSOR, .dtype = dtype, .mem_scope = mem_scope};
+    router_enter_shaped(&frame, &ask, dimensions, shape);
     int status = FAILED;
-    if (direct && global && request == &own)
-        status = TVMDeviceAllocDataSpace(device, own.block.bytes, TENSOR_ALIGNMENT, dtype, out);
+    if (direct && global && router_is_outermost(&frame))
+        status = TVMDeviceAllocDataSpace(device, request_bytes_of(dimensions, shape, dtype),
+                                         TENSOR_ALIGNMENT, dtype, out);
     else if (original)
         status = original(device, dimensions, shape, dtype, mem_scope, out);
-    return finish(&own, device, status, out);
+    return finish(&frame, device, status, out);
 }
 
 EXPORT int TVMDeviceFreeDataSpace(struct device device, void *pointer) {
-    free_function *original = originals_get(ORIGINAL_FREE_DATA);
-    if ((!original || !device_api_exists()) && router_release(device, pointer, RELEASE_ALL))
+    free_function *original = inspect_original(ORIGINAL_FREE_DATA);
+    if ((!original || !device_api_exists()) && release_block(device, pointer, RELEASE_ALL))
         return 0;
     return original ? original(device, pointer) : FAILED;
 }

@@ -4,11 +4,12 @@
 // Idle memory must be gone before the first malloc under a new limit. One that is set in another
 // way is noticed later: see alloc/room.h. And the kernel lets only a process with a single thread
 // change some of its namespaces.
+#include "hooks/libc_calls.h"
+
 #include "alloc/room.h"
-#include "hooks/hooks.h"
 #include "hooks/patch.h"
 #include "os/loaded.h"
-#include "runtime/recording.h"
+#include "runtime/settings.h"
 #include "runtime/sweeper.h"
 #include "runtime/upkeep.h"
 
@@ -27,7 +28,7 @@ static struct {
 // The child of a vfork shares this memory, but not the limits.
 static int checked(int result) {
     int saved = errno;
-    if (result == 0 && recording_is_this_process())
+    if (result == 0 && settings_active_here())
         upkeep_check_limits();
     errno = saved;
     return result;
@@ -51,7 +52,7 @@ static int hook_prlimit64(pid_t pid, int resource, const struct rlimit *limit, s
 
 // Idle pages would count against the limit on locked memory.
 static int hook_mlockall(int flags) {
-    if (!recording_is_this_process())
+    if (!settings_active_here())
         return real.mlockall(flags);
     upkeep_reclaim();
     int result = real.mlockall(flags);
@@ -61,7 +62,7 @@ static int hook_mlockall(int flags) {
 }
 
 static int hook_unshare(int flags) {
-    if (!recording_is_this_process())
+    if (!settings_active_here())
         return real.unshare(flags);
     sweeper_hold_off();
     int result = real.unshare(flags);
@@ -70,7 +71,7 @@ static int hook_unshare(int flags) {
 }
 
 static int hook_setns(int fd, int type) {
-    if (!recording_is_this_process())
+    if (!settings_active_here())
         return real.setns(fd, type);
     sweeper_hold_off();
     int result = real.setns(fd, type);
@@ -101,7 +102,7 @@ static bool rebind(const struct image *image, void *unused) {
 
 void libc_calls_watch(const struct image *image) {
     static bool begun;
-    if (!recording_active() || !recording_uses_arenas())
+    if (!settings_active() || !settings_use_arenas())
         return;
     if (begun) {
         rebind(image, NULL);

@@ -1,16 +1,17 @@
-// Names kernels without symbols, from TVM 0.22: a module's GetFunction is hooked, and each function
-// that it returns is wrapped in one that knows its name.
+// A module's GetFunction is hooked, and each function that it returns is wrapped in one that knows
+// its name.
+#include "hooks/operators.h"
+
+#include "abi/ffi_version.h"
 #include "abi/values.h"
 #include "arch/code.h"
-#include "hooks/hooks.h"
-#include "hooks/originals.h"
 #include "hooks/patch.h"
 #include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/lock.h"
 #include "runtime/kernel.h"
-#include "runtime/recording.h"
-#include "runtime/router.h"
+#include "runtime/request.h"
+#include "runtime/settings.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -51,7 +52,7 @@ static void describe(const void *context, const void *pointer, struct ledger_blo
         if (!tensor || tensor->data != pointer || (uint32_t)tensor->dimensions > LEDGER_DIMENSIONS)
             continue;
         // The planner also puts a small tensor into storage that it sized for a larger one.
-        if (router_bytes_of(tensor->dimensions, tensor->shape, tensor->dtype) != block->bytes)
+        if (request_bytes_of(tensor->dimensions, tensor->shape, tensor->dtype) != block->bytes)
             continue;
         block->dimensions = tensor->dimensions;
         block->dtype = tensor->dtype;
@@ -113,7 +114,7 @@ static void wrap(void *result, const void *name_reference) {
 static void *hook_get_function(void *result, void *self, const void *name) {
     void *(*original)(void *, void *, const void *) = patch_of(&modules, self)->originals[0];
     original(result, self, name);
-    if (recording_active() && !lock_reentered() && ffi_version_allows_wrappers())
+    if (settings_active() && !lock_reentered() && ffi_version_allows_wrappers())
         wrap(result, name);
     return result;
 }
@@ -121,8 +122,8 @@ static void *hook_get_function(void *result, void *self, const void *name) {
 // The JIT's module has no RTTI, so modules are told apart by what kind() returns. That also shows
 // that the vtable begins as expected.
 void operators_patch(const struct image *image, void **vtable) {
-    if (recording_options.operators && (code_returns_text(image, vtable[MODULE_KIND], "library") ||
-                                        code_returns_text(image, vtable[MODULE_KIND], "llvm")))
+    if (settings()->operators && (code_returns_text(image, vtable[MODULE_KIND], "library") ||
+                                  code_returns_text(image, vtable[MODULE_KIND], "llvm")))
         patch_install(&modules, image, vtable,
                       (struct patch_hook[PATCH_SLOTS]){{MODULE_GET_FUNCTION, hook_get_function}},
                       false);
@@ -142,13 +143,8 @@ static void adopt(void *self) {
         declined[declined_count++ % MOST_DECLINED] = vtable;
 }
 
-// ModuleObj::GetFunction(name, query_imports) shows each class of module before its first use.
-EXPORT void *operators_get_function(void *result, void *self, const void *name,
-                                    bool query_imports) __asm__(ABI_GET_FUNCTION);
-void *operators_get_function(void *result, void *self, const void *name, bool query_imports) {
-    void *(*original)(void *, void *, const void *, bool) = originals_get(ORIGINAL_GET_FUNCTION);
-    if (recording_active() && recording_options.operators && !patch_of(&modules, self) &&
+void operators_adopt(void *module) {
+    if (settings_active() && settings()->operators && !patch_of(&modules, module) &&
         ffi_version_allows_wrappers())
-        adopt(self);
-    return original(result, self, name, query_imports);
+        adopt(module);
 }

@@ -3,14 +3,12 @@
 
 #include "abi/abi.h"
 #include "base/log.h"
-#include "hooks/hooks.h"
 #include "hooks/patch.h"
 #include "os/loaded.h"
-#include "os/lock.h"
 
 #include <dlfcn.h>
 
-void *_Atomic originals[ORIGINAL_COUNT];
+static void *_Atomic originals[ORIGINAL_COUNT];
 
 static const char *const names[ORIGINAL_COUNT] = {
     [ORIGINAL_GET] = ABI_GET,
@@ -35,18 +33,19 @@ static void refresh(void) {
         originals[i] = loaded_first(names[i], NULL);
 }
 
-NOINLINE void *originals_find_late(enum original which) {
-    if (absent & 1U << which)
-        return NULL;
-    gate_enter();
-    struct image image;
-    loaded_refresh();
-    if (loaded_first(names[which], &image))
-        hooks_inspect(&image);
-    else
-        absent |= 1U << which;
-    gate_leave();
+void *originals_known(enum original which) {
     return originals[which];
+}
+
+bool originals_worth_searching(enum original which) {
+    return !(absent & 1U << which);
+}
+
+bool originals_search(enum original which, struct image *image) {
+    if (loaded_first(names[which], image))
+        return true;
+    absent |= 1U << which;
+    return false;
 }
 
 // Binds the image's references as the loader would have without the shim.

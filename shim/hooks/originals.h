@@ -6,8 +6,6 @@
 
 #include "os/image.h"
 
-#include <stdatomic.h>
-
 enum original {
     ORIGINAL_GET,
     ORIGINAL_GET_0_7,
@@ -24,15 +22,13 @@ enum original {
     ORIGINAL_COUNT
 };
 
-extern void *_Atomic originals[ORIGINAL_COUNT];
+// NULL until an image that defines it has been noted. Exports use inspect_original instead.
+void *originals_known(enum original which);
 
-// For a runtime that gave no notice when it was loaded. NULL if nothing defines the symbol.
-void *originals_find_late(enum original which);
+// Looks for the image that defines it. After a search in vain, another is not worth while until a
+// runtime is loaded.
+bool originals_search(enum original which, struct image *image);
+bool originals_worth_searching(enum original which);
 
-static inline void *originals_get(enum original which) {
-    void *function = originals[which];
-    return LIKELY(function) ? function : originals_find_late(which);
-}
-
-// Takes note of a newly loaded image. Returns whether it is a TVM runtime. Call inside the gate.
+// Takes note of a newly loaded image. Returns whether it is a TVM runtime.
 bool originals_note_image(const struct image *image);

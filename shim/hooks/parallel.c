@@ -1,29 +1,30 @@
 // A pool thread's stack has no kernel on it. A trampoline gives it the launcher's operator and
 // stack.
-#include "hooks/hooks.h"
-#include "hooks/originals.h"
+#include "hooks/inspect.h"
+#include "hooks/workspace.h"
 #include "ledger/writer.h"
 #include "runtime/kernel.h"
+#include "runtime/launch.h"
 
 typedef int task_function(int task, void *environment, void *data);
 typedef int launch_function(task_function *, void *data, int tasks);
 
-struct launch {
+struct tasks {
     task_function *function;
     void *data;
-    struct kernel_launch state;
+    struct launch launch;
 };
 
 static int run_task(int task, void *environment, void *data) {
-    const struct launch *launch = data;
+    const struct tasks *tasks = data;
     KERNEL_FRAME(frame);
-    kernel_enter_task(&frame, &launch->state.context);
-    return launch->function(task, environment, launch->data);
+    kernel_enter_task(&frame, &tasks->launch.context);
+    return tasks->function(task, environment, tasks->data);
 }
 
 // When the launcher's own task throws, TVM unwinds without waiting for the pool. Its tasks may
 // then still start, so what they read must outlive this call's frame.
-static THREAD_LOCAL struct launch outermost;
+static THREAD_LOCAL struct tasks outermost;
 static THREAD_LOCAL bool launching;
 
 UNWINDING_HANDLER(parallel_unwinding, launching = false)
@@ -34,16 +35,16 @@ NOINLINE static int launch(launch_function *original, task_function *function, v
     launching = true;
     outermost.function = function;
     outermost.data = data;
-    kernel_begin_launch(&outermost.state, call);
+    launch_begin(&outermost.launch, call);
     ledger_add_hook(HOOK_PARALLEL);
     int status = original(run_task, &outermost, tasks);
-    kernel_end_launch(&outermost.state);
+    launch_end(&outermost.launch);
     launching = false;
     return status;
 }
 
 EXPORT int TVMBackendParallelLaunch(task_function *function, void *data, int tasks) {
-    launch_function *original = originals_get(ORIGINAL_PARALLEL_LAUNCH);
+    launch_function *original = inspect_original(ORIGINAL_PARALLEL_LAUNCH);
     if (!original)
         return -1;
     return launching ? original(function, data, tasks)

@@ -1,17 +1,13 @@
 // A vtable is patched in place, not copied: derived ones may be longer than the shim can know.
 #include "hooks/patch.h"
 
-#include "abi/abi.h"
 #include "base/log.h"
-#include "os/loaded.h"
 #include "os/lock.h"
 #include "os/os.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-
-enum { LONGEST_VTABLE = 64 };
 
 static int protection_at(const struct image *image, uintptr_t address) {
     const Elf64_Phdr *relro = image_segment(image, PT_GNU_RELRO);
@@ -24,8 +20,8 @@ static int protection_at(const struct image *image, uintptr_t address) {
            (image_holds(image, address, 1, PF_X) ? PROT_EXEC : 0);
 }
 
-// The caller holds the lock, so that no other thread seals the page in between.
 static bool unseal(const struct image *image, void **word, bool open) {
+    ASSERT_LOCKED(); // or another thread could seal the page in between
     int protection = protection_at(image, (uintptr_t)word);
     void *page = (void *)((uintptr_t)word & ~(PAGE_BYTES - 1));
     return (protection & PROT_WRITE) ||
@@ -89,36 +85,4 @@ bool patch_install(struct patch_set *set, const struct image *image, void **vtab
         log_warn("a vtable in %s cannot be patched (%s); that hook is off", image->path,
                  strerrordesc_np(errno));
     return done;
-}
-
-int patch_vtable_length(const struct image *image, void *const *vtable) {
-    int length = 0;
-    for (; length < LONGEST_VTABLE &&
-           image_holds(image, (uintptr_t)&vtable[length], sizeof *vtable, PF_R);
-         length++) {
-        uintptr_t target = (uintptr_t)vtable[length];
-        struct image other;
-        if (image_lists_initializer(image, &vtable[length])) // mold puts those after the vtables
-            break;
-        if (!image_holds(image, target, 1, PF_X) &&
-            !(loaded_find(target, &other) && image_holds(&other, target, 1, PF_X)))
-            break;
-    }
-    return length;
-}
-
-static bool readable(const void *address, size_t size) {
-    struct image image;
-    return loaded_find((uintptr_t)address, &image) &&
-           image_holds(&image, (uintptr_t)address, size, PF_R);
-}
-
-const char *patch_class_name(void *const *vtable, int generations) {
-    void *const *type = vtable[VTABLE_TYPE_INFO];
-    for (;; type = type[TYPE_INFO_BASE]) {
-        if ((uintptr_t)type % sizeof *type || !readable(type, (generations ? 3 : 2) * sizeof *type))
-            return "";
-        if (!generations--)
-            return readable(type[TYPE_INFO_NAME], 1) ? type[TYPE_INFO_NAME] : "";
-    }
 }

@@ -40,9 +40,3 @@ static inline const struct patch *patch_of(struct patch_set *set, const void *ob
 
 // Binds the image's references to `name` to `target` instead.
 void patch_references(const struct image *image, const char *name, void *target);
-
-// How many slots in a row hold code.
-int patch_vtable_length(const struct image *image, void *const *vtable);
-
-// The RTTI name of the class, or of its single base `generations` up; "" if there is none.
-const char *patch_class_name(void *const *vtable, int generations);

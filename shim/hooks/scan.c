@@ -1,9 +1,14 @@
-// Finds vtables by the class names in their RTTI. This reaches a runtime that is linked statically
-// or hidden, where there is no symbol to interpose.
-#include "hooks/hooks.h"
-#include "hooks/patch.h"
+// Goes through an image's constant data word by word, looking for what opens a vtable.
+#include "hooks/scan.h"
+
+#include "abi/abi.h"
+#include "abi/vtable.h"
+#include "hooks/device.h"
+#include "hooks/operators.h"
+#include "hooks/storage.h"
 #include "ledger/writer.h"
 #include "runtime/recording.h"
+#include "runtime/settings.h"
 
 #include <string.h>
 
@@ -30,7 +35,7 @@ static const char *name_at(const struct image *image, void *const *type) {
 static bool is_device(void *const *vtable, const char *name) {
     // These derive from DeviceAPI directly, and the name check spares a search for every class.
     return (strstr(name, "DeviceAPIE") || strstr(name, "WorkspaceE")) &&
-           strcmp(patch_class_name(vtable, 1), ABI_CLASS_DEVICE_API) == 0;
+           strcmp(vtable_class_name(vtable, 1), ABI_CLASS_DEVICE_API) == 0;
 }
 
 // A vtable opens with a zero, a pointer to its type_info, and then code.
@@ -73,7 +78,7 @@ void scan_image(const struct image *image) {
     if (!found.cpu)
         return;
     recording_begin();
-    if (!recording_active())
+    if (!settings_active())
         return;
     struct device_layout layout;
     bool exported = image_symbol(image, ABI_DEVICE_VTABLE, NULL);
@@ -85,7 +90,10 @@ void scan_image(const struct image *image) {
     if (!exported)
         ledger_add_hook(HOOK_RTTI);
     device_patch(image, found.cpu, &layout);
-    for (size_t i = 0; i < found.other_count; i++)
-        (storage_is_allocator(patch_class_name(found.others[i], 0)) ? storage_patch : device_patch)(
-            image, found.others[i], &layout);
+    for (size_t i = 0; i < found.other_count; i++) {
+        if (storage_is_allocator(vtable_class_name(found.others[i], 0)))
+            storage_patch(image, found.others[i], &layout);
+        else
+            device_patch(image, found.others[i], &layout);
+    }
 }

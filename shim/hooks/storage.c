@@ -1,17 +1,19 @@
-// Hooks in the vtables of TVM's Allocators, which serve VM storage and outputs.
-//
 // Alloc stays TVM's, because its bounds checks rely on its rounding. The pool is bypassed in Free:
 // a CPU block of tvmem's is released instead of kept, so the pool stays empty.
+#include "hooks/storage.h"
+
 #include "abi/values.h"
+#include "abi/vtable.h"
 #include "base/log.h"
-#include "hooks/hooks.h"
+#include "hooks/device.h"
 #include "hooks/originals.h"
 #include "hooks/patch.h"
 #include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/lock.h"
-#include "runtime/recording.h"
+#include "runtime/release.h"
 #include "runtime/router.h"
+#include "runtime/settings.h"
 #include "runtime/upkeep.h"
 
 #include <string.h>
@@ -63,7 +65,7 @@ static void *original_of(const void *self, int method) {
 static void hook_free(void *self, const struct buffer *buffer) {
     bool pooled = patch_of(&allocators, self)->marked;
     struct instance *instance = pooled ? instance_of(self) : NULL;
-    if (!router_release(buffer->device, buffer->data, pooled ? RELEASE_IF_ROUTED : RELEASE_USE))
+    if (!release_block(buffer->device, buffer->data, pooled ? RELEASE_IF_ROUTED : RELEASE_USE))
         ((free_method *)original_of(self, FREE))(self, buffer);
     else if (instance)
         instance->bypassed_bytes += buffer->size;
@@ -88,78 +90,86 @@ static void hook_clear(void *self) {
     upkeep_reclaim();
 }
 
-static void prepare_pool(void *self, struct request *request) {
+// Returns the size to ask TVM for.
+static size_t enter_flat(struct router_frame *frame, void *self, struct device device, size_t size,
+                         struct ledger_dtype dtype) {
+    struct ask ask = {.device = device, .role = ROLE_STORAGE, .dtype = dtype, .pooled = true};
+    struct admitted admitted = router_enter_sized(frame, &ask, size);
     if (!patch_of(&allocators, self)->marked)
-        router_note_unpooled(request);
-    else if (router_pool_overgrown(request) && original_of(self, CLEAR))
+        router_note_unpooled(admitted);
+    else if (router_pool_overgrown(admitted) && original_of(self, CLEAR))
         clear(self);
+    return admitted.size;
 }
 
-static size_t admit(struct request *request, size_t size, struct ledger_dtype dtype) {
-    if (request)
-        request->pooled = true;
-    router_describe(request, -1, NULL, dtype);
-    return router_admit(request, size);
+static void enter_shaped(struct router_frame *frame, struct device device, const void *shape,
+                         struct ledger_dtype dtype, const void *mem_scope) {
+    struct ask ask = {.device = device,
+                      .role = ROLE_STORAGE,
+                      .dtype = dtype,
+                      .mem_scope = values_std_string(mem_scope)};
+    const int64_t *extents = NULL;
+    int dimensions = values_shape(shape, &extents);
+    router_enter_shaped(frame, &ask, dimensions, extents);
 }
 
 static struct buffer *hook_flat(struct buffer *out, void *self, struct device device, size_t size,
                                 size_t alignment, struct ledger_dtype dtype) {
-    REQUEST(own);
-    struct request *request = router_enter(&own, device, ROLE_STORAGE, NULL);
-    prepare_pool(self, request);
-    ((flat_method *)original_of(self, FLAT))(out, self, device, admit(request, size, dtype),
-                                             alignment, dtype);
-    router_leave(&own, out->data);
+    ROUTER_FRAME(frame);
+    size = enter_flat(&frame, self, device, size, dtype);
+    ((flat_method *)original_of(self, FLAT))(out, self, device, size, alignment, dtype);
+    router_leave(&frame, out->data);
+    return out;
+}
+
+static struct buffer *hook_shaped(struct buffer *out, void *self, struct device device, void *shape,
+                                  struct ledger_dtype dtype, const void *mem_scope) {
+    ROUTER_FRAME(frame);
+    enter_shaped(&frame, device, shape, dtype, mem_scope);
+    ((shaped_method *)original_of(self, SHAPED))(out, self, device, shape, dtype, mem_scope);
+    router_leave(&frame, out->data);
     return out;
 }
 
 // Before 0.16 the device is a private member. An allocator that did not come through
 // GetOrCreateAllocator shows it with its first buffer, which goes unrecorded as storage.
-static struct request *enter_old(struct request *own, const void *self, const char *mem_scope) {
+static struct device old_device_of(const void *self) {
     struct instance *instance = instance_of(self);
-    struct device device = instance ? instance->device : (struct device){0};
-    return device.type ? router_enter(own, device, ROLE_STORAGE, mem_scope) : NULL;
+    return instance ? instance->device : (struct device){0};
 }
 
-static struct buffer *leave_old(struct request *own, const void *self, struct buffer *buffer) {
+static void note_device(const void *self, struct device device) {
     struct instance *instance = instance_of(self);
     if (instance)
-        instance->device = buffer->device;
-    router_leave(own, buffer->data);
-    return buffer;
+        instance->device = device;
 }
 
 static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size, size_t alignment,
                                     struct ledger_dtype dtype) {
-    REQUEST(own);
-    struct request *request = enter_old(&own, self, NULL);
-    prepare_pool(self, request);
-    ((old_flat_method *)original_of(self, FLAT))(out, self, admit(request, size, dtype), alignment,
-                                                 dtype);
-    return leave_old(&own, self, out);
-}
-
-static void describe(struct request *request, const void *shape, struct ledger_dtype dtype) {
-    const int64_t *extents = NULL;
-    int dimensions = values_shape(shape, &extents);
-    router_describe(request, dimensions, extents, dtype);
-}
-
-static struct buffer *hook_shaped(struct buffer *out, void *self, struct device device, void *shape,
-                                  struct ledger_dtype dtype, const void *mem_scope) {
-    REQUEST(own);
-    describe(router_enter(&own, device, ROLE_STORAGE, values_std_string(mem_scope)), shape, dtype);
-    ((shaped_method *)original_of(self, SHAPED))(out, self, device, shape, dtype, mem_scope);
-    router_leave(&own, out->data);
+    ROUTER_FRAME(frame);
+    struct device device = old_device_of(self);
+    if (device.type)
+        size = enter_flat(&frame, self, device, size, dtype);
+    else
+        router_pass(&frame, size);
+    ((old_flat_method *)original_of(self, FLAT))(out, self, size, alignment, dtype);
+    note_device(self, out->device);
+    router_leave(&frame, out->data);
     return out;
 }
 
 static struct buffer *hook_old_shaped(struct buffer *out, void *self, void *shape,
                                       struct ledger_dtype dtype, const void *mem_scope) {
-    REQUEST(own);
-    describe(enter_old(&own, self, values_std_string(mem_scope)), shape, dtype);
+    ROUTER_FRAME(frame);
+    struct device device = old_device_of(self);
+    if (device.type)
+        enter_shaped(&frame, device, shape, dtype, mem_scope);
+    else
+        router_pass(&frame, 0);
     ((old_shaped_method *)original_of(self, SHAPED))(out, self, shape, dtype, mem_scope);
-    return leave_old(&own, self, out);
+    note_device(self, out->device);
+    router_leave(&frame, out->data);
+    return out;
 }
 
 static bool is_pooled(const char *name) {
@@ -173,11 +183,11 @@ bool storage_is_allocator(const char *name) {
 }
 
 void storage_patch(const struct image *image, void **vtable, const struct device_layout *device) {
-    const char *name = patch_class_name(vtable, 0);
-    bool pooled = is_pooled(name) || is_pooled(patch_class_name(vtable, 1));
+    const char *name = vtable_class_name(vtable, 0);
+    bool pooled = is_pooled(name) || is_pooled(vtable_class_name(vtable, 1));
     const struct allocator_layout *layout =
         pooled || storage_is_allocator(name)
-            ? layout_of_allocator(device, patch_vtable_length(image, vtable), pooled)
+            ? layout_of_allocator(device, vtable_length(image, vtable), pooled)
             : NULL;
     if (!layout) {
         last_unknown = vtable;
@@ -198,11 +208,10 @@ void storage_patch(const struct image *image, void **vtable, const struct device
         ledger_add_hook(HOOK_STORAGE);
 }
 
-static void *get_allocator(enum original which, struct device device, int type) {
-    void *(*original)(struct device, int) = originals_get(which);
+void *storage_get_allocator(allocator_getter *original, struct device device, int type) {
     has_allocator = true;
     void *self = original ? original(device, type) : NULL;
-    if (!self || !recording_active())
+    if (!self || !settings_active())
         return self;
     void **vtable = *(void ***)self;
     if (!patch_of(&allocators, self) && vtable != last_unknown && !lock_reentered()) {
@@ -211,27 +220,15 @@ static void *get_allocator(enum original which, struct device device, int type) 
         if (device_layout_of(original, &layout) && loaded_find((uintptr_t)vtable, &image))
             storage_patch(&image, vtable, &layout);
     }
-    struct instance *instance = instance_of(self);
-    if (instance)
-        instance->device = device;
+    note_device(self, device);
     return self;
 }
 
 // A program with no VM has none. One for a CPU that does not exist is never used, and keeps
 // nothing.
 void storage_ensure_allocator(void) {
-    if (!has_allocator && originals[ORIGINAL_GET_ALLOCATOR] && recording_uses_arenas() &&
-        !lock_reentered())
-        get_allocator(ORIGINAL_GET_ALLOCATOR, (struct device){DEVICE_CPU, INT32_MAX},
-                      ALLOCATOR_TYPE_NAIVE);
+    allocator_getter *original = originals_known(ORIGINAL_GET_ALLOCATOR);
+    if (!has_allocator && original && settings_use_arenas() && !lock_reentered())
+        storage_get_allocator(original, (struct device){DEVICE_CPU, INT32_MAX},
+                              ALLOCATOR_TYPE_NAIVE);
 }
-
-#define EXPORT_GET_ALLOCATOR(function, symbol, which)                      \
-    EXPORT void *function(struct device device, int type) __asm__(symbol); \
-    void *function(struct device device, int type) {                       \
-        return get_allocator(which, device, type);                         \
-    }
-
-EXPORT_GET_ALLOCATOR(storage_get_allocator, ABI_GET_ALLOCATOR, ORIGINAL_GET_ALLOCATOR)
-EXPORT_GET_ALLOCATOR(storage_get_allocator_0_8, ABI_GET_ALLOCATOR_0_8, ORIGINAL_GET_ALLOCATOR_0_8)
-EXPORT_GET_ALLOCATOR(storage_get_allocator_0_7, ABI_GET_ALLOCATOR_0_7, ORIGINAL_GET_ALLOCATOR_0_7)

@@ -170,6 +170,7 @@ NOINLINE static struct frame_layout learn(uintptr_t address) {
 }
 
 struct frame_layout frame_layout_at(uintptr_t address) {
+    ASSERT_UNLOCKED();
     union packed_layout known;
     return LIKELY(memo_find(&layouts, address, &known.word)) ? known.layout : learn(address);
 }

@@ -26,8 +26,8 @@ struct frame_layout {
 // Sets libunwind up. Until then, and if it returns false, every layout is unknown.
 bool frame_layout_start(void);
 
-// For the instruction that holds `address`. Call without the lock.
+// For the instruction that holds `address`.
 struct frame_layout frame_layout_at(uintptr_t address);
 
-// Addresses may now mean other code. The caller holds the lock.
+// Addresses may now mean other code.
 void frame_layout_forget(void);

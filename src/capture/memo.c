@@ -5,6 +5,7 @@
 #include "capture/memo.h"
 
 #include "base/hash.h"
+#include "os/lock.h"
 #include "os/os.h"
 
 #include <stdatomic.h>
@@ -73,6 +74,7 @@ static bool grow(struct memo *memo) {
 }
 
 void memo_keep(struct memo *memo, uint64_t key, uint64_t value) {
+    ASSERT_LOCKED();
     if ((!memo->table || 2 * memo->count > memo->table->mask) && !grow(memo))
         memo_clear(memo);
     if (!memo->table || !key)
@@ -83,6 +85,7 @@ void memo_keep(struct memo *memo, uint64_t key, uint64_t value) {
 }
 
 void memo_clear(struct memo *memo) {
+    ASSERT_LOCKED();
     struct memo_table *table = memo->table;
     for (size_t i = 0; memo->count && i <= table->mask; i++)
         atomic_store_explicit(&table->entries[i].key, 0, memory_order_release);

@@ -12,6 +12,5 @@ struct memo {
 // Needs no lock. Key 0 is never found.
 bool memo_find(const struct memo *memo, uint64_t key, uint64_t *value);
 
-// The caller of these two holds the lock.
 void memo_keep(struct memo *memo, uint64_t key, uint64_t value);
 void memo_clear(struct memo *memo);

@@ -6,7 +6,7 @@
 
 enum python_support { PYTHON_ABSENT, PYTHON_UNKNOWN, PYTHON_KNOWN };
 
-// Looks for an interpreter and stores its version. Call inside the gate.
+// Looks for an interpreter and stores its version.
 enum python_support python_start(char *version, size_t size);
 
 // Does this image hold an interpreter whose frames can be read?

@@ -160,6 +160,7 @@ static ledger_ref walk_and_remember(struct stack_cache *cache, const struct walk
 
 ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *origin,
                         const struct walk_origin *beyond) {
+    ASSERT_UNLOCKED();
     if (!most_frames)
         return 0;
     if (!cache)
@@ -210,6 +211,7 @@ static void store_python(void *argument) {
 
 // Keyed on content, because Python reuses the addresses of code objects.
 ledger_ref stack_python(void) {
+    ASSERT_UNLOCKED();
     struct new_python_stack stack = {0};
     uint64_t known;
     if (most_frames && python_found())

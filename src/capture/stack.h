@@ -1,4 +1,4 @@
-// Turns the calling thread's native and Python stacks into ledger records. Call without the lock.
+// Turns the calling thread's native and Python stacks into ledger records.
 //
 // This runs inside other people's locks. After stack_start it takes no lock of the loader's, calls
 // no malloc, reads only this thread's frames, and does what needs a deep stack on a spare one.
@@ -25,5 +25,5 @@ ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *ori
                         const struct walk_origin *beyond);
 ledger_ref stack_python(void);
 
-// Addresses may now mean other code, or the ledger has room again. The caller holds the lock.
+// Addresses may now mean other code, or the ledger has room again.
 void stack_forget(void);

@@ -45,7 +45,7 @@ struct walk {
     uint64_t hash; // of the return addresses
 };
 
-// Every word is checked before it is read. Call without the lock.
+// Every word is checked before it is read.
 void walk_run(struct walk *walk);
 
 // `trace` was made on this thread, and no library has been loaded since.

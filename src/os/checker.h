@@ -3,5 +3,5 @@
 
 #include "base/base.h"
 
-// Calls malloc. Call inside the gate, without the lock.
+// Calls malloc.
 bool checker_owns_malloc(void);

@@ -43,7 +43,11 @@ static int visit_image(struct dl_phdr_info *info, size_t size, void *data) {
 }
 
 bool loaded_each(bool (*visit)(const struct image *, void *), void *context) {
-    return dl_iterate_phdr(visit_image, &(struct visitor){visit, context}) != 0;
+    ASSERT_IN_GATE();
+    rank_take(RANK_LOADER);
+    bool stopped = dl_iterate_phdr(visit_image, &(struct visitor){visit, context}) != 0;
+    rank_drop(RANK_LOADER);
+    return stopped;
 }
 
 static uint64_t hash_headers(const struct image *image) {
@@ -110,6 +114,7 @@ static bool ask_glibc(uintptr_t address, struct image *image) {
 }
 
 bool loaded_find(uintptr_t address, struct image *image) {
+    ASSERT_UNLOCKED();
     return (find_object ? ask_glibc : find_listed)(address, image) &&
            image_holds(image, address, 1, 0);
 }

@@ -5,8 +5,7 @@
 #include "os/image.h"
 
 // The image that holds the address. It takes no lock of the loader's: a thread may hold that one
-// while it waits for something that the caller holds, such as the GIL. Call without the shim's
-// lock.
+// while it waits for something that the caller holds, such as the GIL.
 bool loaded_find(uintptr_t address, struct image *image);
 
 // The rest take the loader's lock. Call them inside the gate, and only while a library is being

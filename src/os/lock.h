@@ -30,5 +30,7 @@ void gate_enter(void);
 void gate_leave(void);
 bool gate_is_entered(void);
 
+#define ASSERT_IN_GATE() DEBUG_ASSERT(gate_is_entered())
+
 void lock_before_fork(void);
 void lock_after_fork(bool child);

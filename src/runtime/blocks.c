@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "ledger/writer.h"
+#include "os/lock.h"
 #include "os/os.h"
 
 #include <stdatomic.h>
@@ -23,6 +24,7 @@ static size_t home_of(const void *pointer) {
 }
 
 static struct block *probe(struct device key, const void *pointer) {
+    ASSERT_LOCKED();
     size_t at = home_of(pointer);
     while (table[at].pointer &&
            (table[at].pointer != pointer || !device_equal(table[at].device, key)))
@@ -78,6 +80,8 @@ struct block *blocks_add(struct device device, void *pointer) {
 }
 
 void blocks_remove(struct block *block) {
+    ASSERT_LOCKED();
+    DEBUG_ASSERT(block->pointer && !block->site);
     size_t mask = capacity - 1;
     size_t hole = (size_t)(block - table);
     for (size_t at = (hole + 1) & mask; table[at].pointer; at = (at + 1) & mask) {
@@ -93,6 +97,7 @@ void blocks_remove(struct block *block) {
 }
 
 bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *)) {
+    ASSERT_LOCKED();
     for (size_t at = from; at < from + places && at < capacity; at++)
         if (table[at].pointer)
             visit(&table[at]);

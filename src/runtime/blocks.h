@@ -1,11 +1,12 @@
 // The table from device and pointer to what is known of a block; a GPU handle cannot carry a
-// header. The caller holds the lock, and an entry's address lasts until the table next changes.
+// header. An entry's address lasts until the table next changes.
 #pragma once
 
 #include "base/device.h"
 #include "ledger/format.h"
 
-// What stands behind a pointer, as the innermost hook saw it.
+// The memory that stands behind a pointer, as the innermost hook saw it. It can be larger than the
+// block's use, and it outlasts the use when TVM keeps the block in a pool.
 struct backing {
     uint64_t size;
     uint8_t scope, alignment_log;

@@ -2,13 +2,20 @@
 #include "runtime/callers.h"
 
 #include "os/os.h"
-#include "runtime/kernel.h"
 
 #include <string.h>
 
 enum { MOST_CAPACITY = 1 << 16 };
 
-atomic_uint callers_generation;
+static atomic_uint generation;
+
+void callers_forget_all(void) {
+    generation++;
+}
+
+bool callers_are_stale(const struct callers *callers) {
+    return callers->generation != atomic_load_explicit(&generation, memory_order_relaxed);
+}
 
 static void release(const struct callers *callers, struct caller *table, size_t capacity) {
     if (table && table != callers->first)
@@ -22,7 +29,7 @@ void callers_reset(struct callers *callers) {
     callers->table = callers->first;
     callers->mask = CALLERS_AT_FIRST - 1;
     callers->count = 0;
-    callers->generation = callers_generation;
+    callers->generation = generation;
 }
 
 static bool grow(struct callers *callers) {
@@ -33,33 +40,21 @@ static bool grow(struct callers *callers) {
         return false;
     callers->table = fresh;
     callers->mask = 2 * capacity - 1;
-    for (const struct caller *caller = old; caller < old + capacity; caller++) {
-        struct context context = {caller->op, {.native_stack = caller->launcher_stack}};
-        if (caller->call.address)
-            *callers_probe(callers, &context, caller->device, caller->call) = *caller;
-    }
+    for (const struct caller *caller = old; caller < old + capacity; caller++)
+        if (caller->key.call.address)
+            *callers_probe(callers, caller->key) = *caller;
     release(callers, old, capacity);
     return true;
 }
 
-NOINLINE struct caller *callers_get(struct thread *thread, struct device device, struct call call) {
-    struct callers *callers = &thread->callers;
-    const struct context *context = &thread->context;
-    const struct walk_origin *kernel_caller = kernel_locate(thread);
-    if (callers->generation != callers_generation ||
-        (2 * callers->count > callers->mask && !grow(callers)))
+struct caller *callers_get(struct callers *callers, struct caller_key key, bool *added) {
+    if (callers_are_stale(callers) || (2 * callers->count > callers->mask && !grow(callers)))
         callers_reset(callers);
-    struct caller *caller = callers_probe(callers, context, device, call);
-    if (caller->call.address)
-        return caller;
-    ledger_ref launcher_stack = context->launcher.native_stack;
-    ledger_ref stack =
-        launcher_stack ? launcher_stack : stack_native(NULL, &WALK_FROM_CALLER, kernel_caller);
-    *caller = (struct caller){.call = call,
-                              .op = context->op,
-                              .launcher_stack = launcher_stack,
-                              .device = device,
-                              .stack = stack};
-    callers->count++;
+    struct caller *caller = callers_probe(callers, key);
+    *added = !caller->key.call.address;
+    if (*added) {
+        *caller = (struct caller){.key = key};
+        callers->count++;
+    }
     return caller;
 }

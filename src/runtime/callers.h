@@ -1,20 +1,25 @@
-// One thread's table of the places that ask for workspace or launch tasks. Each place is unwound
-// once, and is then known by its return address, its depth on the stack and the running kernel.
+// One thread's table of the *callers* that ask for workspace or launch tasks. Unwinding the stack
+// for each request would be slow, so it is done once. Afterwards a caller is known by its return
+// address, the depth of the stack, and the thread's context.
 #pragma once
 
 #include "alloc/allocator.h"
 #include "base/device.h"
-#include "runtime/kernel_state.h"
+#include "ledger/format.h"
 
 struct call {
     const void *address; // where the hook returns to
     const void *frame;   // how deep the stack is
 };
 
-struct caller {
-    struct call call;
-    ledger_ref op, launcher_stack;
+struct caller_key {
+    struct call call;     // its address is NULL in an empty slot
+    uint64_t context;     // from context_id
     struct device device; // type 0 for a launch
+};
+
+struct caller {
+    struct caller_key key;
     ledger_ref stack;
 
     // For small workspace.
@@ -36,40 +41,33 @@ struct callers {
     struct caller first[CALLERS_AT_FIRST];
 };
 
-// Advances when every thread must forget its callers, as when a library is loaded.
-extern atomic_uint callers_generation;
+// Makes every thread's table stale, as when a library is loaded.
+void callers_forget_all(void);
+bool callers_are_stale(const struct callers *callers);
 
 // Leaves the table empty and small. Also makes a zeroed one ready.
 void callers_reset(struct callers *callers);
 
-struct thread;
-
-// Finds or adds the entry, which lasts until the next call. Brings the thread's context up to date.
-// Call without the lock.
-struct caller *callers_get(struct thread *thread, struct device device, struct call call);
+// Finds the entry, or adds a zeroed one and sets `added`. It lasts until the next call.
+struct caller *callers_get(struct callers *callers, struct caller_key key, bool *added);
 
 // Where the search for an entry begins, and nearly always ends.
-static inline size_t callers_home(const struct callers *callers, const struct context *context,
-                                  struct call call) {
-    uint64_t mixed = (uintptr_t)call.address + ((uintptr_t)call.frame << 16) + context->op +
-                     context->launcher.native_stack;
+static inline size_t callers_home(const struct callers *callers, struct caller_key key) {
+    uint64_t mixed = (uintptr_t)key.call.address + ((uintptr_t)key.call.frame << 16) + key.context;
     return (mixed * 0x9e3779b97f4a7c15U >> 40) & callers->mask;
 }
 
-static inline bool callers_matches(const struct caller *caller, const struct context *context,
-                                   struct device device, struct call call) {
-    return caller->call.address == call.address && caller->call.frame == call.frame &&
-           caller->op == context->op && caller->launcher_stack == context->launcher.native_stack &&
-           device_equal(caller->device, device);
+static inline bool callers_matches(const struct caller *caller, struct caller_key key) {
+    return caller->key.call.address == key.call.address &&
+           caller->key.call.frame == key.call.frame && caller->key.context == key.context &&
+           device_equal(caller->key.device, key.device);
 }
 
 // The matching entry, or the empty one where it belongs.
-static inline struct caller *callers_probe(const struct callers *callers,
-                                           const struct context *context, struct device device,
-                                           struct call call) {
-    for (size_t at = callers_home(callers, context, call);; at = (at + 1) & callers->mask) {
+static inline struct caller *callers_probe(const struct callers *callers, struct caller_key key) {
+    for (size_t at = callers_home(callers, key);; at = (at + 1) & callers->mask) {
         struct caller *caller = &callers->table[at];
-        if (callers_matches(caller, context, device, call) || !caller->call.address)
+        if (callers_matches(caller, key) || !caller->key.call.address)
             return caller;
     }
 }

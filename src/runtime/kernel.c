@@ -34,7 +34,8 @@ static struct thread *open_kernel(struct kernel_frame *frame, const struct conte
     if (UNLIKELY(kernels->count == KERNELS_OPEN))
         close_kernel(thread, 0); // it goes on without its name
     frame->serial = (uint64_t)thread->id << 32 | ++kernels->last_serial;
-    kernels->open[kernels->count++] = (struct open_kernel){frame, *frame, *context};
+    kernels->open[kernels->count++] =
+        (struct open_kernel){.frame = frame, .content = *frame, .context = *context};
     thread->context = *context;
     return thread;
 }
@@ -48,7 +49,7 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
     struct thread *thread = open_kernel(frame, &(struct context){.op = op});
     if (!thread)
         return;
-    labels_resolve(thread, op, describe, arguments);
+    labels_resolve(&thread->labels, op, describe, arguments);
     thread_count_kernel(thread);
     if (UNLIKELY(event_tick_due()) && !lock_reentered())
         thread_check_in(thread);
@@ -110,25 +111,3 @@ static void abandon_kernel(void) {
 }
 
 UNWINDING_HANDLER(kernel_unwinding, abandon_kernel())
-
-// Most parallel kernels take no workspace. For those, Python's frames are read only once.
-void kernel_begin_launch(struct kernel_launch *launch, struct call call) {
-    struct thread *thread = thread_get();
-    launch->call = call;
-    launch->needed = false;
-    if (!thread || lock_reentered()) {
-        launch->context = (struct context){0};
-        return;
-    }
-    struct caller *caller = callers_get(thread, (struct device){0}, call);
-    if (caller->tasks_allocate || !caller->python_stack)
-        caller->python_stack = thread_python_stack(thread);
-    launch->context = (struct context){thread->context.op,
-                                       {caller->stack, caller->python_stack, &launch->needed}};
-}
-
-void kernel_end_launch(struct kernel_launch *launch) {
-    struct thread *thread = thread_current;
-    if (launch->needed && thread && !lock_reentered())
-        callers_get(thread, (struct device){0}, launch->call)->tasks_allocate = true;
-}

@@ -1,4 +1,4 @@
-// Tracks which kernel a thread is running, and lends that to the pool threads that it launches.
+// Tracks which kernel a thread is running.
 //
 // Kernels need not nest. A greenlet can yield inside one, and the thread then runs other code,
 // enters other kernels, and leaves them in any order.
@@ -11,7 +11,7 @@
 // os/unwinding.h has the rules for such a function.
 #define KERNEL_FRAME(name)          \
     ON_UNWINDING(kernel_unwinding); \
-    struct kernel_frame name CLEANUP(kernel_leave) = {0, WALK_FROM_CALLER}
+    struct kernel_frame name CLEANUP(kernel_leave) = {.caller = WALK_FROM_CALLER}
 void kernel_leave(struct kernel_frame *frame);
 
 // Stores an operator's name; 0 if there is no room.
@@ -25,13 +25,3 @@ void kernel_enter_task(struct kernel_frame *frame, const struct context *context
 // Sets the thread's context to that of the kernel whose frame is nearest above the caller's.
 // Returns where that kernel was called from, or NULL if there is none.
 const struct walk_origin *kernel_locate(struct thread *thread);
-
-// A parallel launch. It must last for as long as its tasks may run.
-struct kernel_launch {
-    struct context context; // for the tasks
-    struct call call;
-    atomic_bool needed;
-};
-
-void kernel_begin_launch(struct kernel_launch *launch, struct call call);
-void kernel_end_launch(struct kernel_launch *launch);

@@ -2,24 +2,9 @@
 #pragma once
 
 #include "capture/walk.h"
-#include "ledger/format.h"
-
-#include <stdatomic.h>
+#include "runtime/context.h"
 
 enum { KERNELS_OPEN = 16 };
-
-// What the tasks of a parallel launch are told of the thread that launched them. Its stacks are
-// finished records, since that thread goes on running.
-struct launcher {
-    ledger_ref native_stack, python_stack;
-    atomic_bool *needed; // a task that allocates sets this
-};
-
-// What a thread is running.
-struct context {
-    ledger_ref op;
-    struct launcher launcher;
-};
 
 // Lies on the stack for as long as the kernel runs.
 struct kernel_frame {

@@ -2,30 +2,39 @@
 #include "runtime/labels.h"
 
 #include "os/lock.h"
-#include "runtime/thread.h"
 #include "stats/events.h"
 #include "stats/stats.h"
+
+void labels_add(struct labels *labels, const struct block *block, uint64_t epoch,
+                const struct ledger_block *description) {
+    DEBUG_ASSERT(!labels_full(labels));
+    labels->waiting[labels->count++] = (struct waiting_block){.pointer = block->pointer,
+                                                              .device = block->device,
+                                                              .serial = block->serial,
+                                                              .epoch = epoch,
+                                                              .site = block->site,
+                                                              .description = *description};
+}
 
 static void resolve(struct waiting_block *waiting, ledger_ref op) {
     struct ledger_site *from = waiting->site;
     struct block *block = blocks_find(waiting->device, waiting->pointer);
     if (!op || !block || block->site != from || block->serial != waiting->serial) {
-        event_no_name(from, &waiting->block);
+        event_no_name(from, &waiting->description);
         return;
     }
     struct ledger_site_key key = from->key;
     key.op = op;
     block->site = stats_site(&key);
-    event_name(from, block->site, &waiting->block, waiting->epoch);
+    event_name(from, block->site, &waiting->description, waiting->epoch);
 }
 
-NOINLINE void labels_resolve(struct thread *thread, ledger_ref op, labels_describer *describe,
+NOINLINE void labels_resolve(struct labels *labels, ledger_ref op, labels_describer *describe,
                              const void *arguments) {
-    struct labels *labels = &thread->labels;
     if (!labels->count || lock_reentered())
         return;
     for (unsigned i = 0; describe && i < labels->count; i++)
-        describe(arguments, labels->waiting[i].pointer, &labels->waiting[i].block);
+        describe(arguments, labels->waiting[i].pointer, &labels->waiting[i].description);
     lock_take();
     for (unsigned i = 0; i < labels->count; i++)
         resolve(&labels->waiting[i], op);

@@ -1,344 +1,177 @@
-// The only code that joins allocators to statistics, with its helpers scratch.c and labels.c.
+// Takes each hook's frame through its steps, and with it the request that the hooks share.
 #include "runtime/router.h"
 
 #include "alloc/room.h"
-#include "capture/python.h"
 #include "os/lock.h"
-#include "runtime/kernel.h"
-#include "runtime/recording.h"
-#include "runtime/scratch.h"
-#include "runtime/upkeep.h"
-#include "stats/events.h"
-#include "stats/site_key.h"
+#include "runtime/place.h"
+#include "runtime/settings.h"
+#include "runtime/supply.h"
+#include "runtime/uses.h"
 #include "stats/stats.h"
-
-#include <string.h>
 
 // No kernel grants this much, and TVM can round it up without overflow.
 #define IMPOSSIBLE_SIZE ((size_t)1 << 62)
 
-static _Atomic uint64_t limited_bytes; // CPU data in use or being allocated, if there is a limit
-static uint32_t last_serial;
-static THREAD_LOCAL struct request *innermost;
+static THREAD_LOCAL struct router_frame *innermost;
 
-static bool is_limited(struct device device, enum ledger_role role) {
-    return recording_options.limit && device.type == DEVICE_CPU && role != ROLE_WORKSPACE;
+void router_declare(struct router_frame *frame, struct walk_origin origin) {
+    frame->step = FRAME_DECLARED;
+    frame->request = NULL;
+    frame->own.origin = origin;
+    frame->enclosing = innermost;
+    innermost = frame;
 }
 
-static struct scope *scope_of(struct request *request) {
-    if (!request->scope)
-        request->scope = scopes_get(request->device, request->role, request->mem_scope);
-    return request->scope;
+bool router_is_outermost(const struct router_frame *frame) {
+    return frame->request == &frame->own;
 }
 
-void router_declare(struct request *own, struct walk_origin origin) {
-    own->thread = NULL;
-    own->origin = origin;
-    own->enclosing = innermost;
-    innermost = own;
+bool router_is_open(struct device device) {
+    const struct thread *thread = thread_current;
+    return thread && thread->request && device_equal(thread->request->ask.device, device);
 }
 
-struct request *router_enter(struct request *own, struct device device, enum ledger_role role,
-                             const char *mem_scope) {
+// Returns the request, or NULL if nothing can be recorded.
+static struct request *enter(struct router_frame *frame, const struct ask *ask) {
+    DEBUG_ASSERT(frame->step == FRAME_DECLARED);
+    frame->step = FRAME_ENTERED;
     struct thread *thread = thread_get();
     if (UNLIKELY(!thread || lock_reentered()))
         return NULL;
-    if (thread->request && device_equal(thread->request->device, device))
-        return thread->request;
-    // Field by field: clearing the whole of it costs more than the rest of this function.
-    own->thread = thread;
-    own->outer = thread->request;
-    own->device = device;
-    own->role = role;
-    own->mem_scope = mem_scope;
-    own->scope = NULL;
-    own->sized = own->reserved = own->refused = own->failing = own->finished = own->pooled = false;
-    own->backed = NULL;
-    own->block.bytes = 0;
-    own->block.dtype = (struct ledger_dtype){0};
-    own->block.dimensions = -1;
-    memset(own->block.shape, 0, sizeof own->block.shape);
-    thread->request = own;
-    recording_catch_up(thread);
-    return own;
-}
-
-struct request *router_enter_workspace(struct request *own, struct device device,
-                                       struct call call) {
-    own->call = call;
-    return router_enter(own, device, ROLE_WORKSPACE, NULL);
-}
-
-uint64_t router_bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype) {
-    uint64_t bits = (uint64_t)dtype.bits * dtype.lanes;
-    for (int i = 0; i < dimensions; i++)
-        bits *= (uint64_t)shape[i];
-    return (bits + 7) / 8;
-}
-
-void router_describe(struct request *request, int dimensions, const int64_t *shape,
-                     struct ledger_dtype dtype) {
-    if (!request || request->block.dtype.bits || request->sized)
-        return;
-    request->block.dtype = dtype;
-    if (dimensions >= 0)
-        request->block.bytes = router_bytes_of(dimensions, shape, dtype);
-    if (dimensions < 0 || dimensions > LEDGER_DIMENSIONS)
-        return;
-    request->block.dimensions = dimensions;
-    for (int i = 0; i < dimensions; i++)
-        request->block.shape[i] = shape[i];
-}
-
-size_t router_admit(struct request *request, size_t size) {
-    if (UNLIKELY(!request))
-        return size;
-    if (!request->sized) {
-        request->sized = true;
-        request->block.bytes = size;
-        if (UNLIKELY(is_limited(request->device, request->role))) {
-            uint64_t before = limited_bytes;
-            do
-                request->refused = size > excess(recording_options.limit, before);
-            while (!request->refused &&
-                   !atomic_compare_exchange_weak(&limited_bytes, &before, before + size));
-            request->reserved = !request->refused;
-        }
+    if (router_is_open(ask->device)) {
+        frame->request = thread->request;
+        frame->request->ask.pooled |= ask->pooled;
+    } else {
+        frame->request = &frame->own;
+        request_open(frame->request, thread, ask);
+        place_catch_up(thread);
     }
-    return request->refused ? IMPOSSIBLE_SIZE : size;
+    return frame->request;
 }
 
-// The caller of these two holds the lock.
-
-static void end_use(struct block *block, bool at_exit) {
-    if (!block->site)
-        return;
-    event_free(block->site, block->size, at_exit);
-    if (UNLIKELY(is_limited(block->device, scopes_at(block->site->key.scope)->role)))
-        limited_bytes -= block->size;
-    block->site = NULL;
+void router_enter_shaped(struct router_frame *frame, const struct ask *ask, int dimensions,
+                         const int64_t *shape) {
+    struct request *request = enter(frame, ask);
+    if (LIKELY(request))
+        request_describe(request, dimensions, shape, ask->dtype);
 }
 
-static void set_backing(struct block *block, struct backing backing) {
-    // A heap counts what it holds by itself.
-    if (block->backing.present && !block->backing.routed)
-        event_hold(block->backing.scope, -(int64_t)block->backing.size);
-    if (backing.present && !backing.routed)
-        event_hold(backing.scope, (int64_t)backing.size);
-    block->backing = backing;
+struct admitted router_enter_sized(struct router_frame *frame, const struct ask *ask, size_t size) {
+    struct request *request = enter(frame, ask);
+    if (LIKELY(request)) {
+        request_describe(request, -1, NULL, ask->dtype);
+        request_admit(request, size);
+        if (UNLIKELY(request->state == REQUEST_REFUSED))
+            size = IMPOSSIBLE_SIZE;
+    }
+    return (struct admitted){.frame = frame, .size = size};
 }
 
-NOINLINE static void file_backing(struct request *request) {
-    lock_take();
-    struct block *block = blocks_add(request->device, request->backed);
-    if (block)
-        set_backing(block, request->backing);
-    lock_drop();
-    request->backed = NULL;
+struct admitted router_pass(struct router_frame *frame, size_t size) {
+    DEBUG_ASSERT(frame->step == FRAME_DECLARED);
+    frame->step = FRAME_ENTERED;
+    return (struct admitted){.frame = frame, .size = size};
 }
 
-// Usually the backing waits, to share one turn of the lock with the use.
-static void flush_backing(struct request *request) {
-    if (UNLIKELY(request->backed))
-        file_backing(request);
+// Within a workspace request, an inner hook is TVM's own pool fetching a block. That pool will
+// keep the block and free it in its own way, so it must be TVM's.
+static bool feeds_workspace_pool(const struct router_frame *frame) {
+    return frame->request->ask.role == ROLE_WORKSPACE && !router_is_outermost(frame);
 }
 
-void router_note_unpooled(struct request *request) {
-    struct heap *heap = request && scope_of(request) ? request->scope->heap : NULL;
-    if (heap && heap->arena.replaces_pool)
-        heap->arena.replaces_pool = false;
-}
-
-bool router_pool_overgrown(struct request *request) {
-    if (LIKELY(!room_shortage()) || !request || request->device.type != DEVICE_CPU ||
-        recording_options.data == ALLOCATOR_TVM || !scope_of(request))
-        return false;
-    lock_take();
-    struct ledger_level level = stats_scope_level(request->scope->index);
-    lock_drop();
-    return level.held > 2 * level.peak + MIB; // a pool rounds small blocks up to pages
-}
-
-void *router_route(struct request *request, size_t size, size_t alignment) {
-    if (UNLIKELY(!request))
-        return NULL;
-    flush_backing(request);
-    struct scope *scope = scope_of(request);
-    void *pointer = NULL;
+static bool may_supply(const struct router_frame *frame, size_t alignment) {
     // TVM rejects any other alignment, and should go on doing so.
     bool valid = alignment >= sizeof(void *) && !(alignment & (alignment - 1));
-    if (LIKELY(scope && valid && !request->refused && blocks_roomy())) {
-        pointer = thread_alloc(thread_current, scope, size, alignment);
-        if (UNLIKELY(!pointer && scope->heap)) {
-            if (heap_is_open(scope->heap))
-                upkeep_reclaim();
-            upkeep_after_heap_use();
-            pointer = thread_alloc(thread_current, scope, size, alignment);
-        }
+    return valid && frame->request->state != REQUEST_REFUSED && !feeds_workspace_pool(frame) &&
+           blocks_roomy();
+}
+
+void *router_supply(struct admitted admitted, size_t alignment) {
+    struct router_frame *frame = admitted.frame;
+    struct request *request = frame->request;
+    DEBUG_ASSERT(frame->step == FRAME_ENTERED);
+    frame->step = FRAME_ASKED_TVM;
+    frame->size_from_tvm = admitted.size;
+    if (UNLIKELY(!request))
+        return NULL;
+    uses_file_backing(request);
+    struct scope *scope = request_scope(request);
+    void *pointer = LIKELY(scope && may_supply(frame, alignment))
+                        ? supply_alloc(request->thread, scope, admitted.size, alignment)
+                        : NULL;
+    if (!pointer) {
+        request_leave_to_tvm(request);
+        return NULL;
     }
-    request->failing = !pointer;
-    if (pointer) {
-        request->backed = pointer;
-        request->backing = (struct backing){.size = size,
-                                            .scope = scope->index,
-                                            .alignment_log = (uint8_t)__builtin_ctzl(alignment),
-                                            .present = true,
-                                            .routed = true};
-    }
+    frame->step = FRAME_SUPPLIED;
+    request_supplied(request, pointer,
+                     (struct backing){.size = admitted.size,
+                                      .scope = scope->index,
+                                      .alignment_log = (uint8_t)__builtin_ctzl(alignment),
+                                      .present = true,
+                                      .routed = true});
     return pointer;
 }
 
-void router_backed(struct request *request, void *pointer, size_t size) {
-    if (!request || !request->scope)
+// A device may well answer a size of zero with NULL.
+static void note_answer_of_tvm(struct request *request, void *pointer, size_t size) {
+    if (!request->scope || (!pointer && size))
         return;
-    flush_backing(request);
-    request->failing = !pointer && size;
-    request->backed = pointer;
-    request->backing =
-        (struct backing){.size = size, .scope = request->scope->index, .present = true};
+    uses_file_backing(request);
+    request_supplied(
+        request, pointer,
+        (struct backing){.size = size, .scope = request->scope->index, .present = true});
 }
 
-static ledger_ref native_stack_of(const struct request *request) {
-    struct thread *thread = request->thread;
-    return request->role == ROLE_WORKSPACE
-               ? callers_get(thread, request->device, request->call)->stack
-               : stack_native(&thread->stacks, &request->origin, kernel_locate(thread));
-}
-
-static struct ledger_site_key key_of(const struct request *request) {
-    struct thread *thread = request->thread;
-    ledger_ref stack = native_stack_of(request); // first, since it finds the running kernel
-    return (struct ledger_site_key){request->scope->index, thread->record, thread->context.op,
-                                    stack, thread_python_stack(thread)};
-}
-
-// The caller of these two holds the lock.
-
-static struct ledger_site *site_for(struct thread *thread, const struct ledger_site_key *key) {
-    if (!thread->last_site || !site_key_equal(&thread->last_site->key, key))
-        thread->last_site = stats_site(key);
-    return thread->last_site;
-}
-
-static void begin_use(struct request *request, struct block *block,
-                      const struct ledger_site_key *key) {
-    struct thread *thread = request->thread;
-    end_use(block, false); // TVM freed it by a way that has no hook
-    if (request->backed == block->pointer) {
-        set_backing(block, request->backing);
-        request->backed = NULL;
-    } else if (!block->backing.present && !request->pooled && !request->backed) {
-        set_backing(block, (struct backing){.size = request->block.bytes,
-                                            .scope = request->scope->index,
-                                            .present = true});
-    }
-    block->site = site_for(thread, key);
-    block->size = request->block.bytes;
-    block->thread = thread->id;
-    block->serial = ++last_serial;
-    request->reserved = false;
-    if (request->role == ROLE_WORKSPACE && block->backing.routed)
-        thread->scratch.in_table++;
-    bool waits = request->role == ROLE_STORAGE && !key->op && block->site->key.thread;
-    uint64_t epoch = event_alloc(block->site, &request->block, waits);
-    if (waits)
-        thread->labels.waiting[thread->labels.count++] = (struct waiting_block){
-            block->pointer, block->device, block->serial, epoch, block->site, request->block};
-}
-
-void *router_leave(struct request *own, void *pointer) {
-    struct thread *thread = own->thread;
-    if (!thread || !pointer || !scope_of(own))
+void *router_leave(struct router_frame *frame, void *pointer) {
+    struct request *request = frame->request;
+    DEBUG_ASSERT(frame->step != FRAME_DECLARED && frame->step != FRAME_LEFT);
+    bool asked_tvm = frame->step == FRAME_ASKED_TVM;
+    frame->step = FRAME_LEFT;
+    if (UNLIKELY(!request))
         return pointer;
-    own->finished = true;
-    if (own->role == ROLE_WORKSPACE) {
-        bool routed = own->backed == pointer && own->backing.routed;
-        if (!routed)
-            flush_backing(own);
-        if (scratch_record(thread, own->scope, callers_get(thread, own->device, own->call),
-                           &own->block, pointer, routed ? &own->backing : NULL)) {
-            own->backed = NULL;
-            return pointer;
-        }
+    bool outermost = router_is_outermost(frame);
+    if (asked_tvm && !(outermost && request->ask.pooled)) // a pool's blocks come by an inner hook
+        note_answer_of_tvm(request, pointer, frame->size_from_tvm);
+    if (outermost && pointer && request_scope(request)) {
+        uses_record(request, pointer);
+        request_recorded(request);
     }
-    if (UNLIKELY(thread->labels.count == LABELS_WAITING))
-        labels_resolve(thread, 0, NULL, NULL);
-    struct ledger_site_key key = key_of(own);
-    lock_take();
-    recording_ensure_file();
-    thread_settle(thread);
-    struct block *block = blocks_add(own->device, pointer);
-    if (LIKELY(block))
-        begin_use(own, block, &key);
-    lock_drop();
     return pointer;
 }
 
-NOINLINE static void record_failure(struct request *request) {
-    struct ledger_site_key key = key_of(request);
-    lock_take();
-    recording_ensure_file();
-    event_failure(stats_site(&key), request->block.bytes);
-    lock_drop();
-}
-
-void router_close(struct request *own) {
-    innermost = own->enclosing;
-    if (!own->thread)
+void router_close(struct router_frame *frame) {
+    innermost = frame->enclosing;
+    if (!router_is_outermost(frame))
         return;
-    own->thread->request = own->outer;
-    flush_backing(own);
-    if (UNLIKELY(own->reserved))
-        limited_bytes -= own->block.bytes;
-    if (UNLIKELY(own->failing && !own->finished && own->scope))
-        record_failure(own);
+    struct request *request = &frame->own;
+    request_close(request);
+    uses_file_backing(request);
+    if (UNLIKELY(request_has_failed(request)) && request_scope(request))
+        uses_record_failure(request);
 }
 
 UNWINDING_HANDLER(router_unwinding, router_close(innermost))
 
-// TVM throws when workspace is freed on another thread, or when a pointer is not workspace.
-static bool is_own_workspace(const struct block *block, const struct thread *thread) {
-    return block->site && scopes_at(block->site->key.scope)->role == ROLE_WORKSPACE &&
-           (!block->backing.routed || (thread && block->thread == thread->id));
+static struct scope *scope_of(struct admitted admitted) {
+    struct request *request = admitted.frame->request;
+    return request ? request_scope(request) : NULL;
 }
 
-static void give_back(struct thread *thread, void *pointer, struct backing backing) {
-    if (thread && scopes_at(backing.scope)->role == ROLE_WORKSPACE)
-        thread->scratch.in_table--;
-    thread_free(thread, pointer, backing);
-    if (UNLIKELY(scopes_held_changed()))
-        thread_check_in(thread);
+void router_note_unpooled(struct admitted admitted) {
+    const struct scope *scope = scope_of(admitted);
+    if (scope && scope->heap && scope->heap->arena.replaces_pool)
+        scope->heap->arena.replaces_pool = false;
 }
 
-bool router_release(struct device device, void *pointer, enum release how) {
-    struct thread *thread = thread_current;
-    if (UNLIKELY(!pointer || !recording_active()))
+bool router_pool_overgrown(struct admitted admitted) {
+    if (LIKELY(!room_shortage()) || settings()->data == ALLOCATOR_TVM)
         return false;
-    if (UNLIKELY(lock_reentered()))
-        return device.type == DEVICE_CPU; // it may be tvmem's, so it is left unfreed
-    if (thread && UNLIKELY(thread->request))
-        flush_backing(thread->request);
-    bool at_exit = python_exiting();
-    struct backing freed = {0};
+    const struct scope *scope = scope_of(admitted);
+    if (!scope || scope->device.type != DEVICE_CPU)
+        return false;
     lock_take();
-    struct block *block = blocks_find(device, pointer);
-    bool workspace =
-        block &&
-        (how == RELEASE_WORKSPACE ||
-         (block->backing.routed && scopes_at(block->backing.scope)->role == ROLE_WORKSPACE));
-    if (block && (!workspace || is_own_workspace(block, thread))) {
-        end_use(block, at_exit);
-        if (how == RELEASE_ALL || (how != RELEASE_USE && block->backing.routed)) {
-            freed = block->backing;
-            set_backing(block, (struct backing){0});
-        }
-        if (!block->backing.present)
-            blocks_remove(block);
-        if (freed.size >= SCRATCH_LIMIT)
-            event_tick();
-    }
+    struct ledger_level level = stats_scope_level(scope->index);
     lock_drop();
-    if (freed.routed)
-        give_back(thread, pointer, freed);
-    return freed.routed;
+    return level.held > 2 * level.peak + MIB; // a pool rounds small blocks up to pages
 }

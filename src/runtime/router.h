@@ -1,83 +1,72 @@
-// The router decides who allocates, and records what happened.
+// The router decides who allocates, and has the result recorded.
 //
-// One allocation can pass through several hooks, each calling TVM, which calls the next. The
-// outermost opens a request, and gives the role and the bytes in use; the innermost supplies the
+// One allocation can pass through several hooks, each calling TVM, which calls the next. They share
+// one request. The outermost gives its role and its bytes in use; the innermost supplies the
 // memory, and gives the bytes held. Every allocating hook has this shape:
 //
-//     REQUEST(own);
-//     struct request *request = router_enter(&own, device, role, mem_scope);
-//     ... router_admit, then router_route or TVM's original ...
-//     return router_leave(&own, pointer);
+//     ROUTER_FRAME(frame);
+//     struct admitted admitted = router_enter_sized(&frame, &ask, size);
+//     void *pointer = router_supply(admitted, alignment);   // only a hook that may be innermost
+//     if (!pointer)
+//         pointer = original(admitted.size);
+//     return router_leave(&frame, pointer);
 //
-// A NULL request, which means that nothing can be recorded, is accepted everywhere.
+// Each step takes what the one before gave, so a hook cannot skip one; assertions catch a repeat.
+// All of them work when nothing can be recorded, and then leave the allocation to TVM.
 #pragma once
 
 #include "os/unwinding.h"
-#include "runtime/thread.h"
+#include "runtime/request.h"
 
-struct request {
-    struct request *enclosing; // the next REQUEST up the stack, open or not
-    struct walk_origin origin; // the hook's caller
-    struct thread *thread;     // NULL unless this is the outermost
-    struct request *outer;     // an open request on another device, as under RPC
-    struct device device;
-    enum ledger_role role;
-    const char *mem_scope;
-    struct scope *scope;
-    struct call call; // workspace only
-    bool sized, reserved, refused, failing, finished;
-    bool pooled;  // a hook further in sized it, and TVM may answer from a pool
-    void *backed; // the pointer that `backing` describes, until it is in the table
-    struct backing backing;
-    struct ledger_block block;
+// One hook's part in a request. Its fields are the router's.
+struct router_frame {
+    enum { FRAME_DECLARED, FRAME_ENTERED, FRAME_SUPPLIED, FRAME_ASKED_TVM, FRAME_LEFT } step;
+    struct router_frame *enclosing; // the next one up the stack
+    struct request *request;        // NULL, `own`, or that of a hook further out
+    size_t size_from_tvm;           // in FRAME_ASKED_TVM
+    struct request own;
 };
 
-// Opens a hook, and closes the request however the hook ends: TVM reports failure by throwing.
+// Opens a hook, and closes its request however the hook ends: TVM reports failure by throwing.
 // os/unwinding.h has the rules for such a function.
-#define REQUEST(name)                          \
-    ON_UNWINDING(router_unwinding);            \
-    struct request name CLEANUP(router_close); \
+#define ROUTER_FRAME(name)                          \
+    ON_UNWINDING(router_unwinding);                 \
+    struct router_frame name CLEANUP(router_close); \
     router_declare(&(name), WALK_FROM_CALLER)
-void router_declare(struct request *own, struct walk_origin origin);
-void router_close(struct request *own);
+void router_declare(struct router_frame *frame, struct walk_origin origin);
+void router_close(struct router_frame *frame);
 
-// Returns the open request for this device, which is `own` if there was none.
-// `mem_scope` may be NULL, and must outlive the request.
-struct request *router_enter(struct request *own, struct device device, enum ledger_role role,
-                             const char *mem_scope);
-struct request *router_enter_workspace(struct request *own, struct device device, struct call call);
+// For a hook that is given a shape, and leaves the size to TVM. `dimensions` is -1 if unknown.
+void router_enter_shaped(struct router_frame *frame, const struct ask *ask, int dimensions,
+                         const int64_t *shape);
 
-uint64_t router_bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype);
-
-// The first description counts. `dimensions` is -1 where only the dtype is known.
-void router_describe(struct request *request, int dimensions, const int64_t *shape,
-                     struct ledger_dtype dtype);
-
-// The first size counts. Returns the size to ask TVM for: over the limit, one that it must refuse.
-size_t router_admit(struct request *request, size_t size);
-
-// Memory from the scope's heap, or NULL if TVM must allocate. In that case the innermost hook
-// calls TVM and then router_backed; an exception in between is a failed allocation.
-enum { ROUTER_NEVER = 0 }; // as the alignment: leave this one to TVM
-void *router_route(struct request *request, size_t size, size_t alignment);
-void router_backed(struct request *request, void *pointer, size_t size);
-
-// Records `pointer` as in use if `own` is the outermost request, and returns it.
-void *router_leave(struct request *own, void *pointer);
-
-enum release {
-    RELEASE_USE,       // TVM keeps the memory, or will free it through another hook
-    RELEASE_IF_ROUTED, // as RELEASE_USE, but tvmem's own memory is freed: this bypasses a pool
-    RELEASE_WORKSPACE, // as RELEASE_IF_ROUTED, for this thread's workspace alone
-    RELEASE_ALL,
+struct admitted {
+    struct router_frame *frame;
+    size_t size; // to ask TVM for. Over the limit, it is one that TVM must refuse
 };
 
-// Returns true if tvmem freed the block. Otherwise the hook must pass it to TVM.
-bool router_release(struct device device, void *pointer, enum release how);
+// For a hook that is given a size.
+struct admitted router_enter_sized(struct router_frame *frame, const struct ask *ask, size_t size);
+
+// In place of router_enter_sized, for a call that must go to TVM unrecorded.
+struct admitted router_pass(struct router_frame *frame, size_t size);
+
+// Memory from the scope's heap. Or NULL, and then the hook must ask TVM: an exception from there
+// is a failed allocation.
+void *router_supply(struct admitted admitted, size_t alignment);
+
+// Takes the hook's result, and returns it. The outermost hook records it as in use.
+void *router_leave(struct router_frame *frame, void *pointer);
+
+// Has this frame opened a request, where none was open?
+bool router_is_outermost(const struct router_frame *frame);
+
+// Is a request for this device open on this thread?
+bool router_is_open(struct device device);
 
 // This request comes through an allocator that keeps nothing, so its scope may not keep either.
-void router_note_unpooled(struct request *request);
+void router_note_unpooled(struct admitted admitted);
 
 // Does TVM's own pool hold far more than this request's scope needs, while tvmem cannot bypass it
 // for want of room?
-bool router_pool_overgrown(struct request *request);
+bool router_pool_overgrown(struct admitted admitted);

@@ -5,8 +5,7 @@
 #include "base/log.h"
 #include "os/lock.h"
 #include "os/spare_stack.h"
-#include "runtime/recording.h"
-#include "runtime/upkeep.h"
+#include "runtime/settings.h"
 #include "stats/events.h"
 #include "stats/stats.h"
 
@@ -20,7 +19,12 @@ static unsigned heap_count;
 static atomic_uint changes_seen;
 static bool warned_full;
 
-static struct scope *find(struct device device, enum ledger_role role, const char *mem_scope) {
+static const char *unless_global(const char *mem_scope) {
+    return mem_scope && *mem_scope && strcmp(mem_scope, "global") != 0 ? mem_scope : NULL;
+}
+
+struct scope *scopes_find(struct device device, enum ledger_role role, const char *mem_scope) {
+    mem_scope = unless_global(mem_scope);
     for (struct scope *scope = scopes, *end = scopes + scope_count; scope < end; scope++)
         if (scope->role == role && device_equal(scope->device, device) &&
             (mem_scope ? strncmp(scope->mem_scope, mem_scope, sizeof scope->mem_scope - 1) == 0
@@ -31,7 +35,7 @@ static struct scope *find(struct device device, enum ledger_role role, const cha
 
 static void give_heap(struct scope *scope) {
     enum allocator_kind kind =
-        scope->role == ROLE_WORKSPACE ? recording_options.workspace : recording_options.data;
+        scope->role == ROLE_WORKSPACE ? settings()->workspace : settings()->data;
     if (scope->device.type != DEVICE_CPU || scope->mem_scope[0] || kind == ALLOCATOR_TVM)
         return;
     if (heap_count == SCOPES_MOST_HEAPS || !heap_create(&heaps[heap_count], kind)) {
@@ -57,7 +61,7 @@ struct wanted {
 
 static void create(void *argument) {
     const struct wanted *wanted = argument;
-    const char *name = wanted->mem_scope;
+    const char *name = unless_global(wanted->mem_scope);
     if (!stats_have_room(wanted->device)) {
         log_warn("there are too many devices or scopes; further ones are not recorded");
         warned_full = true;
@@ -72,24 +76,17 @@ static void create(void *argument) {
     scope_count++;
 }
 
-NOINLINE static struct scope *add(struct device device, enum ledger_role role,
-                                  const char *mem_scope) {
+struct scope *scopes_add(struct device device, enum ledger_role role, const char *mem_scope) {
     lock_take();
-    if (!find(device, role, mem_scope) && (!warned_full || stats_have_room(device)))
-        spare_stack_run(create, &(struct wanted){device, role, mem_scope});
+    if (!scopes_find(device, role, mem_scope) && (!warned_full || stats_have_room(device)))
+        spare_stack_run(create,
+                        &(struct wanted){.device = device, .role = role, .mem_scope = mem_scope});
     lock_drop();
-    upkeep_after_heap_use();
-    return find(device, role, mem_scope);
-}
-
-struct scope *scopes_get(struct device device, enum ledger_role role, const char *mem_scope) {
-    if (mem_scope && (!*mem_scope || strcmp(mem_scope, "global") == 0))
-        mem_scope = NULL;
-    struct scope *scope = find(device, role, mem_scope);
-    return LIKELY(scope) ? scope : add(device, role, mem_scope);
+    return scopes_find(device, role, mem_scope);
 }
 
 struct scope *scopes_at(unsigned index) {
+    DEBUG_ASSERT(index < scope_count);
     return &scopes[index];
 }
 
@@ -118,6 +115,7 @@ NOINLINE static void update_held(bool rising) {
 }
 
 void scopes_update_held(void) {
+    ASSERT_LOCKED();
     if (LIKELY(!scopes_held_changed()))
         return;
     atomic_store_explicit(&changes_seen, pages_changes(), memory_order_relaxed);

@@ -17,9 +17,11 @@ struct scope {
     size_t heap_held; // as last told to the ledger
 };
 
-// Finds or makes a scope; NULL if there is no room. A NULL `mem_scope` is "global".
-// Call without the lock.
-struct scope *scopes_get(struct device device, enum ledger_role role, const char *mem_scope);
+// NULL if there is none yet. A NULL or empty `mem_scope` is "global". Needs no lock.
+struct scope *scopes_find(struct device device, enum ledger_role role, const char *mem_scope);
+
+// As scopes_find, but makes the scope if it is new. NULL if there is no room.
+struct scope *scopes_add(struct device device, enum ledger_role role, const char *mem_scope);
 
 struct scope *scopes_at(unsigned index);
 unsigned scopes_count(void);
@@ -30,5 +32,5 @@ void scopes_forget_peaks(enum ledger_role role);
 // Has a heap's held size changed since scopes_update_held? Needs no lock.
 bool scopes_held_changed(void);
 
-// Copies the heaps' held sizes into the ledger. The caller holds the lock.
+// Copies the heaps' held sizes into the ledger.
 void scopes_update_held(void);

@@ -1,14 +1,17 @@
-// The lock-free path for small CPU workspace.
+// The fast path for small CPU workspace, here called *scratch*.
 //
-// The peak does not follow each small block. It counts a thread's *charge*: the blocks that were
-// live when the thread last took the lock. While the thread's live bytes stay within its charge, no
-// new peak can arise, so allocating and freeing write only its own state and its sites' quick
-// counters. To go above the charge it takes the lock, and is charged anew. One thread's peak is
-// therefore exact, and other threads add at most their high-water marks.
+// A kernel may take and free scratch millions of times a second, on many threads. So these blocks
+// bypass the router, the block table and the lock. Each thread keeps its own on a short stack, and
+// counts them in counters that no other thread writes.
+//
+// A block takes this path when its caller has had one at least as large before, and the thread
+// stays within its charge (runtime/charge.h). Otherwise it goes through the router, which then
+// calls scratch_record, so that the next one can.
 #pragma once
 
 #include "alloc/bump.h"
-#include "runtime/thread.h"
+#include "base/debug.h"
+#include "runtime/place.h"
 #include "stats/events.h"
 
 #define SCRATCH_LIMIT BUMP_LIMIT
@@ -16,10 +19,10 @@
 enum { SCRATCH_USUAL_ALIGNMENT = 128 }; // enough for the default build of every TVM version
 
 // Of the workspace that tvmem allocates. It starts at the usual one, and only rises.
-extern atomic_size_t scratch_alignment;
+size_t scratch_alignment(void);
 void scratch_require_alignment(size_t alignment);
 
-// Allocates and records, or returns NULL to send the request the general way.
+// Allocates and records, or returns NULL to send the request through the router.
 void *scratch_try_alloc(struct device device, size_t size, struct call call);
 
 enum scratch_freed { SCRATCH_UNKNOWN, SCRATCH_FREED, SCRATCH_FOR_TVM };
@@ -27,27 +30,29 @@ enum scratch_freed { SCRATCH_UNKNOWN, SCRATCH_FREED, SCRATCH_FOR_TVM };
 // Ends the use of a block that is on this thread's stack, and frees it unless it is TVM's.
 enum scratch_freed scratch_free(struct thread *thread, void *pointer);
 
-// Records a block from the general way; false if it belongs in the block table instead.
+// Records a block that came through the router; false if it belongs in the block table instead.
 // `backing` is NULL unless tvmem allocated it.
 bool scratch_record(struct thread *thread, const struct scope *scope, struct caller *caller,
                     const struct ledger_block *block, void *pointer, const struct backing *backing);
 
-// Makes the charge what is live now. The caller holds the lock.
-void scratch_charge(struct thread *thread);
-
-// The ledger now lies `bytes` further on.
-void scratch_rebase(struct scratch *scratch, ptrdiff_t bytes);
-
-// The rest is inline, so that the hooks' commonest case makes no call.
+// The rest is the commonest case of all, where the allocator is `bump` and blocks are freed newest
+// first. It is inline, so that the hooks make no call for it.
 
 // Can this caller, which has a site, take a block without the lock?
 static inline bool scratch_allows(const struct thread *thread, const struct caller *caller,
                                   size_t size) {
-    const struct scratch *scratch = &thread->scratch;
-    return size <= caller->largest && scratch->live + size <= scratch->charged &&
-           scratch->depth < SCRATCH_DEPTH &&
-           thread->callers.generation ==
-               atomic_load_explicit(&callers_generation, memory_order_relaxed);
+    return size <= caller->largest && thread->scratch.live + size <= thread->charge.bytes &&
+           thread->scratch.depth < SCRATCH_DEPTH && !callers_are_stale(&thread->callers);
+}
+
+// `shared` is as for event_small_alloc.
+static inline void *scratch_push(struct scratch_stack *stack, struct scratch_block block,
+                                 bool shared) {
+    DEBUG_ASSERT(stack->depth < SCRATCH_DEPTH);
+    stack->blocks[stack->depth++] = block;
+    stack->live += block.size;
+    event_small_alloc(block.site, block.size, shared);
+    return block.pointer;
 }
 
 // Serves a caller whose site is the thread's own and whose allocator is `bump`, or returns NULL.
@@ -57,13 +62,12 @@ static inline void *scratch_bump(struct thread *thread, const struct caller *cal
     void *pointer = bump_push(caller->bump, size, SCRATCH_USUAL_ALIGNMENT);
     if (UNLIKELY(!pointer))
         return NULL;
-    struct scratch *scratch = &thread->scratch;
-    struct ledger_site *site = caller->site;
-    scratch->blocks[scratch->depth++] = (struct scratch_block){
-        pointer, site, (uint32_t)size, SCRATCH_BY_BUMP, __builtin_ctz(SCRATCH_USUAL_ALIGNMENT)};
-    scratch->live += size;
-    event_small_alloc(site, size, false);
-    return pointer;
+    struct scratch_block block = {.pointer = pointer,
+                                  .site = caller->site,
+                                  .size = (uint32_t)size,
+                                  .source = SCRATCH_BY_BUMP,
+                                  .alignment_log = __builtin_ctz(SCRATCH_USUAL_ALIGNMENT)};
+    return scratch_push(&thread->scratch, block, false);
 }
 
 // scratch_try_alloc for such a caller, if it is in its home slot. A search would cost registers.
@@ -71,11 +75,9 @@ static inline void *scratch_try_bump(struct device device, size_t size, struct c
     struct thread *thread = thread_current;
     if (UNLIKELY(!thread))
         return NULL;
-    const struct caller *caller =
-        &thread->callers.table[callers_home(&thread->callers, &thread->context, call)];
-    return LIKELY(callers_matches(caller, &thread->context, device, call))
-               ? scratch_bump(thread, caller, size)
-               : NULL;
+    struct caller_key key = place_caller_key(thread, device, call);
+    const struct caller *caller = &thread->callers.table[callers_home(&thread->callers, key)];
+    return LIKELY(callers_matches(caller, key)) ? scratch_bump(thread, caller, size) : NULL;
 }
 
 // scratch_free for such a block, if it is the newest.
@@ -83,13 +85,13 @@ static inline bool scratch_try_unbump(void *pointer) {
     struct thread *thread = thread_current;
     if (UNLIKELY(!thread || !thread->scratch.depth))
         return false;
-    struct scratch *scratch = &thread->scratch;
-    const struct scratch_block *block = &scratch->blocks[scratch->depth - 1];
+    struct scratch_stack *stack = &thread->scratch;
+    const struct scratch_block *block = &stack->blocks[stack->depth - 1];
     if (UNLIKELY(block->pointer != pointer || block->source != SCRATCH_BY_BUMP ||
                  !bump_pop(pointer)))
         return false;
-    scratch->depth--;
-    scratch->live -= block->size;
+    stack->depth--;
+    stack->live -= block->size;
     event_small_free(block->site, block->size, false);
     return true;
 }

@@ -85,6 +85,7 @@ static void create(void *started) {
 }
 
 bool sweeper_start(void) {
+    ASSERT_UNLOCKED();
     bool started = true;
     if (holds)
         return false;

@@ -7,11 +7,10 @@
 // Call on the main thread, so that a pthread_exit there ends the sweeper too.
 void sweeper_prepare(void);
 
-// Does nothing if it runs already. False if no thread can be started now. Call without the lock.
+// Does nothing if it runs already. False if no thread can be started now.
 bool sweeper_start(void);
 
 // For what a second thread would disturb, such as a fork. The thread finishes its work and ends.
-// Call both without the lock.
 void sweeper_hold_off(void);
 void sweeper_allow(void);
 

@@ -1,17 +1,12 @@
 // The life of a thread's state, and of its record in the ledger.
 #include "runtime/thread.h"
 
-#include "base/log.h"
 #include "os/lock.h"
 #include "os/os.h"
-#include "runtime/scratch.h"
-#include "runtime/upkeep.h"
 #include "stats/events.h"
 #include "stats/stats.h"
 
 #include <pthread.h>
-#include <sys/prctl.h>
-#include <unistd.h>
 
 THREAD_LOCAL struct thread *thread_current;
 
@@ -35,37 +30,24 @@ static void each_heap(struct thread *thread, void (*visit)(struct heap *, struct
     lock_busy--;
 }
 
-static void retire_record(const struct thread *thread) {
+void thread_prepare(void (*on_exit)(void *thread)) {
+    has_key = pthread_key_create(&exit_key, on_exit) == 0;
+}
+
+void thread_delay_exit(struct thread *thread) {
+    thread->exit_delayed = true;
+    pthread_setspecific(exit_key, thread);
+}
+
+void thread_destroy(struct thread *thread) {
+    DEBUG_ASSERT(thread == thread_current);
+    each_heap(thread, heap_abandon);
     lock_take();
     stats_end_thread(thread->record);
     lock_drop();
-}
-
-static void thread_exit(void *state) {
-    struct thread *thread = state;
-    if (lock_reentered())
-        return;
-    labels_resolve(thread, 0, NULL, NULL);
-    thread_reclaim(thread);
-    thread_check_in(thread);
-    if (thread->took_workspace)
-        scopes_forget_peaks(ROLE_WORKSPACE);
-    upkeep_after_heap_use();
-    // A later destructor may still free its workspace. If none does, that stays, as under TVM.
-    if ((thread->scratch.depth || thread->scratch.in_table) && !thread->exit_delayed) {
-        thread->exit_delayed = true;
-        pthread_setspecific(exit_key, thread);
-        return;
-    }
-    each_heap(thread, heap_abandon);
-    retire_record(thread);
     thread_current = NULL;
     callers_reset(&thread->callers);
     os_unmap(thread, sizeof *thread);
-}
-
-void thread_prepare(void) {
-    has_key = pthread_key_create(&exit_key, thread_exit) == 0;
 }
 
 void thread_start(void) {
@@ -87,37 +69,12 @@ NOINLINE struct thread *thread_create(void) {
 }
 
 void thread_ensure_record(struct thread *thread) {
+    ASSERT_UNLOCKED();
     if (LIKELY(thread->record))
         return;
     lock_take();
     give_record(thread);
     lock_drop();
-}
-
-ledger_ref thread_python_stack(const struct thread *thread) {
-    const struct launcher *launcher = &thread->context.launcher;
-    if (launcher->needed)
-        atomic_store_explicit(launcher->needed, true, memory_order_relaxed);
-    ledger_ref own = stack_python();
-    return own ? own : launcher->python_stack;
-}
-
-void *thread_alloc(struct thread *thread, const struct scope *scope, size_t size,
-                   size_t alignment) {
-    struct heap *heap = scope->heap;
-    if (UNLIKELY(!heap || !heap_is_open(heap)))
-        return NULL;
-    thread->took_workspace |= scope->role == ROLE_WORKSPACE;
-    return heap_alloc(heap, &thread->locals[scope->heap_index], size, alignment);
-}
-
-void thread_free(struct thread *thread, void *pointer, struct backing backing) {
-    const struct scope *scope = scopes_at(backing.scope);
-    bool known = heap_free(scope->heap, thread ? &thread->locals[scope->heap_index] : NULL, pointer,
-                           backing.size, (size_t)1 << backing.alignment_log);
-    if (UNLIKELY(!known))
-        log_warn("a block was freed that its allocator does not know; it stays held");
-    upkeep_after_heap_use();
 }
 
 void thread_count_kernel(struct thread *thread) {
@@ -131,8 +88,8 @@ void thread_settle(struct thread *thread) {
         return;
     event_kernels_done(thread->unsettled_kernels);
     thread->unsettled_kernels = 0;
-    if (thread->scratch.charge_count || thread->scratch.depth)
-        scratch_charge(thread);
+    if (thread->charge.count || thread->scratch.depth)
+        charge_renew(&thread->charge, &thread->scratch);
 }
 
 NOINLINE void thread_check_in(struct thread *thread) {
@@ -154,6 +111,6 @@ void thread_after_fork_in_child(ptrdiff_t moved) {
     give_record(thread);
     thread->labels.count = 0;
     thread->last_site = NULL;
-    scratch_rebase(&thread->scratch, moved);
+    charge_rebase(&thread->charge, &thread->scratch, moved);
     callers_reset(&thread->callers);
 }

@@ -3,20 +3,23 @@
 
 #include "capture/stack.h"
 #include "runtime/callers.h"
+#include "runtime/charge.h"
+#include "runtime/kernel_state.h"
 #include "runtime/labels.h"
 #include "runtime/scopes.h"
-#include "runtime/scratch_state.h"
 
 // A page costs memory only once it is written, so each long array is filled from its start.
 struct thread {
     struct context context;
-    struct request *request; // the outermost open one
+    struct request *request; // the latest that is open
     uint32_t id;             // never reused
     ledger_ref record;       // 0 if the ledger had no room
     bool exit_delayed, took_workspace;
-    uint64_t unsettled_kernels; // calls that the work clock has not seen
+    unsigned workspace_in_table; // tvmem's workspace blocks that are not on the scratch stack
+    uint64_t unsettled_kernels;  // calls that the work clock has not seen
     struct ledger_site *last_site;
-    struct scratch scratch;
+    struct scratch_stack scratch;
+    struct charge charge;
     struct callers callers;
     struct kernels kernels;
     struct stack_cache stacks;
@@ -26,8 +29,15 @@ struct thread {
 
 extern THREAD_LOCAL struct thread *thread_current;
 
+// `on_exit` gets a thread's state as the thread ends, and must call one of the next two.
 // Call early, while the first 32 thread-specific keys are free: setting a later one calls malloc.
-void thread_prepare(void);
+void thread_prepare(void (*on_exit)(void *thread));
+void thread_destroy(struct thread *thread);
+
+// `on_exit` is called again, after the program's other thread-specific destructors.
+void thread_delay_exit(struct thread *thread);
+
+// Until this is called, thread_create makes nothing.
 void thread_start(void);
 
 // Makes the calling thread's state. NULL if nothing is recorded or there is no memory for it.
@@ -37,23 +47,14 @@ static inline struct thread *thread_get(void) {
     return LIKELY(thread_current) ? thread_current : thread_create();
 }
 
-// Gives the thread a record if the ledger had no room for one before. Call without the lock.
+// Gives the thread a record if the ledger had no room for one before.
 void thread_ensure_record(struct thread *thread);
-
-// The Python stack that explains what this thread is doing: its own, or else its launcher's.
-ledger_ref thread_python_stack(const struct thread *thread);
-
-// Memory from the scope's heap; NULL if there is none or TVM must allocate. Call without the lock.
-void *thread_alloc(struct thread *thread, const struct scope *scope, size_t size, size_t alignment);
-
-// `thread` may be NULL. Call without the lock.
-void thread_free(struct thread *thread, void *pointer, struct backing backing);
 
 // Counts a kernel call. Needs no lock.
 void thread_count_kernel(struct thread *thread);
 
-// Brings the ledger up to date with what the thread (which may be NULL) has done without the
-// lock. The caller holds the lock.
+// To *settle* is to tell the statistics what has happened without the lock: the thread's kernel
+// calls and small workspace, and what the heaps hold. `thread` may be NULL.
 void thread_settle(struct thread *thread);
 
 // Takes the lock, settles, and moves the timeline on.
@@ -63,5 +64,5 @@ void thread_check_in(struct thread *thread);
 void thread_reclaim(struct thread *thread);
 
 // Gives the surviving thread a new identity. The ledger has moved by `moved` bytes, which is seldom
-// anything but 0. The caller holds the lock.
+// anything but 0.
 void thread_after_fork_in_child(ptrdiff_t moved);

@@ -6,7 +6,7 @@
 #include "alloc/room.h"
 #include "base/log.h"
 #include "os/lock.h"
-#include "runtime/recording.h"
+#include "runtime/settings.h"
 #include "runtime/sweeper.h"
 #include "runtime/thread.h"
 
@@ -18,7 +18,7 @@ static void purge(void (*how)(void)) {
 }
 
 NOINLINE void upkeep_reclaim(void) {
-    if (!recording_active() || lock_reentered())
+    if (!settings_active() || lock_reentered())
         return;
     thread_reclaim(thread_current);
     scopes_forget_peaks(ROLE_STORAGE);
@@ -40,7 +40,7 @@ static void make_way(void) {
 }
 
 void upkeep_check_limits(void) {
-    if (!lock_reentered() && recording_uses_arenas() && room_check())
+    if (!lock_reentered() && settings_use_arenas() && room_check())
         make_way();
 }
 

@@ -1,5 +1,4 @@
 // Keeps tvmem's heaps from costing the program memory that it would have on stock TVM.
-// Call these without the lock.
 #pragma once
 
 #include "alloc/chores.h"

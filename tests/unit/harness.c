@@ -5,6 +5,7 @@
 #include "os/loaded.h"
 #include "os/lock.h"
 #include "runtime/recording.h"
+#include "runtime/release.h"
 #include "runtime/scratch.h"
 
 #include <errno.h>
@@ -60,30 +61,43 @@ void harness_start(const char *data, const char *workspace) {
     setenv("TVMEM_STACKS", "0", true);
     int errors = dup(STDERR_FILENO);
     close(STDERR_FILENO); // so that the shim keeps its warning about the file to itself
+    gate_enter();
     recording_prepare();
     loaded_refresh();
     dup2(errors, STDERR_FILENO);
     close(errors);
     recording_begin();
+    gate_leave();
+}
+
+// As the hook for data space. Within a workspace request, it plays TVM's pool fetching a block.
+NOINLINE static void *alloc_data(enum ledger_role role, size_t size, size_t alignment) {
+    ROUTER_FRAME(frame);
+    struct admitted admitted =
+        router_enter_sized(&frame, &(struct ask){.device = cpu, .role = role}, size);
+    void *pointer = router_supply(admitted, alignment);
+    if (!pointer && admitted.size < GIB &&
+        __real_posix_memalign(&pointer, alignment, size + !size) != 0)
+        pointer = NULL;
+    return router_leave(&frame, pointer);
+}
+
+NOINLINE static void *alloc_workspace(size_t size, struct call call) {
+    ROUTER_FRAME(frame);
+    struct ask ask = {.device = cpu, .role = ROLE_WORKSPACE, .call = call, .pooled = true};
+    void *pointer = router_supply(router_enter_sized(&frame, &ask, size), scratch_alignment());
+    return router_leave(&frame,
+                        pointer ? pointer : alloc_data(ROLE_TENSOR, size, scratch_alignment()));
 }
 
 void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsigned place) {
-    REQUEST(own);
+    if (role != ROLE_WORKSPACE)
+        return alloc_data(role, size, alignment);
     struct call call = {(const char *)harness_alloc + place, NULL};
-    bool workspace = role == ROLE_WORKSPACE;
-    void *pointer = workspace ? scratch_try_bump(cpu, size, call) : NULL;
-    if (workspace && !pointer)
+    void *pointer = scratch_try_bump(cpu, size, call);
+    if (!pointer)
         pointer = scratch_try_alloc(cpu, size, call);
-    if (pointer)
-        return pointer;
-    struct request *request =
-        workspace ? router_enter_workspace(&own, cpu, call) : router_enter(&own, cpu, role, NULL);
-    alignment = workspace ? scratch_alignment : alignment;
-    size = router_admit(request, size);
-    pointer = router_route(request, size, alignment);
-    if (!pointer && size < GIB && __real_posix_memalign(&pointer, alignment, size + !size) == 0)
-        router_backed(request, pointer, size);
-    return router_leave(&own, pointer);
+    return pointer ? pointer : alloc_workspace(size, call);
 }
 
 void harness_free(enum ledger_role role, void *pointer) {
@@ -93,10 +107,10 @@ void harness_free(enum ledger_role role, void *pointer) {
         enum scratch_freed freed =
             thread_current ? scratch_free(thread_current, pointer) : SCRATCH_UNKNOWN;
         if (freed == SCRATCH_FREED ||
-            (freed == SCRATCH_UNKNOWN && router_release(cpu, pointer, RELEASE_WORKSPACE)))
+            (freed == SCRATCH_UNKNOWN && release_block(cpu, pointer, RELEASE_WORKSPACE)))
             return;
     }
-    if (!router_release(cpu, pointer, RELEASE_ALL))
+    if (!release_block(cpu, pointer, RELEASE_ALL))
         free(pointer);
 }
 

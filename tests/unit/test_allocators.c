@@ -1,6 +1,7 @@
 // One suite over all six allocators, through the router.
 #include "harness.h"
 #include "reports.h"
+#include "runtime/release.h"
 #include "runtime/upkeep.h"
 
 #include <criterion/parameterized.h>
@@ -121,7 +122,7 @@ static void *free_all(void *blocks) {
 }
 
 static void *release_as_workspace(void *block) {
-    return router_release((struct device){DEVICE_CPU, 0}, block, RELEASE_WORKSPACE) ? block : NULL;
+    return release_block((struct device){DEVICE_CPU, 0}, block, RELEASE_WORKSPACE) ? block : NULL;
 }
 
 // Data may be freed anywhere. Workspace may not, as in TVM, and is then left to TVM to refuse.

@@ -1,10 +1,12 @@
 // The block table against a plain array.
 #include "harness.h"
+#include "os/lock.h"
 
 Test(blocks, finds_exactly_what_was_added_through_growth_and_removal) {
     enum { KEYS = 20000 };
     static bool present[KEYS];
     uint64_t seed = 1;
+    lock_take();
     blocks_start();
     for (int step = 0; step < 200000; step++) {
         size_t key = harness_random(&seed) % KEYS;
@@ -24,6 +26,7 @@ Test(blocks, finds_exactly_what_was_added_through_growth_and_removal) {
 
 Test(blocks, treats_all_cpu_ids_as_one) {
     int data;
+    lock_take();
     blocks_start();
     struct block *block = blocks_add((struct device){DEVICE_CPU, 1}, &data);
     cr_assert_eq(blocks_find((struct device){DEVICE_CPU, 0}, &data), block);

@@ -5,6 +5,7 @@
 #include "capture/walk.h"
 #include "harness.h"
 #include "os/loaded.h"
+#include "os/lock.h"
 
 #include <alloca.h>
 #include <string.h>
@@ -91,8 +92,10 @@ Test(walk, agrees_with_libgcc_and_recognizes_only_the_same_stack) {
     uint64_t seed = 1;
     unsigned repeats = 0;
     own_stack_prepare();
+    gate_enter();
     loaded_refresh();
     cr_assert(frame_layout_start());
+    gate_leave();
     for (int round = 0; round < 5000; round++) {
         uint8_t before[sizeof plan];
         memcpy(before, plan, sizeof plan);
@@ -113,6 +116,7 @@ Test(walk, agrees_with_libgcc_and_recognizes_only_the_same_stack) {
 Test(memo, keeps_answers_as_it_grows_and_is_never_wrong_past_its_limit) {
     static struct memo memo;
     uint64_t value;
+    lock_take();
     for (uint64_t key = 1; key <= 50000; key++)
         memo_keep(&memo, key, 3 * key);
     for (uint64_t key = 1; key <= 50000; key++)

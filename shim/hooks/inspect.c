@@ -1,0 +1,44 @@
+// An image is searched for TVM's symbols, and then for its vtables.
+#include "hooks/inspect.h"
+
+#include "abi/ffi_version.h"
+#include "hooks/device.h"
+#include "hooks/process.h"
+#include "hooks/scan.h"
+#include "os/loaded.h"
+#include "os/lock.h"
+#include "runtime/recording.h"
+#include "runtime/settings.h"
+
+void inspect_image(const struct image *image) {
+    ASSERT_IN_GATE();
+    process_prepare();
+    if (image_is_shim(image))
+        return;
+    ffi_version_note_image(image);
+    if (originals_note_image(image)) {
+        recording_begin();
+        device_forget_attached();
+    }
+    scan_image(image);
+    recording_note_load();
+    if (settings_active() && image_symbol(image, "Py_GetVersion", NULL))
+        recording_find_python();
+}
+
+NOINLINE static void *find_late(enum original which) {
+    if (!originals_worth_searching(which))
+        return NULL;
+    struct image image;
+    gate_enter();
+    loaded_refresh();
+    if (originals_search(which, &image))
+        inspect_image(&image);
+    gate_leave();
+    return originals_known(which);
+}
+
+void *inspect_original(enum original which) {
+    void *function = originals_known(which);
+    return LIKELY(function) ? function : find_late(which);
+}

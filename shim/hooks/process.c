@@ -1,0 +1,34 @@
+// See process.h.
+#include "hooks/process.h"
+
+#include "os/loaded.h"
+#include "runtime/exit_report.h"
+#include "runtime/recording.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+static void after_fork_in_parent(void) {
+    recording_after_fork(false);
+}
+
+static void after_fork_in_child(void) {
+    recording_after_fork(true);
+}
+
+static void at_exit(int status, void *unused) {
+    recording_finish();
+}
+
+void process_prepare(void) {
+    static atomic_bool prepared;
+    if (atomic_exchange(&prepared, true))
+        return;
+    recording_prepare();
+    loaded_refresh();
+    exit_report_locate();
+    pthread_atfork(recording_before_fork, after_fork_in_parent, after_fork_in_child);
+    // Registered this early and tied to no library, it runs after every destructor.
+    on_exit(at_exit, NULL);
+}

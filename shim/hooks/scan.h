@@ -1,0 +1,7 @@
+// Finds vtables by the class names in their RTTI, and has them patched. This reaches a runtime that
+// is linked statically or hidden, where there is no symbol to interpose.
+#pragma once
+
+#include "os/image.h"
+
+void scan_image(const struct image *image);

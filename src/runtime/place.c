@@ -1,0 +1,64 @@
+// See place.h.
+#include "runtime/place.h"
+
+#include "ledger/writer.h"
+#include "os/lock.h"
+#include "runtime/kernel.h"
+#include "stats/stats.h"
+
+ledger_ref place_native_stack(struct thread *thread, const struct walk_origin *origin) {
+    return stack_native(&thread->stacks, origin, kernel_locate(thread));
+}
+
+NOINLINE struct caller *place_caller(struct thread *thread, struct device device,
+                                     struct call call) {
+    ASSERT_UNLOCKED();
+    const struct walk_origin *kernel_caller = kernel_locate(thread);
+    bool added;
+    struct caller *caller =
+        callers_get(&thread->callers, place_caller_key(thread, device, call), &added);
+    if (!added)
+        return caller;
+    ledger_ref launchers = thread->context.launcher.native_stack;
+    caller->stack = launchers ? launchers : stack_native(NULL, &WALK_FROM_CALLER, kernel_caller);
+    return caller;
+}
+
+ledger_ref place_python_stack(const struct thread *thread) {
+    const struct launcher *launcher = &thread->context.launcher;
+    if (launcher->needed)
+        atomic_store_explicit(launcher->needed, true, memory_order_relaxed);
+    ledger_ref own = stack_python();
+    return own ? own : launcher->python_stack;
+}
+
+struct ledger_site_key place_site_key(const struct thread *thread, const struct scope *scope,
+                                      ledger_ref native_stack) {
+    return (struct ledger_site_key){.scope = scope->index,
+                                    .thread = thread->record,
+                                    .op = thread->context.op,
+                                    .native_stack = native_stack,
+                                    .python_stack = place_python_stack(thread)};
+}
+
+void place_forget_all(void) {
+    stack_forget();
+    callers_forget_all();
+}
+
+NOINLINE static void retry_ledger(void) {
+    if (!ledger_retry_due())
+        return;
+    lock_take();
+    stats_warn_of_stall();
+    if (ledger_retry())
+        place_forget_all(); // the caches remember having had no room
+    lock_drop();
+}
+
+void place_catch_up(struct thread *thread) {
+    if (UNLIKELY(ledger_stalled()))
+        retry_ledger();
+    if (LIKELY(!ledger_stalled()))
+        thread_ensure_record(thread);
+}

@@ -1,0 +1,70 @@
+// One allocation on its way through the hooks. runtime/router.h drives it through these states:
+//
+//     OPEN --> ADMITTED --> SUPPLIED --> RECORDED
+//       |         |            ^
+//       v         v            |
+//    REFUSED   WITH_TVM -------+
+//
+// It can also be recorded from any earlier state, since TVM may answer from a pool without calling
+// the next hook. And TVM may allocate more than once for it. A request that ends as REFUSED or
+// WITH_TVM has failed.
+#pragma once
+
+#include "runtime/thread.h"
+
+enum request_state {
+    REQUEST_OPEN,     // no hook has given its size yet
+    REQUEST_ADMITTED, // its size is known, and within the limit
+    REQUEST_REFUSED,  // it is over the limit, so TVM is asked for a size that it must refuse
+    REQUEST_WITH_TVM, // tvmem has no memory for it, and TVM has not given any yet
+    REQUEST_SUPPLIED, // it has memory
+    REQUEST_RECORDED, // it is counted as in use
+};
+
+// What a hook has been asked for.
+struct ask {
+    struct device device;
+    enum ledger_role role;
+    struct ledger_dtype dtype;
+    const char *mem_scope; // may be NULL; it must outlive the hook's frame
+    struct call call;      // for workspace
+    bool pooled;           // TVM may answer from a pool, whose blocks are held already
+};
+
+struct request {
+    enum request_state state;
+    struct ask ask; // the outermost hook's, but `pooled` if any hook's is
+    struct thread *thread;
+    struct request *outer;     // an open request on another device, as under RPC
+    struct walk_origin origin; // the outermost hook's caller
+    struct scope *scope;       // NULL until request_scope
+    struct ledger_block block;
+    uint64_t reserved; // bytes taken from the limit, until a recorded block takes them over
+
+    // The latest memory supplied, until it is in the block table; `unfiled` is NULL otherwise.
+    void *unfiled;
+    struct backing backing;
+};
+
+// Makes it the thread's open request. Its `origin` is left as it is.
+void request_open(struct request *request, struct thread *thread, const struct ask *ask);
+void request_close(struct request *request);
+
+// NULL if there is no room for one.
+struct scope *request_scope(struct request *request);
+
+// The first description counts. `dimensions` is -1 where only the dtype is known.
+void request_describe(struct request *request, int dimensions, const int64_t *shape,
+                      struct ledger_dtype dtype);
+
+// Each of the next four is a step between states.
+
+// The first size counts.
+void request_admit(struct request *request, size_t size);
+void request_leave_to_tvm(struct request *request);
+void request_supplied(struct request *request, void *pointer, struct backing backing);
+void request_recorded(struct request *request);
+
+bool request_has_failed(const struct request *request);
+
+uint64_t request_bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype);

@@ -1,0 +1,72 @@
+// `tvmem run` names a directory, and each process leaves a link to its ledger there.
+#include "runtime/saving.h"
+
+#include "base/log.h"
+#include "ledger/writer.h"
+#include "os/lock.h"
+#include "os/os.h"
+#include "os/spare_stack.h"
+#include "runtime/settings.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char directory[PATH_MAX], run_directory[PATH_MAX];
+static bool deferred, run_knows;
+
+void saving_prepare(void) {
+    const char *run = secure_getenv(OPTIONS_RUN_VARIABLE);
+    if (run && strlen(run) < sizeof run_directory)
+        memcpy(run_directory, run, strlen(run) + 1);
+    if (!getcwd(directory, sizeof directory))
+        directory[0] = '.';
+}
+
+// A symbolic link costs no file space, so it works under `ulimit -f`. One pid can have many: after
+// exec, or in several pid namespaces. Their names sort by time.
+static bool tell_run(const char *target) {
+    char link[PATH_MAX + 48];
+    for (uint64_t tag = os_now(); run_directory[0]; tag++) {
+        snprintf(link, sizeof link, "%s/%d.%" PRIu64, run_directory, ledger_pid(), tag);
+        if (symlink(target, link) == 0)
+            return true;
+        if (errno != EEXIST)
+            break;
+    }
+    return false;
+}
+
+static void create_file(void *unused) {
+    deferred = false;
+    bool published = ledger_publish(directory, settings()->out);
+    if (!published)
+        log_warn("the ledger is not saved (%s), so a kill loses the figures: cannot create %s",
+                 strerrordesc_np(errno), ledger_path());
+    run_knows = tell_run(published ? ledger_path() : OPTIONS_RUN_UNSAVED) && published;
+}
+
+void saving_create_file(void) {
+    spare_stack_run(create_file, NULL);
+}
+
+void saving_defer(void) {
+    deferred = true;
+}
+
+bool saving_is_deferred(void) {
+    return deferred;
+}
+
+void saving_ensure_file(void) {
+    ASSERT_LOCKED();
+    if (UNLIKELY(deferred))
+        saving_create_file();
+}
+
+bool saving_left_to_run(void) {
+    return run_knows && access(run_directory, F_OK) == 0 && access(ledger_path(), F_OK) == 0;
+}

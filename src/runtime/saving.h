@@ -1,0 +1,17 @@
+// Gives the ledger a file, and tells `tvmem run` where that is.
+#pragma once
+
+#include "base/base.h"
+
+// Notes the directories, before the program can change them.
+void saving_prepare(void);
+
+void saving_create_file(void);
+
+// A forked child gets its own file only if it allocates. Until then its file is *deferred*.
+void saving_defer(void);
+bool saving_is_deferred(void);
+void saving_ensure_file(void);
+
+// Will `tvmem run` print the report?
+bool saving_left_to_run(void);

@@ -1,0 +1,23 @@
+// Settles the thread's figures, and gives its caches back.
+#include "runtime/thread_exit.h"
+
+#include "os/lock.h"
+#include "runtime/thread.h"
+#include "runtime/upkeep.h"
+
+void thread_exit(void *state) {
+    struct thread *thread = state;
+    if (lock_reentered())
+        return;
+    labels_resolve(&thread->labels, 0, NULL, NULL);
+    thread_reclaim(thread);
+    thread_check_in(thread);
+    if (thread->took_workspace)
+        scopes_forget_peaks(ROLE_WORKSPACE);
+    upkeep_after_heap_use();
+    // A later destructor may still free its workspace. If none does, that stays, as under TVM.
+    if ((thread->scratch.depth || thread->workspace_in_table) && !thread->exit_delayed)
+        thread_delay_exit(thread);
+    else
+        thread_destroy(thread);
+}

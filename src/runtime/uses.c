@@ -1,0 +1,128 @@
+// Small workspace is handed on to scratch.c, and never reaches the table.
+#include "runtime/uses.h"
+
+#include "os/lock.h"
+#include "runtime/limit.h"
+#include "runtime/saving.h"
+#include "runtime/scratch.h"
+#include "stats/site_key.h"
+#include "stats/stats.h"
+
+static uint32_t last_serial;
+
+void uses_end(struct block *block, bool at_exit) {
+    ASSERT_LOCKED();
+    if (!block->site)
+        return;
+    event_free(block->site, block->size, at_exit);
+    if (UNLIKELY(limit_applies(block->device, scopes_at(block->site->key.scope)->role)))
+        limit_give_back(block->size);
+    block->site = NULL;
+}
+
+// A heap counts what it holds by itself.
+void uses_set_backing(struct block *block, struct backing backing) {
+    ASSERT_LOCKED();
+    if (block->backing.present && !block->backing.routed)
+        event_hold(block->backing.scope, -(int64_t)block->backing.size);
+    if (backing.present && !backing.routed)
+        event_hold(backing.scope, (int64_t)backing.size);
+    block->backing = backing;
+}
+
+NOINLINE static void file_backing(struct request *request) {
+    lock_take();
+    struct block *block = blocks_add(request->ask.device, request->unfiled);
+    if (block)
+        uses_set_backing(block, request->backing);
+    lock_drop();
+    request->unfiled = NULL;
+}
+
+void uses_file_backing(struct request *request) {
+    if (UNLIKELY(request->unfiled))
+        file_backing(request);
+}
+
+static struct caller *caller_of(const struct request *request) {
+    return place_caller(request->thread, request->ask.device, request->ask.call);
+}
+
+static struct ledger_site_key key_of(const struct request *request) {
+    ledger_ref stack = request->ask.role == ROLE_WORKSPACE
+                           ? caller_of(request)->stack
+                           : place_native_stack(request->thread, &request->origin);
+    return place_site_key(request->thread, request->scope, stack);
+}
+
+static struct ledger_site *site_for(struct thread *thread, const struct ledger_site_key *key) {
+    if (!thread->last_site || !site_key_equal(&thread->last_site->key, key))
+        thread->last_site = stats_site(key);
+    return thread->last_site;
+}
+
+// If no hook saw the memory come, and it is not from a pool, it is taken to be just as large.
+static void give_backing(struct request *request, struct block *block) {
+    if (request->unfiled == block->pointer) {
+        uses_set_backing(block, request->backing);
+        request->unfiled = NULL;
+    } else if (!block->backing.present && !request->ask.pooled && !request->unfiled) {
+        uses_set_backing(block, (struct backing){.size = request->block.bytes,
+                                                 .scope = request->scope->index,
+                                                 .present = true});
+    }
+}
+
+static void begin_use(struct request *request, struct block *block,
+                      const struct ledger_site_key *key) {
+    struct thread *thread = request->thread;
+    uses_end(block, false); // TVM freed it by a way that has no hook
+    give_backing(request, block);
+    block->site = site_for(thread, key);
+    block->size = request->block.bytes;
+    block->thread = thread->id;
+    block->serial = ++last_serial;
+    request->reserved = 0;
+    if (request->ask.role == ROLE_WORKSPACE && block->backing.routed)
+        thread->workspace_in_table++;
+    bool waits =
+        request->ask.role == ROLE_STORAGE && !key->op && !site_key_is_overflow(&block->site->key);
+    uint64_t epoch = event_alloc(block->site, &request->block, waits);
+    if (waits)
+        labels_add(&thread->labels, block, epoch, &request->block);
+}
+
+static bool record_as_scratch(struct request *request, void *pointer) {
+    bool routed = request->unfiled == pointer && request->backing.routed;
+    if (!routed)
+        uses_file_backing(request);
+    if (!scratch_record(request->thread, request->scope, caller_of(request), &request->block,
+                        pointer, routed ? &request->backing : NULL))
+        return false;
+    request->unfiled = NULL;
+    return true;
+}
+
+void uses_record(struct request *request, void *pointer) {
+    struct thread *thread = request->thread;
+    if (request->ask.role == ROLE_WORKSPACE && record_as_scratch(request, pointer))
+        return;
+    if (UNLIKELY(labels_full(&thread->labels)))
+        labels_resolve(&thread->labels, 0, NULL, NULL);
+    struct ledger_site_key key = key_of(request);
+    lock_take();
+    saving_ensure_file();
+    thread_settle(thread);
+    struct block *block = blocks_add(request->ask.device, pointer);
+    if (LIKELY(block))
+        begin_use(request, block, &key);
+    lock_drop();
+}
+
+NOINLINE void uses_record_failure(struct request *request) {
+    struct ledger_site_key key = key_of(request);
+    lock_take();
+    saving_ensure_file();
+    event_failure(stats_site(&key), request->block.bytes);
+    lock_drop();
+}
