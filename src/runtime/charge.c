@@ -5,13 +5,6 @@
 #include "os/lock.h"
 #include "stats/events.h"
 
-static uint64_t sum_of(const struct charge *charge) {
-    uint64_t sum = 0;
-    for (unsigned i = 0; i < charge->count; i++)
-        sum += charge->blocks[i].size;
-    return sum;
-}
-
 NOINLINE void charge_renew(struct charge *charge, const struct scratch_stack *in_use) {
     ASSERT_LOCKED();
     unsigned same = 0;
@@ -19,16 +12,17 @@ NOINLINE void charge_renew(struct charge *charge, const struct scratch_stack *in
            charge->blocks[same].site == in_use->blocks[same].site &&
            charge->blocks[same].size == in_use->blocks[same].size)
         same++;
-    for (unsigned i = same; i < charge->count; i++)
+    for (unsigned i = same; i < charge->count; i++) {
+        charge->bytes -= charge->blocks[i].size;
         event_charge(charge->blocks[i].site, -(int64_t)charge->blocks[i].size);
+    }
     for (unsigned i = same; i < in_use->depth; i++) {
         charge->blocks[i].site = in_use->blocks[i].site;
         charge->blocks[i].size = in_use->blocks[i].size;
+        charge->bytes += in_use->blocks[i].size;
         event_charge(in_use->blocks[i].site, in_use->blocks[i].size);
     }
     charge->count = in_use->depth;
-    charge->bytes = in_use->live;
-    DEBUG_ASSERT(charge->bytes == sum_of(charge));
 }
 
 void charge_rebase(struct charge *charge, struct scratch_stack *in_use, ptrdiff_t bytes) {

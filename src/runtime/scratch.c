@@ -138,6 +138,7 @@ NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
         scopes_update_held();
         push(thread, caller, pointer, block->bytes, alignment);
         charge_renew(&thread->charge, &thread->scratch);
+        DEBUG_ASSERT(thread->charge.bytes == thread->scratch.live);
         event_small_charged(caller->site, block);
     }
     lock_drop();

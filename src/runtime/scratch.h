@@ -49,7 +49,10 @@ static inline bool scratch_allows(const struct thread *thread, const struct call
 static inline void *scratch_push(struct scratch_stack *stack, struct scratch_block block,
                                  bool shared) {
     DEBUG_ASSERT(stack->depth < SCRATCH_DEPTH);
-    stack->blocks[stack->depth++] = block;
+    unsigned depth = stack->depth;
+    stack->blocks[depth] = block;
+    atomic_signal_fence(memory_order_release); // a signal handler that exits reads the stack
+    stack->depth = depth + 1;
     stack->live += block.size;
     event_small_alloc(block.site, block.size, shared);
     return block.pointer;

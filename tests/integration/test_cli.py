@@ -122,7 +122,7 @@ def test_bad_input_names_its_cause(arguments, status, cause):
     ("content", "size", "cause"),
     [
         (LEDGER.read_bytes()[:50000], 0, "cut short"),
-        (LEDGER.read_bytes()[:8] + b"\x02", 100000, "newer tvmem"),
+        (LEDGER.read_bytes()[:8] + b"\x03", 100000, "newer tvmem"),
         (LEDGER.read_bytes()[:12] + b"\xf8\xff\xff\xff", 100000, "too large"),
         (b'{"schema": 1, "sites": [', 0, "cut short"),
         (b'{"schema": 2}', 0, "newer tvmem"),
