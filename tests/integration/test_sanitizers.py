@@ -59,7 +59,7 @@ class Sanitized:
 def sanitized(build, sanitizers, runtime):
     folder = ROOT / "build" / sanitizers.split(",")[0]
     if not (folder / "build.ninja").exists():
-        options = ["-Dwerror=true", "-Dtests=true", "-Doptimization=1"]
+        options = ["-Dwerror=true", "-Dtests=true", "-Dassertions=true", "-Doptimization=1"]
         execute("meson", "setup", folder, ROOT, *options, f"-Db_sanitize={sanitizers}")
     execute("ninja", "-C", folder, "libtvmem.so", timeout=900)
     flags = ["-nostartfiles", "-Wl,-z,initfirst", f"-DSTART=__{runtime}_init"]
