@@ -78,8 +78,8 @@ static void forbid_huge_pages(const char *start, size_t size) {
 }
 
 void pages_count_held(struct pages *pages, int64_t change) {
-    size_t before = atomic_fetch_add(&pages->held, (size_t)change);
-    DEBUG_ASSERT((int64_t)before + change >= 0);
+    DEBUG_ASSERT((int64_t)pages->held + change >= 0);
+    pages->held += (size_t)change;
     changes++;
 }
 
