@@ -65,6 +65,8 @@ shared_library('tvmem', hook_sources, recorder_sources, common_sources, jemalloc
 # The tool.
 
 report_sources = files(
+  'src/report/model/list.c', 'src/report/model/memory.c', 'src/report/model/numbering.c',
+  'src/report/model/region.c', 'src/report/model/str.c',
   'src/report/build.c', 'src/report/changes.c', 'src/report/findings.c', 'src/report/folded.c',
   'src/report/groups.c', 'src/report/html.c', 'src/report/json_reader.c',
   'src/report/json_writer.c', 'src/report/load.c', 'src/report/model.c', 'src/report/names.c',
