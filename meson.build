@@ -64,23 +64,11 @@ shared_library('tvmem', hook_sources, recorder_sources, common_sources, jemalloc
 
 # The tool.
 
-report_sources = files(
-  'src/report/model/list.c', 'src/report/model/memory.c', 'src/report/model/numbering.c',
-  'src/report/model/region.c', 'src/report/model/str.c',
-  'src/report/build.c', 'src/report/changes.c', 'src/report/findings.c', 'src/report/folded.c',
-  'src/report/groups.c', 'src/report/html.c', 'src/report/json_reader.c',
-  'src/report/json_writer.c', 'src/report/load.c', 'src/report/model.c', 'src/report/names.c',
-  'src/report/plumbing.c', 'src/report/pprof.c', 'src/report/sites.c', 'src/report/stacks.c',
-  'src/report/symbols.c', 'src/report/terminal.c', 'src/report/text.c')
+subdir('src/report')
+subdir('src/cli')
 
-# The assembler embeds the page's files; reading and hashing them makes the build follow changes.
-page_hashes = ''
-foreach name : ['page.html', 'page.css', 'common.js', 'timeline.js', 'flame.js', 'tables.js']
-  import('fs').read('src/report/page' / name)
-  page_hashes += import('fs').hash('src/report/page' / name, 'md5')
-endforeach
 configure_file(output: 'config.h', configuration: {
-  'PAGE_DIRECTORY': '"@0@"'.format(meson.current_source_dir() / 'src/report/page'),
+  'PAGE_DIRECTORY': '"@0@"'.format(page_directory),
   'PAGE_HASHES': '"@0@"'.format(page_hashes),
   'TVMEM_LIBDIR': '"@0@"'.format(library_directory),
   'TVMEM_VERSION': '"@0@"'.format(meson.project_version())})
@@ -92,15 +80,7 @@ report = declare_dependency(
                  cc.find_library('m')],
   link_args: '-l:libstdc++.so.6') # for its demangler
 
-statistics_sources = files('src/cli/ab/statistics.c')
-
-executable('tvmem', statistics_sources,
-  'src/cli/ab.c', 'src/cli/ab/result.c', 'src/cli/ab/table.c', 'src/cli/ab/trial.c',
-  'src/cli/ab/variant.c', 'src/cli/check.c', 'src/cli/child.c', 'src/cli/cli.c', 'src/cli/diff.c',
-  'src/cli/main.c', 'src/cli/preload.c', 'src/cli/relay.c', 'src/cli/report.c', 'src/cli/run.c',
-  'src/cli/screen.c', 'src/cli/subject.c', 'src/cli/top.c', 'src/cli/witness.c',
-  dependencies: report,
-  install: true)
+executable('tvmem', cli_sources, dependencies: report, install: true)
 
 install_data('docs/tvmem.1',
   install_dir: get_option('wheel') ? get_option('datadir') / 'share/man/man1' : get_option('mandir') / 'man1')

@@ -1,8 +1,9 @@
 // `tvmem ab`: runs a program under several allocators, in turn, and compares them.
-#include "cli/ab/result.h"
+#include "cli/ab/result_json.h"
+#include "cli/ab/table.h"
 #include "cli/ab/trial.h"
 #include "cli/cli.h"
-#include "report/formats.h"
+#include "cli/verbs.h"
 
 #include <unistd.h>
 
@@ -68,8 +69,8 @@ int ab_main(int argc, char **argv) {
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     static const char *const formats[] = {"text", "json", "markdown"};
-    static void (*const writers[])(FILE *, const json_t *) = {table_write_text, json_write,
-                                                              table_write_markdown};
+    static void (*const writers[])(FILE *, const struct result *) = {
+        table_write_text, result_json_write, table_write_markdown};
     const char *names[MOST_VARIANTS] = {"default"};
     struct trials trials = {0};
     size_t count = 0;
@@ -101,8 +102,9 @@ int ab_main(int argc, char **argv) {
     trials.command = argv + optind;
     run_rounds(&trials, count, warmup, runs);
 
-    OWNED_JSON *result = result_build(variants, count, trials.command, runs);
-    writers[format](stdout, result);
+    OWNED_REGION region = {0};
+    struct result result = result_build(&region, variants, count, trials.command, runs);
+    writers[format](stdout, &result);
     cli_flush(stdout, "standard output");
     for (size_t i = 0; i < count; i++)
         if (variants[i].failure)

@@ -1,8 +1,11 @@
 // `tvmem check`: a gate for CI.
 #include "base/size.h"
 #include "cli/cli.h"
-#include "report/changes.h"
-#include "report/text.h"
+#include "cli/verbs.h"
+#include "report/formats/changes_text.h"
+#include "report/formats/text.h"
+#include "report/model/str.h"
+#include "report/model/tvm_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +24,7 @@ enum { SITES_NAMED = 5 };
 
 struct gate {
     struct terminal terminal;
-    const json_t *report, *baseline;
+    const struct report *report, *baseline;
     bool has_max_peak, no_leaks;
     uint64_t max_peak, tolerance_bytes;
     double tolerance_percent;
@@ -52,61 +55,72 @@ static bool verdict(const struct gate *gate, bool holds, const char *device, uin
 }
 
 static bool check_max_peak(const struct gate *gate, const char *device, uint64_t peak) {
-    OWNED_TEXT *bound = model_format("the limit of %s", SIZE(gate->max_peak));
+    OWNED_TEXT *bound = str_format("the limit of %s", SIZE(gate->max_peak));
     bool holds = verdict(gate, peak <= gate->max_peak, device, peak, bound);
     if (!holds)
-        text_sites(&gate->terminal, gate->report, device, "bytes_at_peak", SITES_NAMED);
+        text_sites(&gate->terminal, gate->report, device, MOMENT_PEAK, SITES_NAMED);
     return holds;
 }
 
+static void print_grown_sites(const struct gate *gate, const char *device) {
+    OWNED_REGION region = {0};
+    struct changes changes = changes_build(&region, gate->baseline, gate->report, BY_SITE);
+    uint32_t kept = 0;
+    for (size_t i = 0; i < changes.count; i++) {
+        const struct change *change = &changes.items[i];
+        if (changes_at(change, MOMENT_PEAK) > 0 && strcmp(change->device, device) == 0)
+            changes.items[kept++] = *change;
+    }
+    changes.count = kept;
+    changes_text_table(&gate->terminal, &changes, "site", SITES_NAMED);
+}
+
 static bool check_baseline(const struct gate *gate, const char *device, uint64_t peak) {
-    uint64_t earlier = number(groups_device_totals(gate->baseline, device), "peak_bytes");
+    uint64_t earlier = report_device_peak(gate->baseline, device);
     double share = (double)earlier * gate->tolerance_percent / 100;
     uint64_t allowance =
         share < (double)INT64_MAX ? gate->tolerance_bytes + (uint64_t)share : INT64_MAX;
-    OWNED_TEXT *bound = model_format("the baseline's %s plus %s", SIZE(earlier), SIZE(allowance));
+    OWNED_TEXT *bound = str_format("the baseline's %s plus %s", SIZE(earlier), SIZE(allowance));
     if (verdict(gate, excess(peak, earlier) <= allowance, device, peak, bound))
         return true;
-    OWNED_JSON *changes = changes_build(gate->baseline, gate->report, BY_SITE);
-    OWNED_JSON *grown = json_array();
-    EACH(change, changes) {
-        if (changes_value(change, "peak_change") > 0 && text_is(change, "device", device))
-            json_array_append(grown, change);
-    }
-    changes_print(&gate->terminal, grown, "site", SITES_NAMED);
+    print_grown_sites(gate, device);
     return false;
 }
 
 static bool check_device(const struct gate *gate, const char *device) {
-    uint64_t peak = number(groups_device_totals(gate->report, device), "peak_bytes");
+    uint64_t peak = report_device_peak(gate->report, device);
     bool within_limit = !gate->has_max_peak || check_max_peak(gate, device, peak);
     return (!gate->baseline || check_baseline(gate, device, peak)) && within_limit;
 }
 
-static int check_leaks(const struct gate *gate) {
-    int status = STATUS_OK;
-    const json_t *findings = json_object_get(gate->report, "findings");
-    const json_t *sites = json_object_get(gate->report, "sites");
-    EACH(finding, findings) {
-        if (text_is(finding, "kind", "leak")) {
-            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak: %s",
-                          text(finding, "message"));
-            status = STATUS_EXCEEDED;
-        }
-    }
-    EACH(site, sites) {
-        if (status == STATUS_OK && flag(site, "overflow")) {
-            cli_say("cannot check for leaks: the site table was full; raise --sites and run again");
-            status = STATUS_ERROR;
-        }
-    }
-    if (status == STATUS_OK)
-        terminal_line(&gate->terminal, STYLE_PLAIN, "ok: no leak was found");
-    return status;
+static bool has_overflow(const struct report *report) {
+    for (size_t i = 0; i < report->sites.count; i++)
+        if (report->sites.items[i].overflow)
+            return true;
+    return false;
 }
 
-static json_t *load_checkable(const char *path) {
-    json_t *report = cli_load(path);
+static int check_leaks(const struct gate *gate) {
+    bool leaks = false;
+    for (size_t i = 0; i < gate->report->findings.count; i++) {
+        const struct report_finding *finding = &gate->report->findings.items[i];
+        if (strcmp(finding->kind, "leak") == 0) {
+            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak: %s", finding->message);
+            leaks = true;
+        }
+    }
+    if (leaks)
+        return STATUS_EXCEEDED;
+    if (has_overflow(gate->report)) {
+        cli_say("cannot check for leaks: the site table was full; raise --sites and run again");
+        return STATUS_ERROR;
+    }
+    terminal_line(&gate->terminal, STYLE_PLAIN, "ok: no leak was found");
+    return STATUS_OK;
+}
+
+static struct report *load_checkable(const char *path) {
+    struct report *report = cli_load(path);
     if (!report_sees_data(report))
         cli_fail(
             "cannot check with %s: no hook attached to TVM's tensors, so its figures mean nothing",
@@ -139,20 +153,18 @@ int check_main(int argc, char **argv) {
         cli_fail("--tolerance goes with --baseline");
     if (!gate.has_max_peak && !gate.no_leaks && !baseline_path)
         cli_fail("nothing to check: give --max-peak, --no-leaks or --baseline");
-    OWNED_JSON *report = load_checkable(argv[optind]);
-    OWNED_JSON *baseline = baseline_path ? load_checkable(baseline_path) : NULL;
+    OWNED_REPORT *report = load_checkable(argv[optind]);
+    OWNED_REPORT *baseline = baseline_path ? load_checkable(baseline_path) : NULL;
     gate.report = report;
     gate.baseline = baseline;
 
-    if (!flag(report, "finished"))
+    if (!report->finished)
         terminal_wrap(
             &gate.terminal, STYLE_PLAIN,
             "note: the process has not reached a normal exit; this checks what it did until then");
-    bool holds = check_device(&gate, "cpu");
-    const json_t *devices = json_object_get(report, "devices");
-    EACH(device, devices) {
-        holds &= check_device(&gate, text(device, "name"));
-    }
+    bool holds = check_device(&gate, tvm_names_cpu);
+    for (size_t i = 0; i < report->devices.count; i++)
+        holds &= check_device(&gate, report->devices.items[i].name);
     int status = gate.no_leaks ? check_leaks(&gate) : STATUS_OK;
     cli_flush(stdout, "standard output");
     return holds ? status : STATUS_EXCEEDED;

@@ -3,10 +3,12 @@
 
 #include "cli/preload.h"
 #include "cli/relay.h"
+#include "report/model/str.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -65,7 +67,7 @@ static int execute(char **command) {
         return errno;
     }
     const char *search = getenv("PATH");
-    OWNED_TEXT *directories = model_format("%s", search ? search : "/bin:/usr/bin");
+    OWNED_TEXT *directories = str_copy(search ? search : "/bin:/usr/bin");
     int error = ENOENT;
     for (char *rest = directories, *directory; (directory = strsep(&rest, ":"));) {
         char path[PATH_MAX];

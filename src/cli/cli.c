@@ -4,7 +4,9 @@
 #include "base/options.h"
 #include "base/size.h"
 #include "report/load.h"
-#include "report/names.h"
+#include "report/model/buffer.h"
+#include "report/model/shell.h"
+#include "report/model/str.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -37,7 +39,7 @@ void cli_fail(const char *format, ...) {
 int cli_option(int argc, char **argv, const char *letters, const struct option *options,
                const char *help) {
     bool stops = *letters == '+';
-    OWNED_TEXT *all = model_format("%s:h%s", stops ? "+" : "", letters + stops);
+    OWNED_TEXT *all = str_format("%s:h%s", stops ? "+" : "", letters + stops);
     opterr = 0;
     int found = getopt_long(argc, argv, all, options, NULL);
     if (found == 'h') {
@@ -69,21 +71,25 @@ uint64_t cli_size(const char *option, const char *value) {
     return bytes;
 }
 
-size_t cli_choice(const char *option, const char *value, const char *const *choices, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        if (options_is_word(value, choices[i]))
-            return i;
+char *cli_list_choices(const char *const *choices, size_t count) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     for (size_t i = 0; i < count; i++)
         fprintf(out, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", choices[i]);
-    cli_fail("%s '%s' is not valid: expected %s", option, value, buffer_take(&buffer));
+    return buffer_take(&buffer);
 }
 
-json_t *cli_load(const char *path) {
+size_t cli_choice(const char *option, const char *value, const char *const *choices, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (options_is_word(value, choices[i]))
+            return i;
+    cli_fail("%s '%s' is not valid: expected %s", option, value, cli_list_choices(choices, count));
+}
+
+struct report *cli_load(const char *path) {
     struct error error;
     struct symbols *symbols = symbols_open();
-    json_t *report = report_load(path, symbols, false, &error);
+    struct report *report = load_path(path, symbols, false, &error);
     symbols_close(symbols);
     if (!report)
         cli_fail("cannot read %s: %s", path, error.text);
@@ -103,12 +109,12 @@ void cli_suggest(const struct terminal *terminal, const char *ledger_path) {
         ledger_path += length + 1;
     const char *extension = strrchr(basename(ledger_path), '.');
     bool usual = extension && strcmp(extension, ".ledger") == 0;
-    OWNED_TEXT *page = model_format(
+    OWNED_TEXT *page = str_format(
         "%.*s.html", (int)(usual ? (size_t)(extension - ledger_path) : strlen(ledger_path)),
         ledger_path);
-    OWNED_TEXT *quoted_program = names_quote(cli_program);
-    OWNED_TEXT *quoted_ledger = names_quote(ledger_path);
-    OWNED_TEXT *quoted_page = names_quote(page);
+    OWNED_TEXT *quoted_program = shell_quote(cli_program);
+    OWNED_TEXT *quoted_ledger = shell_quote(ledger_path);
+    OWNED_TEXT *quoted_page = shell_quote(page);
     terminal_gap(terminal);
     terminal_whole(terminal, STYLE_PLAIN, "Ledger: %s", ledger_path);
     terminal_whole(terminal, STYLE_PLAIN, "Next:   %s report --format html -o %s %s",

@@ -1,20 +1,12 @@
-// What the verbs share: their entry points, errors, argument parsing and output files.
+// What the verbs share: errors, argument parsing, loading and output files.
 #pragma once
 
-#include "report/model.h"
-#include "report/terminal.h"
+#include "report/formats/terminal.h"
+#include "report/model/report.h"
 
 #include <getopt.h>
 
 enum { STATUS_OK = 0, STATUS_EXCEEDED = 1, STATUS_ERROR = 2 };
-
-// Each takes the arguments from the verb on, and returns the exit status.
-int run_main(int argc, char **argv);
-int report_main(int argc, char **argv);
-int top_main(int argc, char **argv);
-int diff_main(int argc, char **argv);
-int check_main(int argc, char **argv);
-int ab_main(int argc, char **argv);
 
 // How the user called this program, for commands to paste.
 extern const char *cli_program;
@@ -33,8 +25,11 @@ unsigned cli_number(const char *option, const char *value, unsigned least, unsig
 uint64_t cli_size(const char *option, const char *value);
 size_t cli_choice(const char *option, const char *value, const char *const *choices, size_t count);
 
+// Such as "a, b or c". The caller frees it.
+char *cli_list_choices(const char *const *choices, size_t count);
+
 // Loads a ledger or a JSON report, or fails.
-json_t *cli_load(const char *path);
+struct report *cli_load(const char *path);
 
 // Fails if anything written to `out` was lost.
 void cli_flush(FILE *out, const char *name);

@@ -1,8 +1,10 @@
 // `tvmem diff`: what grew and shrank from one run to another.
 #include "base/size.h"
 #include "cli/cli.h"
-#include "report/changes.h"
-#include "report/formats.h"
+#include "cli/verbs.h"
+#include "report/formats/changes_text.h"
+#include "report/formats/json_writer.h"
+#include "report/model/str.h"
 
 static const char help[] =
     "Usage: tvmem diff [options] BEFORE AFTER\n\n"
@@ -17,41 +19,98 @@ enum { DEFAULT_ROWS = 8, MOST_ROWS = 1000000 };
 static const struct {
     enum grouping by;
     const char *key;
-} tables[] = {{BY_SCOPE, "scopes"}, {BY_OPERATOR, "operators"}, {BY_SITE, "sites"}};
+} tables[] = {{.by = BY_SCOPE, .key = "scopes"},
+              {.by = BY_OPERATOR, .key = "operators"},
+              {.by = BY_SITE, .key = "sites"}};
 
-static const char *const totals[][2] = {{"peak_bytes", "peak"},
-                                        {"live_bytes", "still live"},
-                                        {"peak_held_bytes", "most held"},
-                                        {"peak_rss_bytes", "peak RSS"}};
+struct total {
+    const char *key, *title;
+    uint64_t bytes;
+};
 
-static json_t *compare(const json_t *before, const json_t *after) {
-    json_t *diff = json_pack("{s:i}", "schema", REPORT_SCHEMA);
-    for (size_t i = 0; i < COUNT_OF(totals); i++) {
-        json_int_t from = (json_int_t)number(json_object_get(before, "totals"), totals[i][0]);
-        json_int_t to = (json_int_t)number(json_object_get(after, "totals"), totals[i][0]);
-        json_object_set_new(
-            child_object(diff, "totals"), totals[i][0],
-            json_pack("{s:I, s:I, s:I}", "before", from, "after", to, "change", to - from));
-    }
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        json_object_set_new(diff, tables[i].key, changes_build(before, after, tables[i].by));
-    return diff;
+struct totals {
+    struct total items[4];
+};
+
+static struct totals totals_of(const struct report *report) {
+    const struct figures *cpu = &report->totals.figures;
+    return (struct totals){{
+        {.key = "peak_bytes", .title = "peak", .bytes = cpu->peak_bytes},
+        {.key = "live_bytes", .title = "still live", .bytes = cpu->live_bytes},
+        {.key = "peak_held_bytes", .title = "most held", .bytes = cpu->peak_held_bytes},
+        {.key = "peak_rss_bytes",
+         .title = "peak RSS",
+         .bytes = report->totals.peak_rss_bytes.value},
+    }};
 }
 
-static void print_text(const json_t *diff, size_t top) {
+static int64_t difference(const struct total *from, const struct total *to) {
+    return (int64_t)to->bytes - (int64_t)from->bytes;
+}
+
+static void print_text(const struct report *before, const struct report *after, size_t top) {
     struct terminal terminal = terminal_for(stdout);
-    for (size_t i = 0; i < COUNT_OF(totals); i++) {
-        const json_t *total = json_object_get(json_object_get(diff, "totals"), totals[i][0]);
-        OWNED_TEXT *change = changes_format(changes_value(total, "change"));
+    struct totals from = totals_of(before);
+    struct totals to = totals_of(after);
+    for (size_t i = 0; i < COUNT_OF(from.items); i++) {
+        OWNED_TEXT *change = changes_text_size(difference(&from.items[i], &to.items[i]));
         terminal_line(&terminal, i ? STYLE_PLAIN : STYLE_HEADING, "%-10s %10s -> %10s  %11s",
-                      totals[i][1], SIZE(number(total, "before")), SIZE(number(total, "after")),
+                      from.items[i].title, SIZE(from.items[i].bytes), SIZE(to.items[i].bytes),
                       change);
     }
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        OWNED_REGION region = {0};
+        struct changes changes = changes_build(&region, before, after, tables[i].by);
         terminal_gap(&terminal);
-        changes_print(&terminal, json_object_get(diff, tables[i].key), grouping_names[tables[i].by],
-                      top);
+        changes_text_table(&terminal, &changes, grouping_names[tables[i].by], top);
     }
+}
+
+static void write_totals(struct json_out *out, struct totals from, struct totals to) {
+    json_out_open(out, '{');
+    for (size_t i = 0; i < COUNT_OF(from.items); i++) {
+        json_out_open(json_out_key(out, from.items[i].key), '{');
+        json_out_count(json_out_key(out, "before"), from.items[i].bytes);
+        json_out_count(json_out_key(out, "after"), to.items[i].bytes);
+        json_out_integer(json_out_key(out, "change"), difference(&from.items[i], &to.items[i]));
+        json_out_close(out, '}');
+    }
+    json_out_close(out, '}');
+}
+
+static void write_side(struct json_out *out, const struct counts *counts) {
+    json_out_open(out, '{');
+    json_writer_counts(out, counts);
+    json_out_close(out, '}');
+}
+
+static void write_change(struct json_out *out, const struct change *change) {
+    json_out_open(out, '{');
+    json_out_text(json_out_key(out, "name"), change->name);
+    json_out_text(json_out_key(out, "device"), change->device);
+    if (change->scope)
+        json_out_text(json_out_key(out, "scope"), change->scope);
+    write_side(json_out_key(out, "before"), &change->before);
+    write_side(json_out_key(out, "after"), &change->after);
+    json_out_integer(json_out_key(out, "peak_change"), changes_at(change, MOMENT_PEAK));
+    json_out_integer(json_out_key(out, "live_change"), changes_at(change, MOMENT_LIVE));
+    json_out_close(out, '}');
+}
+
+static void write_json(const struct report *before, const struct report *after) {
+    struct json_out out = {.stream = stdout, .layout = JSON_OUT_LINES};
+    json_out_open(&out, '{');
+    json_out_count(json_out_key(&out, "schema"), REPORT_SCHEMA);
+    write_totals(json_out_key(&out, "totals"), totals_of(before), totals_of(after));
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        OWNED_REGION region = {0};
+        struct changes changes = changes_build(&region, before, after, tables[i].by);
+        json_out_open(json_out_key(&out, tables[i].key), '[');
+        for (size_t j = 0; j < changes.count; j++)
+            write_change(&out, &changes.items[j]);
+        json_out_close(&out, ']');
+    }
+    json_out_close(&out, '}');
 }
 
 int diff_main(int argc, char **argv) {
@@ -70,16 +129,15 @@ int diff_main(int argc, char **argv) {
     }
     if (argc - optind != 2)
         cli_fail("diff needs two files, as in 'tvmem diff before.ledger after.ledger'");
-    OWNED_JSON *before = cli_load(argv[optind]);
-    OWNED_JSON *after = cli_load(argv[optind + 1]);
+    OWNED_REPORT *before = cli_load(argv[optind]);
+    OWNED_REPORT *after = cli_load(argv[optind + 1]);
     if (!report_sees_data(before) || !report_sees_data(after))
         cli_say("warning: no hook attached to TVM's tensors in %s",
                 argv[optind + report_sees_data(before)]);
-    OWNED_JSON *diff = compare(before, after);
     if (json)
-        json_write(stdout, diff);
+        write_json(before, after);
     else
-        print_text(diff, top ? top : MOST_ROWS);
+        print_text(before, after, top ? top : MOST_ROWS);
     cli_flush(stdout, "standard output");
     return STATUS_OK;
 }

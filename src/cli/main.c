@@ -1,6 +1,7 @@
 // Picks the verb.
 #include "cli/cli.h"
 #include "cli/preload.h"
+#include "cli/verbs.h"
 #include "config.h"
 
 #include <string.h>
@@ -35,7 +36,6 @@ int main(int argc, char **argv) {
         print_help(stderr);
         return STATUS_ERROR;
     }
-    model_start();
     cli_program = argv[0];
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
         if (strcmp(argv[1], verbs[i].name) == 0)

@@ -4,6 +4,8 @@
 #include "base/options.h"
 #include "cli/cli.h"
 #include "config.h"
+#include "report/model/buffer.h"
+#include "report/model/str.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -24,10 +26,10 @@ const char *preload_library(void) {
     if (!self)
         cli_fail("cannot tell where tvmem is installed: /proc/self/exe: %s", strerror(errno));
     *strrchr(self, '/') = '\0';
-    OWNED_TEXT *built = model_format("%s/" SHIM_NAME, self);
+    OWNED_TEXT *built = str_format("%s/" SHIM_NAME, self);
     OWNED_TEXT *installed = TVMEM_LIBDIR[0] == '/'
-                                ? model_format(TVMEM_LIBDIR "/" SHIM_NAME)
-                                : model_format("%s/../" TVMEM_LIBDIR "/" SHIM_NAME, self);
+                                ? str_format(TVMEM_LIBDIR "/" SHIM_NAME)
+                                : str_format("%s/../" TVMEM_LIBDIR "/" SHIM_NAME, self);
     if (!realpath(built, path) && !realpath(installed, path))
         cli_fail("cannot find the library: there is neither %s nor %s", built, installed);
     return path;
@@ -49,10 +51,10 @@ const char *preload_directory(void) {
     for (size_t i = 0; !directory && i < COUNT_OF(parents); i++) {
         if (!parents[i] || parents[i][0] != '/' || strpbrk(parents[i], SEPARATORS "$"))
             continue;
-        OWNED_TEXT *name = model_format("%s/tvmem-XXXXXX", parents[i]);
+        OWNED_TEXT *name = str_format("%s/tvmem-XXXXXX", parents[i]);
         if (!mkdtemp(name))
             continue;
-        directory = model_format("%s", name);
+        directory = str_copy(name);
         atexit(preload_remove_directory);
         setenv(OPTIONS_RUN_VARIABLE, directory, true);
     }
@@ -69,7 +71,7 @@ static void add_library(FILE *list, const char *path) {
         return;
     }
     OWNED_TEXT *link =
-        preload_directory() ? model_format("%s/library%u.so", directory, links++) : NULL;
+        preload_directory() ? str_format("%s/library%u.so", directory, links++) : NULL;
     if (!link || symlink(path, link) != 0)
         cli_fail(
             "cannot preload %s: its path has a space, colon or '$', and no link to it can be made",
@@ -82,10 +84,10 @@ static void set_sanitizer_options(bool preloading) {
     static bool known;
     static char *inherited;
     if (!known && getenv("ASAN_OPTIONS"))
-        inherited = model_format("%s", getenv("ASAN_OPTIONS"));
+        inherited = str_copy(getenv("ASAN_OPTIONS"));
     known = true;
-    OWNED_TEXT *relaxed = model_format("verify_asan_link_order=0%s%s", inherited ? ":" : "",
-                                       inherited ? inherited : "");
+    OWNED_TEXT *relaxed = str_format("verify_asan_link_order=0%s%s", inherited ? ":" : "",
+                                     inherited ? inherited : "");
     if (preloading || inherited)
         setenv("ASAN_OPTIONS", preloading ? relaxed : inherited, true);
     else
@@ -98,7 +100,7 @@ static bool is_sanitizer(const char *path) {
 
 // A sanitizer's runtime stays in front: behind another malloc it would check nothing.
 static void add_inherited(FILE *list, const char *inherited, bool in_front) {
-    OWNED_TEXT *copy = model_format("%s", inherited);
+    OWNED_TEXT *copy = str_copy(inherited);
     bool leading = true;
     for (char *rest = copy, *entry; (entry = strsep(&rest, SEPARATORS));) {
         if (!*entry || strcmp(basename(entry), SHIM_NAME) == 0)
@@ -112,7 +114,7 @@ static void add_inherited(FILE *list, const char *inherited, bool in_front) {
 void preload_set(const char *shim, const char *allocator) {
     static char *inherited;
     if (!inherited)
-        inherited = model_format("%s", getenv("LD_PRELOAD") ? getenv("LD_PRELOAD") : "");
+        inherited = str_copy(getenv("LD_PRELOAD") ? getenv("LD_PRELOAD") : "");
     struct buffer buffer;
     FILE *list = buffer_open(&buffer);
     add_inherited(list, inherited, true);
@@ -141,19 +143,19 @@ static int is_ledger_link(const struct dirent *entry) {
     return entry->d_name[0] >= '0' && entry->d_name[0] <= '9';
 }
 
-json_t *preload_take_ledgers(void) {
-    json_t *ledgers = json_array();
+struct ledger_paths preload_take_ledgers(struct region *region) {
+    struct ledger_paths ledgers = {0};
     struct dirent **entries = NULL;
     int count = directory ? scandir(directory, &entries, is_ledger_link, versionsort) : 0;
     for (int i = 0; i < count; i++) {
-        OWNED_TEXT *link = model_format("%s/%s", directory, entries[i]->d_name);
+        OWNED_TEXT *link = str_format("%s/%s", directory, entries[i]->d_name);
         char target[PATH_MAX] = "";
-        if (readlink(link, target, sizeof target - 1) > 0) {
-            // A path is bytes, and must come back as it was: hence no check for UTF-8.
-            json_t *path = strcmp(target, OPTIONS_RUN_UNSAVED) == 0 ? json_null()
-                                                                    : json_string_nocheck(target);
-            json_array_append_new(ledgers, json_pack("{s:o, s:I}", "path", path, "pid",
-                                                     strtoll(entries[i]->d_name, NULL, 10)));
+        ssize_t length = readlink(link, target, sizeof target - 1);
+        if (length > 0) {
+            // A path is bytes and must come back as it was, which region_text would not ensure.
+            bool saved = strcmp(target, OPTIONS_RUN_UNSAVED) != 0;
+            *LIST_ADD(region, &ledgers) =
+                saved ? memcpy(region_alloc(region, length + 1), target, length) : NULL;
         }
         unlink(link);
         free(entries[i]);

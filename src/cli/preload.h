@@ -1,7 +1,7 @@
 // Prepares the environment of a program that is to run under the shim, and collects its ledgers.
 #pragma once
 
-#include "report/model.h"
+#include "report/model/list.h"
 
 // The libtvmem.so that belongs to this binary. Fails if there is none.
 const char *preload_library(void);
@@ -21,6 +21,10 @@ void preload_set(const char *shim, const char *allocator);
 // Sets TVMEM_OUT to an absolute form of `pattern`.
 void preload_set_output(const char *directory, const char *pattern);
 
-// The ledgers made since the last call, oldest first, as a new array of {path, pid}; `path` is null
-// for a process that could not save one.
-json_t *preload_take_ledgers(void);
+struct ledger_paths {
+    LIST_OF(const char *);
+};
+
+// The ledgers made since the last call, oldest first, in `region`. A path is NULL for a process
+// that could not save one.
+struct ledger_paths preload_take_ledgers(struct region *region);

@@ -3,10 +3,13 @@
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/preload.h"
+#include "cli/verbs.h"
 #include "ledger/file.h"
 #include "ledger/reader.h"
+#include "report/formats/text.h"
 #include "report/load.h"
-#include "report/text.h"
+#include "report/model/buffer.h"
+#include "report/model/str.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -28,8 +31,8 @@ static char *build_help(void) {
     for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
          spec++) {
         OWNED_TEXT *name =
-            spec->letter ? model_format("-%c, --%s %s", spec->letter, spec->flag, spec->argument)
-                         : model_format("--%s %s", spec->flag, spec->argument);
+            spec->letter ? str_format("-%c, --%s %s", spec->letter, spec->flag, spec->argument)
+                         : str_format("--%s %s", spec->flag, spec->argument);
         fprintf(out, "  %-19s %s (%s)\n%22s%s\n%22sdefault: %s\n", name, spec->help, spec->variable,
                 "", spec->valid, "", spec->fallback);
     }
@@ -81,7 +84,7 @@ static char *clear_output(const char *path) {
                  "another name with -o",
                  path);
     contents_free(old);
-    char *aside = model_format("%s.%d.previous", path, getpid());
+    char *aside = str_format("%s.%d.previous", path, getpid());
     if (replaceable && rename(path, aside) == 0)
         return aside;
     free(aside);
@@ -89,53 +92,73 @@ static char *clear_output(const char *path) {
 }
 
 static void check_output_directory(const char *path) {
-    OWNED_TEXT *parent = model_format("%.*s/", (int)(strrchr(path, '/') - path), path);
+    OWNED_TEXT *parent = str_format("%.*s/", (int)(strrchr(path, '/') - path), path);
     if (access(parent, F_OK) != 0)
         cli_fail("cannot put the ledger in %s: %s", parent, strerror(errno));
 }
 
-static json_t *load_reports(const json_t *ledgers) {
-    json_t *reports = json_array();
+// A process whose ledger could be read.
+struct process {
+    const char *path;
+    struct report *report;
+};
+
+struct processes {
+    LIST_OF(struct process);
+};
+
+static struct processes load_processes(struct region *region, const struct ledger_paths *ledgers) {
+    struct processes processes = {0};
     struct symbols *symbols = symbols_open();
-    EACH(entry, ledgers) {
-        struct error error;
-        const char *path = text(entry, "path");
-        json_t *report = path ? report_load(path, symbols, true, &error) : NULL;
-        if (path && !report)
-            cli_say("cannot read %s: %s", path, error.text);
-        if (!report)
+    for (size_t i = 0; i < ledgers->count; i++) {
+        const char *path = ledgers->items[i];
+        if (!path)
             continue;
-        json_object_set(report, "ledger", json_object_get(entry, "path"));
-        set_number(report, "rank",
-                   number(json_object_get(report, "totals"), "peak_bytes") +
-                       text_has_content(report));
-        json_array_append_new(reports, report);
+        struct error error;
+        struct report *report = load_path(path, symbols, true, &error);
+        if (report)
+            *LIST_ADD(region, &processes) = (struct process){.path = path, .report = report};
+        else
+            cli_say("cannot read %s: %s", path, error.text);
     }
     symbols_close(symbols);
-    return reports;
+    return processes;
 }
 
-static void print_reports(const json_t *ledgers) {
+static struct list_rank rank_process(const void *item, const void *context) {
+    const struct report *report = ((const struct process *)item)->report;
+    return (struct list_rank){.first =
+                                  report->totals.figures.peak_bytes + report_has_content(report)};
+}
+
+// The largest few in full; then, if there are several, all of them from oldest to newest.
+static void print_reports(const struct ledger_paths *ledgers) {
     struct terminal terminal = terminal_for(stderr);
-    OWNED_JSON *reports = load_reports(ledgers);
-    OWNED_JSON *ranked = model_sorted(reports, "rank", "rank");
-    bool several = json_array_size(reports) > 1;
-    EACH(report, ranked) {
-        if (report_index && (report_index >= MOST_FULL_REPORTS || !text_has_content(report)))
+    OWNED_REGION region = {0};
+    struct processes processes = load_processes(&region, ledgers);
+    if (!processes.count)
+        return;
+    struct processes ranked = {0};
+    LIST_APPEND(&region, &ranked, processes.items, processes.count);
+    LIST_SORT(&ranked, rank_process, NULL);
+    for (size_t i = 0; i < ranked.count && i < MOST_FULL_REPORTS; i++) {
+        if (i && !report_has_content(ranked.items[i].report))
             continue;
         terminal_gap(&terminal);
-        text_report(&terminal, report, BY_SITE, TOP_SITES);
+        text_report(&terminal, ranked.items[i].report, BY_SITE, TOP_SITES);
     }
-    if (several) {
+    struct reports reports = {0};
+    for (size_t i = 0; i < processes.count; i++)
+        *LIST_ADD(&region, &reports) = processes.items[i].report;
+    if (reports.count > 1) {
         terminal_gap(&terminal);
-        text_processes(&terminal, reports);
-        EACH(report, reports) {
-            terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", number(report, "pid"),
-                           text(report, "ledger"));
-        }
+        text_processes(&terminal, &reports);
+        for (size_t i = 0; i < processes.count; i++)
+            terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", processes.items[i].report->pid,
+                           processes.items[i].path);
     }
-    if (json_array_size(ranked))
-        cli_suggest(&terminal, text(json_array_get(ranked, 0), "ledger"));
+    cli_suggest(&terminal, ranked.items[0].path);
+    report_free_all(&reports);
 }
 
 // A program that fails may never have got as far as loading TVM, or even as far as main.
@@ -173,16 +196,17 @@ int run_main(int argc, char **argv) {
         unlink(previous);
     else if (previous)
         rename(previous, path);
-    OWNED_JSON *ledgers = preload_take_ledgers();
+    OWNED_REGION region = {0};
+    struct ledger_paths ledgers = preload_take_ledgers(&region);
     if (child.start_error) {
         cli_say("cannot run %s: %s", command[0], strerror(child.start_error));
     } else if (options.report) {
         if (WIFSIGNALED(child.status))
             cli_say("%s was ended by signal %d (%s)", command[0], WTERMSIG(child.status),
                     strsignal(WTERMSIG(child.status)));
-        if (collected && !json_array_size(ledgers))
+        if (collected && !ledgers.count)
             explain_no_ledger(command[0], &child, previous != NULL);
-        print_reports(ledgers);
+        print_reports(&ledgers);
     }
     if (child_fatal_signal(&child))
         child_exit_for_signal(child_fatal_signal(&child));

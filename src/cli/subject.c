@@ -6,6 +6,7 @@
 #include "ledger/reader.h"
 #include "os/os.h"
 #include "report/load.h"
+#include "report/model/str.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,7 +35,7 @@ static bool same_file(const char *first_path, const char *second_path) {
 // The path of a ledger among the process's shared mappings: `wanted`, or any if that is NULL.
 // Returns NULL with errno set, to 0 if the mappings hold none.
 static char *mapped_ledger(pid_t pid, const char *wanted) {
-    OWNED_TEXT *maps = model_format("/proc/%d/maps", pid);
+    OWNED_TEXT *maps = str_format("/proc/%d/maps", pid);
     FILE *stream = fopen(maps, "re");
     if (!stream)
         return NULL;
@@ -46,9 +47,9 @@ static char *mapped_ledger(pid_t pid, const char *wanted) {
         if (!path || !strstr(line, " rw-s 00000000 "))
             continue;
         // A process in a container has another root.
-        OWNED_TEXT *rooted = model_format("/proc/%d/root%s", pid, path);
+        OWNED_TEXT *rooted = str_format("/proc/%d/root%s", pid, path);
         if (wanted ? same_file(rooted, wanted) : recorded_pid(rooted) != 0)
-            found = model_format("%s", same_file(path, rooted) ? path : rooted);
+            found = str_copy(same_file(path, rooted) ? path : rooted);
     }
     fclose(stream);
     errno = 0;
@@ -85,20 +86,21 @@ struct subject subject_of_process(pid_t pid) {
 }
 
 // The ledger's RSS dates from the program's last call into TVM.
-static void refresh_rss(json_t *report, pid_t pid) {
-    json_t *totals = json_object_get(report, "totals");
+static void refresh_rss(struct report *report, pid_t pid) {
+    struct report_totals *totals = &report->totals;
     struct os_memory memory = os_memory(pid);
     if (!memory.rss)
         return;
-    set_number(totals, "peak_rss_bytes", memory.peak_rss);
-    set_number(totals, "other_bytes", excess(memory.rss, number(totals, "held_bytes")));
+    totals->peak_rss_bytes = report_known(memory.peak_rss);
+    totals->other_bytes = report_known(excess(memory.rss, totals->figures.held_bytes));
 }
 
-json_t *subject_load(const struct subject *subject, struct symbols *symbols, struct error *error) {
+struct report *subject_load(const struct subject *subject, struct symbols *symbols,
+                            struct error *error) {
     bool alive = subject->start_ticks && os_start_ticks(subject->pid) == subject->start_ticks;
-    json_t *report = report_load(subject->path, symbols, false, error);
-    if (report && alive && !flag(report, "finished")) {
-        set_flag(report, "running", true); // the file alone cannot always tell
+    struct report *report = load_path(subject->path, symbols, false, error);
+    if (report && alive && !report->finished) {
+        report->running = true; // the file alone cannot always tell
         refresh_rss(report, subject->pid);
     }
     return report;

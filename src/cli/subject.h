@@ -1,7 +1,9 @@
 // What `tvmem top` watches: a ledger, and the process that writes it.
 #pragma once
 
-#include "report/symbols.h"
+#include "base/error.h"
+#include "report/model/report.h"
+#include "report/symbols/symbols.h"
 
 #include <linux/limits.h>
 #include <sys/types.h>
@@ -19,4 +21,5 @@ struct subject subject_of_file(const char *path);
 struct subject subject_of_process(pid_t pid);
 
 // The report as of now, or NULL.
-json_t *subject_load(const struct subject *subject, struct symbols *symbols, struct error *error);
+struct report *subject_load(const struct subject *subject, struct symbols *symbols,
+                            struct error *error);

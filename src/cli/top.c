@@ -3,7 +3,10 @@
 #include "cli/cli.h"
 #include "cli/screen.h"
 #include "cli/subject.h"
-#include "report/text.h"
+#include "cli/verbs.h"
+#include "report/formats/text.h"
+#include "report/model/buffer.h"
+#include "report/model/str.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -28,19 +31,18 @@ struct view {
     bool by_peak;
 };
 
-static void print_history(const struct terminal *terminal, const json_t *report) {
+static void print_history(const struct terminal *terminal, const struct report *report) {
     static const char *const bars[] = {"\u2581", "\u2582", "\u2583", "\u2584",
                                        "\u2585", "\u2586", "\u2587", "\u2588"};
-    const json_t *timeline = json_object_get(report, "timeline");
-    size_t count = json_array_size(timeline);
+    size_t count = report->timeline.count;
     size_t width = min_u64(count, terminal->columns - strlen("in use  "));
-    double peak = real(json_object_get(report, "totals"), "peak_bytes") + 1;
+    double peak = (double)report->totals.figures.peak_bytes + 1;
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     for (size_t column = 0; column < width; column++) {
         uint64_t most = 0;
         for (size_t i = column * count / width; i < (column + 1) * count / width; i++)
-            most = max_u64(most, number(json_array_get(timeline, i), "live_bytes"));
+            most = max_u64(most, report->timeline.items[i].live_bytes);
         double height = (double)most / peak;
         fputs(bars[height < 1 ? (size_t)(height * 8) : 7], out);
     }
@@ -48,15 +50,15 @@ static void print_history(const struct terminal *terminal, const json_t *report)
     terminal_line(terminal, STYLE_PLAIN, "in use  %s", history);
 }
 
-static void print_view(const struct terminal *terminal, const json_t *report, struct view view,
-                       size_t rows) {
-    if (text_has_content(report)) {
+static void print_view(const struct terminal *terminal, const struct report *report,
+                       struct view view, size_t rows) {
+    if (report_has_content(report)) {
         terminal_gap(terminal);
-        text_groups(terminal, report, view.by, view.by_peak ? "bytes_at_peak" : "live_bytes", rows);
+        text_groups(terminal, report, view.by, view.by_peak ? MOMENT_PEAK : MOMENT_LIVE, rows);
     }
 }
 
-static void draw(const json_t *report, struct view view) {
+static void draw(const struct report *report, struct view view) {
     struct terminal terminal = terminal_for(stdout);
     struct buffer buffer;
     terminal.out = buffer_open(&buffer);
@@ -73,10 +75,10 @@ static void draw(const json_t *report, struct view view) {
 }
 
 // Returns the last report, once the user quits or the program ends.
-static json_t *watch(struct subject *subject, struct symbols *symbols, json_t *report,
-                     struct view *view, int interval_ms) {
+static struct report *watch(struct subject *subject, struct symbols *symbols, struct report *report,
+                            struct view *view, int interval_ms) {
     screen_enter();
-    while (report && flag(report, "running")) {
+    while (report && report->running) {
         draw(report, *view);
         int key = screen_key(interval_ms);
         if (key == 'q' || key == SCREEN_QUIT)
@@ -86,12 +88,12 @@ static json_t *watch(struct subject *subject, struct symbols *symbols, json_t *r
             view->by = (enum grouping)(grouping - grouping_keys);
         view->by_peak ^= key == 'p';
         struct error error;
-        json_t *newer = subject_load(subject, symbols, &error);
+        struct report *newer = subject_load(subject, symbols, &error);
         if (!newer) {
             screen_leave();
             cli_fail("cannot read %s any more: %s", subject->name, error.text);
         }
-        json_decref(report);
+        report_free(report);
         report = newer;
     }
     screen_leave();
@@ -112,7 +114,7 @@ int top_main(int argc, char **argv) {
                                             {"once", no_argument, NULL, '1'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
-    struct view view = {BY_SITE, false};
+    struct view view = {.by = BY_SITE};
     int interval_ms = 1000;
     bool once = !isatty(STDOUT_FILENO);
     for (int found; (found = cli_option(argc, argv, "", options, help)) != -1;) {
@@ -131,10 +133,10 @@ int top_main(int argc, char **argv) {
         is_pid ? subject_of_process((pid_t)pid) : subject_of_file(argv[optind]);
     struct symbols *symbols = symbols_open();
     struct error error;
-    OWNED_JSON *report = subject_load(&subject, symbols, &error);
+    OWNED_REPORT *report = subject_load(&subject, symbols, &error);
     if (!report)
         cli_fail("cannot read %s: %s", subject.name, error.text);
-    if (!once && flag(report, "running"))
+    if (!once && report->running)
         report = watch(&subject, symbols, report, &view, interval_ms);
     symbols_close(symbols);
     struct terminal terminal = terminal_for(stdout);

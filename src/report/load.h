@@ -1,12 +1,11 @@
 // Opens a ledger or a JSON report, told apart by content.
 #pragma once
 
-#include "report/symbols.h"
+#include "base/error.h"
+#include "report/symbols/symbols.h"
 
-// Both return NULL on failure. `omit_printed` is as for report_build. The path "-" is stdin.
-json_t *report_load(const char *path, struct symbols *symbols, bool omit_printed,
-                    struct error *error);
-json_t *report_read(FILE *stream, struct symbols *symbols, bool omit_printed, struct error *error);
-
-// Parses and checks a JSON report. Keys that it does not know are kept.
-json_t *report_parse_json(FILE *stream, struct error *error);
+// Both return NULL on failure. `omit_printed` is as for build_report. The path "-" is stdin.
+struct report *load_path(const char *path, struct symbols *symbols, bool omit_printed,
+                         struct error *error);
+struct report *load_stream(FILE *stream, struct symbols *symbols, bool omit_printed,
+                           struct error *error);

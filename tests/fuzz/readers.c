@@ -1,50 +1,88 @@
 // libFuzzer target: any bytes go to the ledger or JSON reader, and what is accepted to every
 // format.
-#include "report/changes.h"
-#include "report/formats.h"
+#include "report/analysis/changes.h"
+#include "report/formats/formats.h"
+#include "report/formats/json_reader.h"
+#include "report/formats/json_writer.h"
+#include "report/formats/text.h"
 #include "report/load.h"
-#include "report/text.h"
+#include "report/model/buffer.h"
+#include "report/model/schema.h"
+#include "report/model/str.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void render(const json_t *report) {
+static void require(bool condition) {
+    if (!condition)
+        abort();
+}
+
+static void render(const struct report *report) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     const struct terminal terminal = {.out = out, .is_terminal = true, .columns = 60};
     for (enum grouping by = 0; by < GROUPING_COUNT; by++)
         text_report(&terminal, report, by, 5);
-    OWNED_JSON *changes = changes_build(report, report, BY_SITE);
-    folded_write(out, report, "bytes_at_peak");
+    for (size_t i = 0; i < formats_count; i++)
+        if (!formats[i]->is_binary)
+            formats[i]->write(out, report, &(struct format_options){.grouped = true});
     OWNED_TEXT *printed = buffer_take(&buffer);
-    if (json_array_size(changes) || strpbrk(printed, "\033\r\a"))
-        abort();
+    require(!strpbrk(printed, "\033\r\a"));
 
-    html_write(buffer_open(&buffer), report);
-    pprof_write(buffer.stream, report);
+    out = buffer_open(&buffer);
+    for (size_t i = 0; i < formats_count; i++)
+        if (formats[i]->is_binary)
+            formats[i]->write(out, report, &(struct format_options){0});
     free(buffer_take(&buffer));
 
-    // Whatever is written as JSON must read back.
+    OWNED_REGION region = {0};
+    require(changes_build(&region, report, report, BY_SITE).count == 0);
+}
+
+static char *json_of(const struct report *report) {
+    struct buffer buffer;
+    json_writer_report(&(struct json_out){.stream = buffer_open(&buffer)}, report, NULL, 0);
+    return buffer_take(&buffer);
+}
+
+// The document as jansson writes it after reading it whole; NULL if jansson refuses it.
+static char *normalized(const char *json, size_t size) {
+    json_t *document = json_loadb(json, size, JSON_REJECT_DUPLICATES, NULL);
+    char *dumped = json_dumps(document, JSON_OUT_FLAGS);
+    json_decref(document);
+    return dumped;
+}
+
+// What is written as JSON must read back to the same, and must say what a JSON input said.
+static void check_round_trip(const struct report *report, const char *input, size_t size) {
+    OWNED_TEXT *json = json_of(report);
+    FILE *stream = fmemopen(json, strlen(json), "r");
     struct error error;
-    json_write(buffer_open(&buffer), report);
-    OWNED_TEXT *json = buffer_take(&buffer);
-    FILE *stream = fmemopen(json, buffer.size, "r");
-    OWNED_JSON *again = report_parse_json(stream, &error);
+    OWNED_REPORT *again = json_reader_read(stream, &error);
     fclose(stream);
-    if (!again)
-        abort();
+    require(again);
+    OWNED_TEXT *json_again = json_of(again);
+    require(strcmp(json, json_again) == 0);
+
+    OWNED_TEXT *given = normalized(input, size);
+    OWNED_TEXT *written = given ? normalized(json, strlen(json)) : NULL;
+    require(!given || (written && strcmp(given, written) == 0));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     FILE *stream = size ? fmemopen((void *)data, size, "r") : NULL;
     if (!stream)
         return 0;
-    model_start();
     struct error error;
     struct symbols *symbols = symbols_open();
-    OWNED_JSON *report = report_read(stream, symbols, false, &error);
-    if (report)
+    OWNED_REPORT *report = load_stream(stream, symbols, false, &error);
+    if (report) {
+        require(field_all_valid(&schema_report, report));
         render(report);
+        check_round_trip(report, (const char *)data, size);
+    }
     symbols_close(symbols);
     fclose(stream);
     return 0;

@@ -1,23 +1,43 @@
-// See reports.h.
+// Loads a report as the tool does, writes it as JSON, and has jansson parse that.
 #include "reports.h"
 
 #include "harness.h"
+#include "report/formats/json_writer.h"
+#include "report/formats/text.h"
 #include "report/load.h"
-#include "report/text.h"
+#include "report/model/buffer.h"
 
-json_t *reports_read(char *bytes, size_t size, bool omit_printed, struct error *error) {
-    model_start();
-    FILE *stream = fmemopen(bytes, size, "r");
+static struct report *load(const char *bytes, size_t size, bool omit_printed, struct error *error) {
+    FILE *stream = fmemopen((void *)bytes, size, "r");
     struct symbols *symbols = symbols_open();
-    json_t *report = report_read(stream, symbols, omit_printed, error);
+    struct report *report = load_stream(stream, symbols, omit_printed, error);
     symbols_close(symbols);
     fclose(stream);
     return report;
 }
 
-bool reports_print(char *bytes, size_t size) {
+char *reports_write(const char *bytes, size_t size, bool omit_printed, struct error *error) {
+    OWNED_REPORT *report = load(bytes, size, omit_printed, error);
+    if (!report)
+        return NULL;
+    struct buffer buffer;
+    json_writer_report(&(struct json_out){.stream = buffer_open(&buffer)}, report, NULL, 0);
+    return buffer_take(&buffer);
+}
+
+json_t *reports_read(const char *bytes, size_t size, bool omit_printed, struct error *error) {
+    OWNED_TEXT *written = reports_write(bytes, size, omit_printed, error);
+    if (!written)
+        return NULL;
+    json_error_t problem;
+    json_t *report = json_loads(written, JSON_REJECT_DUPLICATES, &problem);
+    cr_assert(report, "%s", problem.text);
+    return report;
+}
+
+bool reports_print(const char *bytes, size_t size) {
     struct error error;
-    OWNED_JSON *report = reports_read(bytes, size, false, &error);
+    OWNED_REPORT *report = load(bytes, size, false, &error);
     if (!report)
         return false;
     FILE *sink = fopen("/dev/null", "we");
@@ -33,4 +53,16 @@ json_t *harness_report(void) {
     json_t *report = reports_read(bytes, size, false, &error);
     cr_assert(report, "%s", error.text);
     return report;
+}
+
+uint64_t number(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    cr_assert(json_is_integer(value), "no number under \"%s\"", key);
+    return (uint64_t)json_integer_value(value);
+}
+
+const char *text(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    cr_assert(json_is_string(value), "no text under \"%s\"", key);
+    return json_string_value(value);
 }

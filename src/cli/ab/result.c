@@ -1,15 +1,15 @@
 // Summaries, ratios and the verdict.
 #include "cli/ab/result.h"
 
-#include "cli/ab/statistics.h"
-#include "report/names.h"
+#include "report/model/buffer.h"
+#include "report/model/shell.h"
+#include "report/model/str.h"
+
+#include <math.h>
 
 #define NO_DIFFERENCE "no measurable difference"
 
-const char *const metric_keys[METRIC_COUNT] = {"wall_seconds", "cpu_seconds", "page_faults",
-                                               "peak_rss_bytes", "held_over_in_use"};
-
-struct field {
+struct lineup {
     const struct variant *variants, *end, *baseline;
 };
 
@@ -23,41 +23,22 @@ static int compare(const struct variant *a, const struct variant *b, enum metric
                               metric == METRIC_RSS ? (double)MIB : 1e-3);
 }
 
-static json_t *summarize(const struct variant *variant, const struct variant *baseline,
-                         enum metric metric) {
+static struct measure measure_of(const struct variant *variant, const struct variant *baseline,
+                                 enum metric metric) {
+    if (variant->failure || (metric == METRIC_HELD_RATIO && !variant->recorded))
+        return (struct measure){.known = false};
     struct summary summary = statistics_summarize(variant->values[metric], variant->runs);
     double base = median_of(baseline, metric);
-    json_t *values = json_array();
-    for (size_t i = 0; i < variant->runs; i++)
-        json_array_append_new(values, json_real(variant->values[metric][i]));
-    return json_pack("{s:f, s:f, s:f, s:o, s:o}", "median", summary.median, "min", summary.least,
-                     "max", summary.most, "ratio",
-                     base > 0 ? json_real(summary.median / base) : json_null(), "values", values);
-}
-
-static json_t *describe(const struct variant *variant, const struct variant *baseline) {
-    json_t *row = json_object();
-    set_text(row, "name", variant->name);
-    set_text(row, "allocator", variant->shim ? allocator_names[variant->data] : NULL);
-    set_text(row, "workspace_allocator",
-             variant->shim ? allocator_names[variant->workspace] : NULL);
-    set_text(row, "library", variant->library);
-    set_flag(row, "failed", variant->failure);
-    set_text(row, "failure", variant->failure);
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        bool known = !variant->failure && (metric != METRIC_HELD_RATIO || variant->recorded);
-        json_object_set_new(row, metric_keys[metric],
-                            known ? summarize(variant, baseline, metric) : json_null());
-    }
-    return row;
+    return (struct measure){
+        .known = true, .summary = summary, .ratio = base > 0 ? summary.median / base : NAN};
 }
 
 // The lowest variant, if it is measurably lower than every other.
-static const char *winner(const struct field *field, enum metric metric) {
-    for (const struct variant *variant = field->variants; variant < field->end; variant++) {
+static const char *winner(const struct lineup *lineup, enum metric metric) {
+    for (const struct variant *variant = lineup->variants; variant < lineup->end; variant++) {
         size_t beaten = 0;
         bool best = !variant->failure;
-        for (const struct variant *other = field->variants; best && other < field->end; other++) {
+        for (const struct variant *other = lineup->variants; best && other < lineup->end; other++) {
             if (other != variant && !other->failure) {
                 best = compare(variant, other, metric) < 0;
                 beaten++;
@@ -100,40 +81,42 @@ static char *judge(const struct variant *variant, const struct variant *baseline
     return buffer_take(&buffer);
 }
 
-static json_t *build_verdict(const struct field *field) {
-    json_t *verdict = json_object();
-    json_t *lines = child_array(verdict, "comparisons");
-    for (const struct variant *variant = field->variants; variant < field->end; variant++) {
-        OWNED_TEXT *line =
-            variant->failure || variant == field->baseline ? NULL : judge(variant, field->baseline);
-        if (line)
-            json_array_append_new(lines, model_text(line));
+static struct texts compare_all(struct region *region, const struct lineup *lineup) {
+    struct texts lines = {0};
+    for (const struct variant *variant = lineup->variants; variant < lineup->end; variant++) {
+        if (variant->failure || variant == lineup->baseline)
+            continue;
+        OWNED_TEXT *line = judge(variant, lineup->baseline);
+        *LIST_ADD(region, &lines) = region_text(region, line);
     }
-    if (!json_array_size(lines))
-        json_array_append_new(lines,
-                              json_string("nothing to compare: fewer than two variants ran"));
-    set_text(verdict, "fastest", winner(field, METRIC_WALL));
-    set_text(verdict, "smallest", winner(field, METRIC_RSS));
-    return verdict;
+    if (!lines.count)
+        *LIST_ADD(region, &lines) = "nothing to compare: fewer than two variants ran";
+    return lines;
 }
 
-json_t *result_build(const struct variant *variants, size_t count, char **command, unsigned runs) {
-    struct field field = {variants, variants + count, variants};
-    while (field.baseline < field.end && field.baseline->failure)
-        field.baseline++;
-    json_t *result = json_pack("{s:i}", "schema", REPORT_SCHEMA);
-    OWNED_TEXT *line = names_command(command);
-    set_text(result, "command", line);
-    set_number(result, "runs", runs);
-    set_text(result, "baseline", field.baseline < field.end ? field.baseline->name : NULL);
-    json_t *warnings = child_array(result, "warnings");
-    for (const struct variant *variant = variants; variant < field.end; variant++) {
-        json_array_append_new(child_array(result, "variants"), describe(variant, field.baseline));
-        if (variant->shim && !variant->failure && !variant->recorded && !json_array_size(warnings))
-            json_array_append_new(warnings,
-                                  json_string("the program made no TVM allocation on the CPU, so "
-                                              "tvmem's allocators had nothing to do"));
+struct result result_build(struct region *region, const struct variant *variants, size_t count,
+                           char **command, unsigned runs) {
+    struct lineup lineup = {.variants = variants, .end = variants + count, .baseline = variants};
+    while (lineup.baseline < lineup.end && lineup.baseline->failure)
+        lineup.baseline++;
+    OWNED_TEXT *line = shell_command(command);
+    struct result result = {.command = region_text(region, line),
+                            .runs = runs,
+                            .comparisons = compare_all(region, &lineup),
+                            .baseline = lineup.baseline < lineup.end ? lineup.baseline->name : NULL,
+                            .fastest = winner(&lineup, METRIC_WALL),
+                            .smallest = winner(&lineup, METRIC_RSS)};
+    bool idle_shim = false;
+    for (const struct variant *variant = variants; variant < lineup.end; variant++) {
+        struct outcome *outcome = LIST_ADD(region, &result.outcomes);
+        outcome->variant = variant;
+        outcome->name = region_text(region, variant->name);
+        for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+            outcome->measures[metric] = measure_of(variant, lineup.baseline, metric);
+        idle_shim |= variant->shim && !variant->failure && !variant->recorded;
     }
-    json_object_set_new(result, "verdict", build_verdict(&field));
+    if (idle_shim)
+        *LIST_ADD(region, &result.warnings) = "the program made no TVM allocation on the CPU, so "
+                                              "tvmem's allocators had nothing to do";
     return result;
 }

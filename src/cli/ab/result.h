@@ -1,13 +1,33 @@
-// The outcome of `tvmem ab`, as the JSON document that docs/formats.md describes.
+// The outcome of `tvmem ab`: each variant's figures, and the verdict.
 #pragma once
 
+#include "cli/ab/statistics.h"
 #include "cli/ab/variant.h"
-#include "report/model.h"
+#include "report/model/report.h"
 
-extern const char *const metric_keys[METRIC_COUNT];
+struct measure {
+    bool known; // otherwise the rest is zero
+    struct summary summary;
+    double ratio; // of the median to the baseline's; NAN if that is 0
+};
 
-// The first variant that did not fail is the baseline.
-json_t *result_build(const struct variant *variants, size_t count, char **command, unsigned runs);
+struct outcome {
+    const struct variant *variant;
+    const char *name; // the variant's, as UTF-8
+    struct measure measures[METRIC_COUNT];
+};
 
-void table_write_text(FILE *out, const json_t *result);
-void table_write_markdown(FILE *out, const json_t *result);
+struct result {
+    const char *command;
+    unsigned runs;
+    struct {
+        LIST_OF(struct outcome);
+    } outcomes;
+    struct texts warnings, comparisons;
+    const char *baseline, *fastest, *smallest; // names of variants, or NULL
+};
+
+// The first variant that did not fail is the baseline. The result lives in `region`, and also
+// points to the variants.
+struct result result_build(struct region *region, const struct variant *variants, size_t count,
+                           char **command, unsigned runs);

@@ -2,7 +2,7 @@
 // the machine disturbed neither hides a difference nor makes one.
 #include "cli/ab/statistics.h"
 
-#include "report/model.h"
+#include "report/model/memory.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ static int compare_doubles(const void *a, const void *b) {
 }
 
 static double *sorted_copy(const double *values, size_t count) {
-    double *copy = memcpy(model_alloc(count, sizeof *copy), values, count * sizeof *copy);
+    double *copy = memcpy(memory_alloc(count, sizeof *copy), values, count * sizeof *copy);
     qsort(copy, count, sizeof *copy, compare_doubles);
     return copy;
 }

@@ -1,9 +1,12 @@
-// The result of `tvmem ab` as a table, for a terminal or in Markdown.
-#include "cli/ab/result.h"
+// Both tables have the same cells, and the same lines under them.
+#include "cli/ab/table.h"
 
 #include "base/size.h"
-#include "report/terminal.h"
+#include "report/formats/terminal.h"
+#include "report/model/buffer.h"
+#include "report/model/str.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { COLUMNS = 7, CELL_BYTES = 40 };
@@ -22,27 +25,25 @@ static void format_seconds(char *cell, double seconds, const char *suffix) {
 }
 
 // Half the range, as a share of the median.
-static char *spread_of(const json_t *metric) {
-    return model_format(" \u00b1%.0f%%",
-                        50 * (real(metric, "max") - real(metric, "min")) / real(metric, "median"));
+static char *spread_of(const struct summary *summary) {
+    return str_format(" \u00b1%.0f%%", 50 * (summary->most - summary->least) / summary->median);
 }
 
-static struct row row_of(const json_t *variant) {
-    const json_t *metrics[METRIC_COUNT];
-    for (enum metric i = 0; i < METRIC_COUNT; i++)
-        metrics[i] = json_object_get(variant, metric_keys[i]);
-    OWNED_TEXT *wall_spread = spread_of(metrics[METRIC_WALL]);
-    OWNED_TEXT *rss_spread = spread_of(metrics[METRIC_RSS]);
+static struct row row_of(const struct outcome *outcome) {
+    const struct measure *wall = &outcome->measures[METRIC_WALL];
+    const struct measure *rss = &outcome->measures[METRIC_RSS];
+    const struct measure *held = &outcome->measures[METRIC_HELD_RATIO];
+    OWNED_TEXT *wall_spread = spread_of(&wall->summary);
+    OWNED_TEXT *rss_spread = spread_of(&rss->summary);
     struct row row = {{[6] = "-"}};
-    format_seconds(row.cells[0], real(metrics[METRIC_WALL], "median"), wall_spread);
-    snprintf(row.cells[1], CELL_BYTES, "%.2f", real(metrics[METRIC_WALL], "ratio"));
-    format_seconds(row.cells[2], real(metrics[METRIC_CPU], "median"), "");
-    snprintf(row.cells[3], CELL_BYTES, "%.0f", real(metrics[METRIC_FAULTS], "median"));
-    snprintf(row.cells[4], CELL_BYTES, "%s%s", SIZE((uint64_t)real(metrics[METRIC_RSS], "median")),
-             rss_spread);
-    snprintf(row.cells[5], CELL_BYTES, "%.2f", real(metrics[METRIC_RSS], "ratio"));
-    if (json_is_object(metrics[METRIC_HELD_RATIO]))
-        snprintf(row.cells[6], CELL_BYTES, "%.2f", real(metrics[METRIC_HELD_RATIO], "median"));
+    format_seconds(row.cells[0], wall->summary.median, wall_spread);
+    snprintf(row.cells[1], CELL_BYTES, "%.2f", isnan(wall->ratio) ? 0 : wall->ratio);
+    format_seconds(row.cells[2], outcome->measures[METRIC_CPU].summary.median, "");
+    snprintf(row.cells[3], CELL_BYTES, "%.0f", outcome->measures[METRIC_FAULTS].summary.median);
+    snprintf(row.cells[4], CELL_BYTES, "%s%s", SIZE((uint64_t)rss->summary.median), rss_spread);
+    snprintf(row.cells[5], CELL_BYTES, "%.2f", isnan(rss->ratio) ? 0 : rss->ratio);
+    if (held->known)
+        snprintf(row.cells[6], CELL_BYTES, "%.2f", held->summary.median);
     return row;
 }
 
@@ -56,50 +57,56 @@ static char *join(const struct row *row, bool markdown) {
     return buffer_take(&buffer);
 }
 
-// The lines under the table, as a new array.
-static json_t *conclusions(const json_t *result) {
-    static const char *const titles[][2] = {{"fastest", "fastest"}, {"smallest", "least peak RSS"}};
-    const json_t *verdict = json_object_get(result, "verdict");
-    json_t *lines = json_copy(json_object_get(verdict, "comparisons"));
-    for (size_t i = 0; i < COUNT_OF(titles); i++)
-        if (text(verdict, titles[i][0]))
-            json_array_append_new(
-                lines, json_sprintf("%s: %s", titles[i][1], text(verdict, titles[i][0])));
-    json_array_extend(lines, json_object_get(result, "warnings"));
+static void add_winner(struct region *region, struct texts *lines, const char *title,
+                       const char *name) {
+    if (!name)
+        return;
+    OWNED_TEXT *line = str_format("%s: %s", title, name);
+    *LIST_ADD(region, lines) = region_text(region, line);
+}
+
+// The lines under the table.
+static struct texts conclusions(struct region *region, const struct result *result) {
+    struct texts lines = {0};
+    for (size_t i = 0; i < result->comparisons.count; i++)
+        *LIST_ADD(region, &lines) = result->comparisons.items[i];
+    add_winner(region, &lines, "fastest", result->fastest);
+    add_winner(region, &lines, "least peak RSS", result->smallest);
+    for (size_t i = 0; i < result->warnings.count; i++)
+        *LIST_ADD(region, &lines) = result->warnings.items[i];
     return lines;
 }
 
-#define METHOD "Medians of %lu interleaved runs, \u00b1 half their range."
+#define METHOD "Medians of %u interleaved runs, \u00b1 half their range."
 
-void table_write_text(FILE *out, const json_t *result) {
+void table_write_text(FILE *out, const struct result *result) {
     struct terminal terminal = terminal_for(out);
-    const json_t *variants = json_object_get(result, "variants");
     int width = (int)strlen("variant");
-    EACH(variant, variants) {
-        width = (int)max_u64((uint64_t)width, strlen(text(variant, "name")));
-    }
+    for (size_t i = 0; i < result->outcomes.count; i++)
+        width = (int)max_u64((uint64_t)width, strlen(result->outcomes.items[i].name));
     OWNED_TEXT *titles = join(&heading, false);
     terminal_whole(&terminal, STYLE_FAINT, "%-*s%s", width, "variant", titles);
-    EACH(variant, variants) {
-        if (flag(variant, "failed")) {
-            terminal_whole(&terminal, STYLE_ALERT, "%-*s  failed: %s", width, text(variant, "name"),
-                           text(variant, "failure"));
+    for (size_t i = 0; i < result->outcomes.count; i++) {
+        const struct outcome *outcome = &result->outcomes.items[i];
+        if (outcome->variant->failure) {
+            terminal_whole(&terminal, STYLE_ALERT, "%-*s  failed: %s", width, outcome->name,
+                           outcome->variant->failure);
             continue;
         }
-        struct row row = row_of(variant);
+        struct row row = row_of(outcome);
         OWNED_TEXT *cells = join(&row, false);
-        terminal_whole(&terminal, STYLE_PLAIN, "%-*s%s", width, text(variant, "name"), cells);
+        terminal_whole(&terminal, STYLE_PLAIN, "%-*s%s", width, outcome->name, cells);
     }
-    terminal_line(&terminal, STYLE_FAINT, METHOD, number(result, "runs"));
+    terminal_line(&terminal, STYLE_FAINT, METHOD, result->runs);
     terminal_gap(&terminal);
-    OWNED_JSON *lines = conclusions(result);
-    EACH(line, lines) {
-        terminal_wrap(&terminal, STYLE_HEADING, "%s", json_string_value(line));
-    }
+    OWNED_REGION region = {0};
+    struct texts lines = conclusions(&region, result);
+    for (size_t i = 0; i < lines.count; i++)
+        terminal_wrap(&terminal, STYLE_HEADING, "%s", lines.items[i]);
 }
 
 static void put_markdown_text(FILE *out, const char *raw) {
-    OWNED_TEXT *safe = model_escaped(raw, false);
+    OWNED_TEXT *safe = str_escape(raw, false);
     for (const char *c = safe; *c; c++) {
         if (*c == '<' || *c == '>' || *c == '&')
             fputs(*c == '<' ? "&lt;" : *c == '>' ? "&gt;" : "&amp;", out);
@@ -108,28 +115,29 @@ static void put_markdown_text(FILE *out, const char *raw) {
     }
 }
 
-void table_write_markdown(FILE *out, const json_t *result) {
+void table_write_markdown(FILE *out, const struct result *result) {
     OWNED_TEXT *titles = join(&heading, true);
     fprintf(out, "| variant |%s\n|---|--:|--:|--:|--:|--:|--:|--:|\n", titles);
-    const json_t *variants = json_object_get(result, "variants");
-    EACH(variant, variants) {
+    for (size_t i = 0; i < result->outcomes.count; i++) {
+        const struct outcome *outcome = &result->outcomes.items[i];
         fputs("| ", out);
-        put_markdown_text(out, text(variant, "name"));
-        if (flag(variant, "failed")) {
+        put_markdown_text(out, outcome->name);
+        if (outcome->variant->failure) {
             fputs(" | failed: ", out);
-            put_markdown_text(out, text(variant, "failure"));
+            put_markdown_text(out, outcome->variant->failure);
             fputs(" | | | | | | |\n", out);
             continue;
         }
-        struct row row = row_of(variant);
+        struct row row = row_of(outcome);
         OWNED_TEXT *cells = join(&row, true);
         fprintf(out, " |%s\n", cells);
     }
-    fprintf(out, "\n" METHOD "\n\n", number(result, "runs"));
-    OWNED_JSON *lines = conclusions(result);
-    EACH(line, lines) {
+    fprintf(out, "\n" METHOD "\n\n", result->runs);
+    OWNED_REGION region = {0};
+    struct texts lines = conclusions(&region, result);
+    for (size_t i = 0; i < lines.count; i++) {
         fputs("- ", out);
-        put_markdown_text(out, json_string_value(line));
+        put_markdown_text(out, lines.items[i]);
         fputc('\n', out);
     }
 }

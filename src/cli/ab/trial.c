@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "cli/preload.h"
 #include "ledger/reader.h"
+#include "report/model/str.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,9 +18,9 @@ void trial_start(void) {
     const char *directory = preload_directory();
     if (!directory)
         cli_fail("ab needs a temporary directory, and none can be written; set TMPDIR");
-    output_path = model_format("%s/output", directory);
-    reference_path = model_format("%s/reference", directory);
-    errors_path = model_format("%s/errors", directory);
+    output_path = str_format("%s/output", directory);
+    reference_path = str_format("%s/reference", directory);
+    errors_path = str_format("%s/errors", directory);
     preload_set_output(directory, "ledger.%p");
     setenv("TVMEM_STACKS", "0", true);
     setenv("TVMEM_REPORT", "none", true);
@@ -33,7 +34,7 @@ static char *last_error_line(const char *part) {
     for (char line[1024]; stream && fgets(line, sizeof line, stream);) {
         if (line[0] != '\n' && strstr(line, part)) {
             free(last);
-            last = model_format("%.*s", (int)min_u64(strcspn(line, "\n"), LONGEST), line);
+            last = str_format("%.*s", (int)min_u64(strcspn(line, "\n"), LONGEST), line);
         }
     }
     if (stream)
@@ -64,12 +65,12 @@ static char *find_failure(struct trials *trials, const struct variant *variant,
     if (unloaded)
         return unloaded;
     if (WIFSIGNALED(child->status))
-        return model_format("ended by signal %d (%s)", WTERMSIG(child->status),
-                            strsignal(WTERMSIG(child->status)));
+        return str_format("ended by signal %d (%s)", WTERMSIG(child->status),
+                          strsignal(WTERMSIG(child->status)));
     if (child->status) {
         OWNED_TEXT *line = last_error_line("");
-        return model_format("exit status %d%s%s", WEXITSTATUS(child->status), line ? ": " : "",
-                            line ? line : "");
+        return str_format("exit status %d%s%s", WEXITSTATUS(child->status), line ? ": " : "",
+                          line ? line : "");
     }
     if (!trials->check_output)
         return NULL;
@@ -78,8 +79,8 @@ static char *find_failure(struct trials *trials, const struct variant *variant,
         rename(output_path, reference_path);
     } else if (!same_content(output_path, reference_path)) {
         return trials->reference == variant
-                   ? model_format("its output differs from run to run")
-                   : model_format("its output differs from that of %s", trials->reference->name);
+                   ? str_format("its output differs from run to run")
+                   : str_format("its output differs from that of %s", trials->reference->name);
     }
     return NULL;
 }
@@ -88,10 +89,11 @@ static char *find_failure(struct trials *trials, const struct variant *variant,
 static double take_held_ratio(void) {
     double held = 0;
     double used = 0;
-    OWNED_JSON *ledgers = preload_take_ledgers();
-    EACH(entry, ledgers) {
+    OWNED_REGION region = {0};
+    struct ledger_paths ledgers = preload_take_ledgers(&region);
+    for (size_t i = 0; i < ledgers.count; i++) {
         struct error error;
-        const char *path = text(entry, "path");
+        const char *path = ledgers.items[i];
         struct ledger_contents *ledger = path ? ledger_read_path(path, &error) : NULL;
         if (!ledger)
             continue;

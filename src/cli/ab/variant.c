@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/preload.h"
+#include "report/model/str.h"
 
 #include <ctype.h>
 #include <glob.h>
@@ -14,7 +15,7 @@
 
 static char *first_match(const char *directory, const char *prefix, const char *name,
                          const char *suffix) {
-    OWNED_TEXT *pattern = model_format("%s/%s%s%s", directory, prefix, name, suffix);
+    OWNED_TEXT *pattern = str_format("%s/%s%s%s", directory, prefix, name, suffix);
     glob_t matches;
     char *found =
         glob(pattern, 0, NULL, &matches) == 0 ? realpath(matches.gl_pathv[0], NULL) : NULL;
@@ -31,7 +32,7 @@ static char *find_library(const char *name) {
     if (!*name || strpbrk(name, "*?["))
         return NULL;
     const char *extra = getenv("LD_LIBRARY_PATH");
-    OWNED_TEXT *directories = model_format("%s:" LIBRARY_DIRECTORIES, extra ? extra : "");
+    OWNED_TEXT *directories = str_format("%s:" LIBRARY_DIRECTORIES, extra ? extra : "");
     char *found = NULL;
     for (char *rest = directories, *directory; !found && (directory = strsep(&rest, ":"));)
         for (size_t i = strstr(name, ".so") ? 0 : 1; !found && *directory && i < COUNT_OF(forms);
@@ -41,7 +42,7 @@ static char *find_library(const char *name) {
 }
 
 static bool parse_library(struct variant *variant, const char *name) {
-    OWNED_TEXT *lower = model_format("%s", name);
+    OWNED_TEXT *lower = str_copy(name);
     for (char *c = lower; *c; c++)
         *c = (char)tolower((unsigned char)*c);
     variant->library = find_library(name);
@@ -63,7 +64,7 @@ static char *trimmed(const char *start, size_t length) {
         start++;
     while (length && isspace((unsigned char)start[length - 1]))
         length--;
-    return model_format("%.*s", (int)length, start);
+    return str_format("%.*s", (int)length, start);
 }
 
 void variant_parse(struct variant *variant, const char *name) {

@@ -1,0 +1,7 @@
+# The unit tests build this one too.
+statistics_sources = files('ab/statistics.c')
+
+cli_sources = statistics_sources + files(
+  'main.c', 'ab.c', 'check.c', 'diff.c', 'report.c', 'run.c', 'top.c',
+  'child.c', 'cli.c', 'preload.c', 'relay.c', 'screen.c', 'subject.c', 'witness.c',
+  'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c')

@@ -1,0 +1,78 @@
+// Describes the process and its warnings, and has the other modules here add the rest.
+#include "report/analysis/build.h"
+
+#include "base/size.h"
+#include "ledger/peak.h"
+#include "report/analysis/figures.h"
+#include "report/analysis/findings.h"
+#include "report/model/names.h"
+#include "report/model/schema.h"
+#include "report/model/shell.h"
+#include "report/model/str.h"
+
+#include <string.h>
+
+static const char *const hook_names[HOOK_COUNT] = {
+    [HOOK_DATA_SPACE] = "data-space", [HOOK_WORKSPACE] = "workspace",
+    [HOOK_STORAGE] = "storage",       [HOOK_C_API] = "c-api",
+    [HOOK_OPERATORS] = "operators",   [HOOK_PARALLEL] = "parallel-launch",
+    [HOOK_RTTI] = "rtti-scan",        [HOOK_PYTHON] = "python"};
+
+static char *command_of(const struct ledger_header *header) {
+    char *words[sizeof header->command + 1];
+    size_t count = 0;
+    for (size_t at = 0; at < header->command_size; at += strlen(header->command + at) + 1)
+        words[count++] = (char *)header->command + at;
+    words[count] = NULL;
+    return shell_command(words);
+}
+
+static void add_process(const struct ledger_contents *ledger, struct report *report) {
+    const struct ledger_header *header = &ledger->header;
+    OWNED_TEXT *command = command_of(header);
+    report->pid = (uint64_t)header->pid;
+    report->parent_pid = (uint32_t)header->parent_pid;
+    report->command = report_share_text(report, command);
+    report->allocator = report_share_text(report, header->allocator);
+    report->workspace_allocator = report_share_text(report, header->workspace_allocator);
+    report->finished = header->finished;
+    report->running = !header->finished && ledger->writer_alive;
+    report->forked = header->forked;
+    for (unsigned i = 0; i < HOOK_COUNT; i++)
+        if (header->hooks & 1U << i)
+            report_add_text(report, &report->hooks, hook_names[i]);
+}
+
+static void add_warnings(const struct ledger_contents *ledger, bool omit_printed,
+                         struct report *report) {
+    const struct ledger_totals *totals = &ledger->totals;
+    for (size_t i = 0; i < ledger->warning_count; i++)
+        if (!(omit_printed && ledger->warnings[i].printed))
+            report_add_text(report, &report->warnings, ledger->warnings[i].text);
+    if (totals->in_flight && totals->in_flight_scope < ledger->scope_count &&
+        !ledger->writer_alive) {
+        OWNED_TEXT *scope = names_scope(&ledger->scopes[totals->in_flight_scope]);
+        OWNED_TEXT *warning = str_format("a block of %s in %s was in flight when the process "
+                                         "ended; the figures may be off by that much",
+                                         SIZE(totals->in_flight_bytes), scope);
+        report_add_text(report, &report->warnings, warning);
+    } else if (!peak_adds_up(ledger)) {
+        report_add_text(report, &report->warnings,
+                        "blocks were in flight while the ledger was read; the sites may not add up "
+                        "to the peak");
+    }
+}
+
+struct report *build_report(const struct ledger_contents *ledger, struct symbols *symbols,
+                            bool omit_printed) {
+    struct report *report = report_new();
+    report->schema = REPORT_SCHEMA;
+    add_process(ledger, report);
+    add_warnings(ledger, omit_printed, report);
+    OWNED_REGION region = {0};
+    struct joined_sites sites = sites_build(&region, ledger, symbols, report);
+    figures_add(ledger, &sites, report);
+    findings_add(ledger, &sites, report);
+    field_cap_counts(&schema_report, report);
+    return report;
+}

@@ -1,0 +1,22 @@
+// What grew and shrank between two reports.
+#pragma once
+
+#include "report/analysis/groups.h"
+
+struct change {
+    const char *name, *device;
+    const char *scope; // of a site; otherwise NULL
+    struct counts before, after;
+};
+
+struct changes {
+    LIST_OF(struct change);
+};
+
+// What differs in bytes at peak or live, largest change first. Sites match by the names in their
+// stacks. The result lives in `region`, and also points into the reports.
+struct changes changes_build(struct region *region, const struct report *before,
+                             const struct report *after, enum grouping by);
+
+// After less before.
+int64_t changes_at(const struct change *change, enum moment moment);

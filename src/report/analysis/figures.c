@@ -1,0 +1,121 @@
+// Counts and bytes in use are summed from the sites, so they always agree with them.
+#include "report/analysis/figures.h"
+
+#include "report/model/names.h"
+#include "report/model/str.h"
+#include "report/model/tvm_names.h"
+
+// Of the sites in one scope or on one device.
+struct tally {
+    uint64_t allocations, frees, live, at_peak, inherited, inherited_at_peak;
+};
+
+static double seconds_of(uint64_t nanoseconds) {
+    uint64_t microseconds = nanoseconds / 1000;
+    return (double)microseconds / 1e6;
+}
+
+static void add_to_tally(struct tally *tally, const struct ledger_site *sum) {
+    tally->allocations += sum->allocations;
+    tally->frees += sum->frees;
+    tally->live += sum->live;
+    tally->at_peak += sum->at_peak;
+    tally->inherited += sum->inherited ? sum->live : 0;
+    tally->inherited_at_peak += sum->inherited ? sum->at_peak : 0;
+}
+
+// Held bytes are brought up to date less often than bytes in use, but are never fewer.
+static struct figures figures_of(const struct tally *tally, const struct ledger_level *level) {
+    uint64_t held = max_u64(level->held, tally->live);
+    uint64_t peak = max_u64(level->peak, tally->live);
+    return (struct figures){.allocations = tally->allocations,
+                            .frees = tally->frees,
+                            .peak_bytes = peak,
+                            .live_bytes = tally->live,
+                            .held_bytes = held,
+                            .idle_bytes = held - tally->live,
+                            .peak_held_bytes = max_u64(level->peak_held, peak),
+                            .inherited_bytes = tally->inherited};
+}
+
+static struct report_totals totals_of(const struct ledger_contents *ledger,
+                                      const struct tally *cpu) {
+    struct report_totals totals = {.figures = figures_of(cpu, &ledger->devices[0].level),
+                                   .inherited_bytes_at_peak = cpu->inherited_at_peak,
+                                   .peak_seconds = seconds_of(ledger->devices[0].peak_time)};
+    for (size_t i = 0; i < ledger->thread_count; i++)
+        totals.kernel_calls += ledger->threads[i].kernels;
+    if (ledger->totals.peak_rss && ledger->totals.peak_rss != LEDGER_UNKNOWN) {
+        struct ledger_sample last = ledger->sample_count ? ledger->samples[ledger->sample_count - 1]
+                                                         : (struct ledger_sample){0};
+        totals.peak_rss_bytes = report_known(ledger->totals.peak_rss);
+        totals.rss_bytes = report_known(last.rss);
+        totals.other_bytes = report_known(excess(last.rss, last.held));
+    }
+    return totals;
+}
+
+static void add_scope(const struct ledger_scope *scope, const struct tally *tally,
+                      struct report *report) {
+    OWNED_TEXT *name = names_scope(scope);
+    OWNED_TEXT *device = tvm_names_device(scope->device_type, scope->device_id);
+    *LIST_ADD(&report->region, &report->scopes) =
+        (struct report_scope){.name = report_share_text(report, name),
+                              .device = report_share_text(report, device),
+                              .role = names_role(scope->role),
+                              .mem_scope = report_share_text(report, scope->mem_scope),
+                              .figures = figures_of(tally, &scope->level),
+                              .bytes_at_peak = tally->at_peak,
+                              .arena = scope->arena};
+}
+
+static void add_device(const struct ledger_device *device, const struct tally *tally,
+                       struct report *report) {
+    OWNED_TEXT *name = tvm_names_device(device->type, device->id);
+    *LIST_ADD(&report->region, &report->devices) = (struct report_device){
+        .name = report_share_text(report, name), .figures = figures_of(tally, &device->level)};
+}
+
+static void add_point(struct report *report, uint64_t time, uint64_t live, uint64_t held,
+                      uint64_t rss) {
+    *LIST_ADD(&report->region, &report->timeline) =
+        (struct report_point){.seconds = seconds_of(time),
+                              .live_bytes = live,
+                              .held_bytes = max_u64(held, live),
+                              .rss_bytes = rss};
+}
+
+// Each point is the high of its stretch. A last one gives the state at the end.
+static void add_timeline(const struct ledger_contents *ledger, struct report *report) {
+    if (!ledger->sample_count)
+        return;
+    const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
+    const struct ledger_device *cpu = &ledger->devices[0];
+    uint64_t highest = 0;
+    for (const struct ledger_sample *sample = ledger->samples; sample <= last; sample++) {
+        add_point(report, sample->time, sample->most_live, sample->most_held, sample->most_rss);
+        highest = max_u64(highest, sample->most_live);
+    }
+    uint64_t end = max_u64(last->time, cpu->peak_time);
+    if (highest < cpu->level.peak) // it came after the last sample
+        add_point(report, end, cpu->level.peak, cpu->held_at_peak, last->rss);
+    const struct figures *at_end = &report->totals.figures;
+    add_point(report, end, at_end->live_bytes, at_end->held_bytes, last->rss);
+}
+
+void figures_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
+                 struct report *report) {
+    struct tally scopes[LEDGER_SCOPES] = {0};
+    struct tally devices[LEDGER_DEVICES] = {0};
+    for (size_t i = 0; i < sites->count; i++) {
+        const struct ledger_site *sum = &sites->items[i].sum;
+        add_to_tally(&scopes[sum->key.scope], sum);
+        add_to_tally(&devices[ledger->scopes[sum->key.scope].device], sum);
+    }
+    report->totals = totals_of(ledger, &devices[0]);
+    for (size_t i = 0; i < ledger->scope_count; i++)
+        add_scope(&ledger->scopes[i], &scopes[i], report);
+    for (size_t i = 1; i < ledger->device_count; i++)
+        add_device(&ledger->devices[i], &devices[i], report);
+    add_timeline(ledger, report);
+}

@@ -1,0 +1,183 @@
+// Entries join when their scope, operator and frames read the same, whatever their addresses.
+#include "report/analysis/sites.h"
+
+#include "ledger/peak.h"
+#include "report/model/names.h"
+#include "report/model/str.h"
+#include "report/model/tvm_names.h"
+#include "report/symbols/plumbing.h"
+#include "report/symbols/stacks.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct builder {
+    struct region *region;
+    const struct ledger_contents *ledger;
+    struct report *report;
+    struct stacks *stacks;
+    struct joined_sites sites;
+    struct numbering places; // from an identity to an index into `sites`
+    struct {
+        LIST_OF(uintptr_t);
+    } identity; // of the entry at hand
+};
+
+static struct numbered place_of(struct builder *builder, const struct ledger_site *entry,
+                                const struct report_frames *frames) {
+    const uintptr_t head[] = {entry->key.scope, entry->key.op, entry->inherited != 0,
+                              entry->key.thread == 0};
+    builder->identity.count = 0;
+    for (size_t i = 0; i < COUNT_OF(head); i++)
+        *LIST_ADD(builder->region, &builder->identity) = head[i];
+    for (size_t i = 0; i < frames->count; i++)
+        *LIST_ADD(builder->region, &builder->identity) = (uintptr_t)frames->items[i];
+    return numbering_add(&builder->places, builder->identity.items,
+                         builder->identity.count * sizeof(uintptr_t));
+}
+
+static struct joined_site *site_for(struct builder *builder, const struct ledger_site *entry) {
+    const struct report_frames *frames = stacks_frames(builder->stacks, &entry->key);
+    struct numbered place = place_of(builder, entry, frames);
+    if (place.is_new) {
+        struct joined_site *site = LIST_ADD(builder->region, &builder->sites);
+        site->sum.key = entry->key;
+        site->sum.inherited = entry->inherited;
+        LIST_APPEND(&builder->report->region, &site->frames, frames->items, frames->count);
+    }
+    return &builder->sites.items[place.number];
+}
+
+static void keep_larger(struct ledger_block *kept, const struct ledger_block *block) {
+    if (block->bytes > kept->bytes ||
+        (block->bytes == kept->bytes && block->dtype.bits && !kept->dtype.bits))
+        *kept = *block;
+}
+
+static void add_entry(struct ledger_site *sum, const struct ledger_site *entry) {
+    if (entry->rises && (!sum->rises || entry->first_rise_work < sum->first_rise_work))
+        sum->first_rise_work = entry->first_rise_work;
+    sum->last_rise_work = max_u64(sum->last_rise_work, entry->last_rise_work);
+    sum->last_rise_kernels = max_u64(sum->last_rise_kernels, entry->last_rise_kernels);
+    sum->failed_bytes = max_u64(sum->failed_bytes, entry->failed_bytes);
+    sum->allocations += entry->allocations;
+    sum->frees += entry->frees;
+    sum->live += entry->live;
+    sum->at_peak += entry->at_peak;
+    sum->total_bytes += entry->total_bytes;
+    sum->rises += entry->rises;
+    sum->rounds += entry->rounds;
+    sum->blocks_freed_at_exit += entry->blocks_freed_at_exit;
+    sum->bytes_freed_at_exit += entry->bytes_freed_at_exit;
+    sum->failures += entry->failures;
+    keep_larger(&sum->largest, &entry->largest);
+    keep_larger(&sum->largest, &entry->largest_waiting);
+}
+
+static struct counts counts_of(const struct ledger_site *site) {
+    return (struct counts){.allocations = site->allocations,
+                           .bytes_at_peak = site->at_peak,
+                           .live_bytes = site->live,
+                           .largest_bytes =
+                               max_u64(site->largest.bytes, site->largest_waiting.bytes)};
+}
+
+// NULL for no thread.
+static char *name_thread(const struct ledger_thread *thread) {
+    if (!thread)
+        return NULL;
+    if (!thread->later_threads)
+        return str_format("%s %u", thread->name, thread->id);
+    return str_format("%s %u and %u later threads", thread->name, thread->id,
+                      thread->later_threads);
+}
+
+static void add_thread(struct builder *builder, struct joined_site *site,
+                       const struct ledger_site *entry) {
+    OWNED_TEXT *name = name_thread(contents_thread(builder->ledger, entry->key.thread));
+    *LIST_ADD(&builder->report->region, &site->threads) = (struct report_thread){
+        .name = report_share_text(builder->report, name), .counts = counts_of(entry)};
+}
+
+static void join_entry(struct builder *builder, const struct ledger_site *stored) {
+    struct ledger_site entry = *stored;
+    entry.at_peak = peak_share(builder->ledger, stored);
+    entry.allocations += entry.quick_allocations;
+    entry.frees += entry.quick_frees;
+    entry.live += entry.quick_live;
+    if (!(entry.allocations | entry.frees | entry.live | entry.at_peak | entry.failures))
+        return;
+    struct joined_site *site = site_for(builder, &entry);
+    add_entry(&site->sum, &entry);
+    add_thread(builder, site, &entry);
+}
+
+// NULL if unknown.
+static char *operator_of(const struct ledger_contents *ledger, const struct joined_site *site) {
+    const struct ledger_site_key *key = &site->sum.key;
+    if (key->op)
+        return str_copy(contents_text(ledger, key->op));
+    return ledger->scopes[key->scope].role == ROLE_WORKSPACE ? plumbing_operator(&site->frames)
+                                                             : NULL;
+}
+
+static struct report_site describe(const struct ledger_contents *ledger,
+                                   const struct joined_site *joined, struct report *report) {
+    const struct ledger_site *sum = &joined->sum;
+    const struct ledger_block *largest = &sum->largest;
+    const struct report_frame *user = plumbing_user_frame(&joined->frames, false);
+    const struct report_frame *python = plumbing_user_frame(&joined->frames, true);
+    OWNED_TEXT *scope = names_scope(&ledger->scopes[sum->key.scope]);
+    OWNED_TEXT *op = operator_of(ledger, joined);
+    OWNED_TEXT *location = user ? names_frame(user) : NULL;
+    OWNED_TEXT *line = python ? str_format("%s:%" PRIu64, python->file, python->line) : NULL;
+    OWNED_TEXT *dtype =
+        tvm_names_dtype(largest->dtype.code, largest->dtype.bits, largest->dtype.lanes);
+    struct report_site site = {.scope = report_share_text(report, scope),
+                               .op = report_share_text(report, op),
+                               .location = report_share_text(report, location),
+                               .python_line = report_share_text(report, line),
+                               .inherited = sum->inherited,
+                               .overflow = !sum->key.thread,
+                               .frames = joined->frames,
+                               .threads = joined->threads,
+                               .counts = counts_of(sum),
+                               .frees = sum->frees,
+                               .failures = sum->failures,
+                               .dtype = report_share_text(report, dtype)};
+    if (dtype && largest->dimensions >= 0)
+        LIST_APPEND(&report->region, &site.shape, largest->shape, largest->dimensions);
+    return site;
+}
+
+static int compare_sites(const void *left, const void *right) {
+    const struct ledger_site *a = &((const struct joined_site *)left)->sum;
+    const struct ledger_site *b = &((const struct joined_site *)right)->sum;
+    const uint64_t pairs[][2] = {
+        {a->at_peak, b->at_peak}, {a->live, b->live}, {a->largest.bytes, b->largest.bytes}};
+    for (size_t i = 0; i < COUNT_OF(pairs); i++)
+        if (pairs[i][0] != pairs[i][1])
+            return pairs[i][0] > pairs[i][1] ? -1 : 1;
+    return memcmp(&a->key, &b->key, sizeof a->key);
+}
+
+struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
+                                struct symbols *symbols, struct report *report) {
+    struct builder builder = {.region = region,
+                              .ledger = ledger,
+                              .report = report,
+                              .stacks = stacks_open(ledger, symbols, report)};
+    for (size_t i = 0; i < ledger->site_count; i++)
+        join_entry(&builder, &ledger->sites[i]);
+    stacks_close(builder.stacks);
+    numbering_free(&builder.places);
+    struct joined_sites sites = builder.sites;
+    if (sites.count)
+        qsort(sites.items, sites.count, sizeof *sites.items, compare_sites);
+    for (size_t i = 0; i < sites.count; i++) {
+        struct report_site site = describe(ledger, &sites.items[i], report);
+        *LIST_ADD(&report->region, &report->sites) = site;
+    }
+    return sites;
+}

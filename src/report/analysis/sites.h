@@ -1,0 +1,20 @@
+// Joins the ledger's per-thread entries into the sites of a report.
+#pragma once
+
+#include "report/symbols/symbols.h"
+
+// A site of the report, with all that the ledger knows of it.
+struct joined_site {
+    struct ledger_site sum; // with the quick counters folded in, and at_peak settled
+    struct report_frames frames;
+    struct report_threads threads;
+};
+
+struct joined_sites {
+    LIST_OF(struct joined_site);
+};
+
+// Fills the report's sites, by falling bytes at peak and then bytes live. The result lives in
+// `region`, and has the same order.
+struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
+                                struct symbols *symbols, struct report *report);

@@ -1,0 +1,35 @@
+// The JSON format: the whole report, and its groups if they were asked for.
+#include "report/formats/format.h"
+#include "report/formats/json_writer.h"
+
+struct request {
+    const struct report *report;
+    const struct format_options *options;
+};
+
+static void write_grouping(struct json_out *out, void *context) {
+    const struct request *request = context;
+    json_out_text(out, grouping_names[request->options->by]);
+}
+
+static void write_groups(struct json_out *out, void *context) {
+    const struct request *request = context;
+    size_t top = request->options->top;
+    OWNED_REGION region = {0};
+    struct groups groups = groups_build(&region, request->report, request->options->by);
+    groups.count = (uint32_t)min_u64(groups.count, top ? top : FORMAT_MOST_ROWS);
+    json_writer_groups(out, &groups);
+}
+
+static void write_json(FILE *stream, const struct report *report,
+                       const struct format_options *options) {
+    struct request request = {.report = report, .options = options};
+    const struct json_extra extras[] = {
+        {.key = "grouped_by", .write = write_grouping, .context = &request},
+        {.key = "groups", .write = write_groups, .context = &request},
+    };
+    struct json_out out = {.stream = stream, .layout = JSON_OUT_LINES};
+    json_writer_report(&out, report, extras, options->grouped ? COUNT_OF(extras) : 0);
+}
+
+const struct format json_format = {.name = "json", .write = write_json, .takes_grouping = true};

@@ -1,0 +1,79 @@
+// A report's lifetime, its shared texts, and the questions that several verbs ask of it.
+#include "report/model/report.h"
+
+#include "base/debug.h"
+#include "report/model/memory.h"
+#include "report/model/str.h"
+#include "report/model/tvm_names.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct report *report_new(void) {
+    return memory_alloc(1, sizeof(struct report));
+}
+
+void report_free(struct report *report) {
+    if (!report)
+        return;
+    numbering_free(&report->shared);
+    region_free(&report->region);
+    free(report);
+}
+
+void report_release(struct report **report) {
+    report_free(*report);
+}
+
+void report_free_all(const struct reports *reports) {
+    for (size_t i = 0; i < reports->count; i++)
+        report_free(reports->items[i]);
+}
+
+const void *report_share(struct report *report, const void *bytes, size_t size) {
+    return numbering_key(&report->shared, numbering_add(&report->shared, bytes, size).number);
+}
+
+const char *report_share_text(struct report *report, const char *raw) {
+    if (!raw)
+        return NULL;
+    OWNED_TEXT *escaped = str_is_utf8(raw) ? NULL : str_escape(raw, true);
+    const char *text = str_or(escaped, raw);
+    return report_share(report, text, strlen(text));
+}
+
+void report_add_text(struct report *report, struct texts *texts, const char *raw) {
+    *LIST_ADD(&report->region, texts) = report_share_text(report, raw);
+}
+
+bool report_sees_data(const struct report *report) {
+    for (size_t i = 0; i < report->hooks.count; i++) {
+        const char *hook = report->hooks.items[i];
+        if (strcmp(hook, "data-space") == 0 || strcmp(hook, "c-api") == 0)
+            return true;
+    }
+    return false;
+}
+
+bool report_has_content(const struct report *report) {
+    return report->sites.count > 0;
+}
+
+uint64_t report_device_peak(const struct report *report, const char *device) {
+    for (size_t i = 0; i < report->devices.count; i++)
+        if (strcmp(report->devices.items[i].name, device) == 0)
+            return report->devices.items[i].figures.peak_bytes;
+    return strcmp(device, tvm_names_cpu) == 0 ? report->totals.figures.peak_bytes : 0;
+}
+
+static uint64_t capped_sum(uint64_t a, uint64_t b) {
+    DEBUG_ASSERT(a <= INT64_MAX && b <= INT64_MAX);
+    return min_u64(a + b, INT64_MAX);
+}
+
+void report_add_counts(struct counts *sum, const struct counts *counts) {
+    sum->allocations = capped_sum(sum->allocations, counts->allocations);
+    sum->bytes_at_peak = capped_sum(sum->bytes_at_peak, counts->bytes_at_peak);
+    sum->live_bytes = capped_sum(sum->live_bytes, counts->live_bytes);
+    sum->largest_bytes = max_u64(sum->largest_bytes, counts->largest_bytes);
+}

@@ -1,0 +1,185 @@
+// A report in memory, the same whether it came from a ledger or from a JSON file. docs/formats.md
+// says what each member means, and schema.c gives each its JSON key.
+//
+// Every count is at most INT64_MAX, the largest integer that JSON readers take. Every text is
+// UTF-8 and may hold control characters. A text is NULL where unknown, unless schema.c requires it.
+// All that a report points to is freed with it.
+#pragma once
+
+#include "report/model/list.h"
+#include "report/model/numbering.h"
+
+enum { REPORT_SCHEMA = 1 };
+
+// How a JSON file spelled one object: which keys it had, in which order, and the members that the
+// struct cannot hold. Only the JSON reader and writer look inside. NULL if there was no such file.
+struct spelling;
+
+// A count for which zero and unknown differ. The value of an unknown one is 0.
+struct maybe_count {
+    bool known;
+    uint64_t value;
+};
+
+struct texts {
+    LIST_OF(const char *);
+};
+
+// Of a device or a scope.
+struct figures {
+    uint64_t allocations, frees;
+    uint64_t peak_bytes, live_bytes, held_bytes, idle_bytes, peak_held_bytes, inherited_bytes;
+};
+
+// Of a site, of one thread's share in it, or of a group of either.
+struct counts {
+    uint64_t allocations, bytes_at_peak, live_bytes, largest_bytes;
+};
+
+struct report_totals {
+    const struct spelling *spelling;
+    struct figures figures; // the CPU's
+    uint64_t inherited_bytes_at_peak;
+    struct maybe_count peak_rss_bytes, rss_bytes, other_bytes;
+    uint64_t kernel_calls;
+    double peak_seconds;
+};
+
+struct report_finding {
+    const struct spelling *spelling;
+    const char *kind, *message;
+    uint64_t bytes;
+    struct maybe_count site; // an index into the sites; a JSON file's may be out of range
+};
+
+struct report_findings {
+    LIST_OF(struct report_finding);
+};
+
+struct report_device {
+    const struct spelling *spelling;
+    const char *name;
+    struct figures figures;
+};
+
+struct report_scope {
+    const struct spelling *spelling;
+    const char *name, *device, *role, *mem_scope;
+    struct figures figures;
+    uint64_t bytes_at_peak;
+    uint64_t arena; // 0 if it has none
+};
+
+// Equal frames of one report are one object.
+struct report_frame {
+    const struct spelling *spelling;
+    const char *function, *file, *module;
+    uint64_t line;   // 0 if unknown
+    uint64_t offset; // in the module, where there is no function; otherwise 0
+    bool python, plumbing;
+};
+
+// Innermost first.
+struct report_frames {
+    LIST_OF(const struct report_frame *);
+};
+
+// One thread's share of a site.
+struct report_thread {
+    const struct spelling *spelling;
+    const char *name;
+    struct counts counts;
+};
+
+struct report_threads {
+    LIST_OF(struct report_thread);
+};
+
+struct report_site {
+    const struct spelling *spelling;
+    const char *scope, *op, *location, *python_line;
+    bool inherited, overflow;
+    struct report_frames frames;
+    struct report_threads threads;
+    struct counts counts;
+    uint64_t frees, failures;
+    const char *dtype;
+    struct {
+        LIST_OF(int64_t);
+    } shape; // `items` is NULL if it is unknown; a scalar's is known and empty
+};
+
+struct report_point {
+    const struct spelling *spelling;
+    double seconds;
+    uint64_t live_bytes, held_bytes, rss_bytes;
+};
+
+struct report {
+    const struct spelling *spelling;
+    uint64_t schema, pid, parent_pid;
+    const char *command, *allocator, *workspace_allocator;
+    bool finished, running, forked;
+    struct texts hooks, warnings;
+    struct report_totals totals;
+    struct report_findings findings;
+    struct {
+        LIST_OF(struct report_device);
+    } devices; // other than the CPU
+    struct {
+        LIST_OF(struct report_scope);
+    } scopes;
+    struct {
+        LIST_OF(struct report_site);
+    } sites;
+    struct {
+        LIST_OF(struct report_point);
+    } timeline;
+
+    struct region region;    // holds the lists
+    struct numbering shared; // holds one copy of each text, frame and spelling
+};
+
+struct reports {
+    LIST_OF(struct report *);
+};
+
+// An empty report.
+struct report *report_new(void);
+void report_free(struct report *report); // takes NULL
+
+void report_release(struct report **report);
+#define OWNED_REPORT CLEANUP(report_release) struct report
+
+// Frees each report, but not the list.
+void report_free_all(const struct reports *reports);
+
+// The report's one copy of these bytes, followed by a NUL.
+const void *report_share(struct report *report, const void *bytes, size_t size);
+
+// The report's one copy of a text, with any bytes that are not UTF-8 as \xNN. NULL stays NULL.
+const char *report_share_text(struct report *report, const char *raw);
+
+void report_add_text(struct report *report, struct texts *texts, const char *raw);
+
+// Did a hook attach through which tensors pass? If not, the report's zeros mean nothing.
+bool report_sees_data(const struct report *report);
+
+// Did the process allocate, try to, or inherit anything?
+bool report_has_content(const struct report *report);
+
+// The peak of a device that is named as by names_device_of; 0 if the report has no such device.
+uint64_t report_device_peak(const struct report *report, const char *device);
+
+// The two moments at which a site's bytes are known.
+enum moment { MOMENT_PEAK, MOMENT_LIVE };
+
+static inline uint64_t report_bytes_at(const struct counts *counts, enum moment moment) {
+    return moment == MOMENT_PEAK ? counts->bytes_at_peak : counts->live_bytes;
+}
+
+void report_add_counts(struct counts *sum, const struct counts *counts);
+
+static inline struct maybe_count report_known(uint64_t value) {
+    return (struct maybe_count){.known = true, .value = value};
+}

@@ -1,0 +1,148 @@
+// One row for each key of the JSON report. The reader, its checks and the writer all follow these.
+//
+// A new key must be OPTIONAL, since stored reports lack it. If code has to tell its absence from
+// zero, make its member a struct maybe_count.
+#include "report/model/schema.h"
+
+// The member's C type picks the field's type, so that the two cannot disagree.
+#define TYPE_OF(member) \
+    _Generic((member),                         \
+        uint64_t: FIELD_COUNT,                 \
+        struct maybe_count: FIELD_MAYBE_COUNT, \
+        double: FIELD_REAL,                    \
+        const char *: FIELD_TEXT,              \
+        bool: FIELD_FLAG,                      \
+        struct texts: FIELD_TEXTS)
+
+#define PLACE(owner, name, member, need) \
+    .key = (name), .offset = offsetof(struct owner, member), .rule = FIELD_##need
+
+#define VALUE(owner, name, member, need, ...) \
+    { PLACE(owner, name, member, need), .type = TYPE_OF(((struct owner *)0)->member), __VA_ARGS__ }
+
+#define NESTED(owner, name, member, need, kind, inner) \
+    { PLACE(owner, name, member, need), .type = FIELD_##kind, .record = (inner) }
+
+#define DESCRIBE(owner, table) \
+    { .fields = (table), .field_count = COUNT_OF(table), .size = sizeof(struct owner) }
+
+#define FIGURES(owner)                                                      \
+    VALUE(owner, "allocations", figures.allocations, REQUIRED),             \
+        VALUE(owner, "frees", figures.frees, OPTIONAL),                     \
+        VALUE(owner, "peak_bytes", figures.peak_bytes, REQUIRED),           \
+        VALUE(owner, "live_bytes", figures.live_bytes, REQUIRED),           \
+        VALUE(owner, "held_bytes", figures.held_bytes, OPTIONAL),           \
+        VALUE(owner, "idle_bytes", figures.idle_bytes, OPTIONAL),           \
+        VALUE(owner, "peak_held_bytes", figures.peak_held_bytes, OPTIONAL), \
+        VALUE(owner, "inherited_bytes", figures.inherited_bytes, UNCHECKED)
+
+#define COUNTS(owner)                                                  \
+    VALUE(owner, "allocations", counts.allocations, REQUIRED),         \
+        VALUE(owner, "bytes_at_peak", counts.bytes_at_peak, REQUIRED), \
+        VALUE(owner, "live_bytes", counts.live_bytes, REQUIRED),       \
+        VALUE(owner, "largest_bytes", counts.largest_bytes, OPTIONAL)
+
+struct bare_counts {
+    struct counts counts;
+};
+static const struct field counts_fields[] = {COUNTS(bare_counts)};
+const struct record_type schema_counts = DESCRIBE(bare_counts, counts_fields);
+
+static const struct field totals_fields[] = {
+    FIGURES(report_totals),
+    VALUE(report_totals, "inherited_bytes_at_peak", inherited_bytes_at_peak, UNCHECKED),
+    VALUE(report_totals, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
+    VALUE(report_totals, "rss_bytes", rss_bytes, UNCHECKED),
+    VALUE(report_totals, "other_bytes", other_bytes, UNCHECKED),
+    VALUE(report_totals, "kernel_calls", kernel_calls, UNCHECKED),
+    VALUE(report_totals, "peak_seconds", peak_seconds, OPTIONAL),
+};
+static const struct record_type totals_type = DESCRIBE(report_totals, totals_fields);
+
+static const struct field finding_fields[] = {
+    VALUE(report_finding, "kind", kind, REQUIRED),
+    VALUE(report_finding, "bytes", bytes, OPTIONAL),
+    VALUE(report_finding, "message", message, REQUIRED),
+    VALUE(report_finding, "site", site, UNCHECKED),
+};
+static const struct record_type finding_type = DESCRIBE(report_finding, finding_fields);
+
+static const struct field device_fields[] = {
+    VALUE(report_device, "name", name, REQUIRED),
+    FIGURES(report_device),
+};
+static const struct record_type device_type = DESCRIBE(report_device, device_fields);
+
+static const struct field scope_fields[] = {
+    VALUE(report_scope, "name", name, REQUIRED),
+    VALUE(report_scope, "device", device, UNCHECKED),
+    VALUE(report_scope, "role", role, UNCHECKED),
+    VALUE(report_scope, "mem_scope", mem_scope, UNCHECKED),
+    FIGURES(report_scope),
+    VALUE(report_scope, "bytes_at_peak", bytes_at_peak, UNCHECKED),
+    VALUE(report_scope, "arena", arena, UNCHECKED, .zero = FIELD_ZERO_NULL),
+};
+static const struct record_type scope_type = DESCRIBE(report_scope, scope_fields);
+
+static const struct field frame_fields[] = {
+    VALUE(report_frame, "function", function, OPTIONAL),
+    VALUE(report_frame, "file", file, OPTIONAL),
+    VALUE(report_frame, "line", line, OPTIONAL, .zero = FIELD_ZERO_NULL),
+    VALUE(report_frame, "module", module, OPTIONAL),
+    VALUE(report_frame, "offset", offset, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_frame, "python", python, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_frame, "plumbing", plumbing, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
+};
+static const struct record_type frame_type = DESCRIBE(report_frame, frame_fields);
+
+static const struct field thread_fields[] = {
+    VALUE(report_thread, "name", name, OPTIONAL),
+    COUNTS(report_thread),
+};
+static const struct record_type thread_type = DESCRIBE(report_thread, thread_fields);
+
+static const struct field site_fields[] = {
+    VALUE(report_site, "scope", scope, REQUIRED),
+    VALUE(report_site, "operator", op, OPTIONAL),
+    VALUE(report_site, "location", location, OPTIONAL),
+    VALUE(report_site, "python_line", python_line, OPTIONAL),
+    VALUE(report_site, "inherited", inherited, UNCHECKED),
+    VALUE(report_site, "overflow", overflow, UNCHECKED),
+    NESTED(report_site, "frames", frames, REQUIRED, SHARED_RECORDS, &frame_type),
+    NESTED(report_site, "threads", threads, OPTIONAL, RECORDS, &thread_type),
+    COUNTS(report_site),
+    VALUE(report_site, "frees", frees, UNCHECKED),
+    VALUE(report_site, "failures", failures, UNCHECKED),
+    VALUE(report_site, "dtype", dtype, OPTIONAL),
+    NESTED(report_site, "shape", shape, OPTIONAL, INTEGERS, NULL),
+};
+static const struct record_type site_type = DESCRIBE(report_site, site_fields);
+
+static const struct field point_fields[] = {
+    VALUE(report_point, "seconds", seconds, REQUIRED),
+    VALUE(report_point, "live_bytes", live_bytes, REQUIRED),
+    VALUE(report_point, "held_bytes", held_bytes, OPTIONAL),
+    VALUE(report_point, "rss_bytes", rss_bytes, OPTIONAL),
+};
+static const struct record_type point_type = DESCRIBE(report_point, point_fields);
+
+static const struct field report_fields[] = {
+    VALUE(report, "schema", schema, UNCHECKED), // the reader has its own messages for this one
+    VALUE(report, "pid", pid, OPTIONAL),
+    VALUE(report, "parent_pid", parent_pid, UNCHECKED),
+    VALUE(report, "command", command, OPTIONAL),
+    VALUE(report, "allocator", allocator, OPTIONAL),
+    VALUE(report, "workspace_allocator", workspace_allocator, OPTIONAL),
+    VALUE(report, "finished", finished, REQUIRED),
+    VALUE(report, "running", running, UNCHECKED),
+    VALUE(report, "forked", forked, UNCHECKED),
+    VALUE(report, "hooks", hooks, REQUIRED),
+    VALUE(report, "warnings", warnings, REQUIRED),
+    NESTED(report, "totals", totals, REQUIRED, RECORD, &totals_type),
+    NESTED(report, "findings", findings, REQUIRED, RECORDS, &finding_type),
+    NESTED(report, "devices", devices, OPTIONAL, RECORDS, &device_type),
+    NESTED(report, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
+    NESTED(report, "sites", sites, REQUIRED, RECORDS, &site_type),
+    NESTED(report, "timeline", timeline, REQUIRED, RECORDS, &point_type),
+};
+const struct record_type schema_report = DESCRIBE(report, report_fields);

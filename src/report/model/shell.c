@@ -1,0 +1,39 @@
+// Quotes only where needed, and spells out any byte that a terminal should not be sent.
+#include "report/model/shell.h"
+
+#include "report/model/buffer.h"
+#include "report/model/str.h"
+
+#include <string.h>
+
+char *shell_quote(const char *word) {
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    if (*word && !word[strspn(word, plain)])
+        return str_copy(word);
+    OWNED_TEXT *escaped = str_escape(word, false);
+    bool printable = strcmp(escaped, word) == 0;
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    fputs(printable ? "'" : "$'", out);
+    for (const char *c = word; *c; c++) {
+        if (printable && *c == '\'')
+            fputs("'\\''", out);
+        else if (printable || strchr(plain, *c) || *c == ' ')
+            fputc(*c, out);
+        else
+            fprintf(out, "\\x%02x", (uint8_t)*c);
+    }
+    fputc('\'', out);
+    return buffer_take(&buffer);
+}
+
+char *shell_command(char *const *words) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    for (char *const *word = words; *word; word++) {
+        OWNED_TEXT *quoted = shell_quote(*word);
+        fprintf(out, "%s%s", word == words ? "" : " ", quoted);
+    }
+    return buffer_take(&buffer);
+}

@@ -1,0 +1,28 @@
+// All that the report knows of TVM's names: its devices, dtypes, libraries, functions and kernels.
+// The caller frees each `char *` result.
+#pragma once
+
+#include "base/base.h"
+
+extern const char tvm_names_cpu[];
+
+// What a user gives the VM so that it keeps no pool.
+extern const char tvm_names_no_pool_option[];
+
+// Such as "cuda:1", from DLPack's numbers.
+char *tvm_names_device(int32_t type, int32_t id);
+
+// Such as "float16x4", from DLPack's numbers. NULL if there are no bits.
+char *tvm_names_dtype(unsigned code, unsigned bits, unsigned lanes);
+
+// Is native code TVM's own? `function` is a short name. `file` may be NULL.
+bool tvm_names_is_runtime(const char *module, const char *function, const char *file);
+
+// Is the function one that TVM's compiler puts around a kernel?
+bool tvm_names_is_kernel_glue(const char *function);
+
+// Is the Python file part of TVM's packages? `file` may be NULL.
+bool tvm_names_is_python_file(const char *file);
+
+// The name of the kernel that a symbol belongs to; NULL if the symbol does not tell.
+char *tvm_names_kernel(const char *symbol);

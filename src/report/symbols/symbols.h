@@ -1,0 +1,21 @@
+// Turns an address in a recorded module into function, file and line, from the file on disk.
+#pragma once
+
+#include "ledger/contents.h"
+#include "report/model/report.h"
+
+// Keeps modules open, so that a second ledger of the same program is quick.
+struct symbols;
+struct symbols *symbols_open(void);
+void symbols_close(struct symbols *symbols);
+
+enum module_state { MODULE_READ, MODULE_MISSING, MODULE_CHANGED };
+
+// The frame's texts are raw bytes, and last only for the call.
+typedef void symbols_visitor(const struct report_frame *frame, void *context);
+
+// Visits one frame for each call that was inlined at the address, innermost first, and then one for
+// the address itself. A module that is gone or was rebuilt gives a frame with no names.
+enum module_state symbols_resolve(struct symbols *symbols, const char *path,
+                                  const struct ledger_module *module, uint64_t address,
+                                  symbols_visitor *visit, void *context);
