@@ -1,0 +1,103 @@
+"""The memory that the tool needs for a large JSON report, and its refusal of one too large."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import KIB, MIB, SAMPLES, TVMEM, execute, tvmem
+
+SITES = 65536
+LIMIT = 512 * MIB
+TOO_LARGE = "too large for a JSON report (over 512 MiB)"
+
+# A child's ru_maxrss starts at its parent's RSS, so a small Python stands in for pytest.
+MEASURE = """
+import os, sys
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], {}, file_actions=quiet), 0)
+print(usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def peak_rss(*arguments, status=0):
+    done = execute(sys.executable, "-S", "-c", MEASURE, TVMEM, *arguments, status=status)
+    return int(done.stdout) * KIB
+
+
+def make_site(template, number, depth, scale):
+    """Each site has a frame, a name and a size of its own, and shares its callers with others."""
+    callers = [f"caller{level}_{number >> level & 255}" for level in range(1, depth)]
+    size = scale * (SITES - number)
+    counts = {"allocations": 1, "bytes_at_peak": size, "live_bytes": size, "largest_bytes": size}
+    return (
+        template
+        | counts
+        | {
+            "location": f"layer{number} (model.py:{number})",
+            "python_line": f"/app/model.py:{number}",
+            "frames": [
+                {"function": name, "file": "/app/model.py", "line": 7, "module": None}
+                for name in [f"layer{number}", *callers]
+            ],
+            "threads": [{"name": "main 1"} | counts],
+        }
+    )
+
+
+def write_report(path, depth, scale, separators):
+    report = json.loads((SAMPLES / "v1.json").read_text())
+    template = report.pop("sites")[0]
+    report["totals"]["peak_bytes"] *= scale
+    with path.open("w") as out:
+        out.write(json.dumps(report, separators=separators)[:-1] + ',"sites":[')
+        for number in range(SITES):
+            site = json.dumps(make_site(template, number, depth, scale), separators=separators)
+            out.write(f",{site}" if number else site)
+        out.write("]}")
+
+
+@pytest.fixture(
+    scope="module",
+    params=[(1, (",", ":")), (8, (", ", ": "))],
+    ids=["short-stacks-minified", "longer-stacks"],
+)
+def reports(request, tmp_path_factory):
+    """Two reports that differ at every site."""
+    depth, separators = request.param
+    directory = tmp_path_factory.mktemp("large")
+    paths = [directory / "before.json", directory / "after.json"]
+    for scale, path in enumerate(paths, 1):
+        write_report(path, depth, scale, separators)
+    yield paths
+    for path in paths:
+        path.unlink()
+
+
+@pytest.mark.parametrize("kind", ["text", "json", "html", "pprof", "folded"])
+def test_showing_a_report_takes_at_most_three_times_its_size(reports, kind):
+    assert peak_rss("report", "--format", kind, reports[0]) <= 3 * reports[0].stat().st_size
+
+
+def test_comparing_two_reports_takes_at_most_three_times_the_size_of_one(reports):
+    before, after = reports
+    most = 3 * after.stat().st_size
+    assert peak_rss("diff", "--format", "json", before, after) <= most
+    assert peak_rss("check", "--baseline", before, after, status=1) <= most
+
+
+def test_a_file_past_the_limit_is_refused_unread():
+    """Were the file read, its NUL bytes would be the cause that is named."""
+    Path("sparse").write_text("{")
+    os.truncate("sparse", LIMIT)
+    assert TOO_LARGE not in tvmem("report", "sparse", status=2).stderr
+    os.truncate("sparse", LIMIT + 1)
+    assert TOO_LARGE in tvmem("report", "sparse", status=2).stderr
+
+
+def test_an_endless_pipe_is_refused():
+    script = '{ echo "{"; yes "$1"; } | "$0" report -'
+    assert TOO_LARGE in execute("sh", "-c", script, TVMEM, " " * 1000, status=2).stderr
