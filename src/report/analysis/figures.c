@@ -45,12 +45,13 @@ static struct report_totals totals_of(const struct ledger_contents *ledger,
                                    .peak_seconds = seconds_of(ledger->devices[0].peak_time)};
     for (size_t i = 0; i < ledger->thread_count; i++)
         totals.kernel_calls += ledger->threads[i].kernels;
-    if (ledger->totals.peak_rss && ledger->totals.peak_rss != LEDGER_UNKNOWN) {
-        struct ledger_sample last = ledger->sample_count ? ledger->samples[ledger->sample_count - 1]
-                                                         : (struct ledger_sample){0};
-        totals.peak_rss_bytes = report_known(ledger->totals.peak_rss);
-        totals.rss_bytes = report_known(last.rss);
-        totals.other_bytes = report_known(excess(last.rss, last.held));
+    if (!ledger->totals.peak_rss || ledger->totals.peak_rss == LEDGER_UNKNOWN)
+        return totals;
+    totals.peak_rss_bytes = report_known(ledger->totals.peak_rss);
+    if (ledger->sample_count) {
+        const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
+        totals.rss_bytes = report_known(last->rss);
+        totals.other_bytes = report_known(excess(last->rss, last->held));
     }
     return totals;
 }

@@ -7,6 +7,7 @@
 #include "report/model/names.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
+#include "stats/site_key.h"
 
 #define LEAK_LEAST_BYTES (64 * KIB)
 #define POOL_LEAST_WASTE (16 * MIB)
@@ -57,8 +58,8 @@ static void find_failures(const struct judge *judge) {
 static uint64_t leaked_bytes(const struct judge *judge, const struct ledger_site *sum) {
     uint64_t blocks = excess(sum->allocations + sum->blocks_freed_at_exit, sum->frees);
     uint64_t bytes = sum->live + sum->bytes_freed_at_exit;
-    if (!sum->key.thread || sum->rises < LEAK_LEAST_BLOCKS || blocks < LEAK_LEAST_BLOCKS ||
-        blocks < sum->rises / 2 || bytes < LEAK_LEAST_BYTES)
+    if (site_key_is_overflow(&sum->key) || sum->rises < LEAK_LEAST_BLOCKS ||
+        blocks < LEAK_LEAST_BLOCKS || blocks < sum->rises / 2 || bytes < LEAK_LEAST_BYTES)
         return 0;
     uint64_t kernels = judge->report->totals.kernel_calls;
     uint64_t rising = excess(sum->last_rise_work, sum->first_rise_work);

@@ -1,4 +1,4 @@
-// Entries join when their scope, operator and frames read the same, whatever their addresses.
+// Entries join when their keys differ only in the thread, or in stacks whose frames read the same.
 #include "report/analysis/sites.h"
 
 #include "ledger/peak.h"
@@ -7,6 +7,7 @@
 #include "report/model/tvm_names.h"
 #include "report/symbols/plumbing.h"
 #include "report/symbols/stacks.h"
+#include "stats/site_key.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -20,21 +21,25 @@ struct builder {
     struct joined_sites sites;
     struct numbering places; // from an identity to an index into `sites`
     struct {
-        LIST_OF(uintptr_t);
+        LIST_OF(char);
     } identity; // of the entry at hand
 };
 
+static void add_to_identity(struct builder *builder, const void *bytes, size_t size) {
+    LIST_APPEND(builder->region, &builder->identity, (const char *)bytes, size);
+}
+
+// Equal frames are one object, so their addresses stand for them.
 static struct numbered place_of(struct builder *builder, const struct ledger_site *entry,
                                 const struct report_frames *frames) {
-    const uintptr_t head[] = {entry->key.scope, entry->key.op, entry->inherited != 0,
-                              entry->key.thread == 0};
+    struct ledger_site_key key = entry->key;
+    key.thread = key.native_stack = key.python_stack = 0;
+    const bool marks[] = {entry->inherited, site_key_is_overflow(&entry->key)};
     builder->identity.count = 0;
-    for (size_t i = 0; i < COUNT_OF(head); i++)
-        *LIST_ADD(builder->region, &builder->identity) = head[i];
-    for (size_t i = 0; i < frames->count; i++)
-        *LIST_ADD(builder->region, &builder->identity) = (uintptr_t)frames->items[i];
-    return numbering_add(&builder->places, builder->identity.items,
-                         builder->identity.count * sizeof(uintptr_t));
+    add_to_identity(builder, &key, sizeof key);
+    add_to_identity(builder, marks, sizeof marks);
+    add_to_identity(builder, frames->items, frames->count * sizeof(const struct report_frame *));
+    return numbering_add(&builder->places, builder->identity.items, builder->identity.count);
 }
 
 static struct joined_site *site_for(struct builder *builder, const struct ledger_site *entry) {
@@ -139,7 +144,7 @@ static struct report_site describe(const struct ledger_contents *ledger,
                                .location = report_share_text(report, location),
                                .python_line = report_share_text(report, line),
                                .inherited = sum->inherited,
-                               .overflow = !sum->key.thread,
+                               .overflow = site_key_is_overflow(&sum->key),
                                .frames = joined->frames,
                                .threads = joined->threads,
                                .counts = counts_of(sum),
@@ -159,7 +164,7 @@ static int compare_sites(const void *left, const void *right) {
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
         if (pairs[i][0] != pairs[i][1])
             return pairs[i][0] > pairs[i][1] ? -1 : 1;
-    return memcmp(&a->key, &b->key, sizeof a->key);
+    return site_key_compare(&a->key, &b->key);
 }
 
 struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
