@@ -12,7 +12,8 @@
 static void move(struct request *request, enum request_state to) {
     static const unsigned comes_from[] = {
         [REQUEST_ADMITTED] = ONE_OF(OPEN),
-        [REQUEST_REFUSED] = ONE_OF(OPEN),
+        [REQUEST_OVER_LIMIT] = ONE_OF(OPEN),
+        [REQUEST_REFUSED] = ONE_OF(OVER_LIMIT) | ONE_OF(REFUSED),
         [REQUEST_WITH_TVM] = ONE_OF(ADMITTED) | ONE_OF(WITH_TVM) | ONE_OF(SUPPLIED),
         [REQUEST_SUPPLIED] = ONE_OF(ADMITTED) | ONE_OF(WITH_TVM) | ONE_OF(SUPPLIED),
         [REQUEST_RECORDED] = ~ONE_OF(RECORDED),
@@ -83,25 +84,28 @@ void request_admit(struct request *request, size_t size) {
         request->reserved = size;
         move(request, REQUEST_ADMITTED);
     } else {
-        move(request, REQUEST_REFUSED);
+        move(request, REQUEST_OVER_LIMIT);
     }
 }
 
 void request_leave_to_tvm(struct request *request) {
-    if (request->state != REQUEST_REFUSED)
-        move(request, REQUEST_WITH_TVM);
+    move(request, request_is_over_limit(request) ? REQUEST_REFUSED : REQUEST_WITH_TVM);
 }
 
 void request_supplied(struct request *request, void *pointer, struct backing backing) {
     DEBUG_ASSERT(!request->unfiled);
     request->unfiled = pointer;
     request->backing = backing;
-    if (request->state != REQUEST_REFUSED)
+    if (!request_is_over_limit(request))
         move(request, REQUEST_SUPPLIED);
 }
 
 void request_recorded(struct request *request) {
     move(request, REQUEST_RECORDED);
+}
+
+bool request_is_over_limit(const struct request *request) {
+    return request->state == REQUEST_OVER_LIMIT || request->state == REQUEST_REFUSED;
 }
 
 bool request_has_failed(const struct request *request) {

@@ -1,24 +1,26 @@
 // One allocation on its way through the hooks. runtime/router.h drives it through these states:
 //
-//     OPEN --> ADMITTED --> SUPPLIED --> RECORDED
-//       |         |            ^
-//       v         v            |
-//    REFUSED   WITH_TVM -------+
+//     OPEN --> ADMITTED -------> SUPPLIED --> RECORDED
+//       |         |                 ^
+//       |         `--> WITH_TVM ----'
+//       `--> OVER_LIMIT --> REFUSED
 //
 // It can also be recorded from any earlier state, since TVM may answer from a pool without calling
-// the next hook. And TVM may allocate more than once for it. A request that ends as REFUSED or
-// WITH_TVM has failed.
+// the next hook. And TVM may allocate more than once for it. A request that ends as WITH_TVM or
+// REFUSED has failed.
 #pragma once
 
 #include "runtime/thread.h"
 
 enum request_state {
-    REQUEST_OPEN,     // no hook has given its size yet
-    REQUEST_ADMITTED, // its size is known, and within the limit
-    REQUEST_REFUSED,  // it is over the limit, so TVM is asked for a size that it must refuse
-    REQUEST_WITH_TVM, // tvmem has no memory for it, and TVM has not given any yet
-    REQUEST_SUPPLIED, // it has memory
-    REQUEST_RECORDED, // it is counted as in use
+    REQUEST_OPEN,       // no hook has given its size yet
+    REQUEST_ADMITTED,   // its size is known, and within the limit
+    REQUEST_OVER_LIMIT, // its size is known, and too large. Only a hook that supplies can enforce
+                        // that
+    REQUEST_REFUSED,    // the hook that would have supplied it makes TVM fail instead
+    REQUEST_WITH_TVM,   // tvmem has no memory for it, and TVM has not given any yet
+    REQUEST_SUPPLIED,   // it has memory
+    REQUEST_RECORDED,   // it is counted as in use
 };
 
 // What a hook has been asked for.
@@ -65,6 +67,7 @@ void request_leave_to_tvm(struct request *request);
 void request_supplied(struct request *request, void *pointer, struct backing backing);
 void request_recorded(struct request *request);
 
+bool request_is_over_limit(const struct request *request);
 bool request_has_failed(const struct request *request);
 
 uint64_t request_bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype);

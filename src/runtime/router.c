@@ -61,7 +61,7 @@ struct admitted router_enter_sized(struct router_frame *frame, const struct ask 
     if (LIKELY(request)) {
         request_describe(request, -1, NULL, ask->dtype);
         request_admit(request, size);
-        if (UNLIKELY(request->state == REQUEST_REFUSED))
+        if (UNLIKELY(request_is_over_limit(request)))
             size = IMPOSSIBLE_SIZE;
     }
     return (struct admitted){.frame = frame, .size = size};
@@ -82,7 +82,7 @@ static bool feeds_workspace_pool(const struct router_frame *frame) {
 static bool may_supply(const struct router_frame *frame, size_t alignment) {
     // TVM rejects any other alignment, and should go on doing so.
     bool valid = alignment >= sizeof(void *) && !(alignment & (alignment - 1));
-    return valid && frame->request->state != REQUEST_REFUSED && !feeds_workspace_pool(frame) &&
+    return valid && !request_is_over_limit(frame->request) && !feeds_workspace_pool(frame) &&
            blocks_roomy();
 }
 

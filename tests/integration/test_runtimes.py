@@ -253,8 +253,9 @@ def test_a_stand_in_with_an_unknown_layout_is_left_alone(build, loader, hidden):
         "local",
         build(f"standin_unknown_{hidden}.so", "standin_runtime.cc", "-DUNKNOWN_LAYOUT", *flags),
     ]
-    run = profile(*command)
+    run = profile(*command, flags=["--limit", "1K"])  # which no hook is there to enforce
     assert run.stdout == execute(*command).stdout
+    assert run.kinds == []
     assert run.stderr.count("unknown layout") == 1
     assert "no hook attached" in run.stderr
     assert run.report["hooks"] == []
