@@ -28,9 +28,9 @@ static bool is_direct(const void *original, struct device device) {
 }
 
 // A device's first allocation can come before its vtable is patched. The request records that one.
-static int finish(struct router_frame *frame, struct device device, int status, void *const *out) {
+static int finish(struct entered entered, struct device device, int status, void *const *out) {
     if (status == 0 && (!device_api_exists() || device_attach(device)))
-        router_leave(frame, *out);
+        router_leave(entered, *out);
     return status;
 }
 
@@ -43,12 +43,14 @@ EXPORT NOINLINE int TVMDeviceAllocDataSpace(struct device device, size_t size, s
     struct admitted admitted = router_enter_sized(&frame, &ask, size);
     void *pointer = direct ? router_supply(admitted, max_u64(alignment, TENSOR_ALIGNMENT)) : NULL;
     if (pointer) {
-        *out = router_leave(&frame, pointer);
+        *out = router_leave(admitted.entered, pointer);
         return 0;
     }
-    bool refused = direct && admitted.size != size; // otherwise a hook further in refuses it
+    // A C runtime cannot be trusted to refuse an impossible size. With a DeviceAPI, its hook
+    // refuses.
+    bool refused = direct && admitted.size != size;
     int status = original && !refused ? original(device, size, alignment, dtype, out) : FAILED;
-    return finish(&frame, device, status, out);
+    return finish(admitted.entered, device, status, out);
 }
 
 EXPORT int TVMDeviceAllocDataSpaceWithScope(struct device device, int dimensions,
@@ -60,14 +62,14 @@ EXPORT int TVMDeviceAllocDataSpaceWithScope(struct device device, int dimensions
     bool direct = is_direct(original, device);
     struct ask ask = {
         .device = device, .role = ROLE_TENSOR, .dtype = dtype, .mem_scope = mem_scope};
-    router_enter_shaped(&frame, &ask, dimensions, shape);
+    struct entered entered = router_enter_shaped(&frame, &ask, dimensions, shape);
     int status = FAILED;
     if (direct && global && router_is_outermost(&frame))
         status = TVMDeviceAllocDataSpace(device, request_bytes_of(dimensions, shape, dtype),
                                          TENSOR_ALIGNMENT, dtype, out);
     else if (original)
         status = original(device, dimensions, shape, dtype, mem_scope, out);
-    return finish(&frame, device, status, out);
+    return finish(entered, device, status, out);
 }
 
 EXPORT int TVMDeviceFreeDataSpace(struct device device, void *pointer) {

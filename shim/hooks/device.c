@@ -50,7 +50,7 @@ FLATTEN static void *hook_flat(void *self, struct device device, size_t size, si
     if (!pointer)
         pointer =
             ((flat_method *)original_of(self, FLAT))(self, device, admitted.size, alignment, dtype);
-    return router_leave(&frame, pointer);
+    return router_leave(admitted.entered, pointer);
 }
 
 // TVM's own method decides which memory scopes exist, and the size and alignment.
@@ -60,9 +60,9 @@ FLATTEN static void *hook_scoped(void *self, struct device device, int dimension
     ROUTER_FRAME(frame);
     values_string(mem_scope, name, sizeof name);
     struct ask ask = {.device = device, .role = ROLE_TENSOR, .dtype = dtype, .mem_scope = name};
-    router_enter_shaped(&frame, &ask, dimensions, shape);
-    return router_leave(&frame, ((scoped_method *)original_of(self, SCOPED))(
-                                    self, device, dimensions, shape, dtype, mem_scope));
+    struct entered entered = router_enter_shaped(&frame, &ask, dimensions, shape);
+    return router_leave(entered, ((scoped_method *)original_of(self, SCOPED))(
+                                     self, device, dimensions, shape, dtype, mem_scope));
 }
 
 static void *hook_alloc_workspace(void *self, struct device device, size_t size,

@@ -90,44 +90,44 @@ static void hook_clear(void *self) {
     upkeep_reclaim();
 }
 
-// Returns the size to ask TVM for.
-static size_t enter_flat(struct router_frame *frame, void *self, struct device device, size_t size,
-                         struct ledger_dtype dtype) {
+static struct admitted enter_flat(struct router_frame *frame, void *self, struct device device,
+                                  size_t size, struct ledger_dtype dtype) {
     struct ask ask = {.device = device, .role = ROLE_STORAGE, .dtype = dtype, .pooled = true};
     struct admitted admitted = router_enter_sized(frame, &ask, size);
     if (!patch_of(&allocators, self)->marked)
         router_note_unpooled(admitted);
     else if (router_pool_overgrown(admitted) && original_of(self, CLEAR))
         clear(self);
-    return admitted.size;
+    return admitted;
 }
 
-static void enter_shaped(struct router_frame *frame, struct device device, const void *shape,
-                         struct ledger_dtype dtype, const void *mem_scope) {
+static struct entered enter_shaped(struct router_frame *frame, struct device device,
+                                   const void *shape, struct ledger_dtype dtype,
+                                   const void *mem_scope) {
     struct ask ask = {.device = device,
                       .role = ROLE_STORAGE,
                       .dtype = dtype,
                       .mem_scope = values_std_string(mem_scope)};
     const int64_t *extents = NULL;
     int dimensions = values_shape(shape, &extents);
-    router_enter_shaped(frame, &ask, dimensions, extents);
+    return router_enter_shaped(frame, &ask, dimensions, extents);
 }
 
 static struct buffer *hook_flat(struct buffer *out, void *self, struct device device, size_t size,
                                 size_t alignment, struct ledger_dtype dtype) {
     ROUTER_FRAME(frame);
-    size = enter_flat(&frame, self, device, size, dtype);
-    ((flat_method *)original_of(self, FLAT))(out, self, device, size, alignment, dtype);
-    router_leave(&frame, out->data);
+    struct admitted admitted = enter_flat(&frame, self, device, size, dtype);
+    ((flat_method *)original_of(self, FLAT))(out, self, device, admitted.size, alignment, dtype);
+    router_leave(admitted.entered, out->data);
     return out;
 }
 
 static struct buffer *hook_shaped(struct buffer *out, void *self, struct device device, void *shape,
                                   struct ledger_dtype dtype, const void *mem_scope) {
     ROUTER_FRAME(frame);
-    enter_shaped(&frame, device, shape, dtype, mem_scope);
+    struct entered entered = enter_shaped(&frame, device, shape, dtype, mem_scope);
     ((shaped_method *)original_of(self, SHAPED))(out, self, device, shape, dtype, mem_scope);
-    router_leave(&frame, out->data);
+    router_leave(entered, out->data);
     return out;
 }
 
@@ -148,13 +148,11 @@ static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size,
                                     struct ledger_dtype dtype) {
     ROUTER_FRAME(frame);
     struct device device = old_device_of(self);
-    if (device.type)
-        size = enter_flat(&frame, self, device, size, dtype);
-    else
-        router_pass(&frame, size);
-    ((old_flat_method *)original_of(self, FLAT))(out, self, size, alignment, dtype);
+    struct admitted admitted =
+        device.type ? enter_flat(&frame, self, device, size, dtype) : router_pass(&frame, size);
+    ((old_flat_method *)original_of(self, FLAT))(out, self, admitted.size, alignment, dtype);
     note_device(self, out->device);
-    router_leave(&frame, out->data);
+    router_leave(admitted.entered, out->data);
     return out;
 }
 
@@ -162,13 +160,11 @@ static struct buffer *hook_old_shaped(struct buffer *out, void *self, void *shap
                                       struct ledger_dtype dtype, const void *mem_scope) {
     ROUTER_FRAME(frame);
     struct device device = old_device_of(self);
-    if (device.type)
-        enter_shaped(&frame, device, shape, dtype, mem_scope);
-    else
-        router_pass(&frame, 0);
+    struct entered entered = device.type ? enter_shaped(&frame, device, shape, dtype, mem_scope)
+                                         : router_pass(&frame, 0).entered;
     ((old_shaped_method *)original_of(self, SHAPED))(out, self, shape, dtype, mem_scope);
     note_device(self, out->device);
-    router_leave(&frame, out->data);
+    router_leave(entered, out->data);
     return out;
 }
 

@@ -15,8 +15,11 @@ NOINLINE static void *request_workspace(const struct workspace_methods *tvm, str
     ROUTER_FRAME(frame);
     struct ask ask = {
         .device = device, .role = ROLE_WORKSPACE, .dtype = dtype, .call = call, .pooled = true};
-    void *pointer = router_supply(router_enter_sized(&frame, &ask, size), scratch_alignment());
-    return router_leave(&frame, pointer ? pointer : tvm->alloc(tvm->self, device, size, dtype));
+    struct admitted admitted = router_enter_sized(&frame, &ask, size);
+    void *pointer = router_supply(admitted, scratch_alignment());
+    if (!pointer)
+        pointer = tvm->alloc(tvm->self, device, admitted.size, dtype);
+    return router_leave(admitted.entered, pointer);
 }
 
 void *workspace_alloc(const struct workspace_methods *tvm, struct device device, size_t size,

@@ -49,11 +49,12 @@ static struct request *enter(struct router_frame *frame, const struct ask *ask) 
     return frame->request;
 }
 
-void router_enter_shaped(struct router_frame *frame, const struct ask *ask, int dimensions,
-                         const int64_t *shape) {
+struct entered router_enter_shaped(struct router_frame *frame, const struct ask *ask,
+                                   int dimensions, const int64_t *shape) {
     struct request *request = enter(frame, ask);
     if (LIKELY(request))
         request_describe(request, dimensions, shape, ask->dtype);
+    return (struct entered){frame};
 }
 
 struct admitted router_enter_sized(struct router_frame *frame, const struct ask *ask, size_t size) {
@@ -64,13 +65,13 @@ struct admitted router_enter_sized(struct router_frame *frame, const struct ask 
         if (UNLIKELY(request_is_over_limit(request)))
             size = IMPOSSIBLE_SIZE;
     }
-    return (struct admitted){.frame = frame, .size = size};
+    return (struct admitted){.entered = {frame}, .size = size};
 }
 
 struct admitted router_pass(struct router_frame *frame, size_t size) {
     DEBUG_ASSERT(frame->step == FRAME_DECLARED);
     frame->step = FRAME_ENTERED;
-    return (struct admitted){.frame = frame, .size = size};
+    return (struct admitted){.entered = {frame}, .size = size};
 }
 
 // Within a workspace request, an inner hook is TVM's own pool fetching a block. That pool will
@@ -87,7 +88,7 @@ static bool may_supply(const struct router_frame *frame, size_t alignment) {
 }
 
 void *router_supply(struct admitted admitted, size_t alignment) {
-    struct router_frame *frame = admitted.frame;
+    struct router_frame *frame = admitted.entered.frame;
     struct request *request = frame->request;
     DEBUG_ASSERT(frame->step == FRAME_ENTERED);
     frame->step = FRAME_ASKED_TVM;
@@ -123,7 +124,8 @@ static void note_answer_of_tvm(struct request *request, void *pointer, size_t si
         (struct backing){.size = size, .scope = request->scope->index, .present = true});
 }
 
-void *router_leave(struct router_frame *frame, void *pointer) {
+void *router_leave(struct entered entered, void *pointer) {
+    struct router_frame *frame = entered.frame;
     struct request *request = frame->request;
     DEBUG_ASSERT(frame->step != FRAME_DECLARED && frame->step != FRAME_LEFT);
     bool asked_tvm = frame->step == FRAME_ASKED_TVM;
@@ -154,7 +156,7 @@ void router_close(struct router_frame *frame) {
 UNWINDING_HANDLER(router_unwinding, router_close(innermost))
 
 static struct scope *scope_of(struct admitted admitted) {
-    struct request *request = admitted.frame->request;
+    struct request *request = admitted.entered.frame->request;
     return request ? request_scope(request) : NULL;
 }
 

@@ -9,10 +9,11 @@
 //     void *pointer = router_supply(admitted, alignment);   // only a hook that may be innermost
 //     if (!pointer)
 //         pointer = original(admitted.size);
-//     return router_leave(&frame, pointer);
+//     return router_leave(admitted.entered, pointer);
 //
-// Each step takes what the one before gave, so a hook cannot skip one; assertions catch a repeat.
-// All of them work when nothing can be recorded, and then leave the allocation to TVM.
+// Each step takes a value that only an earlier one returns, so a hook that skips one does not
+// compile. Assertions catch a step that is repeated. A hook that fails need not leave.
+// All steps work when nothing can be recorded, and then leave the allocation to TVM.
 #pragma once
 
 #include "os/unwinding.h"
@@ -36,19 +37,23 @@ struct router_frame {
 void router_declare(struct router_frame *frame, struct walk_origin origin);
 void router_close(struct router_frame *frame);
 
+struct entered {
+    struct router_frame *frame;
+};
+
 // For a hook that is given a shape, and leaves the size to TVM. `dimensions` is -1 if unknown.
-void router_enter_shaped(struct router_frame *frame, const struct ask *ask, int dimensions,
-                         const int64_t *shape);
+struct entered router_enter_shaped(struct router_frame *frame, const struct ask *ask,
+                                   int dimensions, const int64_t *shape);
 
 struct admitted {
-    struct router_frame *frame;
+    struct entered entered;
     size_t size; // to ask TVM for. Over the limit, it is one that TVM must refuse
 };
 
 // For a hook that is given a size.
 struct admitted router_enter_sized(struct router_frame *frame, const struct ask *ask, size_t size);
 
-// In place of router_enter_sized, for a call that must go to TVM unrecorded.
+// In place of either, for a call that must go to TVM unrecorded.
 struct admitted router_pass(struct router_frame *frame, size_t size);
 
 // Memory from the scope's heap. Or NULL, and then the hook must ask TVM: an exception from there
@@ -56,7 +61,7 @@ struct admitted router_pass(struct router_frame *frame, size_t size);
 void *router_supply(struct admitted admitted, size_t alignment);
 
 // Takes the hook's result, and returns it. The outermost hook records it as in use.
-void *router_leave(struct router_frame *frame, void *pointer);
+void *router_leave(struct entered entered, void *pointer);
 
 // Has this frame opened a request, where none was open?
 bool router_is_outermost(const struct router_frame *frame);

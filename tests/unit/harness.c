@@ -79,15 +79,17 @@ NOINLINE static void *alloc_data(enum ledger_role role, size_t size, size_t alig
     if (!pointer && admitted.size < GIB &&
         __real_posix_memalign(&pointer, alignment, size + !size) != 0)
         pointer = NULL;
-    return router_leave(&frame, pointer);
+    return router_leave(admitted.entered, pointer);
 }
 
 NOINLINE static void *alloc_workspace(size_t size, struct call call) {
     ROUTER_FRAME(frame);
     struct ask ask = {.device = cpu, .role = ROLE_WORKSPACE, .call = call, .pooled = true};
-    void *pointer = router_supply(router_enter_sized(&frame, &ask, size), scratch_alignment());
-    return router_leave(&frame,
-                        pointer ? pointer : alloc_data(ROLE_TENSOR, size, scratch_alignment()));
+    struct admitted admitted = router_enter_sized(&frame, &ask, size);
+    void *pointer = router_supply(admitted, scratch_alignment());
+    if (!pointer)
+        pointer = alloc_data(ROLE_TENSOR, size, scratch_alignment());
+    return router_leave(admitted.entered, pointer);
 }
 
 void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsigned place) {

@@ -66,13 +66,13 @@ static void supply_twice(void) {
 
 static void leave_without_entering(void) {
     ROUTER_FRAME(frame);
-    router_leave(&frame, &frame);
+    router_leave((struct entered){&frame}, &frame);
 }
 
 static void supply_without_a_size(void) {
     ROUTER_FRAME(frame);
-    router_enter_shaped(&frame, &tensor, -1, NULL);
-    router_supply((struct admitted){.frame = &frame, .size = 64}, 64);
+    struct entered entered = router_enter_shaped(&frame, &tensor, -1, NULL);
+    router_supply((struct admitted){.entered = entered, .size = 64}, 64);
 }
 
 Test(assertions, catch_a_hook_that_calls_the_router_out_of_order) {
