@@ -5,7 +5,7 @@
 
 #include "alloc/allocator.h"
 #include "base/device.h"
-#include "ledger/format.h"
+#include "runtime/context.h"
 
 struct call {
     const void *address; // where the hook returns to
@@ -13,8 +13,8 @@ struct call {
 };
 
 struct caller_key {
-    struct call call;     // its address is NULL in an empty slot
-    uint64_t context;     // from context_id
+    struct call call; // its address is NULL in an empty slot
+    struct context_key context;
     struct device device; // type 0 for a launch
 };
 
@@ -53,13 +53,15 @@ struct caller *callers_get(struct callers *callers, struct caller_key key, bool 
 
 // Where the search for an entry begins, and nearly always ends.
 static inline size_t callers_home(const struct callers *callers, struct caller_key key) {
-    uint64_t mixed = (uintptr_t)key.call.address + ((uintptr_t)key.call.frame << 16) + key.context;
+    uint64_t mixed = (uintptr_t)key.call.address + ((uintptr_t)key.call.frame << 16) +
+                     context_key_sum(key.context);
     return (mixed * 0x9e3779b97f4a7c15U >> 40) & callers->mask;
 }
 
 static inline bool callers_matches(const struct caller *caller, struct caller_key key) {
     return caller->key.call.address == key.call.address &&
-           caller->key.call.frame == key.call.frame && caller->key.context == key.context &&
+           caller->key.call.frame == key.call.frame &&
+           context_key_equal(caller->key.context, key.context) &&
            device_equal(caller->key.device, key.device);
 }
 

@@ -1,10 +1,8 @@
 // See place.h.
 #include "runtime/place.h"
 
-#include "ledger/writer.h"
 #include "os/lock.h"
 #include "runtime/kernel.h"
-#include "stats/stats.h"
 
 ledger_ref place_native_stack(struct thread *thread, const struct walk_origin *origin) {
     return stack_native(&thread->stacks, origin, kernel_locate(thread));
@@ -44,21 +42,4 @@ struct ledger_site_key place_site_key(const struct thread *thread, const struct 
 void place_forget_all(void) {
     stack_forget();
     callers_forget_all();
-}
-
-NOINLINE static void retry_ledger(void) {
-    if (!ledger_retry_due())
-        return;
-    lock_take();
-    stats_warn_of_stall();
-    if (ledger_retry())
-        place_forget_all(); // the caches remember having had no room
-    lock_drop();
-}
-
-void place_catch_up(struct thread *thread) {
-    if (UNLIKELY(ledger_stalled()))
-        retry_ledger();
-    if (LIKELY(!ledger_stalled()))
-        thread_ensure_record(thread);
 }

@@ -12,7 +12,7 @@ struct caller *place_caller(struct thread *thread, struct device device, struct 
 static inline struct caller_key place_caller_key(const struct thread *thread, struct device device,
                                                  struct call call) {
     return (struct caller_key){
-        .call = call, .context = context_id(&thread->context), .device = device};
+        .call = call, .context = context_key_of(&thread->context), .device = device};
 }
 
 // The Python stack that explains what this thread is doing: its own, or else its launcher's.
@@ -24,6 +24,3 @@ struct ledger_site_key place_site_key(const struct thread *thread, const struct 
 
 // Addresses may mean other code from now on, or the ledger has room again.
 void place_forget_all(void);
-
-// If the ledger had no room, sees whether it has now.
-void place_catch_up(struct thread *thread);

@@ -3,8 +3,8 @@
 
 #include "alloc/room.h"
 #include "os/lock.h"
-#include "runtime/place.h"
 #include "runtime/settings.h"
+#include "runtime/stall.h"
 #include "runtime/supply.h"
 #include "runtime/uses.h"
 #include "stats/stats.h"
@@ -44,7 +44,7 @@ static struct request *enter(struct router_frame *frame, const struct ask *ask) 
     } else {
         frame->request = &frame->own;
         request_open(frame->request, thread, ask);
-        place_catch_up(thread);
+        stall_recover(thread);
     }
     return frame->request;
 }
