@@ -11,6 +11,9 @@ enum { WARNINGS = 16, DEVICES = 32, SCOPES = 96, SAMPLES = 512 };
 enum { MODULE_BYTES = 56, FRAME_BYTES = 16, THREAD_BYTES = 32, KEY_BYTES = 20 };
 enum { COUNTERS_BYTES = 312, DEVICE_BYTES = 64, SCOPE_BYTES = 88, SAMPLE_BYTES = 72 };
 
+// A short warning takes many times more room once it is migrated. No run has nearly so many.
+enum { MOST_LATER_WARNINGS = 65536 };
+
 struct old_site {
     char key[KEY_BYTES];
     uint32_t reserved, inherited, unused;
@@ -176,12 +179,16 @@ bool version1_read(const char *file, size_t size, struct ledger_contents *ledger
     copy_process(old, &ledger->header);
     if (!add_tables(old, ledger))
         return error_set(error, "out of memory");
+    size_t warnings = 0;
     for (size_t at = sizeof *old; at < size;) {
         const struct old_record *record = (const struct old_record *)(file + at);
         size_t end = at + sizeof *record + round_up(record->size, 8);
         size_t item_size = item_size_of(record);
         if (end > size || !item_size)
             return validity_bad_record(error, (ledger_ref)at);
+        warnings += is_warning(record, (const char *)(record + 1));
+        if (warnings > MOST_LATER_WARNINGS)
+            return error_set(error, "the ledger is corrupt: it has too many warnings");
         if (!add_record(record, item_size, (ledger_ref)at, ledger))
             return error_set(error, "out of memory");
         at = end;

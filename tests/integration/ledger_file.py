@@ -21,8 +21,8 @@ class Ledger:
     ALLOCATIONS = 16
     DEVICE_COUNTED, DEVICE_PEAK = 8, 16
     SCOPE_DEVICE, SCOPE_COUNTED = 8, 56
-    SITE_SCOPE, SITE_COUNTERS = 4, 24
-    QUICK_ALLOCATIONS, QUICK_LIVE, SITE_ALLOCATIONS, SITE_LIVE, CHARGED = 24, 40, 48, 64, 80
+    SITE_KEY = SITE_SCOPE = 4
+    QUICK_ALLOCATIONS, QUICK_LIVE, SITE_ALLOCATIONS, SITE_LIVE, CHARGED = 0, 16, 24, 40, 56
 
     def __init__(self, content):
         self.content = content
@@ -44,9 +44,18 @@ class Ledger:
     def items(self, kind):
         return [item for record in self.records() if record.kind == kind for item in record.items]
 
+    def key_end(self, site):
+        return site + self.SITE_KEY + struct.unpack_from("<H", self.content, site)[0]
+
+    def counters(self, site):
+        """Where the offsets of a site's counters count from."""
+        return (self.key_end(site) + 7) // 8 * 8
+
     def allocations(self):
         """Small workspace takes no lock, so only its sites count it."""
-        quick = sum(self.u64(site + self.QUICK_ALLOCATIONS) for site in self.items(SITE))
+        quick = sum(
+            self.u64(self.counters(site) + self.QUICK_ALLOCATIONS) for site in self.items(SITE)
+        )
         return self.u64(self.items(TOTALS)[0] + self.ALLOCATIONS) + quick
 
     def live_bytes(self):
@@ -56,7 +65,8 @@ class Ledger:
         device_of = [self.u32(scope + self.SCOPE_DEVICE) for scope in self.items(SCOPE)]
         for site in self.items(SITE):
             scope = self.u32(site + self.SITE_SCOPE)
-            correction = self.u64(site + self.QUICK_LIVE) - self.u64(site + self.CHARGED)
+            at = self.counters(site)
+            correction = self.u64(at + self.QUICK_LIVE) - self.u64(at + self.CHARGED)
             scopes[scope] += correction
             devices[device_of[scope]] += correction
         return scopes, devices
@@ -85,7 +95,8 @@ def as_a_later_writer_might(content, header=False, kinds=False, fields=False, ke
                 struct.pack_into("<I", item, field, moved[ledger.u32(at + field)])
             if more_key:
                 item[0] += len(more_key)
-                item[Ledger.SITE_COUNTERS : Ledger.SITE_COUNTERS] = more_key
+                end = ledger.key_end(at) - at
+                item[end:end] = more_key
             body += item + more
         body += bytes(-len(body) % 8)
         item_size = record.item_size + len(more) + len(more_key)

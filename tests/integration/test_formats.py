@@ -28,13 +28,22 @@ SAMPLE = SAMPLES / "v1.json"
 HOSTILE = "</script><img src=x onerror=alert(1)>;\033[2J\nx"
 
 
+def as_stored(opened, stored):
+    """Leaves out the keys that have been added since."""
+    if isinstance(stored, dict):
+        return {key: as_stored(opened[key], value) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [as_stored(*pair) for pair in zip(opened, stored, strict=True)]
+    return opened
+
+
 @pytest.mark.parametrize("name", ["v1.ledger", "v1.json", "v2.ledger"])
 def test_a_stored_sample_opens_whole(name):
     """Beside each ledger lies the report that the tool of its day made of it."""
     stored = json.loads((SAMPLES / name).with_suffix(".json").read_text())
     opened = read(SAMPLES / name)
     for key in ["pid", "command", "allocator", "finished", "hooks", "totals", "scopes", "timeline"]:
-        assert opened[key] == stored[key]
+        assert as_stored(opened[key], stored[key]) == stored[key]
     keys = [
         "scope",
         "operator",
@@ -45,19 +54,25 @@ def test_a_stored_sample_opens_whole(name):
         "shape",
         "threads",
     ]
-    assert [[site[key] for key in keys] for site in opened["sites"]] == [
-        [site[key] for key in keys] for site in stored["sites"]
-    ]
+    sites = [{key: site[key] for key in keys} for site in stored["sites"]]
+    assert as_stored(opened["sites"], sites) == sites
     assert [finding["kind"] for finding in opened["findings"]] == ["leak", "pool-growth"]
 
 
+def sites_in_order(report):
+    """Equal sites stand in the order of their records' offsets, which may have changed."""
+    assert any(site["frames"] for site in report["sites"])
+    return report | {"sites": sorted(report["sites"], key=json.dumps)}
+
+
 @pytest.mark.parametrize("news", ["header", "kinds", "fields", "key", "header kinds fields key"])
-def test_a_later_writers_ledger_reads_the_same(news):
-    content = (SAMPLES / "v2.ledger").read_bytes()
+def test_a_later_writers_ledger_reads_the_same(linked, libraries, news):
+    profile(linked, "counts", libraries)
+    content = Path("run.ledger").read_bytes()
     later = as_a_later_writer_might(content, **dict.fromkeys(news.split(), True))
     assert len(later) > len(as_a_later_writer_might(content))
     Path("later").write_bytes(later)
-    assert read("later") == read(SAMPLES / "v2.ledger")
+    assert sites_in_order(read("later")) == sites_in_order(read("run.ledger"))
 
 
 @pytest.mark.parametrize(
@@ -77,7 +92,8 @@ def test_a_miscounted_ledger_does_not_add_up(conditions, counter, check):
     content = bytearray(Path("run.ledger").read_bytes())
     ledger = Ledger(content)
     kind, index, field = counter
-    at = ledger.items(kind)[index] + field
+    item = ledger.items(kind)[index]
+    at = (ledger.counters(item) if kind == SITE else item) + field
     struct.pack_into("<Q", content, at, ledger.u64(at) + 1)
     content[Ledger.FINISHED] = 0  # or tvmem itself would refuse some of these
     Path("miscounted").write_bytes(content)

@@ -1,5 +1,6 @@
 // The ledger reader on files that are damaged, or that come from an older or a newer writer.
 #include "harness.h"
+#include "report/analysis/counters.h"
 #include "reports.h"
 #include "runtime/kernel.h"
 
@@ -107,6 +108,17 @@ Test(reader, takes_a_field_that_the_writer_did_not_have_as_unknown) {
     cr_assert_eq(number(totals, "peak_bytes"), 3000);
 }
 
+Test(reader, keeps_a_sum_of_unknown_counters_unknown) {
+    uint64_t sum = 0;
+    counters_add(&sum, 3);
+    counters_add(&sum, 4);
+    cr_assert(counters_reported(sum).known && counters_reported(sum).value == 7);
+    counters_add(&sum, LEDGER_UNKNOWN);
+    counters_add(&sum, LEDGER_UNKNOWN);
+    counters_add(&sum, 5);
+    cr_assert_not(counters_reported(sum).known);
+}
+
 static void expect_warnings(const char *expected) {
     OWNED_JSON *report = read_whole();
     OWNED_TEXT *listed = json_dumps(json_object_get(report, "warnings"), JSON_COMPACT);
@@ -154,6 +166,19 @@ Test(reader, migrates_the_warnings_that_version_1_kept_as_texts) {
     expect_warnings("[\"first\",\"printed\",\"quiet\"]");
     omit_printed = true;
     expect_warnings("[\"first\",\"quiet\"]");
+}
+
+Test(reader, refuses_a_flood_of_warnings_that_would_take_many_times_the_file) {
+    make_version_1();
+    size_t start = size;
+    APPEND_TEXT("\0Px");
+    for (int doublings = 0; doublings < 17; doublings++) {
+        char *copy = malloc(size - start);
+        cr_assert(copy);
+        append(memcpy(copy, bytes + start, size - start), size - start);
+        free(copy);
+    }
+    expect_refusal(size, "too many warnings");
 }
 
 Test(reader, survives_seeded_corruption) {

@@ -1,6 +1,7 @@
 // Counts and bytes in use are summed from the sites, so they always agree with them.
 #include "report/analysis/figures.h"
 
+#include "report/analysis/counters.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
@@ -38,6 +39,16 @@ static struct figures figures_of(const struct tally *tally, const struct ledger_
                             .inherited_bytes = tally->inherited};
 }
 
+static void set_rss(const struct ledger_contents *ledger, struct report_totals *totals) {
+    if (ledger->totals.peak_rss)
+        totals->peak_rss_bytes = counters_reported(ledger->totals.peak_rss);
+    if (!totals->peak_rss_bytes.known || !ledger->sample_count)
+        return;
+    const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
+    totals->rss_bytes = report_known(last->rss);
+    totals->other_bytes = report_known(excess(last->rss, last->held));
+}
+
 static struct report_totals totals_of(const struct ledger_contents *ledger,
                                       const struct tally *cpu) {
     struct report_totals totals = {.figures = figures_of(cpu, &ledger->devices[0].level),
@@ -45,14 +56,7 @@ static struct report_totals totals_of(const struct ledger_contents *ledger,
                                    .peak_seconds = seconds_of(ledger->devices[0].peak_time)};
     for (size_t i = 0; i < ledger->thread_count; i++)
         totals.kernel_calls += ledger->threads[i].kernels;
-    if (!ledger->totals.peak_rss || ledger->totals.peak_rss == LEDGER_UNKNOWN)
-        return totals;
-    totals.peak_rss_bytes = report_known(ledger->totals.peak_rss);
-    if (ledger->sample_count) {
-        const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
-        totals.rss_bytes = report_known(last->rss);
-        totals.other_bytes = report_known(excess(last->rss, last->held));
-    }
+    set_rss(ledger, &totals);
     return totals;
 }
 

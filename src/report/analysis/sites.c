@@ -2,6 +2,7 @@
 #include "report/analysis/sites.h"
 
 #include "ledger/peak.h"
+#include "report/analysis/counters.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
@@ -66,16 +67,16 @@ static void add_entry(struct ledger_site *sum, const struct ledger_site *entry) 
     sum->last_rise_work = max_u64(sum->last_rise_work, entry->last_rise_work);
     sum->last_rise_kernels = max_u64(sum->last_rise_kernels, entry->last_rise_kernels);
     sum->failed_bytes = max_u64(sum->failed_bytes, entry->failed_bytes);
-    sum->allocations += entry->allocations;
-    sum->frees += entry->frees;
-    sum->live += entry->live;
-    sum->at_peak += entry->at_peak;
-    sum->total_bytes += entry->total_bytes;
-    sum->rises += entry->rises;
-    sum->rounds += entry->rounds;
-    sum->blocks_freed_at_exit += entry->blocks_freed_at_exit;
-    sum->bytes_freed_at_exit += entry->bytes_freed_at_exit;
-    sum->failures += entry->failures;
+    counters_add(&sum->allocations, entry->allocations);
+    counters_add(&sum->frees, entry->frees);
+    counters_add(&sum->live, entry->live);
+    counters_add(&sum->at_peak, entry->at_peak);
+    counters_add(&sum->total_bytes, entry->total_bytes);
+    counters_add(&sum->rises, entry->rises);
+    counters_add(&sum->rounds, entry->rounds);
+    counters_add(&sum->blocks_freed_at_exit, entry->blocks_freed_at_exit);
+    counters_add(&sum->bytes_freed_at_exit, entry->bytes_freed_at_exit);
+    counters_add(&sum->failures, entry->failures);
     keep_larger(&sum->largest, &entry->largest);
     keep_larger(&sum->largest, &entry->largest_waiting);
 }
@@ -112,7 +113,7 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     entry.frees += entry.quick_frees;
     entry.live += entry.quick_live;
     if (!(entry.allocations | entry.frees | entry.live | entry.at_peak | entry.failures))
-        return;
+        return; // such as an unused overflow entry, or one whose blocks all went to their operators
     struct joined_site *site = site_for(builder, &entry);
     add_entry(&site->sum, &entry);
     add_thread(builder, site, &entry);
