@@ -13,7 +13,7 @@ bool heap_create(struct heap *heap, enum allocator_kind kind) {
         [ALLOCATOR_SPLIT] = &split_allocator,
     };
     heap->allocator = allocators[kind];
-    if (!heap->allocator || kind == ALLOCATOR_NAIVE)
+    if (!allocator_specs[kind].has_arena)
         return heap->allocator != NULL;
     if (room_check() || !arena_create(&heap->arena, purge_note_use))
         return false;

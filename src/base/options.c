@@ -7,8 +7,15 @@
 
 #define BLANKS " \t\r\n"
 
-const char *const allocator_names[ALLOCATOR_KINDS] = {"jemalloc", "bump", "tvm",
-                                                      "naive",    "pool", "split"};
+// The texts in option_specs list these names too.
+const struct allocator_spec allocator_specs[ALLOCATOR_KINDS] = {
+    [ALLOCATOR_JEMALLOC] = {.name = "jemalloc", .has_arena = true},
+    [ALLOCATOR_BUMP] = {.name = "bump", .has_arena = true, .workspace_only = true},
+    [ALLOCATOR_TVM] = {.name = "tvm"},
+    [ALLOCATOR_NAIVE] = {.name = "naive"},
+    [ALLOCATOR_POOL] = {.name = "pool", .has_arena = true, .workspace_only = true},
+    [ALLOCATOR_SPLIT] = {.name = "split", .has_arena = true},
+};
 
 // ASCII only: strcasecmp would follow the program's locale.
 bool options_is_word(const char *text, const char *word) {
@@ -20,8 +27,8 @@ bool options_is_word(const char *text, const char *word) {
 
 bool options_allocator(const char *name, bool workspace, enum allocator_kind *kind) {
     for (enum allocator_kind k = 0; k < ALLOCATOR_KINDS; k++) {
-        bool per_thread = k == ALLOCATOR_BUMP || k == ALLOCATOR_POOL;
-        if (options_is_word(name, allocator_names[k]) && (workspace || !per_thread)) {
+        const struct allocator_spec *spec = &allocator_specs[k];
+        if (options_is_word(name, spec->name) && (workspace || !spec->workspace_only)) {
             *kind = k;
             return true;
         }

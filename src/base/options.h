@@ -15,7 +15,13 @@ enum allocator_kind {
     ALLOCATOR_KINDS
 };
 
-extern const char *const allocator_names[ALLOCATOR_KINDS];
+struct allocator_spec {
+    const char *name;
+    bool has_arena;      // its memory is jemalloc's, not TVM's or the program's malloc's
+    bool workspace_only; // it can free a block only on the thread that allocated it
+};
+
+extern const struct allocator_spec allocator_specs[ALLOCATOR_KINDS];
 
 enum { OPTIONS_MOST_FRAMES = 256, OPTIONS_MOST_SITES = 65536 };
 #define OPTIONS_IDLE_AUTO UINT64_MAX

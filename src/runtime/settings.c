@@ -27,7 +27,7 @@ const struct options *settings(void) {
 }
 
 static bool has_arena(enum allocator_kind kind) {
-    return kind != ALLOCATOR_TVM && kind != ALLOCATOR_NAIVE;
+    return allocator_specs[kind].has_arena;
 }
 
 bool settings_use_arenas(void) {
@@ -45,8 +45,8 @@ void settings_fix(bool checker_owns_malloc) {
     if (checker_owns_malloc)
         leave_blocks_to_checker();
     ledger_describe(
-        &(struct ledger_settings){.allocator = allocator_names[options.data],
-                                  .workspace_allocator = allocator_names[options.workspace],
+        &(struct ledger_settings){.allocator = allocator_specs[options.data].name,
+                                  .workspace_allocator = allocator_specs[options.workspace].name,
                                   .frames = options.frames,
                                   .limit = options.limit});
     for (size_t i = 0; i < OPTION_COUNT; i++)

@@ -99,3 +99,17 @@ Test(ledger_name, expands_and_adds_the_pid_when_taken) {
     cr_assert(ledger_file_name(path, "/a", "/x.y/out", "p", 2));
     cr_assert_str_eq(path, third);
 }
+
+Test(options, list_every_allocator_that_they_accept) {
+    for (size_t i = 0; i < OPTION_COUNT; i++) {
+        const struct option_spec *option = &option_specs[i];
+        if (strcmp(option->flag, "allocator") != 0 && strcmp(option->flag, "workspace") != 0)
+            continue;
+        for (enum allocator_kind kind = 0; kind < ALLOCATOR_KINDS; kind++) {
+            static struct options options;
+            const char *name = allocator_specs[kind].name;
+            cr_assert_eq(options_set(&options, option, name), strstr(option->valid, name) != NULL,
+                         "%s in --%s", name, option->flag);
+        }
+    }
+}

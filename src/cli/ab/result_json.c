@@ -32,9 +32,9 @@ static void write_outcome(struct json_out *out, const struct outcome *outcome) {
     json_out_open(out, '{');
     json_out_text(json_out_key(out, "name"), outcome->name);
     json_out_text(json_out_key(out, "allocator"),
-                  variant->shim ? allocator_names[variant->data] : NULL);
+                  variant->shim ? allocator_specs[variant->data].name : NULL);
     json_out_text(json_out_key(out, "workspace_allocator"),
-                  variant->shim ? allocator_names[variant->workspace] : NULL);
+                  variant->shim ? allocator_specs[variant->workspace].name : NULL);
     json_out_text(json_out_key(out, "library"), variant->library);
     json_out_flag(json_out_key(out, "failed"), variant->failure != NULL);
     json_out_text(json_out_key(out, "failure"), variant->failure);

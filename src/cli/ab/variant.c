@@ -94,6 +94,6 @@ void variant_parse(struct variant *variant, const char *name) {
 
 void variant_prepare(const struct variant *variant) {
     preload_set(variant->shim ? preload_library() : NULL, variant->library);
-    setenv("TVMEM_ALLOCATOR", allocator_names[variant->data], true);
-    setenv("TVMEM_WORKSPACE", allocator_names[variant->workspace], true);
+    setenv("TVMEM_ALLOCATOR", allocator_specs[variant->data].name, true);
+    setenv("TVMEM_WORKSPACE", allocator_specs[variant->workspace].name, true);
 }
