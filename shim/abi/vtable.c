@@ -1,4 +1,4 @@
-// See vtable.h.
+// Follows the Itanium C++ ABI's pointers, and only into loaded images.
 #include "abi/vtable.h"
 
 #include "abi/abi.h"

@@ -1,7 +1,8 @@
-// The definitions that the shim's exported symbols hide.
+// TVM's own definitions of the symbols that the shim exports.
 //
-// The first runtime to be loaded is served through them. A further one that would not have bound
-// to the first gets its references pointed back at itself, and is followed by its vtables alone.
+// A process can hold several runtimes, but an export can pass its calls on to only one: the first
+// to be loaded. So the libraries of a later runtime are rebound to call its definitions directly,
+// and the shim sees that runtime through its vtables alone.
 #pragma once
 
 #include "os/image.h"

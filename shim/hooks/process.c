@@ -1,4 +1,4 @@
-// See process.h.
+// Registers the handlers before the program can register its own.
 #include "hooks/process.h"
 
 #include "os/loaded.h"

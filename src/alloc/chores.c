@@ -1,4 +1,4 @@
-// See chores.h.
+// One flag, which is cheap enough to look at after every free.
 #include "alloc/chores.h"
 
 #include <stdatomic.h>

@@ -1,4 +1,4 @@
-// See room.h.
+// Asks the kernel for the limits, and remembers the first that it finds.
 #include "alloc/room.h"
 
 #include "alloc/chores.h"

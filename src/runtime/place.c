@@ -1,4 +1,4 @@
-// See place.h.
+// The running kernel is found first, since a stack may have to be continued from its frame.
 #include "runtime/place.h"
 
 #include "os/lock.h"

@@ -1,4 +1,4 @@
-// See supply.h.
+// Each use of a heap is followed by whatever upkeep that has asked for.
 #include "runtime/supply.h"
 
 #include "base/log.h"

@@ -28,6 +28,11 @@ def source(own_directory):
         ("src/runtime/uses.c", '"stats/internal/account.h"', "internal to src/stats"),
         ("src/runtime/thread.c", '"runtime/scratch.h"', "ring"),
         ("shim/hooks/originals.c", '"inspect.h"', "ring"),
+        ("src/capture/stack.c", '"src/stats/events.h"', "lies above it"),
+        ("src/runtime/thread.c", '"./scratch.h"', "ring"),
+        ("src/report/load.c", '"runtime/thread.h"', "the other program"),
+        ("shim/hooks/start.c", '"report/load.h"', "the other program"),
+        ("src/base/log.c", "SOME_MACRO", "no file of the project's"),
         ("src/core/new.c", '"base/base.h"', "in no layer"),
     ],
 )
@@ -39,14 +44,19 @@ def test_a_wrong_include_fails(file, header, complaint):
     assert complaint in said and file.removesuffix(".c") in said
 
 
-def test_objects_that_call_each_other_fail():
+@pytest.mark.parametrize(
+    ("folder", "complaint"), [("os", "in a ring"), ("stats", "src/os/a.c uses src/stats/b.c")]
+)
+def test_a_call_without_an_include_fails(folder, complaint):
+    Path("src/os/a.c").write_text("int b(void); int main(void) { return b(); }")
+    Path(f"src/{folder}/b.c").write_text("int main(void); int b(void) { return main(); }")
     Path("build").mkdir()
-    Path("build/a.c").write_text("int b(void); int main(void) { return b(); }")
-    Path("build/b.c").write_text("int main(void); int b(void) { return main(); }")
     Path("build/build.ninja").write_text(
         "rule compile\n  command = gcc -c $in -o $out\n"
         "rule link\n  command = gcc $in -o $out\n"
-        "build a.c.o: compile a.c\nbuild b.c.o: compile b.c\nbuild tvmem: link a.c.o b.c.o\n"
+        "build src_os_a.c.o: compile ../src/os/a.c\n"
+        f"build src_{folder}_b.c.o: compile ../src/{folder}/b.c\n"
+        f"build tvmem: link src_os_a.c.o src_{folder}_b.c.o\n"
     )
     execute("ninja", "-C", "build")
-    assert "objects call each other" in execute(CHECK, ".", status=1).stderr
+    assert complaint in execute(CHECK, ".", status=1).stderr

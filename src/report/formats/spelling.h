@@ -2,10 +2,8 @@
 //
 // A spelling is a string with one entry for each member of the object, in the file's order:
 //   - one byte, SPELLING_FIELD plus a field's index, where the struct holds all there is to write;
-//   - otherwise the member as compact JSON in ASCII, and then SPELLING_END. That keeps unknown
-//   keys,
-//     and values that would change in the struct, such as a null count or a whole number of
-//     seconds.
+//   - otherwise the member as compact JSON in ASCII, and then SPELLING_END.
+// The second keeps unknown keys, and values that would change in the struct, such as a null count.
 // Objects that are spelled alike share one spelling, so it usually costs a record only its pointer.
 #pragma once
 
