@@ -7,7 +7,8 @@
 struct ledger_contents {
     struct ledger_header header;
     struct ledger_totals totals;
-    bool writer_alive; // when the reading began
+    bool writer_alive;  // when the reading began
+    bool has_novelties; // records that today's writer would not make
 
     const struct ledger_device *devices; // the first is the CPU
     const struct ledger_scope *scopes;

@@ -103,6 +103,14 @@ static bool valid_counts(const struct ledger_contents *ledger) {
            (!ledger->totals.in_flight || ledger->totals.in_flight_scope < LEDGER_SCOPES);
 }
 
+// An unfinished ledger may be a copy that was made in the middle of a change, and is given the
+// benefit of the doubt. Not so if it has novelties: one of them may be a damaged site, and without
+// that site a leak would pass.
+static bool must_add_up(const struct ledger_contents *ledger) {
+    return !ledger->writer_alive && !ledger->totals.in_flight &&
+           (ledger->header.finished || ledger->has_novelties);
+}
+
 bool validity_check(const struct ledger_contents *ledger, struct error *error) {
     if (!valid_header(&ledger->header))
         return validity_bad_header(error);
@@ -114,8 +122,7 @@ bool validity_check(const struct ledger_contents *ledger, struct error *error) {
             return record->ref ? validity_bad_record(error, record->ref)
                                : validity_bad_header(error);
     }
-    bool at_rest = ledger->header.finished && !ledger->totals.in_flight && !ledger->writer_alive;
-    if (at_rest && !peak_adds_up(ledger))
+    if (must_add_up(ledger) && !peak_adds_up(ledger))
         return error_set(error, "the ledger is corrupt: its sites do not add up to its totals");
     return true;
 }

@@ -66,6 +66,12 @@ static bool read_record(const struct ledger_record *record, ledger_ref ref,
     return true;
 }
 
+static bool is_novel(const struct ledger_record *record) {
+    return record->kind >= RECORD_KIND_END ||
+           record->item_size > contents_item_size(record->kind) ||
+           (record->kind == RECORD_SITE && !record->count);
+}
+
 bool version2_read(const char *file, size_t size, struct ledger_contents *ledger,
                    struct error *error) {
     size_t header_size = size >= LEAST_HEADER ? ((const struct ledger_header *)file)->size : 0;
@@ -80,6 +86,7 @@ bool version2_read(const char *file, size_t size, struct ledger_contents *ledger
             return validity_bad_record(error, (ledger_ref)at);
         if (record->kind < RECORD_KIND_END && !read_record(record, (ledger_ref)at, ledger, error))
             return false;
+        ledger->has_novelties |= is_novel(record);
         totals += record->kind == RECORD_TOTALS ? record->count : 0;
         at += sizeof *record + record->size;
     }

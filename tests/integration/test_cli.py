@@ -125,13 +125,14 @@ def test_bad_input_names_its_cause(arguments, status, cause):
         (LEDGER.read_bytes()[:8] + b"\x03", 100000, "newer tvmem"),
         (LEDGER.read_bytes()[:12] + b"\xf8\xff\xff\xff", 100000, "too large"),
         (b'{"schema": 1, "sites": [', 0, "cut short"),
+        (b'{"schema": 1, "pid": 23\x0061, "a": 1}', 0, "NUL byte"),
         (b'{"schema": 2}', 0, "newer tvmem"),
         (b'{"name": "package"}', 0, "not a tvmem report"),
         (b'{"schema": 1, "finished": 3}', 0, '"finished"'),
         (b"{", 1 << 36, "too large"),
         (b'{"a": [' + b"[]," * 10_000_000, 0, "too large"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_damaged_file_is_refused_under_a_memory_cap(content, size, cause):
     Path("file").write_bytes(content)

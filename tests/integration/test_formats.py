@@ -75,6 +75,20 @@ def test_a_later_writers_ledger_reads_the_same(linked, libraries, news):
     assert sites_in_order(read("later")) == sites_in_order(read("run.ledger"))
 
 
+@pytest.mark.parametrize(("field", "value"), [(0, 0x45), (0, DEVICE), (12, 0)])
+def test_a_damaged_site_is_not_skipped_as_a_later_writers(field, value):
+    """The sample is unfinished and leaks. Without its largest site, it would seem not to."""
+    content = bytearray((SAMPLES / "v2.ledger").read_bytes())
+    ledger = Ledger(content)
+    leaking = max(
+        (record for record in ledger.records() if record.kind == SITE),
+        key=lambda record: ledger.u64(ledger.counters(record.items[0]) + Ledger.SITE_LIVE),
+    )
+    struct.pack_into("<I", content, leaking.ref + field, value)
+    Path("damaged").write_bytes(content)
+    assert "do not add up" in tvmem("check", "--no-leaks", "damaged", status=2).stderr
+
+
 @pytest.mark.parametrize(
     ("counter", "check"),
     [

@@ -101,3 +101,18 @@ def test_a_file_past_the_limit_is_refused_unread():
 def test_an_endless_pipe_is_refused():
     script = '{ echo "{"; yes "$1"; } | "$0" report -'
     assert TOO_LARGE in execute("sh", "-c", script, TVMEM, " " * 1000, status=2).stderr
+
+
+def test_one_huge_object_is_refused_in_bounded_memory():
+    """Its blanks keep it within what a report may take for each byte."""
+    start = json.dumps(json.loads((SAMPLES / "v1.json").read_text()))[:-1]
+    Path("huge").write_text(start + ', "x": {"y": [' + "{},         " * 4_000_000 + "{}]}}")
+    assert peak_rss("check", "--max-peak", "1G", "huge", status=2) < 400 * MIB
+    assert "too finely divided" in tvmem("report", "huge", status=2).stderr
+
+
+def test_a_site_with_the_most_threads_is_not_too_large():
+    report = json.loads((SAMPLES / "v1.json").read_text())
+    report["sites"][0]["threads"] *= SITES
+    Path("threads").write_text(json.dumps(report))
+    tvmem("report", "threads")

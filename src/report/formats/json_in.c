@@ -19,6 +19,9 @@
 #define BASE_BUDGET (16 * MIB)
 enum { BUDGET_PER_BYTE = 24 };
 
+// And for one piece. The largest in a report is a site with 65,536 threads, which takes far less.
+#define PIECE_BUDGET (256 * MIB)
+
 enum {
     WINDOW_BYTES = 64 * 1024,
     FEED_BYTES = 256,               // the most that jansson gets at once
@@ -34,6 +37,8 @@ struct json_in {
 
     const char *preamble; // goes to jansson before the stream does
     json_t *piece;
+    uint64_t allocated_before_piece;
+    bool met_nul; // which jansson takes for the end of the input
     struct numbering keys;
     bool is_first; // no key or element has come since the last opening bracket
 
@@ -134,12 +139,14 @@ static size_t feed(void *buffer, size_t size, void *context) {
         in->preamble += count;
         return count;
     }
-    if (allocated > BASE_BUDGET + BUDGET_PER_BYTE * in->offset)
+    if (allocated > BASE_BUDGET + BUDGET_PER_BYTE * in->offset ||
+        allocated - in->allocated_before_piece > PIECE_BUDGET)
         fail(in, "the JSON is too large or too finely divided to be a tvmem report");
     if (!fill(in))
         return 0;
     count = min_u64(min_u64(size, FEED_BYTES), in->end - in->at);
     memcpy(buffer, in->window + in->at, count);
+    in->met_nul |= memchr(buffer, '\0', count) != NULL;
     advance(in, count);
     return count;
 }
@@ -154,6 +161,7 @@ static void parse(struct json_in *in, const char *preamble, size_t flags) {
     uint64_t first_offset = in->offset;
     json_error_t problem;
     in->preamble = preamble;
+    in->allocated_before_piece = allocated;
     json_set_alloc_funcs(counted_malloc, free);
     in->piece =
         json_load_callback(feed, in, flags | JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
@@ -165,7 +173,8 @@ static void parse(struct json_in *in, const char *preamble, size_t flags) {
     int line = first_line + problem.line - 1;
     OWNED_TEXT *cause =
         json_error_code(&problem) == json_error_premature_end_of_input
-            ? str_format("the JSON report is cut short at line %d", line)
+            ? str_format("the JSON report is cut short at line %d%s", line,
+                         in->met_nul ? ", by a NUL byte" : "")
             : str_format("the JSON is not valid at line %d: %s", line, problem.text);
     fail(in, cause);
 }
