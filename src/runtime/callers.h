@@ -5,6 +5,7 @@
 
 #include "alloc/allocator.h"
 #include "base/device.h"
+#include "base/fields.h"
 #include "runtime/context.h"
 
 struct call {
@@ -54,14 +55,14 @@ struct caller *callers_get(struct callers *callers, struct caller_key key, bool 
 // Where the search for an entry begins, and nearly always ends.
 static inline size_t callers_home(const struct callers *callers, struct caller_key key) {
     uint64_t mixed = (uintptr_t)key.call.address + ((uintptr_t)key.call.frame << 16) +
-                     context_key_sum(key.context);
+                     fields_sum(&key.context, sizeof key.context);
     return (mixed * 0x9e3779b97f4a7c15U >> 40) & callers->mask;
 }
 
 static inline bool callers_matches(const struct caller *caller, struct caller_key key) {
     return caller->key.call.address == key.call.address &&
            caller->key.call.frame == key.call.frame &&
-           context_key_equal(caller->key.context, key.context) &&
+           fields_equal(&caller->key.context, &key.context, sizeof key.context) &&
            device_equal(caller->key.device, key.device);
 }
 

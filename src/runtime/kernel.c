@@ -46,7 +46,7 @@ void kernel_enter_task(struct kernel_frame *frame, const struct context *context
 
 void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *describe,
                   const void *arguments) {
-    struct thread *thread = open_kernel(frame, &(struct context){.op = op});
+    struct thread *thread = open_kernel(frame, &(struct context){.key.op = op});
     if (!thread)
         return;
     labels_resolve(&thread->labels, op, describe, arguments);

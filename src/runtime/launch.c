@@ -16,9 +16,9 @@ void launch_begin(struct launch *launch, struct call call) {
     if (caller->tasks_allocate || !caller->python_stack)
         caller->python_stack = place_python_stack(thread);
     launch->context = thread->context;
-    launch->context.launcher = (struct launcher){.native_stack = caller->stack,
-                                                 .python_stack = caller->python_stack,
-                                                 .needed = &launch->needed};
+    launch->context.key.launcher_stack = caller->stack;
+    launch->context.launcher_python_stack = caller->python_stack;
+    launch->context.launcher_needed = &launch->needed;
 }
 
 void launch_end(struct launch *launch) {

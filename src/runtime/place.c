@@ -17,24 +17,24 @@ NOINLINE struct caller *place_caller(struct thread *thread, struct device device
         callers_get(&thread->callers, place_caller_key(thread, device, call), &added);
     if (!added)
         return caller;
-    ledger_ref launchers = thread->context.launcher.native_stack;
+    ledger_ref launchers = thread->context.key.launcher_stack;
     caller->stack = launchers ? launchers : stack_native(NULL, &WALK_FROM_CALLER, kernel_caller);
     return caller;
 }
 
 ledger_ref place_python_stack(const struct thread *thread) {
-    const struct launcher *launcher = &thread->context.launcher;
-    if (launcher->needed)
-        atomic_store_explicit(launcher->needed, true, memory_order_relaxed);
+    const struct context *context = &thread->context;
+    if (context->launcher_needed)
+        atomic_store_explicit(context->launcher_needed, true, memory_order_relaxed);
     ledger_ref own = stack_python();
-    return own ? own : launcher->python_stack;
+    return own ? own : context->launcher_python_stack;
 }
 
 struct ledger_site_key place_site_key(const struct thread *thread, const struct scope *scope,
                                       ledger_ref native_stack) {
     return (struct ledger_site_key){.scope = scope->index,
                                     .thread = thread->record,
-                                    .op = thread->context.op,
+                                    .op = thread->context.key.op,
                                     .native_stack = native_stack,
                                     .python_stack = place_python_stack(thread)};
 }

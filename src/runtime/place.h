@@ -11,8 +11,7 @@ struct caller *place_caller(struct thread *thread, struct device device, struct 
 
 static inline struct caller_key place_caller_key(const struct thread *thread, struct device device,
                                                  struct call call) {
-    return (struct caller_key){
-        .call = call, .context = context_key_of(&thread->context), .device = device};
+    return (struct caller_key){.call = call, .context = thread->context.key, .device = device};
 }
 
 // The Python stack that explains what this thread is doing: its own, or else its launcher's.

@@ -22,10 +22,17 @@ static void move(struct request *request, enum request_state to) {
     request->state = to;
 }
 
-// Field by field: clearing the whole of it would cost more than the rest of this function.
+// Field by field. Clearing the whole request would cost more than the rest of this function, and
+// copying `ask` whole would wait for the narrow stores that have just built it.
 void request_open(struct request *request, struct thread *thread, const struct ask *ask) {
     request->state = REQUEST_OPEN;
-    request->ask = *ask;
+    request->ask.device = ask->device;
+    request->ask.role = ask->role;
+    request->ask.dtype = ask->dtype;
+    request->ask.mem_scope = ask->mem_scope;
+    request->ask.call.address = ask->call.address;
+    request->ask.call.frame = ask->call.frame;
+    request->ask.pooled = ask->pooled;
     request->thread = thread;
     request->outer = thread->request;
     request->scope = NULL;

@@ -29,14 +29,11 @@ static bool is_shared(const struct ledger_site *site) {
 // `alignment` is 0 for a block of TVM's.
 static void *push(struct thread *thread, const struct caller *caller, void *pointer, size_t size,
                   size_t alignment) {
-    struct scratch_block block = {
-        .pointer = pointer, .site = caller->site, .size = (uint32_t)size, .source = SCRATCH_BY_TVM};
-    if (alignment) {
-        bool bumped = caller->bump && alignment == SCRATCH_USUAL_ALIGNMENT;
-        block.source = bumped ? SCRATCH_BY_BUMP : SCRATCH_BY_HEAP;
-        block.alignment_log = (uint8_t)__builtin_ctzl(alignment);
-    }
-    return scratch_push(&thread->scratch, block, is_shared(block.site));
+    bool bumped = caller->bump && alignment == SCRATCH_USUAL_ALIGNMENT;
+    enum scratch_source source = bumped ? SCRATCH_BY_BUMP : SCRATCH_BY_HEAP;
+    scratch_push(&thread->scratch, caller->site, pointer, size, alignment,
+                 alignment ? source : SCRATCH_BY_TVM, is_shared(caller->site));
+    return pointer;
 }
 
 static struct scratch_block take_out(struct scratch_stack *stack, unsigned index) {

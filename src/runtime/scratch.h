@@ -45,17 +45,22 @@ static inline bool scratch_allows(const struct thread *thread, const struct call
            thread->scratch.depth < SCRATCH_DEPTH && !callers_are_stale(&thread->callers);
 }
 
-// `shared` is as for event_small_alloc.
-static inline void *scratch_push(struct scratch_stack *stack, struct scratch_block block,
-                                 bool shared) {
-    DEBUG_ASSERT(stack->depth < SCRATCH_DEPTH);
+// `alignment` is 0 for a block of TVM's. `shared` is as for event_small_alloc.
+static inline void scratch_push(struct scratch_stack *stack, struct ledger_site *site,
+                                void *pointer, size_t size, size_t alignment,
+                                enum scratch_source source, bool shared) {
     unsigned depth = stack->depth;
-    stack->blocks[depth] = block;
+    DEBUG_ASSERT(depth < SCRATCH_DEPTH);
+    stack->blocks[depth] =
+        (struct scratch_block){.pointer = pointer,
+                               .site = site,
+                               .size = (uint32_t)size,
+                               .source = source,
+                               .alignment_log = alignment ? (uint8_t)__builtin_ctzl(alignment) : 0};
     atomic_signal_fence(memory_order_release); // a signal handler that exits reads the stack
     stack->depth = depth + 1;
-    stack->live += block.size;
-    event_small_alloc(block.site, block.size, shared);
-    return block.pointer;
+    stack->live += size;
+    event_small_alloc(site, size, shared);
 }
 
 // Serves a caller whose site is the thread's own and whose allocator is `bump`, or returns NULL.
@@ -63,14 +68,10 @@ static inline void *scratch_bump(struct thread *thread, const struct caller *cal
     if (UNLIKELY(!caller->bump || !scratch_allows(thread, caller, size)))
         return NULL;
     void *pointer = bump_push(caller->bump, size, SCRATCH_USUAL_ALIGNMENT);
-    if (UNLIKELY(!pointer))
-        return NULL;
-    struct scratch_block block = {.pointer = pointer,
-                                  .site = caller->site,
-                                  .size = (uint32_t)size,
-                                  .source = SCRATCH_BY_BUMP,
-                                  .alignment_log = __builtin_ctz(SCRATCH_USUAL_ALIGNMENT)};
-    return scratch_push(&thread->scratch, block, false);
+    if (LIKELY(pointer))
+        scratch_push(&thread->scratch, caller->site, pointer, size, SCRATCH_USUAL_ALIGNMENT,
+                     SCRATCH_BY_BUMP, false);
+    return pointer;
 }
 
 // scratch_try_alloc for such a caller, if it is in its home slot. A search would cost registers.

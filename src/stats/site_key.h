@@ -1,6 +1,7 @@
 // The identity of a site. These treat the key as bytes, so a new field needs no change here.
 #pragma once
 
+#include "base/fields.h"
 #include "base/hash.h"
 #include "ledger/format.h"
 
@@ -19,7 +20,7 @@ static inline int site_key_compare(const struct ledger_site_key *a,
 
 static inline bool site_key_equal(const struct ledger_site_key *a,
                                   const struct ledger_site_key *b) {
-    return site_key_compare(a, b) == 0;
+    return fields_equal(a, b, sizeof *a);
 }
 
 // An overflow entry stands for all of a scope's sites that had no room, on every thread.
