@@ -9,8 +9,6 @@
 #include "runtime/release.h"
 #include "runtime/router.h"
 
-#include <string.h>
-
 enum { FAILED = -1, TENSOR_ALIGNMENT = 128 };
 
 typedef int flat_function(struct device, size_t size, size_t alignment, struct ledger_dtype,
@@ -58,13 +56,12 @@ EXPORT int TVMDeviceAllocDataSpaceWithScope(struct device device, int dimensions
                                             const char *mem_scope, void **out) {
     ROUTER_FRAME(frame);
     scoped_function *original = inspect_original(ORIGINAL_ALLOC_SCOPED);
-    bool global = !mem_scope || !*mem_scope || strcmp(mem_scope, "global") == 0;
     bool direct = is_direct(original, device);
     struct ask ask = {
         .device = device, .role = ROLE_TENSOR, .dtype = dtype, .mem_scope = mem_scope};
     struct entered entered = router_enter_shaped(&frame, &ask, dimensions, shape);
     int status = FAILED;
-    if (direct && global && router_is_outermost(&frame))
+    if (direct && scopes_is_global(mem_scope) && router_is_outermost(&frame))
         status = TVMDeviceAllocDataSpace(device, request_bytes_of(dimensions, shape, dtype),
                                          TENSOR_ALIGNMENT, dtype, out);
     else if (original)

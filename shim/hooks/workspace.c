@@ -1,4 +1,4 @@
-// Small blocks are tried on the scratch path first, and the rest go through the router.
+// Routes the blocks that the scratch path has declined, and frees blocks from either way.
 #include "hooks/workspace.h"
 
 #include "hooks/alignment.h"

@@ -73,10 +73,14 @@ bool purge_was_unneeded(void) {
     return idle_was_unneeded(&idle_of_process);
 }
 
-void purge_note_unexcused(void) {
-    idle_note_free(&idle_of_process);
+static void ask_for_sweep(void) {
     if (purge_worth_sweeping())
         chores_ask();
+}
+
+void purge_note_unexcused(void) {
+    idle_note_free(&idle_of_process);
+    ask_for_sweep();
 }
 
 void purge_note_use(int64_t change) {
@@ -90,6 +94,5 @@ void purge_note_use(int64_t change) {
         return;
     if (idle_has_risen(&idle_of_process))
         room_check_limits();
-    if (purge_worth_sweeping())
-        chores_ask();
+    ask_for_sweep();
 }

@@ -15,8 +15,7 @@
 enum request_state {
     REQUEST_OPEN,       // no hook has given its size yet
     REQUEST_ADMITTED,   // its size is known, and within the limit
-    REQUEST_OVER_LIMIT, // its size is known, and too large. Only a hook that supplies can enforce
-                        // that
+    REQUEST_OVER_LIMIT, // its size is known and too large, but no hook has refused it yet
     REQUEST_REFUSED,    // the hook that would have supplied it makes TVM fail instead
     REQUEST_WITH_TVM,   // tvmem has no memory for it, and TVM has not given any yet
     REQUEST_SUPPLIED,   // it has memory

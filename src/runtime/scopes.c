@@ -19,8 +19,12 @@ static unsigned heap_count;
 static atomic_uint changes_seen;
 static bool warned_full;
 
+bool scopes_is_global(const char *mem_scope) {
+    return !mem_scope || !*mem_scope || strcmp(mem_scope, "global") == 0;
+}
+
 static const char *unless_global(const char *mem_scope) {
-    return mem_scope && *mem_scope && strcmp(mem_scope, "global") != 0 ? mem_scope : NULL;
+    return scopes_is_global(mem_scope) ? NULL : mem_scope;
 }
 
 struct scope *scopes_find(struct device device, enum ledger_role role, const char *mem_scope) {

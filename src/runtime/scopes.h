@@ -17,7 +17,10 @@ struct scope {
     size_t heap_held; // as last told to the ledger
 };
 
-// NULL if there is none yet. A NULL or empty `mem_scope` is "global". Needs no lock.
+// A NULL or empty `mem_scope` is "global" too.
+bool scopes_is_global(const char *mem_scope);
+
+// NULL if there is none yet. Needs no lock.
 struct scope *scopes_find(struct device device, enum ledger_role role, const char *mem_scope);
 
 // As scopes_find, but makes the scope if it is new. NULL if there is no room.

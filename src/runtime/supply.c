@@ -1,4 +1,4 @@
-// Each use of a heap is followed by whatever upkeep that has asked for.
+// A free, a failure and a new scope can each ask for upkeep, so it is served after those.
 #include "runtime/supply.h"
 
 #include "base/log.h"

@@ -68,12 +68,10 @@ static void add_winner(struct region *region, struct texts *lines, const char *t
 // The lines under the table.
 static struct texts conclusions(struct region *region, const struct result *result) {
     struct texts lines = {0};
-    for (size_t i = 0; i < result->comparisons.count; i++)
-        *LIST_ADD(region, &lines) = result->comparisons.items[i];
+    LIST_APPEND(region, &lines, result->comparisons.items, result->comparisons.count);
     add_winner(region, &lines, "fastest", result->fastest);
     add_winner(region, &lines, "least peak RSS", result->smallest);
-    for (size_t i = 0; i < result->warnings.count; i++)
-        *LIST_ADD(region, &lines) = result->warnings.items[i];
+    LIST_APPEND(region, &lines, result->warnings.items, result->warnings.count);
     return lines;
 }
 

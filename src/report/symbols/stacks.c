@@ -95,8 +95,7 @@ static void append(struct stacks *stacks, struct ledger_stack stack, size_t begi
         if (place.is_new)
             resolve(stacks, stored);
         const struct report_frames *frames = &stacks->resolved.items[place.number];
-        for (size_t j = 0; j < frames->count; j++)
-            *LIST_ADD(&stacks->region, &stacks->result) = frames->items[j];
+        LIST_APPEND(&stacks->region, &stacks->result, frames->items, frames->count);
     }
 }
 
