@@ -1,5 +1,8 @@
+subdir('capture')
+subdir('ledger')
+
 # In the preloaded library alone.
-recorder_sources = files(
+recorder_sources = capture_sources + writer_sources + files(
   'runtime/blocks.c', 'runtime/callers.c', 'runtime/charge.c', 'runtime/exit_report.c',
   'runtime/kernel.c', 'runtime/labels.c', 'runtime/launch.c', 'runtime/limit.c',
   'runtime/messages.c', 'runtime/place.c', 'runtime/recording.c', 'runtime/release.c',
@@ -10,21 +13,12 @@ recorder_sources = files(
   'stats/events.c', 'stats/internal/account.c', 'stats/internal/levels.c',
   'stats/internal/site_table.c', 'stats/internal/thread_table.c', 'stats/internal/timeline.c',
   'stats/internal/totals.c', 'stats/stats.c',
-  'capture/embedded_libunwind.c', 'capture/frame_layout.c', 'capture/memo.c',
-  'capture/own_stack.c', 'capture/python.c', 'capture/python_exit.c', 'capture/stack.c',
-  'capture/walk.c',
   'alloc/allocator.c', 'alloc/arena.c', 'alloc/bump.c', 'alloc/chores.c', 'alloc/heap.c',
   'alloc/idle.c', 'alloc/isolation.c', 'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c',
   'alloc/pool.c', 'alloc/purge.c', 'alloc/room.c', 'alloc/split.c',
-  'ledger/index.c', 'ledger/intern.c', 'ledger/warnings.c', 'ledger/writer.c',
   'os/call_on_stack.S', 'os/checker.c', 'os/image.c', 'os/loaded.c', 'os/lock.c', 'os/output.c',
   'os/rank.c', 'os/spare_stack.c',
   'base/log.c')
-
-# In the tool alone.
-reader_sources = files(
-  'ledger/contents.c', 'ledger/peak.c', 'ledger/reader.c', 'ledger/validity.c',
-  'ledger/version1.c', 'ledger/version2.c')
 
 # In both.
 common_sources = files(

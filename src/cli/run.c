@@ -6,6 +6,7 @@
 #include "cli/verbs.h"
 #include "ledger/file.h"
 #include "ledger/reader.h"
+#include "report/formats/processes_text.h"
 #include "report/formats/text.h"
 #include "report/load.h"
 #include "report/model/buffer.h"
@@ -152,7 +153,7 @@ static void print_reports(const struct ledger_paths *ledgers) {
         *LIST_ADD(&region, &reports) = processes.items[i].report;
     if (reports.count > 1) {
         terminal_gap(&terminal);
-        text_processes(&terminal, &reports);
+        processes_text_table(&terminal, &reports);
         for (size_t i = 0; i < processes.count; i++)
             terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", processes.items[i].report->pid,
                            processes.items[i].path);

@@ -27,6 +27,10 @@ size_t contents_item_size(enum ledger_kind kind) {
         [RECORD_SCOPE] = sizeof(struct ledger_scope),
         [RECORD_SAMPLE] = sizeof(struct ledger_sample),
         [RECORD_WARNING] = sizeof(struct ledger_warning),
+        [RECORD_SHAPE] = sizeof(struct ledger_shape),
+        [RECORD_FAILURE] = sizeof(struct ledger_failure),
+        [RECORD_HOST_SITE] = sizeof(struct ledger_host_site),
+        [RECORD_SNAPSHOT] = sizeof(struct ledger_snapshot),
     };
     DEBUG_ASSERT(kind < RECORD_KIND_END && sizes[kind]);
     return sizes[kind];
@@ -86,6 +90,16 @@ static const void *list_of(const struct ledger_contents *ledger, enum ledger_kin
     return ledger->store->kinds[kind].items;
 }
 
+static const struct ledger_snapshot *latest_snapshot(const struct ledger_contents *ledger) {
+    size_t count;
+    const struct ledger_snapshot *snapshots = list_of(ledger, RECORD_SNAPSHOT, &count);
+    const struct ledger_snapshot *latest = NULL;
+    for (size_t i = 0; i < count; i++)
+        if (snapshots[i].serial > (latest ? latest->serial : 0))
+            latest = &snapshots[i];
+    return latest;
+}
+
 void contents_finish(struct ledger_contents *ledger) {
     ledger->devices = list_of(ledger, RECORD_DEVICE, &ledger->device_count);
     ledger->scopes = list_of(ledger, RECORD_SCOPE, &ledger->scope_count);
@@ -93,6 +107,10 @@ void contents_finish(struct ledger_contents *ledger) {
     ledger->warnings = list_of(ledger, RECORD_WARNING, &ledger->warning_count);
     ledger->threads = list_of(ledger, RECORD_THREAD, &ledger->thread_count);
     ledger->sites = list_of(ledger, RECORD_SITE, &ledger->site_count);
+    ledger->shapes = list_of(ledger, RECORD_SHAPE, &ledger->shape_count);
+    ledger->failures = list_of(ledger, RECORD_FAILURE, &ledger->failure_count);
+    ledger->host_sites = list_of(ledger, RECORD_HOST_SITE, &ledger->host_site_count);
+    ledger->snapshot = latest_snapshot(ledger);
     size_t totals_count;
     const struct ledger_totals *totals = list_of(ledger, RECORD_TOTALS, &totals_count);
     if (totals_count)
@@ -139,6 +157,15 @@ const struct ledger_module *contents_module(const struct ledger_contents *ledger
 
 const struct ledger_thread *contents_thread(const struct ledger_contents *ledger, ledger_ref ref) {
     return contents_items(ledger, contents_find(ledger, RECORD_THREAD, ref));
+}
+
+const struct ledger_site *contents_site(const struct ledger_contents *ledger, ledger_ref ref) {
+    return contents_items(ledger, contents_find(ledger, RECORD_SITE, ref));
+}
+
+const struct ledger_host_site *contents_host_site(const struct ledger_contents *ledger,
+                                                  ledger_ref ref) {
+    return contents_items(ledger, contents_find(ledger, RECORD_HOST_SITE, ref));
 }
 
 struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_ref ref) {

@@ -2,7 +2,7 @@
 // ledger/reader.h has returned, every index and reference leads somewhere, and every text ends.
 #pragma once
 
-#include "ledger/format.h"
+#include "ledger/format_rss.h"
 
 struct ledger_contents {
     struct ledger_header header;
@@ -18,6 +18,12 @@ struct ledger_contents {
     const struct ledger_site *sites; // the scopes' overflow entries included
     size_t device_count, scope_count, sample_count, warning_count, thread_count, site_count;
 
+    const struct ledger_shape *shapes;
+    const struct ledger_failure *failures;
+    const struct ledger_host_site *host_sites;
+    size_t shape_count, failure_count, host_site_count;
+    const struct ledger_snapshot *snapshot; // the latest that is whole; NULL if there is none
+
     struct contents_store *store;
 };
 
@@ -26,10 +32,13 @@ struct ledger_stack {
     size_t count;
 };
 
-// Each gives NULL, or no frames, for the reference 0.
+// Each gives NULL, or no frames, for a reference that leads to no such record.
 const char *contents_text(const struct ledger_contents *ledger, ledger_ref ref);
 const struct ledger_module *contents_module(const struct ledger_contents *ledger, ledger_ref ref);
 const struct ledger_thread *contents_thread(const struct ledger_contents *ledger, ledger_ref ref);
+const struct ledger_site *contents_site(const struct ledger_contents *ledger, ledger_ref ref);
+const struct ledger_host_site *contents_host_site(const struct ledger_contents *ledger,
+                                                  ledger_ref ref);
 struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_ref ref);
 
 // `ledger` may be NULL.

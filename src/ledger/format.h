@@ -39,6 +39,8 @@ enum ledger_hook {
     HOOK_PARALLEL,
     HOOK_RTTI,
     HOOK_PYTHON,
+    HOOK_HOST,
+    HOOK_FFI_ONLY, // tvm-ffi is loaded, and no TVM runtime is
     HOOK_COUNT
 };
 
@@ -69,6 +71,10 @@ enum ledger_kind {
     RECORD_SCOPE,
     RECORD_SAMPLE,
     RECORD_WARNING,
+    RECORD_SHAPE,
+    RECORD_FAILURE,
+    RECORD_HOST_SITE, // format_rss.h has these two
+    RECORD_SNAPSHOT,
     RECORD_KIND_END
 };
 
@@ -98,6 +104,7 @@ struct ledger_thread {
     uint32_t later_threads; // how many took this record over, one after another
     char name[16];
     uint64_t kernels;
+    uint64_t python_name; // a text's reference
 };
 
 struct ledger_dtype {
@@ -144,6 +151,30 @@ struct ledger_site {
     uint64_t failures, failed_bytes;
     struct ledger_block largest;
     struct ledger_block largest_waiting; // among storage that waits for its operator
+
+    uint64_t blocks;         // that make up live + charged
+    uint64_t blocks_at_peak; // valid when at_peak is
+
+    // The most that was resident of any one large block when it was freed or the process ended.
+    // LEDGER_UNKNOWN until one has been measured.
+    uint64_t most_touched;
+};
+
+// The blocks of one shape and dtype on one device. A record may be used again for another shape.
+struct ledger_shape {
+    uint32_t device, unused;
+    struct ledger_block block;
+    uint64_t blocks;
+    uint64_t blocks_at_peak, epoch; // as in a site
+};
+
+// The largest request that a site has been refused.
+struct ledger_failure {
+    ledger_ref site;
+    ledger_ref last_op; // the kernel that its thread had run last
+    ledger_ref next_op; // for storage: the kernel that was expected to run next
+    uint32_t unused;
+    struct ledger_block block;
 };
 
 struct ledger_level {
@@ -165,6 +196,7 @@ struct ledger_scope {
     uint32_t arena;  // jemalloc's number for it; 0 if it has none
     uint32_t routed; // tvmem allocates for it
     struct ledger_level level;
+    uint64_t resident_idle; // at exit, and LEDGER_UNKNOWN before
 };
 
 // The CPU's figures at the end of one stretch of time.

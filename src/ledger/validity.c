@@ -58,6 +58,26 @@ static bool valid_scope(const struct ledger_contents *ledger, const struct ledge
            ENDS_IN_NUL(scope->mem_scope);
 }
 
+static bool valid_shape(const struct ledger_contents *ledger, const struct ledger_shape *shape) {
+    return shape->device < ledger->device_count && valid_block(&shape->block);
+}
+
+static bool valid_failure(const struct ledger_contents *ledger,
+                          const struct ledger_failure *failure) {
+    return refers_to(ledger, failure->site, RECORD_SITE) &&
+           may_refer_to(ledger, failure->last_op, RECORD_TEXT) &&
+           may_refer_to(ledger, failure->next_op, RECORD_TEXT) && valid_block(&failure->block);
+}
+
+static bool valid_host_site(const struct ledger_contents *ledger,
+                            const struct ledger_host_site *site) {
+    return may_refer_to(ledger, site->native_stack, RECORD_STACK) &&
+           may_refer_to(ledger, site->python_stack, RECORD_STACK) &&
+           (site->live | site->shares[0].resident | site->shares[1].resident) < LARGEST_COUNTER;
+}
+
+// A snapshot's references and a thread's Python name are not checked. They are set later, so in a
+// live ledger they may lead past the end that was read. Such a reference reads as none.
 static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind kind,
                        const void *item) {
     switch (kind) {
@@ -73,6 +93,12 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
         return valid_scope(ledger, item);
     case RECORD_WARNING:
         return ENDS_IN_NUL(((const struct ledger_warning *)item)->text);
+    case RECORD_SHAPE:
+        return valid_shape(ledger, item);
+    case RECORD_FAILURE:
+        return valid_failure(ledger, item);
+    case RECORD_HOST_SITE:
+        return valid_host_site(ledger, item);
     default:
         return true; // numbers alone
     }

@@ -22,6 +22,10 @@ static const size_t least_item[RECORD_KIND_END] = {
     [RECORD_SCOPE] = LEDGER_THROUGH(struct ledger_scope, level),
     [RECORD_SAMPLE] = LEDGER_THROUGH(struct ledger_sample, most_rss),
     [RECORD_WARNING] = LEDGER_THROUGH(struct ledger_warning, text),
+    [RECORD_SHAPE] = LEDGER_THROUGH(struct ledger_shape, epoch),
+    [RECORD_FAILURE] = LEDGER_THROUGH(struct ledger_failure, block),
+    [RECORD_HOST_SITE] = LEDGER_THROUGH(struct ledger_host_site, shares),
+    [RECORD_SNAPSHOT] = LEDGER_THROUGH(struct ledger_snapshot, other_files),
 };
 
 _Static_assert(LEAST_HEADER == 4192 && LEAST_KEY == 20 && LEAST_COUNTERS == 312,

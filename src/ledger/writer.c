@@ -64,6 +64,10 @@ void ledger_add_hook(enum ledger_hook hook) {
         __atomic_fetch_or(&ledger->hooks, 1U << hook, __ATOMIC_RELAXED);
 }
 
+void ledger_drop_hook(enum ledger_hook hook) {
+    __atomic_fetch_and(&ledger->hooks, ~(1U << hook), __ATOMIC_RELAXED);
+}
+
 void ledger_finish(void) {
     ledger->finished = 1;
 }
@@ -119,6 +123,11 @@ bool ledger_send(int fd) {
 static size_t capacity(void) {
     uint64_t limit = min_u64(os_limit(RLIMIT_AS), os_limit(RLIMIT_DATA));
     return min_u64(LEDGER_MOST_BYTES, max_u64(MIB, round_up(limit / 256, GROWTH_STEP)));
+}
+
+bool ledger_has_spare_room(size_t most) {
+    uint64_t room = min_u64(capacity(), os_limit(RLIMIT_FSIZE));
+    return !stalled && ledger->used < min_u64(most, room / 4);
 }
 
 static bool grow_standby(size_t size) {
@@ -194,6 +203,10 @@ const struct ledger_record *ledger_record(ledger_ref ref) {
 
 void *ledger_items(ledger_ref ref) {
     return record_at(ref) + 1;
+}
+
+ledger_ref ledger_ref_of(const void *items) {
+    return (ledger_ref)((const char *)items - sizeof(struct ledger_record) - (const char *)ledger);
 }
 
 // A reader sees the record only once it is whole. What `content` does not fill stays zero.

@@ -20,6 +20,7 @@ void ledger_describe(const struct ledger_settings *settings);
 
 // Does nothing before ledger_begin.
 void ledger_add_hook(enum ledger_hook hook);
+void ledger_drop_hook(enum ledger_hook hook);
 
 // Marks a normal exit.
 void ledger_finish(void);
@@ -49,12 +50,17 @@ ledger_ref ledger_append_table(enum ledger_kind kind, size_t item_size, size_t c
 // A pointer to a record lasts until ledger_after_fork.
 const struct ledger_record *ledger_record(ledger_ref ref);
 void *ledger_items(ledger_ref ref);
+ledger_ref ledger_ref_of(const void *items);
 
 // Shows readers the first `count` items of a table. Fill a new item in first.
 void ledger_set_count(ledger_ref table, size_t count);
 
 // The next record of this kind after `ref`, or the first if `ref` is 0. 0 if there is none.
 ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref);
+
+// For records that must leave room for TVM's sites. Is the ledger smaller than `most`, and than a
+// quarter of what it may grow to?
+bool ledger_has_spare_room(size_t most);
 
 // A ledger that has failed to grow is *stalled*: nothing is appended until ledger_retry succeeds.
 bool ledger_stalled(void);

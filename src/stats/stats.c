@@ -57,6 +57,10 @@ void stats_end_thread(ledger_ref thread) {
     thread_table_retire(thread);
 }
 
+void stats_name_thread(ledger_ref thread, const char *name, size_t length) {
+    thread_table_name(thread, name, length);
+}
+
 struct ledger_site *stats_site(const struct ledger_site_key *key) {
     return site_table_get(key);
 }

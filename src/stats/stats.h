@@ -29,6 +29,9 @@ struct ledger_level stats_cpu_level(void);
 ledger_ref stats_add_thread(void);
 void stats_end_thread(ledger_ref thread);
 
+// What Python calls the thread. `thread` may be 0.
+void stats_name_thread(ledger_ref thread, const char *name, size_t length);
+
 // Never NULL: without room or a thread, the scope's overflow entry stands in.
 struct ledger_site *stats_site(const struct ledger_site_key *key);
 

@@ -12,11 +12,16 @@
 
 #include <string.h>
 
-static const char *const hook_names[HOOK_COUNT] = {
-    [HOOK_DATA_SPACE] = "data-space", [HOOK_WORKSPACE] = "workspace",
-    [HOOK_STORAGE] = "storage",       [HOOK_C_API] = "c-api",
-    [HOOK_OPERATORS] = "operators",   [HOOK_PARALLEL] = "parallel-launch",
-    [HOOK_RTTI] = "rtti-scan",        [HOOK_PYTHON] = "python"};
+static const char *const hook_names[HOOK_COUNT] = {[HOOK_DATA_SPACE] = "data-space",
+                                                   [HOOK_WORKSPACE] = "workspace",
+                                                   [HOOK_STORAGE] = "storage",
+                                                   [HOOK_C_API] = "c-api",
+                                                   [HOOK_OPERATORS] = "operators",
+                                                   [HOOK_PARALLEL] = "parallel-launch",
+                                                   [HOOK_RTTI] = "rtti-scan",
+                                                   [HOOK_PYTHON] = "python",
+                                                   [HOOK_HOST] = "host",
+                                                   [HOOK_FFI_ONLY] = "ffi-only"};
 
 static char *command_of(const struct ledger_header *header) {
     char *words[sizeof header->command + 1];

@@ -140,7 +140,7 @@ static bool survives_in_struct(const struct field *field, const json_t *value) {
                field->type == FIELD_INTEGERS || field->zero == FIELD_ZERO_NULL;
     if (field->type == FIELD_REAL)
         return json_is_real(value);
-    if (field->zero == FIELD_ZERO_NULL)
+    if (field->type == FIELD_COUNT && field->zero == FIELD_ZERO_NULL)
         return json_integer_value(value) > 0;
     return has_type(field, value);
 }

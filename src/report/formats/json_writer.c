@@ -40,6 +40,10 @@ static void write_records(struct json_out *out, const struct field *field, const
 }
 
 static bool is_zero(const struct field *field, const void *member) {
+    if (field->type == FIELD_RECORD) {
+        const char *bytes = member;
+        return !bytes[0] && memcmp(bytes, bytes + 1, field->record->size - 1) == 0;
+    }
     DEBUG_ASSERT(field->type == FIELD_COUNT || field->type == FIELD_FLAG);
     return field->type == FIELD_FLAG ? !*(const bool *)member : !*(const uint64_t *)member;
 }

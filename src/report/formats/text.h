@@ -17,6 +17,3 @@ void text_groups(const struct terminal *terminal, const struct report *report, e
 // The `top` sites by their bytes at `moment`, two lines each. A `device` of NULL means all.
 void text_sites(const struct terminal *terminal, const struct report *report, const char *device,
                 enum moment moment, size_t top);
-
-// A row for each report and one for their sum.
-void text_processes(const struct terminal *terminal, const struct reports *reports);

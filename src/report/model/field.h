@@ -25,7 +25,7 @@ enum field_rule {
     FIELD_UNCHECKED, // anything, since released readers take anything there
 };
 
-// How a count of 0 or a false flag is written.
+// How a count of 0, a false flag or a record that is all zero is written.
 enum field_zero { FIELD_ZERO_SHOWN, FIELD_ZERO_NULL, FIELD_ZERO_OMITTED };
 
 struct field {

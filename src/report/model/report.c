@@ -46,13 +46,15 @@ void report_add_text(struct report *report, struct texts *texts, const char *raw
     *LIST_ADD(&report->region, texts) = report_share_text(report, raw);
 }
 
-bool report_sees_data(const struct report *report) {
-    for (size_t i = 0; i < report->hooks.count; i++) {
-        const char *hook = report->hooks.items[i];
-        if (strcmp(hook, "data-space") == 0 || strcmp(hook, "c-api") == 0)
+bool report_has_hook(const struct report *report, const char *name) {
+    for (size_t i = 0; i < report->hooks.count; i++)
+        if (strcmp(report->hooks.items[i], name) == 0)
             return true;
-    }
     return false;
+}
+
+bool report_sees_data(const struct report *report) {
+    return report_has_hook(report, "data-space") || report_has_hook(report, "c-api");
 }
 
 bool report_has_content(const struct report *report) {

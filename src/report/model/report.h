@@ -41,6 +41,7 @@ struct report_totals {
     struct figures figures; // the CPU's
     uint64_t inherited_bytes_at_peak;
     struct maybe_count peak_rss_bytes, rss_bytes, other_bytes;
+    struct maybe_count resident_idle_bytes;
     uint64_t kernel_calls;
     double peak_seconds;
 };
@@ -68,6 +69,7 @@ struct report_scope {
     struct figures figures;
     uint64_t bytes_at_peak;
     uint64_t arena; // 0 if it has none
+    struct maybe_count resident_idle_bytes;
 };
 
 // Equal frames of one report are one object.
@@ -95,6 +97,11 @@ struct report_threads {
     LIST_OF(struct report_thread);
 };
 
+// `items` is NULL if it is unknown; a scalar's is known and empty.
+struct report_extents {
+    LIST_OF(int64_t);
+};
+
 struct report_site {
     const struct spelling *spelling;
     const char *scope, *op, *location, *python_line;
@@ -104,9 +111,48 @@ struct report_site {
     struct counts counts;
     uint64_t frees, failures;
     const char *dtype;
+    struct report_extents shape;
+    struct maybe_count blocks_at_peak;
+};
+
+// The blocks of one shape and dtype.
+struct report_shape {
+    const struct spelling *spelling;
+    const char *device, *dtype;
+    struct report_extents shape;
+    uint64_t block_bytes, blocks_at_peak, bytes_at_peak, live_blocks, live_bytes;
+};
+
+struct report_host_site {
+    const struct spelling *spelling;
+    const char *kind, *location, *python_line;
+    bool sampled, overflow;
+    struct report_frames frames;
+    uint64_t allocations, bytes_at_rss_peak, live_bytes, largest_bytes;
+};
+
+struct report_part {
+    const struct spelling *spelling;
+    const char *kind, *name, *python_line;
+    uint64_t bytes;
+    bool reclaimable;
+};
+
+// All zero if it was not measured.
+struct report_rss_peak {
+    const struct spelling *spelling;
+    uint64_t bytes, estimated_bytes;
+    double seconds;
+    const char *phase, *location, *python_line;
     struct {
-        LIST_OF(int64_t);
-    } shape; // `items` is NULL if it is unknown; a scalar's is known and empty
+        LIST_OF(struct report_part);
+    } parts; // largest first
+};
+
+struct report_advice {
+    const struct spelling *spelling;
+    const char *kind, *message, *location, *python_line;
+    uint64_t saves_bytes;
 };
 
 struct report_point {
@@ -120,9 +166,14 @@ struct report {
     uint64_t schema, pid, parent_pid;
     const char *command, *allocator, *workspace_allocator;
     bool finished, running, forked;
+    uint64_t signal; // that ended the process; 0 if none is known to have
     struct texts hooks, warnings;
     struct report_totals totals;
+    struct report_rss_peak rss_peak;
     struct report_findings findings;
+    struct {
+        LIST_OF(struct report_advice);
+    } advice; // largest first
     struct {
         LIST_OF(struct report_device);
     } devices; // other than the CPU
@@ -132,6 +183,12 @@ struct report {
     struct {
         LIST_OF(struct report_site);
     } sites;
+    struct {
+        LIST_OF(struct report_host_site);
+    } host_sites; // by falling bytes at the RSS peak
+    struct {
+        LIST_OF(struct report_shape);
+    } shapes;
     struct {
         LIST_OF(struct report_point);
     } timeline;
@@ -161,6 +218,8 @@ const void *report_share(struct report *report, const void *bytes, size_t size);
 const char *report_share_text(struct report *report, const char *raw);
 
 void report_add_text(struct report *report, struct texts *texts, const char *raw);
+
+bool report_has_hook(const struct report *report, const char *name);
 
 // Did a hook attach through which tensors pass? If not, the report's zeros mean nothing.
 bool report_sees_data(const struct report *report);

@@ -20,8 +20,8 @@
 #define VALUE(owner, name, member, need, ...) \
     { PLACE(owner, name, member, need), .type = TYPE_OF(((struct owner *)0)->member), __VA_ARGS__ }
 
-#define NESTED(owner, name, member, need, kind, inner) \
-    { PLACE(owner, name, member, need), .type = FIELD_##kind, .record = (inner) }
+#define NESTED(owner, name, member, need, kind, inner, ...) \
+    { PLACE(owner, name, member, need), .type = FIELD_##kind, .record = (inner), __VA_ARGS__ }
 
 #define DESCRIBE(owner, table) \
     { .fields = (table), .field_count = COUNT_OF(table), .size = sizeof(struct owner) }
@@ -56,6 +56,7 @@ static const struct field totals_fields[] = {
     VALUE(report_totals, "other_bytes", other_bytes, UNCHECKED),
     VALUE(report_totals, "kernel_calls", kernel_calls, UNCHECKED),
     VALUE(report_totals, "peak_seconds", peak_seconds, OPTIONAL),
+    VALUE(report_totals, "resident_idle_bytes", resident_idle_bytes, OPTIONAL),
 };
 static const struct record_type totals_type = DESCRIBE(report_totals, totals_fields);
 
@@ -81,6 +82,7 @@ static const struct field scope_fields[] = {
     FIGURES(report_scope),
     VALUE(report_scope, "bytes_at_peak", bytes_at_peak, UNCHECKED),
     VALUE(report_scope, "arena", arena, UNCHECKED, .zero = FIELD_ZERO_NULL),
+    VALUE(report_scope, "resident_idle_bytes", resident_idle_bytes, OPTIONAL),
 };
 static const struct record_type scope_type = DESCRIBE(report_scope, scope_fields);
 
@@ -115,8 +117,64 @@ static const struct field site_fields[] = {
     VALUE(report_site, "failures", failures, UNCHECKED),
     VALUE(report_site, "dtype", dtype, OPTIONAL),
     NESTED(report_site, "shape", shape, OPTIONAL, INTEGERS, NULL),
+    VALUE(report_site, "blocks_at_peak", blocks_at_peak, OPTIONAL),
 };
 static const struct record_type site_type = DESCRIBE(report_site, site_fields);
+
+static const struct field shape_fields[] = {
+    VALUE(report_shape, "device", device, REQUIRED),
+    VALUE(report_shape, "dtype", dtype, OPTIONAL),
+    NESTED(report_shape, "shape", shape, OPTIONAL, INTEGERS, NULL),
+    VALUE(report_shape, "block_bytes", block_bytes, OPTIONAL),
+    VALUE(report_shape, "blocks_at_peak", blocks_at_peak, REQUIRED),
+    VALUE(report_shape, "bytes_at_peak", bytes_at_peak, REQUIRED),
+    VALUE(report_shape, "live_blocks", live_blocks, OPTIONAL),
+    VALUE(report_shape, "live_bytes", live_bytes, OPTIONAL),
+};
+static const struct record_type shape_type = DESCRIBE(report_shape, shape_fields);
+
+static const struct field host_site_fields[] = {
+    VALUE(report_host_site, "kind", kind, OPTIONAL),
+    VALUE(report_host_site, "location", location, OPTIONAL),
+    VALUE(report_host_site, "python_line", python_line, OPTIONAL),
+    VALUE(report_host_site, "sampled", sampled, OPTIONAL),
+    VALUE(report_host_site, "overflow", overflow, OPTIONAL),
+    NESTED(report_host_site, "frames", frames, REQUIRED, SHARED_RECORDS, &frame_type),
+    VALUE(report_host_site, "allocations", allocations, OPTIONAL),
+    VALUE(report_host_site, "bytes_at_rss_peak", bytes_at_rss_peak, REQUIRED),
+    VALUE(report_host_site, "live_bytes", live_bytes, REQUIRED),
+    VALUE(report_host_site, "largest_bytes", largest_bytes, OPTIONAL),
+};
+static const struct record_type host_site_type = DESCRIBE(report_host_site, host_site_fields);
+
+static const struct field part_fields[] = {
+    VALUE(report_part, "kind", kind, REQUIRED),
+    VALUE(report_part, "name", name, REQUIRED),
+    VALUE(report_part, "bytes", bytes, REQUIRED),
+    VALUE(report_part, "reclaimable", reclaimable, OPTIONAL),
+    VALUE(report_part, "python_line", python_line, OPTIONAL),
+};
+static const struct record_type part_type = DESCRIBE(report_part, part_fields);
+
+static const struct field rss_peak_fields[] = {
+    VALUE(report_rss_peak, "bytes", bytes, REQUIRED),
+    VALUE(report_rss_peak, "estimated_bytes", estimated_bytes, OPTIONAL),
+    VALUE(report_rss_peak, "seconds", seconds, OPTIONAL),
+    VALUE(report_rss_peak, "phase", phase, OPTIONAL),
+    VALUE(report_rss_peak, "location", location, OPTIONAL),
+    VALUE(report_rss_peak, "python_line", python_line, OPTIONAL),
+    NESTED(report_rss_peak, "parts", parts, REQUIRED, RECORDS, &part_type),
+};
+static const struct record_type rss_peak_type = DESCRIBE(report_rss_peak, rss_peak_fields);
+
+static const struct field advice_fields[] = {
+    VALUE(report_advice, "kind", kind, REQUIRED),
+    VALUE(report_advice, "saves_bytes", saves_bytes, REQUIRED),
+    VALUE(report_advice, "message", message, REQUIRED),
+    VALUE(report_advice, "location", location, OPTIONAL),
+    VALUE(report_advice, "python_line", python_line, OPTIONAL),
+};
+static const struct record_type advice_type = DESCRIBE(report_advice, advice_fields);
 
 static const struct field point_fields[] = {
     VALUE(report_point, "seconds", seconds, REQUIRED),
@@ -136,13 +194,18 @@ static const struct field report_fields[] = {
     VALUE(report, "finished", finished, REQUIRED),
     VALUE(report, "running", running, UNCHECKED),
     VALUE(report, "forked", forked, UNCHECKED),
+    VALUE(report, "signal", signal, OPTIONAL, .zero = FIELD_ZERO_NULL),
     VALUE(report, "hooks", hooks, REQUIRED),
     VALUE(report, "warnings", warnings, REQUIRED),
     NESTED(report, "totals", totals, REQUIRED, RECORD, &totals_type),
+    NESTED(report, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type, .zero = FIELD_ZERO_NULL),
     NESTED(report, "findings", findings, REQUIRED, RECORDS, &finding_type),
+    NESTED(report, "advice", advice, OPTIONAL, RECORDS, &advice_type),
     NESTED(report, "devices", devices, OPTIONAL, RECORDS, &device_type),
     NESTED(report, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
     NESTED(report, "sites", sites, REQUIRED, RECORDS, &site_type),
+    NESTED(report, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
+    NESTED(report, "shapes", shapes, OPTIONAL, RECORDS, &shape_type),
     NESTED(report, "timeline", timeline, REQUIRED, RECORDS, &point_type),
 };
 const struct record_type schema_report = DESCRIBE(report, report_fields);

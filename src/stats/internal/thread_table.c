@@ -2,6 +2,7 @@
 // threads take over the records of those that have ended.
 #include "stats/internal/thread_table.h"
 
+#include "ledger/intern.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/os.h"
@@ -31,6 +32,11 @@ ledger_ref thread_table_take(void) {
     ledger_ref ref = ledger_append(RECORD_THREAD, &record, sizeof record, 1);
     record_count += ref != 0;
     return ref;
+}
+
+void thread_table_name(ledger_ref thread, const char *name, size_t length) {
+    if (thread && !record_at(thread)->later_threads)
+        record_at(thread)->python_name = intern_text(name, length);
 }
 
 void thread_table_retire(ledger_ref thread) {

@@ -1,0 +1,77 @@
+// The records of the ledger that account for the process's RSS. format.h has the rules.
+#pragma once
+
+#include "ledger/format.h"
+
+enum { LEDGER_FILES = 40 };
+
+// A point in the run.
+struct ledger_moment {
+    uint64_t time, kernels;
+    uint64_t tensor_bytes; // in use, on all devices
+};
+
+// A *spell* is a stretch in which a site holds memory. It ends when the site is down to a quarter
+// of the most that it had, and the site's next block begins another.
+struct ledger_spell {
+    struct ledger_moment began, ended;
+    uint64_t most;
+    uint64_t has_ended;
+};
+
+// What a host site had when a snapshot was taken.
+struct ledger_host_share {
+    uint64_t snapshot; // its serial number
+    uint64_t resident, live, blocks;
+    struct ledger_spell spell; // the latest by then. Its end is filled in when it comes
+};
+
+// The numbers are stored, so new kinds go last.
+enum ledger_host_kind {
+    HOST_BLOCK,   // from malloc
+    HOST_SAMPLED, // small blocks from malloc, each of which stands for many
+    HOST_MAPPING, // anonymous
+    HOST_FILE,    // mapped by the program
+    HOST_LIBRARY, // mapped by the loader
+    HOST_KIND_END
+};
+
+// A place that takes memory from the host instead of from TVM.
+struct ledger_host_site {
+    uint32_t kind;
+    ledger_ref native_stack, python_stack;
+    uint32_t overflow; // it stands for the sites that had no room
+    uint64_t allocations, live, blocks, largest;
+    struct ledger_spell spell;
+    struct ledger_host_share shares[2]; // by the last bit of a snapshot's serial number
+};
+
+// One file's resident pages.
+struct ledger_file_part {
+    ledger_ref path;
+    ledger_ref site; // the host site that mapped it
+    uint64_t bytes;
+    uint64_t written; // private copies among them, which the kernel cannot drop
+};
+
+// What the RSS was made of. The table has two, written in turn, so that a kill leaves one whole.
+// That with the higher serial number counts. All sizes are of resident memory, unless they say so.
+struct ledger_snapshot {
+    uint64_t serial; // 0 while it is being written
+    struct ledger_moment moment;
+    uint64_t rss, kernel_peak;
+
+    // Of the latest large block, TVM's or the host's.
+    ledger_ref native_stack, python_stack;
+
+    uint64_t tvm[ROLE_COUNT];
+    uint64_t tvm_in_use[ROLE_COUNT]; // resident or not
+    uint64_t tvm_idle[ROLE_COUNT];
+
+    uint64_t heap, heap_free; // outside the host sites' large blocks
+    uint64_t heap_trimmable;  // the part of heap_free that malloc_trim would give back
+    uint64_t stack, own;
+
+    struct ledger_file_part files[LEDGER_FILES]; // the largest
+    struct ledger_file_part other_files;
+};

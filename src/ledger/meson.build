@@ -1,0 +1,6 @@
+# In the preloaded library alone.
+writer_sources = files('index.c', 'intern.c', 'warnings.c', 'writer.c')
+
+# In the tool alone.
+reader_sources = files(
+  'contents.c', 'peak.c', 'reader.c', 'validity.c', 'version1.c', 'version2.c')

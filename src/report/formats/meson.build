@@ -1,0 +1,12 @@
+formats_sources = files(
+  'changes_text.c', 'folded.c', 'formats.c', 'gzip.c', 'html.c', 'json.c', 'json_in.c',
+  'json_out.c', 'json_reader.c', 'json_writer.c', 'pprof.c', 'processes_text.c', 'terminal.c',
+  'text.c')
+
+# The assembler embeds the page's files; reading and hashing them makes the build follow changes.
+page_directory = meson.current_source_dir() / 'page'
+page_hashes = ''
+foreach name : ['page.html', 'page.css', 'common.js', 'timeline.js', 'flame.js', 'tables.js']
+  import('fs').read('page' / name)
+  page_hashes += import('fs').hash('page' / name, 'md5')
+endforeach
