@@ -22,9 +22,12 @@ struct block {
 
     // Its use, as the outermost hook saw it. A block that idles in one of TVM's pools has no site.
     struct ledger_site *site;
-    uint64_t size;
+    uint64_t size : 48;
+    uint64_t shape : 16; // from event_shape_alloc
     uint32_t thread, serial;
 };
+
+#define BLOCK_MOST_BYTES (((uint64_t)1 << 48) - 1)
 
 struct block *blocks_find(struct device device, const void *pointer);
 

@@ -5,6 +5,7 @@
 #include "ledger/intern.h"
 #include "os/lock.h"
 #include "os/os.h"
+#include "runtime/successors.h"
 #include "stats/events.h"
 
 #include <string.h>
@@ -14,6 +15,7 @@ ledger_ref kernel_name(const char *name) {
         return 0;
     lock_take();
     ledger_ref ref = intern_text(name, strlen(name));
+    successors_note_lookup(ref);
     lock_drop();
     return ref;
 }
@@ -49,6 +51,9 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
     struct thread *thread = open_kernel(frame, &(struct context){.key.op = op});
     if (!thread)
         return;
+    if (thread->labels.count)
+        successors_learn(thread->last_op, op);
+    thread->last_op = op;
     labels_resolve(&thread->labels, op, describe, arguments);
     thread_count_kernel(thread);
     if (UNLIKELY(event_tick_due()) && !lock_reentered())

@@ -26,6 +26,7 @@ static void resolve(struct waiting_block *waiting, ledger_ref op) {
     struct ledger_site_key key = from->key;
     key.op = op;
     block->site = stats_site(&key);
+    block->shape = event_reshape(block->shape, key.scope, &waiting->description, waiting->epoch);
     event_name(from, block->site, &waiting->description, waiting->epoch);
 }
 

@@ -99,6 +99,7 @@ static bool make_room(struct thread *thread) {
     event_alloc(block.site, &(struct ledger_block){.bytes = block.size, .dimensions = -1}, false);
     entry->site = block.site;
     entry->size = block.size;
+    entry->shape = 0;
     entry->thread = thread->id;
     if (block.source != SCRATCH_BY_TVM) {
         entry->backing = backing_of(&block);

@@ -14,6 +14,7 @@ struct thread {
     struct request *request; // the latest that is open
     uint32_t id;             // never reused
     ledger_ref record;       // 0 if the ledger had no room
+    ledger_ref last_op;      // the kernel that it entered last
     bool exit_delayed, took_workspace;
     unsigned workspace_in_table; // tvmem's workspace blocks that are not on the scratch stack
     uint64_t unsettled_kernels;  // calls that the work clock has not seen

@@ -5,6 +5,7 @@
 #include "runtime/limit.h"
 #include "runtime/saving.h"
 #include "runtime/scratch.h"
+#include "runtime/successors.h"
 #include "stats/site_key.h"
 #include "stats/stats.h"
 
@@ -15,6 +16,7 @@ void uses_end(struct block *block, bool at_exit) {
     if (!block->site)
         return;
     event_free(block->site, block->size, at_exit);
+    event_shape_free(block->shape);
     if (UNLIKELY(limit_applies(block->device, scopes_at(block->site->key.scope)->role)))
         limit_give_back(block->size);
     block->site = NULL;
@@ -79,7 +81,8 @@ static void begin_use(struct request *request, struct block *block,
     uses_end(block, false); // TVM freed it by a way that has no hook
     give_backing(request, block);
     block->site = site_for(thread, key);
-    block->size = request->block.bytes;
+    block->size = request->block.bytes & BLOCK_MOST_BYTES;
+    block->shape = event_shape_alloc(key->scope, &request->block);
     block->thread = thread->id;
     block->serial = ++last_serial;
     request->reserved = 0;
@@ -121,8 +124,11 @@ void uses_record(struct request *request, void *pointer) {
 
 NOINLINE void uses_record_failure(struct request *request) {
     struct ledger_site_key key = key_of(request);
+    struct ledger_failure failure = {.last_op = request->thread->last_op, .block = request->block};
+    if (request->ask.role == ROLE_STORAGE)
+        failure.next_op = successors_expected(failure.last_op);
     lock_take();
     saving_ensure_file();
-    event_failure(stats_site(&key), request->block.bytes);
+    event_failure(stats_site(&key), &failure);
     lock_drop();
 }

@@ -4,6 +4,7 @@
 #include "ledger/writer.h"
 #include "stats/internal/account.h"
 #include "stats/internal/levels.h"
+#include "stats/internal/shape_table.h"
 #include "stats/internal/timeline.h"
 #include "stats/internal/totals.h"
 
@@ -23,9 +24,28 @@ void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
     totals_end_change();
 }
 
-void event_failure(struct ledger_site *site, uint64_t bytes) {
-    account_fail(site, bytes);
+void event_failure(struct ledger_site *site, const struct ledger_failure *failure) {
+    account_fail(site, *failure);
     timeline_sample();
+}
+
+uint16_t event_shape_alloc(uint32_t scope, const struct ledger_block *block) {
+    uint16_t shape = shape_table_get(levels_scope(scope)->device, block);
+    shape_table_count(shape, 1, false);
+    return shape;
+}
+
+void event_shape_free(uint16_t shape) {
+    shape_table_count(shape, -1, false);
+}
+
+uint16_t event_reshape(uint16_t shape, uint32_t scope, const struct ledger_block *block,
+                       uint64_t epoch) {
+    bool at_peak = epoch != levels_epoch(scope);
+    shape_table_count(shape, -1, at_peak);
+    shape = shape_table_get(levels_scope(scope)->device, block);
+    shape_table_count(shape, 1, at_peak);
+    return shape;
 }
 
 void event_name(struct ledger_site *from, struct ledger_site *to, const struct ledger_block *block,

@@ -12,7 +12,17 @@ uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block,
 // `at_exit`: Python is shutting down.
 void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
 
-void event_failure(struct ledger_site *site, uint64_t bytes);
+// The failure's `site` is filled in here.
+void event_failure(struct ledger_site *site, const struct ledger_failure *failure);
+
+// Counts a block by its shape, before event_alloc does by its site. Returns the shape's number,
+// which is 0 if there is no room for it.
+uint16_t event_shape_alloc(uint32_t scope, const struct ledger_block *block);
+void event_shape_free(uint16_t shape);
+
+// A waiting block has turned out to have another shape. Returns that one's number.
+uint16_t event_reshape(uint16_t shape, uint32_t scope, const struct ledger_block *block,
+                       uint64_t epoch);
 
 // Counts a waiting block, which is still in use, as if it had been allocated at `to`.
 void event_name(struct ledger_site *from, struct ledger_site *to, const struct ledger_block *block,

@@ -227,11 +227,15 @@ Test(accounting, refuses_data_over_the_limit_but_never_workspace) {
 Test(accounting, keeps_the_ledger_the_same_size_as_the_run_goes_on) {
     harness_start("jemalloc", "bump");
     harness_free(ROLE_TENSOR, harness_alloc(ROLE_TENSOR, 7 * MIB, 64, 0));
+    for (size_t size = 1; size <= 100; size++) // each size is a shape
+        harness_free(ROLE_TENSOR, harness_alloc(ROLE_TENSOR, size, 64, 0));
     size_t before;
     size_t after;
     free(harness_ledger(&before));
-    for (int i = 0; i < 50000; i++)
+    for (size_t i = 0; i < 50000; i++) {
         harness_alloc(ROLE_TENSOR, 64, 64, 0);
+        harness_free(ROLE_TENSOR, harness_alloc(ROLE_TENSOR, 101 + i, 64, 0));
+    }
     free(harness_ledger(&after));
     cr_assert_eq(after, before);
 }

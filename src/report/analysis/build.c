@@ -5,6 +5,7 @@
 #include "ledger/peak.h"
 #include "report/analysis/figures.h"
 #include "report/analysis/findings.h"
+#include "report/analysis/shapes.h"
 #include "report/model/names.h"
 #include "report/model/schema.h"
 #include "report/model/shell.h"
@@ -77,6 +78,7 @@ struct report *build_report(const struct ledger_contents *ledger, struct symbols
     OWNED_REGION region = {0};
     struct joined_sites sites = sites_build(&region, ledger, symbols, report);
     figures_add(ledger, &sites, report);
+    shapes_add(ledger, report);
     findings_add(ledger, &sites, report);
     field_cap_counts(&schema_report, report);
     return report;

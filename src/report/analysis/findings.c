@@ -4,6 +4,7 @@
 
 #include "base/debug.h"
 #include "base/size.h"
+#include "report/analysis/shapes.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
@@ -34,6 +35,26 @@ static void add(const struct judge *judge, uint64_t bytes, size_t site, const ch
         .site = site == NO_SITE ? (struct maybe_count){.known = false} : report_known(site)};
 }
 
+// Such as " (float32[8,1024])", or nothing. The VM's storage is plain bytes until a kernel has it.
+static char *describe_refused_block(struct report *report, const struct ledger_failure *failure) {
+    struct report_site refused = {0};
+    if (failure)
+        shapes_describe(report, &failure->block, &refused.dtype, &refused.shape);
+    OWNED_TEXT *block = names_block(&refused);
+    return block ? str_format(" (%s)", block) : str_copy("");
+}
+
+// Such as ", probably for the kernel add, after matmul", or nothing.
+static char *describe_neighbours(const struct ledger_contents *ledger,
+                                 const struct ledger_failure *failure) {
+    const char *next = failure ? contents_text(ledger, failure->next_op) : NULL;
+    const char *last = next ? contents_text(ledger, failure->last_op) : NULL;
+    if (!next)
+        return str_copy("");
+    return str_format(", probably for the kernel %s%s%s,", next, last ? " after " : "",
+                      str_or(last, ""));
+}
+
 static void find_failures(const struct judge *judge) {
     const struct ledger_contents *ledger = judge->ledger;
     for (size_t i = 0; i < judge->sites->count; i++) {
@@ -45,10 +66,14 @@ static void find_failures(const struct judge *judge) {
         bool limited = ledger->header.limit && scope->device == 0 && scope->role != ROLE_WORKSPACE;
         OWNED_TEXT *name = names_site(site);
         OWNED_TEXT *limit = str_format(" under the limit of %s", SIZE(ledger->header.limit));
-        OWNED_TEXT *message = str_format(
-            "A request for %s of %s at %s failed%s; shrink it or the largest sites at the peak%s.",
-            SIZE(sum->failed_bytes), site->scope, name, limited ? limit : "",
-            limited ? ", or raise the limit" : "");
+        const struct ledger_failure *failure = judge->sites->items[i].failure;
+        OWNED_TEXT *block = describe_refused_block(judge->report, failure);
+        OWNED_TEXT *kernels = describe_neighbours(ledger, site->op ? NULL : failure);
+        OWNED_TEXT *message =
+            str_format("A request for %s%s of %s at %s%s failed%s; shrink it or the largest sites "
+                       "at the peak%s.",
+                       SIZE(sum->failed_bytes), block, site->scope, name, kernels,
+                       limited ? limit : "", limited ? ", or raise the limit" : "");
         add(judge, sum->failed_bytes, i, message);
     }
 }

@@ -1,2 +1,2 @@
 analysis_sources = files(
-  'build.c', 'changes.c', 'figures.c', 'findings.c', 'groups.c', 'sites.c')
+  'build.c', 'changes.c', 'figures.c', 'findings.c', 'groups.c', 'shapes.c', 'sites.c')

@@ -3,9 +3,9 @@
 
 #include "ledger/peak.h"
 #include "report/analysis/counters.h"
+#include "report/analysis/shapes.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
-#include "report/model/tvm_names.h"
 #include "report/symbols/plumbing.h"
 #include "report/symbols/stacks.h"
 #include "stats/site_key.h"
@@ -50,6 +50,7 @@ static struct joined_site *site_for(struct builder *builder, const struct ledger
         struct joined_site *site = LIST_ADD(builder->region, &builder->sites);
         site->sum.key = entry->key;
         site->sum.inherited = entry->inherited;
+        site->sum.most_touched = LEDGER_UNKNOWN;
         LIST_APPEND(&builder->report->region, &site->frames, frames->items, frames->count);
     }
     return &builder->sites.items[place.number];
@@ -77,6 +78,10 @@ static void add_entry(struct ledger_site *sum, const struct ledger_site *entry) 
     counters_add(&sum->blocks_freed_at_exit, entry->blocks_freed_at_exit);
     counters_add(&sum->bytes_freed_at_exit, entry->bytes_freed_at_exit);
     counters_add(&sum->failures, entry->failures);
+    counters_add(&sum->blocks_at_peak, entry->blocks_at_peak);
+    if (sum->most_touched == LEDGER_UNKNOWN ||
+        (entry->most_touched != LEDGER_UNKNOWN && entry->most_touched > sum->most_touched))
+        sum->most_touched = entry->most_touched;
     keep_larger(&sum->largest, &entry->largest);
     keep_larger(&sum->largest, &entry->largest_waiting);
 }
@@ -106,15 +111,31 @@ static void add_thread(struct builder *builder, struct joined_site *site,
         .name = report_share_text(builder->report, name), .counts = counts_of(entry)};
 }
 
+static const struct ledger_failure *failure_of(const struct ledger_contents *ledger,
+                                               const struct ledger_site *entry) {
+    for (size_t i = ledger->failure_count; i-- > 0;) {
+        const struct ledger_failure *failure = &ledger->failures[i];
+        if (contents_site(ledger, failure->site) == entry &&
+            failure->block.bytes == entry->failed_bytes)
+            return failure;
+    }
+    return NULL;
+}
+
 static void join_entry(struct builder *builder, const struct ledger_site *stored) {
     struct ledger_site entry = *stored;
     entry.at_peak = peak_share(builder->ledger, stored);
+    const struct ledger_scope *scope = &builder->ledger->scopes[entry.key.scope];
+    if (entry.epoch != builder->ledger->devices[scope->device].epoch)
+        entry.blocks_at_peak = entry.blocks;
     entry.allocations += entry.quick_allocations;
     entry.frees += entry.quick_frees;
     entry.live += entry.quick_live;
     if (!(entry.allocations | entry.frees | entry.live | entry.at_peak | entry.failures))
         return; // such as an unused overflow entry, or one whose blocks all went to their operators
     struct joined_site *site = site_for(builder, &entry);
+    if (entry.failed_bytes > site->sum.failed_bytes)
+        site->failure = failure_of(builder->ledger, stored);
     add_entry(&site->sum, &entry);
     add_thread(builder, site, &entry);
 }
@@ -131,15 +152,12 @@ static char *operator_of(const struct ledger_contents *ledger, const struct join
 static struct report_site describe(const struct ledger_contents *ledger,
                                    const struct joined_site *joined, struct report *report) {
     const struct ledger_site *sum = &joined->sum;
-    const struct ledger_block *largest = &sum->largest;
     const struct report_frame *user = plumbing_user_frame(&joined->frames, false);
     const struct report_frame *python = plumbing_user_frame(&joined->frames, true);
     OWNED_TEXT *scope = names_scope(&ledger->scopes[sum->key.scope]);
     OWNED_TEXT *op = operator_of(ledger, joined);
     OWNED_TEXT *location = user ? names_frame(user) : NULL;
     OWNED_TEXT *line = python ? str_format("%s:%" PRIu64, python->file, python->line) : NULL;
-    OWNED_TEXT *dtype =
-        tvm_names_dtype(largest->dtype.code, largest->dtype.bits, largest->dtype.lanes);
     struct report_site site = {.scope = report_share_text(report, scope),
                                .op = report_share_text(report, op),
                                .location = report_share_text(report, location),
@@ -151,9 +169,11 @@ static struct report_site describe(const struct ledger_contents *ledger,
                                .counts = counts_of(sum),
                                .frees = sum->frees,
                                .failures = sum->failures,
-                               .dtype = report_share_text(report, dtype)};
-    if (dtype && largest->dimensions >= 0)
-        LIST_APPEND(&report->region, &site.shape, largest->shape, largest->dimensions);
+                               .blocks_at_peak = counters_reported(sum->blocks_at_peak)};
+    // A site that never had a block is known by the one that it was refused.
+    const struct ledger_block *shown =
+        !sum->allocations && joined->failure ? &joined->failure->block : &sum->largest;
+    shapes_describe(report, shown, &site.dtype, &site.shape);
     return site;
 }
 

@@ -8,6 +8,7 @@ struct joined_site {
     struct ledger_site sum; // with the quick counters folded in, and at_peak settled
     struct report_frames frames;
     struct report_threads threads;
+    const struct ledger_failure *failure; // the largest; NULL if none is recorded
 };
 
 struct joined_sites {

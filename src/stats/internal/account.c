@@ -1,23 +1,28 @@
 // Every change of a site's bytes goes through `count`, which keeps the levels equal to the sums.
 #include "stats/internal/account.h"
 
+#include "ledger/writer.h"
 #include "os/lock.h"
 #include "stats/internal/levels.h"
 #include "stats/internal/totals.h"
 #include "stats/site_key.h"
 
+enum { MOST_FAILURES = 256 };
+
 static void save_share_of_peak(struct ledger_site *site) {
     uint64_t epoch = levels_epoch(site->key.scope);
     if (site->epoch != epoch) {
         site->at_peak = site->live + site->charged;
+        site->blocks_at_peak = site->blocks;
         site->epoch = epoch;
     }
 }
 
 // `counter` is the site's `live` or `charged`.
-static void count(struct ledger_site *site, uint64_t *counter, int64_t change) {
+static void count(struct ledger_site *site, uint64_t *counter, int64_t change, int blocks) {
     ASSERT_LOCKED();
     save_share_of_peak(site);
+    site->blocks += (uint64_t)blocks;
     *counter += (uint64_t)change;
     DEBUG_ASSERT((int64_t)*counter >= 0);
     levels_count(site->key.scope, change);
@@ -45,7 +50,7 @@ uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *bloc
     site->allocations++;
     site->total_bytes += block->bytes;
     account_keep_largest(waiting ? &site->largest_waiting : &site->largest, block);
-    count(site, &site->live, (int64_t)block->bytes);
+    count(site, &site->live, (int64_t)block->bytes, 1);
     levels_check_peak(site->key.scope);
     note_rise(site);
     return epoch;
@@ -53,28 +58,37 @@ uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *bloc
 
 void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
     site->frees++;
-    count(site, &site->live, -(int64_t)bytes);
+    count(site, &site->live, -(int64_t)bytes, -1);
     if (at_exit) {
         site->blocks_freed_at_exit++;
         site->bytes_freed_at_exit += bytes;
     }
 }
 
-void account_fail(struct ledger_site *site, uint64_t bytes) {
+void account_fail(struct ledger_site *site, struct ledger_failure failure) {
+    static unsigned records;
     ASSERT_LOCKED();
     site->failures++;
-    site->failed_bytes = max_u64(site->failed_bytes, bytes);
+    if (failure.block.bytes <= site->failed_bytes)
+        return;
+    site->failed_bytes = failure.block.bytes;
+    if (site_key_is_overflow(&site->key) || records == MOST_FAILURES)
+        return;
+    failure.site = ledger_ref_of(site);
+    records += ledger_append(RECORD_FAILURE, &failure, sizeof failure, 1) != 0;
 }
 
 void account_move(struct ledger_site *from, struct ledger_site *to,
                   const struct ledger_block *block, uint64_t epoch) {
     DEBUG_ASSERT(from->key.scope == to->key.scope && from->allocations > 0);
-    count(from, &from->live, -(int64_t)block->bytes);
-    count(to, &to->live, (int64_t)block->bytes);
+    count(from, &from->live, -(int64_t)block->bytes, -1);
+    count(to, &to->live, (int64_t)block->bytes, 1);
     if (epoch != levels_epoch(to->key.scope)) { // the block was live at the latest peak
         DEBUG_ASSERT(from->at_peak >= block->bytes);
         from->at_peak -= block->bytes;
         to->at_peak += block->bytes;
+        from->blocks_at_peak--;
+        to->blocks_at_peak++;
     }
     from->allocations--;
     to->allocations++;
@@ -85,16 +99,18 @@ void account_move(struct ledger_site *from, struct ledger_site *to,
 }
 
 void account_charge(struct ledger_site *site, int64_t change) {
-    count(site, &site->charged, change);
+    count(site, &site->charged, change, (change > 0) - (change < 0));
 }
 
 void account_inherit(struct ledger_site *site) {
-    account_charge(site, (int64_t)(site->quick_live - site->charged));
+    count(site, &site->charged, (int64_t)(site->quick_live - site->charged), 0);
     *site = (struct ledger_site){.key_size = site->key_size,
                                  .inherited = !site_key_is_overflow(&site->key),
                                  .key = site->key,
                                  .quick_live = site->quick_live,
                                  .live = site->live,
                                  .charged = site->charged,
-                                 .largest = site->largest};
+                                 .largest = site->largest,
+                                 .blocks = site->blocks,
+                                 .most_touched = LEDGER_UNKNOWN};
 }

@@ -61,8 +61,11 @@ uint32_t levels_add_scope(struct device device, enum ledger_role role, const cha
     }
     uint32_t index = count_of(scope_table);
     struct ledger_scope *scope = (struct ledger_scope *)ledger_items(scope_table) + index;
-    *scope = (struct ledger_scope){
-        .device_type = device.type, .device_id = device.id, .device = device_index, .role = role};
+    *scope = (struct ledger_scope){.device_type = device.type,
+                                   .device_id = device.id,
+                                   .device = device_index,
+                                   .role = role,
+                                   .resident_idle = LEDGER_UNKNOWN};
     snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", mem_scope);
     ledger_set_count(scope_table, index + 1);
     return index;
@@ -74,6 +77,10 @@ const struct ledger_level *levels_cpu(void) {
 
 uint64_t levels_epoch(uint32_t scope) {
     return device_of(scope)->epoch;
+}
+
+uint64_t levels_device_epoch(uint32_t device) {
+    return device_at(device)->epoch;
 }
 
 void levels_count(uint32_t scope, int64_t change) {

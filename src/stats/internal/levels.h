@@ -17,6 +17,7 @@ const struct ledger_level *levels_cpu(void);
 
 // How many peaks the scope's device has reached.
 uint64_t levels_epoch(uint32_t scope);
+uint64_t levels_device_epoch(uint32_t device);
 
 // Both change the scope's level and its device's.
 void levels_count(uint32_t scope, int64_t change);

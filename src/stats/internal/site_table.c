@@ -21,10 +21,14 @@ static struct ledger_site *overflow_of(uint32_t scope) {
     return (struct ledger_site *)ledger_items(overflow_table) + scope;
 }
 
+static struct ledger_site new_site(const struct ledger_site_key *key) {
+    return (struct ledger_site){
+        .key_size = sizeof *key, .key = *key, .most_touched = LEDGER_UNKNOWN};
+}
+
 void site_table_add_scope(uint32_t scope) {
     DEBUG_ASSERT(scope == ledger_record(overflow_table)->count);
-    *overflow_of(scope) =
-        (struct ledger_site){.key_size = sizeof(struct ledger_site_key), .key.scope = scope};
+    *overflow_of(scope) = new_site(&(struct ledger_site_key){.scope = scope});
     ledger_set_count(overflow_table, scope + 1);
 }
 
@@ -53,7 +57,7 @@ static struct ledger_site *fold(uint32_t scope) {
 NOINLINE static ledger_ref add(const struct ledger_site_key *key) {
     if (sites.count >= limit || !index_make_room(&sites))
         return 0;
-    struct ledger_site site = {.key_size = sizeof *key, .key = *key};
+    struct ledger_site site = new_site(key);
     ledger_ref ref = ledger_append(RECORD_SITE, &site, sizeof site, 1);
     if (ref)
         index_add(&sites, site_key_hash(key), ref);

@@ -1,0 +1,38 @@
+// A small table without a lock, in which a pair may take the place of another.
+#include "runtime/successors.h"
+
+#include "base/hash.h"
+#include "os/lock.h"
+
+#include <stdatomic.h>
+
+enum { SLOTS = 2048 };
+
+static _Atomic uint64_t pairs[SLOTS]; // the earlier kernel in the upper half
+
+static _Atomic uint64_t *slot_of(ledger_ref last) {
+    return &pairs[hash_word(0, last) % SLOTS];
+}
+
+static ledger_ref known_after(ledger_ref last) {
+    uint64_t pair = atomic_load_explicit(slot_of(last), memory_order_relaxed);
+    return pair >> 32 == last ? (ledger_ref)pair : 0;
+}
+
+void successors_learn(ledger_ref last, ledger_ref next) {
+    if (known_after(last) != next)
+        atomic_store_explicit(slot_of(last), (uint64_t)last << 32 | next, memory_order_relaxed);
+}
+
+void successors_note_lookup(ledger_ref op) {
+    static ledger_ref previous;
+    ASSERT_LOCKED();
+    if (op != previous && !known_after(previous))
+        successors_learn(previous, op);
+    previous = op;
+}
+
+// After the last kernel of a first call, the next call begins.
+ledger_ref successors_expected(ledger_ref last) {
+    return known_after(last) ? known_after(last) : known_after(0);
+}
