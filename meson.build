@@ -52,15 +52,23 @@ unwinding_args = ['-fno-exceptions', '-fasynchronous-unwind-tables',
 # The hot paths span several files, hence LTO. Vectorizing pairs of counters would stall their
 # loads behind the stores just before.
 lto = cc.get_id() == 'gcc' ? ['-flto', '-flto-partition=one'] : []
-shared_library('tvmem', hook_sources, recorder_sources, common_sources, jemalloc, libunwind,
-  include_directories: includes,
-  c_args: [unwinding_args, '-fno-plt', '-fno-tree-slp-vectorize', lto],
-  link_args: [unwinding_args, lto, '-static-libgcc', '-Wl,-z,now', '-Wl,-z,nodelete',
-              '-Wl,--version-script=' + meson.current_source_dir() / 'shim/exports.map'],
-  link_depends: 'shim/exports.map',
-  gnu_symbol_visibility: 'hidden',
-  install: true,
-  install_dir: get_option('wheel') ? get_option('datadir') / 'lib' : library_directory)
+library_args = [unwinding_args, '-fno-plt', '-fno-tree-slp-vectorize', lto]
+recorder = static_library('recorder', hook_sources, recorder_sources, common_sources,
+  include_directories: includes, c_args: library_args, gnu_symbol_visibility: 'hidden', pic: true,
+  build_by_default: false)
+
+foreach name, sources : host_sources
+  shared_library(name, sources, jemalloc, libunwind,
+    objects: recorder.extract_all_objects(recursive: false),
+    include_directories: includes,
+    c_args: [library_args, '-fno-builtin', '-U_FILE_OFFSET_BITS'],
+    link_args: [unwinding_args, lto, '-static-libgcc', '-Wl,-z,now', '-Wl,-z,nodelete',
+                '-Wl,--version-script=' + meson.current_source_dir() / 'shim/exports.map'],
+    link_depends: 'shim/exports.map',
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: get_option('wheel') ? get_option('datadir') / 'lib' : library_directory)
+endforeach
 
 # The tool.
 

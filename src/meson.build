@@ -10,6 +10,11 @@ recorder_sources = capture_sources + writer_sources + files(
   'runtime/scratch.c', 'runtime/settings.c', 'runtime/stall.c', 'runtime/supply.c',
   'runtime/sweeper.c', 'runtime/thread.c', 'runtime/thread_exit.c', 'runtime/upkeep.c',
   'runtime/successors.c', 'runtime/uses.c',
+  'runtime/rss/census.c', 'runtime/rss/host.c', 'runtime/rss/host_place.c',
+  'runtime/rss/libraries.c', 'runtime/rss/lookout.c', 'runtime/rss/mappings.c',
+  'runtime/rss/missed.c', 'runtime/rss/snapshot.c', 'runtime/rss/survey.c',
+  'runtime/rss/tvm_blocks.c', 'runtime/rss/tvm_pages.c', 'runtime/rss/watched.c',
+  'stats/host_sites.c', 'stats/snapshots.c',
   'stats/events.c', 'stats/internal/account.c', 'stats/internal/levels.c',
   'stats/internal/site_table.c', 'stats/internal/thread_table.c', 'stats/internal/timeline.c',
   'stats/internal/shape_table.c', 'stats/internal/totals.c', 'stats/stats.c',
@@ -17,8 +22,13 @@ recorder_sources = capture_sources + writer_sources + files(
   'alloc/idle.c', 'alloc/isolation.c', 'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c',
   'alloc/pool.c', 'alloc/purge.c', 'alloc/room.c', 'alloc/split.c',
   'os/call_on_stack.S', 'os/checker.c', 'os/image.c', 'os/loaded.c', 'os/lock.c', 'os/output.c',
-  'os/rank.c', 'os/spare_stack.c',
+  'os/glibc_heap.c', 'os/ranges.c', 'os/residency.c', 'os/smaps.c', 'os/rank.c', 'os/spare_stack.c',
   'base/log.c')
+
+# Each build of the library has one of these.
+host_sources = {
+  'tvmem': files('host/absent.c'),
+  'tvmem-host': files('host/malloc.c', 'host/mmap.c', 'host/next.c')}
 
 # In both.
 common_sources = files(

@@ -1,6 +1,7 @@
 // An image is searched for TVM's symbols, and then for its vtables.
 #include "hooks/inspect.h"
 
+#include "abi/abi.h"
 #include "abi/ffi_version.h"
 #include "hooks/device.h"
 #include "hooks/process.h"
@@ -21,7 +22,9 @@ void inspect_image(const struct image *image) {
         device_forget_attached();
     }
     scan_image(image);
-    recording_note_load();
+    if (image_symbol(image, ABI_GET_FUNCTION, NULL))
+        recording_begin_for_ffi();
+    recording_note_load(image);
     if (settings_active() && image_symbol(image, "Py_GetVersion", NULL))
         recording_find_python();
 }

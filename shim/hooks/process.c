@@ -1,6 +1,7 @@
 // Registers the handlers before the program can register its own.
 #include "hooks/process.h"
 
+#include "host/interposed.h"
 #include "os/loaded.h"
 #include "runtime/exit_report.h"
 #include "runtime/recording.h"
@@ -25,7 +26,7 @@ void process_prepare(void) {
     static atomic_bool prepared;
     if (atomic_exchange(&prepared, true))
         return;
-    recording_prepare();
+    recording_prepare(interposed_host());
     loaded_refresh();
     exit_report_locate();
     pthread_atfork(recording_before_fork, after_fork_in_parent, after_fork_in_child);

@@ -5,6 +5,7 @@
 #include "hooks/process.h"
 #include "os/loaded.h"
 #include "os/lock.h"
+#include "runtime/recording.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
@@ -34,6 +35,7 @@ EXPORT void __gmon_start__(void) {
 __attribute__((constructor)) static void start(void) {
     gate_enter();
     process_prepare();
+    recording_begin_early();
     gate_leave();
     inspect_at(getauxval(AT_PHDR), true);
 }

@@ -25,7 +25,7 @@ static atomic_uint changes;
 
 // The ranges that may have huge pages. The oldest makes way for a new one, and keeps those it has.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static struct range {
+static struct span {
     char *start;
     size_t size;
 } huge_ranges[MOST_HUGE_RANGES];
@@ -33,7 +33,7 @@ static size_t huge_count;
 
 // Small extents are cut from here. Their advice keeps the kernel from joining them to the program's
 // mappings, so each would otherwise be a mapping of its own. The same mutex guards it.
-static struct range run;
+static struct span run;
 
 void pages_lock(void) {
     rank_take(RANK_PAGES);
@@ -61,14 +61,14 @@ static void allow_huge_pages(char *start, size_t size) {
         os_advise_huge(huge_ranges[0].start, huge_ranges[0].size, false);
         drop_huge_range(0);
     }
-    huge_ranges[huge_count++] = (struct range){start, size};
+    huge_ranges[huge_count++] = (struct span){start, size};
     pages_unlock();
 }
 
 static void forbid_huge_pages(const char *start, size_t size) {
     pages_lock();
     for (size_t i = huge_count; i-- > 0;) {
-        struct range range = huge_ranges[i];
+        struct span range = huge_ranges[i];
         if (range.start < start + size && start < range.start + range.size) {
             os_advise_huge(range.start, range.size, false);
             drop_huge_range(i);
@@ -124,7 +124,7 @@ static void end_run(void) {
     ASSERT_HELD(RANK_PAGES);
     if (run.size)
         os_unmap(run.start, run.size);
-    run = (struct range){0};
+    run = (struct span){0};
 }
 
 // From the top down, so that the next run can follow on where the kernel puts it.
@@ -156,6 +156,17 @@ static bool has_room(size_t size) {
     return !room_check();
 }
 
+static void list_extent(extent_hooks_t *hooks, const void *pages, size_t size, bool mapped) {
+    struct ranges *extents = &((struct pages *)hooks)->extents;
+    struct range range = {.start = (uintptr_t)pages, .end = (uintptr_t)pages + size};
+    pages_lock();
+    if (mapped)
+        ranges_add(extents, range);
+    else
+        ranges_remove(extents, range.start, range.end, NULL);
+    pages_unlock();
+}
+
 static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t alignment,
                         bool *zero, bool *commit, unsigned index) {
     if (wanted || !has_room(size))
@@ -164,6 +175,7 @@ static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t
     char *pages = small ? cut_from_run(size) : map_alone((struct pages *)hooks, size, alignment);
     if (!pages)
         return NULL;
+    list_extent(hooks, pages, size, true);
     *zero = *commit = true;
     count_gained(hooks, size);
     return pages;
@@ -174,8 +186,11 @@ static bool unmap_extent(extent_hooks_t *hooks, void *start, size_t size, bool c
     if (size < LEAST_UNMAPPED)
         return true;
     forbid_huge_pages(start, size);
-    if (!os_unmap(start, size))
+    list_extent(hooks, start, size, false); // first, as another thread may then map it again
+    if (!os_unmap(start, size)) {
+        list_extent(hooks, start, size, true);
         return true;
+    }
     if (committed)
         count_lost(hooks, size);
     return false;
@@ -215,6 +230,14 @@ static bool allow_split(extent_hooks_t *hooks, void *start, size_t size, size_t 
 static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, void *second,
                         size_t second_size, bool committed, unsigned index) {
     return false;
+}
+
+void pages_each_extent(const struct pages *pages, void (*visit)(struct range, void *),
+                       void *context) {
+    pages_lock();
+    for (size_t i = 0; i < pages->extents.count; i++)
+        visit(pages->extents.items[i], context);
+    pages_unlock();
 }
 
 void pages_init(struct pages *pages) {

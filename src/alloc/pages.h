@@ -1,7 +1,7 @@
 // Where an arena's pages come from and go to: jemalloc's extent hooks.
 #pragma once
 
-#include "base/base.h"
+#include "os/ranges.h"
 
 #include <jemalloc/jemalloc.h>
 #include <stdatomic.h>
@@ -11,9 +11,13 @@ struct pages {
     extent_hooks_t hooks; // first: jemalloc hands this address back
     atomic_size_t held;   // they back live blocks, or wait to be purged
     bool get_filled; // the owner expects all of each block to be written: huge pages cost nothing
+    struct ranges extents; // all that is mapped for it; guarded by pages_lock
 };
 
 void pages_init(struct pages *pages);
+
+void pages_each_extent(const struct pages *pages, void (*visit)(struct range, void *),
+                       void *context);
 
 // The hooks call this. So does an allocator that takes its memory elsewhere.
 void pages_count_held(struct pages *pages, int64_t change);

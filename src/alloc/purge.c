@@ -10,6 +10,7 @@
 
 static struct heap *heaps[ARENA_MOST];
 static atomic_uint heap_count;
+static void (*observer)(void);
 
 void purge_add_heap(struct heap *heap) {
     DEBUG_ASSERT(heap_count < ARENA_MOST);
@@ -19,6 +20,10 @@ void purge_add_heap(struct heap *heap) {
 
 void purge_set_cap(uint64_t cap) {
     idle_configure(&idle_of_process, cap);
+}
+
+void purge_set_observer(void (*before_purge)(void)) {
+    observer = before_purge;
 }
 
 static size_t held_by_all(void) {
@@ -42,6 +47,8 @@ static size_t held_unexcused(void) {
 static void purge(void *argument) {
     bool all = *(bool *)argument;
     ASSERT_MAY_TAKE(RANK_HEAP);
+    if (observer)
+        observer();
     idle_begin_purge(&idle_of_process);
     for (unsigned i = 0, count = heap_count; i < count; i++) {
         if (!all && arena_excused(&heaps[i]->arena))

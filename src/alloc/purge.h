@@ -9,6 +9,9 @@ void purge_add_heap(struct heap *heap);
 // As idle_configure.
 void purge_set_cap(uint64_t cap);
 
+// It is called with none of the shim's locks held.
+void purge_set_observer(void (*before_purge)(void));
+
 // The bytes in use have changed. This may purge.
 void purge_note_use(int64_t change);
 

@@ -131,7 +131,8 @@ static void store_native(void *argument) {
 }
 
 NOINLINE static ledger_ref walk_native(const struct walk_origin *origin,
-                                       const struct walk_origin *beyond, struct walk_trace *trace) {
+                                       const struct walk_origin *beyond, struct walk_trace *trace,
+                                       bool may_store) {
     struct new_native_stack stack = {.walk = {.origin = *origin,
                                               .beyond = beyond,
                                               .skip_from = shim_start,
@@ -142,6 +143,8 @@ NOINLINE static ledger_ref walk_native(const struct walk_origin *origin,
     uint64_t known;
     if (memo_find(&native_stacks, stack.walk.hash, &known))
         return (ledger_ref)known;
+    if (!may_store)
+        return INTERN_NO_ROOM;
     spare_stack_run(store_native, &stack);
     return stack.ref;
 }
@@ -150,7 +153,7 @@ NOINLINE static ledger_ref walk_native(const struct walk_origin *origin,
 static ledger_ref walk_and_remember(struct stack_cache *cache, const struct walk_origin *origin,
                                     const struct walk_origin *beyond) {
     unsigned slot = cache->next;
-    cache->refs[slot] = walk_native(origin, beyond, &cache->traces[slot]);
+    cache->refs[slot] = walk_native(origin, beyond, &cache->traces[slot], true);
     if (cache->traces[slot].origin.stack_pointer) {
         cache->used = (unsigned)max_u64(cache->used, slot + 1);
         cache->next = (slot + 1) % STACK_CACHE_SLOTS;
@@ -164,7 +167,7 @@ ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *ori
     if (!most_frames)
         return 0;
     if (!cache)
-        return walk_native(origin, beyond, NULL);
+        return walk_native(origin, beyond, NULL, true);
     if (UNLIKELY(cache->generation != generation)) {
         cache->generation = generation;
         cache->used = cache->next = 0;
@@ -173,6 +176,11 @@ ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *ori
         if (walk_matches(&cache->traces[i], origin))
             return cache->refs[i];
     return walk_and_remember(cache, origin, beyond);
+}
+
+ledger_ref stack_native_if_known(const struct walk_origin *origin) {
+    ASSERT_UNLOCKED();
+    return most_frames ? walk_native(origin, NULL, NULL, false) : 0;
 }
 
 static void hash_frame(const struct python_frame *frame, void *context) {
@@ -210,7 +218,7 @@ static void store_python(void *argument) {
 }
 
 // Keyed on content, because Python reuses the addresses of code objects.
-ledger_ref stack_python(void) {
+static ledger_ref find_python(bool may_store) {
     ASSERT_UNLOCKED();
     struct new_python_stack stack = {0};
     uint64_t known;
@@ -220,6 +228,16 @@ ledger_ref stack_python(void) {
         return 0;
     if (memo_find(&python_stacks, stack.hash, &known))
         return (ledger_ref)known;
+    if (!may_store)
+        return INTERN_NO_ROOM;
     spare_stack_run(store_python, &stack);
     return stack.ref;
+}
+
+ledger_ref stack_python(void) {
+    return find_python(true);
+}
+
+ledger_ref stack_python_if_known(void) {
+    return find_python(false);
 }

@@ -25,5 +25,9 @@ ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *ori
                         const struct walk_origin *beyond);
 ledger_ref stack_python(void);
 
+// These store nothing, and give INTERN_NO_ROOM for a stack that they do not remember.
+ledger_ref stack_native_if_known(const struct walk_origin *origin);
+ledger_ref stack_python_if_known(void);
+
 // Addresses may now mean other code, or the ledger has room again.
 void stack_forget(void);

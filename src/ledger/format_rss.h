@@ -5,6 +5,10 @@
 
 enum { LEDGER_FILES = 40 };
 
+struct ledger_place {
+    ledger_ref native_stack, python_stack;
+};
+
 // A point in the run.
 struct ledger_moment {
     uint64_t time, kernels;
@@ -61,8 +65,11 @@ struct ledger_snapshot {
     struct ledger_moment moment;
     uint64_t rss, kernel_peak;
 
-    // Of the latest large block, TVM's or the host's.
-    ledger_ref native_stack, python_stack;
+    struct ledger_place place; // of the latest large block, TVM's or the host's
+
+    // These two go on changing after the snapshot is taken.
+    struct ledger_place latest_place;
+    uint64_t unseen_bytes; // allocated since the RSS was last looked at
 
     uint64_t tvm[ROLE_COUNT];
     uint64_t tvm_in_use[ROLE_COUNT]; // resident or not
@@ -70,6 +77,7 @@ struct ledger_snapshot {
 
     uint64_t heap, heap_free; // outside the host sites' large blocks
     uint64_t heap_trimmable;  // the part of heap_free that malloc_trim would give back
+    uint64_t other_malloc;    // with a malloc other than glibc's, all that nothing else explains
     uint64_t stack, own;
 
     struct ledger_file_part files[LEDGER_FILES]; // the largest

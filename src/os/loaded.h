@@ -8,6 +8,9 @@
 // while it waits for something that the caller holds, such as the GIL.
 bool loaded_find(uintptr_t address, struct image *image);
 
+// Does the address lie in the shim's own image? It needs no set-up.
+bool loaded_shim_holds(uintptr_t address);
+
 // The rest take the loader's lock. Call them inside the gate, and only while a library is being
 // loaded, when the program takes that lock anyway.
 

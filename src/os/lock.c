@@ -62,6 +62,20 @@ void gate_enter(void) {
     }
 }
 
+bool gate_try_enter(void) {
+    if (depth || lock_reentered())
+        return false;
+    depth++;
+    inside++;
+    if (LIKELY(!forks_waiting)) {
+        rank_take(RANK_GATE);
+        return true;
+    }
+    inside--;
+    depth--;
+    return false;
+}
+
 void gate_leave(void) {
     DEBUG_ASSERT(depth > 0);
     if (--depth)

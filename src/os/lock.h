@@ -1,7 +1,7 @@
 // The shim's one lock, and the gate that keeps fork out of the dynamic loader.
 //
 // os/rank.h has their order. Code under the lock never calls TVM, the program's malloc or the
-// loader.
+// loader. It may ask glibc's malloc for its figures, since that never calls the shim.
 #pragma once
 
 #include "os/rank.h"
@@ -29,6 +29,10 @@ static inline bool lock_reentered(void) {
 void gate_enter(void);
 void gate_leave(void);
 bool gate_is_entered(void);
+
+// For code that runs inside the program's own locks, such as stdio's. A fork takes those after the
+// shim's, so such code must not wait for one. False during a fork, and inside the gate or the shim.
+bool gate_try_enter(void);
 
 #define ASSERT_IN_GATE() DEBUG_ASSERT(gate_is_entered())
 

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -143,10 +144,18 @@ size_t os_read_file(const char *path, char *buffer, size_t size) {
     return (size_t)length;
 }
 
-uint64_t os_now(void) {
+static uint64_t read_clock(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t os_now(void) {
+    return read_clock(CLOCK_MONOTONIC_COARSE);
+}
+
+uint64_t os_now_exact(void) {
+    return read_clock(CLOCK_MONOTONIC);
 }
 
 void os_pause(void) {
@@ -170,9 +179,11 @@ static void parse_status_line(const char *line, struct os_memory *memory) {
     const struct {
         const char *key;
         uint64_t *bytes;
-    } fields[] = {
-        {"VmRSS:", &memory->rss}, {"VmHWM:", &memory->peak_rss}, {"VmData:", &memory->data}};
-    for (size_t i = 0; line[0] == 'V' && i < COUNT_OF(fields); i++)
+    } fields[] = {{"VmRSS:", &memory->rss},
+                  {"VmHWM:", &memory->peak_rss},
+                  {"RssAnon:", &memory->anonymous},
+                  {"VmData:", &memory->data}};
+    for (size_t i = 0; (line[0] == 'V' || line[0] == 'R') && i < COUNT_OF(fields); i++)
         if (strncmp(line, fields[i].key, strlen(fields[i].key)) == 0)
             *fields[i].bytes = strtoull(line + strlen(fields[i].key), NULL, 10) * KIB;
 }
@@ -203,6 +214,21 @@ struct os_memory os_memory(pid_t pid) {
         os_close(fd);
     errno = saved;
     return memory;
+}
+
+struct os_usage os_usage(void) {
+    struct rusage usage = {0};
+    int saved = errno;
+    getrusage(RUSAGE_SELF, &usage);
+    errno = saved;
+    return (struct os_usage){.peak_rss = (uint64_t)usage.ru_maxrss * KIB,
+                             .faults = (uint64_t)(usage.ru_minflt + usage.ru_majflt)};
+}
+
+bool os_may_be_in_handler(void) {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    return pthread_sigmask(SIG_BLOCK, NULL, &blocked) != 0 || !sigisemptyset(&blocked);
 }
 
 uint64_t os_start_ticks(pid_t pid) {

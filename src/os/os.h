@@ -54,6 +54,10 @@ size_t os_read_file(const char *path, char *buffer, size_t size);
 
 // Monotonic time, to the scheduler's tick (1 to 4 ms).
 uint64_t os_now(void);
+
+// The same clock, exact and a little slower to read.
+uint64_t os_now_exact(void);
+
 void os_pause(void);
 
 // Sleeps while the word is `expected`, until os_wake, a signal, or `most_ns` unless that is 0.
@@ -62,11 +66,23 @@ void os_wake(atomic_int *word);
 
 struct os_memory {
     uint64_t rss, peak_rss;
-    uint64_t data; // private writable address space, touched or not
+    uint64_t anonymous; // of `rss`
+    uint64_t data;      // private writable address space, touched or not
 };
 
 // For `pid` 0, the calling process. All zero without /proc.
 struct os_memory os_memory(pid_t pid);
+
+struct os_usage {
+    uint64_t peak_rss; // or that of an earlier program in this process, if it was higher
+    uint64_t faults;
+};
+
+// Far cheaper than os_memory, and opens no file.
+struct os_usage os_usage(void);
+
+// A signal is blocked while its handler runs. So unless any is, this is no handler.
+bool os_may_be_in_handler(void);
 
 // When a live process started, in clock ticks since boot; 0 if it is gone or a zombie.
 // For `pid` 0, the calling process.

@@ -57,6 +57,10 @@ void blocks_start(void) {
     grow();
 }
 
+size_t blocks_table_bytes(void) {
+    return capacity * sizeof *table;
+}
+
 bool blocks_roomy(void) {
     return atomic_load_explicit(&roomy, memory_order_relaxed);
 }

@@ -45,5 +45,7 @@ void blocks_rebase(ptrdiff_t bytes);
 // pass a pointer that is missing from the table to free().
 bool blocks_roomy(void);
 
+size_t blocks_table_bytes(void);
+
 // Makes the first table.
 void blocks_start(void);

@@ -5,6 +5,7 @@
 #include "ledger/intern.h"
 #include "os/lock.h"
 #include "os/os.h"
+#include "runtime/rss/lookout.h"
 #include "runtime/successors.h"
 #include "stats/events.h"
 
@@ -56,8 +57,10 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
     thread->last_op = op;
     labels_resolve(&thread->labels, op, describe, arguments);
     thread_count_kernel(thread);
-    if (UNLIKELY(event_tick_due()) && !lock_reentered())
+    if (UNLIKELY(event_tick_due()) && !lock_reentered()) {
         thread_check_in(thread);
+        lookout_check_in();
+    }
 }
 
 // A fiber may leave on another thread than it entered on, whose entry then matches no frame.

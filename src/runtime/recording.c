@@ -9,18 +9,23 @@
 #include "ledger/warnings.h"
 #include "ledger/writer.h"
 #include "os/checker.h"
+#include "os/glibc_heap.h"
+#include "os/loaded.h"
 #include "os/lock.h"
 #include "os/os.h"
 #include "os/spare_stack.h"
 #include "runtime/exit_report.h"
 #include "runtime/messages.h"
 #include "runtime/place.h"
+#include "runtime/rss/census.h"
+#include "runtime/rss/host.h"
+#include "runtime/rss/libraries.h"
+#include "runtime/rss/lookout.h"
 #include "runtime/saving.h"
 #include "runtime/settings.h"
 #include "runtime/sweeper.h"
 #include "runtime/thread.h"
 #include "runtime/thread_exit.h"
-#include "stats/events.h"
 #include "stats/stats.h"
 
 #include <errno.h>
@@ -28,7 +33,12 @@
 // The fork under way was made by a signal handler that interrupted the shim.
 static THREAD_LOCAL bool forked_in_handler;
 
-void recording_prepare(void) {
+// The ledger may be there before TVM is. It has no file then, and nothing is printed.
+static atomic_bool has_ledger;
+static bool sees_host, has_runtime;
+
+void recording_prepare(bool with_host) {
+    sees_host = with_host;
     messages_start();
     own_stack_prepare();
     thread_prepare(thread_exit);
@@ -37,12 +47,13 @@ void recording_prepare(void) {
     saving_prepare();
 }
 
-void recording_note_load(void) {
-    if (!settings_active() || lock_reentered())
+void recording_note_load(const struct image *image) {
+    if (!has_ledger || lock_reentered())
         return;
     lock_take();
     place_forget_all();
     lock_drop();
+    libraries_note(image);
 }
 
 void recording_find_python(void) {
@@ -61,55 +72,95 @@ void recording_find_python(void) {
 }
 
 // Returns whether this call has made it.
-static bool make_ledger(bool checked) {
+static bool make_ledger(void) {
     static bool tried;
     if (tried)
         return false;
     tried = true;
-    if (!ledger_begin()) {
-        log_print("there is no memory for a ledger; TVM runs unobserved");
+    if (!ledger_begin())
         return false;
-    }
     warnings_start();
-    settings_fix(checked);
-    purge_set_cap(settings()->idle);
-    blocks_start();
     stats_start(settings()->sites);
-    saving_create_file();
+    has_ledger = true;
     return true;
 }
 
-static void begin(void *unused) {
-    bool checked = settings_use_arenas() && checker_owns_malloc();
+static void open_ledger(void *unused) {
     lock_take();
-    bool made = make_ledger(checked);
+    bool made = make_ledger();
     lock_drop();
     if (!made)
         return;
     stack_start(settings()->frames);
-    lock_take(); // so that it is the same before and after a fork
-    thread_start();
-    settings_activate();
-    lock_drop();
     recording_find_python();
+    glibc_heap_start();
+    libraries_note_all();
+    // A checker's own memory would be most of the RSS, and its stacks would gain a frame.
+    if (sees_host && !checker_owns_malloc())
+        host_start();
 }
 
-void recording_begin(void) {
+void recording_begin_early(void) {
+    ASSERT_IN_GATE();
+    if (sees_host && !has_ledger && loaded_first("Py_GetVersion", NULL))
+        spare_stack_run(open_ledger, NULL);
+}
+
+static void activate(bool checked) {
+    settings_fix(checked);
+    purge_set_cap(settings()->idle);
+    purge_set_observer(lookout_before_purge);
+    blocks_start();
+    saving_create_file();
+    thread_start();
+    settings_activate();
+}
+
+static void begin(void *unused) {
+    static bool tried;
+    bool checked = settings_use_arenas() && checker_owns_malloc();
+    open_ledger(NULL);
+    lock_take();
+    if (!tried && has_ledger)
+        activate(checked);
+    else if (!tried)
+        log_print("there is no memory for a ledger; TVM runs unobserved");
+    tried = true;
+    lock_drop();
+}
+
+static void ensure_begun(void) {
     ASSERT_IN_GATE();
     if (!settings_active() && !lock_reentered())
         spare_stack_run(begin, NULL);
 }
 
+void recording_begin(void) {
+    ensure_begun();
+    has_runtime = true;
+    if (settings_active())
+        ledger_drop_hook(HOOK_FFI_ONLY);
+}
+
+void recording_begin_for_ffi(void) {
+    if (!sees_host || has_runtime)
+        return;
+    ensure_begun();
+    ledger_add_hook(HOOK_FFI_ONLY);
+}
+
 void recording_finish(void) {
-    if (!settings_active_here() || saving_is_deferred())
+    if (!settings_active_here())
         return;
     if (!lock_reentered()) {
         lock_take();
         thread_settle(thread_current);
         stats_warn_of_stall();
-        event_sample();
+        lookout_at_end();
         lock_drop();
     }
+    if (saving_is_deferred())
+        return;
     ledger_finish();
     if (settings()->report && !saving_left_to_run())
         exit_report_print();
@@ -123,12 +174,13 @@ void recording_before_fork(void) {
         sweeper_hold_off();
         lock_before_fork();
     }
-    if (!settings_active())
+    if (!has_ledger)
         return;
     if (!forked_in_handler) {
         thread_settle(thread_current);
         heap_before_fork();
     }
+    census_note_fork();
     ledger_before_fork();
 }
 
@@ -136,13 +188,14 @@ static void continue_in_child(ptrdiff_t moved) {
     if (moved)
         blocks_rebase(moved);
     stats_inherit();
+    lookout_restart();
     thread_after_fork_in_child(moved);
     python_exit_after_fork_in_child();
 }
 
 void recording_after_fork(bool child) {
     int saved = errno;
-    bool active = settings_active();
+    bool active = has_ledger;
     ptrdiff_t moved = active ? ledger_after_fork(child) : 0;
     if (active && child)
         saving_defer();

@@ -3,6 +3,7 @@
 
 #include "capture/python.h"
 #include "os/lock.h"
+#include "runtime/rss/tvm_blocks.h"
 #include "runtime/scratch.h"
 #include "runtime/settings.h"
 #include "runtime/supply.h"
@@ -25,6 +26,7 @@ static bool may_release(const struct block *block, const struct thread *thread, 
 // Returns the backing that has ended with the use, if any.
 static struct backing end_block(struct block *block, enum release how, bool at_exit) {
     struct backing ended = {0};
+    tvm_blocks_before_end(block);
     uses_end(block, at_exit);
     if (how == RELEASE_ALL || (how != RELEASE_USE && block->backing.routed)) {
         ended = block->backing;

@@ -14,6 +14,7 @@ struct scope {
     struct device device;
     enum ledger_role role;
     char mem_scope[LEDGER_NAME_BYTES];
+    bool has_freed;   // a block of its heap's that was in the block table
     size_t heap_held; // as last told to the ledger
 };
 

@@ -7,6 +7,7 @@
 #include "os/os.h"
 #include "os/spare_stack.h"
 #include "runtime/blocks.h"
+#include "runtime/rss/lookout.h"
 #include "runtime/scopes.h"
 
 #include <errno.h>
@@ -57,6 +58,7 @@ static void wait_until_unneeded(void) {
 static void *run(void *unused) {
     prctl(PR_SET_NAME, "tvmem-sweeper");
     last_id = gettid();
+    lookout_keep_from_files();
     do {
         wait_until_unneeded();
         sweep();

@@ -3,6 +3,7 @@
 
 #include "os/lock.h"
 #include "runtime/limit.h"
+#include "runtime/rss/tvm_blocks.h"
 #include "runtime/saving.h"
 #include "runtime/scratch.h"
 #include "runtime/successors.h"
@@ -25,6 +26,7 @@ void uses_end(struct block *block, bool at_exit) {
 // A heap counts what it holds by itself.
 void uses_set_backing(struct block *block, struct backing backing) {
     ASSERT_LOCKED();
+    tvm_blocks_before_backing(block, backing);
     if (block->backing.present && !block->backing.routed)
         event_hold(block->backing.scope, -(int64_t)block->backing.size);
     if (backing.present && !backing.routed)
@@ -116,6 +118,7 @@ void uses_record(struct request *request, void *pointer) {
     lock_take();
     saving_ensure_file();
     thread_settle(thread);
+    tvm_blocks_before_use(request->ask.device, request->block.bytes, &key);
     struct block *block = blocks_add(request->ask.device, pointer);
     if (LIKELY(block))
         begin_use(request, block, &key);

@@ -26,7 +26,7 @@ void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
 
 void event_failure(struct ledger_site *site, const struct ledger_failure *failure) {
     account_fail(site, *failure);
-    timeline_sample();
+    event_sample();
 }
 
 uint16_t event_shape_alloc(uint32_t scope, const struct ledger_block *block) {
@@ -73,8 +73,19 @@ void event_tick(void) {
     timeline_update();
 }
 
-void event_sample(void) {
-    timeline_sample();
+struct os_memory event_sample(void) {
+    struct os_memory memory = os_memory(0);
+    timeline_sample(memory);
+    return memory;
+}
+
+void event_touched(struct ledger_site *site, uint64_t resident) {
+    if (site->most_touched == LEDGER_UNKNOWN || resident > site->most_touched)
+        site->most_touched = resident;
+}
+
+void event_resident_idle(uint32_t scope, uint64_t bytes) {
+    levels_scope(scope)->resident_idle = bytes;
 }
 
 void event_charge(struct ledger_site *site, int64_t change) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ledger/format.h"
+#include "os/os.h"
 
 // These need the lock.
 
@@ -40,8 +41,14 @@ void event_kernels_done(uint64_t count);
 // Lets the timeline see the levels as they are now. It takes a sample if one is due.
 void event_tick(void);
 
-// Takes a sample whether or not one is due.
-void event_sample(void);
+// Takes a sample whether or not one is due, and returns what the kernel said for it.
+struct os_memory event_sample(void);
+
+// So much of one of the site's large blocks has been found resident at the end of its use.
+void event_touched(struct ledger_site *site, uint64_t resident);
+
+// At exit, so much of what the scope holds and does not use is resident.
+void event_resident_idle(uint32_t scope, uint64_t bytes);
 
 // What the peak counts for the site's small workspace has changed. runtime/charge.h explains.
 void event_charge(struct ledger_site *site, int64_t change);

@@ -1,12 +1,15 @@
 // The front of stats/internal/, which no other folder includes.
 #include "stats/stats.h"
 
+#include "stats/events.h"
+#include "stats/host_sites.h"
 #include "stats/internal/account.h"
 #include "stats/internal/levels.h"
 #include "stats/internal/site_table.h"
 #include "stats/internal/thread_table.h"
 #include "stats/internal/timeline.h"
 #include "stats/internal/totals.h"
+#include "stats/snapshots.h"
 
 // A live reader goes through the file from its start. Each table lies before those that it refers
 // to, so that the reader finds whatever an entry that it has seen refers to.
@@ -15,7 +18,8 @@ void stats_start(unsigned most_sites) {
     site_table_start(most_sites);
     levels_start();
     timeline_start();
-    timeline_sample();
+    snapshots_start();
+    event_sample();
 }
 
 void stats_inherit(void) {
@@ -24,6 +28,8 @@ void stats_inherit(void) {
     levels_restart();
     totals_restart();
     timeline_restart();
+    snapshots_restart();
+    host_sites_inherit();
 }
 
 bool stats_have_room(struct device device) {
@@ -47,6 +53,10 @@ struct ledger_level stats_scope_level(uint32_t scope) {
 
 struct ledger_level stats_cpu_level(void) {
     return *levels_cpu();
+}
+
+uint64_t stats_rss(void) {
+    return timeline_rss();
 }
 
 ledger_ref stats_add_thread(void) {

@@ -25,6 +25,9 @@ struct ledger_level stats_scope_level(uint32_t scope);
 // May be called without the lock, for figures that need not agree with each other.
 struct ledger_level stats_cpu_level(void);
 
+// As of the timeline's last sample.
+uint64_t stats_rss(void);
+
 // A record for the calling thread, or 0 if there is no room.
 ledger_ref stats_add_thread(void);
 void stats_end_thread(ledger_ref thread);

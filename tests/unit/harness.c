@@ -62,7 +62,7 @@ void harness_start(const char *data, const char *workspace) {
     int errors = dup(STDERR_FILENO);
     close(STDERR_FILENO); // so that the shim keeps its warning about the file to itself
     gate_enter();
-    recording_prepare();
+    recording_prepare(false);
     loaded_refresh();
     dup2(errors, STDERR_FILENO);
     close(errors);

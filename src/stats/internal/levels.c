@@ -75,6 +75,13 @@ const struct ledger_level *levels_cpu(void) {
     return &device_at(CPU)->level;
 }
 
+uint64_t levels_tensor_bytes(void) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < count_of(scope_table); i++)
+        bytes += levels_scope(i)->role == ROLE_TENSOR ? levels_scope(i)->level.counted : 0;
+    return bytes;
+}
+
 uint64_t levels_epoch(uint32_t scope) {
     return device_of(scope)->epoch;
 }
@@ -120,6 +127,7 @@ void levels_check_peak(uint32_t scope) {
 void levels_restart(void) {
     for (uint32_t i = 0; i < count_of(scope_table); i++) {
         struct ledger_level *level = &levels_scope(i)->level;
+        levels_scope(i)->resident_idle = LEDGER_UNKNOWN;
         level->peak = level->counted;
         level->peak_held = level->held;
     }

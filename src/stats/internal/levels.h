@@ -15,6 +15,9 @@ uint32_t levels_add_scope(struct device device, enum ledger_role role, const cha
 struct ledger_scope *levels_scope(uint32_t scope);
 const struct ledger_level *levels_cpu(void);
 
+// In use as tensors, on all devices.
+uint64_t levels_tensor_bytes(void);
+
 // How many peaks the scope's device has reached.
 uint64_t levels_epoch(uint32_t scope);
 uint64_t levels_device_epoch(uint32_t device);

@@ -30,6 +30,12 @@ void timeline_restart(void) {
     ledger_set_count(table, 0);
 }
 
+uint64_t timeline_rss(void) {
+    const struct ledger_sample *samples = ledger_items(table);
+    size_t count = ledger_record(table)->count;
+    return count ? samples[count - 1].rss : 0;
+}
+
 bool timeline_due(void) {
     return totals_time() >= atomic_load_explicit(&next_sample, memory_order_relaxed);
 }
@@ -62,21 +68,17 @@ static void store(struct ledger_sample sample) {
     slot_end = sample.time + stretch;
 }
 
-static struct os_memory measure_memory(void) {
-    struct os_memory memory = os_memory(0);
+NOINLINE void timeline_sample(struct os_memory memory) {
+    ASSERT_LOCKED();
+    const struct ledger_level *cpu = levels_cpu();
     const struct ledger_sample *samples = ledger_items(table);
     size_t count = ledger_record(table)->count;
     if (!memory.rss && count) { // as when the program has no descriptor left
         memory.rss = samples[count - 1].rss;
         memory.data = samples[count - 1].data;
     }
-    return memory;
-}
-
-NOINLINE void timeline_sample(void) {
-    ASSERT_LOCKED();
-    const struct ledger_level *cpu = levels_cpu();
-    struct os_memory memory = measure_memory();
+    // A high-water mark that has risen since the last sample was reached within this stretch.
+    bool spiked = totals_note_peak_rss(memory.peak_rss);
     uint64_t now = totals_time();
     store((struct ledger_sample){.time = now,
                                  .work = totals_work(),
@@ -86,8 +88,7 @@ NOINLINE void timeline_sample(void) {
                                  .data = memory.data,
                                  .most_live = max_u64(most_live, cpu->counted),
                                  .most_held = max_u64(most_held, cpu->held),
-                                 .most_rss = memory.rss});
-    totals_note_peak_rss(memory.peak_rss);
+                                 .most_rss = spiked ? memory.peak_rss : memory.rss});
     most_live = most_held = 0;
     next_sample = now + min_u64(stretch, LONGEST_WAIT);
 }
@@ -97,5 +98,5 @@ void timeline_update(void) {
     most_live = max_u64(most_live, levels_cpu()->counted);
     most_held = max_u64(most_held, levels_cpu()->held);
     if (UNLIKELY(timeline_due()))
-        timeline_sample();
+        timeline_sample(os_memory(0));
 }

@@ -2,7 +2,7 @@
 // and kernel calls drive it.
 #pragma once
 
-#include "base/base.h"
+#include "os/os.h"
 
 void timeline_start(void);
 
@@ -14,4 +14,7 @@ bool timeline_due(void);
 
 // Follows the highs, and takes a sample if one is due.
 void timeline_update(void);
-void timeline_sample(void);
+void timeline_sample(struct os_memory memory);
+
+// As of the last sample.
+uint64_t timeline_rss(void);

@@ -52,8 +52,11 @@ void totals_add_kernels(uint64_t count) {
     kernels += count;
 }
 
-void totals_note_peak_rss(uint64_t bytes) {
-    totals()->peak_rss = max_u64(totals()->peak_rss, bytes);
+bool totals_note_peak_rss(uint64_t bytes) {
+    if (bytes <= totals()->peak_rss)
+        return false;
+    totals()->peak_rss = bytes;
+    return true;
 }
 
 uint64_t totals_kernels(void) {

@@ -16,7 +16,9 @@ void totals_end_change(void);
 
 void totals_add_allocation(void);
 void totals_add_kernels(uint64_t count);
-void totals_note_peak_rss(uint64_t bytes);
+
+// Returns whether it has risen.
+bool totals_note_peak_rss(uint64_t bytes);
 
 uint64_t totals_kernels(void);
 uint64_t totals_work(void);

@@ -1,0 +1,43 @@
+// They are first needed before the program can have started a thread.
+#include "host/next.h"
+
+#include "host/interposed.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+struct next next_definitions;
+
+// dlsym calls malloc only for an error. `exit_now` is last, and marks the table as whole.
+NOINLINE void next_find(void) {
+    static const struct {
+        const char *name;
+        void *definition;
+    } names[] = {
+        {"free", &next_definitions.free},
+        {"malloc", &next_definitions.malloc},
+        {"calloc", &next_definitions.calloc},
+        {"realloc", &next_definitions.realloc},
+        {"posix_memalign", &next_definitions.posix_memalign},
+        {"aligned_alloc", &next_definitions.aligned_alloc},
+        {"memalign", &next_definitions.memalign},
+        {"valloc", &next_definitions.valloc},
+        {"pvalloc", &next_definitions.pvalloc},
+        {"malloc_trim", &next_definitions.malloc_trim},
+        {"mmap", &next_definitions.mmap},
+        {"mmap64", &next_definitions.mmap64},
+        {"munmap", &next_definitions.munmap},
+        {"mremap", &next_definitions.mremap},
+        {"madvise", &next_definitions.madvise},
+        {"_exit", &next_definitions.exit_now},
+    };
+    int saved = errno;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        *(void **)names[i].definition = dlsym(RTLD_NEXT, names[i].name);
+    errno = saved;
+}
+
+bool interposed_host(void) {
+    next_find();
+    return true;
+}

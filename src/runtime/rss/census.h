@@ -1,0 +1,39 @@
+// Counts the resident pages of the process's anonymous memory, each once, by what they are for.
+// All of it needs the lock and a deep stack.
+#pragma once
+
+#include "os/glibc_heap.h"
+#include "os/residency.h"
+#include "runtime/rss/survey.h"
+#include "runtime/rss/watched.h"
+
+struct census {
+    const struct survey *survey;
+    const struct residency *residency;
+    bool thorough; // ask again about blocks that were wholly resident
+
+    // The rest starts zeroed. Blocks can lie within a heap, or in a range that the kernel has
+    // joined to a stack, and are then taken off those.
+    uint64_t in_heaps, in_stacks;    // resident
+    uint64_t sizes_in_heaps;         // resident or not
+    uint64_t sizes_mapped_by_malloc; // of its blocks outside the heaps
+};
+
+// Counts one block, and returns how much of it is resident.
+uint64_t census_count_block(struct census *census, struct watched *block, bool from_malloc,
+                            bool unshared);
+
+// Blocks too small to be asked about, from malloc.
+void census_count_small(struct census *census, uint64_t bytes);
+
+// Adds each host site's resident bytes to its share in the snapshot, and returns their sum.
+// Sampled blocks are left in the heap.
+uint64_t census_count_host(struct census *census, uint64_t snapshot);
+
+// Call last. Divides as much of `unexplained` as it can between the snapshot's heap and stack.
+void census_count_rest(const struct census *census, struct glibc_heap heap, uint64_t unexplained,
+                       struct ledger_snapshot *snapshot);
+
+// One more fork has shared the process's pages.
+void census_note_fork(void);
+uint16_t census_forks(void);

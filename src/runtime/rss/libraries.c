@@ -1,0 +1,43 @@
+// With the host recorded, a library is credited to the line that loaded it.
+#include "runtime/rss/libraries.h"
+
+#include "os/loaded.h"
+#include "os/lock.h"
+#include "runtime/rss/host.h"
+#include "runtime/rss/host_place.h"
+#include "runtime/rss/lookout.h"
+#include "runtime/rss/mappings.h"
+
+static void add(const struct image *image, const struct host_site_key *key) {
+    uintptr_t start;
+    uintptr_t end;
+    image_span(image, &start, &end);
+    start &= ~(PAGE_BYTES - 1);
+    if (start >= end)
+        return;
+    lock_take();
+    if (key)
+        lookout_before_alloc(end - start,
+                             (struct ledger_place){key->native_stack, key->python_stack}, true);
+    mappings_add(start, end - start, key ? host_place_site(key) : 0);
+    lock_drop();
+}
+
+static bool add_without_site(const struct image *image, void *unused) {
+    add(image, NULL);
+    return false;
+}
+
+void libraries_note_all(void) {
+    loaded_each(add_without_site, NULL);
+}
+
+NOINLINE void libraries_note(const struct image *image) {
+    ASSERT_IN_GATE();
+    if (!host_is_recording()) {
+        add(image, NULL);
+        return;
+    }
+    struct host_site_key key = host_place_key(HOST_LIBRARY, &WALK_FROM_CALLER);
+    add(image, &key);
+}

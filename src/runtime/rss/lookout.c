@@ -1,0 +1,139 @@
+// A look starts with the kernel's cheap figures, which mostly show that nothing can have changed.
+#include "runtime/rss/lookout.h"
+
+#include "base/budget.h"
+#include "os/lock.h"
+#include "runtime/saving.h"
+#include "runtime/settings.h"
+#include "stats/events.h"
+#include "stats/snapshots.h"
+#include "stats/stats.h"
+
+#define LEAST_STEP (64 * KIB)
+#define LEAST_CLIMB (2 * MIB)
+
+// A process that has no ledger file yet is of interest only once it has grown by this much.
+#define UNSAVED_GROWTH (32 * MIB)
+
+enum { STEP_ONE_PART_IN = 100, RISE_ONE_PART_IN = 64, CLIMB_ONE_PART_IN = 32 };
+
+// A release of so many steps is a spike that the timeline should have, new high or not.
+enum { SPIKE_STEPS = 4 };
+
+enum occasion { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_END };
+
+static uint64_t allocated, released; // since the last look
+static uint64_t step = LEAST_STEP;
+static uint64_t first_rss;
+static struct os_usage last_usage; // when the RSS was last read
+static uint64_t last_rss;
+static struct ledger_place latest_place;
+static struct budget climbing;
+static THREAD_LOCAL bool kept_from_files;
+
+static bool has_file(void) {
+    return settings_active() && !saving_is_deferred();
+}
+
+// The RSS from which a snapshot is wanted.
+static uint64_t threshold(enum occasion occasion) {
+    const struct ledger_snapshot *latest = snapshots_latest();
+    if (!latest)
+        return has_file() ? 1 : first_rss + UNSAVED_GROWTH;
+    if (occasion == AT_END)
+        return latest->rss + LEAST_STEP;
+    if (occasion == AT_CLIMB && !budget_allows(&climbing, os_now()))
+        return latest->rss + max_u64(latest->rss / CLIMB_ONE_PART_IN, LEAST_CLIMB);
+    return latest->rss + max_u64(latest->rss / RISE_ONE_PART_IN, LEAST_STEP);
+}
+
+// Without a file to read, a high-water mark that has just moved is the RSS.
+static struct os_memory read_memory(struct os_usage usage) {
+    struct os_memory memory = kept_from_files ? (struct os_memory){0} : event_sample();
+    if (!memory.rss && usage.peak_rss > last_usage.peak_rss)
+        memory.rss = memory.peak_rss = usage.peak_rss;
+    return memory;
+}
+
+static void take_snapshot(enum occasion occasion, struct os_memory memory, bool by_malloc) {
+    struct snapshot_means means = {.files = memory.anonymous != 0,
+                                   .malloc = by_malloc || !os_may_be_in_handler()};
+    uint64_t began = os_now_exact();
+    if (snapshot_take(memory, latest_place, means) && settings_active_here() && means.files)
+        saving_ensure_file();
+    if (occasion == AT_CLIMB)
+        budget_spend(&climbing, began, os_now_exact());
+}
+
+NOINLINE static void look(enum occasion occasion, bool by_malloc) {
+    ASSERT_LOCKED();
+    struct os_usage usage = os_usage();
+    first_rss = first_rss ? first_rss : stats_rss();
+    uint64_t wanted = threshold(occasion);
+    bool may_have_risen = usage.faults != last_usage.faults || last_rss >= wanted;
+    if (occasion == AT_END ||
+        (may_have_risen && (occasion == AT_SPIKE || usage.peak_rss >= wanted))) {
+        struct os_memory memory = read_memory(usage);
+        last_usage = usage;
+        last_rss = memory.rss;
+        if (memory.rss >= wanted)
+            take_snapshot(occasion, memory, by_malloc);
+    }
+    struct ledger_snapshot *latest = snapshots_latest();
+    if (latest)
+        latest->unseen_bytes = 0;
+    step = max_u64(LEAST_STEP, max_u64(stats_rss(), latest ? latest->rss : 0) / STEP_ONE_PART_IN);
+    allocated = 0;
+    released = occasion == AT_CLIMB ? released : 0;
+}
+
+NOINLINE static void look_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
+    look(AT_CLIMB, by_malloc);
+    latest_place = place;
+    struct ledger_snapshot *latest = snapshots_latest();
+    if (latest) {
+        latest->latest_place = place;
+        latest->unseen_bytes = bytes;
+    }
+}
+
+void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
+    allocated += bytes;
+    if (UNLIKELY(allocated >= step))
+        look_before_alloc(bytes, place, by_malloc);
+}
+
+void lookout_before_release(uint64_t bytes, bool by_malloc) {
+    released += bytes;
+    if (UNLIKELY(released >= step))
+        look(bytes >= SPIKE_STEPS * step ? AT_SPIKE : AT_RELEASE, by_malloc);
+}
+
+void lookout_at_end(void) {
+    look(AT_END, false);
+    snapshot_note_end();
+}
+
+void lookout_restart(void) {
+    last_usage = os_usage();
+    first_rss = last_usage.peak_rss;
+    allocated = released = last_rss = 0;
+    snapshot_forget();
+}
+
+void lookout_check_in(void) {
+    lock_take();
+    if (stats_rss() >= threshold(AT_CLIMB))
+        look(AT_CLIMB, false);
+    lock_drop();
+}
+
+void lookout_before_purge(void) {
+    lock_take();
+    look(AT_RELEASE, true);
+    lock_drop();
+}
+
+void lookout_keep_from_files(void) {
+    kept_from_files = true;
+}

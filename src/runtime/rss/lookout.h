@@ -1,0 +1,36 @@
+// Decides when to look at the RSS, and when a look calls for a snapshot.
+//
+// RSS falls only when something is released, so its peak comes just before a release. A *look* is
+// due whenever a hundredth of the RSS is about to have been released since the last one. It takes a
+// snapshot if the RSS has passed that of the last by 1.5%. The last snapshot is thus within 2.5% of
+// the peak.
+//
+// Looks also come as memory is allocated, so that a process that is killed as it climbs has a
+// recent snapshot. These take one only if the RSS has risen by 3%, or if time allows.
+#pragma once
+
+#include "runtime/rss/snapshot.h"
+
+// These need the lock. Call them before the block enters or leaves the tables.
+
+// `by_malloc`: the program itself has called malloc or free, or would have without tvmem. Otherwise
+// this may be a signal handler.
+void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc);
+void lookout_before_release(uint64_t bytes, bool by_malloc);
+
+// The last look. It takes a snapshot at any new high.
+void lookout_at_end(void);
+
+// In a forked child.
+void lookout_restart(void);
+
+// These take the lock.
+
+// Pages can also become resident long after they were allocated. Call this now and then.
+void lookout_check_in(void);
+
+void lookout_before_purge(void);
+
+// The calling thread is the shim's own, and must open no file: the program may count on getting
+// the lowest descriptor.
+void lookout_keep_from_files(void);

@@ -1,0 +1,36 @@
+// A mapping can be cut anywhere, so a site is counted by the bytes that it still has.
+#include "runtime/rss/mappings.h"
+
+#include "os/lock.h"
+#include "stats/host_sites.h"
+
+static struct ranges mappings;
+
+static void count_removed(struct range piece) {
+    host_sites_free((ledger_ref)piece.value, piece.end - piece.start, 1);
+}
+
+void mappings_remove(uintptr_t start, uint64_t size) {
+    ASSERT_LOCKED();
+    ranges_remove(&mappings, start, round_up(start + size, PAGE_BYTES), count_removed);
+}
+
+void mappings_add(uintptr_t start, uint64_t size, ledger_ref site) {
+    struct range range = {start, round_up(start + size, PAGE_BYTES), site};
+    mappings_remove(start, size);
+    if (ranges_add(&mappings, range))
+        host_sites_alloc(site, range.end - range.start, range.end - range.start);
+}
+
+const struct ranges *mappings_all(void) {
+    ASSERT_LOCKED();
+    return &mappings;
+}
+
+bool mappings_is_anonymous(const struct range *range) {
+    return range->value && host_sites_at((ledger_ref)range->value)->kind == HOST_MAPPING;
+}
+
+bool mappings_is_library(const struct range *range) {
+    return !range->value || host_sites_at((ledger_ref)range->value)->kind == HOST_LIBRARY;
+}

@@ -1,0 +1,156 @@
+// The kernel's totals cost little, and show when the survey has gone stale: the files' share has
+// moved, or the part that nothing explains has. Only then is it renewed.
+#include "runtime/rss/snapshot.h"
+
+#include "os/lock.h"
+#include "os/spare_stack.h"
+#include "runtime/blocks.h"
+#include "runtime/rss/tvm_pages.h"
+#include "runtime/scopes.h"
+#include "stats/events.h"
+#include "stats/host_sites.h"
+#include "stats/snapshots.h"
+
+#include <stdlib.h>
+
+enum { DRIFT_ONE_PART_IN = 128 };
+
+static struct survey survey;
+static struct glibc_heap heap; // as last read
+
+// As they were at the last survey.
+static struct {
+    bool known;
+    uint64_t in_files, unexplained;
+} surveyed;
+
+struct work {
+    struct os_memory memory;
+    struct ledger_place place;
+    struct snapshot_means means;
+    bool done;
+};
+
+// Keeps the largest files, in falling order.
+static void add_file(struct ledger_snapshot *snapshot, struct ledger_file_part part) {
+    for (size_t i = 0; i < LEDGER_FILES && part.path; i++) {
+        if (part.bytes > snapshot->files[i].bytes) {
+            struct ledger_file_part smaller = snapshot->files[i];
+            snapshot->files[i] = part;
+            part = smaller;
+        }
+    }
+    snapshot->other_files.bytes += part.bytes;
+    snapshot->other_files.written += part.written;
+}
+
+static uint64_t count_files(struct ledger_snapshot *snapshot, uint64_t serial) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < survey.file_count; i++) {
+        struct ledger_file_part part = survey.files[i].part;
+        host_sites_add_resident(part.site, serial, part.bytes);
+        add_file(snapshot, part);
+        sum += part.bytes;
+    }
+    return sum;
+}
+
+static uint64_t count_tvm(struct census *census, struct ledger_snapshot *snapshot) {
+    struct tvm_pages scopes[LEDGER_SCOPES] = {0};
+    uint64_t sum = 0;
+    tvm_pages_count(census, scopes);
+    for (unsigned i = 0; i < scopes_count(); i++) {
+        enum ledger_role role = scopes_at(i)->role;
+        snapshot->tvm[role] += scopes[i].resident_in_use;
+        snapshot->tvm_idle[role] += scopes[i].resident_idle;
+        snapshot->tvm_in_use[role] += scopes[i].in_use;
+        sum += scopes[i].resident_in_use + scopes[i].resident_idle;
+    }
+    return sum;
+}
+
+static uint64_t own_tables(void) {
+    return blocks_table_bytes() +
+           (watched_of_tvm.capacity + watched_of_host.capacity) * sizeof(struct watched);
+}
+
+// Returns the bytes that nothing explains, or less than zero if too many are explained.
+static int64_t count(const struct work *work, const struct residency *residency, bool thorough,
+                     struct ledger_snapshot *snapshot) {
+    struct census census = {.survey = &survey, .residency = residency, .thorough = thorough};
+    uint64_t serial = snapshots_next_serial();
+    *snapshot = (struct ledger_snapshot){.moment = snapshots_moment(),
+                                         .rss = work->memory.rss,
+                                         .kernel_peak = work->memory.peak_rss,
+                                         .place = work->place,
+                                         .latest_place = work->place,
+                                         .own = survey.own + own_tables()};
+    host_sites_begin_shares(serial);
+    uint64_t explained = snapshot->own + count_files(snapshot, serial) +
+                         count_tvm(&census, snapshot) + census_count_host(&census, serial);
+    census_count_rest(&census, heap, excess(snapshot->rss, explained), snapshot);
+    explained += snapshot->heap + snapshot->heap_free + snapshot->stack;
+    return (int64_t)(snapshot->rss - explained);
+}
+
+static bool has_drifted(const struct work *work, uint64_t before, uint64_t now) {
+    return (uint64_t)llabs((int64_t)(now - before)) > work->memory.rss / DRIFT_ONE_PART_IN;
+}
+
+static void take(void *argument) {
+    struct work *work = argument;
+    struct residency residency = residency_open(work->means.files);
+    struct ledger_snapshot snapshot;
+    uint64_t in_files = work->memory.rss - work->memory.anonymous;
+    if (work->means.malloc)
+        heap = glibc_heap_read();
+    bool stale =
+        !surveyed.known || (work->means.files && has_drifted(work, surveyed.in_files, in_files));
+    int64_t unexplained = stale ? 0 : count(work, &residency, false, &snapshot);
+    stale = stale || has_drifted(work, surveyed.unexplained, unexplained);
+    if (stale && work->means.files && survey_renew(&survey)) {
+        surveyed.known = true;
+        surveyed.in_files = in_files;
+    }
+    if (stale && surveyed.known)
+        surveyed.unexplained = unexplained = count(work, &residency, true, &snapshot);
+    residency_close(&residency);
+    if (!surveyed.known)
+        return;
+    if (!glibc_heap_is_used() &&
+        unexplained > 0) // another malloc does not say where its memory lies
+        snapshot.other_malloc = unexplained;
+    snapshots_store(&snapshot);
+    work->done = true;
+}
+
+bool snapshot_take(struct os_memory memory, struct ledger_place place,
+                   struct snapshot_means means) {
+    ASSERT_LOCKED();
+    struct work work = {.memory = memory, .place = place, .means = means};
+    spare_stack_run(take, &work);
+    return work.done;
+}
+
+static void note_end(void *unused) {
+    struct residency residency = residency_open(true);
+    struct census census = {.survey = &survey, .residency = &residency, .thorough = true};
+    struct tvm_pages scopes[LEDGER_SCOPES] = {0};
+    if (residency_can_tell(&residency)) {
+        tvm_pages_count(&census, scopes);
+        tvm_pages_note_touched(&residency);
+        for (unsigned i = 0; i < scopes_count(); i++)
+            if (scopes_at(i)->device.type == DEVICE_CPU)
+                event_resident_idle(i, scopes[i].resident_idle);
+    }
+    residency_close(&residency);
+}
+
+void snapshot_note_end(void) {
+    ASSERT_LOCKED();
+    spare_stack_run(note_end, NULL);
+}
+
+void snapshot_forget(void) {
+    surveyed.known = false;
+}

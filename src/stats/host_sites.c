@@ -1,0 +1,101 @@
+// Owns the ledger's host sites. ledger/format_rss.h explains spells and shares.
+#include "stats/host_sites.h"
+
+#include "base/fields.h"
+#include "base/hash.h"
+#include "ledger/index.h"
+#include "ledger/writer.h"
+#include "os/lock.h"
+#include "os/os.h"
+#include "stats/snapshots.h"
+
+static struct ledger_index by_key;
+static ledger_ref *all;
+static size_t count, capacity;
+
+struct ledger_host_site *host_sites_at(ledger_ref site) {
+    ASSERT_LOCKED();
+    return ledger_items(site);
+}
+
+static bool has_key(ledger_ref ref, const void *key) {
+    const struct ledger_host_site *site = host_sites_at(ref);
+    struct host_site_key own = {site->kind, site->native_stack, site->python_stack, site->overflow};
+    return fields_equal(&own, key, sizeof own);
+}
+
+NOINLINE static ledger_ref add(const struct host_site_key *key, uint64_t hash) {
+    if (!index_make_room(&by_key) ||
+        (count == capacity && !os_grow_array((void **)&all, &capacity, sizeof *all)))
+        return 0;
+    struct ledger_host_site site = {.kind = key->kind,
+                                    .native_stack = key->native_stack,
+                                    .python_stack = key->python_stack,
+                                    .overflow = key->overflow};
+    ledger_ref ref = ledger_append(RECORD_HOST_SITE, &site, sizeof site, 1);
+    if (ref) {
+        index_add(&by_key, hash, ref);
+        all[count++] = ref;
+    }
+    return ref;
+}
+
+ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
+    uint64_t hash = hash_word(hash_word(key->kind, key->native_stack), key->python_stack);
+    ledger_ref ref = index_find(&by_key, hash, has_key, key);
+    return ref || !may_add ? ref : add(key, hash);
+}
+
+void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size) {
+    if (!ref)
+        return;
+    struct ledger_host_site *site = host_sites_at(ref);
+    if (!site->spell.most || site->spell.has_ended)
+        site->spell = (struct ledger_spell){.began = snapshots_moment()};
+    site->allocations++;
+    site->blocks++;
+    site->live += bytes;
+    site->largest = max_u64(site->largest, size);
+    site->spell.most = max_u64(site->spell.most, site->live);
+}
+
+static void end_spell(struct ledger_host_site *site) {
+    site->spell.ended = snapshots_moment();
+    site->spell.has_ended = true;
+    for (size_t i = 0; i < COUNT_OF(site->shares); i++)
+        if (site->shares[i].snapshot && !site->shares[i].spell.has_ended)
+            site->shares[i].spell = site->spell;
+}
+
+void host_sites_free(ledger_ref ref, uint64_t bytes, unsigned blocks) {
+    if (!ref)
+        return;
+    struct ledger_host_site *site = host_sites_at(ref);
+    DEBUG_ASSERT(site->live >= bytes);
+    site->live -= bytes;
+    site->blocks = site->live ? excess(site->blocks, blocks) : 0;
+    if (!site->spell.has_ended && site->live <= site->spell.most / 4)
+        end_spell(site);
+}
+
+void host_sites_begin_shares(uint64_t snapshot) {
+    for (size_t i = 0; i < count; i++) {
+        struct ledger_host_site *site = host_sites_at(all[i]);
+        site->shares[snapshot % 2] = (struct ledger_host_share){
+            .snapshot = snapshot, .live = site->live, .blocks = site->blocks, .spell = site->spell};
+    }
+}
+
+void host_sites_add_resident(ledger_ref ref, uint64_t snapshot, uint64_t bytes) {
+    if (ref)
+        host_sites_at(ref)->shares[snapshot % 2].resident += bytes;
+}
+
+void host_sites_inherit(void) {
+    for (size_t i = 0; i < count; i++) {
+        struct ledger_host_site *site = host_sites_at(all[i]);
+        site->allocations = 0;
+        site->spell = (struct ledger_spell){.began = snapshots_moment(), .most = site->live};
+        site->shares[0] = site->shares[1] = (struct ledger_host_share){0};
+    }
+}

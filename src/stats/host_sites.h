@@ -1,0 +1,27 @@
+// Counts the memory that each place in the program takes from the host. All of it needs the lock.
+// A site is known by its record. 0 stands for none, and counts nothing.
+#pragma once
+
+#include "ledger/format_rss.h"
+
+struct host_site_key {
+    uint32_t kind;
+    ledger_ref native_stack, python_stack;
+    uint32_t overflow;
+};
+
+// 0 if it is new, and either `may_add` is not set or there is no room.
+ledger_ref host_sites_get(const struct host_site_key *key, bool may_add);
+
+struct ledger_host_site *host_sites_at(ledger_ref site);
+
+// A sampled block counts for more `bytes` than its `size`.
+void host_sites_alloc(ledger_ref site, uint64_t bytes, uint64_t size);
+void host_sites_free(ledger_ref site, uint64_t bytes, unsigned blocks);
+
+// Gives each site a share in the snapshot, with nothing resident yet.
+void host_sites_begin_shares(uint64_t snapshot);
+void host_sites_add_resident(ledger_ref site, uint64_t snapshot, uint64_t bytes);
+
+// In a forked child: what is live stays, and the history is dropped.
+void host_sites_inherit(void);

@@ -1,0 +1,20 @@
+// The ledger's snapshots of the RSS. All of it needs the lock.
+#pragma once
+
+#include "ledger/format_rss.h"
+
+void snapshots_start(void);
+
+// Drops both.
+void snapshots_restart(void);
+
+struct ledger_moment snapshots_moment(void);
+
+// The serial number that the next one will have.
+uint64_t snapshots_next_serial(void);
+
+// Stores it in place of the one before last.
+void snapshots_store(const struct ledger_snapshot *snapshot);
+
+// NULL until one has been stored.
+struct ledger_snapshot *snapshots_latest(void);
