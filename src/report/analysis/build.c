@@ -3,8 +3,10 @@
 
 #include "base/size.h"
 #include "ledger/peak.h"
+#include "report/analysis/advice/advice.h"
 #include "report/analysis/figures.h"
 #include "report/analysis/findings.h"
+#include "report/analysis/rss_peak.h"
 #include "report/analysis/shapes.h"
 #include "report/model/names.h"
 #include "report/model/schema.h"
@@ -76,10 +78,17 @@ struct report *build_report(const struct ledger_contents *ledger, struct symbols
     add_process(ledger, report);
     add_warnings(ledger, omit_printed, report);
     OWNED_REGION region = {0};
-    struct joined_sites sites = sites_build(&region, ledger, symbols, report);
+    struct stacks *stacks = stacks_open(ledger, symbols, report);
+    struct joined_sites sites = sites_build(&region, ledger, stacks, report);
     figures_add(ledger, &sites, report);
     shapes_add(ledger, report);
+    struct host_entries hosts = host_sites_entries(&region, ledger);
+    rss_peak_add(ledger, &hosts, stacks, report);
+    host_sites_add(&hosts, stacks, report);
     findings_add(ledger, &sites, report);
+    advice_add(&(struct advisor){
+        .ledger = ledger, .sites = &sites, .hosts = &hosts, .stacks = stacks, .report = report});
+    stacks_close(stacks);
     field_cap_counts(&schema_report, report);
     return report;
 }

@@ -11,7 +11,7 @@ struct tally {
     uint64_t allocations, frees, live, at_peak, inherited, inherited_at_peak;
 };
 
-static double seconds_of(uint64_t nanoseconds) {
+double figures_seconds(uint64_t nanoseconds) {
     uint64_t microseconds = nanoseconds / 1000;
     return (double)microseconds / 1e6;
 }
@@ -49,14 +49,23 @@ static void set_rss(const struct ledger_contents *ledger, struct report_totals *
     totals->other_bytes = report_known(excess(last->rss, last->held));
 }
 
+static struct maybe_count resident_idle_of_cpu(const struct ledger_contents *ledger) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < ledger->scope_count; i++)
+        if (ledger->scopes[i].device == 0)
+            counters_add(&sum, ledger->scopes[i].resident_idle);
+    return counters_reported(sum);
+}
+
 static struct report_totals totals_of(const struct ledger_contents *ledger,
                                       const struct tally *cpu) {
     struct report_totals totals = {.figures = figures_of(cpu, &ledger->devices[0].level),
                                    .inherited_bytes_at_peak = cpu->inherited_at_peak,
-                                   .peak_seconds = seconds_of(ledger->devices[0].peak_time)};
+                                   .peak_seconds = figures_seconds(ledger->devices[0].peak_time)};
     for (size_t i = 0; i < ledger->thread_count; i++)
         totals.kernel_calls += ledger->threads[i].kernels;
     set_rss(ledger, &totals);
+    totals.resident_idle_bytes = resident_idle_of_cpu(ledger);
     return totals;
 }
 
@@ -71,7 +80,8 @@ static void add_scope(const struct ledger_scope *scope, const struct tally *tall
                               .mem_scope = report_share_text(report, scope->mem_scope),
                               .figures = figures_of(tally, &scope->level),
                               .bytes_at_peak = tally->at_peak,
-                              .arena = scope->arena};
+                              .arena = scope->arena,
+                              .resident_idle_bytes = counters_reported(scope->resident_idle)};
 }
 
 static void add_device(const struct ledger_device *device, const struct tally *tally,
@@ -84,7 +94,7 @@ static void add_device(const struct ledger_device *device, const struct tally *t
 static void add_point(struct report *report, uint64_t time, uint64_t live, uint64_t held,
                       uint64_t rss) {
     *LIST_ADD(&report->region, &report->timeline) =
-        (struct report_point){.seconds = seconds_of(time),
+        (struct report_point){.seconds = figures_seconds(time),
                               .live_bytes = live,
                               .held_bytes = max_u64(held, live),
                               .rss_bytes = rss};
@@ -97,14 +107,19 @@ static void add_timeline(const struct ledger_contents *ledger, struct report *re
     const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
     const struct ledger_device *cpu = &ledger->devices[0];
     uint64_t highest = 0;
+    uint64_t highest_rss = 0;
     for (const struct ledger_sample *sample = ledger->samples; sample <= last; sample++) {
         add_point(report, sample->time, sample->most_live, sample->most_held, sample->most_rss);
         highest = max_u64(highest, sample->most_live);
+        highest_rss = max_u64(highest_rss, sample->most_rss);
     }
     uint64_t end = max_u64(last->time, cpu->peak_time);
     if (highest < cpu->level.peak) // it came after the last sample
         add_point(report, end, cpu->level.peak, cpu->held_at_peak, last->rss);
     const struct figures *at_end = &report->totals.figures;
+    if (ledger->snapshot && highest_rss < report->totals.peak_rss_bytes.value) // seen from outside
+        add_point(report, end, at_end->live_bytes, at_end->held_bytes,
+                  report->totals.peak_rss_bytes.value);
     add_point(report, end, at_end->live_bytes, at_end->held_bytes, last->rss);
 }
 

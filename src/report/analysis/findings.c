@@ -16,8 +16,6 @@
 
 enum { LEAK_LEAST_BLOCKS = 10, POOL_LEAST_RATIO = 3, OUTSIDE_LEAST_WORK = 30, OUTSIDE_PARTS = 4 };
 
-#define NO_SITE SIZE_MAX
-
 // What a finder works with. A site is an index into both `sites` and the report's sites.
 struct judge {
     const struct ledger_contents *ledger;
@@ -32,7 +30,7 @@ static void add(const struct judge *judge, uint64_t bytes, size_t site, const ch
         .kind = judge->kind,
         .bytes = bytes,
         .message = report_share_text(judge->report, message),
-        .site = site == NO_SITE ? (struct maybe_count){.known = false} : report_known(site)};
+        .site = site == SITES_NONE ? (struct maybe_count){.known = false} : report_known(site)};
 }
 
 // Such as " (float32[8,1024])", or nothing. The VM's storage is plain bytes until a kernel has it.
@@ -118,22 +116,6 @@ static void find_leaks(const struct judge *judge) {
     }
 }
 
-// The site that asked for the most among those whose sizes vary, since only new sizes grow a pool.
-static size_t pool_filler(const struct joined_sites *sites, uint32_t scope) {
-    size_t best = NO_SITE;
-    uint64_t best_score = 0;
-    for (size_t i = 0; i < sites->count; i++) {
-        const struct ledger_site *sum = &sites->items[i].sum;
-        bool varies = sum->total_bytes != sum->largest.bytes * sum->allocations;
-        uint64_t score = varies ? sum->total_bytes : sum->largest.bytes;
-        if (sum->key.scope == scope && score > best_score) {
-            best = i;
-            best_score = score;
-        }
-    }
-    return best;
-}
-
 static void find_pool_growth(const struct judge *judge) {
     for (uint32_t i = 0; i < judge->ledger->scope_count; i++) {
         const struct ledger_scope *scope = &judge->ledger->scopes[i];
@@ -141,8 +123,8 @@ static void find_pool_growth(const struct judge *judge) {
         if (scope->role != ROLE_STORAGE || scope->routed || waste < POOL_LEAST_WASTE ||
             scope->level.peak_held / POOL_LEAST_RATIO < scope->level.peak)
             continue;
-        size_t filler = pool_filler(judge->sites, i);
-        if (filler == NO_SITE)
+        size_t filler = sites_pool_filler(judge->sites, i);
+        if (filler == SITES_NONE)
             continue;
         const struct report_site *site = &judge->report->sites.items[filler];
         OWNED_TEXT *name = names_site(site);
@@ -192,7 +174,7 @@ static void find_outside_growth(const struct judge *judge) {
         "RSS rose steadily by %s outside TVM while TVM's bytes in use went from %s to %s; the "
         "cause is in the host program or another library, so try heaptrack or memray.",
         SIZE(growth), SIZE(first->live), SIZE(last->live));
-    add(judge, growth, NO_SITE, message);
+    add(judge, growth, SITES_NONE, message);
 }
 
 // A report lists the kinds in this order, and the findings of one kind by falling bytes.

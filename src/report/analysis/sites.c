@@ -7,7 +7,6 @@
 #include "report/model/names.h"
 #include "report/model/str.h"
 #include "report/symbols/plumbing.h"
-#include "report/symbols/stacks.h"
 #include "stats/site_key.h"
 
 #include <inttypes.h>
@@ -152,16 +151,12 @@ static char *operator_of(const struct ledger_contents *ledger, const struct join
 static struct report_site describe(const struct ledger_contents *ledger,
                                    const struct joined_site *joined, struct report *report) {
     const struct ledger_site *sum = &joined->sum;
-    const struct report_frame *user = plumbing_user_frame(&joined->frames, false);
-    const struct report_frame *python = plumbing_user_frame(&joined->frames, true);
     OWNED_TEXT *scope = names_scope(&ledger->scopes[sum->key.scope]);
     OWNED_TEXT *op = operator_of(ledger, joined);
-    OWNED_TEXT *location = user ? names_frame(user) : NULL;
-    OWNED_TEXT *line = python ? str_format("%s:%" PRIu64, python->file, python->line) : NULL;
     struct report_site site = {.scope = report_share_text(report, scope),
                                .op = report_share_text(report, op),
-                               .location = report_share_text(report, location),
-                               .python_line = report_share_text(report, line),
+                               .location = plumbing_location(&joined->frames, report),
+                               .python_line = plumbing_python_line(&joined->frames, report),
                                .inherited = sum->inherited,
                                .overflow = site_key_is_overflow(&sum->key),
                                .frames = joined->frames,
@@ -189,14 +184,11 @@ static int compare_sites(const void *left, const void *right) {
 }
 
 struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
-                                struct symbols *symbols, struct report *report) {
-    struct builder builder = {.region = region,
-                              .ledger = ledger,
-                              .report = report,
-                              .stacks = stacks_open(ledger, symbols, report)};
+                                struct stacks *stacks, struct report *report) {
+    struct builder builder = {
+        .region = region, .ledger = ledger, .report = report, .stacks = stacks};
     for (size_t i = 0; i < ledger->site_count; i++)
         join_entry(&builder, &ledger->sites[i]);
-    stacks_close(builder.stacks);
     numbering_free(&builder.places);
     struct joined_sites sites = builder.sites;
     if (sites.count)
@@ -206,4 +198,19 @@ struct joined_sites sites_build(struct region *region, const struct ledger_conte
         *LIST_ADD(&report->region, &report->sites) = site;
     }
     return sites;
+}
+
+size_t sites_pool_filler(const struct joined_sites *sites, uint32_t scope) {
+    size_t best = SITES_NONE;
+    uint64_t best_score = 0;
+    for (size_t i = 0; i < sites->count; i++) {
+        const struct ledger_site *sum = &sites->items[i].sum;
+        bool varies = sum->total_bytes != sum->largest.bytes * sum->allocations;
+        uint64_t score = varies ? sum->total_bytes : sum->largest.bytes;
+        if (sum->key.scope == scope && score > best_score) {
+            best = i;
+            best_score = score;
+        }
+    }
+    return best;
 }

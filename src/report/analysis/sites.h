@@ -1,7 +1,7 @@
 // Joins the ledger's per-thread entries into the sites of a report.
 #pragma once
 
-#include "report/symbols/symbols.h"
+#include "report/symbols/stacks.h"
 
 // A site of the report, with all that the ledger knows of it.
 struct joined_site {
@@ -18,4 +18,10 @@ struct joined_sites {
 // Fills the report's sites, by falling bytes at peak and then bytes live. The result lives in
 // `region`, and has the same order.
 struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
-                                struct symbols *symbols, struct report *report);
+                                struct stacks *stacks, struct report *report);
+
+#define SITES_NONE SIZE_MAX
+
+// The scope's site that asked for the most among those whose sizes vary, since only new sizes grow
+// a pool. SITES_NONE if it has none.
+size_t sites_pool_filler(const struct joined_sites *sites, uint32_t scope);

@@ -10,6 +10,16 @@
 
 const char tvm_names_cpu[] = "cpu";
 const char tvm_names_no_pool_option[] = "memory_cfg=\"naive\"";
+const char tvm_names_cure_copies[] =
+    "save them once with tvm.runtime.save_param_dict_to_file, and load them with "
+    "load_param_dict_from_file, which reads straight into the tensors";
+const char tvm_names_cure_embedded[] =
+    "compile with the weights as parameters (relax.frontend.detach_params), and load them with "
+    "tvm.runtime.load_param_dict_from_file";
+const char tvm_names_cure_compiler[] =
+    "set TVM_USE_RUNTIME_LIB=1, and take VirtualMachine from tvm.runtime.vm instead of tvm.relax";
+const char tvm_names_cure_upper_bound[] =
+    "lower tir_var_upper_bound, or the size that the model was compiled for, to what is used";
 
 char *tvm_names_device(int32_t type, int32_t id) {
     enum { RPC_STEP = 128 };
@@ -76,6 +86,12 @@ bool tvm_names_is_kernel_glue(const char *function) {
 
 bool tvm_names_is_python_file(const char *file) {
     return str_contains_any(file, STR_LIST("-packages/tvm/", "/python/tvm/", "/tvm_ffi/"));
+}
+
+bool tvm_names_is_compiler(const char *path) {
+    return path && (str_starts_with_any(basename(path), STR_LIST("libtvm_compiler.")) ||
+                    (tvm_names_is_python_file(path) &&
+                     str_contains_any(path, STR_LIST("/tvm/relax/", "/tvm/topi/"))));
 }
 
 char *tvm_names_kernel(const char *symbol) {

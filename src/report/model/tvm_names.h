@@ -9,6 +9,10 @@ extern const char tvm_names_cpu[];
 // What a user gives the VM so that it keeps no pool.
 extern const char tvm_names_no_pool_option[];
 
+// The changes that advice names, each as a clause.
+extern const char tvm_names_cure_copies[], tvm_names_cure_embedded[], tvm_names_cure_compiler[],
+    tvm_names_cure_upper_bound[];
+
 // Such as "cuda:1", from DLPack's numbers.
 char *tvm_names_device(int32_t type, int32_t id);
 
@@ -23,6 +27,10 @@ bool tvm_names_is_kernel_glue(const char *function);
 
 // Is the Python file part of TVM's packages? `file` may be NULL.
 bool tvm_names_is_python_file(const char *file);
+
+// Is the file the compiler's library, or in a Python package that is imported only with that?
+// `path` may be NULL.
+bool tvm_names_is_compiler(const char *path);
 
 // The name of the kernel that a symbol belongs to; NULL if the symbol does not tell.
 char *tvm_names_kernel(const char *symbol);

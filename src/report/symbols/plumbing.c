@@ -5,6 +5,7 @@
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static bool is_system_code(const char *module, const char *function, const char *file) {
@@ -38,7 +39,7 @@ static enum usefulness usefulness_of(const struct report_frame *frame) {
     return in_library ? A_LIBRARYS_LINE : THE_USERS_LINE;
 }
 
-const struct report_frame *plumbing_user_frame(const struct report_frames *frames, bool python) {
+static const struct report_frame *user_frame(const struct report_frames *frames, bool python) {
     const struct report_frame *best = NULL;
     enum usefulness best_usefulness = NO_FRAME;
     for (size_t i = 0; i < frames->count && best_usefulness < THE_USERS_LINE; i++) {
@@ -52,6 +53,18 @@ const struct report_frame *plumbing_user_frame(const struct report_frames *frame
         }
     }
     return best;
+}
+
+const char *plumbing_location(const struct report_frames *frames, struct report *report) {
+    const struct report_frame *frame = user_frame(frames, false);
+    OWNED_TEXT *location = frame ? names_frame(frame) : NULL;
+    return report_share_text(report, location);
+}
+
+const char *plumbing_python_line(const struct report_frames *frames, struct report *report) {
+    const struct report_frame *frame = user_frame(frames, true);
+    OWNED_TEXT *line = frame ? str_format("%s:%" PRIu64, frame->file, frame->line) : NULL;
+    return report_share_text(report, line);
 }
 
 static bool is_tvm_code(const struct report_frame *frame) {

@@ -1,0 +1,44 @@
+// `heap-retained`: at the peak, glibc's malloc keeps whole pages that the program has freed.
+#include "base/size.h"
+#include "report/analysis/advice/rules.h"
+#include "report/model/str.h"
+
+// What the site had given back to the heap by the peak. glibc unmaps larger blocks at once.
+static uint64_t freed_into_heap(const struct host_entry *entry) {
+    const uint64_t largest_in_heap = 32 * MIB;
+    uint32_t kind = entry->stored->kind;
+    bool in_heap =
+        kind == HOST_SAMPLED || (kind == HOST_BLOCK && entry->stored->largest < largest_in_heap);
+    return in_heap ? excess(entry->share.spell.most, entry->share.live) : 0;
+}
+
+// NULL if the host was not recorded.
+static const struct host_entry *find_largest_freer(const struct host_entries *hosts) {
+    const struct host_entry *found = NULL;
+    for (size_t i = 0; i < hosts->count; i++)
+        if (freed_into_heap(&hosts->items[i]) > (found ? freed_into_heap(found) : 0))
+            found = &hosts->items[i];
+    return found;
+}
+
+void heap_retained_advise(const struct advisor *advisor) {
+    const struct ledger_snapshot *snapshot = advisor->ledger->snapshot;
+    const struct host_entry *freer = find_largest_freer(advisor->hosts);
+    if (!freer)
+        return; // there is no telling how high the RSS was before the heap was freed
+    // Trimming cannot undo the RSS of the time when those pages were in use.
+    const struct ledger_spell *spell = &freer->share.spell;
+    uint64_t freed_at = spell->has_ended ? spell->ended.time : snapshot->moment.time;
+    uint64_t saves =
+        min_u64(snapshot->heap_trimmable,
+                excess(advisor->report->rss_peak.bytes, advisor_rss_before(advisor, freed_at + 1)));
+    if (!advisor_is_worth(advisor, saves))
+        return;
+    struct host_place place = advisor_place_of(advisor, freer);
+    OWNED_TEXT *message =
+        str_format("At the peak malloc keeps %s that was freed, most of it allocated at %s; call "
+                   "malloc_trim(0) once that is freed%s.",
+                   SIZE(snapshot->heap_free), str_or(place.location, "a place with no stack"),
+                   place.python_line ? ", in Python as ctypes.CDLL(None).malloc_trim(0)" : "");
+    advisor_give(advisor, "heap-retained", saves, place, message);
+}

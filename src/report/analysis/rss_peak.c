@@ -1,0 +1,234 @@
+// The peak itself is the kernel's figure. A snapshot comes a little below it, and what its parts
+// leave over is unknown.
+#include "report/analysis/rss_peak.h"
+
+#include "report/analysis/figures.h"
+#include "report/analysis/late_growth.h"
+#include "report/model/names.h"
+#include "report/model/str.h"
+
+#include <string.h>
+
+#define MOST_BYTES ((uint64_t)1 << 48) // so that no sum of a damaged file's parts can overflow
+#define LEAST_SPLIT MIB
+
+enum { MOST_HOST_PARTS = 24, NEAR_ONE_PART_IN = 64 };
+
+struct divider {
+    const struct ledger_contents *ledger;
+    const struct ledger_snapshot *snapshot;
+    struct host_entries *hosts;
+    struct stacks *stacks;
+    struct report *report;
+    struct numbering places; // from a part's identity to its index
+};
+
+// Joins the part with an equal one, if there is one.
+static void add_part(struct divider *divider, struct report_part part) {
+    struct report *report = divider->report;
+    if (!part.bytes)
+        return;
+    part.name = report_share_text(report, part.name);
+    OWNED_TEXT *identity = str_format("%s\n%s\n%s\n%d", part.kind, part.name,
+                                      str_or(part.python_line, ""), part.reclaimable);
+    struct numbered place = numbering_add_text(&divider->places, identity);
+    uint64_t bytes = min_u64(part.bytes, MOST_BYTES);
+    part.bytes = 0;
+    if (place.is_new)
+        *LIST_ADD(&report->region, &report->rss_peak.parts) = part;
+    uint64_t *sum = &report->rss_peak.parts.items[place.number].bytes;
+    *sum = min_u64(*sum + bytes, MOST_BYTES);
+}
+
+static void add_plain(struct divider *divider, const char *kind, const char *name, uint64_t bytes) {
+    add_part(divider, (struct report_part){.kind = kind, .name = name, .bytes = bytes});
+}
+
+static void add_tvm(struct divider *divider, const uint64_t in_use[ROLE_COUNT]) {
+    static const char *const names[ROLE_COUNT] = {
+        [ROLE_TENSOR] = "tensors", [ROLE_STORAGE] = "VM storage", [ROLE_WORKSPACE] = "workspace"};
+    for (enum ledger_role role = 0; role < ROLE_COUNT; role++) {
+        OWNED_TEXT *idle = str_format("freed %s", names[role]);
+        add_plain(divider, "tvm", names[role], in_use[role]);
+        add_plain(divider, "tvm-idle", idle, divider->snapshot->tvm_idle[role]);
+    }
+}
+
+static struct host_place place_of(const struct divider *divider,
+                                  const struct ledger_host_site *site) {
+    return site ? host_sites_place(divider->stacks, divider->report, site->native_stack,
+                                   site->python_stack)
+                : (struct host_place){0};
+}
+
+// The kernel has nowhere to put these pages, though they are a file's.
+static bool is_shared_memory(const char *path) {
+    return str_starts_with_any(path, STR_LIST("/dev/", "/memfd:", "/SYSV"));
+}
+
+static void add_file(struct divider *divider, const struct ledger_file_part *file,
+                     const char *fallback) {
+    const char *path = str_or(contents_text(divider->ledger, file->path), fallback);
+    uint64_t written = min_u64(file->written, file->bytes);
+    uint64_t clean = is_shared_memory(path) ? 0 : file->bytes - written;
+    if (!file->bytes)
+        return;
+    if (min_u64(clean, file->bytes - clean) < LEAST_SPLIT)
+        clean = clean > file->bytes / 2 ? file->bytes : 0;
+    struct report_part part = {
+        .kind = "file",
+        .name = path,
+        .python_line =
+            place_of(divider, contents_host_site(divider->ledger, file->site)).python_line};
+    part.bytes = file->bytes - clean;
+    add_part(divider, part);
+    part.bytes = clean;
+    part.reclaimable = true;
+    add_part(divider, part);
+}
+
+// For a file that has grown since the snapshot, or has been mapped since.
+static void add_late_file(struct divider *divider, const struct host_entry *entry, uint64_t bytes) {
+    const struct ledger_file_part *files = divider->snapshot->files;
+    for (size_t i = 0; i < LEDGER_FILES; i++) {
+        if (contents_host_site(divider->ledger, files[i].site) == entry->stored) {
+            add_file(divider, &(struct ledger_file_part){files[i].path, files[i].site, bytes, 0},
+                     "a mapped file");
+            return;
+        }
+    }
+    add_part(divider,
+             (struct report_part){.kind = "file",
+                                  .name = "a mapped file",
+                                  .python_line = place_of(divider, entry->stored).python_line,
+                                  .bytes = bytes,
+                                  .reclaimable = true});
+}
+
+static void add_host(struct divider *divider, const struct host_entry *entry) {
+    uint32_t kind = entry->stored->kind;
+    uint64_t late = excess(entry->at_peak, entry->share.resident);
+    if (kind == HOST_SAMPLED) {
+        add_plain(divider, "heap", "malloc", late);
+    } else if (kind == HOST_FILE || kind == HOST_LIBRARY) {
+        if (late)
+            add_late_file(divider, entry, late);
+    } else if (entry->at_peak) {
+        struct host_place place = place_of(divider, entry->stored);
+        add_part(divider, (struct report_part){.kind = "host",
+                                               .name = entry->stored->overflow
+                                                           ? NAMES_OVERFLOW
+                                                           : str_or(place.location, "(no stack)"),
+                                               .python_line = place.python_line,
+                                               .bytes = entry->at_peak});
+    }
+}
+
+static void add_parts(struct divider *divider, const uint64_t tvm[ROLE_COUNT]) {
+    const struct ledger_snapshot *snapshot = divider->snapshot;
+    add_tvm(divider, tvm);
+    for (size_t i = 0; i < divider->hosts->count; i++)
+        add_host(divider, &divider->hosts->items[i]);
+    for (size_t i = 0; i < LEDGER_FILES; i++)
+        add_file(divider, &snapshot->files[i], "other files");
+    add_file(divider, &snapshot->other_files, "other files");
+    add_plain(divider, "heap", "malloc", snapshot->heap);
+    add_plain(divider, "heap", "the program's own malloc, and whatever else has no stack",
+              snapshot->other_malloc);
+    add_plain(divider, "heap-free", "freed, and kept by malloc", snapshot->heap_free);
+    add_plain(divider, "stack", "stacks", snapshot->stack);
+    add_plain(divider, "tvmem", "tvmem itself", snapshot->own);
+}
+
+static struct list_rank rank_part(const void *item, const void *context) {
+    return (struct list_rank){.first = ((const struct report_part *)item)->bytes};
+}
+
+// The parts must be in order.
+static void fold_small_host_parts(struct report_rss_peak *peak) {
+    struct report_part *rest = NULL;
+    uint32_t kept = 0;
+    for (size_t i = 0, hosts = 0; i < peak->parts.count; i++) {
+        struct report_part part = peak->parts.items[i];
+        bool is_small = strcmp(part.kind, "host") == 0 && ++hosts > MOST_HOST_PARTS;
+        if (is_small && rest) {
+            *rest = (struct report_part){.kind = "host",
+                                         .name = "other places",
+                                         .bytes = min_u64(rest->bytes + part.bytes, MOST_BYTES)};
+            continue;
+        }
+        peak->parts.items[kept] = part;
+        rest = is_small ? &peak->parts.items[kept] : rest;
+        kept++;
+    }
+    peak->parts.count = kept;
+}
+
+// Pages can be counted twice, or go while they are counted. All parts then shrink alike. Returns
+// their sum.
+static uint64_t fit_parts(struct report_rss_peak *peak) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < peak->parts.count; i++)
+        sum += peak->parts.items[i].bytes;
+    if (sum <= peak->bytes)
+        return sum;
+    uint64_t fitted = 0;
+    for (size_t i = 0; i < peak->parts.count; i++) {
+        uint64_t *bytes = &peak->parts.items[i].bytes;
+        *bytes = (uint64_t)((__uint128_t)*bytes * peak->bytes / sum);
+        fitted += *bytes;
+    }
+    return fitted;
+}
+
+// On a plateau, the snapshot can come long after the peak was reached.
+static uint64_t time_of_peak(const struct ledger_contents *ledger, uint64_t peak) {
+    uint64_t near = peak - peak / NEAR_ONE_PART_IN;
+    uint64_t time = ledger->snapshot->moment.time;
+    for (size_t i = 0; i < ledger->sample_count; i++) {
+        const struct ledger_sample *sample = &ledger->samples[i];
+        if (sample->most_rss >= near)
+            return ledger->snapshot->rss >= near ? min_u64(time, sample->time) : sample->time;
+    }
+    return ledger->sample_count ? max_u64(time, ledger->samples[ledger->sample_count - 1].time)
+                                : time;
+}
+
+static bool rose_after_snapshot(const struct ledger_contents *ledger, uint64_t peak) {
+    const struct ledger_snapshot *snapshot = ledger->snapshot;
+    return !ledger->header.finished &&
+           excess(peak, max_u64(snapshot->kernel_peak, snapshot->rss)) > peak / NEAR_ONE_PART_IN;
+}
+
+void rss_peak_add(const struct ledger_contents *ledger, struct host_entries *hosts,
+                  struct stacks *stacks, struct report *report) {
+    const struct ledger_snapshot *snapshot = ledger->snapshot;
+    struct report_rss_peak *peak = &report->rss_peak;
+    if (!snapshot || !snapshot->rss)
+        return;
+    peak->bytes = min_u64(max_u64(report->totals.peak_rss_bytes.value, snapshot->rss), MOST_BYTES);
+    peak->seconds = figures_seconds(time_of_peak(ledger, peak->bytes));
+    uint64_t tvm[ROLE_COUNT];
+    memcpy(tvm, snapshot->tvm, sizeof tvm);
+    bool is_late = rose_after_snapshot(ledger, peak->bytes);
+    if (is_late)
+        peak->estimated_bytes =
+            late_growth_share_out(ledger, peak->bytes - snapshot->rss, hosts, tvm);
+    struct ledger_place place = is_late ? snapshot->latest_place : snapshot->place;
+    struct host_place named =
+        host_sites_place(stacks, report, place.native_stack, place.python_stack);
+    peak->location = named.location;
+    peak->python_line = named.python_line;
+
+    struct divider divider = {
+        .ledger = ledger, .snapshot = snapshot, .hosts = hosts, .stacks = stacks, .report = report};
+    add_parts(&divider, tvm);
+    numbering_free(&divider.places);
+    LIST_SORT(&peak->parts, rank_part, NULL);
+    fold_small_host_parts(peak);
+    uint64_t unknown = peak->bytes - fit_parts(peak);
+    if (unknown)
+        *LIST_ADD(&report->region, &peak->parts) =
+            (struct report_part){.kind = "unknown", .name = "not explained", .bytes = unknown};
+    LIST_SORT(&peak->parts, rank_part, NULL);
+}
