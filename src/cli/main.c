@@ -26,9 +26,17 @@ static void print_help(FILE *out) {
         fprintf(out, "  %-8s%s\n", verbs[i].name, verbs[i].summary);
     fputs("\n  --help     this text; 'tvmem VERB --help' has each verb's options\n"
           "  --version  the version\n"
-          "  --library  the path of libtvmem.so, for LD_PRELOAD\n\n"
+          "  --library  the path of libtvmem.so, for LD_PRELOAD; with --host, of the build\n"
+          "             that also records the host's memory\n\n"
           "Example:\n  tvmem run -- python model.py\n",
           out);
+}
+
+static void print_library(int count, char **arguments) {
+    for (int i = 0; i < count; i++)
+        if (strcmp(arguments[i], "--host") != 0)
+            cli_fail("unknown option '%s': --library takes only --host", arguments[i]);
+    puts(preload_library(count > 0));
 }
 
 int main(int argc, char **argv) {
@@ -43,7 +51,7 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], "--version") == 0)
         puts("tvmem " TVMEM_VERSION);
     else if (strcmp(argv[1], "--library") == 0)
-        puts(preload_library());
+        print_library(argc - 2, argv + 2);
     else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
              strcmp(argv[1], "help") == 0)
         print_help(stdout);

@@ -16,20 +16,22 @@
 #include <unistd.h>
 
 #define SHIM_NAME "libtvmem.so"
+#define HOST_SHIM_NAME "libtvmem-host.so"
 #define SEPARATORS " :"
 
 static char *directory;
 
-const char *preload_library(void) {
+const char *preload_library(bool host) {
     static char path[PATH_MAX];
+    const char *name = host ? HOST_SHIM_NAME : SHIM_NAME;
     OWNED_TEXT *self = realpath("/proc/self/exe", NULL);
     if (!self)
         cli_fail("cannot tell where tvmem is installed: /proc/self/exe: %s", strerror(errno));
     *strrchr(self, '/') = '\0';
-    OWNED_TEXT *built = str_format("%s/" SHIM_NAME, self);
+    OWNED_TEXT *built = str_format("%s/%s", self, name);
     OWNED_TEXT *installed = TVMEM_LIBDIR[0] == '/'
-                                ? str_format(TVMEM_LIBDIR "/" SHIM_NAME)
-                                : str_format("%s/../" TVMEM_LIBDIR "/" SHIM_NAME, self);
+                                ? str_format(TVMEM_LIBDIR "/%s", name)
+                                : str_format("%s/../" TVMEM_LIBDIR "/%s", self, name);
     if (!realpath(built, path) && !realpath(installed, path))
         cli_fail("cannot find the library: there is neither %s nor %s", built, installed);
     return path;
@@ -98,12 +100,16 @@ static bool is_sanitizer(const char *path) {
     return fnmatch("lib@(asan|hwasan|lsan|tsan|clang_rt)[.-]*", basename(path), FNM_EXTMATCH) == 0;
 }
 
+static bool is_shim(const char *path) {
+    return strcmp(basename(path), SHIM_NAME) == 0 || strcmp(basename(path), HOST_SHIM_NAME) == 0;
+}
+
 // A sanitizer's runtime stays in front: behind another malloc it would check nothing.
 static void add_inherited(FILE *list, const char *inherited, bool in_front) {
     OWNED_TEXT *copy = str_copy(inherited);
     bool leading = true;
     for (char *rest = copy, *entry; (entry = strsep(&rest, SEPARATORS));) {
-        if (!*entry || strcmp(basename(entry), SHIM_NAME) == 0)
+        if (!*entry || is_shim(entry))
             continue;
         leading = leading && is_sanitizer(entry);
         if (leading == in_front)

@@ -3,8 +3,9 @@
 
 #include "report/model/list.h"
 
-// The libtvmem.so that belongs to this binary. Fails if there is none.
-const char *preload_library(void);
+// The shim that belongs to this binary: libtvmem.so, or with `host` the build of it that also
+// records malloc and mmap. Fails if there is none.
+const char *preload_library(bool host);
 
 // Makes the private directory in which each process leaves a link to its ledger, and returns it.
 // It is removed at exit. NULL if no temporary directory can be written.
@@ -14,7 +15,7 @@ const char *preload_directory(void);
 void preload_remove_directory(void);
 
 // Sets LD_PRELOAD to these libraries (either may be NULL) and then to what the user had there,
-// less any copy of the shim; only a sanitizer's runtime keeps its place in front. Also sets
+// less any copy of a shim; only a sanitizer's runtime keeps its place in front. Also sets
 // ASAN_OPTIONS so that a program built with ASan starts.
 void preload_set(const char *shim, const char *allocator);
 

@@ -20,13 +20,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { FIRST_LONG_OPTION = 256, TOP_SITES = 5, MOST_FULL_REPORTS = 4 };
+enum { HOST_OPTION = 256, FIRST_LONG_OPTION };
+enum { TOP_SITES = 5, MOST_FULL_REPORTS = 4 };
 
 static char *build_help(void) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     fputs("Usage: tvmem run [options] -- COMMAND [ARGUMENT...]\n\n"
-          "Runs the command with libtvmem.so preloaded, prints a report on standard error, and\n"
+          "Runs the command with the library preloaded, prints a report on standard error, and\n"
           "passes the command's exit status on. Each process that uses TVM leaves a ledger.\n\n",
           out);
     for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
@@ -37,13 +38,18 @@ static char *build_help(void) {
         fprintf(out, "  %-19s %s (%s)\n%22s%s\n%22sdefault: %s\n", name, spec->help, spec->variable,
                 "", spec->valid, "", spec->fallback);
     }
+    fprintf(out, "  %-19s record the host's malloc and mmap too\n%22son or off\n%22sdefault: on\n",
+            "--host on|off", "", "");
     fputs("\nExample:\n  tvmem run --allocator tvm -o stock.ledger -- python model.py\n", out);
     return buffer_take(&buffer);
 }
 
 // Flags go into the environment, where they take the place of variables; then all are checked.
-static void parse_options(int argc, char **argv, struct options *options) {
-    struct option table[OPTION_COUNT + 2] = {[OPTION_COUNT] = {"help", no_argument, NULL, 'h'}};
+static void parse_options(int argc, char **argv, struct options *options, bool *host) {
+    static const char *const host_choices[] = {"on", "off"};
+    struct option table[OPTION_COUNT + 3] = {
+        [OPTION_COUNT] = {"host", required_argument, NULL, HOST_OPTION},
+        {"help", no_argument, NULL, 'h'}};
     bool from_flag[OPTION_COUNT] = {0};
     for (int i = 0; i < OPTION_COUNT; i++)
         table[i] = (struct option){option_specs[i].flag, required_argument, NULL,
@@ -51,6 +57,8 @@ static void parse_options(int argc, char **argv, struct options *options) {
                                                           : FIRST_LONG_OPTION + i};
     OWNED_TEXT *help = build_help();
     for (int found; (found = cli_option(argc, argv, "+o:", table, help)) != -1;) {
+        if (found == HOST_OPTION)
+            *host = cli_choice("--host", optarg, host_choices, COUNT_OF(host_choices)) == 0;
         for (int i = 0; i < OPTION_COUNT; i++) {
             if (table[i].val == found) {
                 setenv(option_specs[i].variable, optarg, true);
@@ -175,7 +183,8 @@ static void explain_no_ledger(const char *program, const struct child *child, bo
 
 int run_main(int argc, char **argv) {
     static struct options options;
-    parse_options(argc, argv, &options);
+    bool host = true;
+    parse_options(argc, argv, &options, &host);
     char **command = argv + optind;
     OWNED_TEXT *here = getcwd(NULL, 0);
     char path[PATH_MAX];
@@ -185,7 +194,7 @@ int run_main(int argc, char **argv) {
         check_output_directory(path);
     // Without the directory, each process prints its own report at exit.
     bool collected = preload_directory() != NULL;
-    preload_set(preload_library(), NULL);
+    preload_set(preload_library(host), NULL);
     preload_set_output(here ? here : ".", options.out);
     OWNED_TEXT *previous = strstr(options.out, "%p") ? NULL : clear_output(path);
 

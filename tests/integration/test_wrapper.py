@@ -19,6 +19,7 @@ from conftest import WITH_RUNTIME
 from support import MIB, SHIM, TVMEM, execute, process_state, profile, start, tvmem, wait_until
 
 CATCHABLE = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
+HOST_SHIM = SHIM.with_name("libtvmem-host.so")
 FENCE = signal.SIGRTMAX
 PATIENCE = 60
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -362,5 +363,14 @@ def test_a_preloaded_sanitizer_stays_first(conditions, asan_runtime):
         "ASAN_OPTIONS": "detect_leaks=0:verify_asan_link_order=1",
     }
     run = profile("sh", "-c", 'echo $LD_PRELOAD; exec "$0" plain', conditions, env=env)
-    assert run.stdout == f"{asan_runtime}:{SHIM}:libm.so.6\nresult 34\n"
+    assert run.stdout == f"{asan_runtime}:{HOST_SHIM}:libm.so.6\nresult 34\n"
     assert run.totals["peak_bytes"] >= 4 * MIB
+
+
+@pytest.mark.parametrize(("flags", "shim"), [([], HOST_SHIM), (["--host", "off"], SHIM)])
+def test_one_shim_is_preloaded_in_place_of_inherited_ones(flags, shim):
+    env = {"LD_PRELOAD": f"{SHIM} libm.so.6:{HOST_SHIM}"}
+    done = tvmem("run", *flags, "--", "sh", "-c", "echo $LD_PRELOAD", env=env)
+    assert done.stdout == f"{shim}:libm.so.6\n"
+    assert tvmem("--library", "--host").stdout == f"{HOST_SHIM}\n"
+    assert "expected on or off" in tvmem("run", "--host", "maybe", "true", status=2).stderr

@@ -93,7 +93,7 @@ void variant_parse(struct variant *variant, const char *name) {
 }
 
 void variant_prepare(const struct variant *variant) {
-    preload_set(variant->shim ? preload_library() : NULL, variant->library);
+    preload_set(variant->shim ? preload_library(false) : NULL, variant->library);
     setenv("TVMEM_ALLOCATOR", allocator_specs[variant->data].name, true);
     setenv("TVMEM_WORKSPACE", allocator_specs[variant->workspace].name, true);
 }
