@@ -14,7 +14,7 @@ struct layout {
     unsigned minor;
     int state_frame;  // in PyThreadState
     int cframe_frame; // -1 unless state_frame leads to a _PyCFrame first
-    int frame_previous, frame_code, frame_instruction;
+    int frame_previous, frame_code, frame_instruction, frame_locals;
     int frame_owner; // -1 unless the interpreter inserts frames of its own
     int code_file, code_name, code_first_line, code_lines;
     int code_bytecode; // 0 where the frame holds an index instead of a pointer
@@ -22,11 +22,11 @@ struct layout {
 };
 
 static const struct layout layouts[] = {
-    {10, 24, -1, 24, 32, 96, -1, 104, 112, 40, 120, 0, 48, 72},
-    {11, 56, 8, 48, 32, 56, -1, 112, 120, 72, 136, 184, 48, 72},
-    {12, 56, 0, 8, 0, 56, 70, 112, 120, 68, 136, 192, 40, 56},
-    {13, 72, -1, 8, 0, 56, 70, 112, 120, 68, 136, 200, 40, 56},
-    {14, 72, -1, 8, 0, 56, 74, 112, 120, 68, 136, 208, 40, 56},
+    {10, 24, -1, 24, 32, 96, 352, -1, 104, 112, 40, 120, 0, 48, 72},
+    {11, 56, 8, 48, 32, 56, 72, -1, 112, 120, 72, 136, 184, 48, 72},
+    {12, 56, 0, 8, 0, 56, 72, 70, 112, 120, 68, 136, 192, 40, 56},
+    {13, 72, -1, 8, 0, 56, 72, 70, 112, 120, 68, 136, 200, 40, 56},
+    {14, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
 };
 
 // The same in all of them.
@@ -105,6 +105,10 @@ bool python_found(void) {
     return layout != NULL;
 }
 
+unsigned python_minor_version(void) {
+    return layout ? layout->minor : 0;
+}
+
 static const char *pointer_at(const void *object, int offset) {
     return *(const char *const *)((const char *)object + offset);
 }
@@ -113,15 +117,22 @@ static int32_t int_at(const void *object, int offset) {
     return *(const int32_t *)((const char *)object + offset);
 }
 
+static const char no_text[] = "?";
+
 static struct python_text text_of(const struct layout *at, const char *string) {
     int32_t state = string && pointer_at(string, OBJECT_TYPE) == unicode_type
                         ? int_at(string, UNICODE_STATE)
                         : 0;
     if (!(state & STATE_COMPACT))
-        return (struct python_text){"?", 1, 1};
+        return (struct python_text){no_text, 1, 1};
     return (struct python_text){string + (state & STATE_ASCII ? at->ascii_data : at->compact_data),
                                 (size_t)pointer_at(string, OBJECT_LENGTH),
                                 (size_t)(state >> STATE_WIDTH_SHIFT & 7)};
+}
+
+bool python_text_of(const void *object, struct python_text *text) {
+    *text = text_of(layout, object);
+    return text->data != no_text;
 }
 
 // 3.10: pairs of (bytes of code, change of line).
@@ -195,7 +206,7 @@ NOINLINE void python_walk(unsigned most, void (*visit)(const struct python_frame
             continue;
         struct python_frame found = {text_of(at, pointer_at(code, at->code_file)),
                                      text_of(at, pointer_at(code, at->code_name)),
-                                     line_of(at, frame, code)};
+                                     line_of(at, frame, code), frame + at->frame_locals};
         if (!found.line) // the interpreter's own, as between a class and its __init__
             continue;
         visit(&found, context);

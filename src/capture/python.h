@@ -15,14 +15,21 @@ bool python_is_interpreter(const struct image *image);
 bool python_found(void);
 bool python_exiting(void);
 
+// Such as 12 for Python 3.12; 0 unless python_found.
+unsigned python_minor_version(void);
+
 struct python_text {
     const void *data;
     size_t length, width; // in characters; bytes per character
 };
 
+// False unless the object is a plain str. Reads only its head. Call only if python_found.
+bool python_text_of(const void *object, struct python_text *text);
+
 struct python_frame {
     struct python_text file, function;
     uint32_t line;
+    const void *locals; // where its first local variable would lie
 };
 
 // Visits the calling thread's frames, innermost first. Call only if python_found.

@@ -1,6 +1,7 @@
 // The life of a thread's state, and of its record in the ledger.
 #include "runtime/thread.h"
 
+#include "capture/python_thread.h"
 #include "os/lock.h"
 #include "os/os.h"
 #include "stats/events.h"
@@ -15,8 +16,13 @@ static bool has_key;
 static atomic_bool started;
 static uint32_t last_id;
 
+// Kept for the thread's later records, which are made where Python cannot be asked, as in a fork.
+static THREAD_LOCAL struct python_thread_name python_name;
+
 static void give_record(struct thread *thread) {
     thread->record = stats_add_thread();
+    if (python_name.length)
+        stats_name_thread(thread->record, python_name.text, python_name.length);
     thread->unsettled_kernels = 0;
 }
 
@@ -59,6 +65,7 @@ NOINLINE struct thread *thread_create(void) {
     if (!thread)
         return NULL;
     callers_reset(&thread->callers);
+    python_thread_name(&python_name);
     lock_take();
     thread->id = ++last_id;
     give_record(thread);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import WORKLOADS, line_of, one, profile, read, tvmem
+from support import WORKLOADS, ledgers, line_of, one, profile, read, tvmem
 from wheel_paths import ROOT
 
 VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
@@ -63,6 +63,31 @@ def test_stacks_show_python_lines(bridge, version):
     for line in range(1, 41):
         assert run.site(largest_bytes=2000 + line)["python_line"] == f"<made>:{line * 9 + 1}"
     assert run.report["warnings"] == []
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_threads_have_pythons_names(bridge, version):
+    profile(find_python(version), WORKLOADS / "python_threads.py", bridge)
+    names = {
+        site["largest_bytes"]: one(site["threads"])["name"].rpartition(" ")[0]
+        for ledger in ledgers()
+        for site in read(ledger)["sites"]
+    }
+    kernels_name = names.pop(1010)
+    assert kernels_name.startswith("python")
+    assert names == {
+        1001: "MainThread",
+        1002: "loader",
+        1003: "推論 é",
+        1004: "with a dict",
+        1005: "crowded",
+        1006: "odd keys",
+        1007: "pool_0",
+        1008: "x" * 60,
+        1009: "forker",
+        1011: "spoiled" if version == "3.14" else kernels_name,  # 3.14 tells the kernel too
+        1012: kernels_name,
+    }
 
 
 def test_an_unknown_version_gets_native_frames_and_a_warning(bridge):

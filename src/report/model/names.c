@@ -23,6 +23,13 @@ char *names_scope(const struct ledger_scope *scope) {
     return str_format("%s/%s/%s", device, names_role(scope->role), scope->mem_scope);
 }
 
+char *names_thread(const struct ledger_thread *thread, const char *python_name) {
+    const char *name = str_or(python_name, thread->name);
+    if (!thread->later_threads)
+        return str_format("%s %u", name, thread->id);
+    return str_format("%s %u and %u later threads", name, thread->id, thread->later_threads);
+}
+
 char *names_function(const struct report_frame *frame) {
     if (!frame->function)
         return str_copy(basename(str_or(frame->module, "[jit]")));

@@ -12,6 +12,9 @@ const char *names_role(enum ledger_role role);
 // Such as "cpu:0/tensor/global".
 char *names_scope(const struct ledger_scope *scope);
 
+// Such as "loader 4711". `python_name` may be NULL, and the kernel's name then stands in.
+char *names_thread(const struct ledger_thread *thread, const char *python_name);
+
 // The short function, or else the module: what stays the same from build to build.
 char *names_function(const struct report_frame *frame);
 
