@@ -94,18 +94,18 @@ static struct counts counts_of(const struct ledger_site *site) {
 }
 
 // NULL for no thread.
-static char *name_thread(const struct ledger_thread *thread) {
+static char *name_thread(const struct ledger_contents *ledger, ledger_ref ref) {
+    const struct ledger_thread *thread = contents_thread(ledger, ref);
     if (!thread)
         return NULL;
-    if (!thread->later_threads)
-        return str_format("%s %u", thread->name, thread->id);
-    return str_format("%s %u and %u later threads", thread->name, thread->id,
-                      thread->later_threads);
+    bool is_named = thread->python_name != LEDGER_UNKNOWN;
+    return names_thread(thread,
+                        is_named ? contents_text(ledger, (ledger_ref)thread->python_name) : NULL);
 }
 
 static void add_thread(struct builder *builder, struct joined_site *site,
                        const struct ledger_site *entry) {
-    OWNED_TEXT *name = name_thread(contents_thread(builder->ledger, entry->key.thread));
+    OWNED_TEXT *name = name_thread(builder->ledger, entry->key.thread);
     *LIST_ADD(&builder->report->region, &site->threads) = (struct report_thread){
         .name = report_share_text(builder->report, name), .counts = counts_of(entry)};
 }
