@@ -8,8 +8,10 @@
 
 static const char help[] =
     "Usage: tvmem diff [options] BEFORE AFTER\n\n"
-    "Shows what grew and shrank between two ledgers or JSON reports, by scope, operator and\n"
-    "site. Sites match by the names in their stacks, so rebuilds and edits do not part them.\n\n"
+    "Shows what grew and shrank between two ledgers or JSON reports: the parts of the peak\n"
+    "RSS, the host's sites, and TVM's memory by scope, operator and site. Sites match by the\n"
+    "names in their stacks and the order of their lines, so rebuilds and edits do not part\n"
+    "them.\n\n"
     "  --top N        rows per table (default 8; 0 for all)\n"
     "  --format KIND  text (default) or json\n\n"
     "Example:\n  tvmem diff main.json branch.ledger\n";
@@ -34,18 +36,42 @@ struct totals {
 
 static struct totals totals_of(const struct report *report) {
     const struct figures *cpu = &report->totals.figures;
+    uint64_t rss = report->totals.peak_rss_bytes.value;
     return (struct totals){{
-        {.key = "peak_bytes", .title = "peak", .bytes = cpu->peak_bytes},
+        {.key = "peak_rss_bytes", .title = "peak RSS", .bytes = rss},
+        {.key = "peak_bytes", .title = "TVM's peak", .bytes = cpu->peak_bytes},
         {.key = "live_bytes", .title = "still live", .bytes = cpu->live_bytes},
         {.key = "peak_held_bytes", .title = "most held", .bytes = cpu->peak_held_bytes},
-        {.key = "peak_rss_bytes",
-         .title = "peak RSS",
-         .bytes = report->totals.peak_rss_bytes.value},
     }};
 }
 
-static int64_t difference(const struct total *from, const struct total *to) {
-    return (int64_t)to->bytes - (int64_t)from->bytes;
+// Against a run that did not record them, all parts or host sites would seem to be new.
+static bool both_have_parts(const struct report *before, const struct report *after) {
+    return before->rss_peak.bytes && after->rss_peak.bytes;
+}
+
+static bool has_host_sites(const struct report *report) {
+    return report->host_sites.count || report_has_hook(report, "host");
+}
+
+static void print_rss(const struct terminal *terminal, const struct report *before,
+                      const struct report *after, size_t top) {
+    OWNED_REGION region = {0};
+    if (both_have_parts(before, after)) {
+        struct changes parts = changes_build_parts(&region, before, after);
+        terminal_gap(terminal);
+        changes_text_parts(terminal, &parts, top);
+    }
+    if (has_host_sites(before) && has_host_sites(after)) {
+        struct changes sites = changes_build_host(&region, before, after);
+        terminal_gap(terminal);
+        changes_text_host(terminal, &sites, top);
+    } else if (has_host_sites(before) || has_host_sites(after)) {
+        terminal_gap(terminal);
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "Only the %s run recorded the host's memory, so its sites are not compared.",
+                      has_host_sites(before) ? "first" : "second");
+    }
 }
 
 static void print_text(const struct report *before, const struct report *after, size_t top) {
@@ -53,11 +79,13 @@ static void print_text(const struct report *before, const struct report *after, 
     struct totals from = totals_of(before);
     struct totals to = totals_of(after);
     for (size_t i = 0; i < COUNT_OF(from.items); i++) {
-        OWNED_TEXT *change = changes_text_size(difference(&from.items[i], &to.items[i]));
+        OWNED_TEXT *change =
+            changes_text_size((int64_t)to.items[i].bytes - (int64_t)from.items[i].bytes);
         terminal_line(&terminal, i ? STYLE_PLAIN : STYLE_HEADING, "%-10s %10s -> %10s  %11s",
                       from.items[i].title, SIZE(from.items[i].bytes), SIZE(to.items[i].bytes),
                       change);
     }
+    print_rss(&terminal, before, after, top);
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         OWNED_REGION region = {0};
         struct changes changes = changes_build(&region, before, after, tables[i].by);
@@ -66,35 +94,74 @@ static void print_text(const struct report *before, const struct report *after, 
     }
 }
 
+// Adds to the object that is open.
+static void write_sizes(struct json_out *out, uint64_t before, uint64_t after) {
+    json_out_count(json_out_key(out, "before"), before);
+    json_out_count(json_out_key(out, "after"), after);
+    json_out_integer(json_out_key(out, "change"), (int64_t)after - (int64_t)before);
+}
+
 static void write_totals(struct json_out *out, struct totals from, struct totals to) {
     json_out_open(out, '{');
     for (size_t i = 0; i < COUNT_OF(from.items); i++) {
         json_out_open(json_out_key(out, from.items[i].key), '{');
-        json_out_count(json_out_key(out, "before"), from.items[i].bytes);
-        json_out_count(json_out_key(out, "after"), to.items[i].bytes);
-        json_out_integer(json_out_key(out, "change"), difference(&from.items[i], &to.items[i]));
+        write_sizes(out, from.items[i].bytes, to.items[i].bytes);
         json_out_close(out, '}');
     }
     json_out_close(out, '}');
 }
 
-static void write_side(struct json_out *out, const struct counts *counts) {
+typedef void counts_writer(struct json_out *out, const struct counts *counts);
+
+static void write_side(struct json_out *out, const struct counts *counts, counts_writer *write) {
     json_out_open(out, '{');
-    json_writer_counts(out, counts);
+    write(out, counts);
     json_out_close(out, '}');
 }
 
-static void write_change(struct json_out *out, const struct change *change) {
-    json_out_open(out, '{');
-    json_out_text(json_out_key(out, "name"), change->name);
-    json_out_text(json_out_key(out, "device"), change->device);
-    if (change->scope)
-        json_out_text(json_out_key(out, "scope"), change->scope);
-    write_side(json_out_key(out, "before"), &change->before);
-    write_side(json_out_key(out, "after"), &change->after);
-    json_out_integer(json_out_key(out, "peak_change"), changes_at(change, MOMENT_PEAK));
-    json_out_integer(json_out_key(out, "live_change"), changes_at(change, MOMENT_LIVE));
-    json_out_close(out, '}');
+static void write_changes(struct json_out *out, struct changes changes, counts_writer *write) {
+    json_out_open(out, '[');
+    for (size_t i = 0; i < changes.count; i++) {
+        const struct change *change = &changes.items[i];
+        json_out_open(out, '{');
+        json_out_text(json_out_key(out, "name"), change->name);
+        json_out_text(json_out_key(out, "device"), change->device);
+        if (change->scope)
+            json_out_text(json_out_key(out, "scope"), change->scope);
+        write_side(json_out_key(out, "before"), &change->before, write);
+        write_side(json_out_key(out, "after"), &change->after, write);
+        json_out_integer(json_out_key(out, "peak_change"), changes_at(change, MOMENT_PEAK));
+        json_out_integer(json_out_key(out, "live_change"), changes_at(change, MOMENT_LIVE));
+        json_out_close(out, '}');
+    }
+    json_out_close(out, ']');
+}
+
+static void write_parts(struct json_out *out, struct changes parts) {
+    json_out_open(out, '[');
+    for (size_t i = 0; i < parts.count; i++) {
+        const struct change *part = &parts.items[i];
+        json_out_open(out, '{');
+        json_out_text(json_out_key(out, "name"), part->name);
+        write_sizes(out, part->before.bytes_at_peak, part->after.bytes_at_peak);
+        json_out_close(out, '}');
+    }
+    json_out_close(out, ']');
+}
+
+static void write_rss(struct json_out *out, const struct report *before,
+                      const struct report *after) {
+    OWNED_REGION region = {0};
+    json_out_key(out, "rss_parts");
+    if (both_have_parts(before, after))
+        write_parts(out, changes_build_parts(&region, before, after));
+    else
+        json_out_null(out);
+    json_out_key(out, "host_sites");
+    if (has_host_sites(before) && has_host_sites(after))
+        write_changes(out, changes_build_host(&region, before, after), json_writer_host_counts);
+    else
+        json_out_null(out);
 }
 
 static void write_json(const struct report *before, const struct report *after) {
@@ -104,12 +171,10 @@ static void write_json(const struct report *before, const struct report *after) 
     write_totals(json_out_key(&out, "totals"), totals_of(before), totals_of(after));
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         OWNED_REGION region = {0};
-        struct changes changes = changes_build(&region, before, after, tables[i].by);
-        json_out_open(json_out_key(&out, tables[i].key), '[');
-        for (size_t j = 0; j < changes.count; j++)
-            write_change(&out, &changes.items[j]);
-        json_out_close(&out, ']');
+        write_changes(json_out_key(&out, tables[i].key),
+                      changes_build(&region, before, after, tables[i].by), json_writer_counts);
     }
+    write_rss(&out, before, after);
     json_out_close(&out, '}');
 }
 

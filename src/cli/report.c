@@ -20,9 +20,10 @@ static const char help_pattern[] =
     "shown each and in sum.\n\n"
     "  --format KIND      %s (default), %s\n"
     "  -o, --output FILE  write there instead of standard output\n"
-    "  --by GROUP         site (default), operator, scope, line (Python's) or thread\n"
+    "  --by GROUP         site (default), operator, scope, line (Python's), thread or shape\n"
     "  --top N            rows to show: 5 sites or 15 groups by default, 0 for all\n"
-    "  --live             folded: weigh by bytes still live instead of bytes at the peak\n\n"
+    "  --live             folded: weigh by bytes still live instead of bytes at the peak\n"
+    "  --rss              folded: the whole peak RSS, with each resident byte once\n\n"
     "Example:\n"
     "  tvmem report --by operator --top 10 model.ledger\n"
     "  tvmem report --format html -o model.html model.ledger\n";
@@ -55,16 +56,24 @@ static void check_settings(const struct settings *settings, int file_count) {
         cli_fail("--by and --top go with the text and json formats");
     if (settings->options.moment != MOMENT_PEAK && !format->takes_moment)
         cli_fail("--live goes with --format folded");
+    if (settings->options.whole_rss && !format->takes_moment)
+        cli_fail("--rss goes with --format folded");
+    if (settings->options.whole_rss && settings->options.moment != MOMENT_PEAK)
+        cli_fail("--rss shows the peak RSS, so it does not go with --live");
     if (format->is_binary && !settings->output && isatty(STDOUT_FILENO))
         cli_fail("the %s format is binary; name a file with -o", format->name);
 }
 
 static struct settings parse_options(int argc, char **argv) {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
-        {"by", required_argument, NULL, 'b'},     {"top", required_argument, NULL, 't'},
-        {"live", no_argument, NULL, 'l'},         {"at-exit", no_argument, NULL, 'x'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"by", required_argument, NULL, 'b'},
+                                            {"top", required_argument, NULL, 't'},
+                                            {"live", no_argument, NULL, 'l'},
+                                            {"at-exit", no_argument, NULL, 'x'},
+                                            {"rss", no_argument, NULL, 'r'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     const char *names[formats_count];
     for (size_t i = 0; i < formats_count; i++)
         names[i] = formats[i]->name;
@@ -83,6 +92,7 @@ static struct settings parse_options(int argc, char **argv) {
         else if (found == 'l')
             settings.options.moment = MOMENT_LIVE;
         settings.options.grouped |= found == 'b' || found == 't';
+        settings.options.whole_rss |= found == 'r';
         settings.at_exit |= found == 'x';
     }
     check_settings(&settings, argc - optind);
@@ -145,6 +155,8 @@ int report_main(int argc, char **argv) {
         struct report *report = load_path(argv[i], symbols, settings.at_exit, &error);
         if (!report)
             cli_fail("cannot read %s: %s", argv[i], error.text);
+        if (settings.options.whole_rss && !report->rss_peak.bytes)
+            cli_fail("%s has no account of its peak RSS; record the program again", argv[i]);
         *LIST_ADD(&region, &reports) = report;
     }
     symbols_close(symbols);

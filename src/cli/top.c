@@ -4,6 +4,7 @@
 #include "cli/screen.h"
 #include "cli/subject.h"
 #include "cli/verbs.h"
+#include "report/formats/groups_text.h"
 #include "report/formats/text.h"
 #include "report/model/buffer.h"
 #include "report/model/str.h"
@@ -14,64 +15,77 @@
 
 static const char help[] =
     "Usage: tvmem top [options] FILE|PID\n\n"
-    "Watches a running program through its ledger. Keys: s, o, c, l and t group by site,\n"
-    "operator, scope, Python line and thread; p sorts by the peak or by bytes in use; q quits.\n"
-    "Without a terminal it prints one view.\n\n"
+    "Watches a running program through its ledger. Keys: s, o, c, l, t and h group by site,\n"
+    "operator, scope, Python line, thread and shape; p sorts by the peak or by bytes in use;\n"
+    "q quits. Without a terminal it prints one view.\n\n"
     "  --interval SECONDS  between views (default 1)\n"
-    "  --by GROUP          site (default), operator, scope, line or thread\n"
+    "  --by GROUP          site (default), operator, scope, line, thread or shape\n"
     "  --once              print one view and end\n\n"
     "Example:\n  tvmem top $(pgrep -n -f serve.py)\n";
 
-static const char grouping_keys[GROUPING_COUNT + 1] = "soclt";
+static const char grouping_keys[GROUPING_COUNT + 1] = "soclth";
 
-enum { ROWS_WITHOUT_SCREEN = 20, FOOTER_ROWS = 4, LARGEST_PID = 1 << 22 };
+enum {
+    ROWS_WITHOUT_SCREEN = 20,
+    ROWS_FOR_SUMMARY = 48,
+    FOOTER_ROWS = 1,
+    TITLE_COLUMNS = 8,
+    LARGEST_PID = 1 << 22
+};
 
 struct view {
     enum grouping by;
-    bool by_peak;
+    enum moment order;
 };
 
-static void print_history(const struct terminal *terminal, const struct report *report) {
+static uint64_t live_of(const struct report_point *point) {
+    return point->live_bytes;
+}
+
+static uint64_t rss_of(const struct report_point *point) {
+    return point->rss_bytes;
+}
+
+// Each column shows the highest of its points, so that no spike is lost.
+static void print_history(const struct terminal *terminal, const struct report *report,
+                          const char *title, uint64_t (*bytes_of)(const struct report_point *)) {
     static const char *const bars[] = {"\u2581", "\u2582", "\u2583", "\u2584",
                                        "\u2585", "\u2586", "\u2587", "\u2588"};
     size_t count = report->timeline.count;
-    size_t width = min_u64(count, terminal->columns - strlen("in use  "));
-    double peak = (double)report->totals.figures.peak_bytes + 1;
+    size_t width = min_u64(count, terminal->columns - TITLE_COLUMNS);
+    uint64_t peak = 0;
+    for (size_t i = 0; i < count; i++)
+        peak = max_u64(peak, bytes_of(&report->timeline.items[i]));
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     for (size_t column = 0; column < width; column++) {
         uint64_t most = 0;
         for (size_t i = column * count / width; i < (column + 1) * count / width; i++)
-            most = max_u64(most, report->timeline.items[i].live_bytes);
-        double height = (double)most / peak;
-        fputs(bars[height < 1 ? (size_t)(height * 8) : 7], out);
+            most = max_u64(most, bytes_of(&report->timeline.items[i]));
+        fputs(bars[(__uint128_t)most * COUNT_OF(bars) / (peak + 1)], out);
     }
     OWNED_TEXT *history = buffer_take(&buffer);
-    terminal_line(terminal, STYLE_PLAIN, "in use  %s", history);
-}
-
-static void print_view(const struct terminal *terminal, const struct report *report,
-                       struct view view, size_t rows) {
-    if (report_has_content(report)) {
-        terminal_gap(terminal);
-        text_groups(terminal, report, view.by, view.by_peak ? MOMENT_PEAK : MOMENT_LIVE, rows);
-    }
+    terminal_line(terminal, STYLE_PLAIN, "%-*s%s", TITLE_COLUMNS, title, history);
 }
 
 static void draw(const struct report *report, struct view view) {
     struct terminal terminal = terminal_for(stdout);
     struct buffer buffer;
     terminal.out = buffer_open(&buffer);
-    text_summary(&terminal, report);
-    terminal_gap(&terminal);
-    print_history(&terminal, report);
+    if (screen_rows() >= ROWS_FOR_SUMMARY)
+        text_summary(&terminal, report);
+    else
+        text_glance(&terminal, report);
+    print_history(&terminal, report, "RSS", rss_of);
+    print_history(&terminal, report, "in use", live_of);
     fflush(terminal.out);
     size_t used = FOOTER_ROWS;
     for (const char *c = buffer.data; *c; c++)
         used += *c == '\n';
-    print_view(&terminal, report, view, max_u64(excess(screen_rows(), used), 1));
+    groups_text_fit(&terminal, report, view.by, view.order, excess(screen_rows(), used));
     OWNED_TEXT *frame = buffer_take(&buffer);
-    screen_show(frame, "s site  o operator  c scope  l line  t thread  p peak/in use  q quit");
+    screen_show(frame,
+                "s site  o operator  c scope  l line  t thread  h shape  p peak/in use  q quit");
 }
 
 // Returns the last report, once the user quits or the program ends.
@@ -86,7 +100,8 @@ static struct report *watch(struct subject *subject, struct symbols *symbols, st
         const char *grouping = key > 0 ? strchr(grouping_keys, key) : NULL;
         if (grouping)
             view->by = (enum grouping)(grouping - grouping_keys);
-        view->by_peak ^= key == 'p';
+        if (key == 'p')
+            view->order = view->order == MOMENT_PEAK ? MOMENT_LIVE : MOMENT_PEAK;
         struct error error;
         struct report *newer = subject_load(subject, symbols, &error);
         if (!newer) {
@@ -114,7 +129,7 @@ int top_main(int argc, char **argv) {
                                             {"once", no_argument, NULL, '1'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
-    struct view view = {.by = BY_SITE};
+    struct view view = {.by = BY_SITE, .order = MOMENT_LIVE};
     int interval_ms = 1000;
     bool once = !isatty(STDOUT_FILENO);
     for (int found; (found = cli_option(argc, argv, "", options, help)) != -1;) {
@@ -141,7 +156,7 @@ int top_main(int argc, char **argv) {
     symbols_close(symbols);
     struct terminal terminal = terminal_for(stdout);
     text_summary(&terminal, report);
-    print_view(&terminal, report, view, ROWS_WITHOUT_SCREEN);
+    groups_text_tables(&terminal, report, view.by, view.order, ROWS_WITHOUT_SCREEN);
     cli_flush(stdout, "standard output");
     return STATUS_OK;
 }

@@ -1,7 +1,9 @@
 // libFuzzer target: any bytes go to the ledger or JSON reader, and what is accepted to every
 // format.
 #include "report/analysis/changes.h"
+#include "report/analysis/rss_slices.h"
 #include "report/formats/formats.h"
+#include "report/formats/groups_text.h"
 #include "report/formats/json_reader.h"
 #include "report/formats/json_writer.h"
 #include "report/formats/text.h"
@@ -28,6 +30,11 @@ static void render(const struct report *report) {
     for (size_t i = 0; i < formats_count; i++)
         if (!formats[i]->is_binary)
             formats[i]->write(out, report, &(struct format_options){.grouped = true});
+    for (size_t i = 0; i < formats_count; i++)
+        if (formats[i]->takes_moment)
+            formats[i]->write(out, report, &(struct format_options){.whole_rss = true});
+    text_glance(&terminal, report);
+    groups_text_fit(&terminal, report, BY_SITE, MOMENT_LIVE, 10);
     OWNED_TEXT *printed = buffer_take(&buffer);
     require(!strpbrk(printed, "\033\r\a"));
 
@@ -39,6 +46,14 @@ static void render(const struct report *report) {
 
     OWNED_REGION region = {0};
     require(changes_build(&region, report, report, BY_SITE).count == 0);
+    require(changes_build_host(&region, report, report).count == 0);
+    require(changes_build_parts(&region, report, report).count == 0);
+
+    struct rss_slices slices = rss_slices_build(&region, report);
+    uint64_t sum = 0;
+    for (size_t i = 0; i < slices.count; i++)
+        sum += slices.items[i].bytes;
+    require(sum == report->rss_peak.bytes);
 }
 
 static char *json_of(const struct report *report) {

@@ -1,10 +1,11 @@
-// A site's identity leaves out addresses, line numbers and directories, which a rebuild or an edit
-// would move. Sites that differ only in those are compared as one.
+// Sites are matched by analysis/pairing.c, and all else by name.
 #include "report/analysis/changes.h"
 
-#include "report/model/buffer.h"
+#include "report/analysis/lookalikes.h"
+#include "report/analysis/pairing.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
+#include "report/model/tvm_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,65 +15,63 @@ enum side { SIDE_BEFORE, SIDE_AFTER };
 struct matcher {
     struct region *region;
     struct changes changes;
-    struct numbering places; // from an identity to an index into `changes`
+    struct numbering places; // from a device and a name to an index into `changes`
+    struct region scratch;
+    struct lookalikes sites; // of each change
 };
 
-static char *identity_of(const struct report_site *site) {
-    struct buffer buffer;
-    FILE *out = buffer_open(&buffer);
-    fprintf(out, "%s\n%s", site->scope, str_or(site->op, ""));
-    for (size_t i = 0; i < site->frames.count; i++) {
-        const struct report_frame *frame = site->frames.items[i];
-        if (frame->plumbing || !frame->function)
-            continue;
-        OWNED_TEXT *function = names_function(frame);
-        if (frame->python)
-            fprintf(out, "\n%s %s", function, basename(str_or(frame->file, "")));
-        else // the compiler names its clones of a function f.cold, f.isra.0 and so on
-            fprintf(out, "\n%.*s ", (int)strcspn(function, "."), function);
-    }
-    return buffer_take(&buffer);
+// A site goes by its name in the later run, if it is there.
+static void add_pair(const struct paired_side *before, const struct paired_side *after,
+                     void *context) {
+    struct matcher *matcher = context;
+    const struct report_site *site = after->site ? after->site : before->site;
+    OWNED_TEXT *name = names_site(site);
+    OWNED_TEXT *device = names_device_of(site);
+    *LIST_ADD(matcher->region, &matcher->changes) =
+        (struct change){.name = region_text(matcher->region, name),
+                        .device = region_text(matcher->region, device),
+                        .scope = site->scope,
+                        .before = before->counts,
+                        .after = after->counts};
+    LIST_ADD(&matcher->scratch, &matcher->sites)->site = site;
 }
 
-// Adds the counts to the change with that identity, and returns it. A new one has no name yet.
-static struct change *add_counts(struct matcher *matcher, const char *identity, enum side side,
-                                 const struct counts *counts) {
-    struct numbered place = numbering_add_text(&matcher->places, identity);
+static void add_sites(struct matcher *matcher, struct site_list before, struct site_list after) {
+    pairing_each(before, after, add_pair, matcher);
+    for (size_t i = 0; i < matcher->changes.count; i++) // now that the changes no longer move
+        matcher->sites.items[i].name = &matcher->changes.items[i].name;
+    lookalikes_rename(matcher->region, &matcher->sites, LOOKALIKE_WITH_SCOPE);
+}
+
+static void add_named(struct matcher *matcher, const char *device, const char *name, enum side side,
+                      const struct counts *counts) {
+    OWNED_TEXT *key = str_format("%s\n%s", device, name);
+    struct numbered place = numbering_add_text(&matcher->places, key);
     if (place.is_new)
-        LIST_ADD(matcher->region, &matcher->changes);
+        *LIST_ADD(matcher->region, &matcher->changes) =
+            (struct change){.name = region_text(matcher->region, name),
+                            .device = region_text(matcher->region, device)};
     struct change *change = &matcher->changes.items[place.number];
     report_add_counts(side == SIDE_BEFORE ? &change->before : &change->after, counts);
-    return change;
-}
-
-// Sites come largest first, so the largest of those that match gives the name.
-static void add_sites(struct matcher *matcher, const struct report *report, enum side side) {
-    for (size_t i = 0; i < report->sites.count; i++) {
-        const struct report_site *site = &report->sites.items[i];
-        OWNED_TEXT *identity = identity_of(site);
-        struct change *change = add_counts(matcher, identity, side, &site->counts);
-        if (change->name)
-            continue;
-        OWNED_TEXT *name = names_site(site);
-        OWNED_TEXT *device = names_device_of(site);
-        change->name = region_text(matcher->region, name);
-        change->device = region_text(matcher->region, device);
-        change->scope = site->scope;
-    }
 }
 
 static void add_groups(struct matcher *matcher, const struct report *report, enum side side,
                        enum grouping by) {
     OWNED_REGION scratch = {0};
     struct groups groups = groups_build(&scratch, report, by);
-    for (size_t i = 0; i < groups.count; i++) {
-        const struct group *group = &groups.items[i];
-        OWNED_TEXT *identity = str_format("%s\n%s", group->device, group->name);
-        struct change *change = add_counts(matcher, identity, side, &group->counts);
-        if (change->name)
-            continue;
-        change->name = region_text(matcher->region, group->name);
-        change->device = region_text(matcher->region, group->device);
+    for (size_t i = 0; i < groups.count; i++)
+        add_named(matcher, groups.items[i].device, groups.items[i].name, side,
+                  &groups.items[i].counts);
+}
+
+// Only a file's name is sure to last from run to run: others may hold a line number.
+static void add_parts(struct matcher *matcher, const struct report *report, enum side side) {
+    for (size_t i = 0; i < report->rss_peak.parts.count; i++) {
+        const struct report_part *part = &report->rss_peak.parts.items[i];
+        OWNED_TEXT *name = names_part(part);
+        OWNED_TEXT *file = str_format("file %s", name);
+        add_named(matcher, tvm_names_cpu, strcmp(part->kind, "file") == 0 ? file : part->kind, side,
+                  &(struct counts){.bytes_at_peak = part->bytes});
     }
 }
 
@@ -92,20 +91,39 @@ static struct list_rank rank_change(const void *item, const void *context) {
         .second = excess(change->after.bytes_at_peak, change->before.bytes_at_peak)};
 }
 
-struct changes changes_build(struct region *region, const struct report *before,
-                             const struct report *after, enum grouping by) {
-    struct matcher matcher = {.region = region};
-    if (by == BY_SITE) {
-        add_sites(&matcher, after, SIDE_AFTER);
-        add_sites(&matcher, before, SIDE_BEFORE);
-    } else {
-        add_groups(&matcher, after, SIDE_AFTER, by);
-        add_groups(&matcher, before, SIDE_BEFORE, by);
-    }
-    numbering_free(&matcher.places);
-    struct changes changes = matcher.changes;
+static struct changes finish(struct matcher *matcher) {
+    numbering_free(&matcher->places);
+    region_free(&matcher->scratch);
+    struct changes changes = matcher->changes;
     LIST_SORT(&changes, rank_change, NULL);
     while (changes.count && !magnitude_of(&changes.items[changes.count - 1]))
         changes.count--;
     return changes;
+}
+
+struct changes changes_build(struct region *region, const struct report *before,
+                             const struct report *after, enum grouping by) {
+    struct matcher matcher = {.region = region};
+    if (by == BY_SITE) {
+        add_sites(&matcher, site_list_of_tvm(before), site_list_of_tvm(after));
+    } else {
+        add_groups(&matcher, after, SIDE_AFTER, by);
+        add_groups(&matcher, before, SIDE_BEFORE, by);
+    }
+    return finish(&matcher);
+}
+
+struct changes changes_build_host(struct region *region, const struct report *before,
+                                  const struct report *after) {
+    struct matcher matcher = {.region = region};
+    add_sites(&matcher, site_list_of_host(region, before), site_list_of_host(region, after));
+    return finish(&matcher);
+}
+
+struct changes changes_build_parts(struct region *region, const struct report *before,
+                                   const struct report *after) {
+    struct matcher matcher = {.region = region};
+    add_parts(&matcher, after, SIDE_AFTER);
+    add_parts(&matcher, before, SIDE_BEFORE);
+    return finish(&matcher);
 }

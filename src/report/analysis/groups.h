@@ -1,21 +1,28 @@
-// Adds up sites that share an operator, a scope, a Python line or a thread.
+// Adds up the memory that shares an operator, a scope, a Python line, a thread or a shape.
 #pragma once
 
 #include "report/model/report.h"
 
-enum grouping { BY_SITE, BY_OPERATOR, BY_SCOPE, BY_LINE, BY_THREAD, GROUPING_COUNT };
+enum grouping { BY_SITE, BY_OPERATOR, BY_SCOPE, BY_LINE, BY_THREAD, BY_SHAPE, GROUPING_COUNT };
 
 extern const char *const grouping_names[GROUPING_COUNT];
 
 // Devices are never added together, since each has its own peak.
 struct group {
     const char *name, *device;
-    struct counts counts;
+    struct counts counts; // a shape's allocations are not known, and are 0
+    struct maybe_count blocks_at_peak;
 };
 
 struct groups {
     LIST_OF(struct group);
 };
 
-// By falling bytes at peak. The result lives in `region`, and also points into the report.
+// TVM's memory, by falling bytes at peak. The groups of a device add up to its peak. The result
+// lives in `region`.
 struct groups groups_build(struct region *region, const struct report *report, enum grouping by);
+
+// The same for the host's memory, at the peak RSS. That has only sites and lines, so any other
+// grouping gives none.
+struct groups groups_build_host(struct region *region, const struct report *report,
+                                enum grouping by);

@@ -13,6 +13,7 @@ struct format_options {
     bool grouped; // the user gave --by or --top
     size_t top;   // rows to show; 0 for the format's default
     enum moment moment;
+    bool whole_rss; // the peak RSS instead of the sites at `moment`
 };
 
 // The caller checks the stream afterwards.
@@ -25,6 +26,6 @@ struct format {
                           const struct format_options *options);
 
     bool takes_grouping; // it heeds `by`, `grouped` and `top`
-    bool takes_moment;
+    bool takes_moment;   // it heeds `moment` and `whole_rss`
     bool is_binary;
 };

@@ -1,5 +1,8 @@
 // One self-contained page: the files in page/, with the report as inert JSON between them.
 #include "config.h"
+#include "report/analysis/lookalikes.h"
+#include "report/analysis/rss_slices.h"
+#include "report/analysis/site_list.h"
 #include "report/formats/format.h"
 #include "report/formats/json_writer.h"
 #include "report/model/names.h"
@@ -15,6 +18,7 @@
 EMBED(page_markup, "page.html");
 EMBED(page_style, "page.css");
 EMBED(page_common, "common.js");
+EMBED(page_summary, "summary.js");
 EMBED(page_timeline, "timeline.js");
 EMBED(page_flame, "flame.js");
 EMBED(page_tables, "tables.js");
@@ -25,67 +29,102 @@ struct page {
     struct numbering names; // stacks repeat a few names, so each is stored once and has a number
 };
 
-static void number_step(const char *step, bool is_root, void *context) {
-    struct page *page = context;
-    numbering_add_text(&page->names, step);
-}
-
 static void write_step(const char *step, bool is_root, void *context) {
     struct page *page = context;
     json_out_count(&page->out, numbering_add_text(&page->names, step).number);
 }
 
-static void write_site(struct page *page, const struct report_site *site) {
+static void write_path(struct page *page, struct names_path path) {
+    json_out_open(json_out_key(&page->out, "path"), '[');
+    names_each_step(path, write_step, page);
+    json_out_close(&page->out, ']');
+}
+
+static void write_site(struct page *page, const struct report_site *site, const char *name) {
     struct json_out *out = &page->out;
-    OWNED_TEXT *name = names_site(site);
     OWNED_TEXT *device = names_device_of(site);
     OWNED_TEXT *block = names_block(site);
     json_out_open(out, '{');
-    json_out_open(json_out_key(out, "path"), '[');
-    names_each_step(site, write_step, page);
-    json_out_close(out, ']');
+    write_path(page, names_path(site));
     json_out_text(json_out_key(out, "name"), name);
     json_out_text(json_out_key(out, "scope"), site->scope);
     json_out_text(json_out_key(out, "device"), device);
     json_out_text(json_out_key(out, "block"), block);
     json_writer_counts(out, &site->counts);
+    json_writer_maybe(json_out_key(out, "blocks_at_peak"), site->blocks_at_peak);
     json_out_close(out, '}');
 }
 
-static void write_sites(struct json_out *out, void *context) {
-    struct page *page = context;
-    json_out_open(out, '[');
-    for (size_t i = 0; i < page->report->sites.count; i++)
-        write_site(page, &page->report->sites.items[i]);
+static void write_sites(struct page *page, const char *key, struct site_list sites) {
+    OWNED_REGION region = {0};
+    const char **names = lookalikes_name_sites(&region, sites, LOOKALIKE_WITH_SCOPE);
+    json_out_open(json_out_key(&page->out, key), '[');
+    for (size_t i = 0; i < sites.count; i++)
+        write_site(page, &sites.items[i], names[i]);
+    json_out_close(&page->out, ']');
+}
+
+static void write_slices(struct page *page) {
+    struct json_out *out = &page->out;
+    OWNED_REGION region = {0};
+    struct rss_slices slices = rss_slices_build(&region, page->report);
+    json_out_open(json_out_key(out, "rss_slices"), '[');
+    for (size_t i = 0; i < slices.count; i++) {
+        json_out_open(out, '{');
+        write_path(page, slices.items[i].path);
+        json_out_count(json_out_key(out, "bytes"), slices.items[i].bytes);
+        json_out_close(out, '}');
+    }
     json_out_close(out, ']');
 }
 
-static void write_names(struct json_out *out, void *context) {
+static void write_groups(struct page *page, const char *key, enum grouping by) {
+    OWNED_REGION region = {0};
+    struct groups groups = groups_build(&region, page->report, by);
+    json_writer_groups(json_out_key(&page->out, key), &groups);
+}
+
+static void write_savings(struct page *page) {
+    json_out_open(json_out_key(&page->out, "savings"), '[');
+    for (size_t i = 0; i < page->report->advice.count; i++) {
+        OWNED_TEXT *saving = names_saving(&page->report->advice.items[i]);
+        json_out_text(&page->out, saving);
+    }
+    json_out_close(&page->out, ']');
+}
+
+// What the page shows beyond the report's own keys, worded as the terminal words it.
+static void write_views(struct json_out *out, void *context) {
     struct page *page = context;
-    // They come before the sites if the report's file had a key of this name there.
-    if (!numbering_count(&page->names))
-        for (size_t i = 0; i < page->report->sites.count; i++)
-            names_each_step(&page->report->sites.items[i], number_step, page);
-    json_out_open(out, '[');
+    OWNED_REGION region = {0};
+    OWNED_TEXT *state = names_state(page->report);
+    json_out_open(out, '{');
+    json_out_text(json_out_key(out, "state"), state);
+    write_savings(page);
+    write_groups(page, "operators", BY_OPERATOR);
+    write_groups(page, "shapes", BY_SHAPE);
+    write_sites(page, "sites", site_list_of_tvm(page->report));
+    write_sites(page, "host_sites", site_list_of_host(&region, page->report));
+    write_slices(page);
+    json_out_open(json_out_key(out, "names"), '[');
     for (uint32_t i = 0; i < numbering_count(&page->names); i++)
         json_out_text(out, numbering_key(&page->names, i));
     json_out_close(out, ']');
+    json_out_close(out, '}');
 }
 
-static void write_operators(struct json_out *out, void *context) {
-    const struct page *page = context;
-    OWNED_REGION region = {0};
-    struct groups groups = groups_build(&region, page->report, BY_OPERATOR);
-    json_writer_groups(out, &groups);
+static void leave_out(struct json_out *out, void *context) {
+    json_out_null(out);
 }
 
-// The JSON report, with shorter sites and two more lists.
+// The JSON report, with the views in place of its long lists.
 static void write_data(FILE *stream, const struct report *report) {
     struct page page = {.report = report, .out = {.stream = stream, .layout = JSON_OUT_HTML}};
     const struct json_extra extras[] = {
-        {.key = "sites", .write = write_sites, .context = &page},
-        {.key = "names", .write = write_names, .context = &page},
-        {.key = "operators", .write = write_operators, .context = &page},
+        {.key = "sites", .write = leave_out},
+        {.key = "host_sites", .write = leave_out},
+        {.key = "shapes", .write = leave_out},
+        {.key = "views", .write = write_views, .context = &page},
     };
     json_writer_report(&page.out, report, extras, COUNT_OF(extras));
     numbering_free(&page.names);
@@ -99,8 +138,8 @@ static void write_html(FILE *out, const struct report *report,
             page_style, (int)(end_of_body - end_of_head), end_of_head);
     fputs("<script id=\"data\" type=\"application/json\">", out);
     write_data(out, report);
-    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s</script>\n%s", page_common,
-            page_timeline, page_flame, page_tables, end_of_body);
+    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s%s</script>\n%s", page_common,
+            page_summary, page_timeline, page_flame, page_tables, end_of_body);
 }
 
 const struct format html_format = {.name = "html", .write = write_html};

@@ -12,13 +12,32 @@ static void write_grouping(struct json_out *out, void *context) {
     json_out_text(out, grouping_names[request->options->by]);
 }
 
+static struct groups top_of(struct groups groups, const struct format_options *options) {
+    groups.count = (uint32_t)min_u64(groups.count, options->top ? options->top : FORMAT_MOST_ROWS);
+    return groups;
+}
+
 static void write_groups(struct json_out *out, void *context) {
     const struct request *request = context;
-    size_t top = request->options->top;
     OWNED_REGION region = {0};
-    struct groups groups = groups_build(&region, request->report, request->options->by);
-    groups.count = (uint32_t)min_u64(groups.count, top ? top : FORMAT_MOST_ROWS);
+    struct groups groups =
+        top_of(groups_build(&region, request->report, request->options->by), request->options);
     json_writer_groups(out, &groups);
+}
+
+static void write_host_groups(struct json_out *out, void *context) {
+    const struct request *request = context;
+    OWNED_REGION region = {0};
+    struct groups groups =
+        top_of(groups_build_host(&region, request->report, request->options->by), request->options);
+    json_out_open(out, '[');
+    for (size_t i = 0; i < groups.count; i++) {
+        json_out_open(out, '{');
+        json_out_text(json_out_key(out, "name"), groups.items[i].name);
+        json_writer_host_counts(out, &groups.items[i].counts);
+        json_out_close(out, '}');
+    }
+    json_out_close(out, ']');
 }
 
 static void write_json(FILE *stream, const struct report *report,
@@ -27,6 +46,7 @@ static void write_json(FILE *stream, const struct report *report,
     const struct json_extra extras[] = {
         {.key = "grouped_by", .write = write_grouping, .context = &request},
         {.key = "groups", .write = write_groups, .context = &request},
+        {.key = "host_groups", .write = write_host_groups, .context = &request},
     };
     struct json_out out = {.stream = stream, .layout = JSON_OUT_LINES};
     json_writer_report(&out, report, extras, options->grouped ? COUNT_OF(extras) : 0);

@@ -164,6 +164,20 @@ void json_writer_counts(struct json_out *out, const struct counts *counts) {
     write_by_schema(out, &schema_counts, counts, &(struct extras){0});
 }
 
+void json_writer_host_counts(struct json_out *out, const struct counts *counts) {
+    json_out_count(json_out_key(out, "allocations"), counts->allocations);
+    json_out_count(json_out_key(out, "bytes_at_rss_peak"), counts->bytes_at_peak);
+    json_out_count(json_out_key(out, "live_bytes"), counts->live_bytes);
+    json_out_count(json_out_key(out, "largest_bytes"), counts->largest_bytes);
+}
+
+void json_writer_maybe(struct json_out *out, struct maybe_count count) {
+    if (count.known)
+        json_out_count(out, count.value);
+    else
+        json_out_null(out);
+}
+
 void json_writer_groups(struct json_out *out, const struct groups *groups) {
     json_out_open(out, '[');
     for (size_t i = 0; i < groups->count; i++) {
@@ -171,6 +185,7 @@ void json_writer_groups(struct json_out *out, const struct groups *groups) {
         json_out_text(json_out_key(out, "name"), groups->items[i].name);
         json_out_text(json_out_key(out, "device"), groups->items[i].device);
         json_writer_counts(out, &groups->items[i].counts);
+        json_writer_maybe(json_out_key(out, "blocks_at_peak"), groups->items[i].blocks_at_peak);
         json_out_close(out, '}');
     }
     json_out_close(out, ']');

@@ -18,5 +18,11 @@ void json_writer_report(struct json_out *out, const struct report *report,
 // Adds the counts to the object that is open.
 void json_writer_counts(struct json_out *out, const struct counts *counts);
 
+// The same for the host's memory, whose peak is the peak RSS.
+void json_writer_host_counts(struct json_out *out, const struct counts *counts);
+
+// null if it is unknown.
+void json_writer_maybe(struct json_out *out, struct maybe_count count);
+
 void json_writer_texts(struct json_out *out, const struct texts *texts);
 void json_writer_groups(struct json_out *out, const struct groups *groups);

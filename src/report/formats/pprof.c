@@ -1,4 +1,6 @@
 // A gzipped profile.proto, as pprof reads it. The few messages needed are encoded by hand.
+#include "base/size.h"
+#include "report/analysis/rss_slices.h"
 #include "report/formats/format.h"
 #include "report/formats/gzip.h"
 #include "report/model/buffer.h"
@@ -15,7 +17,8 @@ enum {
     PROFILE_LOCATION,
     PROFILE_FUNCTION,
     PROFILE_STRING,
-    PROFILE_DEFAULT_TYPE = 14
+    PROFILE_COMMENT = 13,
+    PROFILE_DEFAULT_TYPE
 };
 enum { SAMPLE_LOCATION = 1, SAMPLE_VALUE, SAMPLE_LABEL };
 enum { MAPPING_ID = 1, MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_FILES, MAPPING_HAS_LINES };
@@ -24,12 +27,15 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
 enum { WIRE_NUMBER = 0, WIRE_BYTES = 2, THE_MAPPING = 1 };
 
-// What each sample gives. put_sample follows this order.
+// The first three weigh TVM's sites, and the last the slices of the peak RSS. No sample has both.
+enum sample_type { ALLOC_OBJECTS, INUSE_SPACE, PEAK_SPACE, PEAK_RSS, SAMPLE_TYPE_COUNT };
+
 static const struct {
     const char *name, *unit;
-} sample_types[] = {{.name = "alloc_objects", .unit = "count"},
-                    {.name = "inuse_space", .unit = "bytes"},
-                    {.name = "peak_space", .unit = "bytes"}};
+} sample_types[SAMPLE_TYPE_COUNT] = {[ALLOC_OBJECTS] = {.name = "alloc_objects", .unit = "count"},
+                                     [INUSE_SPACE] = {.name = "inuse_space", .unit = "bytes"},
+                                     [PEAK_SPACE] = {.name = "peak_space", .unit = "bytes"},
+                                     [PEAK_RSS] = {.name = "peak_rss", .unit = "bytes"}};
 
 struct profile {
     FILE *out;
@@ -104,13 +110,12 @@ static void put_label(struct profile *profile, FILE *sample, const char *key, co
     put_pair(sample, SAMPLE_LABEL, key_id, string_id(profile, value));
 }
 
-static void put_sample(struct profile *profile, const struct report_site *site) {
-    struct buffer message;
-    FILE *sample = buffer_open(&message);
-    if (site->op)
-        put_number(sample, SAMPLE_LOCATION, location_id(profile, site->op, "", 0));
-    for (size_t i = 0; i < site->frames.count; i++) {
-        const struct report_frame *frame = site->frames.items[i];
+// The root stands in for a stack that would be empty.
+static void put_stack(struct profile *profile, FILE *sample, struct names_path path) {
+    if (path.leaf)
+        put_number(sample, SAMPLE_LOCATION, location_id(profile, path.leaf, "", 0));
+    for (size_t i = 0; i < path.frames.count; i++) {
+        const struct report_frame *frame = path.frames.items[i];
         if (frame->plumbing)
             continue;
         OWNED_TEXT *function = names_function(frame);
@@ -118,13 +123,52 @@ static void put_sample(struct profile *profile, const struct report_site *site) 
                    location_id(profile, function, str_or(frame->file, ""), frame->line));
     }
     if (ftell(sample) == 0)
-        put_number(sample, SAMPLE_LOCATION, location_id(profile, site->scope, "", 0));
-    put_number(sample, SAMPLE_VALUE, site->counts.allocations);
-    put_number(sample, SAMPLE_VALUE, site->counts.live_bytes);
-    put_number(sample, SAMPLE_VALUE, site->counts.bytes_at_peak);
+        put_number(sample, SAMPLE_LOCATION, location_id(profile, path.root, "", 0));
+}
+
+static void put_values(FILE *sample, const uint64_t values[SAMPLE_TYPE_COUNT]) {
+    for (size_t i = 0; i < SAMPLE_TYPE_COUNT; i++)
+        put_number(sample, SAMPLE_VALUE, values[i]);
+}
+
+static void put_site(struct profile *profile, const struct report_site *site) {
+    struct buffer message;
+    FILE *sample = buffer_open(&message);
+    put_stack(profile, sample,
+              (struct names_path){.root = site->scope, .frames = site->frames, .leaf = site->op});
+    put_values(sample, (uint64_t[SAMPLE_TYPE_COUNT]){[ALLOC_OBJECTS] = site->counts.allocations,
+                                                     [INUSE_SPACE] = site->counts.live_bytes,
+                                                     [PEAK_SPACE] = site->counts.bytes_at_peak});
     put_label(profile, sample, "scope", site->scope);
     put_label(profile, sample, "operator", site->op);
     put_message(profile->out, PROFILE_SAMPLE, &message);
+}
+
+static void put_slices(struct profile *profile, const struct report *report) {
+    OWNED_REGION region = {0};
+    struct rss_slices slices = rss_slices_build(&region, report);
+    for (size_t i = 0; i < slices.count; i++) {
+        const struct rss_slice *slice = &slices.items[i];
+        struct buffer message;
+        FILE *sample = buffer_open(&message);
+        put_stack(profile, sample, slice->path);
+        put_values(sample, (uint64_t[SAMPLE_TYPE_COUNT]){[PEAK_RSS] = slice->bytes});
+        put_label(profile, sample, "kind", slice->path.root);
+        put_message(profile->out, PROFILE_SAMPLE, &message);
+    }
+}
+
+// Scripts rely on TVM's peak being the default, so a comment, which pprof prints above each view,
+// points to the RSS. That is the default only where TVM's peak would be an empty view.
+static void put_default_type(struct profile *profile, const struct report *report) {
+    uint64_t rss = report->rss_peak.bytes;
+    enum sample_type type = rss && !report_has_content(report) ? PEAK_RSS : PEAK_SPACE;
+    put_number(profile->out, PROFILE_DEFAULT_TYPE, string_id(profile, sample_types[type].name));
+    if (!rss || type == PEAK_RSS)
+        return;
+    OWNED_TEXT *comment = str_format("The peak RSS was %s: see all of it with -sample_index=%s",
+                                     SIZE(rss), sample_types[PEAK_RSS].name);
+    put_number(profile->out, PROFILE_COMMENT, string_id(profile, comment));
 }
 
 static void write_pprof(FILE *out, const struct report *report,
@@ -135,7 +179,7 @@ static void write_pprof(FILE *out, const struct report *report,
         uint64_t name = string_id(&profile, sample_types[i].name);
         put_pair(profile.out, PROFILE_SAMPLE_TYPE, name, string_id(&profile, sample_types[i].unit));
     }
-    put_number(profile.out, PROFILE_DEFAULT_TYPE, string_id(&profile, "peak_space"));
+    put_default_type(&profile, report);
     // Tells pprof that there is nothing left to symbolize.
     struct buffer mapping;
     put_number(buffer_open(&mapping), MAPPING_ID, THE_MAPPING);
@@ -143,7 +187,8 @@ static void write_pprof(FILE *out, const struct report *report,
         put_number(mapping.stream, field, true);
     put_message(profile.out, PROFILE_MAPPING, &mapping);
     for (size_t i = 0; i < report->sites.count; i++)
-        put_sample(&profile, &report->sites.items[i]);
+        put_site(&profile, &report->sites.items[i]);
+    put_slices(&profile, report);
     fclose(profile.out);
     numbering_free(&profile.strings);
     numbering_free(&profile.locations);

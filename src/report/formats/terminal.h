@@ -5,7 +5,17 @@
 
 #include <stdio.h>
 
-enum style { STYLE_PLAIN, STYLE_HEADING, STYLE_FAINT, STYLE_ALERT };
+enum style {
+    STYLE_PLAIN,
+    STYLE_HEADING,
+    STYLE_FAINT,
+    STYLE_ALERT,
+    STYLE_GREEN,
+    STYLE_YELLOW,
+    STYLE_BLUE,
+    STYLE_MAGENTA,
+    STYLE_CYAN
+};
 
 struct terminal {
     FILE *out;
@@ -29,4 +39,13 @@ void terminal_whole(const struct terminal *terminal, enum style style, const cha
 void terminal_wrap(const struct terminal *terminal, enum style style, const char *format, ...)
     PRINTF(3);
 
+// One line that ends in a name. A name that does not fit loses its middle, since its end is what
+// tells it from its neighbours.
+void terminal_row(const struct terminal *terminal, enum style style, const char *name,
+                  const char *format, ...) PRINTF(4);
+
+// A piece of a line in several styles, which the caller keeps within the width.
+void terminal_piece(const struct terminal *terminal, enum style style, const char *text);
+
+// Ends the line of pieces, or else leaves a blank one.
 void terminal_gap(const struct terminal *terminal);

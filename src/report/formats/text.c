@@ -2,18 +2,33 @@
 #include "report/formats/text.h"
 
 #include "base/size.h"
+#include "report/analysis/lookalikes.h"
 #include "report/formats/format.h"
+#include "report/formats/groups_text.h"
 #include "report/formats/processes_text.h"
+#include "report/formats/rss_text.h"
+#include "report/formats/totals_text.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { MOST_FINDINGS = 4, FRAMES_SHOWN = 3, DEFAULT_SITES = 5, DEFAULT_GROUPS = 15 };
+enum {
+    MOST_FINDINGS = 4,
+    FRAMES_SHOWN = 3,
+    DEFAULT_PARTS = 5,
+    DEFAULT_SITES = 5,
+    DEFAULT_GROUPS = 15
+};
 
-static const char *state_of(const struct report *report) {
-    return report->finished ? "finished" : report->running ? "running" : "killed or left by _exit";
+static void print_process(const struct terminal *terminal, const struct report *report) {
+    OWNED_TEXT *state = names_state(report);
+    terminal_line(terminal, STYLE_HEADING, "tvmem: %s", str_or(report->command, "?"));
+    terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s; allocator %s, workspace %s",
+                  report->pid, state, str_or(report->allocator, "?"),
+                  str_or(report->workspace_allocator, "?"));
+    terminal_gap(terminal);
 }
 
 static void print_notices(const struct terminal *terminal, const struct report *report) {
@@ -33,80 +48,96 @@ static void print_notices(const struct terminal *terminal, const struct report *
 }
 
 static void print_totals(const struct terminal *terminal, const struct report *report) {
-    const struct report_totals *totals = &report->totals;
-    const struct figures *cpu = &totals->figures;
-    bool measured = totals->peak_rss_bytes.value;
-    terminal_line(terminal, STYLE_HEADING, "%speak %s   in use %s   idle %s   other %s",
-                  report->devices.count ? "cpu      " : "", SIZE(cpu->peak_bytes),
-                  SIZE(cpu->live_bytes), SIZE(cpu->idle_bytes),
-                  measured ? SIZE(totals->other_bytes.value) : "unknown");
-    for (size_t i = 0; i < report->devices.count; i++) {
-        const struct report_device *device = &report->devices.items[i];
-        terminal_line(terminal, STYLE_HEADING, "%-8s peak %s   in use %s   idle %s", device->name,
-                      SIZE(device->figures.peak_bytes), SIZE(device->figures.live_bytes),
-                      SIZE(device->figures.idle_bytes));
+    if (report_has_content(report)) {
+        totals_text_lines(terminal, report);
+        return;
     }
-    OWNED_TEXT *inherited = str_format("   inherited %s", SIZE(cpu->inherited_bytes));
-    terminal_line(terminal, STYLE_PLAIN, "most held %s   peak RSS %s%s", SIZE(cpu->peak_held_bytes),
-                  measured ? SIZE(totals->peak_rss_bytes.value) : "unknown",
-                  report->forked ? inherited : "");
+    if (report_sees_data(report))
+        terminal_line(terminal, STYLE_PLAIN, "TVM was loaded and allocated nothing.");
+    else if (report_has_hook(report, "ffi-only"))
+        terminal_line(terminal, STYLE_PLAIN, "Only tvm-ffi was loaded, so TVM allocated nothing.");
+    else
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "TVM was loaded, but no hook attached to its tensors, so none was recorded.");
+    if (report->running && report->totals.rss_bytes.value)
+        terminal_line(terminal, STYLE_PLAIN, "Now: RSS %s", SIZE(report->totals.rss_bytes.value));
 }
 
-static void print_scopes(const struct terminal *terminal, const struct report *report) {
-    size_t longest = strlen("cpu:0/workspace/global");
-    for (size_t i = 0; i < report->scopes.count; i++)
-        longest = max_u64(longest, strlen(report->scopes.items[i].name));
-    int width = (int)min_u64(longest, terminal->columns);
-    terminal_line(terminal, STYLE_FAINT, "%-*s %10s %10s %10s %10s %12s", width, "scope", "at peak",
-                  "own peak", "in use", "idle", "allocations");
-    for (size_t i = 0; i < report->scopes.count; i++) {
-        const struct report_scope *scope = &report->scopes.items[i];
-        terminal_line(terminal, STYLE_PLAIN, "%-*s %10s %10s %10s %10s %12" PRIu64, width,
-                      scope->name, SIZE(scope->bytes_at_peak), SIZE(scope->figures.peak_bytes),
-                      SIZE(scope->figures.live_bytes), SIZE(scope->figures.idle_bytes),
-                      scope->figures.allocations);
+static void print_summary(const struct terminal *terminal, const struct report *report,
+                          size_t parts) {
+    print_process(terminal, report);
+    if (rss_text_peak(terminal, report)) {
+        rss_text_parts(terminal, report, parts);
+        terminal_gap(terminal);
     }
+    rss_text_advice(terminal, report);
+    print_notices(terminal, report);
+    print_totals(terminal, report);
+    if (report_has_content(report))
+        totals_text_scopes(terminal, report);
 }
 
 void text_summary(const struct terminal *terminal, const struct report *report) {
-    terminal_line(terminal, STYLE_HEADING, "tvmem: %s", str_or(report->command, "?"));
-    terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s; allocator %s, workspace %s",
-                  report->pid, state_of(report), str_or(report->allocator, "?"),
-                  str_or(report->workspace_allocator, "?"));
-    terminal_gap(terminal);
+    print_summary(terminal, report, DEFAULT_PARTS);
+}
+
+void text_glance(const struct terminal *terminal, const struct report *report) {
+    print_process(terminal, report);
+    rss_text_peak(terminal, report);
     print_notices(terminal, report);
-    if (report_has_content(report)) {
-        print_totals(terminal, report);
-        terminal_gap(terminal);
-        print_scopes(terminal, report);
-    } else if (report_sees_data(report)) {
-        terminal_line(terminal, STYLE_PLAIN, "TVM was loaded and allocated nothing.");
-    } else {
-        terminal_line(
-            terminal, STYLE_PLAIN,
-            "TVM was loaded, but no hook attached to its tensors, so nothing was recorded.");
+    print_totals(terminal, report);
+}
+
+// How many blocks the site had at that moment, or else how many it ever had.
+static char *count_blocks(const struct report_site *site, enum moment moment) {
+    uint64_t allocations = site->counts.allocations;
+    uint64_t blocks =
+        moment == MOMENT_PEAK ? site->blocks_at_peak.value : excess(allocations, site->frees);
+    if (site->inherited)
+        return str_copy("inherited");
+    if (blocks)
+        return str_format("%" PRIu64 " block%s", blocks, str_plural(blocks));
+    return str_format("%" PRIu64 " allocation%s in all", allocations, str_plural(allocations));
+}
+
+// Empty if the site has no stack.
+static char *brief_stack(const struct report_site *site) {
+    OWNED_TEXT *stack = names_stack(site, FRAMES_SHOWN);
+    // The user's own line may lie beyond the frames that fit.
+    if (!stack || !site->location || strstr(stack, site->location))
+        return str_copy(str_or(stack, ""));
+    OWNED_TEXT *innermost = names_stack(site, 1);
+    return str_format("%s < ... < %s", innermost, site->location);
+}
+
+// The sites' stacks, each with the callers that tell it from the others. The operator is part of
+// what a row shows, so it leads the text that is compared, and is then left off.
+static const char **distinct_stacks(struct region *region, const struct report_site *const *sites,
+                                    size_t count) {
+    const char **stacks = region_alloc(region, count * sizeof *stacks);
+    struct lookalikes rows = {0};
+    for (size_t i = 0; i < count; i++) {
+        OWNED_TEXT *stack = brief_stack(sites[i]);
+        OWNED_TEXT *shown = str_format("%s%s", str_or(sites[i]->op, ""), stack);
+        stacks[i] = region_text(region, shown);
+        *LIST_ADD(region, &rows) = (struct lookalike){.name = &stacks[i], .site = sites[i]};
     }
+    lookalikes_rename(region, &rows, LOOKALIKE_WITH_SCOPE);
+    for (size_t i = 0; i < count; i++)
+        stacks[i] += strlen(str_or(sites[i]->op, ""));
+    return stacks;
 }
 
 static void print_site(const struct terminal *terminal, const struct report_site *site,
-                       enum moment moment) {
+                       const char *stack, enum moment moment) {
     OWNED_TEXT *block = names_block(site);
-    OWNED_TEXT *stack = names_stack(site, FRAMES_SHOWN);
+    OWNED_TEXT *count = count_blocks(site, moment);
     const char *op = site->overflow ? NAMES_OVERFLOW : site->op;
-    uint64_t count = site->counts.allocations;
-    OWNED_TEXT *origin = site->inherited
-                             ? str_copy("inherited")
-                             : str_format("%" PRIu64 " allocation%s", count, count == 1 ? "" : "s");
     terminal_line(terminal, STYLE_PLAIN, "%10s  %s%s%s, %s, largest %s",
                   SIZE(report_bytes_at(&site->counts, moment)), str_or(op, ""), op ? ": " : "",
-                  site->scope, origin, str_or(block, SIZE(site->counts.largest_bytes)));
-    // The user's own line may lie beyond the frames that fit.
-    bool beyond = stack && site->location && !strstr(stack, site->location);
-    OWNED_TEXT *innermost = beyond ? names_stack(site, 1) : NULL;
-    if (beyond)
-        terminal_line(terminal, STYLE_FAINT, "%10s  %s < ... < %s", "", innermost, site->location);
-    else if (stack)
-        terminal_line(terminal, STYLE_FAINT, "%10s  %s", "", stack);
+                  site->scope, count, str_or(block, SIZE(site->counts.largest_bytes)));
+    if (*stack)
+        terminal_row(terminal, STYLE_FAINT, stack, "%10s  ", "");
 }
 
 static struct list_rank rank_site(const void *item, const void *moment) {
@@ -132,59 +163,30 @@ void text_sites(const struct terminal *terminal, const struct report *report, co
             *LIST_ADD(&region, &sites) = site;
     }
     LIST_SORT(&sites, rank_site, &moment);
+    const char **stacks = distinct_stacks(&region, sites.items, min_u64(sites.count, top));
     uint64_t rest = 0;
     for (size_t i = 0; i < sites.count; i++) {
         if (i < top)
-            print_site(terminal, sites.items[i], moment);
+            print_site(terminal, sites.items[i], stacks[i], moment);
         else
             rest += report_bytes_at(&sites.items[i]->counts, moment);
     }
     if (sites.count > top)
         terminal_line(terminal, STYLE_PLAIN, "%10s  in %zu more site%s", SIZE(rest),
-                      sites.count - top, sites.count - top == 1 ? "" : "s");
+                      sites.count - top, str_plural(sites.count - top));
     if (!sites.count)
         terminal_line(terminal, STYLE_PLAIN, "%10s", "nothing");
 }
 
-static struct list_rank rank_group(const void *item, const void *moment) {
-    const struct counts *counts = &((const struct group *)item)->counts;
-    return (struct list_rank){.first = report_bytes_at(counts, *(const enum moment *)moment),
-                              .second = counts->bytes_at_peak};
-}
-
-void text_groups(const struct terminal *terminal, const struct report *report, enum grouping by,
-                 enum moment moment, size_t top) {
-    OWNED_REGION region = {0};
-    struct groups groups = groups_build(&region, report, by);
-    LIST_SORT(&groups, rank_group, &moment);
-    bool tagged = by != BY_SCOPE && report->devices.count;
-    terminal_line(terminal, STYLE_FAINT, "%10s %5s %10s %10s %11s  %s", "at peak", "share",
-                  "in use", "largest", "allocations", grouping_names[by]);
-    for (size_t i = 0; i < groups.count && i < top; i++) {
-        const struct group *group = &groups.items[i];
-        const struct counts *counts = &group->counts;
-        uint64_t peak = report_device_peak(report, group->device);
-        terminal_line(terminal, STYLE_PLAIN, "%10s %4.0f%% %10s %10s %11" PRIu64 "  %s%s%s",
-                      SIZE(counts->bytes_at_peak),
-                      peak ? 100 * (double)counts->bytes_at_peak / (double)peak : 0,
-                      SIZE(counts->live_bytes), SIZE(counts->largest_bytes), counts->allocations,
-                      tagged ? group->device : "", tagged ? "  " : "", group->name);
-    }
-    if (groups.count > top)
-        terminal_line(terminal, STYLE_FAINT, "... and %zu more", groups.count - top);
-}
-
 void text_report(const struct terminal *terminal, const struct report *report, enum grouping by,
                  size_t top) {
-    text_summary(terminal, report);
-    if (!report_has_content(report))
+    print_summary(terminal, report, by == BY_SITE ? top : DEFAULT_PARTS);
+    if (by != BY_SITE)
+        groups_text_tables(terminal, report, by, MOMENT_PEAK, top);
+    if (by != BY_SITE || !report_has_content(report))
         return;
     terminal_gap(terminal);
-    if (by != BY_SITE) {
-        text_groups(terminal, report, by, MOMENT_PEAK, top);
-        return;
-    }
-    terminal_line(terminal, STYLE_HEADING, "At the peak");
+    terminal_line(terminal, STYLE_HEADING, "At the peak of TVM's memory");
     text_sites(terminal, report, NULL, MOMENT_PEAK, top);
     terminal_line(terminal, STYLE_HEADING, "Still live");
     text_sites(terminal, report, NULL, MOMENT_LIVE, top);

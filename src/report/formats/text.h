@@ -7,12 +7,11 @@
 void text_report(const struct terminal *terminal, const struct report *report, enum grouping by,
                  size_t top);
 
-// The process, its warnings and findings, its totals and its scopes.
+// All that comes before the sites: the process, its peak RSS, advice, findings, totals and scopes.
 void text_summary(const struct terminal *terminal, const struct report *report);
 
-// The `top` groups by their bytes at `moment`, as a table.
-void text_groups(const struct terminal *terminal, const struct report *report, enum grouping by,
-                 enum moment moment, size_t top);
+// The summary in a few lines, for a small screen: without parts, advice and scopes.
+void text_glance(const struct terminal *terminal, const struct report *report);
 
 // The `top` sites by their bytes at `moment`, two lines each. A `device` of NULL means all.
 void text_sites(const struct terminal *terminal, const struct report *report, const char *device,

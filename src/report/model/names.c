@@ -2,12 +2,14 @@
 #include "report/model/names.h"
 
 #include "base/debug.h"
+#include "base/size.h"
 #include "report/model/buffer.h"
 #include "report/model/cpp_names.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,16 +72,18 @@ char *names_site(const struct report_site *site) {
     return str_copy(str_or(site->op, str_or(site->location, "(no stack)")));
 }
 
-char *names_block(const struct report_site *site) {
-    if (!site->shape.items)
-        return NULL;
+static char *name_tensor(const char *dtype, const struct report_extents *shape) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
-    fprintf(out, "%s[", str_or(site->dtype, ""));
-    for (size_t i = 0; i < site->shape.count; i++)
-        fprintf(out, "%s%" PRId64, i ? "," : "", site->shape.items[i]);
+    fprintf(out, "%s[", str_or(dtype, ""));
+    for (size_t i = 0; i < shape->count; i++)
+        fprintf(out, "%s%" PRId64, i ? "," : "", shape->items[i]);
     fputc(']', out);
     return buffer_take(&buffer);
+}
+
+char *names_block(const struct report_site *site) {
+    return site->shape.items ? name_tensor(site->dtype, &site->shape) : NULL;
 }
 
 char *names_device_of(const struct report_site *site) {
@@ -89,14 +93,62 @@ char *names_device_of(const struct report_site *site) {
     return str_format("%.*s", (int)strcspn(site->scope, "/"), site->scope);
 }
 
-void names_each_step(const struct report_site *site, names_visitor *visit, void *context) {
-    visit(site->scope, true, context);
-    for (size_t i = site->frames.count; i-- > 0;) {
-        if (site->frames.items[i]->plumbing)
+char *names_shape(const struct report_shape *shape) {
+    if (shape->shape.items)
+        return name_tensor(shape->dtype, &shape->shape);
+    return str_format("%" PRIu64 " bytes of %s", shape->block_bytes,
+                      str_or(shape->dtype, "unknown shape"));
+}
+
+char *names_part(const struct report_part *part) {
+    bool is_path = strcmp(part->kind, "file") == 0 && part->name[0] == '/';
+    return str_copy(is_path ? basename(part->name) : part->name);
+}
+
+char *names_saving(const struct report_advice *advice) {
+    bool is_resident = strcmp(advice->kind, "untouched") != 0;
+    return str_format("Save %s%s", SIZE(advice->saves_bytes),
+                      is_resident ? "" : " reserved, not RSS");
+}
+
+// NULL unless the signal ends a process by default, and has a name.
+static const char *name_signal(uint64_t number) {
+#define NAMED(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),    NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP),
+        NAMED(SIGABRT), NAMED(SIGBUS),    NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1),
+        NAMED(SIGSEGV), NAMED(SIGUSR2),   NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
+        NAMED(SIGXCPU), NAMED(SIGSTKFLT), NAMED(SIGXFSZ), NAMED(SIGPROF), NAMED(SIGVTALRM),
+        NAMED(SIGIO),   NAMED(SIGPWR),    NAMED(SIGSYS)};
+#undef NAMED
+    return number < COUNT_OF(names) ? names[number] : NULL;
+}
+
+char *names_state(const struct report *report) {
+    const char *signal = name_signal(report->signal);
+    if (signal)
+        return str_format("killed by %s", signal);
+    if (report->signal)
+        return str_format("killed by signal %" PRIu64, report->signal);
+    if (report->finished)
+        return str_copy("finished");
+    return str_copy(report->running ? "running" : "killed or left by _exit");
+}
+
+struct names_path names_path(const struct report_site *site) {
+    return (struct names_path){.root = site->scope,
+                               .frames = site->frames,
+                               .leaf = site->overflow ? NAMES_OVERFLOW : site->op};
+}
+
+void names_each_step(struct names_path path, names_visitor *visit, void *context) {
+    visit(path.root, true, context);
+    for (size_t i = path.frames.count; i-- > 0;) {
+        if (path.frames.items[i]->plumbing)
             continue;
-        OWNED_TEXT *name = names_frame(site->frames.items[i]);
+        OWNED_TEXT *name = names_frame(path.frames.items[i]);
         visit(name, false, context);
     }
-    if (site->overflow || site->op)
-        visit(site->overflow ? NAMES_OVERFLOW : site->op, false, context);
+    if (path.leaf)
+        visit(path.leaf, false, context);
 }

@@ -1,4 +1,4 @@
-// How scopes, frames and sites are named for people. The caller frees each `char *` result.
+// How the things in a report are named for people. The caller frees each `char *` result.
 #pragma once
 
 #include "ledger/format.h"
@@ -33,7 +33,29 @@ char *names_block(const struct report_site *site);
 // "cpu" for a site in any CPU scope, since those share one peak. Otherwise such as "cuda:0".
 char *names_device_of(const struct report_site *site);
 
-// Visits the steps from the root of a flame graph to a site: scope, frames without plumbing,
-// operator. A step lasts only for the call.
+// Such as "float32[1,128]", or as much as is known of such a block.
+char *names_shape(const struct report_shape *shape);
+
+// A file without its directory; any other part as it is.
+char *names_part(const struct report_part *part);
+
+// Such as "Save 12.0 MiB".
+char *names_saving(const struct report_advice *advice);
+
+// Such as "finished" or "killed by SIGKILL".
+char *names_state(const struct report *report);
+
+// The way from the root of a flame graph to some bytes.
+struct names_path {
+    const char *root;
+    struct report_frames frames;
+    const char *leaf; // may be NULL
+};
+
+// Its scope, frames and operator.
+struct names_path names_path(const struct report_site *site);
+
+// Visits the root, the frames without plumbing from the outermost on, and the leaf. A step lasts
+// only for the call.
 typedef void names_visitor(const char *step, bool is_root, void *context);
-void names_each_step(const struct report_site *site, names_visitor *visit, void *context);
+void names_each_step(struct names_path path, names_visitor *visit, void *context);

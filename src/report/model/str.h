@@ -20,5 +20,9 @@ static inline const char *str_or(const char *text, const char *fallback) {
     return text ? text : fallback;
 }
 
+static inline const char *str_plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
+
 void str_release(char **text);
 #define OWNED_TEXT CLEANUP(str_release) char

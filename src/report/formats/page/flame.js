@@ -3,28 +3,36 @@
   const box = byId("flame");
   const ROW = 24;
   const NARROWEST = 0.004;
-  const lowerNames = report.names.map((name) => name.toLowerCase());
+  const lowerNames = views.names.map((name) => name.toLowerCase());
   const nodeOf = new WeakMap();
-  let root, zoomed, shown;
+  let stacks, root, zoomed, shown;
 
   const newNode = (name, parent, role) =>
     ({ name, parent, role, bytes: 0, depth: parent ? parent.depth + 1 : 0, children: new Map() });
 
   const sorted = (node) => (node.sorted ??= [...node.children.values()].sort((a, b) => b.bytes - a.bytes));
 
-  const weight = (site) =>
-    site.device === byId("device").value ? site[document.querySelector("[name=moment]:checked").value] : 0;
+  const siteStack = (site, bytes) => {
+    const role = ["tensor", "storage", "workspace"].find((name) => site.scope.includes(`/${name}/`));
+    return { path: site.path, bytes, role: role ?? "" };
+  };
+
+  const chosenStacks = () => {
+    const moment = document.querySelector("[name=moment]:checked").value;
+    const device = byId("device").value;
+    byId("device").hidden = moment === "rss" || byId("device").length < 2;
+    if (moment === "rss") return views.rss_slices.map((slice) => ({ ...slice, role: kindClass(views.names[slice.path[0]]) }));
+    return views.sites.filter((site) => site.device === device).map((site) => siteStack(site, site[moment]));
+  };
 
   const build = () => {
     root = newNode("all", null, "");
-    for (const site of report.sites) {
-      const bytes = weight(site);
-      if (!bytes) continue;
-      const role = ["tensor", "storage", "workspace"].find((name) => site.scope.includes(`/${name}/`)) ?? "";
+    stacks = chosenStacks().filter((stack) => stack.bytes);
+    for (const { path, bytes, role } of stacks) {
       let node = root;
       node.bytes += bytes;
-      for (const id of site.path) {
-        if (!node.children.has(id)) node.children.set(id, newNode(report.names[id], node, role));
+      for (const id of path) {
+        if (!node.children.has(id)) node.children.set(id, newNode(views.names[id], node, role));
         node = node.children.get(id);
         node.bytes += bytes;
       }
@@ -63,7 +71,7 @@
     }
     box.style.height = `${(deepest + 1) * ROW}px`;
     const hits = lowerNames.map((name) => name.includes(query));
-    const matched = report.sites.reduce((sum, site) => sum + (site.path.some((id) => hits[id]) ? weight(site) : 0), 0);
+    const matched = stacks.reduce((sum, stack) => sum + (stack.path.some((id) => hits[id]) ? stack.bytes : 0), 0);
     byId("matches").textContent = query ? `matched ${share(matched)}` : "";
   };
 
@@ -98,9 +106,12 @@
     byId("search").focus();
   });
 
-  const devices = new Set(report.sites.map((site) => site.device));
+  const devices = new Set(views.sites.map((site) => site.device));
   for (const device of devices) make(byId("device"), "option", device).value = device;
-  byId("device").hidden = devices.size < 2;
+  if (!rssPeak) {
+    byId("whole-rss").remove();
+    document.querySelector("[name=moment]").checked = true;
+  }
   for (const input of document.querySelectorAll("[name=moment], #device")) input.addEventListener("change", build);
   byId("search").addEventListener("input", render);
   build();

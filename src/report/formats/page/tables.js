@@ -2,9 +2,11 @@
 {
   const bytes = (title, key) => ({ title, key, format: size });
   const words = (title, key) => ({ title, key });
-  const allocations = { title: "Allocations", key: "allocations", format: (count) => count.toLocaleString("en") };
+  const count = (title, key) => ({ title, key, format: (value) => value?.toLocaleString("en") });
+  const allocations = count("Allocations", "allocations");
+  const blocks = count("Blocks at peak", "blocks_at_peak");
   const atPeak = bytes("At peak", "bytes_at_peak");
-  const inUse = bytes("In use", "live_bytes");
+  const inUse = bytes("Still live", "live_bytes");
   const largest = bytes("Largest", "largest_bytes");
 
   const stackCell = (cell, site) => {
@@ -12,17 +14,17 @@
     make(details, "summary", site.name);
     details.addEventListener("toggle", () => {
       const list = make(details, "ol");
-      for (const id of site.path.slice(1).reverse()) make(list, "li", report.names[id]);
+      for (const id of site.path.slice(1).reverse()) make(list, "li", views.names[id]);
     }, { once: true });
   };
 
-  // Returns a function that replaces the rows.
+  // Returns a function that replaces the rows. A table that has none is left out.
   const table = (id, columns, rows, pageRows) => {
     const element = make(byId(id), "table");
     const head = make(make(element, "thead"), "tr");
     const body = make(element, "tbody");
     const more = make(byId(id), "button", null, "more");
-    let order = atPeak;
+    let order = columns.find((column) => column.key === atPeak.key);
     let direction = -1;
     let limit = pageRows;
 
@@ -58,22 +60,33 @@
       render();
     });
     render();
+    byId(id).parentElement.hidden = !rows.length;
     return (replacement) => {
       rows = replacement;
       render();
     };
   };
 
-  table("scopes", [words("Scope", "name"), atPeak, bytes("Own peak", "peak_bytes"), inUse,
-    bytes("Idle", "idle_bytes"), bytes("Most held", "peak_held_bytes"), allocations], report.scopes, 100);
-  table("operators", [words("Operator", "name"), words("Device", "device"), atPeak, inUse, largest, allocations],
-    report.operators, 15);
-  const showSites = table("sites", [{ ...words("Site", "name"), fill: stackCell }, words("Scope", "scope"), atPeak, inUse,
-    largest, words("Shape", "block"), allocations], report.sites, 50);
+  const sitesTable = (id, filterId, columns, sites, pageRows) => {
+    const show = table(id, [{ ...words("Site", "name"), fill: stackCell }, ...columns], sites, pageRows);
+    byId(filterId).addEventListener("input", (event) => {
+      const query = event.target.value.trim().toLowerCase();
+      const hits = views.names.map((name) => name.toLowerCase().includes(query));
+      show(sites.filter((site) => site.name.toLowerCase().includes(query) || site.path.some((step) => hits[step])));
+    });
+  };
 
-  byId("filter").addEventListener("input", (event) => {
-    const query = event.target.value.trim().toLowerCase();
-    const hits = report.names.map((name) => name.toLowerCase().includes(query));
-    showSites(report.sites.filter((site) => site.name.toLowerCase().includes(query) || site.path.some((id) => hits[id])));
-  });
+  // On the CPU, only idle bytes that were measured to be resident are called so.
+  const scopes = report.scopes.map((scope) =>
+    ({ ...scope, idle: scope.resident_idle_bytes ?? (scope.name.startsWith("cpu:") ? null : scope.idle_bytes) }));
+  const device = words("Device", "device");
+  table("scopes", [words("Scope", "name"), atPeak, bytes("Own peak", "peak_bytes"), bytes("Most held", "peak_held_bytes"), inUse,
+    report.totals.resident_idle_bytes != null ? bytes("Idle", "idle") : bytes("Held", "held_bytes"), allocations], scopes, 100);
+  table("operators", [words("Operator", "name"), device, atPeak, blocks, inUse, largest, allocations], views.operators, 15);
+  table("shapes", [words("Shape", "name"), device, atPeak, blocks,
+    { ...largest, title: "Each", format: (each) => (each ? size(each) : "") }, inUse], views.shapes, 15);
+  sitesTable("sites", "filter", [words("Scope", "scope"), atPeak, blocks, inUse, largest, words("Shape", "block"), allocations],
+    views.sites, 50);
+  sitesTable("host-sites", "host-filter", [words("Kind", "scope"), { ...atPeak, title: "At peak RSS" }, inUse, largest, allocations],
+    views.host_sites, 25);
 }

@@ -1,11 +1,15 @@
-// In use and idle as stacked areas, RSS as a line, and a mark at the peak.
+// In use and held as areas, RSS as a line, and a mark at each of the two peaks.
 {
   const svg = byId("timeline");
   const points = report.timeline;
-  const margin = { left: 76, right: 12, top: 20, bottom: 22 };
+  const margin = { left: 76, right: 12, top: 36, bottom: 22 };
   const peak = points.reduce((best, p, i) => (p.live_bytes > points[best].live_bytes ? i : best), 0);
-  const start = points[0]?.seconds ?? 0;
-  const span = Math.max((points.at(-1)?.seconds ?? 0) - start, 0.001);
+  const rssTop = rssPeak ? { seconds: rssPeak.seconds ?? 0, rss_bytes: rssPeak.bytes } : null;
+  // The line passes through the peak RSS even if no sample fell on it.
+  const rssPoints = rssTop ? [...points, rssTop].sort((a, b) => a.seconds - b.seconds) : points;
+  const mostRss = rssTop?.rss_bytes ?? report.totals.peak_rss_bytes ?? 0;
+  const start = rssPoints[0]?.seconds ?? 0;
+  const span = Math.max((rssPoints.at(-1)?.seconds ?? 0) - start, 0.001);
   let selected = peak;
   let cursor, x;
 
@@ -22,14 +26,15 @@
     for (const end of ["x1", "x2"]) cursor.setAttribute(end, x(p.seconds));
     byId("reading").textContent =
       `${p.seconds.toFixed(3)} s: in use ${size(p.live_bytes)}, ` +
-      `idle ${size(Math.max(p.held_bytes - p.live_bytes, 0))}, RSS ${size(p.rss_bytes)}`;
+      `held ${size(p.held_bytes)}, RSS ${size(p.rss_bytes)}`;
   };
 
   const render = () => {
     svg.replaceChildren();
     const { width, height } = svg.getBoundingClientRect();
     const showRss = byId("show-rss").checked;
-    const highest = points.reduce((most, p) => Math.max(most, p.live_bytes, p.held_bytes, showRss ? p.rss_bytes : 0), 1024);
+    const highest = points.reduce((most, p) => Math.max(most, p.live_bytes, p.held_bytes ?? 0, showRss ? p.rss_bytes ?? 0 : 0),
+      Math.max(showRss ? mostRss : 0, 1024));
     const step = 2 ** Math.ceil(Math.log2(highest / 6));
     const top = Math.ceil(highest / step) * step;
     const bottom = height - margin.bottom;
@@ -48,13 +53,23 @@
     const steps = (key) => points.map((p) => `H${x(p.seconds)}V${y(p[key] ?? 0)}`).join("");
     draw("path", { class: "idle", d: `M${x(start)},${bottom}${steps("held_bytes")}V${bottom}Z` });
     draw("path", { class: "live", d: `M${x(start)},${bottom}${steps("live_bytes")}V${bottom}Z` });
-    if (showRss) draw("polyline", { class: "rss", points: points.map((p) => `${x(p.seconds)},${y(p.rss_bytes ?? 0)}`).join(" ") });
+    if (showRss) draw("polyline", { class: "rss", points: rssPoints.map((p) => `${x(p.seconds)},${y(p.rss_bytes ?? 0)}`).join(" ") });
 
     cursor = draw("line", { class: "cursor", y1: bottom, y2: bottom + 6 });
-    const at = x(points[peak].seconds);
-    draw("line", { class: "peak", x1: at, x2: at, y1: margin.top - 4, y2: bottom });
-    draw("circle", { class: "peak", cx: at, cy: y(points[peak].live_bytes), r: 3.5 });
-    draw("text", { class: "peak", x: at, y: 12, "text-anchor": at > width / 2 ? "end" : "start" }, `peak ${size(report.totals.peak_bytes)}`);
+    const mark = (className, seconds, bytes, text, row) => {
+      const at = x(seconds);
+      draw("line", { class: className, x1: at, x2: at, y1: row + 4, y2: bottom });
+      draw("circle", { class: className, cx: at, cy: y(bytes), r: 3.5 });
+      const onLeft = at > width / 2;
+      draw("text", { class: className, x: at + (onLeft ? -4 : 4), y: row, "text-anchor": onLeft ? "end" : "start" }, text);
+    };
+    if (views.sites.length) mark("peak", points[peak].seconds, points[peak].live_bytes, `peak in use ${size(report.totals.peak_bytes)}`, 28);
+    if (showRss && rssTop) {
+      mark("rss-peak", rssTop.seconds, mostRss, `peak RSS ${size(mostRss)}`, 12);
+    } else if (showRss && mostRss) { // its time is not known, so it is drawn as a level
+      draw("line", { class: "rss-peak", x1: margin.left, x2: width - margin.right, y1: y(mostRss), y2: y(mostRss) });
+      draw("text", { class: "rss-peak", x: margin.left + 4, y: y(mostRss) - 4 }, `peak RSS ${size(mostRss)}`);
+    }
     select(selected);
   };
 

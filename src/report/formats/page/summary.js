@@ -1,0 +1,97 @@
+// The top of the page: the process, its peak RSS, the advice, the findings and the totals.
+{
+  const PARTS_SHOWN = 6;
+
+  const notice = (id, title, message, className) => {
+    const line = make(byId(id), "p", null, `notice ${className}`);
+    make(line, "strong", title);
+    line.append(message);
+  };
+
+  const total = (name, bytes) => {
+    const tile = make(byId("totals"), "div");
+    make(tile, "dt", name);
+    make(tile, "dd", size(bytes));
+  };
+
+  const showKinds = () => {
+    const kinds = new Map();
+    for (const { path, bytes } of views.rss_slices) {
+      const kind = views.names[path[0]];
+      kinds.set(kind, (kinds.get(kind) ?? 0) + bytes);
+    }
+    for (const [kind, bytes] of [...kinds].sort((a, b) => b[1] - a[1])) {
+      const label = `${kind} ${size(bytes)}`;
+      const segment = make(byId("rss-bar"), "div", null, kindClass(kind));
+      segment.style.width = `${(100 * bytes) / rssPeak.bytes}%`;
+      segment.title = label;
+      if (bytes > rssPeak.bytes / 12) make(segment, "span", kind);
+      make(byId("rss-legend"), "span", label, `key ${kindClass(kind)}`);
+    }
+  };
+
+  const showPart = (list, part) => {
+    const item = make(list, "li");
+    make(item, "span", size(part.bytes), "number");
+    make(item, "span", part.kind, `key ${kindClass(part.kind)}`);
+    const name = make(item, "span", part.name);
+    const line = part.python_line?.split("/").at(-1);
+    if (line && !part.name.includes(line)) make(name, "span", `, from ${line}`).title = part.python_line;
+    if (part.reclaimable) make(name, "span", " (reclaimable)", "faint");
+  };
+
+  const showParts = () => {
+    const { parts } = rssPeak;
+    const largest = make(byId("rss-parts"), "ol", null, "parts");
+    for (const part of parts.slice(0, PARTS_SHOWN)) showPart(largest, part);
+    const rest = parts.slice(PARTS_SHOWN);
+    if (!rest.length) return;
+    const details = make(byId("rss-parts"), "details");
+    make(details, "summary", `${size(rest.reduce((sum, part) => sum + part.bytes, 0))} in ${rest.length} more`, "faint");
+    details.addEventListener("toggle", () => {
+      const list = make(details, "ol", null, "parts");
+      for (const part of rest) showPart(list, part);
+    }, { once: true });
+  };
+
+  const showRss = () => {
+    const place = rssPeak.location ?? rssPeak.python_line;
+    byId("rss-title").textContent = `Peak RSS ${size(rssPeak.bytes)}`;
+    byId("rss-moment").textContent = `at ${(rssPeak.seconds ?? 0).toFixed(2)} s${place ? `, in ${place}` : ""}`;
+    showKinds();
+    showParts();
+    if (rssPeak.estimated_bytes) {
+      make(byId("rss"), "p", `${size(rssPeak.estimated_bytes)} of this is inferred, not measured: it came after the last snapshot.`);
+    }
+    if (!report.hooks.includes("host")) {
+      make(byId("rss"), "p", "To see which lines took the host's memory, use 'tvmem run --host on'.", "faint");
+    }
+  };
+
+  document.title = `tvmem: ${report.command}`;
+  byId("command").textContent = report.command;
+  byId("process").textContent =
+    `pid ${report.pid}, ${views.state}; allocator ${report.allocator}, workspace ${report.workspace_allocator}`;
+  if (rssPeak) showRss();
+  else byId("rss").remove();
+
+  views.savings.forEach((saving, i) => notice("advice", saving, `${report.advice[i].kind}: ${report.advice[i].message}`, "advice"));
+  if (!views.savings.length) byId("advice").remove();
+  for (const finding of report.findings) notice("findings", finding.kind, finding.message, "finding");
+  if (!report.findings.length) {
+    notice("findings", "No findings", views.sites.length ? "Nothing looks like a leak or a growing pool." : "No tensor was recorded.", "");
+  }
+  for (const warning of report.warnings) notice("findings", "warning", warning, "");
+
+  const totals = report.totals;
+  const end = report.running ? "now" : "at the end";
+  if (!rssPeak) total("Peak RSS", totals.peak_rss_bytes);
+  total("TVM's peak", totals.peak_bytes);
+  for (const device of report.devices ?? []) total(`Peak on ${device.name}`, device.peak_bytes);
+  total("Most held", totals.peak_held_bytes);
+  total(`In use ${end}`, totals.live_bytes);
+  // Held less in use counts rounding and untouched pages, so only a measured figure is called idle.
+  if (totals.resident_idle_bytes != null) total(`Idle ${end}`, totals.resident_idle_bytes);
+  else total(`Held ${end}`, totals.held_bytes);
+  total(`RSS ${end}`, totals.rss_bytes);
+}
