@@ -122,6 +122,8 @@ def test_a_json_report_reads_as_its_ledger_does(case):
     for options in [
         [],
         ["--by", "thread"],
+        ["--by", "shape"],
+        ["--by", "line"],
         ["--format", "html"],
         ["--format", "folded"],
         ["--format", "json"],
@@ -174,7 +176,7 @@ def test_names_stay_text(case):
         for kind in ["text", "json", "folded"]
     ]
     assert not any("\033" in output for output in [run.stderr, *outputs])
-    (line,) = outputs[2].splitlines()
+    (line,) = (line for line in outputs[2].splitlines() if not line.startswith("host;"))
     assert line.count(";") == 3 and line.endswith(f" {MIB}")
 
 
@@ -231,6 +233,9 @@ def test_top_follows_a_running_program(conditions):
             wait_for(ours, b"in use 2.0 MiB")
             os.write(ours, b"o")
             wait_for(ours, b"(no operator)")
+            os.write(ours, b"h")
+            wait_for(ours, b"each  shape")
+            wait_for(ours, b"   RSS ")
             os.write(ours, b"q")
             wait_for(ours, b"\033[?1049l")
         assert top.returncode == 0 and program.poll() is None

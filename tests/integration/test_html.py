@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from support import SAMPLES, tvmem
+from made_reports import loading_model, save, with_text_everywhere
+from support import MIB, SAMPLES, tvmem
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
@@ -62,11 +63,69 @@ def test_the_page_works_by_keyboard_in_light_and_dark(show):
 def test_markup_in_a_function_name_stays_text(show, case):
     case("hostile_names", MARKUP)
     page = show("run.ledger")
+    page.get_by_label("at TVM's peak").check()
     assert (
         MARKUP in page.locator("#flame").inner_text()
         and MARKUP in page.locator("#sites").inner_text()
     )
     assert page.locator("img").count() == 0
+
+
+def test_markup_in_the_account_of_the_rss_stays_text(show):
+    page = show(save(with_text_everywhere(MARKUP)))
+    for part in [
+        "rss-moment",
+        "rss-legend",
+        "rss-parts",
+        "advice",
+        "flame",
+        "shapes",
+        "host-sites",
+    ]:
+        assert MARKUP in page.locator(f"#{part}").inner_text()
+    assert page.locator("img").count() == 0
+
+
+def test_the_page_opens_with_the_answer(show):
+    page = show(save(loading_model() | {"signal": 9}))
+    assert "killed by SIGKILL" in page.locator("#process").inner_text()
+    answer, advice, findings = page.locator("main > section").all_inner_texts()[:3]
+    assert answer.startswith("Peak RSS 720.0 MiB\nat 1.50 s, in copy (model.py:20)")
+    assert "weights.bin, from model.py:5 (reclaimable)" in answer
+    assert advice.startswith("Save 512.0 MiB reserved") and findings.startswith("leak")
+    whole = page.locator("#rss-bar").bounding_box()["width"]
+    widths = [segment.bounding_box()["width"] for segment in page.locator("#rss-bar div").all()]
+    assert [round(720 * width / whole) for width in widths] == [300, 280, 100, 30, 10]
+    flame = page.locator("#flame").inner_text()
+    assert "all 720.0 MiB" in flame and "read (model.py:10) 280.0 MiB" in flame
+    assert "float32[512,512]" in page.locator("#shapes").inner_text()
+    page.get_by_label("Filter the host's stacks").fill("attach")
+    assert page.locator("#host-sites tbody tr").count() == 1
+    assert "Idle" not in page.locator("main").inner_text()
+
+
+def test_the_timeline_shows_the_briefest_spike(show):
+    report = loading_model()
+    report["timeline"] = [
+        {"seconds": seconds, "live_bytes": mib * MIB, "held_bytes": mib * MIB, "rss_bytes": 0}
+        for seconds, mib in [(0, 0), (1, 300), (1, 0), (100, 0)]
+    ]
+    page = show(save(report))
+    found = page.evaluate("""() => {
+        const at = (name) => {
+            const mark = document.querySelector(`circle.${name}`);
+            return new DOMPoint(mark.cx.baseVal.value, mark.cy.baseVal.value);
+        };
+        const area = document.querySelector("path.live");
+        return [
+            getComputedStyle(area).stroke !== "none" && area.isPointInStroke(at("peak")),
+            document.querySelector("polyline.rss").isPointInStroke(at("rss-peak")),
+            0 < at("rss-peak").y && at("rss-peak").y < at("peak").y,
+        ];
+    }""")
+    assert found == [True, True, True]
+    del report["rss_peak"]
+    assert show(save(report)).locator("text.rss-peak").text_content() == "peak RSS 720.0 MiB"
 
 
 def test_ten_thousand_sites_make_a_small_page(show):

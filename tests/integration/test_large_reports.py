@@ -89,6 +89,18 @@ def test_comparing_two_reports_takes_at_most_three_times_the_size_of_one(reports
     assert peak_rss("check", "--baseline", before, after, status=1) <= most
 
 
+def test_sites_that_all_look_alike_are_told_apart():
+    report = json.loads((SAMPLES / "v1.json").read_text())
+    report["sites"] = [
+        make_site(report["sites"][0], number, 8, 1) | {"location": "helper"}
+        for number in range(SITES)
+    ]
+    Path("alike").write_text(json.dumps(report))
+    options = ["report", "--format", "json", "--top", "0", "alike"]
+    assert peak_rss(*options) <= 3 * Path("alike").stat().st_size
+    assert len({group["name"] for group in json.loads(tvmem(*options).stdout)["groups"]}) == SITES
+
+
 def test_a_file_past_the_limit_is_refused_unread():
     """Were the file read, its NUL bytes would be the cause that is named."""
     Path("sparse").write_text("{")

@@ -11,31 +11,36 @@
 enum { MOST_FORKS = 8 }; // a longer name could not be read
 
 // A row's way through the tree: the user's frames, NULL, and then the plumbing as a last resort.
+// A step is the one copy of a frame's name, so its address stands for it.
 struct path {
     const char **name;
     bool has_fork;
     struct {
-        LIST_OF(const struct report_frame *);
+        LIST_OF(const char *);
     } steps;
 };
 
-static struct path path_of(struct region *scratch, const struct lookalike *row) {
-    const struct report_frames *frames = &row->site->frames;
+static void add_steps(struct region *scratch, struct numbering *names, struct path *path,
+                      const struct report_frames *frames, bool plumbing) {
+    for (size_t i = 0; i < frames->count; i++) {
+        if (frames->items[i]->plumbing != plumbing)
+            continue;
+        OWNED_TEXT *name = names_frame(frames->items[i]);
+        const char *step = numbering_key(names, numbering_add_text(names, name).number);
+        *LIST_ADD(scratch, &path->steps) = step;
+    }
+}
+
+static struct path path_of(struct region *scratch, struct numbering *names,
+                           const struct lookalike *row) {
     struct path path = {.name = row->name};
-    const struct report_frame **step =
-        list_extend(scratch, &path.steps.any, sizeof *step, frames->count + 1);
-    for (size_t i = 0; i < frames->count; i++)
-        if (!frames->items[i]->plumbing)
-            *step++ = frames->items[i];
-    step++;
-    for (size_t i = 0; i < frames->count; i++)
-        if (frames->items[i]->plumbing)
-            *step++ = frames->items[i];
+    add_steps(scratch, names, &path, &row->site->frames, false);
+    *LIST_ADD(scratch, &path.steps) = NULL;
+    add_steps(scratch, names, &path, &row->site->frames, true);
     return path;
 }
 
-// Equal frames are one object, so their addresses stand for them.
-static const struct report_frame *step_at(const struct path *path, size_t depth) {
+static const char *step_at(const struct path *path, size_t depth) {
     return depth < path->steps.count ? path->steps.items[depth] : NULL;
 }
 
@@ -59,9 +64,8 @@ static void lengthen(struct region *region, const char **name, const char *joint
     *name = region_text(region, longer);
 }
 
-static void name_step(struct region *region, struct path *path, const struct report_frame *step) {
-    OWNED_TEXT *frame = names_frame(step);
-    lengthen(region, path->name, path->has_fork ? " < " : " via ", frame);
+static void name_step(struct region *region, struct path *path, const char *step) {
+    lengthen(region, path->name, path->has_fork ? " < " : " via ", step);
     path->has_fork = true;
 }
 
@@ -71,7 +75,7 @@ static void name_forks(struct region *region, struct path *paths, size_t count, 
     if (fork == SIZE_MAX || !most)
         return;
     for (size_t start = 0, end = 0; start < count; start = end) {
-        const struct report_frame *step = step_at(&paths[start], fork);
+        const char *step = step_at(&paths[start], fork);
         for (; end < count && step_at(&paths[end], fork) == step; end++)
             if (step)
                 name_step(region, &paths[end], step);
@@ -81,9 +85,10 @@ static void name_forks(struct region *region, struct path *paths, size_t count, 
 
 static void part_by_stack(struct region *region, const struct lookalike *rows, size_t count) {
     OWNED_REGION scratch = {0};
+    OWNED_NUMBERING names = {0};
     struct path *paths = region_alloc(&scratch, count * sizeof *paths);
     for (size_t i = 0; i < count; i++)
-        paths[i] = path_of(&scratch, &rows[i]);
+        paths[i] = path_of(&scratch, &names, &rows[i]);
     qsort(paths, count, sizeof *paths, compare_paths);
     name_forks(region, paths, count, MOST_FORKS);
 }
