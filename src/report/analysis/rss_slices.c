@@ -5,8 +5,8 @@
 
 #include "report/analysis/site_list.h"
 #include "report/model/str.h"
-#include "report/symbols/plumbing.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 struct slicer {
@@ -65,20 +65,24 @@ static struct numbered place_of_line(struct slicer *slicer, const char *python_l
     return place;
 }
 
+static bool is_at_line(const struct report_frame *frame, const char *python_line) {
+    OWNED_TEXT *own = str_format("%s:%" PRIu64, str_or(frame->file, ""), frame->line);
+    return strcmp(own, python_line) == 0;
+}
+
 // One line, such as an import, may map many files by as many ways. So a file gets only the frames
-// from that line outward.
+// from that line outward, of the line's largest site.
 static void note_mapper(struct slicer *slicer, const struct report_site *site) {
-    const struct report_frame *line = plumbing_user_frame(&site->frames, true);
-    if (!line || !site->python_line)
+    if (!site->python_line)
         return;
     struct numbered place = place_of_line(slicer, site->python_line);
-    if (!place.is_new)
-        return;
-    size_t inner = 0;
-    while (site->frames.items[inner] != line)
-        inner++;
-    LIST_APPEND(slicer->region, &slicer->mappers.items[place.number], site->frames.items + inner,
-                site->frames.count - inner);
+    for (size_t i = 0; place.is_new && i < site->frames.count; i++) {
+        if (is_at_line(site->frames.items[i], site->python_line)) {
+            LIST_APPEND(slicer->region, &slicer->mappers.items[place.number],
+                        site->frames.items + i, site->frames.count - i);
+            return;
+        }
+    }
 }
 
 static void add_part(struct slicer *slicer, const struct report_part *part) {
