@@ -1,5 +1,3 @@
 model_sources = files(
   'buffer.c', 'cpp_names.c', 'field.c', 'list.c', 'memory.c', 'names.c', 'numbering.c', 'region.c',
-  'report.c', 'schema.c', 'shell.c', 'str.c', 'tvm_names.c',
-  '../analysis/lookalikes.c', '../analysis/pairing.c', '../analysis/rss_slices.c',
-  '../analysis/site_list.c')
+  'report.c', 'schema.c', 'shell.c', 'str.c', 'tvm_names.c')
