@@ -3,8 +3,10 @@
 #include "os/glibc_heap.h"
 
 #include "os/loaded.h"
+#include "os/lock.h"
 
 #include <malloc.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdio_ext.h>
 #include <stdlib.h>
@@ -12,6 +14,7 @@
 
 static FILE *stream;
 static bool used;
+static atomic_bool being_read;
 
 // The stream has its address. Otherwise the compiler would take malloc_info to leave it alone.
 static struct reading {
@@ -76,9 +79,17 @@ bool glibc_heap_is_used(void) {
     return used;
 }
 
-struct glibc_heap glibc_heap_read(void) {
+bool glibc_heap_read(struct glibc_heap *heap) {
+    ASSERT_UNLOCKED();
+    if (!stream || atomic_exchange(&being_read, true))
+        return false;
     latest = (struct reading){0};
-    if (stream)
-        malloc_info(0, stream);
-    return latest.heap;
+    malloc_info(0, stream);
+    *heap = latest.heap;
+    being_read = false;
+    return true;
+}
+
+void glibc_heap_after_fork_in_child(void) {
+    being_read = false;
 }

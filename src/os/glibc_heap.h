@@ -16,6 +16,9 @@ void glibc_heap_start(void);
 // Is glibc's malloc the one in use?
 bool glibc_heap_is_used(void);
 
-// Takes malloc's locks and walks its free lists, so a signal handler must not call it.
-// Needs a deep stack, and is for one thread at a time.
-struct glibc_heap glibc_heap_read(void);
+// Takes malloc's locks and walks its free lists, so a signal handler must not call it. Nor may the
+// holder of the shim's lock: a handler that interrupted malloc may be waiting for that. Needs a
+// deep stack. Returns false if another thread is at it.
+bool glibc_heap_read(struct glibc_heap *heap);
+
+void glibc_heap_after_fork_in_child(void);

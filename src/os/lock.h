@@ -1,7 +1,7 @@
 // The shim's one lock, and the gate that keeps fork out of the dynamic loader.
 //
 // os/rank.h has their order. Code under the lock never calls TVM, the program's malloc or the
-// loader. It may ask glibc's malloc for its figures, since that never calls the shim.
+// loader.
 #pragma once
 
 #include "os/rank.h"

@@ -157,7 +157,7 @@ void recording_finish(void) {
         thread_settle(thread_current);
         stats_warn_of_stall();
         lookout_at_end();
-        lock_drop();
+        lookout_drop_lock();
     }
     if (saving_is_deferred())
         return;

@@ -3,6 +3,7 @@
 
 #include "capture/python.h"
 #include "os/lock.h"
+#include "runtime/rss/lookout.h"
 #include "runtime/rss/tvm_blocks.h"
 #include "runtime/scratch.h"
 #include "runtime/settings.h"
@@ -61,7 +62,7 @@ bool release_block(struct device device, void *pointer, enum release how) {
     struct block *block = blocks_find(device, pointer);
     if (block && may_release(block, thread, how))
         ended = end_block(block, how, at_exit);
-    lock_drop();
+    lookout_drop_lock();
     if (ended.routed)
         give_back(thread, pointer, ended);
     return ended.routed;

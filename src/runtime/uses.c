@@ -3,6 +3,7 @@
 
 #include "os/lock.h"
 #include "runtime/limit.h"
+#include "runtime/rss/lookout.h"
 #include "runtime/rss/tvm_blocks.h"
 #include "runtime/saving.h"
 #include "runtime/scratch.h"
@@ -122,7 +123,7 @@ void uses_record(struct request *request, void *pointer) {
     struct block *block = blocks_add(request->ask.device, pointer);
     if (LIKELY(block))
         begin_use(request, block, &key);
-    lock_drop();
+    lookout_drop_lock();
 }
 
 NOINLINE void uses_record_failure(struct request *request) {

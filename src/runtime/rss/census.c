@@ -89,18 +89,26 @@ static uint64_t take(uint64_t *from, uint64_t wanted) {
     return taken;
 }
 
-void census_count_rest(const struct census *census, struct glibc_heap heap, uint64_t unexplained,
-                       struct ledger_snapshot *snapshot) {
+struct census_rest census_count_rest(const struct census *census, uint64_t unexplained,
+                                     struct ledger_snapshot *snapshot) {
     snapshot->stack = take(&unexplained, excess(census->survey->stack_bytes, census->in_stacks));
     if (!glibc_heap_is_used())
-        return;
-    uint64_t resident = take(&unexplained, excess(resident_in_heaps(census), census->in_heaps));
-    if (residency_can_tell(census->residency)) {
-        // Pages in use count as resident first, so that the free ones are never overstated.
-        uint64_t in_use = excess(excess(heap.size, heap.free), census->sizes_in_heaps);
-        snapshot->heap_free = min_u64(excess(resident, in_use), heap.free);
-        snapshot->heap_trimmable = excess(snapshot->heap_free, heap.scattered);
-    }
-    snapshot->heap = resident - snapshot->heap_free +
-                     take(&unexplained, excess(heap.mapped, census->sizes_mapped_by_malloc));
+        return (struct census_rest){0};
+    uint64_t in_heaps = take(&unexplained, excess(resident_in_heaps(census), census->in_heaps));
+    return (struct census_rest){.in_heaps = in_heaps,
+                                .elsewhere = unexplained,
+                                .sizes_in_heaps = census->sizes_in_heaps,
+                                .sizes_mapped_by_malloc = census->sizes_mapped_by_malloc,
+                                .is_measured = residency_can_tell(census->residency)};
+}
+
+void census_divide_rest(struct census_rest rest, struct glibc_heap heap,
+                        struct ledger_snapshot *snapshot) {
+    // Pages in use count as resident first, so that the free ones are never overstated.
+    uint64_t in_use = excess(excess(heap.size, heap.free), rest.sizes_in_heaps);
+    uint64_t free = rest.is_measured ? min_u64(excess(rest.in_heaps, in_use), heap.free) : 0;
+    snapshot->heap_free = free;
+    snapshot->heap_trimmable = excess(free, heap.scattered);
+    snapshot->heap = rest.in_heaps - free +
+                     min_u64(rest.elsewhere, excess(heap.mapped, rest.sizes_mapped_by_malloc));
 }

@@ -30,9 +30,20 @@ void census_count_small(struct census *census, uint64_t bytes);
 // Sampled blocks are left in the heap.
 uint64_t census_count_host(struct census *census, uint64_t snapshot);
 
-// Call last. Divides as much of `unexplained` as it can between the snapshot's heap and stack.
-void census_count_rest(const struct census *census, struct glibc_heap heap, uint64_t unexplained,
-                       struct ledger_snapshot *snapshot);
+// What a census leaves for malloc's own figures to divide.
+struct census_rest {
+    uint64_t in_heaps, elsewhere; // resident, and in no block that was counted
+    uint64_t sizes_in_heaps, sizes_mapped_by_malloc;
+    bool is_measured;
+};
+
+// Call last. Gives the snapshot its stacks, out of the bytes that are still `unexplained`.
+struct census_rest census_count_rest(const struct census *census, uint64_t unexplained,
+                                     struct ledger_snapshot *snapshot);
+
+// Gives the snapshot its heap, in use and free.
+void census_divide_rest(struct census_rest rest, struct glibc_heap heap,
+                        struct ledger_snapshot *snapshot);
 
 // One more fork has shared the process's pages.
 void census_note_fork(void);

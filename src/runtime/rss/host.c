@@ -76,7 +76,7 @@ static void lock_tables(void) {
 }
 
 static void unlock_and_leave(int saved_errno) {
-    lock_drop();
+    lookout_drop_lock();
     gate_leave();
     errno = saved_errno;
 }
@@ -124,7 +124,7 @@ NOINLINE size_t host_release_block(void *pointer) {
     struct watched *block = watched_find(&watched_of_host, pointer);
     size_t size = block ? block->size : 0;
     if (block)
-        lookout_before_release(weight_of(size), true);
+        lookout_before_release(weight_of(size));
     forget_block(block);
     unlock_and_leave(saved);
     return size;
@@ -147,7 +147,7 @@ enum ledger_host_kind host_release_mapping(void *start, size_t size) {
         return HOST_KIND_END;
     }
     lock_tables();
-    lookout_before_release(size, false);
+    lookout_before_release(size);
     const struct range *range = ranges_find(mappings_all(), (uintptr_t)start);
     enum ledger_host_kind kind =
         range && range->value ? host_sites_at((ledger_ref)range->value)->kind : HOST_KIND_END;
@@ -161,11 +161,11 @@ void host_before_discard(size_t size) {
     if (!gate_try_enter())
         return;
     lock_tables();
-    lookout_before_release(size, false);
+    lookout_before_release(size);
     unlock_and_leave(saved);
 }
 
-// A handler may have interrupted malloc, for whose lock the holder of the shim's may be waiting.
+// A handler that ends the process should not be kept waiting.
 void host_before_exit(void) {
     int saved = errno;
     if (!settings_active_here() || os_may_be_in_handler() || !gate_try_enter())

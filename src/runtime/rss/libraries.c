@@ -20,7 +20,7 @@ static void add(const struct image *image, const struct host_site_key *key) {
         lookout_before_alloc(end - start,
                              (struct ledger_place){key->native_stack, key->python_stack}, true);
     mappings_add(start, end - start, key ? host_place_site(key) : 0);
-    lock_drop();
+    lookout_drop_lock();
 }
 
 static bool add_without_site(const struct image *image, void *unused) {

@@ -30,6 +30,7 @@ static uint64_t last_rss;
 static struct ledger_place latest_place;
 static struct budget climbing;
 static THREAD_LOCAL bool kept_from_files;
+THREAD_LOCAL uint64_t lookout_unfinished;
 
 static bool has_file(void) {
     return settings_active() && !saving_is_deferred();
@@ -40,8 +41,9 @@ static uint64_t threshold(enum occasion occasion) {
     const struct ledger_snapshot *latest = snapshots_latest();
     if (!latest)
         return has_file() ? 1 : first_rss + UNSAVED_GROWTH;
-    if (occasion == AT_END)
-        return latest->rss + LEAST_STEP;
+    // By the end the program has freed its tensors, so an earlier account says more.
+    if (occasion == AT_END && snapshots_moment().tensor_bytes < latest->moment.tensor_bytes)
+        return latest->rss + latest->rss / CLIMB_ONE_PART_IN;
     if (occasion == AT_CLIMB && !budget_allows(&climbing, os_now()))
         return latest->rss + max_u64(latest->rss / CLIMB_ONE_PART_IN, LEAST_CLIMB);
     return latest->rss + max_u64(latest->rss / RISE_ONE_PART_IN, LEAST_STEP);
@@ -56,11 +58,13 @@ static struct os_memory read_memory(struct os_usage usage) {
 }
 
 static void take_snapshot(enum occasion occasion, struct os_memory memory, bool by_malloc) {
-    struct snapshot_means means = {.files = memory.anonymous != 0,
-                                   .malloc = by_malloc || !os_may_be_in_handler()};
+    bool may_open_files = memory.anonymous != 0;
     uint64_t began = os_now_exact();
-    if (snapshot_take(memory, latest_place, means) && settings_active_here() && means.files)
+    bool taken = snapshot_take(memory, latest_place, may_open_files);
+    if (taken && may_open_files && settings_active_here())
         saving_ensure_file();
+    if (taken && (by_malloc || !os_may_be_in_handler()))
+        lookout_unfinished = snapshots_latest()->serial;
     if (occasion == AT_CLIMB)
         budget_spend(&climbing, began, os_now_exact());
 }
@@ -103,15 +107,21 @@ void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_mal
         look_before_alloc(bytes, place, by_malloc);
 }
 
-void lookout_before_release(uint64_t bytes, bool by_malloc) {
+void lookout_before_release(uint64_t bytes) {
     released += bytes;
     if (UNLIKELY(released >= step))
-        look(bytes >= SPIKE_STEPS * step ? AT_SPIKE : AT_RELEASE, by_malloc);
+        look(bytes >= SPIKE_STEPS * step ? AT_SPIKE : AT_RELEASE, false);
 }
 
 void lookout_at_end(void) {
     look(AT_END, false);
     snapshot_note_end();
+}
+
+NOINLINE void lookout_finish(void) {
+    uint64_t serial = lookout_unfinished;
+    lookout_unfinished = 0;
+    snapshot_ask_malloc(serial);
 }
 
 void lookout_restart(void) {
@@ -125,13 +135,13 @@ void lookout_check_in(void) {
     lock_take();
     if (stats_rss() >= threshold(AT_CLIMB))
         look(AT_CLIMB, false);
-    lock_drop();
+    lookout_drop_lock();
 }
 
 void lookout_before_purge(void) {
     lock_take();
-    look(AT_RELEASE, true);
-    lock_drop();
+    look(AT_RELEASE, false);
+    lookout_drop_lock();
 }
 
 void lookout_keep_from_files(void) {

@@ -9,17 +9,29 @@
 // recent snapshot. These take one only if the RSS has risen by 3%, or if time allows.
 #pragma once
 
+#include "os/lock.h"
 #include "runtime/rss/snapshot.h"
 
-// These need the lock. Call them before the block enters or leaves the tables.
+// These need the lock, which lookout_drop_lock must then drop. Call them before the block enters or
+// leaves the tables.
 
-// `by_malloc`: the program itself has called malloc or free, or would have without tvmem. Otherwise
-// this may be a signal handler.
+// `by_malloc`: the program has called malloc, or would have without tvmem. Any other caller may be
+// a signal handler, which is often where exit frees things.
 void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc);
-void lookout_before_release(uint64_t bytes, bool by_malloc);
+void lookout_before_release(uint64_t bytes);
 
-// The last look. It takes a snapshot at any new high.
+// The last look.
 void lookout_at_end(void);
+
+// The serial number of this thread's snapshot, while that waits for malloc's figures.
+extern THREAD_LOCAL uint64_t lookout_unfinished;
+void lookout_finish(void);
+
+static inline void lookout_drop_lock(void) {
+    lock_drop();
+    if (UNLIKELY(lookout_unfinished))
+        lookout_finish();
+}
 
 // In a forked child.
 void lookout_restart(void);

@@ -16,7 +16,8 @@
 enum { DRIFT_ONE_PART_IN = 128 };
 
 static struct survey survey;
-static struct glibc_heap heap; // as last read
+static struct glibc_heap heap;  // as last read
+static struct census_rest rest; // of the latest snapshot
 
 // As they were at the last survey.
 static struct {
@@ -27,7 +28,7 @@ static struct {
 struct work {
     struct os_memory memory;
     struct ledger_place place;
-    struct snapshot_means means;
+    bool may_open_files;
     bool done;
 };
 
@@ -88,7 +89,8 @@ static int64_t count(const struct work *work, const struct residency *residency,
     host_sites_begin_shares(serial);
     uint64_t explained = snapshot->own + count_files(snapshot, serial) +
                          count_tvm(&census, snapshot) + census_count_host(&census, serial);
-    census_count_rest(&census, heap, excess(snapshot->rss, explained), snapshot);
+    rest = census_count_rest(&census, excess(snapshot->rss, explained), snapshot);
+    census_divide_rest(rest, heap, snapshot);
     explained += snapshot->heap + snapshot->heap_free + snapshot->stack;
     return (int64_t)(snapshot->rss - explained);
 }
@@ -99,16 +101,14 @@ static bool has_drifted(const struct work *work, uint64_t before, uint64_t now) 
 
 static void take(void *argument) {
     struct work *work = argument;
-    struct residency residency = residency_open(work->means.files);
+    struct residency residency = residency_open(work->may_open_files);
     struct ledger_snapshot snapshot;
     uint64_t in_files = work->memory.rss - work->memory.anonymous;
-    if (work->means.malloc)
-        heap = glibc_heap_read();
     bool stale =
-        !surveyed.known || (work->means.files && has_drifted(work, surveyed.in_files, in_files));
+        !surveyed.known || (work->may_open_files && has_drifted(work, surveyed.in_files, in_files));
     int64_t unexplained = stale ? 0 : count(work, &residency, false, &snapshot);
     stale = stale || has_drifted(work, surveyed.unexplained, unexplained);
-    if (stale && work->means.files && survey_renew(&survey)) {
+    if (stale && work->may_open_files && survey_renew(&survey)) {
         surveyed.known = true;
         surveyed.in_files = in_files;
     }
@@ -124,12 +124,27 @@ static void take(void *argument) {
     work->done = true;
 }
 
-bool snapshot_take(struct os_memory memory, struct ledger_place place,
-                   struct snapshot_means means) {
+bool snapshot_take(struct os_memory memory, struct ledger_place place, bool may_open_files) {
     ASSERT_LOCKED();
-    struct work work = {.memory = memory, .place = place, .means = means};
+    struct work work = {.memory = memory, .place = place, .may_open_files = may_open_files};
     spare_stack_run(take, &work);
     return work.done;
+}
+
+static void ask_malloc(void *serial) {
+    struct glibc_heap now;
+    if (!glibc_heap_read(&now))
+        return;
+    lock_take();
+    heap = now;
+    struct ledger_snapshot *latest = snapshots_latest();
+    if (latest && latest->serial == *(uint64_t *)serial)
+        census_divide_rest(rest, heap, latest);
+    lock_drop();
+}
+
+void snapshot_ask_malloc(uint64_t serial) {
+    spare_stack_run(ask_malloc, &serial);
 }
 
 static void note_end(void *unused) {
@@ -153,4 +168,5 @@ void snapshot_note_end(void) {
 
 void snapshot_forget(void) {
     surveyed.known = false;
+    glibc_heap_after_fork_in_child();
 }

@@ -1,19 +1,17 @@
-// Takes a *snapshot*: an account of what the RSS is made of now. All of it needs the lock.
+// Takes a *snapshot*: an account of what the RSS is made of now.
 #pragma once
 
 #include "ledger/format_rss.h"
 #include "os/os.h"
 
-// What the calling thread may do besides asking the kernel.
-struct snapshot_means {
-    bool files;  // open them
-    bool malloc; // ask it for its figures
-};
+// Needs the lock. Returns false if the kernel gives no list of mappings.
+bool snapshot_take(struct os_memory memory, struct ledger_place place, bool may_open_files);
 
-// Returns false if the kernel gives no list of mappings.
-bool snapshot_take(struct os_memory memory, struct ledger_place place, struct snapshot_means means);
+// A snapshot divides the heap by what malloc said last. This asks it anew, and corrects the
+// snapshot if that is still the latest. Call without the lock, and not from a signal handler.
+void snapshot_ask_malloc(uint64_t serial);
 
-// Notes what is resident of TVM's memory as the process ends.
+// Needs the lock. Notes what is resident of TVM's memory as the process ends.
 void snapshot_note_end(void);
 
 // In a forked child, whose pages are no longer those that the parent had.

@@ -42,7 +42,7 @@ NOINLINE static void check_touched(const struct block *block) {
 void tvm_blocks_before_end(const struct block *block) {
     if (block->device.type != DEVICE_CPU)
         return;
-    lookout_before_release(block->site ? block->size : block->backing.size, true);
+    lookout_before_release(block->site ? block->size : block->backing.size);
     if (block->backing.routed)
         scopes_at(block->backing.scope)->has_freed = true;
     if (UNLIKELY(block->site && block->size >= TVM_PAGES_LEAST_UNTOUCHED))

@@ -1,4 +1,5 @@
-// Tells the account of the RSS about TVM's blocks on the CPU. All of it needs the lock.
+// Tells the account of the RSS about TVM's blocks on the CPU. All of it needs the lock, and the
+// first two need lookout_drop_lock afterwards.
 #pragma once
 
 #include "runtime/blocks.h"
