@@ -28,7 +28,7 @@ recorder_sources = capture_sources + writer_sources + files(
 # Each build of the library has one of these.
 host_sources = {
   'tvmem': files('host/absent.c'),
-  'tvmem-host': files('host/malloc.c', 'host/mmap.c', 'host/next.c')}
+  'tvmem-host': files('host/block.c', 'host/malloc.c', 'host/mmap.c', 'host/new.c', 'host/next.c')}
 
 # In both.
 common_sources = files(

@@ -8,6 +8,7 @@
 
 #include "alloc/room.h"
 #include "hooks/patch.h"
+#include "host/interposed.h"
 #include "os/loaded.h"
 #include "runtime/settings.h"
 #include "runtime/sweeper.h"
@@ -79,11 +80,7 @@ static int hook_setns(int fd, int type) {
     return result;
 }
 
-static const struct {
-    const char *name;
-    void *hook;
-    void **definition;
-} calls[] = {
+static const struct rebound_call calls[] = {
     {"setrlimit", hook_setrlimit, (void **)&real.setrlimit},
     {"setrlimit64", hook_setrlimit64, (void **)&real.setrlimit64},
     {"prlimit", hook_prlimit, (void **)&real.prlimit},

@@ -2,6 +2,7 @@
 #include "abi/abi.h"
 #include "hooks/inspect.h"
 #include "hooks/libc_calls.h"
+#include "hooks/other_malloc.h"
 #include "hooks/process.h"
 #include "os/loaded.h"
 #include "os/lock.h"
@@ -19,6 +20,7 @@ static void inspect_at(uintptr_t address, bool program) {
     if (loaded_find(address, &image) && program == !image.path[0]) {
         inspect_image(&image);
         libc_calls_watch(&image);
+        other_malloc_watch(&image);
     }
     gate_leave();
     errno = saved;

@@ -4,3 +4,7 @@
 bool interposed_host(void) {
     return false;
 }
+
+struct rebound_calls interposed_operators(void) {
+    return (struct rebound_calls){0};
+}

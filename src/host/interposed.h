@@ -6,3 +6,18 @@
 
 // Which of the two is this?
 bool interposed_host(void);
+
+// A function that is reached by rebinding each library's references to it, not by an export.
+struct rebound_call {
+    const char *name;
+    void *hook;
+    void **definition; // which the hook calls. NULL in it means that the call is left alone
+};
+
+struct rebound_calls {
+    const struct rebound_call *items;
+    size_t count;
+};
+
+// C++'s new and delete, for when another malloc has its own. libtvmem.so has none.
+struct rebound_calls interposed_operators(void);

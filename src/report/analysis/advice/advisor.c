@@ -46,3 +46,12 @@ uint64_t advisor_rss_after(const struct advisor *advisor, uint64_t time) {
     }
     return most;
 }
+
+uint64_t advisor_least_rss_after(const struct advisor *advisor, uint64_t time) {
+    const struct ledger_contents *ledger = advisor->ledger;
+    uint64_t least = advisor->report->rss_peak.bytes;
+    for (size_t i = 0; i < ledger->sample_count; i++)
+        if (ledger->samples[i].time > time)
+            least = min_u64(least, ledger->samples[i].rss);
+    return least;
+}

@@ -24,3 +24,6 @@ struct host_place advisor_place_of(const struct advisor *advisor, const struct h
 // it. A change can take the peak no lower than what it leaves alone.
 uint64_t advisor_rss_before(const struct advisor *advisor, uint64_t time);
 uint64_t advisor_rss_after(const struct advisor *advisor, uint64_t time);
+
+// The lowest that was sampled; the peak if nothing was.
+uint64_t advisor_least_rss_after(const struct advisor *advisor, uint64_t time);

@@ -102,6 +102,13 @@ static uint64_t largest_tensor(const struct advisor *advisor) {
     return largest;
 }
 
+// Another malloc may keep all that is freed, and the RSS then hardly falls when the copies go.
+static bool stays_resident(const struct advisor *advisor, const struct spike *spike) {
+    return advisor->ledger->snapshot->other_malloc &&
+           advisor_least_rss_after(advisor, spike->ended) + spike->bytes / 2 >
+               advisor->report->rss_peak.bytes;
+}
+
 // The peak once the copies are gone, but for `left` bytes of them.
 static uint64_t cured_peak(const struct advisor *advisor, const struct spike *spike,
                            uint64_t left) {
@@ -111,8 +118,8 @@ static uint64_t cured_peak(const struct advisor *advisor, const struct spike *sp
                           advisor->report->totals.figures.peak_bytes >= spike->loaded / 2;
     uint64_t loading = excess(advisor->report->rss_peak.bytes, spike->bytes) + left +
                        (tensors_in_rss ? still_to_load : 0);
-    uint64_t working =
-        spike->ended ? excess(advisor_rss_after(advisor, spike->ended), spike->kept) : 0;
+    uint64_t kept = stays_resident(advisor, spike) ? spike->bytes : spike->kept;
+    uint64_t working = spike->ended ? excess(advisor_rss_after(advisor, spike->ended), kept) : 0;
     return max_u64(max_u64(loading, working), advisor_rss_before(advisor, spike->began));
 }
 
@@ -149,7 +156,8 @@ void load_spike_advise(const struct advisor *advisor) {
     struct host_place place = advisor_place_of(advisor, spike.main);
     const char *change = embedded   ? tvm_names_cure_embedded
                          : by_array ? "read one array at a time, and drop it once it is a tensor"
-                                    : tvm_names_cure_copies;
+                         : place.python_line ? tvm_names_cure_copies
+                                             : "read each weight straight into its tensor's data";
     OWNED_TEXT *message =
         str_format("The peak has %s of copies of the weights%s, most from %s; %s.",
                    SIZE(spike.bytes), embedded ? ", which are embedded in a library" : "",
