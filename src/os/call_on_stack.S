@@ -1,5 +1,6 @@
 // void call_on_stack(void *argument, void (*function)(void *), void *top)
-// Calls function(argument) with the stack pointer at `top`.
+// Calls function(argument) on the stack that ends at `top`. The last words stay free: libc's syscall
+// reads a seventh argument from above its return address, even when it is reached by a tail call.
     .text
     .globl call_on_stack
     .hidden call_on_stack
@@ -11,7 +12,7 @@ call_on_stack:
     .cfi_offset %rbp, -16
     mov %rsp, %rbp
     .cfi_def_cfa_register %rbp
-    mov %rdx, %rsp
+    lea -64(%rdx), %rsp
     call *%rsi
     leave
     .cfi_def_cfa %rsp, 8
