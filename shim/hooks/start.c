@@ -33,11 +33,27 @@ EXPORT void __gmon_start__(void) {
         inspect_at((uintptr_t)__builtin_return_address(0), false);
 }
 
+static bool note_first_shim(const struct image *image, void *is_this_one) {
+    *(bool *)is_this_one = loaded_shim_holds((uintptr_t)image->headers);
+    return image_is_shim(image);
+}
+
+// Of two that are preloaded, the first gets every call. The second only forwards malloc.
+static bool is_first_shim(void) {
+    bool is_this_one = true;
+    loaded_each(note_first_shim, &is_this_one);
+    return is_this_one;
+}
+
 // The program's own call cannot be counted on: without PIE, the linker drops it.
 __attribute__((constructor)) static void start(void) {
     gate_enter();
-    process_prepare();
-    recording_begin_early();
+    bool is_first = is_first_shim();
+    if (is_first) {
+        process_prepare();
+        recording_begin_early();
+    }
     gate_leave();
-    inspect_at(getauxval(AT_PHDR), true);
+    if (is_first)
+        inspect_at(getauxval(AT_PHDR), true);
 }

@@ -36,7 +36,8 @@ bool image_holds(const struct image *image, uintptr_t address, size_t size, unsi
 }
 
 bool image_is_shim(const struct image *image) {
-    return image_holds(image, (uintptr_t)image_is_shim, 1, PF_X);
+    return image_holds(image, (uintptr_t)image_is_shim, 1, PF_X) ||
+           image_is_named(image, "libtvmem.so") || image_is_named(image, "libtvmem-host.so");
 }
 
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type) {

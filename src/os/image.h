@@ -20,7 +20,10 @@ void image_span(const struct image *image, uintptr_t *start, uintptr_t *end);
 
 // Does one segment with all of `flags` (PF_R, PF_W, PF_X) hold these bytes?
 bool image_holds(const struct image *image, uintptr_t address, size_t size, unsigned flags);
+
+// This library, or another copy or build of it.
 bool image_is_shim(const struct image *image);
+
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
 
 // An exported definition, or NULL. Fills `size` unless that is NULL.
