@@ -200,13 +200,26 @@ static bool rose_after_snapshot(const struct ledger_contents *ledger, uint64_t p
            excess(peak, max_u64(snapshot->kernel_peak, snapshot->rss)) > peak / NEAR_ONE_PART_IN;
 }
 
+// If nothing saw the process end, the last block that it took is presumed to have been filled.
+static uint64_t find_peak(const struct ledger_contents *ledger, const struct host_entries *hosts,
+                          uint64_t measured) {
+    const struct ledger_snapshot *snapshot = ledger->snapshot;
+    uint64_t peak = min_u64(max_u64(measured, snapshot->rss), MOST_BYTES);
+    if (ledger->header.finished || ledger->writer_alive)
+        return peak;
+    uint64_t unseen =
+        peak - min_u64(snapshot->rss, peak) + min_u64(snapshot->unseen_bytes, MOST_BYTES);
+    uint64_t grown = min_u64(late_growth_allocated(ledger, hosts), unseen);
+    return max_u64(peak, min_u64(snapshot->rss, MOST_BYTES) + grown);
+}
+
 void rss_peak_add(const struct ledger_contents *ledger, struct host_entries *hosts,
                   struct stacks *stacks, struct report *report) {
     const struct ledger_snapshot *snapshot = ledger->snapshot;
     struct report_rss_peak *peak = &report->rss_peak;
     if (!snapshot || !snapshot->rss)
         return;
-    peak->bytes = min_u64(max_u64(report->totals.peak_rss_bytes.value, snapshot->rss), MOST_BYTES);
+    peak->bytes = find_peak(ledger, hosts, report->totals.peak_rss_bytes.value);
     peak->seconds = figures_seconds(time_of_peak(ledger, peak->bytes));
     uint64_t tvm[ROLE_COUNT];
     memcpy(tvm, snapshot->tvm, sizeof tvm);

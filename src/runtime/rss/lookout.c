@@ -29,6 +29,7 @@ static struct os_usage last_usage; // when the RSS was last read
 static uint64_t last_rss;
 static struct ledger_place latest_place;
 static struct budget climbing;
+static unsigned check_ins; // since the last look
 static THREAD_LOCAL bool kept_from_files;
 THREAD_LOCAL uint64_t lookout_unfinished;
 
@@ -87,7 +88,7 @@ NOINLINE static void look(enum occasion occasion, bool by_malloc) {
     if (latest)
         latest->unseen_bytes = 0;
     step = max_u64(LEAST_STEP, max_u64(stats_rss(), latest ? latest->rss : 0) / STEP_ONE_PART_IN);
-    allocated = 0;
+    allocated = check_ins = 0;
     released = occasion == AT_CLIMB ? released : 0;
 }
 
@@ -131,9 +132,11 @@ void lookout_restart(void) {
     snapshot_forget();
 }
 
+// By the second check-in, a kernel has had its chance to fill the latest block.
 void lookout_check_in(void) {
     lock_take();
-    if (stats_rss() >= threshold(AT_CLIMB))
+    const struct ledger_snapshot *latest = snapshots_latest();
+    if (stats_rss() >= threshold(AT_CLIMB) || (latest && latest->unseen_bytes && ++check_ins > 1))
         look(AT_CLIMB, false);
     lookout_drop_lock();
 }
