@@ -38,7 +38,7 @@ def test_dynamic_shapes(case, allocator):
             f"add from dynamic_shapes (cases.py:{line_of('cases.py', 'dynamic')})"
             in finding["message"]
         )
-        assert run.stderr.index("pool-growth") < run.stderr.index("peak ")
+        assert run.stderr.index("pool-growth") < run.stderr.index("TVM's peak ")
     else:
         assert storage["peak_held_bytes"] <= 3 * 4 * MIB
         assert run.kinds == []
@@ -143,6 +143,14 @@ def test_out_of_memory(case, allocator):
     finding = one(run.report["findings"])
     assert (finding["kind"], finding["bytes"]) == ("allocation-failed", 10 * MIB)
     assert run.report["sites"][finding["site"]]["python_line"] == python_line("limit")
+    assert "(uint8[10485760])" in finding["message"]
+
+
+def test_storage_that_is_refused_names_its_kernel(case, allocator):
+    run = case("long_request", 1000, 2000, allocator=allocator, flags=["--limit", "64M"])
+    finding = one(run.report["findings"])
+    assert (finding["kind"], finding["bytes"]) == ("allocation-failed", 40 * MIB)
+    assert "probably for the kernel add" in finding["message"]
 
 
 @pytest.mark.parametrize(("data", "workspace"), PAIRS)

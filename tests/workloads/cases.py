@@ -182,6 +182,15 @@ def out_of_memory():
     print("recovered")
 
 
+def long_request(*earlier):
+    vm = load_vm()
+    for size in [*map(int, earlier), 40 * MIB]:
+        try:
+            vm["double"](tvm.runtime.tensor(floats(size)))
+        except Exception as error:
+            print(type(error).__name__)
+
+
 def worker():
     worker.kept = tvm.runtime.tensor(floats(2 * MIB))
 

@@ -42,13 +42,13 @@ static char *describe_refused_block(struct report *report, const struct ledger_f
     return block ? str_format(" (%s)", block) : str_copy("");
 }
 
-// Such as ", probably for the kernel add, after matmul", or nothing.
+// Such as ", probably for the kernel add after matmul,", or nothing.
 static char *describe_neighbours(const struct ledger_contents *ledger,
                                  const struct ledger_failure *failure) {
     const char *next = failure ? contents_text(ledger, failure->next_op) : NULL;
-    const char *last = next ? contents_text(ledger, failure->last_op) : NULL;
+    const char *last = failure ? contents_text(ledger, failure->last_op) : NULL;
     if (!next)
-        return str_copy("");
+        return last ? str_format(", after the kernel %s,", last) : str_copy("");
     return str_format(", probably for the kernel %s%s%s,", next, last ? " after " : "",
                       str_or(last, ""));
 }
