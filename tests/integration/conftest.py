@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import wheel_paths
-from support import WORKLOADS, execute, profile, python_case
+from support import HOST_SHIM, SHIM, WORKLOADS, Library, execute, profile, python_case
 
 BUILT = wheel_paths.ROOT / "build/workloads"
 WITH_RUNTIME = [*wheel_paths.COMPILE_FLAGS, *wheel_paths.LINK_FLAGS, *wheel_paths.RUNTIME_LIBRARIES]
@@ -64,6 +64,14 @@ def bridge(build):
 @pytest.fixture(scope="session")
 def loader(build):
     return build("loader", "loader.c")
+
+
+@pytest.fixture(params=["host_on", "host_off"])
+def either_library(request, monkeypatch):
+    """Runs a test with the host's memory recorded, and without."""
+    setting = request.param.removeprefix("host_")
+    monkeypatch.setattr(Library, "path", HOST_SHIM if setting == "on" else SHIM)
+    monkeypatch.setattr(Library, "flags", ["--host", setting])
 
 
 @pytest.fixture(params=["tvm", "jemalloc"])

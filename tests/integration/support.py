@@ -16,6 +16,7 @@ MIB = 1 << 20
 BUILD = Path(os.environ.get("TVMEM_TEST_BUILD", ROOT / "build")).resolve()
 TVMEM = BUILD / "tvmem"
 SHIM = BUILD / "libtvmem.so"
+HOST_SHIM = BUILD / "libtvmem-host.so"
 WORKLOADS = ROOT / "tests/workloads"
 SAMPLES = ROOT / "tests/samples"
 TENSOR, STORAGE, WORKSPACE = (f"cpu:0/{role}/global" for role in ["tensor", "storage", "workspace"])
@@ -27,6 +28,13 @@ PAIRS = [
     ("jemalloc", "pool"),
     ("tvm", "jemalloc"),
 ]
+
+
+class Library:
+    """The build that a test preloads, and its flags for `tvmem run`. `either_library` sets them."""
+
+    path = SHIM
+    flags = ()
 
 
 def environment(**extra):
@@ -69,7 +77,7 @@ def tvmem(*arguments, **options):
 
 
 def preloaded(*command, env=None, **options):
-    return execute(*command, env={"LD_PRELOAD": SHIM} | (env or {}), **options)
+    return execute(*command, env={"LD_PRELOAD": Library.path} | (env or {}), **options)
 
 
 class Report(dict):
@@ -132,7 +140,7 @@ class Run:
 
 
 def profile(*command, flags=(), out="run.ledger", **options):
-    done = tvmem("run", "-o", out, *flags, "--", *command, **options)
+    done = tvmem("run", "-o", out, *Library.flags, *flags, "--", *command, **options)
     report = read(out)
     assert_adds_up(report)
     return Run(done.stdout, done.stderr, report)
