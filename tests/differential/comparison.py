@@ -9,7 +9,7 @@ import shutil
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-from support import SHIM, tvmem
+from support import Library, tvmem
 
 from .programs import generate
 from .sides import Side
@@ -92,7 +92,7 @@ class Comparison:
     def work(self, number):
         with Side(self.scratch / f"stock-{number}", self.libraries, {}) as stock:
             for settings, programs in iter(self.batches.get, None):
-                variables = settings | {"LD_PRELOAD": SHIM} if self.shim else {}
+                variables = settings | {"LD_PRELOAD": Library.path} if self.shim else {}
                 folder = self.scratch / f"batch-{programs[0].seed}"
                 with Side(folder, self.libraries, variables) as other:
                     for program in programs:

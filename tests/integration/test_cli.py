@@ -19,7 +19,7 @@ def test_a_bare_preload_reports_at_exit(conditions):
     done = preloaded(conditions, "plain")
     path = one(ledgers())
     assert path.name == f"tvmem.conditions.{read(path)['pid']}.ledger"
-    assert "peak 4.0 MiB   in use 0 B" in done.stderr
+    assert "TVM's peak 4.0 MiB" in done.stderr and "At the end: in use 0 B" in done.stderr
     assert len(done.stderr.splitlines()) < 30
     assert preloaded(conditions, "plain", env={"TVMEM_REPORT": "none"}).stderr == ""
 

@@ -15,6 +15,7 @@ import pytest
 
 from conftest import WITH_RUNTIME
 from support import (
+    HOST_SHIM,
     MIB,
     SHIM,
     TVMEM,
@@ -218,8 +219,10 @@ def test_new_code_at_an_unloaded_librarys_address_unwinds_right(conditions, buil
 
 @pytest.mark.parametrize("library", ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"])
 def test_another_preloaded_malloc(linked, conditions, library):
-    assert f"malloc {library}" in profile(linked, "owner", env={"LD_PRELOAD": library}).stdout
-    for preload in [f"{library} {SHIM}", f"{SHIM} {library}"]:
+    env = {"LD_PRELOAD": library}
+    assert f"malloc {library}" in profile(linked, "owner", flags=["--host", "off"], env=env).stdout
+    assert profile(linked, "owner", env=env).stdout.startswith("malloc 0,")  # glibc's has nothing
+    for preload in [f"{library} {SHIM}", f"{SHIM} {library}", f"{library} {HOST_SHIM}"]:
         assert execute(conditions, "threads", env={"LD_PRELOAD": preload}).stdout == RESULT
 
 
@@ -271,7 +274,7 @@ def test_processes_that_want_the_same_name_each_get_one(conditions, pid_namespac
 def test_paths_with_spaces_and_accents(conditions):
     home = Path("mes modèles 100%p").resolve()
     home.mkdir()
-    for source in [TVMEM, SHIM, conditions]:
+    for source in [TVMEM, HOST_SHIM, conditions]:
         shutil.copy(source, home)
     done = execute(
         home / "tvmem", "run", "-o", "é è.ledger", "--", "./conditions", "plain", cwd=home

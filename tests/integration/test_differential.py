@@ -50,7 +50,7 @@ def compare(parts, capsys):
     return run
 
 
-def test_programs_do_the_same_with_the_shim(compare):
+def test_programs_do_the_same_with_the_shim(compare, either_library):
     compare(os.environ.get("TVMEM_TEST_PROGRAMS", "100"), shim=True)
 
 

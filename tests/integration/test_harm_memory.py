@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 
 from harm import NOT_PERMITTED, allocators, any_python, program
-from support import KIB, MIB, PAIRS, SHIM, WORKSPACE, execute, profile, read, start
+from support import KIB, MIB, PAIRS, WORKSPACE, Library, execute, profile, read, start
 from test_python import find_python
 
 STOCK = {}
 QUIET_SECONDS = 2
+
+pytestmark = pytest.mark.usefixtures("either_library")
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +26,8 @@ def footprint(build):
 
 
 def with_tvmem(name="run", **settings):
-    return {"LD_PRELOAD": SHIM, "TVMEM_OUT": f"{name}.ledger", "TVMEM_REPORT": "none"} | settings
+    quiet = {"TVMEM_OUT": f"{name}.ledger", "TVMEM_REPORT": "none"}
+    return {"LD_PRELOAD": Library.path} | quiet | settings
 
 
 def every_pair():
@@ -175,7 +178,7 @@ def test_huge_pages_on_always_do_not_inflate_rising_lengths(footprint, build):
     setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
     if not setting.exists() or "[never]" in setting.read_text():
         pytest.skip("this machine has no transparent huge pages")
-    always = f"{SHIM} {build('standin_huge_pages.so', 'standin_huge_pages.c')}"
+    always = f"{Library.path} {build('standin_huge_pages.so', 'standin_huge_pages.c')}"
     environments = {"stock": STOCK, "usual": with_tvmem(), "always": with_tvmem(LD_PRELOAD=always)}
     with running([footprint, "rising_lengths"], environments) as pids:
         peaks = {name: size(pid, "VmHWM") for name, pid in pids.items()}

@@ -12,11 +12,11 @@ from harm import HANG_SECONDS, NOT_PERMITTED, allocators, any_python, own_runtim
 from support import (
     MIB,
     PAIRS,
-    SHIM,
     STORAGE,
     TVMEM,
     WORKLOADS,
     WORKSPACE,
+    Library,
     execute,
     one,
     preloaded,
@@ -25,6 +25,8 @@ from support import (
 )
 
 LIMITS = {"as": resource.RLIMIT_AS, "data": resource.RLIMIT_DATA}
+
+pytestmark = pytest.mark.usefixtures("either_library")
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +98,7 @@ def test_a_library_finds_a_newer_libgcc_through_its_runpath(loader):
 
 
 def test_the_shim_needs_only_libc():
-    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", execute("readelf", "-d", SHIM).stdout)
+    needed = re.findall(r"\(NEEDED\).*\[(.*)\]", execute("readelf", "-d", Library.path).stdout)
     assert [name for name in needed if not name.startswith("ld-linux")] == ["libc.so.6"]
 
 
@@ -121,7 +123,7 @@ def test_address_sanitizer_is_noticed_in_a_program_without_pie(bridge):
         "LD_PRELOAD": execute("gcc", "-print-file-name=libasan.so").stdout.strip(),
         "ASAN_OPTIONS": "detect_leaks=0",
     }
-    command = ["setarch", "-R", TVMEM, "run", "-o", "run.ledger", "--"]
+    command = ["setarch", "-R", TVMEM, "run", "-o", "run.ledger", *Library.flags, "--"]
     execute(*command, *any_python(bridge, "one_line"), env=env)
     assert "sanitizer" in one(read("run.ledger")["warnings"])
 

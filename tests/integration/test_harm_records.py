@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from harm import any_python, line_in, program, unharmed
-from support import MIB, WORKLOADS, execute, profile, tvmem
+from support import MIB, WORKLOADS, Library, execute, profile, tvmem
 from test_runtimes import check_embedded, static_runtime  # noqa: F401
 from wheel_paths import COMPILE_FLAGS
+
+pytestmark = pytest.mark.usefixtures("either_library")
 
 
 def test_sites_are_recorded_again_once_descriptors_are_free(bridge):
@@ -75,7 +77,7 @@ def test_every_warning_reaches_the_report(build):
 def test_a_run_is_reported_after_its_ledger_was_deleted(bridge):
     allocate = f"import ctypes, os; ctypes.CDLL({str(bridge)!r}).allocate(3 << 20)"
     script = f"{allocate}; os.remove('run.ledger')"
-    done = tvmem("run", "-o", "run.ledger", "--", sys.executable, "-c", script)
+    done = tvmem("run", "-o", "run.ledger", *Library.flags, "--", sys.executable, "-c", script)
     assert "peak 3.0 MiB" in done.stderr
 
 

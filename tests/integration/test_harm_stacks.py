@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from harm import any_python, functions, line_in, own_runtime, program, unharmed
-from support import SHIM, TENSOR, WORKLOADS, WORKSPACE, execute, ledgers, profile, read
+from support import TENSOR, WORKLOADS, WORKSPACE, Library, execute, ledgers, profile, read
 from test_python import VERSIONS, find_python
+
+pytestmark = pytest.mark.usefixtures("either_library")
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +100,7 @@ def test_taking_a_stack_calls_neither_malloc_nor_the_loader(stacks, build):
 def test_the_shim_brings_no_library_and_keeps_no_descriptor(stacks):
     stock = set(execute(stacks, "belongings").stdout.splitlines())
     assert set(profile(stacks, "belongings").stdout.splitlines()) - stock == {
-        f"library {SHIM.name}"
+        f"library {Library.path.name}"
     }
 
 
@@ -132,7 +134,7 @@ def test_a_runtime_throws_through_the_hooks_with_its_own_unwinder(build, library
 
 def test_stacks_on_a_glibc_that_cannot_find_an_image(conditions, bridge, build):
     """Before 2.35 there is no _dl_find_object. This copy of the shim looks for another name."""
-    content = SHIM.read_bytes()
+    content = Library.path.read_bytes()
     assert b"_dl_find_object\0" in content
     Path("old.so").write_bytes(content.replace(b"_dl_find_object\0", b"_dl_find_nobody\0"))
     env = {"LD_PRELOAD": Path("old.so").resolve(), "TVMEM_OUT": "reload.ledger"}

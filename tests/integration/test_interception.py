@@ -3,6 +3,7 @@
 import pytest
 
 from support import (
+    HOST_SHIM,
     KIB,
     MIB,
     PAIRS,
@@ -31,6 +32,17 @@ def test_the_library_exports_only_hooks_and_needs_only_libc():
     lines = execute("readelf", "-d", SHIM).stdout.splitlines()
     needed = {line.split("[")[1][:-1] for line in lines if "NEEDED" in line}
     assert needed <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+
+
+def test_the_host_build_adds_only_the_calls_that_take_and_give_memory():
+    plain, host = (
+        set(execute("nm", "-D", "--defined-only", library).stdout.split()[2::3])
+        for library in [SHIM, HOST_SHIM]
+    )
+    allocating = {"malloc", "calloc", "realloc", "valloc", "pvalloc", "free", "malloc_trim"}
+    aligning = {"posix_memalign", "aligned_alloc", "memalign"}
+    mapping = {"mmap", "mmap64", "munmap", "mremap", "madvise"}
+    assert host == plain | allocating | aligning | mapping | {"_exit", "_Exit"}
 
 
 def test_a_cpp_program_has_each_allocation_counted_once(linked, libraries, allocator):
@@ -63,7 +75,8 @@ def test_native_frames_have_demangled_names_and_lines(linked, libraries):
         line_of("linked.cc", "caller"),
     ]
     assert f"app::load_weights (linked.cc:{frames[1]['line']})" in run.stderr
-    assert not any(word in run.stderr for word in ["libtvm", "tvm::", "_ZN"])
+    sites = run.stderr[run.stderr.index("At the peak of TVM's memory") :]
+    assert not any(word in sites for word in ["libtvm", "tvm::", "_ZN"])
 
 
 @pytest.mark.parametrize("how", ["exported", "stripped", "jit", "unloaded"])
@@ -86,7 +99,7 @@ def test_kernels_are_counted_and_named(case, how, allocator):
 def test_jemalloc_says_that_each_scope_has_its_own_arena(linked):
     symbols = execute("nm", SHIM).stdout.splitlines()
     mallctl = one(line.split()[0] for line in symbols if line.endswith(" mallctl"))
-    run = profile(linked, "arenas", mallctl)
+    run = profile(linked, "arenas", mallctl, flags=["--host", "off"])
     owners = {(line.split()[0], int(line.split()[1])) for line in run.stdout.splitlines()}
     assert owners == {(scope["name"], scope["arena"]) for scope in run.report["scopes"]}
     assert len({arena for _, arena in owners}) == len(owners) == 4

@@ -16,10 +16,20 @@ from pathlib import Path
 import pytest
 
 from conftest import WITH_RUNTIME
-from support import MIB, SHIM, TVMEM, execute, process_state, profile, start, tvmem, wait_until
+from support import (
+    HOST_SHIM,
+    MIB,
+    SHIM,
+    TVMEM,
+    execute,
+    process_state,
+    profile,
+    start,
+    tvmem,
+    wait_until,
+)
 
 CATCHABLE = sorted(signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
-HOST_SHIM = SHIM.with_name("libtvmem-host.so")
 FENCE = signal.SIGRTMAX
 PATIENCE = 60
 LIBC = ctypes.CDLL(None, use_errno=True)
