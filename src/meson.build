@@ -22,7 +22,7 @@ recorder_sources = capture_sources + writer_sources + files(
   'alloc/idle.c', 'alloc/isolation.c', 'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c',
   'alloc/pool.c', 'alloc/purge.c', 'alloc/room.c', 'alloc/split.c',
   'os/call_on_stack.S', 'os/checker.c', 'os/image.c', 'os/loaded.c', 'os/lock.c', 'os/output.c',
-  'os/glibc_heap.c', 'os/ranges.c', 'os/residency.c', 'os/smaps.c', 'os/rank.c', 'os/spare_stack.c',
+  'os/glibc_heap.c', 'os/ranges.c', 'os/residency.c', 'os/rank.c', 'os/spare_stack.c',
   'base/log.c')
 
 # Each build of the library has one of these.
@@ -32,4 +32,5 @@ host_sources = {
 
 # In both.
 common_sources = files(
-  'base/debug.c', 'base/escape.c', 'base/options.c', 'base/size.c', 'os/os.c', 'ledger/file.c')
+  'base/debug.c', 'base/escape.c', 'base/options.c', 'base/size.c', 'os/os.c', 'os/proc.c',
+  'os/smaps.c', 'ledger/file.c', 'ledger/lineage.c')

@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 #include "ledger/reader.h"
 #include "os/os.h"
+#include "os/proc.h"
 #include "report/load.h"
 #include "report/model/str.h"
 
@@ -64,22 +65,65 @@ struct subject subject_of_file(const char *path) {
     OWNED_TEXT *mapped = pid ? mapped_ledger(pid, path) : NULL;
     if (mapped) {
         subject.pid = pid;
-        subject.start_ticks = os_start_ticks(pid);
+        subject.start_ticks = proc_start_ticks(pid);
     }
     return subject;
 }
 
+struct descendants {
+    pid_t ancestor, largest;
+    uint64_t largest_rss;
+    unsigned count; // of those with a ledger
+};
+
+static bool descends_from(pid_t pid, pid_t ancestor) {
+    struct proc_stat stat = {.parent = pid};
+    for (int i = 0; i < PROC_MOST_ANCESTORS && stat.parent && proc_stat(stat.parent, &stat); i++)
+        if (stat.parent == ancestor)
+            return true;
+    return false;
+}
+
+static void consider_descendant(pid_t pid, void *context) {
+    struct descendants *found = context;
+    OWNED_TEXT *path = descends_from(pid, found->ancestor) ? mapped_ledger(pid, NULL) : NULL;
+    if (!path)
+        return;
+    uint64_t rss = os_memory(pid).rss;
+    if (!found->count++ || rss > found->largest_rss) {
+        found->largest = pid;
+        found->largest_rss = rss;
+    }
+}
+
+static pid_t choose_descendant(pid_t ancestor) {
+    struct descendants found = {.ancestor = ancestor};
+    proc_each_process(consider_descendant, &found);
+    if (!found.count)
+        cli_fail("process %d has no ledger, nor has any that it started: it does not run under "
+                 "tvmem, or has not used TVM yet",
+                 ancestor);
+    OWNED_TEXT *several = str_format(", the largest of %u with a ledger", found.count);
+    cli_say("showing process %d, which runs under %d%s", found.largest, ancestor,
+            found.count > 1 ? several : "");
+    return found.largest;
+}
+
 struct subject subject_of_process(pid_t pid) {
-    struct subject subject = {.pid = pid, .start_ticks = os_start_ticks(pid)};
     OWNED_TEXT *path = mapped_ledger(pid, NULL);
+    if (!path && !errno) {
+        pid = choose_descendant(pid);
+        path = mapped_ledger(pid, NULL);
+    }
     if (!path && !errno)
-        cli_fail("process %d has no ledger: it does not run under tvmem, or has not used TVM yet",
-                 pid);
+        errno = ENOENT; // it has just ended
+    struct subject subject = {.pid = pid};
     // A path through the process's root ends with the process, and the last view comes after that.
     int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (fd < 0)
         cli_fail("cannot watch process %d: %s", pid,
                  errno == ENOENT ? "there is no such process or file" : strerror(errno));
+    subject.start_ticks = proc_start_ticks(pid);
     snprintf(subject.name, sizeof subject.name, "%s", path);
     snprintf(subject.path, sizeof subject.path, "/proc/self/fd/%d", fd);
     return subject;
@@ -92,12 +136,13 @@ static void refresh_rss(struct report *report, pid_t pid) {
     if (!memory.rss)
         return;
     totals->peak_rss_bytes = report_known(memory.peak_rss);
+    totals->rss_bytes = report_known(memory.rss);
     totals->other_bytes = report_known(excess(memory.rss, totals->figures.held_bytes));
 }
 
 struct report *subject_load(const struct subject *subject, struct symbols *symbols,
                             struct error *error) {
-    bool alive = subject->start_ticks && os_start_ticks(subject->pid) == subject->start_ticks;
+    bool alive = subject->start_ticks && proc_start_ticks(subject->pid) == subject->start_ticks;
     struct report *report = load_path(subject->path, symbols, false, error);
     if (report && alive && !report->finished) {
         report->running = true; // the file alone cannot always tell

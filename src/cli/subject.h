@@ -17,7 +17,8 @@ struct subject {
 
 struct subject subject_of_file(const char *path);
 
-// Fails if the process has no ledger.
+// If the process has no ledger, it takes the largest descendant that has, and says so. Fails if
+// there is none.
 struct subject subject_of_process(pid_t pid);
 
 // The report as of now, or NULL.

@@ -31,6 +31,7 @@ size_t contents_item_size(enum ledger_kind kind) {
         [RECORD_FAILURE] = sizeof(struct ledger_failure),
         [RECORD_HOST_SITE] = sizeof(struct ledger_host_site),
         [RECORD_SNAPSHOT] = sizeof(struct ledger_snapshot),
+        [RECORD_RUN] = sizeof(char),
     };
     DEBUG_ASSERT(kind < RECORD_KIND_END && sizes[kind]);
     return sizes[kind];
@@ -111,6 +112,8 @@ void contents_finish(struct ledger_contents *ledger) {
     ledger->failures = list_of(ledger, RECORD_FAILURE, &ledger->failure_count);
     ledger->host_sites = list_of(ledger, RECORD_HOST_SITE, &ledger->host_site_count);
     ledger->snapshot = latest_snapshot(ledger);
+    size_t run_size;
+    ledger->run_json = list_of(ledger, RECORD_RUN, &run_size);
     size_t totals_count;
     const struct ledger_totals *totals = list_of(ledger, RECORD_TOTALS, &totals_count);
     if (totals_count)

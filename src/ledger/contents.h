@@ -23,6 +23,7 @@ struct ledger_contents {
     const struct ledger_host_site *host_sites;
     size_t shape_count, failure_count, host_site_count;
     const struct ledger_snapshot *snapshot; // the latest that is whole; NULL if there is none
+    const char *run_json;                   // NULL if `tvmem run` has stored none
 
     struct contents_store *store;
 };
@@ -31,6 +32,11 @@ struct ledger_stack {
     const struct ledger_frame *frames;
     size_t count;
 };
+
+// Does the header have the fields from `run` on? An older writer's does not.
+static inline bool contents_has_lineage(const struct ledger_contents *ledger) {
+    return ledger->header.watched != LEDGER_UNKNOWN;
+}
 
 // Each gives NULL, or no frames, for a reference that leads to no such record.
 const char *contents_text(const struct ledger_contents *ledger, ledger_ref ref);

@@ -12,6 +12,7 @@
 
 #define LEDGER_MAGIC "\x89TVMEM\r\n"
 #define LEDGER_MOST_BYTES (64 * MIB)
+#define LEDGER_MOST_RUN_BYTES MIB
 
 // What a 64-bit field reads as when the file's writer did not have it.
 #define LEDGER_UNKNOWN UINT64_MAX
@@ -23,6 +24,7 @@ enum {
     LEDGER_SAMPLES = 512,
     LEDGER_DIMENSIONS = 8,
     LEDGER_NAME_BYTES = 32,
+    LEDGER_SIBLINGS = 128,
 };
 
 typedef uint32_t ledger_ref;
@@ -57,6 +59,29 @@ struct ledger_header {
     char allocator[16], workspace_allocator[16];
     uint64_t limit;
     char command[4096]; // arguments, each ending in NUL
+
+    // The process's place in its run, which lineage.h defines. These times are the monotonic
+    // clock's own, so that those of several ledgers compare. 0 means none or unknown.
+    uint64_t run;
+    uint64_t start_time;    // with the pid, tells the ledger from the others of its run
+    uint64_t saved_time;    // when it got its file: after a fork, at the first allocation
+    uint64_t end_time;      // by when the process had ended
+    uint64_t image;         // as in os/proc.h
+    uint64_t forks;         // that it has made
+    uint64_t largest_child; // at exit: the highest RSS among the children that it waited for
+
+    // Its *donor* is the ledger whose blocks it inherited.
+    uint64_t donor_pid, donor_start_time, donor_allocations;
+
+    // The children of its parent's main thread at saved_time. One that has left this list had ended
+    // by then. Under a bare preload, nothing else tells when a worker that calls _exit has ended.
+    uint64_t parent; // an id, equal for siblings
+    uint64_t sibling_count;
+    int32_t siblings[LEDGER_SIBLINGS];
+
+    // Set by `tvmem run` once the process has ended.
+    uint64_t signal;
+    uint64_t watched; // totals.peak_rss includes what was seen from outside
 };
 
 // Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.
@@ -75,6 +100,7 @@ enum ledger_kind {
     RECORD_FAILURE,
     RECORD_HOST_SITE, // format_rss.h has these two
     RECORD_SNAPSHOT,
+    RECORD_RUN, // char, ending in NUL: a JSON report with nothing in it but `run`
     RECORD_KIND_END
 };
 

@@ -6,10 +6,13 @@
 #include "ledger/version1.h"
 #include "ledger/version2.h"
 #include "os/os.h"
+#include "os/proc.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 // How every version begins.
 struct start {
@@ -64,7 +67,7 @@ static bool read_records(FILE *stream, struct ledger_contents *ledger, struct er
 // Holds only within the writer's pid namespace, but needs no lock: older writers took none.
 static bool pid_is_writers(const struct ledger_header *header) {
     return header->pid > 0 && header->start_ticks &&
-           os_start_ticks(header->pid) == header->start_ticks;
+           proc_start_ticks(header->pid) == header->start_ticks;
 }
 
 struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
@@ -90,6 +93,29 @@ struct ledger_contents *ledger_read_path(const char *path, struct error *error) 
         error_set(error, "%s", strerror(errno));
         return NULL;
     }
+    struct ledger_contents *ledger = ledger_read(stream, error);
+    fclose(stream);
+    return ledger;
+}
+
+FILE *ledger_open_regular(const char *path, int flags, struct error *error) {
+    int fd = os_open(path, flags | O_NONBLOCK | O_NOCTTY);
+    struct stat status;
+    bool opened = fd >= 0 && fstat(fd, &status) == 0;
+    bool irregular = opened && !S_ISREG(status.st_mode);
+    FILE *stream = opened && !irregular ? fdopen(fd, "r") : NULL;
+    if (stream)
+        return stream;
+    error_set(error, "%s", irregular ? "it is not a regular file" : strerror(errno));
+    if (fd >= 0)
+        os_close(fd);
+    return NULL;
+}
+
+struct ledger_contents *ledger_read_regular(const char *path, struct error *error) {
+    FILE *stream = ledger_open_regular(path, O_RDONLY, error);
+    if (!stream)
+        return NULL;
     struct ledger_contents *ledger = ledger_read(stream, error);
     fclose(stream);
     return ledger;

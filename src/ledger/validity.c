@@ -5,6 +5,7 @@
 #include "ledger/peak.h"
 
 #include <linux/limits.h>
+#include <signal.h>
 #include <string.h>
 
 #define LARGEST_COUNTER ((uint64_t)1 << 56)
@@ -107,8 +108,9 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
 static bool valid_record(const struct ledger_contents *ledger,
                          const struct contents_record *record) {
     const char *items = contents_items(ledger, record);
-    if (record->kind == RECORD_TEXT)
-        return record->count && record->count <= PATH_MAX && items[record->count - 1] == '\0';
+    size_t longest = record->kind == RECORD_RUN ? LEDGER_MOST_RUN_BYTES : PATH_MAX;
+    if (record->kind == RECORD_TEXT || record->kind == RECORD_RUN)
+        return record->count && record->count <= longest && items[record->count - 1] == '\0';
     if (record->kind == RECORD_STACK && record->count > OPTIONS_MOST_FRAMES)
         return false;
     for (size_t i = 0; i < record->count; i++)
@@ -121,6 +123,11 @@ static bool valid_header(const struct ledger_header *header) {
     return header->pid > 0 && header->command_size < sizeof header->command &&
            header->command[header->command_size] == '\0' && ENDS_IN_NUL(header->allocator) &&
            ENDS_IN_NUL(header->workspace_allocator);
+}
+
+static bool valid_lineage(const struct ledger_header *header) {
+    return header->sibling_count <= LEDGER_SIBLINGS && header->signal < NSIG &&
+           (header->start_time | header->saved_time | header->end_time) <= INT64_MAX;
 }
 
 static bool valid_counts(const struct ledger_contents *ledger) {
@@ -138,7 +145,8 @@ static bool must_add_up(const struct ledger_contents *ledger) {
 }
 
 bool validity_check(const struct ledger_contents *ledger, struct error *error) {
-    if (!valid_header(&ledger->header))
+    if (!valid_header(&ledger->header) ||
+        (contents_has_lineage(ledger) && !valid_lineage(&ledger->header)))
         return validity_bad_header(error);
     if (!valid_counts(ledger))
         return error_set(error, "the ledger is corrupt: its tables are not valid");

@@ -3,9 +3,11 @@
 #include "ledger/writer.h"
 
 #include "ledger/file.h"
+#include "ledger/lineage.h"
 #include "os/lock.h"
 #include "os/os.h"
 #include "os/output.h"
+#include "os/proc.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -48,6 +50,7 @@ bool ledger_begin(void) {
         (uint32_t)os_read_file("/proc/self/cmdline", header->command, sizeof header->command);
     ledger = header;
     stamp_process();
+    lineage_begin(ledger);
     return true;
 }
 
@@ -69,6 +72,7 @@ void ledger_drop_hook(enum ledger_hook hook) {
 }
 
 void ledger_finish(void) {
+    lineage_end(ledger);
     ledger->finished = 1;
 }
 
@@ -82,7 +86,8 @@ static bool replace_mapping(void *pages) {
 
 bool ledger_publish(const char *directory, const char *pattern) {
     ASSERT_LOCKED();
-    ledger->start_ticks = os_start_ticks(0);
+    ledger->start_ticks = proc_start_ticks(0);
+    lineage_save(ledger);
     int fd = ledger_file_create(&file, directory, pattern, ledger, ledger->used, mapped);
     if (fd < 0)
         return false;
@@ -267,8 +272,14 @@ ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref) {
 
 // Other threads go on counting their small workspace. The child does not have those threads.
 __attribute__((no_sanitize("thread"))) void ledger_before_fork(void) {
+    ledger->forks++;
     if (standby)
         memcpy(standby, ledger, ledger->used);
+}
+
+static uint64_t count_allocations(void) {
+    ledger_ref totals = ledger_next(RECORD_TOTALS, 0);
+    return totals ? ((const struct ledger_totals *)ledger_items(totals))->allocations : 0;
 }
 
 ptrdiff_t ledger_after_fork(bool child) {
@@ -287,6 +298,7 @@ ptrdiff_t ledger_after_fork(bool child) {
     retry_time = 0;
     ledger->forked = 1;
     ledger->finished = 0;
+    lineage_inherit(ledger, count_allocations());
     stamp_process();
     return moved;
 }

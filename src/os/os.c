@@ -231,21 +231,6 @@ bool os_may_be_in_handler(void) {
     return pthread_sigmask(SIG_BLOCK, NULL, &blocked) != 0 || !sigisemptyset(&blocked);
 }
 
-uint64_t os_start_ticks(pid_t pid) {
-    enum { FIELDS_FROM_STATE_TO_START = 20 };
-    char path[32] = "/proc/self/stat";
-    char stat[1024];
-    if (pid)
-        snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    os_read_file(path, stat, sizeof stat);
-    const char *field = strrchr(stat, ')');
-    if (!field || strncmp(field, ") Z", 3) == 0)
-        return 0;
-    for (int i = 0; field && i < FIELDS_FROM_STATE_TO_START; i++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoull(field, NULL, 10) : 0;
-}
-
 bool os_mapped(uintptr_t page, size_t size) {
     int saved = errno;
     bool mapped = syscall(SYS_msync, page, size, MS_ASYNC) == 0; // which does nothing else

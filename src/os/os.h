@@ -84,10 +84,6 @@ struct os_usage os_usage(void);
 // A signal is blocked while its handler runs. So unless any is, this is no handler.
 bool os_may_be_in_handler(void);
 
-// When a live process started, in clock ticks since boot; 0 if it is gone or a zombie.
-// For `pid` 0, the calling process.
-uint64_t os_start_ticks(pid_t pid);
-
 // Is the range free of gaps? A guard page is no gap.
 bool os_mapped(uintptr_t page, size_t size);
 

@@ -1,17 +1,14 @@
 // An entry is a heading and then lines of sizes. Of those that are needed, "Anonymous" comes last.
 #include "os/smaps.h"
 
-#include "os/os.h"
+#include "os/proc.h"
 
-#include <fcntl.h>
 #include <linux/limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 struct reader {
-    void (*visit)(const struct smaps_entry *, void *);
+    smaps_visitor *visit;
     void *context;
     struct smaps_entry entry;
     char name[PATH_MAX];
@@ -24,6 +21,7 @@ static void read_heading(struct reader *reader, char *line) {
     entry->start = strtoull(line, &line, 16);
     entry->end = strtoull(line + 1, &line, 16);
     entry->accessible = strncmp(line, " ---", strlen(" ---")) != 0;
+    entry->executable = line[strlen(" r-")] == 'x';
     strtoull(line + strlen(" r-xp"), &line, 16); // the offset
     entry->device = strtoull(line, &line, 16) << 32;
     entry->device |= strtoull(line + 1, &line, 16);
@@ -41,33 +39,28 @@ static bool read_size(const char *line, const char *key, uint64_t *bytes) {
     return true;
 }
 
-static void read_line(struct reader *reader, char *line) {
-    if (line[0] < 'A' || line[0] > 'Z')
+static bool read_line(char *line, void *context) {
+    struct reader *reader = context;
+    struct smaps_entry *entry = &reader->entry;
+    if (line[0] < 'A' || line[0] > 'Z') {
         read_heading(reader, line);
-    else if (read_size(line, "Anonymous:", &reader->entry.anonymous))
-        reader->visit(&reader->entry, reader->context);
-    else
-        read_size(line, "Rss:", &reader->entry.rss);
+    } else if (read_size(line, "Anonymous:", &entry->anonymous)) {
+        reader->visit(entry, reader->context);
+    } else {
+        read_size(line, "Rss:", &entry->rss);
+        read_size(line, "Pss:", &entry->pss);
+        read_size(line, "Private_Clean:", &entry->private_clean);
+        read_size(line, "Private_Dirty:", &entry->private_dirty);
+    }
+    return true;
 }
 
-bool smaps_each(void (*visit)(const struct smaps_entry *, void *), void *context) {
+bool smaps_each_of(pid_t pid, smaps_visitor *visit, void *context) {
     struct reader reader = {.visit = visit, .context = context};
     char text[8 * PATH_MAX]; // the kernel writes a line break in a path as four characters
-    int fd = os_open("/proc/thread-self/smaps", O_RDONLY);
-    if (fd < 0)
-        return false;
-    size_t kept = 0; // the start of a line that the last read cut
-    for (long size; (size = syscall(SYS_read, fd, text + kept, sizeof text - kept)) > 0;) {
-        char *line = text;
-        char *end = text + kept + size;
-        for (char *line_end; (line_end = memchr(line, '\n', (size_t)(end - line)));
-             line = line_end + 1) {
-            *line_end = '\0';
-            read_line(&reader, line);
-        }
-        kept = (size_t)(end - line);
-        memmove(text, line, kept);
-    }
-    os_close(fd);
-    return true;
+    return proc_each_piece_in(text, sizeof text, pid, "smaps", '\n', read_line, &reader);
+}
+
+bool smaps_each(smaps_visitor *visit, void *context) {
+    return smaps_each_of(0, visit, context);
 }

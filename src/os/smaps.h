@@ -1,15 +1,24 @@
-// Reads the kernel's list of this process's mappings. It calls no malloc, and needs a deep stack.
+// Reads the kernel's list of a process's mappings. It calls no malloc, and needs a deep stack.
 #pragma once
 
 #include "base/base.h"
 
+#include <sys/types.h>
+
 struct smaps_entry {
     uintptr_t start, end;
-    bool accessible;
+    bool accessible, executable;
     uint64_t device, inode; // the inode is 0 unless it maps a file
     const char *name;       // a path, a word such as "[heap]", or ""
     uint64_t rss, anonymous;
+    uint64_t pss;                          // each page divided by the number of its users
+    uint64_t private_clean, private_dirty; // pages with no other user
 };
 
-// Visits them in rising order. False if the list cannot be opened.
-bool smaps_each(void (*visit)(const struct smaps_entry *, void *), void *context);
+typedef void smaps_visitor(const struct smaps_entry *entry, void *context);
+
+// Visits this process's mappings in rising order. False if the list cannot be read.
+bool smaps_each(smaps_visitor *visit, void *context);
+
+// The same for any process. Its own calls to mmap may have to wait meanwhile.
+bool smaps_each_of(pid_t pid, smaps_visitor *visit, void *context);

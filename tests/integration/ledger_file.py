@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 MAGIC = b"\x89TVMEM\r\n"
 TEXT, MODULE, STACK, THREAD, SITE, TOTALS, DEVICE, SCOPE, SAMPLE, WARNING = range(1, 11)
+SHAPE, FAILURE, HOST_SITE, SNAPSHOT, RUN = range(11, 16)
 HEAD = struct.Struct("<4I")  # kind, size, item size, count
 
 
@@ -72,7 +73,19 @@ class Ledger:
         return scopes, devices
 
 
-REFERENCES = {MODULE: [0], STACK: [0, 4], SITE: [8, 12, 16, 20]}  # their offsets within an item
+SNAPSHOT_PLACES, SNAPSHOT_FILES, FILE_PART_SIZE, FILE_PARTS = 48, 192, 24, 41
+REFERENCES = {  # their offsets within an item
+    MODULE: [0],
+    STACK: [0, 4],
+    THREAD: [32],
+    SITE: [8, 12, 16, 20],
+    FAILURE: [0, 4, 8],
+    HOST_SITE: [4, 8],
+    SNAPSHOT: [
+        *range(SNAPSHOT_PLACES, SNAPSHOT_PLACES + 16, 4),
+        *(SNAPSHOT_FILES + n * FILE_PART_SIZE + at for n in range(FILE_PARTS) for at in (0, 4)),
+    ],
+}
 NEW = b"\xa5" * 8
 
 
@@ -82,17 +95,18 @@ def as_a_later_writer_might(content, header=False, kinds=False, fields=False, ke
     out = bytearray(content[: ledger.u32(Ledger.HEADER_SIZE)] + NEW * 5 * header)
     struct.pack_into("<I", out, Ledger.HEADER_SIZE, len(out))
     moved = {0: 0}
+    references = []  # a table refers to later records, so these are set last
     for record in ledger.records():
         if kinds:
             out += HEAD.pack(1000 + record.kind, 24, 8, 3) + NEW * 3
         moved[record.ref] = len(out)
-        more = NEW if fields and record.kind != TEXT else b""
+        more = NEW if fields and record.kind not in (TEXT, RUN) else b""
         more_key = NEW if key and record.kind == SITE else b""
         body = bytearray()
         for at in record.items:
             item = bytearray(content[at : at + record.item_size])
-            for field in REFERENCES.get(record.kind, []):
-                struct.pack_into("<I", item, field, moved[ledger.u32(at + field)])
+            start = len(out) + HEAD.size + len(body)
+            references += [start + field for field in REFERENCES.get(record.kind, [])]
             if more_key:
                 item[0] += len(more_key)
                 end = ledger.key_end(at) - at
@@ -101,5 +115,7 @@ def as_a_later_writer_might(content, header=False, kinds=False, fields=False, ke
         body += bytes(-len(body) % 8)
         item_size = record.item_size + len(more) + len(more_key)
         out += HEAD.pack(record.kind, len(body), item_size, len(record.items)) + body
+    for at in references:
+        struct.pack_into("<I", out, at, moved[Ledger(out).u32(at)])
     struct.pack_into("<I", out, Ledger.USED, len(out))
     return bytes(out)

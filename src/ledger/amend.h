@@ -1,0 +1,15 @@
+// Adds to a ledger what `tvmem run` saw from outside. Whenever it stops, the ledger stays readable.
+#pragma once
+
+#include "base/error.h"
+#include "ledger/format.h"
+
+// What is known of a process that has ended. Each member is 0 if unknown.
+struct ledger_ending {
+    uint64_t end_time, signal, peak_rss;
+};
+
+// Both refuse a ledger whose writer lives or was not `pid`, and one without lineage.
+bool amend_ending(const char *path, uint64_t pid, const struct ledger_ending *ending,
+                  struct error *error);
+bool amend_run_record(const char *path, uint64_t pid, const char *json, struct error *error);

@@ -1,0 +1,23 @@
+// Works out which run a process belongs to, and its place there.
+//
+// A *run* is a command with all that it starts. Under `tvmem run` a variable names it. Under a bare
+// preload it begins at the eldest in an unbroken line of ancestors that have the library loaded.
+#pragma once
+
+#include "ledger/format.h"
+
+// The id of the run for which `tvmem run` made this directory.
+uint64_t lineage_run_of_directory(const char *directory);
+
+// For a new ledger.
+void lineage_begin(struct ledger_header *header);
+
+// In the child of a fork, while the header still has the parent's pid. `allocations` is the
+// parent's count of them.
+void lineage_inherit(struct ledger_header *header, uint64_t allocations);
+
+// Just before the ledger gets its file.
+void lineage_save(struct ledger_header *header);
+
+// At a normal exit.
+void lineage_end(struct ledger_header *header);

@@ -1,0 +1,144 @@
+// Files and folders are read in pieces, so any length fits in a small stack.
+#include "os/proc.h"
+
+#include "os/os.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { PATH_BYTES = 64, BUFFER_BYTES = 4096, FLAG_FORKED_WITHOUT_EXEC = 0x40 };
+
+// As proc(5) numbers them.
+enum {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_FLAGS = 9,
+    STAT_MINOR_FAULTS = 10,
+    STAT_THREADS = 20,
+    STAT_START_TICKS = 22,
+    STAT_START_STACK = 28,
+};
+
+bool proc_stat(pid_t pid, struct proc_stat *stat) {
+    char path[PATH_BYTES] = "/proc/self/stat";
+    char text[1024];
+    if (pid)
+        snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    os_read_file(path, text, sizeof text);
+    const char *name = strchr(text, '(');
+    const char *name_end = strrchr(text, ')');
+    if (!name || !name_end)
+        return false;
+    uint64_t fields[STAT_START_STACK + 1];
+    const char *space = name_end;
+    for (size_t i = STAT_STATE; i < COUNT_OF(fields); i++) {
+        space = strchr(space + 1, ' ');
+        if (!space)
+            return false;
+        fields[i] = strtoull(space, NULL, 10);
+    }
+    *stat = (struct proc_stat){.pid = (pid_t)strtol(text, NULL, 10),
+                               .parent = (pid_t)fields[STAT_PARENT],
+                               .is_zombie = name_end[2] == 'Z' || name_end[2] == 'X',
+                               .forked = fields[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC,
+                               .threads = fields[STAT_THREADS],
+                               .start_ticks = fields[STAT_START_TICKS],
+                               .faults = fields[STAT_MINOR_FAULTS],
+                               .image = fields[STAT_START_STACK]};
+    memcpy(stat->name, name + 1, min_u64(name_end - name - 1, sizeof stat->name - 1));
+    return true;
+}
+
+uint64_t proc_start_ticks(pid_t pid) {
+    struct proc_stat stat;
+    return proc_stat(pid, &stat) && !stat.is_zombie ? stat.start_ticks : 0;
+}
+
+// The line has one pid for each namespace, with the innermost last.
+static bool seek_inner_pid(char *line, void *pid) {
+    if (strncmp(line, "NSpid:\t", strlen("NSpid:\t")) != 0)
+        return true;
+    *(pid_t *)pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
+    return false;
+}
+
+pid_t proc_inner_pid(pid_t pid) {
+    pid_t inner = pid;
+    proc_each_piece(pid, "status", '\n', seek_inner_pid, &inner);
+    return inner;
+}
+
+static bool visit_pieces(int fd, char *buffer, size_t size, char separator,
+                         proc_text_visitor *visit, void *context) {
+    size_t kept = 0; // the start of a piece that the last read cut
+    bool any = false;
+    for (long length; (length = syscall(SYS_read, fd, buffer + kept, size - kept)) != 0;) {
+        if (length < 0)
+            return false;
+        any = true;
+        char *piece = buffer;
+        char *end = buffer + kept + length;
+        for (char *stop; (stop = memchr(piece, separator, end - piece)); piece = stop + 1) {
+            *stop = '\0';
+            if (!visit(piece, context))
+                return true;
+        }
+        kept = min_u64(end - piece, size / 2);
+        memmove(buffer, piece, kept);
+    }
+    return any;
+}
+
+bool proc_each_piece_in(char *buffer, size_t size, pid_t pid, const char *file, char separator,
+                        proc_text_visitor *visit, void *context) {
+    if (pid)
+        snprintf(buffer, size, "/proc/%d/%s", pid, file);
+    else
+        snprintf(buffer, size, "/proc/thread-self/%s", file);
+    int fd = os_open(buffer, O_RDONLY);
+    if (fd < 0)
+        return false;
+    bool read = visit_pieces(fd, buffer, size, separator, visit, context);
+    os_close(fd);
+    return read;
+}
+
+bool proc_each_piece(pid_t pid, const char *file, char separator, proc_text_visitor *visit,
+                     void *context) {
+    char buffer[BUFFER_BYTES];
+    return proc_each_piece_in(buffer, sizeof buffer, pid, file, separator, visit, context);
+}
+
+static bool each_number(const char *folder, proc_id_visitor *visit, void *context) {
+    int fd = os_open(folder, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return false;
+    _Alignas(struct dirent64) char buffer[BUFFER_BYTES];
+    long size;
+    while ((size = syscall(SYS_getdents64, fd, buffer, sizeof buffer)) > 0) {
+        for (long at = 0; at < size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(buffer + at);
+            pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (id > 0)
+                visit(id, context);
+            at += entry->d_reclen;
+        }
+    }
+    os_close(fd);
+    return size == 0;
+}
+
+bool proc_each_process(proc_id_visitor *visit, void *context) {
+    return each_number("/proc", visit, context);
+}
+
+bool proc_each_thread(pid_t pid, proc_id_visitor *visit, void *context) {
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    return each_number(path, visit, context);
+}
