@@ -4,16 +4,46 @@
 #include "base/debug.h"
 #include "ledger/reader.h"
 #include "report/analysis/build.h"
+#include "report/analysis/run.h"
 #include "report/formats/json_reader.h"
+#include "report/formats/json_writer.h"
+#include "report/model/buffer.h"
 #include "report/model/schema.h"
 
 #include <errno.h>
 #include <string.h>
 
+char *load_run_json(const struct report_run *run) {
+    struct buffer buffer;
+    json_writer_report(&(struct json_out){.stream = buffer_open(&buffer)},
+                       &(struct report){.schema = REPORT_SCHEMA, .run = *run}, NULL, 0);
+    return buffer_take(&buffer);
+}
+
+static bool add_stored_run(struct report *report, const char *json, struct error *error) {
+    FILE *stream = fmemopen((void *)json, strlen(json), "r");
+    OWNED_REPORT *stored = stream ? json_reader_read(stream, error) : NULL;
+    if (stream)
+        fclose(stream);
+    if (!stored || !stored->run.id)
+        return error_set(error, "the ledger is corrupt: its account of the run is not valid");
+    run_merge(report, &stored->run);
+    return true;
+}
+
+struct report *load_contents(const struct ledger_contents *ledger, struct symbols *symbols,
+                             bool omit_printed, struct error *error) {
+    struct report *report = build_report(ledger, symbols, omit_printed);
+    if (!ledger->run_json || add_stored_run(report, ledger->run_json, error))
+        return report;
+    report_free(report);
+    return NULL;
+}
+
 static struct report *load_ledger(FILE *stream, struct symbols *symbols, bool omit_printed,
                                   struct error *error) {
     struct ledger_contents *ledger = ledger_read(stream, error);
-    struct report *report = ledger ? build_report(ledger, symbols, omit_printed) : NULL;
+    struct report *report = ledger ? load_contents(ledger, symbols, omit_printed, error) : NULL;
     contents_free(ledger);
     return report;
 }

@@ -1,11 +1,14 @@
 // libFuzzer target: any bytes go to the ledger or JSON reader, and what is accepted to every
 // format.
+#include "ledger/reader.h"
 #include "report/analysis/changes.h"
 #include "report/analysis/rss_slices.h"
+#include "report/analysis/run.h"
 #include "report/formats/formats.h"
 #include "report/formats/groups_text.h"
 #include "report/formats/json_reader.h"
 #include "report/formats/json_writer.h"
+#include "report/formats/processes_text.h"
 #include "report/formats/text.h"
 #include "report/load.h"
 #include "report/model/buffer.h"
@@ -86,6 +89,41 @@ static void check_round_trip(const struct report *report, const char *input, siz
     require(!given || (written && strcmp(given, written) == 0));
 }
 
+// The ledger is joined with a fork of itself, as if both lay in one folder.
+static void join_with_fork(struct report *report, struct ledger_contents *ledger) {
+    struct ledger_header *header = &ledger->header;
+    struct run_members members = {0};
+    run_member_add(&members, "parent", ledger, report);
+    header->donor_pid = (uint64_t)header->pid;
+    header->donor_start_time = header->start_time;
+    header->pid ^= 1;
+    header->forked = true;
+    run_member_add(&members, "child", ledger, report);
+    run_member_finish(&members);
+    struct report_run stored = report->run;
+    run_build(report, header->run, &members, &(struct run_outside){0}, stored.id ? &stored : NULL);
+    region_free(&members.region);
+    require(field_all_valid(&schema_report, report));
+}
+
+// What `check`, and `report` with several files, do with a run. It changes the report.
+static void use_run(struct report *report, FILE *stream) {
+    struct error error;
+    rewind(stream);
+    struct ledger_contents *ledger = ledger_read(stream, &error);
+    if (ledger && contents_has_lineage(ledger))
+        join_with_fork(report, ledger);
+    contents_free(ledger);
+    run_include_own(report);
+
+    struct buffer buffer;
+    const struct terminal terminal = {.out = buffer_open(&buffer), .columns = 60};
+    processes_text_table(&terminal, &(struct reports){.items = &report, .count = 1});
+    processes_text_largest(&terminal, &report->run, true, 5);
+    OWNED_TEXT *printed = buffer_take(&buffer);
+    require(!strpbrk(printed, "\033\r\a"));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     FILE *stream = size ? fmemopen((void *)data, size, "r") : NULL;
     if (!stream)
@@ -97,6 +135,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         require(field_all_valid(&schema_report, report));
         render(report);
         check_round_trip(report, (const char *)data, size);
+        use_run(report, stream);
     }
     symbols_close(symbols);
     fclose(stream);

@@ -46,6 +46,7 @@ static void add_process(const struct ledger_contents *ledger, struct report *rep
     report->finished = header->finished;
     report->running = !header->finished && ledger->writer_alive;
     report->forked = header->forked;
+    report->signal = contents_has_lineage(ledger) ? header->signal : 0;
     for (unsigned i = 0; i < HOOK_COUNT; i++)
         if (header->hooks & 1U << i)
             report_add_text(report, &report->hooks, hook_names[i]);

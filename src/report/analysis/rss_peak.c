@@ -205,7 +205,8 @@ static uint64_t find_peak(const struct ledger_contents *ledger, const struct hos
                           uint64_t measured) {
     const struct ledger_snapshot *snapshot = ledger->snapshot;
     uint64_t peak = min_u64(max_u64(measured, snapshot->rss), MOST_BYTES);
-    if (ledger->header.finished || ledger->writer_alive)
+    bool watched = contents_has_lineage(ledger) && ledger->header.watched;
+    if (ledger->header.finished || ledger->writer_alive || watched)
         return peak;
     uint64_t unseen =
         peak - min_u64(snapshot->rss, peak) + min_u64(snapshot->unseen_bytes, MOST_BYTES);

@@ -39,21 +39,12 @@ static void write_records(struct json_out *out, const struct field *field, const
     json_out_close(out, ']');
 }
 
-static bool is_zero(const struct field *field, const void *member) {
-    if (field->type == FIELD_RECORD) {
-        const char *bytes = member;
-        return !bytes[0] && memcmp(bytes, bytes + 1, field->record->size - 1) == 0;
-    }
-    DEBUG_ASSERT(field->type == FIELD_COUNT || field->type == FIELD_FLAG);
-    return field->type == FIELD_FLAG ? !*(const bool *)member : !*(const uint64_t *)member;
-}
-
 static bool is_null(const struct field *field, const void *member) {
     if (field->type == FIELD_MAYBE_COUNT)
         return !((const struct maybe_count *)member)->known;
     if (field->type == FIELD_INTEGERS)
         return !((const struct list *)member)->items;
-    return field->zero == FIELD_ZERO_NULL && is_zero(field, member);
+    return field->zero == FIELD_ZERO_NULL && field_is_zero(field, member);
 }
 
 static void write_field(struct json_out *out, const struct field *field, const void *record) {
@@ -117,7 +108,7 @@ static void write_by_schema(struct json_out *out, const struct record_type *type
                             const void *record, struct extras *extras) {
     for (size_t i = 0; i < type->field_count; i++) {
         const struct field *field = &type->fields[i];
-        if (field->zero == FIELD_ZERO_OMITTED && is_zero(field, field_member(field, record)))
+        if (field->zero == FIELD_ZERO_OMITTED && field_is_zero(field, field_member(field, record)))
             continue;
         if (!replace_member(out, extras, field->key))
             write_field(out, field, record);

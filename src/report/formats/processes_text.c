@@ -1,31 +1,147 @@
-// The CPU's figures alone.
+// Of TVM's figures, the CPU's alone.
 #include "report/formats/processes_text.h"
 
 #include "base/size.h"
+#include "report/analysis/run.h"
 #include "report/model/str.h"
+#include "report/model/tvm_names.h"
 
 #include <inttypes.h>
 
-void processes_text_table(const struct terminal *terminal, const struct reports *reports) {
-    uint64_t peak = 0;
-    uint64_t live = 0;
-    uint64_t allocations = 0;
-    terminal_line(terminal, STYLE_HEADING, "%" PRIu32 " processes", reports->count);
-    terminal_line(terminal, STYLE_FAINT, "%8s %10s %10s %10s %12s  %s", "pid", "peak", "in use",
-                  "inherited", "allocations", "command");
+// A process without a report has a row if it had this part of the run's RSS.
+enum { MOST_OTHERS = 5, NOTABLE_PART = 20 };
+
+#define ROW "%8s %10s %10s %10s %10s %12s%s%s"
+
+struct number_text {
+    char text[24];
+};
+
+static struct number_text number_format(uint64_t number) {
+    struct number_text result;
+    snprintf(result.text, sizeof result.text, "%" PRIu64, number);
+    return result;
+}
+#define NUMBER(number) (number_format(number).text)
+
+static struct size_text rss_format(struct maybe_count rss) {
+    return rss.known ? size_format(rss.value) : (struct size_text){"unknown"};
+}
+#define RSS(rss) (rss_format(rss).text)
+
+struct sum {
+    uint64_t peak, live, allocations;
+    struct maybe_count rss;
+};
+
+static struct sum print_reports(const struct terminal *terminal, const struct reports *reports) {
+    struct sum sum = {.rss.known = true};
     for (size_t i = 0; i < reports->count; i++) {
         const struct report *report = reports->items[i];
-        const struct figures *cpu = &report->totals.figures;
-        terminal_line(terminal, STYLE_PLAIN, "%8" PRIu64 " %10s %10s %10s %12" PRIu64 "  %s",
-                      report->pid, SIZE(cpu->peak_bytes), SIZE(cpu->live_bytes),
-                      SIZE(cpu->inherited_bytes), cpu->allocations, str_or(report->command, "?"));
-        peak += excess(cpu->peak_bytes, report->totals.inherited_bytes_at_peak);
-        live += excess(cpu->live_bytes, cpu->inherited_bytes);
-        allocations += cpu->allocations;
+        const struct report_totals *totals = &report->totals;
+        const struct figures *cpu = &totals->figures;
+        terminal_line(terminal, STYLE_PLAIN, ROW, NUMBER(report->pid), SIZE(cpu->peak_bytes),
+                      RSS(totals->peak_rss_bytes), SIZE(cpu->live_bytes),
+                      SIZE(cpu->inherited_bytes), NUMBER(cpu->allocations), "  ",
+                      str_or(report->command, "?"));
+        sum.peak += excess(cpu->peak_bytes, totals->inherited_bytes_at_peak);
+        sum.live += excess(cpu->live_bytes, cpu->inherited_bytes);
+        sum.allocations += cpu->allocations;
+        sum.rss.value += totals->peak_rss_bytes.value;
+        sum.rss.known &= totals->peak_rss_bytes.known;
     }
-    terminal_line(terminal, STYLE_HEADING, "%8s %10s %10s %10s %12" PRIu64, "sum", SIZE(peak),
-                  SIZE(live), "", allocations);
-    terminal_wrap(
-        terminal, STYLE_FAINT,
-        "The sum counts inherited bytes once. The peaks may not have come at the same time.");
+    return sum;
+}
+
+static bool has_report(const struct reports *reports, uint64_t pid) {
+    for (size_t i = 0; i < reports->count; i++)
+        if (reports->items[i]->pid == pid)
+            return true;
+    return false;
+}
+
+static void print_others(const struct terminal *terminal, const struct reports *reports,
+                         const struct report_run *run) {
+    size_t shown = 0;
+    for (size_t i = 0; i < run->processes.count && shown < MOST_OTHERS; i++) {
+        const struct report_process *process = &run->processes.items[i];
+        if (has_report(reports, process->pid) ||
+            process->peak_rss_bytes.value < run->peak_rss_bytes.value / NOTABLE_PART)
+            continue;
+        terminal_line(terminal, STYLE_PLAIN, ROW, NUMBER(process->pid),
+                      process->ledger ? SIZE(process->peak_bytes) : "-",
+                      RSS(process->peak_rss_bytes), "-", "-", "-", "  ", process->command);
+        shown++;
+    }
+}
+
+// NULL unless the reports are of one run, and it is known.
+static const struct report_run *common_run(const struct reports *reports) {
+    for (size_t i = 0; i < reports->count; i++)
+        if (!run_is_same(&reports->items[i]->run, &reports->items[0]->run))
+            return NULL;
+    return &reports->items[0]->run;
+}
+
+static void explain_sum(const struct terminal *terminal, const struct report_run *run) {
+    if (!run) {
+        terminal_wrap(terminal, STYLE_FAINT,
+                      "The sum counts inherited bytes once, but shared pages in each RSS. The "
+                      "peaks may not have come at the same time.");
+        return;
+    }
+    terminal_wrap(terminal, STYLE_FAINT,
+                  "The sum's peaks are the most that the whole run held at one moment, with "
+                  "inherited bytes and shared pages counted once.%s",
+                  run->watched ? "" : " Its RSS was not measured, and may have been higher.");
+}
+
+void processes_text_table(const struct terminal *terminal, const struct reports *reports) {
+    const struct report_run *run = common_run(reports);
+    terminal_line(terminal, STYLE_HEADING, "%" PRIu64 " processes",
+                  max_u64(reports->count, run ? run->process_count : 0));
+    terminal_line(terminal, STYLE_FAINT, ROW, "pid", "peak", "peak RSS", "in use", "inherited",
+                  "allocations", "  ", "command");
+    struct sum sum = print_reports(terminal, reports);
+    if (run) {
+        print_others(terminal, reports, run);
+        sum.peak = run_device_peak(run, tvm_names_cpu);
+        sum.rss = run->peak_rss_bytes;
+    }
+    terminal_line(terminal, STYLE_HEADING, ROW, "sum", SIZE(sum.peak), RSS(sum.rss), SIZE(sum.live),
+                  "", NUMBER(sum.allocations), "", "");
+    explain_sum(terminal, run);
+}
+
+static struct list_rank rank_process(const void *item, const void *by_rss) {
+    const struct report_process *process = item;
+    return (struct list_rank){.first = *(const bool *)by_rss ? process->peak_rss_bytes.value
+                                                             : process->peak_bytes};
+}
+
+const struct report_process *processes_text_first(const struct report_run *run, bool by_rss) {
+    const struct report_process *first = NULL;
+    for (size_t i = 0; i < run->processes.count; i++) {
+        const struct report_process *process = &run->processes.items[i];
+        if (!first || rank_process(process, &by_rss).first > rank_process(first, &by_rss).first)
+            first = process;
+    }
+    return first;
+}
+
+void processes_text_largest(const struct terminal *terminal, const struct report_run *run,
+                            bool by_rss, size_t most) {
+    OWNED_REGION region = {0};
+    struct {
+        LIST_OF(struct report_process);
+    } ranked = {0};
+    LIST_APPEND(&region, &ranked, run->processes.items, run->processes.count);
+    LIST_SORT(&ranked, rank_process, &by_rss);
+    for (size_t i = 0; i < ranked.count && i < most; i++) {
+        const struct report_process *process = &ranked.items[i];
+        uint64_t bytes = rank_process(process, &by_rss).first;
+        if (bytes)
+            terminal_line(terminal, STYLE_PLAIN, "%10s  pid %" PRIu64 ": %s", SIZE(bytes),
+                          process->pid, process->command);
+    }
 }

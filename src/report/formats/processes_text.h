@@ -4,5 +4,13 @@
 #include "report/formats/terminal.h"
 #include "report/model/report.h"
 
-// A row for each report and one for their sum.
+// A row for each report and one for their sum. If they are all of one run, the sum is that run's,
+// and its large processes without a report have rows too.
 void processes_text_table(const struct terminal *terminal, const struct reports *reports);
+
+// The first `most` of a run's processes, from the largest by TVM's bytes or else by RSS.
+void processes_text_largest(const struct terminal *terminal, const struct report_run *run,
+                            bool by_rss, size_t most);
+
+// As in that table; NULL if the run lists none.
+const struct report_process *processes_text_first(const struct report_run *run, bool by_rss);

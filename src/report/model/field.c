@@ -50,7 +50,18 @@ void field_cap_counts(const struct record_type *type, void *record) {
     }
 }
 
+bool field_is_zero(const struct field *field, const void *member) {
+    if (field->type == FIELD_RECORD) {
+        const char *bytes = member;
+        return !bytes[0] && memcmp(bytes, bytes + 1, field->record->size - 1) == 0;
+    }
+    DEBUG_ASSERT(field->type == FIELD_COUNT || field->type == FIELD_FLAG);
+    return field->type == FIELD_FLAG ? !*(const bool *)member : !*(const uint64_t *)member;
+}
+
 static bool is_valid(const struct field *field, const void *record) {
+    if (field->zero == FIELD_ZERO_NULL && field_is_zero(field, field_member(field, record)))
+        return true;
     const uint64_t *count = count_in(field, record);
     if (count)
         return *count <= INT64_MAX;

@@ -58,5 +58,8 @@ void *field_record_at(const struct field *field, const void *record, size_t inde
 // Lowers every count above INT64_MAX to that, at any depth. Shared records are left alone.
 void field_cap_counts(const struct record_type *type, void *record);
 
+// For a count, a flag or a single record. `member` is from field_member.
+bool field_is_zero(const struct field *field, const void *member);
+
 // Does the record keep the promises at the top of report.h, at every depth? For assertions.
 bool field_all_valid(const struct record_type *type, const void *record);

@@ -1,7 +1,6 @@
 // A report's lifetime, its shared texts, and the questions that several verbs ask of it.
 #include "report/model/report.h"
 
-#include "base/debug.h"
 #include "report/model/memory.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
@@ -68,14 +67,13 @@ uint64_t report_device_peak(const struct report *report, const char *device) {
     return strcmp(device, tvm_names_cpu) == 0 ? report->totals.figures.peak_bytes : 0;
 }
 
-static uint64_t capped_sum(uint64_t a, uint64_t b) {
-    DEBUG_ASSERT(a <= INT64_MAX && b <= INT64_MAX);
-    return min_u64(a + b, INT64_MAX);
+uint64_t report_capped_sum(uint64_t a, uint64_t b) {
+    return min_u64(min_u64(a, INT64_MAX) + min_u64(b, INT64_MAX), INT64_MAX);
 }
 
 void report_add_counts(struct counts *sum, const struct counts *counts) {
-    sum->allocations = capped_sum(sum->allocations, counts->allocations);
-    sum->bytes_at_peak = capped_sum(sum->bytes_at_peak, counts->bytes_at_peak);
-    sum->live_bytes = capped_sum(sum->live_bytes, counts->live_bytes);
+    sum->allocations = report_capped_sum(sum->allocations, counts->allocations);
+    sum->bytes_at_peak = report_capped_sum(sum->bytes_at_peak, counts->bytes_at_peak);
+    sum->live_bytes = report_capped_sum(sum->live_bytes, counts->live_bytes);
     sum->largest_bytes = max_u64(sum->largest_bytes, counts->largest_bytes);
 }

@@ -161,6 +161,56 @@ struct report_point {
     uint64_t live_bytes, held_bytes, rss_bytes;
 };
 
+// Why a run's figures leave something out. analysis/run_gaps.h has the kinds.
+struct report_gap {
+    const struct spelling *spelling;
+    const char *kind, *message;
+};
+
+struct report_leak {
+    const struct spelling *spelling;
+    uint64_t pid;
+    const char *message;
+};
+
+struct report_run_device {
+    const struct spelling *spelling;
+    const char *name;
+    uint64_t peak_bytes;
+};
+
+struct report_process {
+    const struct spelling *spelling;
+    uint64_t pid;
+    const char *command;
+    const char *ledger;  // the file's name; NULL if the process has none
+    uint64_t peak_bytes; // on the CPU, without what it inherited
+    struct maybe_count peak_rss_bytes;
+};
+
+// The command that the process was part of, with all that it started. Each peak is the most that
+// they held at one moment, with shared bytes counted once. All zero if it is unknown.
+struct report_run {
+    const struct spelling *spelling;
+    const char *id;
+    bool watched; // `tvmem run` measured the RSS from outside
+    uint64_t process_count, ledger_count;
+    struct maybe_count peak_rss_bytes;       // unless it was watched, at least this
+    struct maybe_count peak_rss_bound_bytes; // at most this
+    struct {
+        LIST_OF(struct report_run_device);
+    } devices; // the CPU too
+    struct {
+        LIST_OF(struct report_process);
+    } processes; // the largest
+    struct {
+        LIST_OF(struct report_leak);
+    } leaks; // the first few, if there are several ledgers
+    struct {
+        LIST_OF(struct report_gap);
+    } gaps;
+};
+
 struct report {
     const struct spelling *spelling;
     uint64_t schema, pid, parent_pid;
@@ -170,6 +220,7 @@ struct report {
     struct texts hooks, warnings;
     struct report_totals totals;
     struct report_rss_peak rss_peak;
+    struct report_run run;
     struct report_findings findings;
     struct {
         LIST_OF(struct report_advice);
@@ -236,6 +287,9 @@ enum moment { MOMENT_PEAK, MOMENT_LIVE };
 static inline uint64_t report_bytes_at(const struct counts *counts, enum moment moment) {
     return moment == MOMENT_PEAK ? counts->bytes_at_peak : counts->live_bytes;
 }
+
+// At most INT64_MAX.
+uint64_t report_capped_sum(uint64_t a, uint64_t b);
 
 void report_add_counts(struct counts *sum, const struct counts *counts);
 

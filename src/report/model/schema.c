@@ -184,6 +184,47 @@ static const struct field point_fields[] = {
 };
 static const struct record_type point_type = DESCRIBE(report_point, point_fields);
 
+static const struct field gap_fields[] = {
+    VALUE(report_gap, "kind", kind, REQUIRED),
+    VALUE(report_gap, "message", message, REQUIRED),
+};
+static const struct record_type gap_type = DESCRIBE(report_gap, gap_fields);
+
+static const struct field leak_fields[] = {
+    VALUE(report_leak, "pid", pid, REQUIRED),
+    VALUE(report_leak, "message", message, REQUIRED),
+};
+static const struct record_type leak_type = DESCRIBE(report_leak, leak_fields);
+
+static const struct field run_device_fields[] = {
+    VALUE(report_run_device, "name", name, REQUIRED),
+    VALUE(report_run_device, "peak_bytes", peak_bytes, REQUIRED),
+};
+static const struct record_type run_device_type = DESCRIBE(report_run_device, run_device_fields);
+
+static const struct field process_fields[] = {
+    VALUE(report_process, "pid", pid, REQUIRED),
+    VALUE(report_process, "command", command, REQUIRED),
+    VALUE(report_process, "ledger", ledger, OPTIONAL),
+    VALUE(report_process, "peak_bytes", peak_bytes, OPTIONAL),
+    VALUE(report_process, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
+};
+static const struct record_type process_type = DESCRIBE(report_process, process_fields);
+
+static const struct field run_fields[] = {
+    VALUE(report_run, "id", id, REQUIRED),
+    VALUE(report_run, "watched", watched, REQUIRED),
+    VALUE(report_run, "process_count", process_count, REQUIRED),
+    VALUE(report_run, "ledger_count", ledger_count, REQUIRED),
+    VALUE(report_run, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
+    VALUE(report_run, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),
+    NESTED(report_run, "devices", devices, REQUIRED, RECORDS, &run_device_type),
+    NESTED(report_run, "processes", processes, REQUIRED, RECORDS, &process_type),
+    NESTED(report_run, "leaks", leaks, REQUIRED, RECORDS, &leak_type),
+    NESTED(report_run, "not_counted", gaps, REQUIRED, RECORDS, &gap_type),
+};
+static const struct record_type run_type = DESCRIBE(report_run, run_fields);
+
 static const struct field report_fields[] = {
     VALUE(report, "schema", schema, UNCHECKED), // the reader has its own messages for this one
     VALUE(report, "pid", pid, OPTIONAL),
@@ -199,6 +240,7 @@ static const struct field report_fields[] = {
     VALUE(report, "warnings", warnings, REQUIRED),
     NESTED(report, "totals", totals, REQUIRED, RECORD, &totals_type),
     NESTED(report, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type, .zero = FIELD_ZERO_NULL),
+    NESTED(report, "run", run, OPTIONAL, RECORD, &run_type, .zero = FIELD_ZERO_NULL),
     NESTED(report, "findings", findings, REQUIRED, RECORDS, &finding_type),
     NESTED(report, "advice", advice, OPTIONAL, RECORDS, &advice_type),
     NESTED(report, "devices", devices, OPTIONAL, RECORDS, &device_type),

@@ -65,6 +65,10 @@ char *tvm_names_dtype(unsigned code, unsigned bits, unsigned lanes) {
     return lanes > 1 ? str_format("%sx%u", scalar, lanes) : str_copy(scalar);
 }
 
+bool tvm_names_is_runtime_library(const char *path) {
+    return str_starts_with_any(basename(path), STR_LIST("libtvm.so", "libtvm_runtime.so"));
+}
+
 bool tvm_names_is_runtime(const char *module, const char *function, const char *file) {
     return str_starts_with_any(basename(module), STR_LIST("libtvm.", "libtvm_runtime", "libtvm_ffi",
                                                           "libtvm_compiler")) ||

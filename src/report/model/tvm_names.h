@@ -34,3 +34,6 @@ bool tvm_names_is_compiler(const char *path);
 
 // The name of the kernel that a symbol belongs to; NULL if the symbol does not tell.
 char *tvm_names_kernel(const char *symbol);
+
+// Is it a library that holds TVM's allocators?
+bool tvm_names_is_runtime_library(const char *path);

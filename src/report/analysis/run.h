@@ -1,0 +1,39 @@
+// Makes a report's `run`: the figures of all the processes that its own was one of.
+#pragma once
+
+#include "report/analysis/run_gaps.h"
+#include "report/analysis/run_member.h"
+
+// What `tvmem run` knows beyond the ledgers.
+struct run_outside {
+    bool watched;      // it saw the processes while they ran
+    uint64_t peak_rss; // if it did not, the largest single one's
+    uint64_t doubt;    // by how much the RSS may have been higher than it saw
+    uint64_t process_count;
+    const struct report_process *others; // those without a ledger
+    size_t other_count;
+    struct run_gaps gaps;
+};
+
+// `stored` is what `tvmem run` made of the run before all of its members had ended, or NULL.
+void run_build(struct report *report, uint64_t id, const struct run_members *members,
+               const struct run_outside *outside, const struct report_run *stored);
+
+// Makes sure that the run has the figures of the report's own process, which that of an edited file
+// may not. An unknown run becomes one of this process alone, with no id.
+void run_include_own(struct report *report);
+
+// Makes the run one of the report's own process alone. Returns what it was.
+struct report_run run_narrow_to_own(struct report *report);
+
+// Takes in another account of the same run: the higher of each figure, and all that either lists.
+void run_merge(struct report *report, const struct report_run *other);
+
+// False if either is unknown.
+bool run_is_same(const struct report_run *a, const struct report_run *b);
+
+// As in the ledger's header; 0 if unknown.
+uint64_t run_id(const struct report_run *run);
+
+// 0 if the run has no such device.
+uint64_t run_device_peak(const struct report_run *run, const char *device);

@@ -1,0 +1,49 @@
+// The things that a run's figures may leave out, and what each means for a gate.
+#pragma once
+
+#include "report/model/report.h"
+
+enum run_gap {
+    GAP_UNSAVED,
+    GAP_MISSING,
+    GAP_UNOBSERVED,
+    GAP_NO_HOOK,
+    GAP_FULL_TABLE,
+    GAP_RUNNING,
+    GAP_OUTLIVED,
+    GAP_ALONE,
+    GAP_UNWATCHED,
+    GAP_FORKS,
+    GAP_UNTIMED,
+    GAP_STALE_RSS,
+    GAP_COUNT
+};
+
+// What a gate may ask about, as bits.
+enum run_subject { SUBJECT_PEAK = 1, SUBJECT_LEAKS = 2, SUBJECT_RSS = 4 };
+
+struct run_gap_kind {
+    const char *name;
+    unsigned concerns; // the subjects for which it is worth saying
+    unsigned blocks;   // those that cannot pass with it
+    const char *text;  // what is left out; the pids follow
+};
+
+extern const struct run_gap_kind run_gap_kinds[GAP_COUNT];
+
+// A kind from a newer tvmem concerns every subject and blocks none.
+const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap);
+
+bool run_gaps_has(const struct report_run *run, enum run_gap gap);
+
+// The processes that each gap is about, until they become one sentence for each.
+struct run_gaps {
+    struct run_gap_pids {
+        uint64_t count;
+        uint64_t first[4];
+    } kinds[GAP_COUNT];
+};
+
+// A `pid` of 0 is not named.
+void run_gaps_note(struct run_gaps *gaps, enum run_gap gap, uint64_t pid);
+void run_gaps_add(const struct run_gaps *gaps, struct report *report);

@@ -1,0 +1,12 @@
+// The most that the members of a run held at one moment, from their ledgers alone.
+#pragma once
+
+#include "report/analysis/run_member.h"
+
+// TVM's bytes in use. On the CPU it joins the timelines, and counts inherited bytes once. Other
+// devices have none, so there each process counts with its peak for as long as it lived.
+uint64_t run_join_peak(const struct run_members *members, const char *device);
+
+// A figure that the RSS cannot have passed, if none passed its `rss_of`.
+typedef uint64_t run_join_measure(const struct run_member *member);
+uint64_t run_join_rss_bound(const struct run_members *members, run_join_measure *rss_of);

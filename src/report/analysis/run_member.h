@@ -1,0 +1,59 @@
+// What a run's figures need to know of one of its ledgers.
+#pragma once
+
+#include "ledger/contents.h"
+#include "report/model/report.h"
+
+// The CPU's bytes in use over one stretch of time. Times are the monotonic clock's.
+struct run_stretch {
+    uint64_t start;
+    uint64_t own;       // the most that it had allocated itself
+    uint64_t inherited; // and what it had from a fork
+    uint64_t least;     // of both together, as seen at the start
+};
+
+struct run_member {
+    const struct ledger_header *header;
+    const char *command, *file_name;
+    uint64_t allocations;
+    bool running, has_full_table, sees_data, sees_host;
+    bool is_blind; // it has a TVM runtime whose tensors it did not see
+    struct texts leaks;
+
+    uint64_t own_peak; // on the CPU
+    struct {
+        LIST_OF(struct report_run_device);
+    } devices;
+    struct {
+        LIST_OF(struct run_stretch);
+    } stretches;  // the last one lasts until the end
+    uint64_t end; // by when it had ended; RUN_NO_END if nothing tells
+
+    struct maybe_count peak_rss;
+    uint64_t first_rss;
+    uint64_t missed_rss; // the part of its peak that the watch of `tvmem run` did not see
+    uint64_t unseen_rss; // by how much the RSS may have passed its peak after the last look at it
+};
+
+#define RUN_NO_END UINT64_MAX
+
+struct run_members {
+    struct region region;
+    LIST_OF(struct run_member);
+};
+
+// The report is made from the ledger. One without lineage is left out. Of two copies of one ledger,
+// the one that got further stays.
+void run_member_add(struct run_members *members, const char *path,
+                    const struct ledger_contents *ledger, const struct report *report);
+
+// After the last is added: orders them by age, and works out when each ended.
+void run_member_finish(struct run_members *members);
+
+// NULL if the member was not forked, or its donor is not among these.
+const struct run_member *run_member_donor(const struct run_members *members,
+                                          const struct run_member *member);
+
+// These need only a report, so they serve for one that knows nothing of its run too.
+bool run_member_has_full_table(const struct report *report);
+uint64_t run_member_unseen_rss(const struct report *report);
