@@ -121,6 +121,11 @@ static int find_interrupt(const struct child *child, const sigset_t *received) {
 }
 
 struct child child_run(char **command, const struct child_streams *streams) {
+    return child_run_watched(command, streams, NULL);
+}
+
+struct child child_run_watched(char **command, const struct child_streams *streams,
+                               struct watch *watch) {
     // Reading the error from a pipe would keep tvmem from its signals until the exec.
     int *start_error =
         mmap(NULL, sizeof *start_error, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -135,15 +140,19 @@ struct child child_run(char **command, const struct child_streams *streams) {
         *start_error = become_command(command, streams, parent, witness);
         _exit(NOT_FOUND);
     }
-    struct child child = {.start_error = pid < 0 ? errno : 0};
+    struct child child = {.start_error = pid < 0 ? errno : 0, .pid = pid};
     sigset_t received;
     sigemptyset(&received);
     if (pid > 0) {
+        watch_start(watch, pid);
         relay_run(pid, witness, &received);
+        struct proc_stat zombie;
+        child.start_ticks = proc_stat(pid, &zombie) ? zombie.start_ticks : 0;
         wait4(pid, &child.status, 0, &child.usage);
         child.start_error = *start_error;
     }
     child.seconds = now() - start;
+    watch_stop(watch);
     munmap(start_error, sizeof *start_error);
     witness_end(witness);
 

@@ -1,14 +1,16 @@
 // Runs a command to its end, and passes on the signals that were meant for it.
 #pragma once
 
-#include "base/base.h"
+#include "cli/watch.h"
 
 #include <sys/resource.h>
 
 struct child {
     int start_error; // an errno; if set, the rest means nothing
-    int status;      // as from wait
-    int interrupt;   // a signal to tvmem that asks it to end, or that ended the command; or 0
+    pid_t pid;
+    uint64_t start_ticks;
+    int status;    // as from wait
+    int interrupt; // a signal to tvmem that asks it to end, or that ended the command; or 0
     double seconds;
     struct rusage usage;
 };
@@ -22,6 +24,10 @@ struct child_streams {
 // that tvmem got, and is killed if tvmem is. Afterwards only SIGINT, SIGTERM, SIGHUP, SIGQUIT,
 // SIGPIPE and job control act on tvmem: a late signal for the command must not cost the report.
 struct child child_run(char **command, const struct child_streams *streams);
+
+// The same, under a watch that has been prepared. That may be NULL.
+struct child child_run_watched(char **command, const struct child_streams *streams,
+                               struct watch *watch);
 
 // The signal that ended it, or 0.
 int child_fatal_signal(const struct child *child);

@@ -3,5 +3,7 @@ statistics_sources = files('ab/statistics.c')
 
 cli_sources = statistics_sources + files(
   'main.c', 'ab.c', 'check.c', 'diff.c', 'report.c', 'run.c', 'top.c',
-  'child.c', 'cli.c', 'preload.c', 'relay.c', 'screen.c', 'subject.c', 'witness.c',
+  'aftermath.c', 'child.c', 'cli.c', 'preload.c', 'relay.c', 'screen.c', 'subject.c', 'watch.c',
+  'witness.c',
+  'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
   'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c')

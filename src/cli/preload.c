@@ -153,11 +153,14 @@ struct ledger_paths preload_take_ledgers(struct region *region) {
     struct ledger_paths ledgers = {0};
     struct dirent **entries = NULL;
     int count = directory ? scandir(directory, &entries, is_ledger_link, versionsort) : 0;
+    uint64_t *pids = region_alloc(region, count > 0 ? count * sizeof *pids : 0);
+    ledgers.pids = pids;
     for (int i = 0; i < count; i++) {
         OWNED_TEXT *link = str_format("%s/%s", directory, entries[i]->d_name);
         char target[PATH_MAX] = "";
         ssize_t length = readlink(link, target, sizeof target - 1);
         if (length > 0) {
+            pids[ledgers.count] = strtoull(entries[i]->d_name, NULL, 10);
             // A path is bytes and must come back as it was, which region_text would not ensure.
             bool saved = strcmp(target, OPTIONS_RUN_UNSAVED) != 0;
             *LIST_ADD(region, &ledgers) =

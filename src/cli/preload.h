@@ -24,6 +24,7 @@ void preload_set_output(const char *directory, const char *pattern);
 
 struct ledger_paths {
     LIST_OF(const char *);
+    const uint64_t *pids; // one for each path
 };
 
 // The ledgers made since the last call, oldest first, in `region`. A path is NULL for a process

@@ -4,6 +4,7 @@
 #include "cli/verbs.h"
 #include "ledger/format.h"
 #include "report/formats/formats.h"
+#include "report/gather.h"
 #include "report/load.h"
 #include "report/model/str.h"
 
@@ -159,6 +160,9 @@ int report_main(int argc, char **argv) {
             cli_fail("%s has no account of its peak RSS; record the program again", argv[i]);
         *LIST_ADD(&region, &reports) = report;
     }
+    // The text of one process shows nothing of its run, and an exiting program must not wait.
+    if (!settings.at_exit && (reports.count > 1 || settings.format != formats[0]))
+        gather_runs(&reports, argv + optind, symbols);
     symbols_close(symbols);
     signal(SIGXFSZ, SIG_IGN);
     if (settings.output)

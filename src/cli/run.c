@@ -1,14 +1,15 @@
 // `tvmem run`: runs a command under the shim and reports on every process of it that used TVM.
 #include "base/options.h"
+#include "cli/aftermath.h"
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/preload.h"
 #include "cli/verbs.h"
 #include "ledger/file.h"
+#include "ledger/lineage.h"
 #include "ledger/reader.h"
 #include "report/formats/processes_text.h"
 #include "report/formats/text.h"
-#include "report/load.h"
 #include "report/model/buffer.h"
 #include "report/model/str.h"
 
@@ -19,6 +20,8 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#define NOTABLE_BYTES (16 * MIB)
 
 enum { HOST_OPTION = 256, FIRST_LONG_OPTION };
 enum { TOP_SITES = 5, MOST_FULL_REPORTS = 4 };
@@ -106,68 +109,46 @@ static void check_output_directory(const char *path) {
         cli_fail("cannot put the ledger in %s: %s", parent, strerror(errno));
 }
 
-// A process whose ledger could be read.
-struct process {
-    const char *path;
-    struct report *report;
-};
-
-struct processes {
-    LIST_OF(struct process);
-};
-
-static struct processes load_processes(struct region *region, const struct ledger_paths *ledgers) {
-    struct processes processes = {0};
-    struct symbols *symbols = symbols_open();
-    for (size_t i = 0; i < ledgers->count; i++) {
-        const char *path = ledgers->items[i];
-        if (!path)
-            continue;
-        struct error error;
-        struct report *report = load_path(path, symbols, true, &error);
-        if (report)
-            *LIST_ADD(region, &processes) = (struct process){.path = path, .report = report};
-        else
-            cli_say("cannot read %s: %s", path, error.text);
-    }
-    symbols_close(symbols);
-    return processes;
-}
-
 static struct list_rank rank_process(const void *item, const void *context) {
-    const struct report *report = ((const struct process *)item)->report;
+    const struct report_totals *totals = &((const struct aftermath_process *)item)->report->totals;
     return (struct list_rank){.first =
-                                  report->totals.figures.peak_bytes + report_has_content(report)};
+                                  max_u64(totals->peak_rss_bytes.value, totals->figures.peak_bytes),
+                              .second = totals->figures.peak_bytes};
 }
 
-// The largest few in full; then, if there are several, all of them from oldest to newest.
-static void print_reports(const struct ledger_paths *ledgers) {
+// Did processes without a ledger make the run notably larger than this one?
+static bool is_outgrown(const struct report *report) {
+    uint64_t own = report->totals.peak_rss_bytes.value;
+    return report->run.process_count > 1 &&
+           excess(report->run.peak_rss_bytes.value, own) > max_u64(own / 10, NOTABLE_BYTES);
+}
+
+// The largest few in full; then, if there are several, all of them from oldest to newest. One in
+// which TVM allocated nothing is shown in full only if it is the very largest.
+static void print_reports(const struct aftermath_processes *processes) {
     struct terminal terminal = terminal_for(stderr);
     OWNED_REGION region = {0};
-    struct processes processes = load_processes(&region, ledgers);
-    if (!processes.count)
-        return;
-    struct processes ranked = {0};
-    LIST_APPEND(&region, &ranked, processes.items, processes.count);
+    struct aftermath_processes ranked = {0};
+    LIST_APPEND(&region, &ranked, processes->items, processes->count);
     LIST_SORT(&ranked, rank_process, NULL);
-    for (size_t i = 0; i < ranked.count && i < MOST_FULL_REPORTS; i++) {
+    for (size_t i = 0, shown = 0; i < ranked.count && shown < MOST_FULL_REPORTS; i++) {
         if (i && !report_has_content(ranked.items[i].report))
             continue;
         terminal_gap(&terminal);
         text_report(&terminal, ranked.items[i].report, BY_SITE, TOP_SITES);
+        shown++;
     }
     struct reports reports = {0};
-    for (size_t i = 0; i < processes.count; i++)
-        *LIST_ADD(&region, &reports) = processes.items[i].report;
-    if (reports.count > 1) {
+    for (size_t i = 0; i < processes->count; i++)
+        *LIST_ADD(&region, &reports) = processes->items[i].report;
+    if (reports.count > 1 || is_outgrown(reports.items[0])) {
         terminal_gap(&terminal);
         processes_text_table(&terminal, &reports);
-        for (size_t i = 0; i < processes.count; i++)
-            terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", processes.items[i].report->pid,
-                           processes.items[i].path);
     }
+    for (size_t i = 0; processes->count > 1 && i < processes->count; i++)
+        terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", processes->items[i].report->pid,
+                       processes->items[i].path);
     cli_suggest(&terminal, ranked.items[0].path);
-    report_free_all(&reports);
 }
 
 // A program that fails may never have got as far as loading TVM, or even as far as main.
@@ -193,12 +174,14 @@ int run_main(int argc, char **argv) {
     if (!strchr(options.out, '%'))
         check_output_directory(path);
     // Without the directory, each process prints its own report at exit.
-    bool collected = preload_directory() != NULL;
+    const char *directory = preload_directory();
     preload_set(preload_library(host), NULL);
     preload_set_output(here ? here : ".", options.out);
     OWNED_TEXT *previous = strstr(options.out, "%p") ? NULL : clear_output(path);
+    OWNED_TEXT *mark = directory ? str_format(OPTIONS_RUN_VARIABLE "=%s", directory) : NULL;
+    struct watch *watch = directory ? watch_prepare(mark) : NULL;
 
-    struct child child = child_run(command, NULL);
+    struct child child = child_run_watched(command, NULL, watch);
 
     signal(SIGPIPE, SIG_IGN); // a report that cannot be written must not change the exit status
     signal(SIGXFSZ, SIG_IGN);
@@ -208,16 +191,24 @@ int run_main(int argc, char **argv) {
         rename(previous, path);
     OWNED_REGION region = {0};
     struct ledger_paths ledgers = preload_take_ledgers(&region);
+    struct aftermath_processes processes = {0};
+    if (ledgers.count)
+        processes = aftermath_collect(&region, lineage_run_of_directory(directory), &ledgers,
+                                      &child, watch, options.report);
+    watch_free(watch);
     if (child.start_error) {
         cli_say("cannot run %s: %s", command[0], strerror(child.start_error));
     } else if (options.report) {
         if (WIFSIGNALED(child.status))
             cli_say("%s was ended by signal %d (%s)", command[0], WTERMSIG(child.status),
                     strsignal(WTERMSIG(child.status)));
-        if (collected && !ledgers.count)
+        if (directory && !ledgers.count)
             explain_no_ledger(command[0], &child, previous != NULL);
-        print_reports(&ledgers);
+        if (processes.count)
+            print_reports(&processes);
     }
+    for (size_t i = 0; i < processes.count; i++)
+        report_free(processes.items[i].report);
     if (child_fatal_signal(&child))
         child_exit_for_signal(child_fatal_signal(&child));
     return child_exit_status(&child);

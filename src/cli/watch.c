@@ -1,0 +1,199 @@
+// A thread polls the tree, and rests for long enough that each of its jobs keeps to a share of one
+// core. It takes no signal and no lock, and never allocates, so it cannot disturb the relay.
+#include "cli/watch.h"
+
+#include "cli/watch/sharing.h"
+#include "os/os.h"
+
+#include <pthread.h>
+#include <time.h>
+
+#define SHORTEST_REST (10 * NS_PER_MS)
+#define LONGEST_REST NS_PER_SECOND
+#define LONGEST_UNSEARCHED NS_PER_SECOND
+#define LINGER (100 * NS_PER_MS)
+#define STACK_BYTES (256 * KIB)
+
+// What measuring may take beyond its share: at any time, and to settle a large doubt.
+#define ALLOWANCE (30 * NS_PER_MS)
+#define LARGE_ALLOWANCE (150 * NS_PER_MS)
+
+enum { PATIENCE_SECONDS = 5 };
+
+// Each job takes one part in so many of the time.
+enum { POLL_PART = 200, SEARCH_PART = 400, MEASURE_PART = 400 };
+
+// A doubt of one part in so many of the sum is worth a measurement.
+enum { SMALL_DOUBT = 50, LARGE_DOUBT = 10, URGENT_DOUBT = 4 };
+
+struct watch {
+    struct tree tree;
+    struct sharing sharing;
+    pid_t command;
+    pthread_t thread;
+    bool started, stopped;
+    atomic_int ending;
+
+    struct sharing_sum sum; // at the last poll
+    uint64_t peak_rss;
+    uint64_t unsettled; // what the sum may have been, since the last measurement
+    uint64_t missed;    // the same, of what no measurement can settle any more
+    uint64_t spiked;    // what the sum was, if the spikes between two polls came together
+
+    uint64_t rest;
+    uint64_t rested; // the thread's CPU time when it last lay down, since waking costs too
+    bool search_wanted;
+    uint64_t searched; // when it last knew of every process
+    uint64_t longest_unsearched;
+    uint64_t search_time; // from when another is allowed
+    uint64_t paid_until;  // when measuring is back within its share
+};
+
+static uint64_t own_cpu_time(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+static void search_if_due(struct watch *watch) {
+    uint64_t now = os_now();
+    watch->search_wanted |= tree_may_have_grown(&watch->tree);
+    bool due = now >= watch->search_time + (watch->search_wanted ? 0 : LONGEST_UNSEARCHED);
+    watch->longest_unsearched = max_u64(watch->longest_unsearched, now - watch->searched);
+    if (!watch->search_wanted)
+        watch->searched = now;
+    if (!due && !watch->ending)
+        return;
+    watch->searched = now;
+    uint64_t start = own_cpu_time();
+    tree_search(&watch->tree);
+    watch->search_wanted = false;
+    watch->search_time = now + min_u64((own_cpu_time() - start) * SEARCH_PART, LONGEST_REST);
+}
+
+// While the doubt grows, a measurement would soon be out of date, so it waits for a calm.
+static bool should_measure(const struct watch *watch, struct sharing_sum sum) {
+    bool calm = excess(sum.doubt, watch->sum.doubt) < sum.bytes / 1000;
+    if (sum.bytes + sum.doubt <= watch->peak_rss ||
+        sum.doubt < sum.bytes / (calm ? SMALL_DOUBT : URGENT_DOUBT))
+        return false;
+    uint64_t debt = excess(watch->paid_until, os_now()) / MEASURE_PART;
+    return debt < (calm && sum.doubt >= sum.bytes / LARGE_DOUBT ? LARGE_ALLOWANCE : ALLOWANCE);
+}
+
+static struct sharing_sum measure(struct watch *watch) {
+    uint64_t start = own_cpu_time();
+    sharing_measure(&watch->sharing, &watch->tree);
+    watch->paid_until =
+        max_u64(watch->paid_until, os_now()) + (own_cpu_time() - start) * MEASURE_PART;
+    watch->unsettled = 0;
+    return sharing_estimate(&watch->sharing, &watch->tree);
+}
+
+// A process whose high-water mark has risen was that high between the two polls. The others had at
+// least what they had at one of them.
+static uint64_t highest_between(const struct watch *watch, struct sharing_sum sum) {
+    uint64_t highest = sum.bytes;
+    for (size_t i = 0; i < watch->tree.live_count; i++) {
+        const struct tree_usage *now = &watch->tree.live[i].usage;
+        const struct tree_usage *before = &watch->tree.live[i].usage_before;
+        if (now->peak_rss > before->peak_rss)
+            highest =
+                max_u64(highest, min_u64(watch->sum.bytes + excess(now->peak_rss, tree_rss(before)),
+                                         sum.bytes + excess(now->peak_rss, tree_rss(now))));
+        highest = max_u64(highest, now->peak_rss);
+    }
+    return highest;
+}
+
+static uint64_t all_spikes(const struct tree *tree) {
+    uint64_t bytes = 0;
+    for (const struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++)
+        if (one->usage.peak_rss > one->usage_before.peak_rss)
+            bytes += excess(one->usage.peak_rss, tree_rss(&one->usage));
+    return bytes;
+}
+
+static void look(struct watch *watch) {
+    struct tree *tree = &watch->tree;
+    size_t live_before = tree->live_count;
+    tree_poll(tree);
+    uint64_t rest = min_u64((own_cpu_time() - watch->rested) * POLL_PART, LONGEST_REST);
+    watch->rest = max_u64((3 * watch->rest + rest) / 4, SHORTEST_REST);
+    if (tree->live_count < live_before)
+        watch->missed = max_u64(watch->missed, watch->unsettled);
+    search_if_due(watch);
+    struct sharing_sum sum = sharing_estimate(&watch->sharing, tree);
+    if (should_measure(watch, sum))
+        sum = measure(watch);
+    watch->peak_rss = max_u64(watch->peak_rss, highest_between(watch, sum));
+    watch->unsettled = max_u64(watch->unsettled, sum.bytes + sum.doubt);
+    watch->spiked = max_u64(watch->spiked, sum.bytes + all_spikes(tree));
+    watch->sum = sum;
+    for (size_t i = 0; i < tree->live_count; i++)
+        tree->live[i].run_rss = sum.bytes;
+    watch->rested = own_cpu_time();
+}
+
+static void *keep_watch(void *context) {
+    struct watch *watch = context;
+    tree_add(&watch->tree, watch->command);
+    while (!watch->ending) {
+        look(watch);
+        os_wait(&watch->ending, false, watch->rest);
+    }
+    look(watch);
+    for (uint64_t start = os_now(); watch->tree.live_count && os_now() - start < LINGER;) {
+        os_wait(&watch->ending, true, SHORTEST_REST);
+        look(watch);
+    }
+    return NULL;
+}
+
+struct watch *watch_prepare(const char *mark) {
+    struct watch *watch = os_map(sizeof *watch);
+    if (watch && tree_prepare(&watch->tree, mark))
+        return watch;
+    watch_free(watch);
+    return NULL;
+}
+
+void watch_start(struct watch *watch, pid_t command) {
+    pthread_attr_t attributes;
+    if (!watch || pthread_attr_init(&attributes) != 0)
+        return;
+    watch->command = command;
+    watch->searched = os_now();
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    watch->started = pthread_create(&watch->thread, &attributes, keep_watch, watch) == 0;
+    pthread_attr_destroy(&attributes);
+}
+
+// Reading a process can block for as long as that process does, as on a dead file server.
+void watch_stop(struct watch *watch) {
+    if (!watch || !watch->started)
+        return;
+    watch->ending = true;
+    os_wake(&watch->ending);
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += PATIENCE_SECONDS;
+    watch->stopped = pthread_timedjoin_np(watch->thread, NULL, &deadline) == 0;
+}
+
+bool watch_result(const struct watch *watch, struct watch_result *result) {
+    if (!watch || !watch->stopped || watch->tree.lost_track)
+        return false;
+    // Few faults copy a shared page, so a small doubt about them says nothing.
+    bool doubts = watch->missed > watch->peak_rss + watch->peak_rss / LARGE_DOUBT;
+    *result = (struct watch_result){.peak_rss = watch->peak_rss,
+                                    .most_rss = max_u64(watch->spiked, doubts ? watch->missed : 0),
+                                    .longest_unsearched = watch->longest_unsearched,
+                                    .tree = &watch->tree};
+    return true;
+}
+
+void watch_free(struct watch *watch) {
+    if (watch && watch->started == watch->stopped)
+        os_unmap(watch, sizeof *watch);
+}

@@ -1,0 +1,224 @@
+// A process is a member if its parent is. One whose parent ended before it was seen has passed to
+// an ancestor of tvmem, and is known by its environment. tvmem does not make itself a subreaper,
+// since the program could tell.
+#include "cli/watch/tree.h"
+
+#include "os/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// What one look at a process gives.
+struct sight {
+    struct proc_stat stat;
+    struct tree_usage usage;
+    pid_t reader;
+};
+
+static void keep_last(pid_t thread, void *last) {
+    *(pid_t *)last = thread;
+}
+
+static bool read_stat(pid_t pid, struct sight *sight) {
+    *sight = (struct sight){.reader = pid};
+    return proc_stat(pid, &sight->stat) && (!sight->stat.is_zombie || sight->stat.threads > 1);
+}
+
+// After read_stat, so that an exec in between cannot lend the old program's peak to the new one.
+static void read_usage(struct sight *sight) {
+    if (sight->stat.is_zombie)
+        proc_each_thread(sight->stat.pid, keep_last, &sight->reader);
+    struct os_memory memory = os_memory(sight->reader);
+    sight->usage = (struct tree_usage){.anonymous = memory.anonymous,
+                                       .mapped = excess(memory.rss, memory.anonymous),
+                                       .peak_rss = memory.peak_rss,
+                                       .faults = sight->stat.faults};
+}
+
+struct tree_program *tree_find(struct tree *tree, pid_t pid) {
+    for (size_t i = 0; i < tree->live_count; i++)
+        if (tree->live[i].pid == pid)
+            return &tree->live[i];
+    return NULL;
+}
+
+// kcmp would tell, but containers forbid it. A true fork starts with next to none of the pages that
+// its parent has of files.
+static bool borrows_memory(struct tree *tree, const struct sight *sight) {
+    const struct tree_program *parent =
+        sight->stat.forked ? tree_find(tree, sight->stat.parent) : NULL;
+    if (!parent)
+        return false;
+    struct sight now = {.reader = parent->reader};
+    read_usage(&now);
+    return now.usage.mapped == sight->usage.mapped && now.usage.mapped;
+}
+
+static void update(struct tree_program *program, const struct sight *sight) {
+    program->parent = sight->stat.parent;
+    program->reader = sight->reader;
+    program->image = program->image ? program->image : sight->stat.image;
+    memcpy(program->name, sight->stat.name, sizeof program->name);
+    program->usage_before = program->usage;
+    program->usage = program->borrows ? (struct tree_usage){0} : sight->usage;
+    program->peak_rss = max_u64(program->peak_rss, program->usage.peak_rss);
+}
+
+static void begin_program(struct tree *tree, struct tree_program *program,
+                          const struct sight *sight) {
+    bool borrows = borrows_memory(tree, sight);
+    *program = (struct tree_program){.pid = sight->stat.pid,
+                                     .inner_pid = proc_inner_pid(sight->stat.pid),
+                                     .start_ticks = sight->stat.start_ticks,
+                                     .forked = sight->stat.forked,
+                                     .borrows = borrows};
+    update(program, sight);
+    tree->changes++;
+}
+
+static void end_program(struct tree *tree, const struct tree_program *program, bool replaced) {
+    struct tree_program *place = &tree->ended[tree->ended_count];
+    if (tree->ended_count < TREE_MOST_ENDED) {
+        tree->ended_count++;
+    } else {
+        place = tree->ended;
+        for (size_t i = 0; i < TREE_MOST_ENDED; i++)
+            if (tree->ended[i].peak_rss < place->peak_rss)
+                place = &tree->ended[i];
+    }
+    *place = *program;
+    place->replaced = replaced;
+    place->end_time = os_now();
+    tree->changes++;
+}
+
+static void admit(struct tree *tree, struct sight *sight) {
+    if (tree->live_count == TREE_MOST_LIVE) {
+        tree->lost_track = true;
+        return;
+    }
+    read_usage(sight);
+    begin_program(tree, &tree->live[tree->live_count], sight);
+    tree->live_count++;
+    tree->process_count++;
+}
+
+void tree_add(struct tree *tree, pid_t pid) {
+    struct sight sight;
+    if (read_stat(pid, &sight))
+        admit(tree, &sight);
+}
+
+static bool has_made_exec(const struct tree_program *program, const struct proc_stat *stat) {
+    return program->forked != stat->forked ||
+           (program->image && stat->image && program->image != stat->image);
+}
+
+// Returns whether the process lives.
+static bool poll_program(struct tree *tree, struct tree_program *program) {
+    struct sight sight;
+    if (!read_stat(program->pid, &sight) || sight.stat.start_ticks != program->start_ticks) {
+        end_program(tree, program, false);
+        return false;
+    }
+    read_usage(&sight);
+    if (has_made_exec(program, &sight.stat)) {
+        end_program(tree, program, true);
+        begin_program(tree, program, &sight);
+    } else {
+        update(program, &sight);
+    }
+    return true;
+}
+
+void tree_poll(struct tree *tree) {
+    size_t kept = 0;
+    for (size_t i = 0; i < tree->live_count; i++)
+        if (poll_program(tree, &tree->live[i]))
+            tree->live[kept++] = tree->live[i];
+    tree->live_count = kept;
+}
+
+bool tree_may_have_grown(struct tree *tree) {
+    char load[128];
+    os_read_file("/proc/loadavg", load, sizeof load);
+    const char *last = strrchr(load, ' ');
+    uint64_t before = tree->newest_pid;
+    tree->newest_pid = last ? strtoull(last, NULL, 10) : 0;
+    return !tree->newest_pid || tree->newest_pid != before;
+}
+
+static void add_pid(pid_t pid, void *context) {
+    struct tree_pids *pids = context;
+    if (pids->count < TREE_MOST_PIDS)
+        pids->items[pids->count++] = pid;
+}
+
+bool tree_prepare(struct tree *tree, const char *mark) {
+    struct proc_stat stat;
+    if (!proc_stat(0, &stat) || stat.pid != getpid())
+        return false;
+    tree->mark = mark;
+    tree->adopters[tree->adopter_count++] = 1;
+    while (stat.parent > 1 && tree->adopter_count < COUNT_OF(tree->adopters)) {
+        tree->adopters[tree->adopter_count++] = stat.parent;
+        if (!proc_stat(stat.parent, &stat))
+            break;
+    }
+    return proc_each_process(add_pid, &tree->known);
+}
+
+enum kinship { STRANGER, MEMBER, UNDECIDED };
+
+struct search {
+    const char *mark;
+    bool found;
+};
+
+static bool seek_mark(char *variable, void *context) {
+    struct search *search = context;
+    search->found = strcmp(variable, search->mark) == 0;
+    return !search->found;
+}
+
+static enum kinship kinship_of(struct tree *tree, const struct proc_stat *stat) {
+    if (tree_find(tree, stat->parent))
+        return MEMBER;
+    bool adopted = false;
+    for (size_t i = 0; i < tree->adopter_count; i++)
+        adopted |= tree->adopters[i] == stat->parent;
+    if (!adopted)
+        return stat->parent > stat->pid ? UNDECIDED : STRANGER;
+    struct search search = {.mark = tree->mark};
+    if (!proc_each_piece(stat->pid, "environ", '\0', seek_mark, &search))
+        return UNDECIDED;
+    return search.found ? MEMBER : STRANGER;
+}
+
+// A pid is known once it is decided. One is looked at again, but only once, if its parent comes
+// later in the list or if it is in the middle of an exec. It is negative until then.
+void tree_search(struct tree *tree) {
+    struct tree_pids *known = &tree->known;
+    struct tree_pids *listed = &tree->listed;
+    listed->count = 0;
+    if (!proc_each_process(add_pid, listed))
+        return;
+    tree->lost_track |= listed->count == TREE_MOST_PIDS;
+    size_t at = 0;
+    for (pid_t *pid = listed->items; pid < listed->items + listed->count; pid++) {
+        while (at < known->count && abs(known->items[at]) < *pid)
+            at++;
+        pid_t earlier = at < known->count ? known->items[at] : 0;
+        struct sight sight;
+        if (earlier == *pid || tree_find(tree, *pid) || !read_stat(*pid, &sight))
+            continue;
+        enum kinship kinship = kinship_of(tree, &sight.stat);
+        if (kinship == MEMBER)
+            admit(tree, &sight);
+        else if (kinship == UNDECIDED && earlier != -*pid)
+            *pid = -*pid;
+    }
+    known->count = listed->count;
+    memcpy(known->items, listed->items, listed->count * sizeof *listed->items);
+}
