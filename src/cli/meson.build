@@ -5,5 +5,6 @@ cli_sources = statistics_sources + files(
   'main.c', 'ab.c', 'check.c', 'diff.c', 'report.c', 'run.c', 'top.c',
   'aftermath.c', 'child.c', 'cli.c', 'preload.c', 'relay.c', 'screen.c', 'subject.c', 'watch.c',
   'witness.c',
+  'check/culprits.c', 'check/gate.c',
   'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
   'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c')

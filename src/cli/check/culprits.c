@@ -1,0 +1,84 @@
+// Of several processes it lists the largest, and then looks into the first of them.
+#include "cli/check/culprits.h"
+
+#include "base/size.h"
+#include "ledger/neighbours.h"
+#include "report/analysis/run.h"
+#include "report/formats/changes_text.h"
+#include "report/formats/processes_text.h"
+#include "report/formats/text.h"
+#include "report/gather.h"
+#include "report/model/str.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { NAMED = 5 };
+
+// NULL unless its ledger lies beside `path`.
+static struct report *load_beside(const char *path, const struct report_run *run,
+                                  const struct report_process *process) {
+    if (!process->ledger || strchr(process->ledger, '/'))
+        return NULL;
+    OWNED_TEXT *beside = str_format("%.*s%s", (int)(basename(path) - path), path, process->ledger);
+    if (neighbours_run_of(beside) != run_id(run))
+        return NULL;
+    struct symbols *symbols = symbols_open();
+    struct report *report = gather_load(beside, symbols);
+    symbols_close(symbols);
+    return report;
+}
+
+// Returns the report to look into: the largest process's if it can be had, and else the given one.
+static const struct report *list_processes(const struct terminal *terminal, const char *path,
+                                           const struct report *report, bool by_rss,
+                                           struct report **loaded) {
+    const struct report_run *run = &report->run;
+    const struct report_process *first = processes_text_first(run, by_rss);
+    if (!first || (by_rss ? run->process_count : run->ledger_count) < 2)
+        return report;
+    processes_text_largest(terminal, run, by_rss, NAMED);
+    *loaded = load_beside(path, run, first);
+    const struct report *chosen = *loaded ? *loaded : report;
+    terminal_line(terminal, STYLE_HEADING, "In pid %" PRIu64, chosen->pid);
+    return chosen;
+}
+
+void culprits_of_peak(const struct terminal *terminal, const char *path,
+                      const struct report *report, const char *device) {
+    OWNED_REPORT *loaded = NULL;
+    report = list_processes(terminal, path, report, false, &loaded);
+    text_sites(terminal, report, device, MOMENT_PEAK, NAMED);
+}
+
+void culprits_of_rss(const struct terminal *terminal, const char *path,
+                     const struct report *report) {
+    OWNED_REPORT *loaded = NULL;
+    report = list_processes(terminal, path, report, true, &loaded);
+    for (size_t i = 0; i < report->rss_peak.parts.count && i < NAMED; i++) {
+        const struct report_part *part = &report->rss_peak.parts.items[i];
+        terminal_line(terminal, STYLE_PLAIN, "%10s  %s: %s", SIZE(part->bytes), part->kind,
+                      part->name);
+    }
+    for (size_t i = 0; i < report->advice.count; i++)
+        terminal_wrap(terminal, STYLE_PLAIN, "%s: %s", report->advice.items[i].kind,
+                      report->advice.items[i].message);
+}
+
+void culprits_of_growth(const struct terminal *terminal, const struct report *baseline,
+                        const struct report *report, const char *device) {
+    if (report->run.ledger_count > 1) {
+        processes_text_largest(terminal, &report->run, false, NAMED);
+        terminal_line(terminal, STYLE_HEADING, "In pid %" PRIu64, report->pid);
+    }
+    OWNED_REGION region = {0};
+    struct changes changes = changes_build(&region, baseline, report, BY_SITE);
+    uint32_t kept = 0;
+    for (size_t i = 0; i < changes.count; i++) {
+        const struct change *change = &changes.items[i];
+        if (changes_at(change, MOMENT_PEAK) > 0 && strcmp(change->device, device) == 0)
+            changes.items[kept++] = *change;
+    }
+    changes.count = kept;
+    changes_text_table(terminal, &changes, "site", NAMED);
+}

@@ -1,0 +1,25 @@
+// The conditions of `tvmem check`, and what they are tested on.
+#pragma once
+
+#include "report/formats/terminal.h"
+#include "report/model/report.h"
+
+// One run, and the file by which it was named.
+struct judged {
+    const char *path;
+    struct report *report; // its `run` is always filled in
+};
+
+struct gate {
+    struct terminal terminal;
+    struct maybe_count max_peak, max_rss;
+    bool no_leaks, compares_rss;
+    uint64_t tolerance_bytes;
+    double tolerance_percent;
+};
+
+// Prints a verdict for each condition, and returns the status. `baseline` may be NULL.
+int gate_judge(const struct gate *gate, const struct judged *judged, const struct judged *baseline);
+
+// One that is exceeded counts for more than one that could not be checked.
+int gate_worse(int first_status, int second_status);
