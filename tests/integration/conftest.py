@@ -1,7 +1,9 @@
 """Builds the workloads, once, into build/workloads; each test runs in an empty directory."""
 
+import fcntl
 import shutil
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -18,16 +20,25 @@ def is_fresh(target, source):
     return target.exists() and all(path.stat().st_mtime < target.stat().st_mtime for path in inputs)
 
 
+@contextmanager
+def making(target, source):
+    """Gives whether the target must be made. Other test processes wait until it is."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{target}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield not is_fresh(target, source)
+
+
 @pytest.fixture(scope="session")
 def build():
     def compile_(name, source, *flags):
         """The source is in tests/workloads unless its path is absolute."""
         target, source = BUILT / name, WORKLOADS / source
-        if not is_fresh(target, source):
-            BUILT.mkdir(exist_ok=True)
-            compiler = ["gcc", "-D_GNU_SOURCE"] if source.suffix == ".c" else ["g++"]
-            shared = ["-shared", "-fPIC"] if target.suffix == ".so" else []
-            execute(*compiler, "-O1", "-g", *shared, "-o", target, source, *flags, timeout=900)
+        compiler = ["gcc", "-D_GNU_SOURCE"] if source.suffix == ".c" else ["g++"]
+        shared = ["-shared", "-fPIC"] if target.suffix == ".so" else []
+        with making(target, source) as stale:
+            if stale:
+                execute(*compiler, "-O1", "-g", *shared, "-o", target, source, *flags, timeout=900)
         return target
 
     return compile_
@@ -40,9 +51,9 @@ def own_directory(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def libraries():
-    if not is_fresh(BUILT / "models.so", WORKLOADS / "kernels.py"):
-        BUILT.mkdir(exist_ok=True)
-        execute(sys.executable, WORKLOADS / "kernels.py", BUILT)
+    with making(BUILT / "models.so", WORKLOADS / "kernels.py") as stale:
+        if stale:
+            execute(sys.executable, WORKLOADS / "kernels.py", BUILT)
     return BUILT
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from conftest import BUILT, is_fresh
+from conftest import BUILT, making
 from support import WORKLOADS, execute, line_of
 
 OTHER_MALLOCS = ["libmimalloc.so.2", "libtcmalloc_minimal.so.4", "libjemalloc.so.2"]
@@ -14,9 +14,9 @@ FILES = BUILT / "whole_process"
 def whole_process(*case):
     """The command for a case of whole_process.py."""
     maker = WORKLOADS / "whole_process_files.py"
-    if not is_fresh(FILES / "sums.so", maker):
-        FILES.mkdir(parents=True, exist_ok=True)
-        execute(sys.executable, maker, FILES)
+    with making(FILES / "sums.so", maker) as stale:
+        if stale:
+            execute(sys.executable, maker, FILES)
     return [sys.executable, WORKLOADS / "whole_process.py", FILES, *case]
 
 

@@ -13,7 +13,7 @@ import pytest
 from differential.comparison import Comparison
 from differential.sides import HERE
 
-from conftest import BUILT, WITH_RUNTIME, is_fresh
+from conftest import BUILT, WITH_RUNTIME, making
 from support import execute
 
 KEPT = BUILT.parent / "differential"
@@ -23,13 +23,13 @@ KEPT = BUILT.parent / "differential"
 def parts(build):
     """The folder with everything that the programs load."""
     folder = BUILT / "differential"
-    folder.mkdir(parents=True, exist_ok=True)
     build("differential/interpreter", HERE / "interpreter.cc", *WITH_RUNTIME)
     build("differential/small.so", "plugin.c")
     build("differential/large.so", "plugin.c", "-DFRAME=4096")
-    if not is_fresh(folder / "unloaded.so", HERE / "export_kernels.py"):
-        execute(sys.executable, HERE / "export_kernels.py", folder / "kernels.so")
-        shutil.copy(folder / "kernels.so", folder / "unloaded.so")
+    with making(folder / "unloaded.so", HERE / "export_kernels.py") as stale:
+        if stale:
+            execute(sys.executable, HERE / "export_kernels.py", folder / "kernels.so")
+            shutil.copy(folder / "kernels.so", folder / "unloaded.so")
     return folder
 
 
