@@ -9,12 +9,24 @@ import sys
 from collections.abc import Callable
 
 import wheel_paths
-from bench_runner import SHIM, Metric, Sample, Spread, Variant, interleave, median, ratio
+from bench_runner import (
+    HOST_SHIM,
+    SHIM,
+    TOOL,
+    Metric,
+    Sample,
+    Spread,
+    Variant,
+    interleave,
+    median,
+    ratio,
+)
 
 MIB = 1 << 20
 WORK = wheel_paths.ROOT / "build/bench"
 MICRO = str(WORK / "micro")
 MODEL = [sys.executable, str(wheel_paths.ROOT / "scripts/bench_model.py")]
+HOST_WORK = [sys.executable, str(wheel_paths.ROOT / "scripts/bench_host.py")]
 MALLOCS = {"mimalloc": "libmimalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
 TVMEM = {"LD_PRELOAD": SHIM}
 
@@ -124,9 +136,13 @@ def named_share(report: Sample) -> float:
     return float(100 * sum(named) / report["totals"]["peak_bytes"])
 
 
-def model(rounds: int) -> None:
+def compile_model() -> None:
     if not (WORK / "varied.so").exists():
         subprocess.run([*MODEL, "compile", str(WORK)], check=True, stdout=sys.stderr)
+
+
+def model(rounds: int) -> None:
+    compile_model()
     for shape, most_time, most_rss in [("fixed", 1.02, 1.05), ("varied", 1, 1)]:
         work = f"MiniLM, {shape} length"
         variants = with_peers([*MODEL, shape, str(WORK)])
@@ -140,14 +156,48 @@ def model(rounds: int) -> None:
         judge(work, "% of the peak without an operator or user's line", Spread.of([unnamed] * 2), 5)
 
 
+def with_profilers(command: list[str]) -> list[Variant]:
+    """Each takes native stacks. The command is a Python script."""
+    memray = [command[0], "-m", "memray", "run", "--quiet", "--native"]
+    return [
+        Variant("stock", command),
+        Variant("tvmem run", [TOOL, "run", "--", *command]),
+        Variant("tvmem run --host off", [TOOL, "run", "--host", "off", "--", *command]),
+        Variant("memray --native", [*memray, "-o", "memray.bin", *command[1:]]),
+        Variant("heaptrack", ["heaptrack", *command]),
+    ]
+
+
+def host(rounds: int) -> None:
+    compile_model()
+    for work, command, most in [
+        ("MiniLM", [*MODEL, "fixed", str(WORK), "pooled"], 1.03),
+        ("a compile", [*HOST_WORK, "compile"], 1.15),
+        ("NumPy temporaries", [*HOST_WORK, "temporaries"], 1.15),
+    ]:
+        stock, ours, *_ = variants = with_profilers(command)
+        interleave(f"host recording, {work}", variants, rounds)
+        details.append(f"\n| host recording, {work} | time | over stock | whole command |")
+        details.append("|---|--:|--:|--:|")
+        details.append(f"| stock | {duration(median(stock, seconds))} | | |")
+        for variant in variants[1:]:
+            timed = ratio(variant, stock, seconds)
+            whole = ratio(variant, stock, lambda sample: sample["whole_seconds"])
+            time = duration(median(variant, seconds))
+            details.append(f"| {variant.name} | {time} | {timed} | {whole} |")
+        judge(f"host recording, {work}", "time over stock", ratio(ours, stock, seconds), most)
+
+
 def startup(rounds: int) -> None:
-    stock, ours = (
-        Variant(n, [str(WORK / "startup"), p]) for n, p in [("alone", ""), ("tvmem", SHIM)]
+    stock, *ours = (
+        Variant(name, [str(WORK / "startup"), library])
+        for name, library in [("alone", ""), ("tvmem", SHIM), ("tvmem, host", HOST_SHIM)]
     )
-    measure("a process with no TVM", [stock, ours], rounds, peak_rss)
-    pairs = list(zip(ours.samples, stock.samples, strict=True))
-    for what, metric, scale in [("ms added", seconds, 1e3), ("MiB added", peak_rss, 1 / MIB)]:
-        judge("no TVM", what, Spread.of([(metric(a) - metric(b)) * scale for a, b in pairs]), 1)
+    measure("a process with no TVM", [stock, *ours], rounds, peak_rss)
+    for work, variant in zip(["no TVM", "no TVM, host recording"], ours, strict=True):
+        pairs = list(zip(variant.samples, stock.samples, strict=True))
+        for what, metric, scale in [("ms added", seconds, 1e3), ("MiB added", peak_rss, 1 / MIB)]:
+            judge(work, what, Spread.of([(metric(a) - metric(b)) * scale for a, b in pairs]), 1)
 
 
 def scaling(rounds: int) -> None:
@@ -175,7 +225,16 @@ def build_workloads() -> None:
 
 
 def main() -> None:
-    parts: list[Callable[[int], None]] = [dynamic, large, workspace, small, model, startup, scaling]
+    parts: list[Callable[[int], None]] = [
+        dynamic,
+        large,
+        workspace,
+        small,
+        model,
+        host,
+        startup,
+        scaling,
+    ]
     names = [part.__name__ for part in parts]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="at least 2 (default 9)")

@@ -17,8 +17,9 @@ from wheel_paths import ROOT
 Sample = dict[str, Any]
 Metric = Callable[[Sample], float]
 
-TVMEM = ROOT / "build/tvmem"
+TOOL = str(ROOT / "build/tvmem")
 SHIM = str(ROOT / "build/libtvmem.so")
+HOST_SHIM = str(ROOT / "build/libtvmem-host.so")
 
 
 @dataclass
@@ -47,10 +48,11 @@ class Spread:
 
 
 def run_once(variant: Variant) -> Sample:
-    """The workload's own JSON line, with its ledger's size and, the first time, its report."""
+    """The workload's JSON line, its whole time, its ledger's size and, the first time, its report."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TVMEM_", "LD_PRELOAD"))}
     environment = {**inherited, "TVMEM_REPORT": "none", "TVMEM_OUT": "run.ledger"}
     with tempfile.TemporaryDirectory() as directory:
+        start = time.perf_counter()
         done = subprocess.run(
             variant.command,
             env=environment | variant.environment,
@@ -59,15 +61,16 @@ def run_once(variant: Variant) -> Sample:
             text=True,
             check=False,
         )
+        whole = time.perf_counter() - start
         lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
         if done.returncode or not lines or "cannot be preloaded" in done.stderr:
             sys.exit(f"bench: {variant.name} failed: {done.stderr}")
-        sample: Sample = json.loads(lines[-1])
+        sample: Sample = json.loads(lines[-1]) | {"whole_seconds": whole}
         ledger = Path(directory, "run.ledger")
         if ledger.exists():
             sample["ledger_bytes"] = ledger.stat().st_size
             if not variant.samples:
-                command = [str(TVMEM), "report", "--format", "json", str(ledger)]
+                command = [TOOL, "report", "--format", "json", str(ledger)]
                 sample["report"] = json.loads(subprocess.check_output(command))
     return sample
 
