@@ -35,6 +35,7 @@ struct watch {
     atomic_int ending;
 
     struct sharing_sum sum; // at the last poll
+    uint64_t changes;       // the tree's, then
     uint64_t peak_rss;
     uint64_t unsettled; // what the sum may have been, since the last measurement
     uint64_t missed;    // the same, of what no measurement can settle any more
@@ -106,12 +107,48 @@ static uint64_t highest_between(const struct watch *watch, struct sharing_sum su
     return highest;
 }
 
-static uint64_t all_spikes(const struct tree *tree) {
-    uint64_t bytes = 0;
-    for (const struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++)
-        if (one->usage.peak_rss > one->usage_before.peak_rss)
-            bytes += excess(one->usage.peak_rss, tree_rss(&one->usage));
-    return bytes;
+// What the live programs may have added between the two polls.
+struct gains {
+    uint64_t of_old, of_new;
+    uint64_t lost; // from each one's highest since the earlier poll
+};
+
+static struct gains find_gains(const struct tree *tree) {
+    struct gains gains = {0};
+    for (const struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++) {
+        bool has_risen = one->usage.peak_rss > one->usage_before.peak_rss;
+        uint64_t most = has_risen ? one->usage.peak_rss : tree_rss(&one->usage);
+        gains.lost += excess(max_u64(most, tree_rss(&one->usage_before)), tree_rss(&one->usage));
+        if (one->usage_before.peak_rss)
+            gains.of_old += excess(most, tree_rss(&one->usage_before));
+        else
+            gains.of_new += excess(most, one->share.shared);
+    }
+    return gains;
+}
+
+// A program that has ended since the last poll may have lived to see the others' gains.
+static void note_ended(struct watch *watch, struct gains gains) {
+    struct tree *tree = &watch->tree;
+    for (struct tree_program *one = tree->ended; one < tree->ended + tree->ended_count; one++) {
+        if (one->run_rss)
+            continue;
+        one->run_rss = max_u64(watch->sum.bytes + gains.of_old + gains.of_new, 1);
+        watch->spiked = max_u64(watch->spiked, watch->sum.bytes + gains.of_old);
+    }
+}
+
+// After each poll.
+static void take_in(struct watch *watch, struct sharing_sum sum) {
+    struct gains gains = find_gains(&watch->tree);
+    watch->peak_rss = max_u64(watch->peak_rss, highest_between(watch, sum));
+    uint64_t if_gains_came_first =
+        min_u64(watch->sum.bytes + gains.of_old + gains.of_new, sum.bytes + gains.lost);
+    watch->spiked = max_u64(watch->spiked, if_gains_came_first);
+    if (watch->changes != watch->tree.changes)
+        note_ended(watch, gains);
+    watch->changes = watch->tree.changes;
+    watch->sum = sum;
 }
 
 static void look(struct watch *watch) {
@@ -124,14 +161,14 @@ static void look(struct watch *watch) {
         watch->missed = max_u64(watch->missed, watch->unsettled);
     search_if_due(watch);
     struct sharing_sum sum = sharing_estimate(&watch->sharing, tree);
-    if (should_measure(watch, sum))
+    bool measures = should_measure(watch, sum);
+    take_in(watch, sum);
+    // Measuring polls again, and may take long.
+    if (measures) {
         sum = measure(watch);
-    watch->peak_rss = max_u64(watch->peak_rss, highest_between(watch, sum));
+        take_in(watch, sum);
+    }
     watch->unsettled = max_u64(watch->unsettled, sum.bytes + sum.doubt);
-    watch->spiked = max_u64(watch->spiked, sum.bytes + all_spikes(tree));
-    watch->sum = sum;
-    for (size_t i = 0; i < tree->live_count; i++)
-        tree->live[i].run_rss = sum.bytes;
     watch->rested = own_cpu_time();
 }
 

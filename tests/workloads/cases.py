@@ -191,13 +191,16 @@ def long_request(*earlier):
             print(type(error).__name__)
 
 
-def worker():
+def worker(together):
     worker.kept = tvm.runtime.tensor(floats(2 * MIB))
+    together.wait()
 
 
 def workers(method):
     weights = tvm.runtime.tensor(floats(8 * MIB))
-    processes = [multiprocessing.get_context(method).Process(target=worker) for _ in range(2)]
+    context = multiprocessing.get_context(method)
+    together = context.Barrier(2)
+    processes = [context.Process(target=worker, args=[together]) for _ in range(2)]
     for process in processes:
         process.start()
     for process in processes:

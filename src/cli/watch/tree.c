@@ -16,8 +16,9 @@ struct sight {
     pid_t reader;
 };
 
-static void keep_last(pid_t thread, void *last) {
-    *(pid_t *)last = thread;
+static void seek_reader(pid_t thread, void *reader) {
+    if (!*(pid_t *)reader && os_memory(thread).peak_rss)
+        *(pid_t *)reader = thread;
 }
 
 static bool read_stat(pid_t pid, struct sight *sight) {
@@ -27,9 +28,13 @@ static bool read_stat(pid_t pid, struct sight *sight) {
 
 // After read_stat, so that an exec in between cannot lend the old program's peak to the new one.
 static void read_usage(struct sight *sight) {
-    if (sight->stat.is_zombie)
-        proc_each_thread(sight->stat.pid, keep_last, &sight->reader);
     struct os_memory memory = os_memory(sight->reader);
+    if (!memory.peak_rss && sight->stat.threads > 1) { // the main thread has ended
+        pid_t reader = 0;
+        proc_each_thread(sight->stat.pid, seek_reader, &reader);
+        sight->reader = reader ? reader : sight->reader;
+        memory = os_memory(sight->reader);
+    }
     sight->usage = (struct tree_usage){.anonymous = memory.anonymous,
                                        .mapped = excess(memory.rss, memory.anonymous),
                                        .peak_rss = memory.peak_rss,
@@ -60,7 +65,6 @@ static void update(struct tree_program *program, const struct sight *sight) {
     program->reader = sight->reader;
     program->image = program->image ? program->image : sight->stat.image;
     memcpy(program->name, sight->stat.name, sizeof program->name);
-    program->usage_before = program->usage;
     program->usage = program->borrows ? (struct tree_usage){0} : sight->usage;
     program->peak_rss = max_u64(program->peak_rss, program->usage.peak_rss);
 }
@@ -118,11 +122,14 @@ static bool has_made_exec(const struct tree_program *program, const struct proc_
 // Returns whether the process lives.
 static bool poll_program(struct tree *tree, struct tree_program *program) {
     struct sight sight;
-    if (!read_stat(program->pid, &sight) || sight.stat.start_ticks != program->start_ticks) {
+    bool lives = read_stat(program->pid, &sight) && sight.stat.start_ticks == program->start_ticks;
+    if (lives)
+        read_usage(&sight);
+    bool is_ending = lives && !sight.usage.peak_rss && program->peak_rss;
+    if (!lives || is_ending) {
         end_program(tree, program, false);
         return false;
     }
-    read_usage(&sight);
     if (has_made_exec(program, &sight.stat)) {
         end_program(tree, program, true);
         begin_program(tree, program, &sight);
@@ -132,12 +139,24 @@ static bool poll_program(struct tree *tree, struct tree_program *program) {
     return true;
 }
 
-void tree_poll(struct tree *tree) {
+// Returns whether any has ended.
+static bool poll_each(struct tree *tree) {
+    size_t count = tree->live_count;
     size_t kept = 0;
-    for (size_t i = 0; i < tree->live_count; i++)
+    for (size_t i = 0; i < count; i++)
         if (poll_program(tree, &tree->live[i]))
             tree->live[kept++] = tree->live[i];
     tree->live_count = kept;
+    return kept < count;
+}
+
+// After an end the others are read again, to see all that they had gained by then.
+void tree_poll(struct tree *tree) {
+    enum { MOST_PASSES = 4 };
+    for (size_t i = 0; i < tree->live_count; i++)
+        tree->live[i].usage_before = tree->live[i].usage;
+    for (int pass = 0; pass < MOST_PASSES && poll_each(tree); pass++) {
+    }
 }
 
 bool tree_may_have_grown(struct tree *tree) {

@@ -26,7 +26,7 @@ struct tree_program {
     bool has_tvm;                          // it was seen to have TVM's runtime loaded
     struct tree_usage usage, usage_before; // at the last poll, and at the one before
     uint64_t peak_rss;
-    uint64_t run_rss;  // of all programs together, at its last poll
+    uint64_t run_rss;  // once it has ended: the most that all may have had in its last moments
     uint64_t end_time; // when it was first seen to be gone; 0 until then
 
     // For sharing.c.
