@@ -34,6 +34,7 @@ def take_advice(case, kind, mark, words, **options):
         ("embedded", "load-spike", "load_module", "detach_params", {}),
         ("compiler", "compiler-loaded", "compiler", "TVM_USE_RUNTIME_LIB=1", {}),
         ("retained", "heap-retained", "retained", "malloc_trim(0)", {}),
+        ("refilled", "heap-retained", "refilled", "malloc_trim(0)", {}),
         ("pool", "pool", "pool", 'memory_cfg="naive"', {"flags": ONLY_OBSERVE}),
         ("pool_after_spike", "pool", "pool", "another one", {"flags": ONLY_OBSERVE}),
     ],

@@ -164,6 +164,19 @@ def retained(cured=""):
     return index
 
 
+def refilled(cured=""):
+    """Half of the freed heap is in use again by the end of the peak."""
+    import_runtime()
+    records = [b"x" * (30000 + i) for i in range(2500)]  # at: refilled
+    index = records[::100] + records[-1:]
+    del records
+    if cured:
+        ctypes.CDLL(None).malloc_trim(0)
+    table = np.full(64 * MIB, 1, "uint8")
+    index += [b"y" * (70000 + i) for i in range(550)]
+    del table
+
+
 def pool(cured=""):
     tvm = import_runtime()
     vm = load_vm(tvm, memory_cfg="naive" if cured else "pooled")

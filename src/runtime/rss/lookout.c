@@ -23,6 +23,7 @@ enum { SPIKE_STEPS = 4 };
 enum occasion { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_END };
 
 static uint64_t allocated, released; // since the last look
+static uint64_t gained;              // allocated less released, since the last snapshot
 static uint64_t step = LEAST_STEP;
 static uint64_t first_rss;
 static struct os_usage last_usage; // when the RSS was last read
@@ -37,6 +38,12 @@ static bool has_file(void) {
     return settings_active() && !saving_is_deferred();
 }
 
+// New blocks may have filled the free heap, which changes the parts and not the RSS.
+static bool may_have_refilled(const struct ledger_snapshot *latest) {
+    uint64_t notable = max_u64(latest->rss / CLIMB_ONE_PART_IN, LEAST_CLIMB);
+    return (int64_t)gained >= (int64_t)notable && latest->heap_free >= notable;
+}
+
 // The RSS from which a snapshot is wanted.
 static uint64_t threshold(enum occasion occasion) {
     const struct ledger_snapshot *latest = snapshots_latest();
@@ -47,6 +54,8 @@ static uint64_t threshold(enum occasion occasion) {
         return latest->rss + latest->rss / CLIMB_ONE_PART_IN;
     if (occasion == AT_CLIMB && !budget_allows(&climbing, os_now()))
         return latest->rss + max_u64(latest->rss / CLIMB_ONE_PART_IN, LEAST_CLIMB);
+    if (occasion != AT_CLIMB && may_have_refilled(latest))
+        return latest->rss;
     return latest->rss + max_u64(latest->rss / RISE_ONE_PART_IN, LEAST_STEP);
 }
 
@@ -62,6 +71,7 @@ static void take_snapshot(enum occasion occasion, struct os_memory memory, bool 
     bool may_open_files = memory.anonymous != 0;
     uint64_t began = os_now_exact();
     bool taken = snapshot_take(memory, latest_place, may_open_files);
+    gained = 0;
     if (taken && may_open_files && settings_active_here())
         saving_ensure_file();
     if (taken && (by_malloc || !os_may_be_in_handler()))
@@ -75,6 +85,7 @@ NOINLINE static void look(enum occasion occasion, bool by_malloc) {
     struct os_usage usage = os_usage();
     first_rss = first_rss ? first_rss : stats_rss();
     uint64_t wanted = threshold(occasion);
+    uint64_t snapshot_rss = snapshots_latest() ? snapshots_latest()->rss : 0;
     bool may_have_risen = usage.faults != last_usage.faults || last_rss >= wanted;
     if (occasion == AT_END ||
         (may_have_risen && (occasion == AT_SPIKE || usage.peak_rss >= wanted))) {
@@ -83,6 +94,8 @@ NOINLINE static void look(enum occasion occasion, bool by_malloc) {
         last_rss = memory.rss;
         if (memory.rss >= wanted)
             take_snapshot(occasion, memory, by_malloc);
+        else if (memory.rss < snapshot_rss)
+            gained = 0; // the peak is over
     }
     struct ledger_snapshot *latest = snapshots_latest();
     if (latest)
@@ -106,12 +119,14 @@ void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_mal
     allocated += bytes;
     if (UNLIKELY(allocated >= step))
         look_before_alloc(bytes, place, by_malloc);
+    gained += bytes;
 }
 
 void lookout_before_release(uint64_t bytes) {
     released += bytes;
     if (UNLIKELY(released >= step))
         look(bytes >= SPIKE_STEPS * step ? AT_SPIKE : AT_RELEASE, false);
+    gained -= bytes;
 }
 
 void lookout_at_end(void) {
@@ -129,6 +144,7 @@ void lookout_restart(void) {
     last_usage = os_usage();
     first_rss = last_usage.peak_rss;
     allocated = released = last_rss = 0;
+    gained = 0;
     snapshot_forget();
 }
 

@@ -3,7 +3,7 @@
 // RSS falls only when something is released, so its peak comes just before a release. A *look* is
 // due whenever a hundredth of the RSS is about to have been released since the last one. It takes a
 // snapshot if the RSS has passed that of the last by 1.5%. The last snapshot is thus within 2.5% of
-// the peak.
+// the peak. At the same RSS it takes another if much of the free heap may have been filled since.
 //
 // Looks also come as memory is allocated, so that a process that is killed as it climbs has a
 // recent snapshot. These take one only if the RSS has risen by 3%, or if time allows.
