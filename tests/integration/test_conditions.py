@@ -298,7 +298,7 @@ def only_child(pid):
 
 
 def shows_growth(view):
-    return float(re.search(r"RSS ([\d.]+) MiB", view)[1]) >= 200
+    return float(re.search(r"Now: .* RSS ([\d.]+) MiB", view)[1]) >= 200
 
 
 @pytest.mark.parametrize("inside", ["writer", "reader"])

@@ -172,7 +172,8 @@ static void find_outside_growth(const struct judge *judge) {
             return;
     OWNED_TEXT *message = str_format(
         "RSS rose steadily by %s outside TVM while TVM's bytes in use went from %s to %s; the "
-        "cause is in the host program or another library, so try heaptrack or memray.",
+        "cause is in the host program or another library, and 'tvmem report --by line' lists the "
+        "host's lines.",
         SIZE(growth), SIZE(first->live), SIZE(last->live));
     add(judge, growth, SITES_NONE, message);
 }

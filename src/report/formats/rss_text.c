@@ -148,6 +148,14 @@ static void print_part(const struct terminal *terminal, const struct report_part
     terminal_row(terminal, STYLE_PLAIN, whole, "%10s  %-9s  ", SIZE(part->bytes), part->kind);
 }
 
+static bool has_much_without_lines(const struct report_rss_peak *peak) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < peak->parts.count; i++)
+        if (str_starts_with_any(peak->parts.items[i].kind, STR_LIST("heap", "unknown")))
+            bytes = report_capped_sum(bytes, peak->parts.items[i].bytes);
+    return bytes >= 2 * MIB;
+}
+
 void rss_text_parts(const struct terminal *terminal, const struct report *report, size_t top) {
     const struct report_rss_peak *peak = &report->rss_peak;
     if (!peak->bytes)
@@ -162,7 +170,7 @@ void rss_text_parts(const struct terminal *terminal, const struct report *report
     if (peak->parts.count > top)
         terminal_line(terminal, STYLE_PLAIN, "%10s  in %zu more part%s", SIZE(rest),
                       peak->parts.count - top, str_plural(peak->parts.count - top));
-    if (!report_has_hook(report, "host"))
+    if (!report_has_hook(report, "host") && has_much_without_lines(peak))
         terminal_wrap(terminal, STYLE_FAINT,
                       "To see which lines took the host's memory, use 'tvmem run --host on'.");
 }

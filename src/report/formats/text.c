@@ -188,8 +188,10 @@ void text_report(const struct terminal *terminal, const struct report *report, e
     terminal_gap(terminal);
     terminal_line(terminal, STYLE_HEADING, "At the peak of TVM's memory");
     text_sites(terminal, report, NULL, MOMENT_PEAK, top);
-    terminal_line(terminal, STYLE_HEADING, "Still live");
-    text_sites(terminal, report, NULL, MOMENT_LIVE, top);
+    bool any_live = report->totals.figures.live_bytes || report->devices.count;
+    terminal_line(terminal, STYLE_HEADING, "Still live%s", any_live ? "" : ": nothing");
+    if (any_live)
+        text_sites(terminal, report, NULL, MOMENT_LIVE, top);
 }
 
 static void write_text(FILE *out, const struct report *report,
