@@ -34,7 +34,8 @@
     const item = make(list, "li");
     make(item, "span", size(part.bytes), "number");
     make(item, "span", part.kind, `key ${kindClass(part.kind)}`);
-    const name = make(item, "span", part.name);
+    const name = make(item, "span", part.kind === "file" ? part.name.split("/").at(-1) : part.name);
+    name.title = part.name;
     const line = part.python_line?.split("/").at(-1);
     if (line && !part.name.includes(line)) make(name, "span", `, from ${line}`).title = part.python_line;
     if (part.reclaimable) make(name, "span", " (reclaimable)", "faint");
