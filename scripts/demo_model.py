@@ -1,6 +1,6 @@
-"""The demo's model, an ordinary TVM program that knows nothing of tvmem.
+"""The demo's models, in an ordinary TVM program that knows nothing of tvmem.
 
-Usage: demo_model.py compile|serve LIBRARY
+Usage: demo_model.py compile|serve DIRECTORY
 """
 
 import hashlib
@@ -17,6 +17,8 @@ HIDDEN = 4 * WIDTH
 WEIGHT_SHAPES = [(WIDTH, WIDTH)] * 4 + [(WIDTH, HIDDEN), (HIDDEN, WIDTH), (WIDTH,), (WIDTH,)]
 REQUESTS = 200
 LENGTHS = (64, 768)
+WIDE_LAYERS = 24
+WIDE_SHAPE = (1024, 1024)
 
 
 def transformer_block() -> tvm.IRModule:
@@ -44,9 +46,32 @@ def transformer_block() -> tvm.IRModule:
     return builder.get()
 
 
-def serve(library: Path) -> None:
+def wide_perceptron() -> tvm.IRModule:
+    x = relax.Var("x", relax.TensorType((1, WIDE_SHAPE[0]), "float32"))
+    weights = [
+        relax.Var(f"w{i}", relax.TensorType(WIDE_SHAPE, "float32")) for i in range(WIDE_LAYERS)
+    ]
+    builder = relax.BlockBuilder()
+    with builder.function("main", [x, *weights]):
+        for weight in weights:
+            x = builder.emit(relax.op.nn.relu(relax.op.matmul(x, weight)))
+        builder.emit_func_output(x)
+    return builder.get()
+
+
+def compile_models(directory: Path) -> None:
+    from scheduling import export
+
+    export(transformer_block(), directory / "transformer.so")
+    export(wide_perceptron(), directory / "wide.so")
     random = np.random.default_rng(0)
-    vm = relax.VirtualMachine(tvm.runtime.load_module(str(library)), tvm.cpu())
+    weights = random.normal(0, (2 / WIDE_SHAPE[0]) ** 0.5, (WIDE_LAYERS, *WIDE_SHAPE))
+    np.savez(directory / "wide.npz", *weights.astype("float32"))
+
+
+def serve(directory: Path) -> None:
+    random = np.random.default_rng(0)
+    vm = relax.VirtualMachine(tvm.runtime.load_module(str(directory / "transformer.so")), tvm.cpu())
     weights = [
         tvm.runtime.tensor(random.normal(0, 0.2, shape).astype("float32"))
         for shape in WEIGHT_SHAPES
@@ -62,8 +87,6 @@ if __name__ == "__main__":
     if len(sys.argv) != 3 or sys.argv[1] not in ("compile", "serve"):
         sys.exit(__doc__)
     if sys.argv[1] == "compile":
-        from scheduling import export
-
-        export(transformer_block(), Path(sys.argv[2]))
+        compile_models(Path(sys.argv[2]))
     else:
         serve(Path(sys.argv[2]))
