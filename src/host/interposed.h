@@ -4,7 +4,7 @@
 
 #include "base/base.h"
 
-// Which of the two is this?
+// Which of the two is this? Call it once at the start, since it also prepares the interposers.
 bool interposed_host(void);
 
 // A function that is reached by rebinding each library's references to it, not by an export.

@@ -10,13 +10,20 @@ typedef void *new_function(size_t size, uintptr_t second, uintptr_t third);
 typedef void delete_function(void *pointer, uintptr_t second, uintptr_t third);
 
 // `kind` is a mangled name's start: for one object, or for an array.
-#define EACH_NEW(X, kind) \
-    X(kind##m)            \
-    X(kind##mRKSt9nothrow_t) X(kind##mSt11align_val_t) X(kind##mSt11align_val_tRKSt9nothrow_t)
-#define EACH_DELETE(X, kind)                                                                      \
-    X(kind##Pv)                                                                                   \
-    X(kind##Pvm) X(kind##PvRKSt9nothrow_t) X(kind##PvSt11align_val_t) X(kind##PvmSt11align_val_t) \
-        X(kind##PvSt11align_val_tRKSt9nothrow_t)
+// clang-format off
+#define EACH_NEW(X, kind)     \
+    X(kind##m)                \
+    X(kind##mRKSt9nothrow_t)  \
+    X(kind##mSt11align_val_t) \
+    X(kind##mSt11align_val_tRKSt9nothrow_t)
+#define EACH_DELETE(X, kind)    \
+    X(kind##Pv)                 \
+    X(kind##Pvm)                \
+    X(kind##PvRKSt9nothrow_t)   \
+    X(kind##PvSt11align_val_t)  \
+    X(kind##PvmSt11align_val_t) \
+    X(kind##PvSt11align_val_tRKSt9nothrow_t)
+// clang-format on
 
 #define DEFINE_NEW(name)                                                                          \
     static new_function *real##name;                                                              \

@@ -38,6 +38,6 @@ NOINLINE void next_find(void) {
 }
 
 bool interposed_host(void) {
-    next_find();
+    (void)next(); // found now, a later first call need not enter the loader
     return true;
 }

@@ -12,7 +12,7 @@
 #define FORK_PATIENCE_NS (200 * NS_PER_MS)
 
 enum { OPEN, TAKEN, CONTENDED };
-enum { SPINS = 100 };
+enum { SPINS = 100, MOST_YIELDS = 100 };
 
 static atomic_int state;
 static atomic_uint inside, forks_waiting;
@@ -94,6 +94,12 @@ void lock_before_fork(void) {
     for (uint64_t start = os_now(); inside > own && os_now() - start < FORK_PATIENCE_NS;)
         os_pause();
     lock_take();
+    // Those that wait only for the lock go first. They may hold something that the fork needs.
+    for (int i = 0; i < MOST_YIELDS && inside > own && state == CONTENDED; i++) {
+        lock_drop();
+        os_pause();
+        lock_take();
+    }
 }
 
 void lock_after_fork(bool child) {

@@ -104,8 +104,18 @@ def test_threads_forks_and_a_handler_that_maps(explained, malloc):
     explained("contended", env={"LD_PRELOAD": malloc})
 
 
+def test_a_handler_may_unmap_and_exit_while_malloc_is_locked(host_memory):
+    profile(host_memory, "crash_handler", status=7)
+
+
+def test_a_child_of_a_raw_fork_is_left_alone(host_memory):
+    assert profile(host_memory, "raw_forks").report["warnings"] == []
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_both_libraries_preloaded_at_once(host_memory, order):
     preload = " ".join(map(str, [SHIM, HOST_SHIM][::order]))
     execute(host_memory, "staged", env={"LD_PRELOAD": preload, "TVMEM_OUT": "run.ledger"})
-    assert read("run.ledger")["totals"]["peak_bytes"] == 64 * MIB
+    report = read("run.ledger")
+    assert report["totals"]["peak_bytes"] == 64 * MIB
+    assert bool(report["host_sites"]) == (order == -1)

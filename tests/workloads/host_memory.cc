@@ -188,6 +188,44 @@ void contended(const Arguments &) {
     setitimer(ITIMER_REAL, &often, nullptr);
 }
 
+// glibc aborts with its arena's lock held, and the handler blocks no signal.
+void crash_handler(const Arguments &) {
+    filled_tensor(1000);
+    std::thread([] {}).join();
+    static void *pages = map(64 * mib);
+    struct sigaction action = {};
+    action.sa_handler = [](int) {
+        munmap(fill(pages, 64 * mib), 64 * mib);
+        fill(map(96 * mib), 96 * mib);
+        _exit(7);
+    };
+    action.sa_flags = SA_NODEFER;
+    sigaction(SIGABRT, &action, nullptr);
+    void *volatile block = std::malloc(5000);
+    fill(std::malloc(5000), 5000);
+    std::free(block);
+    std::free(block); // NOLINT: the fault is the point
+}
+
+void raw_forks(const Arguments &) {
+    filled_tensor(1000);
+    std::atomic<bool> done = false;
+    std::thread busy([&done] {
+        while (!done)
+            std::free(fill(std::malloc(100000), 8));
+    });
+    void *pages = map(mib);
+    for (int i = 0; i < 200; i++) {
+        pid_t child = _Fork();
+        if (!child)
+            _exit(munmap(pages, mib));
+        int status = -1;
+        REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+    }
+    done = true;
+    busy.join();
+}
+
 void refusals(const Arguments &) {
     Tensor tensor = filled_tensor(1000);
     volatile size_t impossible = size_t{1} << 60;
@@ -218,6 +256,8 @@ int main(int argc, char **argv) {
               {"brief_spike", brief_spike},
               {"killed", killed},
               {"contended", contended},
+              {"crash_handler", crash_handler},
+              {"raw_forks", raw_forks},
               {"refusals", refusals}});
     print_high_water_mark();
 }

@@ -16,6 +16,7 @@
 
 #include <errno.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 atomic_bool host_recording;
 _Atomic uint8_t host_filter[1 << HOST_FILTER_BITS];
@@ -69,9 +70,18 @@ static void catch_up(uintptr_t address, uint64_t size) {
         forget_block(watched_find(&watched_of_host, (void *)address));
 }
 
+void host_catch_up(void) {
+    missed_take_all(catch_up);
+}
+
+// A child of raw clone or _Fork has its parent's ledger, and maybe a lock that nobody will drop.
+static bool try_enter(void) {
+    return ledger_pid() == getpid() && gate_try_enter();
+}
+
 static void lock_tables(void) {
     lock_take();
-    missed_take_all(catch_up);
+    host_catch_up();
     thread_settle(thread_current);
 }
 
@@ -79,6 +89,12 @@ static void unlock_and_leave(int saved_errno) {
     lookout_drop_lock();
     gate_leave();
     errno = saved_errno;
+}
+
+// For the calls that a signal handler may make while it has interrupted malloc.
+static void unlock_and_leave_safely(int saved_errno) {
+    lookout_unfinished = 0;
+    unlock_and_leave(saved_errno);
 }
 
 // Returns with the lock held.
@@ -100,7 +116,7 @@ static bool is_for_tvm(void) {
 
 NOINLINE void host_note_block(void *pointer, size_t size) {
     int saved = errno;
-    if (is_for_tvm() || !gate_try_enter())
+    if (is_for_tvm() || !try_enter())
         return;
     ledger_ref site = find_site(size < WATCHED_LEAST_BYTES ? HOST_SAMPLED : HOST_BLOCK,
                                 weight_of(size), &WALK_FROM_CALLER);
@@ -116,7 +132,7 @@ NOINLINE void host_note_block(void *pointer, size_t size) {
 
 NOINLINE size_t host_release_block(void *pointer) {
     int saved = errno;
-    if (!gate_try_enter()) {
+    if (!try_enter()) {
         missed_add((uintptr_t)pointer, 0);
         return 0;
     }
@@ -132,17 +148,17 @@ NOINLINE size_t host_release_block(void *pointer) {
 
 NOINLINE void host_note_mapping(void *start, size_t size, enum ledger_host_kind kind) {
     int saved = errno;
-    if (!gate_try_enter())
+    if (!try_enter())
         return;
     ledger_ref site = find_site(kind, size, &WALK_FROM_CALLER);
     if (site)
         mappings_add((uintptr_t)start, size, site);
-    unlock_and_leave(saved);
+    unlock_and_leave_safely(saved);
 }
 
 enum ledger_host_kind host_release_mapping(void *start, size_t size) {
     int saved = errno;
-    if (!gate_try_enter()) {
+    if (!try_enter()) {
         missed_add((uintptr_t)start, size);
         return HOST_KIND_END;
     }
@@ -152,25 +168,25 @@ enum ledger_host_kind host_release_mapping(void *start, size_t size) {
     enum ledger_host_kind kind =
         range && range->value ? host_sites_at((ledger_ref)range->value)->kind : HOST_KIND_END;
     mappings_remove((uintptr_t)start, size);
-    unlock_and_leave(saved);
+    unlock_and_leave_safely(saved);
     return kind;
 }
 
 void host_before_discard(size_t size) {
     int saved = errno;
-    if (!gate_try_enter())
+    if (!try_enter())
         return;
     lock_tables();
     lookout_before_release(size);
-    unlock_and_leave(saved);
+    unlock_and_leave_safely(saved);
 }
 
 // A handler that ends the process should not be kept waiting.
 void host_before_exit(void) {
     int saved = errno;
-    if (!settings_active_here() || os_may_be_in_handler() || !gate_try_enter())
+    if (!settings_active_here() || os_may_be_in_handler() || !try_enter())
         return;
     lock_tables();
     lookout_at_end();
-    unlock_and_leave(saved);
+    unlock_and_leave_safely(saved);
 }

@@ -39,6 +39,9 @@ enum ledger_host_kind host_release_mapping(void *start, size_t size);
 void host_before_discard(size_t size);
 #define HOST_ANY_AMOUNT ((size_t)1 << 40)
 
+// Needs the lock. Takes in the releases that were missed; call it before changing the tables.
+void host_catch_up(void);
+
 // The process is about to end without running its exit handlers.
 void host_before_exit(void);
 

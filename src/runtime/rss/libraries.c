@@ -16,6 +16,7 @@ static void add(const struct image *image, const struct host_site_key *key) {
     if (start >= end)
         return;
     lock_take();
+    host_catch_up();
     if (key)
         lookout_before_alloc(end - start,
                              (struct ledger_place){key->native_stack, key->python_stack}, true);
