@@ -27,6 +27,10 @@ enum { OPTIONS_MOST_FRAMES = 256, OPTIONS_MOST_SITES = 65536 };
 #define OPTIONS_IDLE_AUTO UINT64_MAX
 #define OPTIONS_DEFAULT_OUT "tvmem.%e.%p.ledger"
 
+// The library's two builds.
+#define OPTIONS_LIBRARY "libtvmem.so"
+#define OPTIONS_HOST_LIBRARY "libtvmem-host.so"
+
 // Names the directory in which `tvmem run` collects a link to each ledger. Not for users.
 #define OPTIONS_RUN_VARIABLE "TVMEM_RUN"
 #define OPTIONS_RUN_UNSAVED "unsaved" // the target of the link for a ledger that has no file

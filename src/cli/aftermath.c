@@ -11,7 +11,7 @@
 #include "report/model/str.h"
 
 // A doubt of less than one part in so many is within the error of the kernel's own counts.
-enum { NOTABLE_PART = 32 };
+enum { NOTABLE_ONE_PART_IN = 32 };
 
 struct aftermath {
     struct region *region;
@@ -37,16 +37,35 @@ static bool is_process_of(const struct tree_program *program, const struct ledge
     return program->inner_pid == header->pid && program->start_ticks == header->start_ticks;
 }
 
-// NULL if the watch did not see it. An image that could not be read stands for any.
+// An image that could not be read stands for any. A fork that loads TVM for itself begins a ledger
+// that is not `forked`.
+static bool may_have_written(const struct tree_program *program,
+                             const struct ledger_header *header) {
+    return is_process_of(program, header) && (program->forked || !header->forked) &&
+           (program->image == header->image || (!program->image && !program->replaced));
+}
+
+// NULL if the watch did not see it.
 static const struct tree_program *find_writer(const struct tree *tree,
                                               const struct ledger_header *header) {
+    const struct tree_program *writer = NULL;
     for (size_t i = 0; i < program_count(tree); i++) {
         const struct tree_program *program = program_at(tree, i);
-        if (is_process_of(program, header) && program->forked == header->forked &&
-            (program->image == header->image || (!program->image && !program->replaced)))
-            return program;
+        if (may_have_written(program, header) && (!writer || writer->forked != header->forked))
+            writer = program;
     }
-    return NULL;
+    return writer;
+}
+
+// By when a process had ended whose program the watch did not see; 0 if it had not.
+static uint64_t unseen_end(const struct watch_result *seen, const struct ledger_header *header) {
+    uint64_t end = header->saved_time + seen->longest_unsearched;
+    for (size_t i = 0; i < program_count(seen->tree); i++) {
+        const struct tree_program *program = program_at(seen->tree, i);
+        if (is_process_of(program, header))
+            end = program->end_time ? max_u64(end, program->end_time) : 0;
+    }
+    return end;
 }
 
 static uint64_t kernel_peak(const struct child *child) {
@@ -81,7 +100,7 @@ static struct ledger_ending ending_of(const struct aftermath *aftermath,
     if (!ending.end_time && writer)
         ending.end_time = writer->end_time;
     else if (!ending.end_time && aftermath->seen.tree)
-        ending.end_time = header->saved_time + aftermath->seen.longest_unsearched;
+        ending.end_time = unseen_end(&aftermath->seen, header);
     return ending;
 }
 
@@ -167,7 +186,7 @@ static uint64_t highest_unseen(struct aftermath *aftermath) {
         uint64_t inherited = member->header->forked ? member->first_rss : 0;
         uint64_t seen = writer ? writer->peak_rss : inherited;
         member->missed_rss = excess(member->peak_rss.value, seen);
-        if (member->missed_rss > member->peak_rss.value / NOTABLE_PART)
+        if (member->missed_rss > member->peak_rss.value / NOTABLE_ONE_PART_IN)
             beneath = max_u64(beneath, writer ? writer->run_rss : aftermath->seen.peak_rss);
     }
     return beneath + run_join_rss_bound(&aftermath->members, missed_rss);
@@ -180,7 +199,7 @@ static void describe_outside(struct aftermath *aftermath) {
     outside->peak_rss = max_u64(seen->peak_rss, kernel_peak(aftermath->child));
     outside->process_count = seen->tree ? seen->tree->process_count : 0;
     uint64_t doubt = excess(max_u64(seen->most_rss, highest_unseen(aftermath)), outside->peak_rss);
-    outside->doubt = doubt > outside->peak_rss / NOTABLE_PART ? doubt : 0;
+    outside->doubt = doubt > outside->peak_rss / NOTABLE_ONE_PART_IN ? doubt : 0;
     add_others(aftermath);
 }
 

@@ -15,15 +15,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#define SHIM_NAME "libtvmem.so"
-#define HOST_SHIM_NAME "libtvmem-host.so"
 #define SEPARATORS " :"
 
 static char *directory;
 
 const char *preload_library(bool host) {
     static char path[PATH_MAX];
-    const char *name = host ? HOST_SHIM_NAME : SHIM_NAME;
+    const char *name = host ? OPTIONS_HOST_LIBRARY : OPTIONS_LIBRARY;
     OWNED_TEXT *self = realpath("/proc/self/exe", NULL);
     if (!self)
         cli_fail("cannot tell where tvmem is installed: /proc/self/exe: %s", strerror(errno));
@@ -101,7 +99,8 @@ static bool is_sanitizer(const char *path) {
 }
 
 static bool is_shim(const char *path) {
-    return strcmp(basename(path), SHIM_NAME) == 0 || strcmp(basename(path), HOST_SHIM_NAME) == 0;
+    return strcmp(basename(path), OPTIONS_LIBRARY) == 0 ||
+           strcmp(basename(path), OPTIONS_HOST_LIBRARY) == 0;
 }
 
 // A sanitizer's runtime stays in front: behind another malloc it would check nothing.

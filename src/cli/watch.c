@@ -21,7 +21,7 @@
 enum { PATIENCE_SECONDS = 5 };
 
 // Each job takes one part in so many of the time.
-enum { POLL_PART = 200, SEARCH_PART = 400, MEASURE_PART = 400 };
+enum { POLL_ONE_PART_IN = 200, SEARCH_ONE_PART_IN = 400, MEASURE_ONE_PART_IN = 400 };
 
 // A doubt of one part in so many of the sum is worth a measurement.
 enum { SMALL_DOUBT = 50, LARGE_DOUBT = 10, URGENT_DOUBT = 4 };
@@ -58,7 +58,7 @@ static uint64_t own_cpu_time(void) {
 
 static void search_if_due(struct watch *watch) {
     uint64_t now = os_now();
-    watch->search_wanted |= tree_may_have_grown(&watch->tree);
+    watch->search_wanted |= tree_try_newest(&watch->tree);
     bool due = now >= watch->search_time + (watch->search_wanted ? 0 : LONGEST_UNSEARCHED);
     watch->longest_unsearched = max_u64(watch->longest_unsearched, now - watch->searched);
     if (!watch->search_wanted)
@@ -69,7 +69,7 @@ static void search_if_due(struct watch *watch) {
     uint64_t start = own_cpu_time();
     tree_search(&watch->tree);
     watch->search_wanted = false;
-    watch->search_time = now + min_u64((own_cpu_time() - start) * SEARCH_PART, LONGEST_REST);
+    watch->search_time = now + min_u64((own_cpu_time() - start) * SEARCH_ONE_PART_IN, LONGEST_REST);
 }
 
 // While the doubt grows, a measurement would soon be out of date, so it waits for a calm.
@@ -78,15 +78,18 @@ static bool should_measure(const struct watch *watch, struct sharing_sum sum) {
     if (sum.bytes + sum.doubt <= watch->peak_rss ||
         sum.doubt < sum.bytes / (calm ? SMALL_DOUBT : URGENT_DOUBT))
         return false;
-    uint64_t debt = excess(watch->paid_until, os_now()) / MEASURE_PART;
+    uint64_t debt = excess(watch->paid_until, os_now()) / MEASURE_ONE_PART_IN;
     return debt < (calm && sum.doubt >= sum.bytes / LARGE_DOUBT ? LARGE_ALLOWANCE : ALLOWANCE);
 }
 
 static struct sharing_sum measure(struct watch *watch) {
+    // What has been given back since cannot be measured any more.
+    if (watch->unsettled > watch->sum.bytes + watch->sum.doubt)
+        watch->missed = max_u64(watch->missed, watch->unsettled);
     uint64_t start = own_cpu_time();
     sharing_measure(&watch->sharing, &watch->tree);
     watch->paid_until =
-        max_u64(watch->paid_until, os_now()) + (own_cpu_time() - start) * MEASURE_PART;
+        max_u64(watch->paid_until, os_now()) + (own_cpu_time() - start) * MEASURE_ONE_PART_IN;
     watch->unsettled = 0;
     return sharing_estimate(&watch->sharing, &watch->tree);
 }
@@ -155,7 +158,7 @@ static void look(struct watch *watch) {
     struct tree *tree = &watch->tree;
     size_t live_before = tree->live_count;
     tree_poll(tree);
-    uint64_t rest = min_u64((own_cpu_time() - watch->rested) * POLL_PART, LONGEST_REST);
+    uint64_t rest = min_u64((own_cpu_time() - watch->rested) * POLL_ONE_PART_IN, LONGEST_REST);
     watch->rest = max_u64((3 * watch->rest + rest) / 4, SHORTEST_REST);
     if (tree->live_count < live_before)
         watch->missed = max_u64(watch->missed, watch->unsettled);

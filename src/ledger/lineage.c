@@ -34,7 +34,7 @@ static uint64_t id_of(const struct proc_stat *process) {
 
 static bool seek_library(char *mapping, void *found) {
     const char *name = strrchr(mapping, '/');
-    *(bool *)found = name && strncmp(name, "/libtvmem", strlen("/libtvmem")) == 0;
+    *(bool *)found = name && (strstr(name, OPTIONS_LIBRARY) || strstr(name, OPTIONS_HOST_LIBRARY));
     return !*(bool *)found;
 }
 

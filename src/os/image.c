@@ -1,6 +1,7 @@
 // Program headers, dynamic symbols and relocations of loaded images.
 #include "os/image.h"
 
+#include "base/options.h"
 #include <string.h>
 
 // Not in older headers.
@@ -37,7 +38,7 @@ bool image_holds(const struct image *image, uintptr_t address, size_t size, unsi
 
 bool image_is_shim(const struct image *image) {
     return image_holds(image, (uintptr_t)image_is_shim, 1, PF_X) ||
-           image_is_named(image, "libtvmem.so") || image_is_named(image, "libtvmem-host.so");
+           image_is_named(image, OPTIONS_LIBRARY) || image_is_named(image, OPTIONS_HOST_LIBRARY);
 }
 
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type) {

@@ -22,6 +22,7 @@ enum {
     STAT_THREADS = 20,
     STAT_START_TICKS = 22,
     STAT_START_STACK = 28,
+    STAT_EXIT_SIGNAL = 38,
 };
 
 bool proc_stat(pid_t pid, struct proc_stat *stat) {
@@ -34,7 +35,7 @@ bool proc_stat(pid_t pid, struct proc_stat *stat) {
     const char *name_end = strrchr(text, ')');
     if (!name || !name_end)
         return false;
-    uint64_t fields[STAT_START_STACK + 1];
+    uint64_t fields[STAT_EXIT_SIGNAL + 1];
     const char *space = name_end;
     for (size_t i = STAT_STATE; i < COUNT_OF(fields); i++) {
         space = strchr(space + 1, ' ');
@@ -46,6 +47,7 @@ bool proc_stat(pid_t pid, struct proc_stat *stat) {
                                .parent = (pid_t)fields[STAT_PARENT],
                                .is_zombie = name_end[2] == 'Z' || name_end[2] == 'X',
                                .forked = fields[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC,
+                               .is_thread = (int64_t)fields[STAT_EXIT_SIGNAL] < 0,
                                .threads = fields[STAT_THREADS],
                                .start_ticks = fields[STAT_START_TICKS],
                                .faults = fields[STAT_MINOR_FAULTS],

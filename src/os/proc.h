@@ -12,6 +12,7 @@ struct proc_stat {
     char name[PROC_NAME_BYTES];
     bool is_zombie; // its main thread has ended; others may not have
     bool forked;    // and has made no exec since
+    bool is_thread; // and not its process's main one
     uint64_t threads, faults;
     uint64_t start_ticks; // clock ticks since boot
 

@@ -21,7 +21,6 @@ static void read_heading(struct reader *reader, char *line) {
     entry->start = strtoull(line, &line, 16);
     entry->end = strtoull(line + 1, &line, 16);
     entry->accessible = strncmp(line, " ---", strlen(" ---")) != 0;
-    entry->executable = line[strlen(" r-")] == 'x';
     strtoull(line + strlen(" r-xp"), &line, 16); // the offset
     entry->device = strtoull(line, &line, 16) << 32;
     entry->device |= strtoull(line + 1, &line, 16);

@@ -7,7 +7,7 @@
 
 struct smaps_entry {
     uintptr_t start, end;
-    bool accessible, executable;
+    bool accessible;
     uint64_t device, inode; // the inode is 0 unless it maps a file
     const char *name;       // a path, a word such as "[heap]", or ""
     uint64_t rss, anonymous;

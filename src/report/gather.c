@@ -39,7 +39,7 @@ static void gather_ledger(const char *path, void *context) {
     OWNED_REPORT *report = load_member(path, &gathering->members, gathering->symbols);
     if (!report)
         run_gaps_note(&gathering->outside.gaps, GAP_MISSING, 0);
-    else if (!report->run.id)
+    if (!report || !report->run.id)
         gathering->has_late = true;
     else if (!gathering->stored->run.id)
         run_merge(gathering->stored, &report->run);

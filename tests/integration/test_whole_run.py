@@ -146,7 +146,7 @@ def test_a_run_counts_what_was_held_at_one_moment(program, case, rounds, tvm, rs
 def test_a_peak_too_brief_to_see_does_not_pass(program, size):
     tvmem("run", "-o", "run.ledger", "--", program, "brief", size)
     done = tvmem("check", "--max-rss", f"{BRIEF_WORKERS * size}M", "run.ledger", status=None)
-    assert done.returncode in (1, 2), done.stdout
+    assert (done.returncode, "between" in done.stderr) in [(1, False), (2, True)], done
 
 
 def test_a_parent_that_waits_for_its_worker_is_not_added_to_it(program):
@@ -228,6 +228,37 @@ def test_a_worker_of_python_fails_the_gate():
     )
     tvmem("run", "-o", "run.ledger", "--", sys.executable, "-c", script)
     assert "200.0 MiB" in check("--max-peak", "1M", "run.ledger", status=1)
+
+
+@pytest.mark.parametrize("host", ["on", "off"])
+def test_workers_that_load_tvm_after_the_fork_are_added_up(host):
+    script = (
+        "import multiprocessing\n"
+        "context = multiprocessing.get_context('fork')\n"
+        "together = context.Barrier(2)\n"
+        "def work(delay):\n"
+        "    import time, tvm\n"
+        "    time.sleep(delay)\n"
+        "    kept = tvm.runtime.empty((100 << 20,), 'uint8')\n"
+        "    together.wait()\n"
+        "for delay in [0, 1.5]: context.Process(target=work, args=[delay]).start()"
+    )
+    tvmem("run", "--host", host, "-o", "run.ledger", "--", sys.executable, "-c", script)
+    assert cpu_peak(read("run.ledger")["run"]) == 200 * MIB
+
+
+def test_tvm_without_the_library_is_noticed_below_an_earlier_peak(program):
+    spike = shlex.join([sys.executable, "-c", "b'x' * (200 << 20)"])
+    line = f"{spike}; env -u LD_PRELOAD {program} alone 8"
+    watched(program, "spawning", line, rounds=[1])
+    assert "without tvmem's library" in check("--max-peak", "1G", "run.ledger", status=2)
+
+
+def test_a_bare_preload_allows_for_a_child_as_large_as_itself():
+    child = "import subprocess, sys; subprocess.run([sys.executable, '-c', 'bytes(1) * (1 << 27)'])"
+    preloaded(sys.executable, "-c", f"import tvm; {child}", env={"TVMEM_OUT": "run.ledger"})
+    own = read("run.ledger")["totals"]["peak_rss_bytes"]
+    assert "between" in check("--max-rss", own + 100 * MIB, "run.ledger", status=2)
 
 
 @pytest.mark.parametrize("host", ["on", "off"])

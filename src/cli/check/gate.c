@@ -142,19 +142,19 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
 }
 
 // Where the run's peak RSS lies. The two are equal if it was measured.
-struct range {
+struct rss_range {
     uint64_t least, most;
 };
 
-static struct range rss_of(const struct report *report) {
+static struct rss_range rss_of(const struct report *report) {
     const struct report_run *run = &report->run;
     uint64_t least = max_u64(run->peak_rss_bytes.value, report->totals.peak_rss_bytes.value);
     struct maybe_count bound = run->peak_rss_bound_bytes;
-    return (struct range){least, bound.known ? max_u64(least, bound.value) : UINT64_MAX};
+    return (struct rss_range){least, bound.known ? max_u64(least, bound.value) : UINT64_MAX};
 }
 
 static void explain_range(const struct judged *judged) {
-    struct range rss = rss_of(judged->report);
+    struct rss_range rss = rss_of(judged->report);
     if (rss.least == rss.most)
         return;
     OWNED_TEXT *range = rss.most != UINT64_MAX
@@ -170,7 +170,7 @@ static void explain_range(const struct judged *judged) {
 // The limit lies between `strict` and `lenient`.
 static int compare_rss(const struct gate *gate, const struct judged *judged, struct limit strict,
                        struct limit lenient) {
-    struct range rss = rss_of(judged->report);
+    struct rss_range rss = rss_of(judged->report);
     uint64_t processes = judged->report->run.process_count;
     bool exact = rss.least == rss.most;
     if (rss.most != UINT64_MAX && rss.most <= strict.bytes) {
@@ -189,13 +189,16 @@ static int compare_rss(const struct gate *gate, const struct judged *judged, str
 
 static int check_rss(const struct gate *gate, const struct judged *judged,
                      const struct judged *baseline) {
+    if (is_blocked(judged, SUBJECT_RSS) ||
+        (gate->compares_rss && is_blocked(baseline, SUBJECT_RSS)))
+        return STATUS_ERROR;
     int status = STATUS_OK;
     if (gate->max_rss.known) {
         struct limit limit = fixed_limit(gate->max_rss.value);
         status = compare_rss(gate, judged, limit, limit);
     }
     if (gate->compares_rss) {
-        struct range earlier = rss_of(baseline->report);
+        struct rss_range earlier = rss_of(baseline->report);
         int compared = compare_rss(gate, judged, baseline_limit(gate, earlier.least),
                                    baseline_limit(gate, earlier.most));
         if (compared == STATUS_ERROR)
@@ -235,6 +238,10 @@ static int judge(const struct gate *gate, const struct judged *judged,
     if (subjects & SUBJECT_LEAKS)
         status = gate_worse(status, check_leaks(gate, judged));
     print_uncounted(gate, judged->report, subjects);
+    if (baseline && !baseline->report->run.id && judged->report->run.process_count > 1)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "note: the baseline is of one process and this run has several; make a new "
+                      "baseline to compare whole runs");
     return status;
 }
 

@@ -6,7 +6,6 @@
 
 #include "base/hash.h"
 #include "os/smaps.h"
-#include "report/model/tvm_names.h"
 
 struct reading {
     pid_t pid;
@@ -47,7 +46,6 @@ static void count_file(struct reading *reading, const struct smaps_entry *mappin
 // A private mapping of a file has pages of both sorts, and one PSS for them all.
 static void count_mapping(const struct smaps_entry *mapping, void *context) {
     struct reading *reading = context;
-    reading->share->has_tvm |= mapping->executable && tvm_names_is_runtime_library(mapping->name);
     uint64_t private = mapping->private_clean + mapping->private_dirty;
     uint64_t of_file = excess(mapping->rss, mapping->anonymous);
     uint64_t shared = excess(mapping->anonymous, of_file ? mapping->private_dirty : private);

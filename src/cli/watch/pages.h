@@ -21,7 +21,6 @@ struct pages_share {
     uint64_t shared;     // anonymous bytes that another process has too
     uint64_t shared_pss; // its proportional part of them
     uint64_t mapped;     // what it adds to the files' resident bytes
-    bool has_tvm;        // one of the files is TVM's runtime, loaded as code
 };
 
 // False if the process is gone or may not be read.

@@ -90,7 +90,6 @@ static uint64_t measure_program(struct sharing *sharing, struct tree_program *pr
     settle_alone(program);
     if (program->borrows || !pages_count(program->reader, &sharing->files, &share))
         return 0;
-    program->has_tvm |= share.has_tvm;
     program->share.shared = share.shared;
     program->share.mapped = share.mapped;
     return share.shared_pss;

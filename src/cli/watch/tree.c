@@ -4,6 +4,7 @@
 #include "cli/watch/tree.h"
 
 #include "os/os.h"
+#include "report/model/tvm_names.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -60,6 +61,20 @@ static bool borrows_memory(struct tree *tree, const struct sight *sight) {
     return now.usage.mapped == sight->usage.mapped && now.usage.mapped;
 }
 
+static bool seek_runtime(char *mapping, void *found) {
+    const char *path = strchr(mapping, '/');
+    *(bool *)found = path && strstr(mapping, " r-xp ") && tvm_names_is_runtime_library(path);
+    return !*(bool *)found;
+}
+
+// Loading a library makes more pages of files resident.
+static void look_for_tvm(struct tree_program *program) {
+    if (program->has_tvm || program->forked || program->usage.mapped == program->mapped_when_read)
+        return;
+    program->mapped_when_read = program->usage.mapped;
+    proc_each_piece(program->reader, "maps", '\n', seek_runtime, &program->has_tvm);
+}
+
 static void update(struct tree_program *program, const struct sight *sight) {
     program->parent = sight->stat.parent;
     program->reader = sight->reader;
@@ -67,6 +82,7 @@ static void update(struct tree_program *program, const struct sight *sight) {
     memcpy(program->name, sight->stat.name, sizeof program->name);
     program->usage = program->borrows ? (struct tree_usage){0} : sight->usage;
     program->peak_rss = max_u64(program->peak_rss, program->usage.peak_rss);
+    look_for_tvm(program);
 }
 
 static void begin_program(struct tree *tree, struct tree_program *program,
@@ -103,6 +119,8 @@ static void admit(struct tree *tree, struct sight *sight) {
         return;
     }
     read_usage(sight);
+    if (!sight->usage.peak_rss) // it is ending
+        return;
     begin_program(tree, &tree->live[tree->live_count], sight);
     tree->live_count++;
     tree->process_count++;
@@ -134,6 +152,7 @@ static bool poll_program(struct tree *tree, struct tree_program *program) {
         end_program(tree, program, true);
         begin_program(tree, program, &sight);
     } else {
+        program->borrows = program->borrows && borrows_memory(tree, &sight);
         update(program, &sight);
     }
     return true;
@@ -157,15 +176,6 @@ void tree_poll(struct tree *tree) {
         tree->live[i].usage_before = tree->live[i].usage;
     for (int pass = 0; pass < MOST_PASSES && poll_each(tree); pass++) {
     }
-}
-
-bool tree_may_have_grown(struct tree *tree) {
-    char load[128];
-    os_read_file("/proc/loadavg", load, sizeof load);
-    const char *last = strrchr(load, ' ');
-    uint64_t before = tree->newest_pid;
-    tree->newest_pid = last ? strtoull(last, NULL, 10) : 0;
-    return !tree->newest_pid || tree->newest_pid != before;
 }
 
 static void add_pid(pid_t pid, void *context) {
@@ -240,4 +250,28 @@ void tree_search(struct tree *tree) {
     }
     known->count = listed->count;
     memcpy(known->items, listed->items, listed->count * sizeof *listed->items);
+}
+
+static uint64_t newest_pid(void) {
+    char load[128];
+    os_read_file("/proc/loadavg", load, sizeof load);
+    const char *last = strrchr(load, ' ');
+    return last ? strtoull(last, NULL, 10) : 0;
+}
+
+// Pids are given out in order. One is given a moment before /proc has it, so each is tried twice.
+bool tree_try_newest(struct tree *tree) {
+    enum { MOST_TRIED = 64 };
+    uint64_t newest = newest_pid();
+    uint64_t before = tree->newest_pid;
+    for (uint64_t pid = max_u64(tree->tried_pid, excess(newest, MOST_TRIED)) + 1; pid <= newest;
+         pid++) {
+        struct sight sight;
+        if (!tree_find(tree, (pid_t)pid) && read_stat((pid_t)pid, &sight) &&
+            !sight.stat.is_thread && tree_find(tree, sight.stat.parent))
+            admit(tree, &sight);
+    }
+    tree->tried_pid = before;
+    tree->newest_pid = newest;
+    return !newest || newest != before;
 }

@@ -25,6 +25,7 @@ struct tree_program {
     bool replaced;                         // by an exec
     bool has_tvm;                          // it was seen to have TVM's runtime loaded
     struct tree_usage usage, usage_before; // at the last poll, and at the one before
+    uint64_t mapped_when_read;             // when its mappings were last searched for TVM
     uint64_t peak_rss;
     uint64_t run_rss;  // once it has ended: the most that all may have had in its last moments
     uint64_t end_time; // when it was first seen to be gone; 0 until then
@@ -56,7 +57,7 @@ struct tree {
     pid_t adopters[PROC_MOST_ANCESTORS]; // those to whom an orphan can pass
     size_t adopter_count;
     struct tree_pids known, listed; // all of the machine's: at the last search, and at this one
-    uint64_t newest_pid;
+    uint64_t newest_pid, tried_pid;
 };
 
 // Call on a zeroed tree, before the command starts. `mark` is a NAME=VALUE in the command's
@@ -68,8 +69,9 @@ void tree_add(struct tree *tree, pid_t pid);
 // Reads the usage of the live programs again.
 void tree_poll(struct tree *tree);
 
-// Has any process or thread begun on the machine since the last call? A hint that may fail.
-bool tree_may_have_grown(struct tree *tree);
+// Looks for new members among the machine's newest pids alone. Returns whether any process or
+// thread has begun since the last call. Both are hints that may fail.
+bool tree_try_newest(struct tree *tree);
 
 // Looks for new members among all of the machine's processes.
 void tree_search(struct tree *tree);

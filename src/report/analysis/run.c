@@ -10,7 +10,7 @@
 #include <string.h>
 
 // The kernel's counts are not exact, so a process is larger only by more than one part in so many.
-enum { LARGER_PART = 20 };
+enum { LARGER_ONE_PART_IN = 20 };
 
 enum { MOST_PROCESSES = 32, MOST_LEAKS = 16, LONGEST_COMMAND = 200, LONGEST_MESSAGE = 2000 };
 
@@ -87,8 +87,9 @@ static bool has_stale_rss(const struct run_member *member) {
 }
 
 static uint64_t most_rss(const struct run_member *member) {
-    return report_capped_sum(member->peak_rss.value,
-                             has_stale_rss(member) ? member->unseen_rss : 0);
+    uint64_t own =
+        report_capped_sum(member->peak_rss.value, has_stale_rss(member) ? member->unseen_rss : 0);
+    return report_capped_sum(own, member->has_child_member ? 0 : member->header->largest_child);
 }
 
 // Without the host's blocks, nothing limits what a process took after its last call into TVM. One
@@ -141,7 +142,7 @@ static void set_rss(struct report_run *run, const struct run_members *members,
     }
     // A child that was larger than any member is not one of them, and its time is unknown.
     for (size_t i = 0; i < members->count; i++)
-        bounded &= members->items[i].header->largest_child <= least + least / LARGER_PART;
+        bounded &= members->items[i].header->largest_child <= least + least / LARGER_ONE_PART_IN;
     if (least)
         run->peak_rss_bytes = report_known(least);
     if (outside->watched)

@@ -36,7 +36,7 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
 };
 
 const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap) {
-    static const struct run_gap_kind newer = {.concerns = ALL};
+    static const struct run_gap_kind newer = {.concerns = ALL, .blocks = ALL};
     for (size_t i = 0; i < GAP_COUNT; i++)
         if (strcmp(gap->kind, run_gap_kinds[i].name) == 0)
             return &run_gap_kinds[i];

@@ -31,7 +31,7 @@ struct run_gap_kind {
 
 extern const struct run_gap_kind run_gap_kinds[GAP_COUNT];
 
-// A kind from a newer tvmem concerns every subject and blocks none.
+// A kind from a newer tvmem blocks every subject.
 const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap);
 
 bool run_gaps_has(const struct report_run *run, enum run_gap gap);

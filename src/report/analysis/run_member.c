@@ -210,6 +210,9 @@ void run_member_finish(struct run_members *members) {
     LIST_SORT(members, rank_by_age, NULL);
     const struct run_member *end = members->items + members->count;
     for (struct run_member *member = members->items; member < end; member++)
+        for (const struct run_member *other = members->items; other < end; other++)
+            member->has_child_member |= other->header->parent_pid == member->header->pid;
+    for (struct run_member *member = members->items; member < end; member++)
         for (const struct run_member *later = member + 1;
              later < end && later->header->saved_time < member->end; later++)
             if (!member->running && shows_end(later->header, member->header))

@@ -17,7 +17,8 @@ struct run_member {
     const char *command, *file_name;
     uint64_t allocations;
     bool running, has_full_table, sees_data, sees_host;
-    bool is_blind; // it has a TVM runtime whose tensors it did not see
+    bool is_blind;         // it has a TVM runtime whose tensors it did not see
+    bool has_child_member; // its children are taken to be among the members
     struct texts leaks;
 
     uint64_t own_peak; // on the CPU

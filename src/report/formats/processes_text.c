@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 // A process without a report has a row if it had this part of the run's RSS.
-enum { MOST_OTHERS = 5, NOTABLE_PART = 20 };
+enum { MOST_OTHERS = 5, NOTABLE_ONE_PART_IN = 20 };
 
 #define ROW "%8s %10s %10s %10s %10s %12s%s%s"
 
@@ -66,7 +66,7 @@ static void print_others(const struct terminal *terminal, const struct reports *
     for (size_t i = 0; i < run->processes.count && shown < MOST_OTHERS; i++) {
         const struct report_process *process = &run->processes.items[i];
         if (has_report(reports, process->pid) ||
-            process->peak_rss_bytes.value < run->peak_rss_bytes.value / NOTABLE_PART)
+            process->peak_rss_bytes.value < run->peak_rss_bytes.value / NOTABLE_ONE_PART_IN)
             continue;
         terminal_line(terminal, STYLE_PLAIN, ROW, NUMBER(process->pid),
                       process->ledger ? SIZE(process->peak_bytes) : "-",
