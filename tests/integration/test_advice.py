@@ -25,6 +25,9 @@ def take_advice(case, kind, mark, words, **options):
         ("arrays", "load-spike", "arrays", "one array at a time", {}),
         ("arrays", "load-spike", "arrays", "one array at a time", {"flags": ONLY_OBSERVE}),
         ("kept_arrays", "load-spike", "kept_arrays", "one array at a time", {}),
+        ("arrays_and_scratch", "load-spike", "arrays_and_scratch", "one array at a time", {}),
+        ("filled_later", "load-spike", "filled_later", "one array at a time", {}),
+        ("cast", "load-spike", "cast", "one array at a time", {}),
         ("mapped_file", "load-spike", "mapped_file", "load_param_dict_from_file", {}),
         ("blob", "load-spike", "blob", "load_param_dict_from_file", {}),
         (

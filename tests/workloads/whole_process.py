@@ -66,6 +66,39 @@ def kept_arrays(cured=""):
     serve(tvm, [tvm.runtime.tensor(stored[name]) for name in stored])
 
 
+def arrays_and_scratch(cured=""):
+    """The scratch array is at the peak too, and is no copy."""
+    tvm = import_runtime()
+    stored = np.load(FILES / "weights.npz")
+    if not cured:
+        stored = dict(stored)  # at: arrays_and_scratch
+    weights = [tvm.runtime.tensor(stored[name]) for name in stored]
+    serve(tvm, weights)
+    ones(160 * MIB)
+
+
+def filled_later(cured=""):
+    tvm = import_runtime()
+    weights = [tvm.runtime.empty((WEIGHT_BYTES // 4,), "float32") for _ in range(WEIGHTS)]
+    stored = np.load(FILES / "weights.npz")
+    if not cured:
+        stored = dict(stored)  # at: filled_later
+    for weight, name in zip(weights, stored, strict=True):
+        weight.copyfrom(stored[name])
+    del stored
+    serve(tvm, weights)
+
+
+def cast(cured=""):
+    tvm = import_runtime()
+    stored = np.load(FILES / "weights.npz")
+    if not cured:
+        stored = dict(stored)  # at: cast
+    weights = [tvm.runtime.tensor(stored[name].astype("float16")) for name in stored]
+    serve(tvm, [tvm.runtime.tensor(ones(MIB))])
+    return weights
+
+
 def blob(cured=""):
     tvm = import_runtime()
     path = FILES / "weights.params"

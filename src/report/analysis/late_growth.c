@@ -52,8 +52,8 @@ uint64_t late_growth_share_out(const struct ledger_contents *ledger, uint64_t by
     for (size_t i = 0; i < hosts->count; i++) {
         struct host_entry *entry = &hosts->items[i];
         struct claim claim = claim_of(&entry->at_peak, entry->share.live, entry->stored->live);
-        if (entry->stored->kind == HOST_LIBRARY)
-            claim.untouched = 0; // most of a library is never read
+        if (entry->stored->kind == HOST_LIBRARY) // most of a library is never read
+            claim = (struct claim){.at_peak = claim.at_peak, .untouched = claim.newer};
         *LIST_ADD(&region, &claims) = claim;
     }
     uint64_t granted = grant(&claims, bytes, true);

@@ -68,10 +68,12 @@ void compiler_loaded_advise(const struct advisor *advisor) {
     struct host_place place =
         loader ? host_sites_place(advisor->stacks, advisor->report, 0, loader->python_stack)
                : (struct host_place){0};
+    bool has_forked = contents_has_lineage(ledger) && ledger->header.forks;
     OWNED_TEXT *message =
         place.location
-            ? str_format("TVM's compiler is imported at %s and compiles nothing; %s.",
-                         place.location, tvm_names_cure_compiler)
+            ? str_format("TVM's compiler is imported at %s and compiles nothing; %s%s.",
+                         place.location, has_forked ? "unless a forked child needs it, " : "",
+                         tvm_names_cure_compiler)
             : str_format("The program loads %s and compiles nothing; link it to the runtime alone.",
                          contents_text(ledger, library->path));
     advisor_give(advisor, "compiler-loaded", min_u64(saves, advisor->report->rss_peak.bytes), place,

@@ -21,6 +21,17 @@ static const struct host_entry *find_largest_freer(const struct host_entries *ho
     return found;
 }
 
+// TVM's own allocator takes its blocks from malloc too. NULL if it has freed less than `least`.
+static const struct report_site *find_tvm_freer(const struct advisor *advisor, uint64_t least) {
+    for (size_t i = 0; i < advisor->sites->count; i++) { // largest at TVM's peak first
+        const struct ledger_site *sum = &advisor->sites->items[i].sum;
+        const struct ledger_scope *scope = &advisor->ledger->scopes[sum->key.scope];
+        if (scope->device == 0 && !scope->routed && sum->frees && sum->at_peak > least)
+            return &advisor->report->sites.items[i];
+    }
+    return NULL;
+}
+
 void heap_retained_advise(const struct advisor *advisor) {
     const struct ledger_snapshot *snapshot = advisor->ledger->snapshot;
     const struct host_entry *freer = find_largest_freer(advisor->hosts);
@@ -35,6 +46,10 @@ void heap_retained_advise(const struct advisor *advisor) {
     if (!advisor_is_worth(advisor, saves))
         return;
     struct host_place place = advisor_place_of(advisor, freer);
+    const struct report_site *site =
+        freed_into_heap(freer) < saves / 4 ? find_tvm_freer(advisor, freed_into_heap(freer)) : NULL;
+    if (site)
+        place = (struct host_place){site->location, site->python_line};
     OWNED_TEXT *message =
         str_format("At the peak malloc keeps %s that was freed, most of it allocated at %s; call "
                    "malloc_trim(0) once that is freed%s.",
