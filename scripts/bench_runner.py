@@ -48,7 +48,7 @@ class Spread:
 
 
 def run_once(variant: Variant) -> Sample:
-    """The workload's JSON line, its whole time, its ledger's size and, the first time, its report."""
+    """The workload's JSON line, its whole time, its ledger's size and, once, its report."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TVMEM_", "LD_PRELOAD"))}
     environment = {**inherited, "TVMEM_REPORT": "none", "TVMEM_OUT": "run.ledger"}
     with tempfile.TemporaryDirectory() as directory:

@@ -2,9 +2,13 @@
 #include "base/size.h"
 #include "cli/cli.h"
 #include "cli/verbs.h"
+#include "report/analysis/run.h"
 #include "report/formats/changes_text.h"
 #include "report/formats/json_writer.h"
 #include "report/model/str.h"
+#include "report/model/tvm_names.h"
+
+#include <inttypes.h>
 
 static const char help[] =
     "Usage: tvmem diff [options] BEFORE AFTER\n\n"
@@ -74,17 +78,37 @@ static void print_rss(const struct terminal *terminal, const struct report *befo
     }
 }
 
+static void print_total(const struct terminal *terminal, enum style style, const char *title,
+                        uint64_t before, uint64_t after) {
+    OWNED_TEXT *change = changes_text_size((int64_t)after - (int64_t)before);
+    terminal_line(terminal, style, "%-10s %10s -> %10s  %11s", title, SIZE(before), SIZE(after),
+                  change);
+}
+
+static void print_runs(const struct terminal *terminal, const struct report *before,
+                       const struct report *after) {
+    if (!before->run.id || !after->run.id || !(run_exceeds_own(before) || run_exceeds_own(after)))
+        return;
+    terminal_gap(terminal);
+    terminal_wrap(terminal, STYLE_HEADING,
+                  "The whole runs, of %" PRIu64 " and %" PRIu64
+                  " processes; all else is of one process each",
+                  before->run.process_count, after->run.process_count);
+    print_total(terminal, STYLE_PLAIN, "peak RSS", before->run.peak_rss_bytes.value,
+                after->run.peak_rss_bytes.value);
+    print_total(terminal, STYLE_PLAIN, "TVM's peak", run_device_peak(&before->run, tvm_names_cpu),
+                run_device_peak(&after->run, tvm_names_cpu));
+}
+
 static void print_text(const struct report *before, const struct report *after, size_t top) {
     struct terminal terminal = terminal_for(stdout);
     struct totals from = totals_of(before);
     struct totals to = totals_of(after);
     for (size_t i = 0; i < COUNT_OF(from.items); i++) {
-        OWNED_TEXT *change =
-            changes_text_size((int64_t)to.items[i].bytes - (int64_t)from.items[i].bytes);
-        terminal_line(&terminal, i ? STYLE_PLAIN : STYLE_HEADING, "%-10s %10s -> %10s  %11s",
-                      from.items[i].title, SIZE(from.items[i].bytes), SIZE(to.items[i].bytes),
-                      change);
+        print_total(&terminal, i ? STYLE_PLAIN : STYLE_HEADING, from.items[i].title,
+                    from.items[i].bytes, to.items[i].bytes);
     }
+    print_runs(&terminal, before, after);
     print_rss(&terminal, before, after, top);
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         OWNED_REGION region = {0};

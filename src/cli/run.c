@@ -1,4 +1,5 @@
 // `tvmem run`: runs a command under the shim and reports on every process of it that used TVM.
+#include "report/analysis/run.h"
 #include "base/options.h"
 #include "cli/aftermath.h"
 #include "cli/child.h"
@@ -20,8 +21,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define NOTABLE_BYTES (16 * MIB)
 
 enum { HOST_OPTION = 256, FIRST_LONG_OPTION };
 enum { TOP_SITES = 5, MOST_FULL_REPORTS = 4 };
@@ -116,13 +115,6 @@ static struct list_rank rank_process(const void *item, const void *context) {
                               .second = totals->figures.peak_bytes};
 }
 
-// Did processes without a ledger make the run notably larger than this one?
-static bool is_outgrown(const struct report *report) {
-    uint64_t own = report->totals.peak_rss_bytes.value;
-    return report->run.process_count > 1 &&
-           excess(report->run.peak_rss_bytes.value, own) > max_u64(own / 10, NOTABLE_BYTES);
-}
-
 // The largest few in full; then, if there are several, all of them from oldest to newest. One in
 // which TVM allocated nothing is shown in full only if it is the very largest.
 static void print_reports(const struct aftermath_processes *processes) {
@@ -141,7 +133,7 @@ static void print_reports(const struct aftermath_processes *processes) {
     struct reports reports = {0};
     for (size_t i = 0; i < processes->count; i++)
         *LIST_ADD(&region, &reports) = processes->items[i].report;
-    if (reports.count > 1 || is_outgrown(reports.items[0])) {
+    if (reports.count > 1 || run_exceeds_own(reports.items[0])) {
         terminal_gap(&terminal);
         processes_text_table(&terminal, &reports);
     }

@@ -9,6 +9,7 @@
 
 // More than this is a reserve of addresses, whose pages would take long to ask about.
 #define LARGEST_ANONYMOUS (16 * GIB)
+#define LARGEST_INACCESSIBLE GIB
 
 static bool is_watched(const void *caller) {
     return host_is_recording() && !host_ignores(caller);
@@ -22,7 +23,7 @@ static bool is_valid(const void *start, size_t size) {
 
 // HOST_KIND_END if it is not to be recorded. The kernel keeps shared memory as a file.
 static enum ledger_host_kind kind_of(size_t size, int protection, int flags) {
-    if (protection == PROT_NONE || (flags & MAP_HUGETLB))
+    if ((protection == PROT_NONE && size > LARGEST_INACCESSIBLE) || (flags & MAP_HUGETLB))
         return HOST_KIND_END;
     if (!(flags & MAP_ANONYMOUS) || (flags & MAP_TYPE) != MAP_PRIVATE)
         return HOST_FILE;

@@ -19,5 +19,5 @@ void lineage_inherit(struct ledger_header *header, uint64_t allocations);
 // Just before the ledger gets its file.
 void lineage_save(struct ledger_header *header);
 
-// At a normal exit.
+// As the process ends.
 void lineage_end(struct ledger_header *header);

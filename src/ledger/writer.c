@@ -71,8 +71,12 @@ void ledger_drop_hook(enum ledger_hook hook) {
     __atomic_fetch_and(&ledger->hooks, ~(1U << hook), __ATOMIC_RELAXED);
 }
 
-void ledger_finish(void) {
+void ledger_note_end(void) {
     lineage_end(ledger);
+}
+
+void ledger_finish(void) {
+    ledger_note_end();
     ledger->finished = 1;
 }
 

@@ -25,6 +25,9 @@ void ledger_drop_hook(enum ledger_hook hook);
 // Marks a normal exit.
 void ledger_finish(void);
 
+// The process ends now, but not by a normal exit.
+void ledger_note_end(void);
+
 // The process that the ledger describes.
 pid_t ledger_pid(void);
 

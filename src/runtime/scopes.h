@@ -11,10 +11,10 @@ struct scope {
     struct heap *heap; // NULL: TVM allocates
     uint8_t index;     // in the ledger
     uint8_t heap_index;
+    bool has_freed; // a block of its heap's that was in the block table
     struct device device;
     enum ledger_role role;
     char mem_scope[LEDGER_NAME_BYTES];
-    bool has_freed;   // a block of its heap's that was in the block table
     size_t heap_held; // as last told to the ledger
 };
 

@@ -79,7 +79,7 @@ def holding(process, count):
 
 
 def watched(*command, rounds=(3,), out="run.ledger"):
-    """Returns the kernel's highest figure for the holders and their parents, and what was printed."""
+    """Returns the kernel's highest figure for the holders and their parents, and the report."""
     most = 0
     with start(TVMEM, "run", "-o", out, "--", *command) as wrapper:
         for count in rounds:
@@ -184,6 +184,15 @@ def test_every_file_of_a_run_stands_for_all_of_it(program):
         check("--max-peak", "191M", moved, status=1)
         assert "not counted: memory that is not TVM's" in check("--max-peak", "192M", moved)
         moved.unlink()
+
+
+def test_every_view_of_one_process_opens_with_its_run(program):
+    watched(program, "in_turn", SIZE, rounds=[1, 1, 1], out="apart")
+    _, printed = watched(program, "together", SIZE)
+    for text in [printed, tvmem("report", "run.ledger").stdout]:
+        assert text.index("The whole run of 4 processes") < text.index("Peak RSS")
+    assert "peak 192.0 MiB" in tvmem("report", "--format", "html", "run.ledger").stdout
+    assert "64.0 MiB ->  192.0 MiB" in tvmem("diff", "apart", "run.ledger").stdout
 
 
 def test_several_runs_are_judged_one_by_one(program):
@@ -347,6 +356,9 @@ def test_a_bare_preload_passes_no_rss_that_it_did_not_see(program):
     ]:
         preloaded(program, *case, env={"TVMEM_OUT": name}, status=status)
         assert "'tvmem run' measures it" in check("--max-rss", "100M", name, status=2)
+    env = {"LD_PRELOAD": HOST_SHIM, "TVMEM_OUT": "with_host"}
+    execute(program, "killed", 200, env=env, status=-signal.SIGKILL)
+    assert "or more" in check("--max-rss", "1G", "with_host", status=2)
 
 
 def test_a_damaged_ledger_of_the_run_cannot_pass(program):

@@ -189,15 +189,14 @@ static int compare_rss(const struct gate *gate, const struct judged *judged, str
 
 static int check_rss(const struct gate *gate, const struct judged *judged,
                      const struct judged *baseline) {
-    if (is_blocked(judged, SUBJECT_RSS) ||
-        (gate->compares_rss && is_blocked(baseline, SUBJECT_RSS)))
+    if (is_blocked(judged, SUBJECT_RSS) || (baseline && is_blocked(baseline, SUBJECT_RSS)))
         return STATUS_ERROR;
     int status = STATUS_OK;
     if (gate->max_rss.known) {
         struct limit limit = fixed_limit(gate->max_rss.value);
         status = compare_rss(gate, judged, limit, limit);
     }
-    if (gate->compares_rss) {
+    if (baseline) {
         struct rss_range earlier = rss_of(baseline->report);
         int compared = compare_rss(gate, judged, baseline_limit(gate, earlier.least),
                                    baseline_limit(gate, earlier.most));
@@ -234,7 +233,7 @@ static int judge(const struct gate *gate, const struct judged *judged,
                         (gate->max_rss.known || gate->compares_rss ? SUBJECT_RSS : 0);
     int status = subjects & SUBJECT_PEAK ? check_peaks(gate, judged, baseline) : STATUS_OK;
     if (subjects & SUBJECT_RSS)
-        status = gate_worse(status, check_rss(gate, judged, baseline));
+        status = gate_worse(status, check_rss(gate, judged, gate->compares_rss ? baseline : NULL));
     if (subjects & SUBJECT_LEAKS)
         status = gate_worse(status, check_leaks(gate, judged));
     print_uncounted(gate, judged->report, subjects);

@@ -1,6 +1,7 @@
 // The result is stored in every ledger of the run, so its lists and texts are kept short.
 #include "report/analysis/run.h"
 
+#include "base/size.h"
 #include "report/analysis/run_join.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
@@ -8,6 +9,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define NOTABLE_BYTES (16 * MIB)
 
 // The kernel's counts are not exact, so a process is larger only by more than one part in so many.
 enum { LARGER_ONE_PART_IN = 20 };
@@ -82,21 +85,19 @@ static void add_member(struct report *report, const struct run_members *members,
                                                 .peak_rss_bytes = member->peak_rss});
 }
 
+// Nothing limits what a process took after the last look at it.
 static bool has_stale_rss(const struct run_member *member) {
-    return !member->header->finished && !member->header->watched;
+    return !member->header->finished && !member->header->watched && !member->header->end_time;
 }
 
 static uint64_t most_rss(const struct run_member *member) {
-    uint64_t own =
-        report_capped_sum(member->peak_rss.value, has_stale_rss(member) ? member->unseen_rss : 0);
-    return report_capped_sum(own, member->has_child_member ? 0 : member->header->largest_child);
+    return report_capped_sum(member->peak_rss.value,
+                             member->has_child_member ? 0 : member->header->largest_child);
 }
 
-// Without the host's blocks, nothing limits what a process took after its last call into TVM. One
-// that has not ended is judged by what it has done so far.
+// One that has not ended is judged by what it has done so far.
 static bool has_rss_bound(const struct run_member *member) {
-    return member->peak_rss.known &&
-           (!has_stale_rss(member) || member->sees_host || member->running);
+    return member->peak_rss.known && (!has_stale_rss(member) || member->running);
 }
 
 static bool has_unknown_children(const struct run_members *members,
@@ -222,9 +223,8 @@ static void make_run_of_process(struct report *report) {
     struct maybe_count rss = report->totals.peak_rss_bytes;
     report->run = (struct report_run){.process_count = 1, .ledger_count = 1, .peak_rss_bytes = rss};
     bool is_stale = !report->finished && !report->running;
-    if (rss.known && (!is_stale || report_has_hook(report, "host")))
-        report->run.peak_rss_bound_bytes = report_known(
-            report_capped_sum(rss.value, is_stale ? run_member_unseen_rss(report) : 0));
+    if (!is_stale)
+        report->run.peak_rss_bound_bytes = rss;
     struct run_gaps gaps = {0};
     run_gaps_note(&gaps, GAP_ALONE, 0);
     if (!report_sees_data(report))
@@ -250,6 +250,24 @@ struct report_run run_narrow_to_own(struct report *report) {
     report->run = (struct report_run){0};
     run_include_own(report);
     return whole;
+}
+
+bool run_exceeds_own(const struct report *report) {
+    uint64_t own = report->totals.peak_rss_bytes.value;
+    uint64_t more = excess(report->run.peak_rss_bytes.value, own);
+    return report->run.ledger_count > 1 ||
+           (report->run.process_count > 1 && more > max_u64(own / 10, NOTABLE_BYTES));
+}
+
+char *run_headline(const struct report *report) {
+    const struct report_run *run = &report->run;
+    if (!run_exceeds_own(report))
+        return NULL;
+    return str_format(
+        "The whole run of %" PRIu64
+        " processes: peak RSS %s%s, TVM's peak %s. What follows is of this one alone.",
+        run->process_count, run->watched ? "" : "at least ", SIZE(run->peak_rss_bytes.value),
+        SIZE(run_device_peak(run, tvm_names_cpu)));
 }
 
 bool run_is_same(const struct report_run *a, const struct report_run *b) {

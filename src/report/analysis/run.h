@@ -29,6 +29,12 @@ struct report_run run_narrow_to_own(struct report *report);
 // Takes in another account of the same run: the higher of each figure, and all that either lists.
 void run_merge(struct report *report, const struct report_run *other);
 
+// Do other processes add anything notable to the report's own?
+bool run_exceeds_own(const struct report *report);
+
+// A sentence on the whole run if they do, and otherwise NULL.
+char *run_headline(const struct report *report);
+
 // False if either is unknown.
 bool run_is_same(const struct report_run *a, const struct report_run *b);
 

@@ -14,20 +14,6 @@ bool run_member_has_full_table(const struct report *report) {
     return false;
 }
 
-// What it had asked for and not yet touched when its peak was last accounted for.
-uint64_t run_member_unseen_rss(const struct report *report) {
-    uint64_t unseen = report->totals.figures.live_bytes;
-    for (size_t i = 0; i < report->rss_peak.parts.count; i++)
-        if (strcmp(report->rss_peak.parts.items[i].kind, "tvm") == 0)
-            unseen = excess(unseen, report->rss_peak.parts.items[i].bytes);
-    for (size_t i = 0; i < report->host_sites.count; i++) {
-        const struct report_host_site *site = &report->host_sites.items[i];
-        if (strcmp(str_or(site->kind, ""), "library") != 0) // most of a library is never read
-            unseen = report_capped_sum(unseen, excess(site->live_bytes, site->bytes_at_rss_peak));
-    }
-    return unseen;
-}
-
 // The timeline does not tell a forked process's own bytes from those that it inherited. The latter
 // only ever fall, so the sites give a floor for them up to the peak, and another after it.
 struct split {
@@ -146,12 +132,10 @@ static struct run_member describe(struct region *region, const char *path,
         .sees_data = report_sees_data(report),
         .is_blind = !report_sees_data(report) && !report_has_hook(report, "ffi-only"),
         .has_full_table = run_member_has_full_table(report),
-        .sees_host = report_has_hook(report, "host"),
         .own_peak = excess(totals->figures.peak_bytes, totals->inherited_bytes_at_peak),
         .end = ledger->header.end_time ? ledger->header.end_time : RUN_NO_END,
         .peak_rss = totals->peak_rss_bytes,
-        .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0,
-        .unseen_rss = run_member_unseen_rss(report)};
+        .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0};
     add_device(region, &member, tvm_names_cpu, totals->figures.peak_bytes);
     for (size_t i = 0; i < report->devices.count; i++)
         add_device(region, &member, report->devices.items[i].name,

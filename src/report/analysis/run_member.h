@@ -16,7 +16,7 @@ struct run_member {
     const struct ledger_header *header;
     const char *command, *file_name;
     uint64_t allocations;
-    bool running, has_full_table, sees_data, sees_host;
+    bool running, has_full_table, sees_data;
     bool is_blind;         // it has a TVM runtime whose tensors it did not see
     bool has_child_member; // its children are taken to be among the members
     struct texts leaks;
@@ -33,7 +33,6 @@ struct run_member {
     struct maybe_count peak_rss;
     uint64_t first_rss;
     uint64_t missed_rss; // the part of its peak that the watch of `tvmem run` did not see
-    uint64_t unseen_rss; // by how much the RSS may have passed its peak after the last look at it
 };
 
 #define RUN_NO_END UINT64_MAX
@@ -55,6 +54,5 @@ void run_member_finish(struct run_members *members);
 const struct run_member *run_member_donor(const struct run_members *members,
                                           const struct run_member *member);
 
-// These need only a report, so they serve for one that knows nothing of its run too.
+// This needs only a report, so it serves for one that knows nothing of its run too.
 bool run_member_has_full_table(const struct report *report);
-uint64_t run_member_unseen_rss(const struct report *report);

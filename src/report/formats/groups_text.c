@@ -86,6 +86,8 @@ static void print_table(const struct terminal *terminal, const struct report *re
     struct groups *groups = &table->groups;
     if (!groups->count)
         return;
+    if (table->is_host) // its live bytes need not be resident
+        moment = MOMENT_PEAK;
     LIST_SORT(groups, rank_group, &moment);
     OWNED_TEXT *title =
         str_format("%s%s", table->is_host ? "host " : "", grouping_names[table->by]);

@@ -2,6 +2,7 @@
 #include "config.h"
 #include "report/analysis/lookalikes.h"
 #include "report/analysis/rss_slices.h"
+#include "report/analysis/run.h"
 #include "report/analysis/site_list.h"
 #include "report/formats/format.h"
 #include "report/formats/json_writer.h"
@@ -100,6 +101,8 @@ static void write_views(struct json_out *out, void *context) {
     OWNED_TEXT *state = names_state(page->report);
     json_out_open(out, '{');
     json_out_text(json_out_key(out, "state"), state);
+    OWNED_TEXT *run = run_headline(page->report);
+    json_out_text(json_out_key(out, "run"), run);
     write_savings(page);
     write_groups(page, "operators", BY_OPERATOR);
     write_groups(page, "shapes", BY_SHAPE);

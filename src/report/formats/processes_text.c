@@ -75,12 +75,11 @@ static void print_others(const struct terminal *terminal, const struct reports *
     }
 }
 
-// NULL unless the reports are of one run, and it is known.
-static const struct report_run *common_run(const struct reports *reports) {
+static bool are_of_one_known_run(const struct reports *reports) {
     for (size_t i = 0; i < reports->count; i++)
         if (!run_is_same(&reports->items[i]->run, &reports->items[0]->run))
-            return NULL;
-    return &reports->items[0]->run;
+            return false;
+    return true;
 }
 
 static void explain_sum(const struct terminal *terminal, const struct report_run *run) {
@@ -97,20 +96,21 @@ static void explain_sum(const struct terminal *terminal, const struct report_run
 }
 
 void processes_text_table(const struct terminal *terminal, const struct reports *reports) {
-    const struct report_run *run = common_run(reports);
+    bool one_run = are_of_one_known_run(reports);
+    const struct report_run *run = &reports->items[0]->run;
     terminal_line(terminal, STYLE_HEADING, "%" PRIu64 " processes",
-                  max_u64(reports->count, run ? run->process_count : 0));
+                  max_u64(reports->count, one_run ? run->process_count : 0));
     terminal_line(terminal, STYLE_FAINT, ROW, "pid", "peak", "peak RSS", "in use", "inherited",
                   "allocations", "  ", "command");
     struct sum sum = print_reports(terminal, reports);
-    if (run) {
+    if (one_run) {
         print_others(terminal, reports, run);
         sum.peak = run_device_peak(run, tvm_names_cpu);
         sum.rss = run->peak_rss_bytes;
     }
     terminal_line(terminal, STYLE_HEADING, ROW, "sum", SIZE(sum.peak), RSS(sum.rss), SIZE(sum.live),
                   "", NUMBER(sum.allocations), "", "");
-    explain_sum(terminal, run);
+    explain_sum(terminal, one_run ? run : NULL);
 }
 
 static struct list_rank rank_process(const void *item, const void *by_rss) {

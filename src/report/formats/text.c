@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "report/analysis/lookalikes.h"
+#include "report/analysis/run.h"
 #include "report/formats/format.h"
 #include "report/formats/groups_text.h"
 #include "report/formats/processes_text.h"
@@ -28,6 +29,9 @@ static void print_process(const struct terminal *terminal, const struct report *
     terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s; allocator %s, workspace %s",
                   report->pid, state, str_or(report->allocator, "?"),
                   str_or(report->workspace_allocator, "?"));
+    OWNED_TEXT *whole_run = run_headline(report);
+    if (whole_run)
+        terminal_wrap(terminal, STYLE_HEADING, "%s", whole_run);
     terminal_gap(terminal);
 }
 

@@ -188,5 +188,6 @@ void host_before_exit(void) {
         return;
     lock_tables();
     lookout_at_end();
+    ledger_note_end();
     unlock_and_leave_safely(saved);
 }

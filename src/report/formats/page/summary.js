@@ -73,6 +73,7 @@
   byId("command").textContent = report.command;
   byId("process").textContent =
     `pid ${report.pid}, ${views.state}; allocator ${report.allocator}, workspace ${report.workspace_allocator}`;
+  if (views.run) make(byId("process"), "p", views.run);
   if (rssPeak) showRss();
   else byId("rss").remove();
 
