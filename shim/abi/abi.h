@@ -29,6 +29,7 @@
 #define ABI_CLASS_DEVICE_API "N3tvm7runtime9DeviceAPIE"
 #define ABI_CLASS_CPU "N3tvm7runtime12CPUDeviceAPIE"
 #define ABI_CLASS_LIBRARY_MODULE "N3tvm3ffi16LibraryModuleObjE"
+#define ABI_CLASS_VM "N3tvm7runtime2vm18VirtualMachineImplE"
 #define ABI_CLASS_POOLED(space) "N3tvm7runtime" space "15PooledAllocatorE"
 #define ABI_CLASS_NAIVE(space) "N3tvm7runtime" space "14NaiveAllocatorE"
 

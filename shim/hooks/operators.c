@@ -1,5 +1,5 @@
-// A module's GetFunction is hooked, and each function that it returns is wrapped in one that knows
-// its name.
+// A module's GetFunction is hooked, and each function that it returns is wrapped: a kernel in one
+// that knows its name, and a VM's function in one that counts the call.
 #include "hooks/operators.h"
 
 #include "abi/ffi_version.h"
@@ -9,6 +9,7 @@
 #include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/lock.h"
+#include "runtime/calls.h"
 #include "runtime/kernel.h"
 #include "runtime/request.h"
 #include "runtime/settings.h"
@@ -36,7 +37,7 @@ struct arguments {
     int32_t count;
 };
 
-static struct patch_set modules;
+static struct patch_set modules; // a VM is marked
 static void *_Atomic declined[MOST_DECLINED];
 static atomic_uint declined_count;
 
@@ -62,13 +63,24 @@ static void describe(const void *context, const void *pointer, struct ledger_blo
     }
 }
 
-// tvm-ffi leaves functions whose names begin like these two out of the traceback of an error.
+static void note_tensors(const struct ffi_any *values, int32_t count) {
+    for (int32_t i = 0; i < count; i++) {
+        const struct dl_tensor *tensor = values_tensor(&values[i]);
+        if (tensor)
+            calls_note_tensor(tensor->device, tensor->data);
+    }
+}
+
+// tvm-ffi leaves functions whose names begin like these four out of the traceback of an error.
 static int ffi_call_safe(struct ffi_function *function, const struct ffi_any *values, int32_t count,
                          struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
     KERNEL_FRAME(frame);
     kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
-    return wrapper->inner->safe_call(wrapper->inner, values, count, result);
+    note_tensors(values, count);
+    int status = wrapper->inner->safe_call(wrapper->inner, values, count, result);
+    calls_end_kernel(status != 0);
+    return status;
 }
 
 static void ffi_call_cpp(struct ffi_function *function, const struct ffi_any *values, int32_t count,
@@ -76,7 +88,23 @@ static void ffi_call_cpp(struct ffi_function *function, const struct ffi_any *va
     const struct wrapper *wrapper = wrapper_of(function);
     KERNEL_FRAME(frame);
     kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
+    note_tensors(values, count);
     wrapper->inner->cpp_call(wrapper->inner, values, count, result);
+    calls_end_kernel(false);
+}
+
+static int ffi_call_safe_vm(struct ffi_function *function, const struct ffi_any *values,
+                            int32_t count, struct ffi_any *result) {
+    struct ffi_function *inner = wrapper_of(function)->inner;
+    CALLS_VM_FRAME(frame);
+    return inner->safe_call(inner, values, count, result);
+}
+
+static void ffi_call_cpp_vm(struct ffi_function *function, const struct ffi_any *values,
+                            int32_t count, struct ffi_any *result) {
+    struct ffi_function *inner = wrapper_of(function)->inner;
+    CALLS_VM_FRAME(frame);
+    inner->cpp_call(inner, values, count, result);
 }
 
 static void delete_wrapper(struct ffi_object *object, int flags) {
@@ -88,13 +116,13 @@ static void delete_wrapper(struct ffi_object *object, int flags) {
 }
 
 // Optional<Function> is one pointer, except in a few releases of tvm-ffi, where it is an Any cell.
-static void wrap(void *result, const void *name_reference) {
+static void wrap(void *result, const void *name_reference, bool of_vm) {
     struct ffi_function **slot = result;
     if ((uintptr_t)*slot == FFI_FUNCTION)
         slot = (struct ffi_function **)&((struct ffi_any *)result)->pointer;
     struct ffi_function *inner = *slot;
     if ((uintptr_t)inner < PAGE_BYTES || inner->header.type != FFI_FUNCTION ||
-        inner->safe_call == ffi_call_safe)
+        inner->safe_call == ffi_call_safe || inner->safe_call == ffi_call_safe_vm)
         return;
     char name[LONGEST_NAME];
     values_string(name_reference, name, sizeof name);
@@ -103,30 +131,38 @@ static void wrap(void *result, const void *name_reference) {
     if (!wrapper)
         return;
     struct ffi_object header = {FFI_ONE_STRONG + FFI_ONE_WEAK, FFI_FUNCTION, 0, delete_wrapper};
+    struct ffi_function function =
+        of_vm ? (struct ffi_function){header, ffi_call_safe_vm, ffi_call_cpp_vm}
+              : (struct ffi_function){header, ffi_call_safe, ffi_call_cpp};
+    if (!inner->cpp_call)
+        function.cpp_call = NULL;
     *wrapper =
-        (struct wrapper){.function = {header, ffi_call_safe, inner->cpp_call ? ffi_call_cpp : NULL},
-                         .inner = inner,
-                         .op = kernel_name(name)};
+        (struct wrapper){.function = function, .inner = inner, .op = of_vm ? 0 : kernel_name(name)};
     *slot = &wrapper->function;
-    ledger_add_hook(HOOK_OPERATORS);
+    if (!of_vm)
+        ledger_add_hook(HOOK_OPERATORS);
 }
 
 static void *hook_get_function(void *result, void *self, const void *name) {
-    void *(*original)(void *, void *, const void *) = patch_of(&modules, self)->originals[0];
+    const struct patch *patch = patch_of(&modules, self);
+    void *(*original)(void *, void *, const void *) = patch->originals[0];
     original(result, self, name);
     if (settings_active() && !lock_reentered() && ffi_version_allows_wrappers())
-        wrap(result, name);
+        wrap(result, name, patch->marked);
     return result;
 }
 
 // The JIT's module has no RTTI, so modules are told apart by what kind() returns. That also shows
 // that the vtable begins as expected.
 void operators_patch(const struct image *image, void **vtable) {
-    if (settings()->operators && (code_returns_text(image, vtable[MODULE_KIND], "library") ||
-                                  code_returns_text(image, vtable[MODULE_KIND], "llvm")))
+    if (!settings()->operators)
+        return;
+    bool is_vm = code_returns_text(image, vtable[MODULE_KIND], "relax.VirtualMachine");
+    if (is_vm || code_returns_text(image, vtable[MODULE_KIND], "library") ||
+        code_returns_text(image, vtable[MODULE_KIND], "llvm"))
         patch_install(&modules, image, vtable,
                       (struct patch_hook[PATCH_SLOTS]){{MODULE_GET_FUNCTION, hook_get_function}},
-                      false);
+                      is_vm);
 }
 
 static void adopt(void *self) {

@@ -52,7 +52,7 @@ static void scan_segment(const struct image *image, const Elf64_Phdr *segment,
             continue;
         if (strcmp(name, ABI_CLASS_CPU) == 0)
             found->cpu = vtable;
-        else if (strcmp(name, ABI_CLASS_LIBRARY_MODULE) == 0)
+        else if (strcmp(name, ABI_CLASS_LIBRARY_MODULE) == 0 || strcmp(name, ABI_CLASS_VM) == 0)
             operators_patch(image, vtable);
         else if (found->other_count < MOST_FOUND &&
                  (storage_is_allocator(name) || is_device(vtable, name)))

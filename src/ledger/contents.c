@@ -32,6 +32,8 @@ size_t contents_item_size(enum ledger_kind kind) {
         [RECORD_HOST_SITE] = sizeof(struct ledger_host_site),
         [RECORD_SNAPSHOT] = sizeof(struct ledger_snapshot),
         [RECORD_RUN] = sizeof(char),
+        [RECORD_COHORTS] = sizeof(struct ledger_cohorts),
+        [RECORD_PROGRESS] = sizeof(struct ledger_progress),
     };
     DEBUG_ASSERT(kind < RECORD_KIND_END && sizes[kind]);
     return sizes[kind];
@@ -111,6 +113,8 @@ void contents_finish(struct ledger_contents *ledger) {
     ledger->shapes = list_of(ledger, RECORD_SHAPE, &ledger->shape_count);
     ledger->failures = list_of(ledger, RECORD_FAILURE, &ledger->failure_count);
     ledger->host_sites = list_of(ledger, RECORD_HOST_SITE, &ledger->host_site_count);
+    ledger->cohorts = list_of(ledger, RECORD_COHORTS, &ledger->cohorts_count);
+    ledger->progress = list_of(ledger, RECORD_PROGRESS, &ledger->progress_count);
     ledger->snapshot = latest_snapshot(ledger);
     size_t run_size;
     ledger->run_json = list_of(ledger, RECORD_RUN, &run_size);

@@ -2,6 +2,7 @@
 // ledger/reader.h has returned, every index and reference leads somewhere, and every text ends.
 #pragma once
 
+#include "ledger/format_growth.h"
 #include "ledger/format_rss.h"
 
 struct ledger_contents {
@@ -25,6 +26,10 @@ struct ledger_contents {
     const struct ledger_snapshot *snapshot; // the latest that is whole; NULL if there is none
     const char *run_json;                   // NULL if `tvmem run` has stored none
 
+    const struct ledger_cohorts *cohorts;
+    const struct ledger_progress *progress;
+    size_t cohorts_count, progress_count;
+
     struct contents_store *store;
 };
 
@@ -36,6 +41,12 @@ struct ledger_stack {
 // Does the header have the fields from `run` on? An older writer's does not.
 static inline bool contents_has_lineage(const struct ledger_contents *ledger) {
     return ledger->header.watched != LEDGER_UNKNOWN;
+}
+
+// How many calls the process has made. 0 too if its writer did not count them.
+static inline uint64_t contents_calls(const struct ledger_contents *ledger) {
+    const struct ledger_totals *totals = &ledger->totals;
+    return totals->first_call == LEDGER_UNKNOWN ? 0 : excess(totals->calls, totals->first_call);
 }
 
 // Each gives NULL, or no frames, for a reference that leads to no such record.

@@ -100,7 +100,9 @@ enum ledger_kind {
     RECORD_FAILURE,
     RECORD_HOST_SITE, // format_rss.h has these two
     RECORD_SNAPSHOT,
-    RECORD_RUN, // char, ending in NUL: a JSON report with nothing in it but `run`
+    RECORD_RUN,     // char, ending in NUL: a JSON report with nothing in it but `run`
+    RECORD_COHORTS, // format_growth.h has these two
+    RECORD_PROGRESS,
     RECORD_KIND_END
 };
 
@@ -145,6 +147,27 @@ struct ledger_block {
     int64_t shape[LEDGER_DIMENSIONS];
 };
 
+struct ledger_amount {
+    uint64_t blocks, bytes;
+};
+
+// How long a site's blocks have lain idle. format_growth.h explains calls, stamps and cohorts.
+struct ledger_ages {
+    struct ledger_amount live;
+    struct ledger_amount late; // freed while the count of calls stood at `late_call`
+    uint64_t late_call;
+
+    // The most calls that a block has lain idle before it was used or freed, and the same of the
+    // late ones, which count only once another call has ended.
+    uint64_t longest_idle, late_idle;
+
+    uint64_t stamp;       // of all its blocks, for as long as it has no cohorts
+    uint64_t last_taken;  // the stamp of its newest block
+    uint64_t reuses;      // how often a kernel got a block that one had got in an earlier call
+    ledger_ref cohorts;   // for the writer; a reader goes by the cohorts' `owner`
+    uint32_t is_unsorted; // the ledger had no room for its cohorts
+};
+
 // What tells one site from another. stats/site_key.h hashes and compares it whole. It can grow at
 // its end like an item, but a missing field reads as 0.
 struct ledger_site_key {
@@ -184,6 +207,8 @@ struct ledger_site {
     // The most that was resident of any one large block when it was freed or the process ended.
     // LEDGER_UNKNOWN until one has been measured.
     uint64_t most_touched;
+
+    struct ledger_ages ages; // without small workspace, and not kept in an overflow entry
 };
 
 // The blocks of one shape and dtype on one device. A record may be used again for another shape.
@@ -243,6 +268,9 @@ struct ledger_totals {
 
     uint64_t allocations; // but for small workspace
     uint64_t peak_rss;    // 0 or LEDGER_UNKNOWN if it could not be measured
+
+    uint64_t calls;      // that have ended. The count goes on across a fork
+    uint64_t first_call; // the count when this ledger began
 };
 
 // The size of `type` up to the end of `field`.

@@ -48,6 +48,7 @@ struct ledger_host_site {
     uint64_t allocations, live, blocks, largest;
     struct ledger_spell spell;
     struct ledger_host_share shares[2]; // by the last bit of a snapshot's serial number
+    struct ledger_ages ages;
 };
 
 // One file's resident pages.

@@ -77,6 +77,13 @@ static bool valid_host_site(const struct ledger_contents *ledger,
            (site->live | site->shares[0].resident | site->shares[1].resident) < LARGEST_COUNTER;
 }
 
+static bool valid_cohorts(const struct ledger_contents *ledger,
+                          const struct ledger_cohorts *cohorts) {
+    return (refers_to(ledger, cohorts->owner, RECORD_SITE) ||
+            refers_to(ledger, cohorts->owner, RECORD_HOST_SITE)) &&
+           cohorts->shift < 48 && cohorts->first < LARGEST_COUNTER >> cohorts->shift;
+}
+
 // A snapshot's references and a thread's Python name are not checked. They are set later, so in a
 // live ledger they may lead past the end that was read. Such a reference reads as none.
 static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind kind,
@@ -100,6 +107,8 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
         return valid_failure(ledger, item);
     case RECORD_HOST_SITE:
         return valid_host_site(ledger, item);
+    case RECORD_COHORTS:
+        return valid_cohorts(ledger, item);
     default:
         return true; // numbers alone
     }

@@ -27,6 +27,8 @@ static const size_t least_item[RECORD_KIND_END] = {
     [RECORD_HOST_SITE] = LEDGER_THROUGH(struct ledger_host_site, shares),
     [RECORD_SNAPSHOT] = LEDGER_THROUGH(struct ledger_snapshot, other_files),
     [RECORD_RUN] = sizeof(char),
+    [RECORD_COHORTS] = LEDGER_THROUGH(struct ledger_cohorts, late),
+    [RECORD_PROGRESS] = LEDGER_THROUGH(struct ledger_progress, data),
 };
 
 _Static_assert(LEAST_HEADER == 4192 && LEAST_KEY == 20 && LEAST_COUNTERS == 312,

@@ -25,6 +25,8 @@ struct block {
     uint64_t size : 48;
     uint64_t shape : 16; // from event_shape_alloc
     uint32_t thread, serial;
+    uint32_t stamp;  // runtime/stamps.h keeps these two
+    bool was_passed; // to a kernel
 };
 
 #define BLOCK_MOST_BYTES (((uint64_t)1 << 48) - 1)

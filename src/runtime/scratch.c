@@ -86,10 +86,8 @@ enum scratch_freed scratch_free(struct thread *thread, void *pointer) {
 
 // A kernel that fails never frees its workspace. Such blocks would fill the stack for good, so the
 // oldest moves to the block table, and counts as an ordinary block from then on.
-static bool make_room(struct thread *thread) {
+static bool move_oldest(struct thread *thread) {
     struct scratch_stack *stack = &thread->scratch;
-    if (stack->depth < SCRATCH_DEPTH)
-        return true;
     struct block *entry = blocks_add((struct device){.type = DEVICE_CPU}, stack->blocks[0].pointer);
     if (!entry)
         return false;
@@ -101,11 +99,19 @@ static bool make_room(struct thread *thread) {
     entry->size = block.size;
     entry->shape = 0;
     entry->thread = thread->id;
+    stamps_begin(entry);
     if (block.source != SCRATCH_BY_TVM) {
         entry->backing = backing_of(&block);
         thread->workspace_in_table++;
     }
     return true;
+}
+
+void scratch_strand(struct thread *thread) {
+    lock_take();
+    while (thread->scratch.depth && move_oldest(thread)) {
+    }
+    lock_drop();
 }
 
 static void give_site(struct thread *thread, const struct scope *scope, struct caller *caller,
@@ -128,7 +134,7 @@ NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
         caller->site ? caller->site->key : place_site_key(thread, scope, caller->stack);
     lock_take();
     saving_ensure_file();
-    bool room = make_room(thread);
+    bool room = thread->scratch.depth < SCRATCH_DEPTH || move_oldest(thread);
     if (room) {
         if (!caller->site)
             give_site(thread, scope, caller, &key);

@@ -35,6 +35,9 @@ enum scratch_freed scratch_free(struct thread *thread, void *pointer);
 bool scratch_record(struct thread *thread, const struct scope *scope, struct caller *caller,
                     const struct ledger_block *block, void *pointer, const struct backing *backing);
 
+// Moves what a failed kernel has left on the stack to the block table, where its age is known.
+void scratch_strand(struct thread *thread);
+
 // The rest is the commonest case of all, where the allocator is `bump` and blocks are freed newest
 // first. It is inline, so that the hooks make no call for it.
 

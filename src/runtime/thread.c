@@ -95,6 +95,8 @@ void thread_settle(struct thread *thread) {
         return;
     event_kernels_done(thread->unsettled_kernels);
     thread->unsettled_kernels = 0;
+    if (thread->stamps.count)
+        stamps_settle(&thread->stamps);
     if (thread->charge.count || thread->scratch.depth)
         charge_renew(&thread->charge, &thread->scratch);
 }

@@ -7,6 +7,7 @@
 #include "runtime/kernel_state.h"
 #include "runtime/labels.h"
 #include "runtime/scopes.h"
+#include "runtime/stamps.h"
 
 // A page costs memory only once it is written, so each long array is filled from its start.
 struct thread {
@@ -19,12 +20,18 @@ struct thread {
     unsigned workspace_in_table; // tvmem's workspace blocks that are not on the scratch stack
     uint64_t unsettled_kernels;  // calls that the work clock has not seen
     struct ledger_site *last_site;
+    struct {
+        unsigned depth; // of the VMs' functions that it is in
+        bool ran_kernel;
+        uint64_t stamp;
+    } vm;
     struct scratch_stack scratch;
     struct charge charge;
     struct callers callers;
     struct kernels kernels;
     struct stack_cache stacks;
     struct labels labels;
+    struct stamps stamps;
     struct heap_local locals[SCOPES_MOST_HEAPS];
 };
 
@@ -55,7 +62,7 @@ void thread_ensure_record(struct thread *thread);
 void thread_count_kernel(struct thread *thread);
 
 // To *settle* is to tell the statistics what has happened without the lock: the thread's kernel
-// calls and small workspace, and what the heaps hold. `thread` may be NULL.
+// calls, their tensors and small workspace, and what the heaps hold. `thread` may be NULL.
 void thread_settle(struct thread *thread);
 
 // Takes the lock, settles, and moves the timeline on.

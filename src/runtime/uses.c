@@ -19,6 +19,7 @@ void uses_end(struct block *block, bool at_exit) {
         return;
     event_free(block->site, block->size, at_exit);
     event_shape_free(block->shape);
+    stamps_end(block);
     if (UNLIKELY(limit_applies(block->device, scopes_at(block->site->key.scope)->role)))
         limit_give_back(block->size);
     block->site = NULL;
@@ -94,6 +95,7 @@ static void begin_use(struct request *request, struct block *block,
     bool waits =
         request->ask.role == ROLE_STORAGE && !key->op && !site_key_is_overflow(&block->site->key);
     uint64_t epoch = event_alloc(block->site, &request->block, waits);
+    stamps_begin(block);
     if (waits)
         labels_add(&thread->labels, block, epoch, &request->block);
 }

@@ -7,6 +7,7 @@
 #include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/os.h"
+#include "stats/ages.h"
 #include "stats/snapshots.h"
 
 static struct ledger_index by_key;
@@ -46,7 +47,7 @@ ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
     return ref || !may_add ? ref : add(key, hash);
 }
 
-void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size) {
+void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t stamp) {
     if (!ref)
         return;
     struct ledger_host_site *site = host_sites_at(ref);
@@ -57,6 +58,7 @@ void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size) {
     site->live += bytes;
     site->largest = max_u64(site->largest, size);
     site->spell.most = max_u64(site->spell.most, site->live);
+    ages_add(&site->ages, site, ages_whole_stamp(stamp), bytes);
 }
 
 static void end_spell(struct ledger_host_site *site) {
@@ -67,13 +69,14 @@ static void end_spell(struct ledger_host_site *site) {
             site->shares[i].spell = site->spell;
 }
 
-void host_sites_free(ledger_ref ref, uint64_t bytes, unsigned blocks) {
+void host_sites_free(ledger_ref ref, uint64_t bytes, uint32_t stamp) {
     if (!ref)
         return;
     struct ledger_host_site *site = host_sites_at(ref);
     DEBUG_ASSERT(site->live >= bytes);
     site->live -= bytes;
-    site->blocks = site->live ? excess(site->blocks, blocks) : 0;
+    site->blocks = site->live ? excess(site->blocks, 1) : 0;
+    ages_free(&site->ages, ages_whole_stamp(stamp), bytes);
     if (!site->spell.has_ended && site->live <= site->spell.most / 4)
         end_spell(site);
 }

@@ -15,9 +15,10 @@ ledger_ref host_sites_get(const struct host_site_key *key, bool may_add);
 
 struct ledger_host_site *host_sites_at(ledger_ref site);
 
-// A sampled block counts for more `bytes` than its `size`.
-void host_sites_alloc(ledger_ref site, uint64_t bytes, uint64_t size);
-void host_sites_free(ledger_ref site, uint64_t bytes, unsigned blocks);
+// A sampled block counts for more `bytes` than its `size`. `stamp` is the low half of ages_now
+// when it was allocated.
+void host_sites_alloc(ledger_ref site, uint64_t bytes, uint64_t size, uint32_t stamp);
+void host_sites_free(ledger_ref site, uint64_t bytes, uint32_t stamp);
 
 // Gives each site a share in the snapshot, with nothing resident yet.
 void host_sites_begin_shares(uint64_t snapshot);

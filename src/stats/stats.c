@@ -1,10 +1,12 @@
 // The front of stats/internal/, which no other folder includes.
 #include "stats/stats.h"
 
+#include "stats/ages.h"
 #include "stats/events.h"
 #include "stats/host_sites.h"
 #include "stats/internal/account.h"
 #include "stats/internal/levels.h"
+#include "stats/internal/progress.h"
 #include "stats/internal/site_table.h"
 #include "stats/internal/thread_table.h"
 #include "stats/internal/timeline.h"
@@ -19,6 +21,7 @@ void stats_start(unsigned most_sites) {
     levels_start();
     timeline_start();
     snapshots_start();
+    progress_start();
     event_sample();
 }
 
@@ -26,7 +29,8 @@ void stats_inherit(void) {
     site_table_each(account_inherit);
     thread_table_restart();
     levels_restart();
-    totals_restart();
+    totals_restart(ages_now());
+    progress_restart(ages_now());
     timeline_restart();
     snapshots_restart();
     host_sites_inherit();

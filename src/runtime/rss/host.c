@@ -12,6 +12,7 @@
 #include "runtime/rss/missed.h"
 #include "runtime/rss/samples.h"
 #include "runtime/settings.h"
+#include "stats/ages.h"
 #include "stats/events.h"
 
 #include <errno.h>
@@ -58,7 +59,7 @@ static uint64_t weight_of(uint64_t size) {
 static void forget_block(struct watched *block) {
     if (!block)
         return;
-    host_sites_free(block->host_site, weight_of(block->size), 1);
+    host_sites_free(block->host_site, weight_of(block->size), block->stamp);
     count_in_filter(block->pointer, -1);
     watched_remove(&watched_of_host, block);
 }
@@ -121,11 +122,14 @@ NOINLINE void host_note_block(void *pointer, size_t size) {
     ledger_ref site = find_site(size < WATCHED_LEAST_BYTES ? HOST_SAMPLED : HOST_BLOCK,
                                 weight_of(size), &WALK_FROM_CALLER);
     forget_block(watched_find(&watched_of_host, pointer)); // freed by a way that has no hook
-    struct watched block = {
-        .pointer = pointer, .size = size, .host_site = site, .forks = census_forks()};
+    struct watched block = {.pointer = pointer,
+                            .size = size,
+                            .host_site = site,
+                            .stamp = (uint32_t)ages_now(),
+                            .forks = census_forks()};
     if (site && watched_add(&watched_of_host, block)) {
         count_in_filter(pointer, 1);
-        host_sites_alloc(site, weight_of(size), size);
+        host_sites_alloc(site, weight_of(size), size, block.stamp);
     }
     unlock_and_leave(saved);
 }

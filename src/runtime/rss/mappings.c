@@ -2,12 +2,14 @@
 #include "runtime/rss/mappings.h"
 
 #include "os/lock.h"
+#include "stats/ages.h"
 #include "stats/host_sites.h"
 
 static struct ranges mappings;
 
 static void count_removed(struct range piece) {
-    host_sites_free((ledger_ref)piece.value, piece.end - piece.start, 1);
+    host_sites_free((ledger_ref)piece.value, piece.end - piece.start,
+                    (uint32_t)(piece.value >> 32));
 }
 
 void mappings_remove(uintptr_t start, uint64_t size) {
@@ -16,10 +18,11 @@ void mappings_remove(uintptr_t start, uint64_t size) {
 }
 
 void mappings_add(uintptr_t start, uint64_t size, ledger_ref site) {
-    struct range range = {start, round_up(start + size, PAGE_BYTES), site};
+    uint32_t stamp = site ? (uint32_t)ages_now() : 0;
+    struct range range = {start, round_up(start + size, PAGE_BYTES), (uint64_t)stamp << 32 | site};
     mappings_remove(start, size);
     if (ranges_add(&mappings, range))
-        host_sites_alloc(site, range.end - range.start, range.end - range.start);
+        host_sites_alloc(site, range.end - range.start, range.end - range.start, stamp);
 }
 
 const struct ranges *mappings_all(void) {

@@ -8,7 +8,7 @@
 void mappings_add(uintptr_t start, uint64_t size, ledger_ref site);
 void mappings_remove(uintptr_t start, uint64_t size);
 
-// Each value is a site.
+// The low half of each value is a site, and the high half a stamp.
 const struct ranges *mappings_all(void);
 
 // Is the range one of anonymous memory?

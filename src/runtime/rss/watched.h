@@ -10,6 +10,7 @@ struct watched {
     void *pointer;
     uint64_t size;
     ledger_ref host_site;
+    uint32_t stamp; // as for host_sites_alloc
     uint16_t forks; // how many the process had seen when it was allocated
     bool is_full;   // it was wholly resident when last asked about
 };

@@ -112,5 +112,6 @@ void account_inherit(struct ledger_site *site) {
                                  .charged = site->charged,
                                  .largest = site->largest,
                                  .blocks = site->blocks,
-                                 .most_touched = LEDGER_UNKNOWN};
+                                 .most_touched = LEDGER_UNKNOWN,
+                                 .ages = site->ages};
 }

@@ -18,11 +18,11 @@ static struct ledger_totals *totals(void) {
 void totals_start(void) {
     record = ledger_append_table(RECORD_TOTALS, sizeof(struct ledger_totals), 1);
     ledger_set_count(record, 1);
-    totals_restart();
+    totals_restart(0);
 }
 
-void totals_restart(void) {
-    *totals() = (struct ledger_totals){0};
+void totals_restart(uint64_t calls) {
+    *totals() = (struct ledger_totals){.calls = calls, .first_call = calls};
     kernels = 0;
     start_time = os_now();
 }
@@ -50,6 +50,12 @@ void totals_add_allocation(void) {
 void totals_add_kernels(uint64_t count) {
     ASSERT_LOCKED();
     kernels += count;
+}
+
+void totals_show_calls(uint64_t calls) {
+    uint64_t *shown = &((struct ledger_totals *)ledger_items(record))->calls;
+    if (__atomic_load_n(shown, __ATOMIC_RELAXED) < calls)
+        __atomic_store_n(shown, calls, __ATOMIC_RELAXED);
 }
 
 bool totals_note_peak_rss(uint64_t bytes) {

@@ -7,8 +7,8 @@
 
 void totals_start(void);
 
-// Sets the clocks and the peak RSS back to zero.
-void totals_restart(void);
+// Sets the clocks and the peak RSS back to zero. The count of calls goes on.
+void totals_restart(uint64_t calls);
 
 // Brackets a change, so that the reader can tell if the process died within it.
 void totals_begin_change(uint32_t scope, uint64_t bytes);
@@ -16,6 +16,9 @@ void totals_end_change(void);
 
 void totals_add_allocation(void);
 void totals_add_kernels(uint64_t count);
+
+// Needs no lock.
+void totals_show_calls(uint64_t calls);
 
 // Returns whether it has risen.
 bool totals_note_peak_rss(uint64_t bytes);

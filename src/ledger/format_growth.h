@@ -1,0 +1,29 @@
+// The records of the ledger that tell a leak from other growth. format.h has the rules.
+//
+// A *call* is one from the program to a VM's function, or to a kernel outside any VM. The count of
+// those that have ended is a clock. A block's *stamp* is that count when the block was allocated,
+// or when a kernel last got it. A *cohort* is a site's live blocks whose stamps lie close together.
+//
+// A leak leaves blocks behind at many stamps, and they then lie idle for longer than any that the
+// site has freed or used again. What is freed after the last call is teardown, so a free stays
+// *late* until another call has ended.
+#pragma once
+
+#include "ledger/format.h"
+
+enum { LEDGER_COHORTS = 32, LEDGER_PROGRESS_POINTS = 64 };
+
+// A site gets this once its blocks have different stamps. Cohort `i` has the stamps whose
+// `stamp >> shift` is `first + i`.
+struct ledger_cohorts {
+    ledger_ref owner; // a site or a host site
+    uint32_t shift;
+    uint64_t first;
+    struct ledger_amount live[LEDGER_COHORTS], late[LEDGER_COHORTS];
+};
+
+// The CPU's figures at the end of a call. The points are evenly spaced in calls.
+struct ledger_progress {
+    uint64_t calls, time;
+    uint64_t held, rss, data; // `data` is the address space that may be written
+};

@@ -1,0 +1,36 @@
+// The cohorts begin at the oldest block, so they are as narrow as its age allows.
+#include "stats/internal/cohorts.h"
+
+static bool is_empty(const struct ledger_cohorts *cohorts, size_t i) {
+    return !(cohorts->live[i].bytes | cohorts->late[i].bytes);
+}
+
+static void regroup(struct ledger_cohorts *cohorts, uint64_t first, uint32_t widening) {
+    for (size_t from = 0; from < LEDGER_COHORTS; from++) {
+        size_t to = excess((cohorts->first + from) >> widening, first);
+        if (to == from)
+            continue;
+        cohorts_add(&cohorts->live[to], cohorts->live[from]);
+        cohorts_add(&cohorts->late[to], cohorts->late[from]);
+        cohorts->live[from] = cohorts->late[from] = (struct ledger_amount){0};
+    }
+    cohorts->first = first;
+    cohorts->shift += widening;
+}
+
+void cohorts_reach(struct ledger_cohorts *cohorts, uint64_t stamp) {
+    if (LIKELY(stamp >> cohorts->shift < cohorts->first + LEDGER_COHORTS))
+        return;
+    size_t oldest = 0;
+    while (oldest < LEDGER_COHORTS && is_empty(cohorts, oldest))
+        oldest++;
+    if (oldest == LEDGER_COHORTS) {
+        *cohorts = (struct ledger_cohorts){.owner = cohorts->owner, .first = stamp};
+        return;
+    }
+    uint64_t first = cohorts->first + oldest;
+    uint32_t widening = 0;
+    while (stamp >> (cohorts->shift + widening) >= (first >> widening) + LEDGER_COHORTS)
+        widening++;
+    regroup(cohorts, first >> widening, widening);
+}
