@@ -17,7 +17,7 @@ static const char help[] =
     "processes is the most that they held at one moment, with shared bytes counted once.\n\n"
     "  --max-rss SIZE   the peak RSS, such as 1G\n"
     "  --max-peak SIZE  the most of TVM's bytes in use at once, on each device\n"
-    "  --no-leaks       there must be no 'leak' finding\n"
+    "  --no-leaks       there must be no 'leak' or 'outside-tvm' finding\n"
     "  --baseline FILE  TVM's peak must not pass that of an earlier run\n"
     "  --rss            nor must the peak RSS\n"
     "  --tolerance N    by how much they may: a percentage such as 5%, or a size (default 0)\n\n"

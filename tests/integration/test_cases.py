@@ -75,7 +75,7 @@ def test_killed(case, allocator):
     assert [(f["kind"], f["bytes"], f["site"]) for f in run.report["findings"]] == [
         ("leak", 40 * MIB, 0)
     ]
-    assert "signal 9" in run.stderr and "Still live" in run.stderr
+    assert "signal 9" in run.stderr and "Live when the work ended" in run.stderr
 
 
 def test_long_lived_values(case, allocator):

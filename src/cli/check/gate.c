@@ -10,7 +10,6 @@
 #include "report/model/tvm_names.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 int gate_worse(int first_status, int second_status) {
     return first_status == STATUS_EXCEEDED || second_status == STATUS_OK ? first_status
@@ -120,8 +119,9 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
     size_t others = 0;
     for (size_t i = 0; i < report->findings.count; i++) {
         const struct report_finding *finding = &report->findings.items[i];
-        if (strcmp(finding->kind, "leak") == 0) {
-            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak: %s", finding->message);
+        if (report_is_leak(finding)) {
+            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: %s: %s", finding->kind,
+                          finding->message);
             own++;
         }
     }

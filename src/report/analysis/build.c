@@ -86,7 +86,7 @@ struct report *build_report(const struct ledger_contents *ledger, struct symbols
     struct host_entries hosts = host_sites_entries(&region, ledger);
     rss_peak_add(ledger, &hosts, stacks, report);
     host_sites_add(&hosts, stacks, report);
-    findings_add(ledger, &sites, report);
+    findings_add(ledger, &sites, stacks, report);
     advice_add(&(struct advisor){
         .ledger = ledger, .sites = &sites, .hosts = &hosts, .stacks = stacks, .report = report});
     stacks_close(stacks);

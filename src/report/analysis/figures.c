@@ -62,6 +62,8 @@ static struct report_totals totals_of(const struct ledger_contents *ledger,
     struct report_totals totals = {.figures = figures_of(cpu, &ledger->devices[0].level),
                                    .inherited_bytes_at_peak = cpu->inherited_at_peak,
                                    .peak_seconds = figures_seconds(ledger->devices[0].peak_time)};
+    if (ledger->totals.first_call != LEDGER_UNKNOWN)
+        totals.calls = report_known(contents_calls(ledger));
     for (size_t i = 0; i < ledger->thread_count; i++)
         totals.kernel_calls += ledger->threads[i].kernels;
     set_rss(ledger, &totals);

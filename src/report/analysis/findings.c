@@ -1,37 +1,18 @@
-// Growth is judged against work done (allocations and kernel calls), not against time: start-up,
-// compilation and idling then count for nothing.
+// The simple rules are here, and those on growth in growth/.
 #include "report/analysis/findings.h"
 
 #include "base/debug.h"
 #include "base/size.h"
+#include "report/analysis/growth/leaks.h"
+#include "report/analysis/growth/outside.h"
 #include "report/analysis/shapes.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
-#include "stats/site_key.h"
 
-#define LEAK_LEAST_BYTES (64 * KIB)
 #define POOL_LEAST_WASTE (16 * MIB)
-#define OUTSIDE_LEAST_BYTES (16 * MIB)
 
-enum { LEAK_LEAST_BLOCKS = 10, POOL_LEAST_RATIO = 3, OUTSIDE_LEAST_WORK = 30, OUTSIDE_PARTS = 4 };
-
-// What a finder works with. A site is an index into both `sites` and the report's sites.
-struct judge {
-    const struct ledger_contents *ledger;
-    const struct joined_sites *sites;
-    struct report *report;
-    const char *kind;
-    struct report_findings *found;
-};
-
-static void add(const struct judge *judge, uint64_t bytes, size_t site, const char *message) {
-    *LIST_ADD(&judge->report->region, judge->found) = (struct report_finding){
-        .kind = judge->kind,
-        .bytes = bytes,
-        .message = report_share_text(judge->report, message),
-        .site = site == SITES_NONE ? (struct maybe_count){.known = false} : report_known(site)};
-}
+enum { POOL_LEAST_RATIO = 3 };
 
 // Such as " (float32[8,1024])", or nothing. The VM's storage is plain bytes until a kernel has it.
 static char *describe_refused_block(struct report *report, const struct ledger_failure *failure) {
@@ -72,47 +53,7 @@ static void find_failures(const struct judge *judge) {
                        "at the peak%s.",
                        SIZE(sum->failed_bytes), block, site->scope, name, kernels,
                        limited ? limit : "", limited ? ", or raise the limit" : "");
-        add(judge, sum->failed_bytes, i, message);
-    }
-}
-
-// Returns the leaked bytes, or 0. Python's shutdown frees everything, so what it freed still
-// counts.
-static uint64_t leaked_bytes(const struct judge *judge, const struct ledger_site *sum) {
-    uint64_t blocks = excess(sum->allocations + sum->blocks_freed_at_exit, sum->frees);
-    uint64_t bytes = sum->live + sum->bytes_freed_at_exit;
-    if (site_key_is_overflow(&sum->key) || sum->rises < LEAK_LEAST_BLOCKS ||
-        blocks < LEAK_LEAST_BLOCKS || blocks < sum->rises / 2 || bytes < LEAK_LEAST_BYTES)
-        return 0;
-    uint64_t kernels = judge->report->totals.kernel_calls;
-    uint64_t rising = excess(sum->last_rise_work, sum->first_rise_work);
-    uint64_t since = excess(judge->ledger->totals.allocations + kernels, sum->last_rise_work);
-    if (since > rising / 4)
-        return 0;
-    if (sum->rounds + 1 >= LEAK_LEAST_BLOCKS)
-        return bytes;
-    // With no kernels between the rises, this is also how loading weights looks. But weights differ
-    // in size, get used afterwards, and are released at shutdown.
-    bool uniform = sum->total_bytes == sum->largest.bytes * sum->allocations;
-    bool used_afterwards = kernels > sum->last_rise_kernels;
-    bool released = sum->bytes_freed_at_exit > sum->live;
-    return !used_afterwards && !released && (uniform || sum->frees > sum->blocks_freed_at_exit)
-               ? bytes
-               : 0;
-}
-
-static void find_leaks(const struct judge *judge) {
-    for (size_t i = 0; i < judge->sites->count; i++) {
-        uint64_t bytes = leaked_bytes(judge, &judge->sites->items[i].sum);
-        if (!bytes)
-            continue;
-        const struct report_site *site = &judge->report->sites.items[i];
-        OWNED_TEXT *name = names_site(site);
-        OWNED_TEXT *message = str_format(
-            "%s of %s from %s was still in use and rising at the end; look for what keeps those "
-            "blocks, such as a list, a cache or a DLPack export that is never released.",
-            SIZE(bytes), site->scope, name);
-        add(judge, bytes, i, message);
+        judge_add(judge, sum->failed_bytes, i, message);
     }
 }
 
@@ -135,47 +76,8 @@ static void find_pool_growth(const struct judge *judge) {
             "TVM's pool grew to %s in %s with at most %s in use, mostly through %s, because it "
             "reuses a block only at the same size; %s, or pad inputs to a few shapes.",
             SIZE(scope->level.peak_held), site->scope, SIZE(scope->level.peak), name, remedy);
-        add(judge, waste, filler, message);
+        judge_add(judge, waste, filler, message);
     }
-}
-
-// Growth from `a` to `b` beyond what TVM explains. Address space must grow with RSS: first touching
-// pages that TVM already holds raises RSS alone.
-static uint64_t outside_growth(const struct ledger_sample *a, const struct ledger_sample *b) {
-    return excess(min_u64(excess(b->rss, a->rss), excess(b->data, a->data)),
-                  excess(b->held, a->held));
-}
-
-static void find_outside_growth(const struct judge *judge) {
-    const struct ledger_contents *ledger = judge->ledger;
-    uint64_t work = ledger->sample_count ? ledger->samples[ledger->sample_count - 1].work : 0;
-    if (work < OUTSIDE_LEAST_WORK)
-        return;
-    // The marks divide the work into parts. The last comes before the end, where all is torn down.
-    const struct ledger_sample *marks[OUTSIDE_PARTS + 1] = {0};
-    const struct ledger_sample *last = ledger->samples + ledger->sample_count - 1;
-    while (last > ledger->samples && last->work >= work)
-        last--;
-    const struct ledger_sample *first = ledger->samples;
-    while (first < last && first->work < work / 16 + 1) // and the first after a warm-up
-        first++;
-    for (size_t part = 0; part <= OUTSIDE_PARTS; part++) {
-        uint64_t wanted = first->work + excess(last->work, first->work) * part / OUTSIDE_PARTS;
-        for (marks[part] = first; marks[part] < last && marks[part]->work < wanted;)
-            marks[part]++;
-    }
-    uint64_t growth = outside_growth(first, last);
-    if (growth < OUTSIDE_LEAST_BYTES || growth < excess(last->held, first->held))
-        return;
-    for (size_t part = 0; part < OUTSIDE_PARTS; part++)
-        if (outside_growth(marks[part], marks[part + 1]) < growth / OUTSIDE_PARTS / 4)
-            return;
-    OWNED_TEXT *message = str_format(
-        "RSS rose steadily by %s outside TVM while TVM's bytes in use went from %s to %s; the "
-        "cause is in the host program or another library, and 'tvmem report --by line' lists the "
-        "host's lines.",
-        SIZE(growth), SIZE(first->live), SIZE(last->live));
-    add(judge, growth, SITES_NONE, message);
 }
 
 // A report lists the kinds in this order, and the findings of one kind by falling bytes.
@@ -184,9 +86,9 @@ static const struct {
     void (*find)(const struct judge *judge);
 } finders[] = {
     {.kind = "allocation-failed", .find = find_failures},
-    {.kind = "leak", .find = find_leaks},
+    {.kind = "leak", .find = leaks_find},
     {.kind = "pool-growth", .find = find_pool_growth},
-    {.kind = "outside-tvm", .find = find_outside_growth},
+    {.kind = "outside-tvm", .find = outside_find},
 };
 
 static struct list_rank rank_finding(const void *item, const void *context) {
@@ -195,12 +97,13 @@ static struct list_rank rank_finding(const void *item, const void *context) {
 }
 
 void findings_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
-                  struct report *report) {
+                  struct stacks *stacks, struct report *report) {
     DEBUG_ASSERT(sites->count == report->sites.count);
     for (size_t i = 0; i < COUNT_OF(finders); i++) {
         struct report_findings found = {0};
         finders[i].find(&(struct judge){.ledger = ledger,
                                         .sites = sites,
+                                        .stacks = stacks,
                                         .report = report,
                                         .kind = finders[i].kind,
                                         .found = &found});

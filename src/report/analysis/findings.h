@@ -5,4 +5,4 @@
 
 // The rest of the report must be complete.
 void findings_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
-                  struct report *report);
+                  struct stacks *stacks, struct report *report);

@@ -2,5 +2,6 @@ analysis_sources = files(
   'build.c', 'changes.c', 'figures.c', 'findings.c', 'groups.c', 'host_sites.c', 'late_growth.c',
   'lookalikes.c', 'pairing.c', 'rss_peak.c', 'rss_slices.c', 'shapes.c', 'site_list.c', 'sites.c',
   'run.c', 'run_gaps.c', 'run_join.c', 'run_member.c',
+  'growth/cohort_list.c', 'growth/facts.c', 'growth/leaks.c', 'growth/outside.c', 'growth/trail.c',
   'advice/advice.c', 'advice/advisor.c', 'advice/compiler_loaded.c', 'advice/heap_retained.c',
   'advice/load_spike.c', 'advice/pool.c', 'advice/untouched.c')

@@ -141,7 +141,7 @@ static struct run_member describe(struct region *region, const char *path,
         add_device(region, &member, report->devices.items[i].name,
                    report->devices.items[i].figures.peak_bytes);
     for (size_t i = 0; i < report->findings.count; i++)
-        if (strcmp(report->findings.items[i].kind, "leak") == 0)
+        if (report_is_leak(&report->findings.items[i]))
             *LIST_ADD(region, &member.leaks) =
                 region_text(region, report->findings.items[i].message);
     add_stretches(region, &member, ledger, report);

@@ -18,6 +18,7 @@ struct builder {
     const struct ledger_contents *ledger;
     struct report *report;
     struct stacks *stacks;
+    struct cohort_index cohorts;
     struct joined_sites sites;
     struct numbering places; // from an identity to an index into `sites`
     struct {
@@ -136,6 +137,7 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     if (entry.failed_bytes > site->sum.failed_bytes)
         site->failure = failure_of(builder->ledger, stored);
     add_entry(&site->sum, &entry);
+    cohort_list_add_site(builder->region, &site->cohorts, &builder->cohorts, stored);
     add_thread(builder, site, &entry);
 }
 
@@ -148,11 +150,26 @@ static char *operator_of(const struct ledger_contents *ledger, const struct join
                                                              : NULL;
 }
 
+// Without calls to go by, the work ends where Python begins to shut down. Small workspace has no
+// ages, and is only in `live`.
+static struct ledger_amount live_at_end_of_work(const struct ledger_contents *ledger,
+                                                const struct joined_site *joined) {
+    const struct ledger_site *sum = &joined->sum;
+    struct ledger_amount live = {.blocks = excess(sum->allocations, sum->frees),
+                                 .bytes = sum->live};
+    if (contents_calls(ledger) && !site_key_is_overflow(&sum->key))
+        return joined->cohorts.total.bytes > live.bytes ? joined->cohorts.total : live;
+    return (struct ledger_amount){.blocks =
+                                      report_capped_sum(live.blocks, sum->blocks_freed_at_exit),
+                                  .bytes = report_capped_sum(live.bytes, sum->bytes_freed_at_exit)};
+}
+
 static struct report_site describe(const struct ledger_contents *ledger,
                                    const struct joined_site *joined, struct report *report) {
     const struct ledger_site *sum = &joined->sum;
     OWNED_TEXT *scope = names_scope(&ledger->scopes[sum->key.scope]);
     OWNED_TEXT *op = operator_of(ledger, joined);
+    struct ledger_amount at_end = live_at_end_of_work(ledger, joined);
     struct report_site site = {.scope = report_share_text(report, scope),
                                .op = report_share_text(report, op),
                                .location = plumbing_location(&joined->frames, report),
@@ -164,7 +181,9 @@ static struct report_site describe(const struct ledger_contents *ledger,
                                .counts = counts_of(sum),
                                .frees = sum->frees,
                                .failures = sum->failures,
-                               .blocks_at_peak = counters_reported(sum->blocks_at_peak)};
+                               .blocks_at_peak = counters_reported(sum->blocks_at_peak),
+                               .bytes_at_work_end = report_known(at_end.bytes),
+                               .blocks_at_work_end = report_known(at_end.blocks)};
     // A site that never had a block is known by the one that it was refused.
     const struct ledger_block *shown =
         !sum->allocations && joined->failure ? &joined->failure->block : &sum->largest;
@@ -185,8 +204,11 @@ static int compare_sites(const void *left, const void *right) {
 
 struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
                                 struct stacks *stacks, struct report *report) {
-    struct builder builder = {
-        .region = region, .ledger = ledger, .report = report, .stacks = stacks};
+    struct builder builder = {.region = region,
+                              .ledger = ledger,
+                              .report = report,
+                              .stacks = stacks,
+                              .cohorts = cohort_list_index(region, ledger)};
     for (size_t i = 0; i < ledger->site_count; i++)
         join_entry(&builder, &ledger->sites[i]);
     numbering_free(&builder.places);

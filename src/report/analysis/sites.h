@@ -1,11 +1,13 @@
 // Joins the ledger's per-thread entries into the sites of a report.
 #pragma once
 
+#include "report/analysis/growth/cohort_list.h"
 #include "report/symbols/stacks.h"
 
 // A site of the report, with all that the ledger knows of it.
 struct joined_site {
     struct ledger_site sum; // with the quick counters folded in, and at_peak settled
+    struct cohort_list cohorts;
     struct report_frames frames;
     struct report_threads threads;
     const struct ledger_failure *failure; // the largest; NULL if none is recorded

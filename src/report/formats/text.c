@@ -92,11 +92,19 @@ void text_glance(const struct terminal *terminal, const struct report *report) {
     print_totals(terminal, report);
 }
 
+static uint64_t bytes_at(const struct report_site *site, enum moment moment) {
+    return moment == MOMENT_WORK_END && site->bytes_at_work_end.known
+               ? site->bytes_at_work_end.value
+               : report_bytes_at(&site->counts, moment);
+}
+
 // How many blocks the site had at that moment, or else how many it ever had.
 static char *count_blocks(const struct report_site *site, enum moment moment) {
     uint64_t allocations = site->counts.allocations;
     uint64_t blocks =
         moment == MOMENT_PEAK ? site->blocks_at_peak.value : excess(allocations, site->frees);
+    if (moment == MOMENT_WORK_END && site->blocks_at_work_end.known)
+        blocks = site->blocks_at_work_end.value;
     if (site->inherited)
         return str_copy("inherited");
     if (blocks)
@@ -138,16 +146,16 @@ static void print_site(const struct terminal *terminal, const struct report_site
     OWNED_TEXT *count = count_blocks(site, moment);
     const char *op = site->overflow ? NAMES_OVERFLOW : site->op;
     terminal_line(terminal, STYLE_PLAIN, "%10s  %s%s%s, %s, largest %s",
-                  SIZE(report_bytes_at(&site->counts, moment)), str_or(op, ""), op ? ": " : "",
-                  site->scope, count, str_or(block, SIZE(site->counts.largest_bytes)));
+                  SIZE(bytes_at(site, moment)), str_or(op, ""), op ? ": " : "", site->scope, count,
+                  str_or(block, SIZE(site->counts.largest_bytes)));
     if (*stack)
         terminal_row(terminal, STYLE_FAINT, stack, "%10s  ", "");
 }
 
 static struct list_rank rank_site(const void *item, const void *moment) {
-    const struct counts *counts = &(*(const struct report_site *const *)item)->counts;
-    return (struct list_rank){.first = report_bytes_at(counts, *(const enum moment *)moment),
-                              .second = counts->largest_bytes};
+    const struct report_site *site = *(const struct report_site *const *)item;
+    return (struct list_rank){.first = bytes_at(site, *(const enum moment *)moment),
+                              .second = site->counts.largest_bytes};
 }
 
 static bool is_on_device(const struct report_site *site, const char *device) {
@@ -163,7 +171,7 @@ void text_sites(const struct terminal *terminal, const struct report *report, co
     } sites = {0};
     for (size_t i = 0; i < report->sites.count; i++) {
         const struct report_site *site = &report->sites.items[i];
-        if (report_bytes_at(&site->counts, moment) && (!device || is_on_device(site, device)))
+        if (bytes_at(site, moment) && (!device || is_on_device(site, device)))
             *LIST_ADD(&region, &sites) = site;
     }
     LIST_SORT(&sites, rank_site, &moment);
@@ -173,7 +181,7 @@ void text_sites(const struct terminal *terminal, const struct report *report, co
         if (i < top)
             print_site(terminal, sites.items[i], stacks[i], moment);
         else
-            rest += report_bytes_at(&sites.items[i]->counts, moment);
+            rest += bytes_at(sites.items[i], moment);
     }
     if (sites.count > top)
         terminal_line(terminal, STYLE_PLAIN, "%10s  in %zu more site%s", SIZE(rest),
@@ -192,10 +200,14 @@ void text_report(const struct terminal *terminal, const struct report *report, e
     terminal_gap(terminal);
     terminal_line(terminal, STYLE_HEADING, "At the peak of TVM's memory");
     text_sites(terminal, report, NULL, MOMENT_PEAK, top);
-    bool any_live = report->totals.figures.live_bytes || report->devices.count;
-    terminal_line(terminal, STYLE_HEADING, "Still live%s", any_live ? "" : ": nothing");
+    bool any_live = false;
+    for (size_t i = 0; i < report->sites.count; i++)
+        any_live |= bytes_at(&report->sites.items[i], MOMENT_WORK_END) != 0;
+    terminal_line(terminal, STYLE_HEADING, "%s%s",
+                  report->running ? "Still live" : "Live when the work ended",
+                  any_live ? "" : ": nothing");
     if (any_live)
-        text_sites(terminal, report, NULL, MOMENT_LIVE, top);
+        text_sites(terminal, report, NULL, MOMENT_WORK_END, top);
 }
 
 static void write_text(FILE *out, const struct report *report,

@@ -67,6 +67,10 @@ uint64_t report_device_peak(const struct report *report, const char *device) {
     return strcmp(device, tvm_names_cpu) == 0 ? report->totals.figures.peak_bytes : 0;
 }
 
+bool report_is_leak(const struct report_finding *finding) {
+    return strcmp(finding->kind, "leak") == 0 || strcmp(finding->kind, "outside-tvm") == 0;
+}
+
 uint64_t report_capped_sum(uint64_t a, uint64_t b) {
     return min_u64(min_u64(a, INT64_MAX) + min_u64(b, INT64_MAX), INT64_MAX);
 }

@@ -43,7 +43,17 @@ struct report_totals {
     struct maybe_count peak_rss_bytes, rss_bytes, other_bytes;
     struct maybe_count resident_idle_bytes;
     uint64_t kernel_calls;
+    struct maybe_count calls;
     double peak_seconds;
+};
+
+// The facts behind a leak. All zero if the program's calls tell nothing of it.
+struct report_growth {
+    const struct spelling *spelling;
+    uint64_t blocks, bytes_per_call;
+    uint64_t first_call, last_call; // counted from 1
+    double first_seconds;
+    bool used_again;
 };
 
 struct report_finding {
@@ -51,6 +61,8 @@ struct report_finding {
     const char *kind, *message;
     uint64_t bytes;
     struct maybe_count site; // an index into the sites; a JSON file's may be out of range
+    const char *python_line;
+    struct report_growth growth;
 };
 
 struct report_findings {
@@ -113,6 +125,8 @@ struct report_site {
     const char *dtype;
     struct report_extents shape;
     struct maybe_count blocks_at_peak;
+    struct maybe_count bytes_at_work_end,
+        blocks_at_work_end; // live ones, and those of the teardown
 };
 
 // The blocks of one shape and dtype.
@@ -282,11 +296,15 @@ bool report_has_content(const struct report *report);
 uint64_t report_device_peak(const struct report *report, const char *device);
 
 // The two moments at which a site's bytes are known.
-enum moment { MOMENT_PEAK, MOMENT_LIVE };
+// Only a site knows its bytes at the end of the work. For the rest that moment is the second.
+enum moment { MOMENT_PEAK, MOMENT_LIVE, MOMENT_WORK_END };
 
 static inline uint64_t report_bytes_at(const struct counts *counts, enum moment moment) {
     return moment == MOMENT_PEAK ? counts->bytes_at_peak : counts->live_bytes;
 }
+
+// Is it one that `check --no-leaks` fails on?
+bool report_is_leak(const struct report_finding *finding);
 
 // At most INT64_MAX.
 uint64_t report_capped_sum(uint64_t a, uint64_t b);

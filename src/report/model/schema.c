@@ -55,16 +55,30 @@ static const struct field totals_fields[] = {
     VALUE(report_totals, "rss_bytes", rss_bytes, UNCHECKED),
     VALUE(report_totals, "other_bytes", other_bytes, UNCHECKED),
     VALUE(report_totals, "kernel_calls", kernel_calls, UNCHECKED),
+    VALUE(report_totals, "calls", calls, OPTIONAL),
     VALUE(report_totals, "peak_seconds", peak_seconds, OPTIONAL),
     VALUE(report_totals, "resident_idle_bytes", resident_idle_bytes, OPTIONAL),
 };
 static const struct record_type totals_type = DESCRIBE(report_totals, totals_fields);
+
+static const struct field growth_fields[] = {
+    VALUE(report_growth, "blocks", blocks, REQUIRED),
+    VALUE(report_growth, "bytes_per_call", bytes_per_call, REQUIRED),
+    VALUE(report_growth, "first_call", first_call, REQUIRED),
+    VALUE(report_growth, "last_call", last_call, REQUIRED),
+    VALUE(report_growth, "first_seconds", first_seconds, OPTIONAL),
+    VALUE(report_growth, "used_again", used_again, OPTIONAL),
+};
+static const struct record_type growth_type = DESCRIBE(report_growth, growth_fields);
 
 static const struct field finding_fields[] = {
     VALUE(report_finding, "kind", kind, REQUIRED),
     VALUE(report_finding, "bytes", bytes, OPTIONAL),
     VALUE(report_finding, "message", message, REQUIRED),
     VALUE(report_finding, "site", site, UNCHECKED),
+    VALUE(report_finding, "python_line", python_line, OPTIONAL),
+    NESTED(report_finding, "growth", growth, OPTIONAL, RECORD, &growth_type,
+           .zero = FIELD_ZERO_NULL),
 };
 static const struct record_type finding_type = DESCRIBE(report_finding, finding_fields);
 
@@ -118,6 +132,8 @@ static const struct field site_fields[] = {
     VALUE(report_site, "dtype", dtype, OPTIONAL),
     NESTED(report_site, "shape", shape, OPTIONAL, INTEGERS, NULL),
     VALUE(report_site, "blocks_at_peak", blocks_at_peak, OPTIONAL),
+    VALUE(report_site, "bytes_at_work_end", bytes_at_work_end, OPTIONAL),
+    VALUE(report_site, "blocks_at_work_end", blocks_at_work_end, OPTIONAL),
 };
 static const struct record_type site_type = DESCRIBE(report_site, site_fields);
 

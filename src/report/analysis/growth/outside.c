@@ -1,0 +1,169 @@
+// A host line that leaves a trail is named with its own bytes. Failing that the RSS itself is
+// judged, which also finds one block that keeps growing, and needs no record of the host.
+#include "report/analysis/growth/outside.h"
+
+#include "base/size.h"
+#include "report/analysis/growth/facts.h"
+#include "report/analysis/host_sites.h"
+#include "report/model/str.h"
+
+#include <inttypes.h>
+
+#define LEAST_TRAIL (8 * MIB)
+#define LEAST_RISE (16 * MIB)
+
+enum { LEAST_POINTS = 16, LEAST_WORK = 30, PARTS = 4, WARM_UP_ONE_PART_IN = 16 };
+
+// The host sites of one Python stack, or else of one native stack.
+struct line {
+    const struct ledger_host_site *site;
+    struct cohort_list cohorts;
+    uint64_t bytes; // when the work ended
+};
+
+struct lines {
+    LIST_OF(struct line);
+};
+
+static struct lines join_lines(struct region *region, const struct ledger_contents *ledger) {
+    struct cohort_index index = cohort_list_index(region, ledger);
+    OWNED_NUMBERING places = {0};
+    struct lines lines = {0};
+    for (size_t i = 0; i < ledger->host_site_count; i++) {
+        const struct ledger_host_site *site = &ledger->host_sites[i];
+        if (site->kind == HOST_FILE || site->kind == HOST_LIBRARY)
+            continue;
+        ledger_ref stack = site->python_stack ? site->python_stack : site->native_stack;
+        struct numbered place = numbering_add(&places, &stack, sizeof stack);
+        if (place.is_new)
+            LIST_ADD(region, &lines)->site = site;
+        struct line *line = &lines.items[place.number];
+        cohort_list_add_host_site(region, &line->cohorts, &index, site);
+        line->bytes =
+            max_u64(report_capped_sum(line->bytes, site->live), line->cohorts.total.bytes);
+    }
+    return lines;
+}
+
+static struct host_place place_of(const struct judge *judge, const struct line *line) {
+    return host_sites_place(judge->stacks, judge->report, line->site->native_stack,
+                            line->site->python_stack);
+}
+
+// Nothing shows whether the host's blocks are used again. So a trail must last until near the end,
+// or it could be weights that were loaded as they were needed.
+static void judge_line(const struct judge *judge, const struct line *line) {
+    uint64_t calls = contents_calls(judge->ledger);
+    struct trail trail;
+    if (!trail_find(&line->cohorts, calls, &trail) || trail.amount.bytes < LEAST_TRAIL ||
+        !trail_lasts_to_end(&trail, calls))
+        return;
+    struct report_growth growth = facts_of(judge->ledger, &trail);
+    struct host_place place = place_of(judge, line);
+    OWNED_TEXT *rate = facts_rate(judge->ledger, &growth);
+    OWNED_TEXT *message =
+        str_format("About %s of the host's memory from %s piled up, %s. Look for what keeps it; a "
+                   "job that collects its results looks the same.",
+                   SIZE(trail.amount.bytes), str_or(place.location, "a place with no stack"), rate);
+    struct report_finding *finding = judge_add(judge, trail.amount.bytes, SITES_NONE, message);
+    finding->python_line = place.python_line;
+    finding->growth = growth;
+}
+
+struct points {
+    LIST_OF(struct ledger_progress);
+};
+
+// By calls if there were enough. Otherwise the timeline serves, with work in place of calls, and
+// without its end, where all is torn down.
+static struct points points_of(struct region *region, const struct ledger_contents *ledger) {
+    struct points points = {0};
+    if (ledger->progress_count >= LEAST_POINTS) {
+        LIST_APPEND(region, &points, ledger->progress, ledger->progress_count);
+        for (size_t i = 0; i < points.count; i++)
+            points.items[i].calls = excess(points.items[i].calls, ledger->totals.first_call);
+        return points;
+    }
+    uint64_t work = ledger->sample_count ? ledger->samples[ledger->sample_count - 1].work : 0;
+    for (size_t i = 0; !contents_calls(ledger) && work >= LEAST_WORK && i < ledger->sample_count;
+         i++) {
+        const struct ledger_sample *sample = &ledger->samples[i];
+        if (sample->work < work)
+            *LIST_ADD(region, &points) = (struct ledger_progress){.calls = sample->work,
+                                                                  .held = sample->held,
+                                                                  .rss = sample->rss,
+                                                                  .data = sample->data};
+    }
+    return points;
+}
+
+// Growth from `a` to `b` beyond what TVM explains. Address space must grow with RSS: first touching
+// pages that TVM already holds raises RSS alone.
+static uint64_t rise_between(const struct ledger_progress *a, const struct ledger_progress *b) {
+    return excess(min_u64(excess(b->rss, a->rss), excess(b->data, a->data)),
+                  excess(b->held, a->held));
+}
+
+// Returns by how much the floor rose, if it did in every part of the work after a warm-up.
+static uint64_t steady_rise(const struct points *points) {
+    if (!points->count)
+        return 0;
+    const struct ledger_progress *first = points->items;
+    const struct ledger_progress *last = first + points->count - 1;
+    while (first < last && first->calls <= last->calls / WARM_UP_ONE_PART_IN)
+        first++;
+    uint64_t span = excess(last->calls, first->calls);
+    uint64_t rise = rise_between(first, last);
+    if (!span || rise < LEAST_RISE || rise < excess(last->held, first->held))
+        return 0;
+    uint64_t floor = 0;
+    for (size_t part = 1; part <= PARTS; part++) {
+        uint64_t lowest = rise; // from the end of this part on
+        for (const struct ledger_progress *point = first; point < last; point++)
+            if (point->calls >= first->calls + span / PARTS * part)
+                lowest = min_u64(lowest, rise_between(first, point));
+        if (excess(lowest, floor) < rise / PARTS / 4)
+            return 0;
+        floor = lowest;
+    }
+    // The warm-up will have grown at the same rate, unless it grew less in all.
+    __uint128_t earlier = (__uint128_t)rise * first->calls / span;
+    return report_capped_sum(rise, min_u64((uint64_t)earlier, rise_between(points->items, first)));
+}
+
+// NULL unless it explains much of the rise, and was still allocating near the end.
+static const struct line *find_grower(const struct judge *judge, const struct lines *lines,
+                                      uint64_t rise) {
+    uint64_t calls = contents_calls(judge->ledger);
+    const struct line *found = NULL;
+    for (const struct line *line = lines->items; line < lines->items + lines->count; line++)
+        if (line->bytes > (found ? found->bytes : rise / 2) &&
+            line->cohorts.last_taken >= calls / 2)
+            found = line;
+    return found;
+}
+
+static void judge_rss(const struct judge *judge, struct region *region, const struct lines *lines) {
+    struct points points = points_of(region, judge->ledger);
+    uint64_t rise = steady_rise(&points);
+    if (!rise)
+        return;
+    const struct line *grower = find_grower(judge, lines, rise);
+    struct host_place place = grower ? place_of(judge, grower) : (struct host_place){0};
+    OWNED_TEXT *cause =
+        place.location ? str_format("most of it is from %s", place.location)
+        : report_has_hook(judge->report, "host")
+            ? str_copy("no one line explains it, and 'tvmem report --by line' lists them")
+            : str_copy("'tvmem run --host on' would name the line");
+    OWNED_TEXT *message = str_format("RSS rose steadily by %s outside TVM; %s.", SIZE(rise), cause);
+    judge_add(judge, rise, SITES_NONE, message)->python_line = place.python_line;
+}
+
+void outside_find(const struct judge *judge) {
+    OWNED_REGION region = {0};
+    struct lines lines = join_lines(&region, judge->ledger);
+    for (size_t i = 0; i < lines.count; i++)
+        judge_line(judge, &lines.items[i]);
+    if (!judge->found->count)
+        judge_rss(judge, &region, &lines);
+}

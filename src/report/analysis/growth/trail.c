@@ -1,0 +1,82 @@
+// Three things together make a trail, and each clears a kind of healthy program:
+//
+// - Its blocks have lain idle for much longer than any that the site has freed or used again. That
+//   clears windows, bursts, caches that evict, late garbage collection, and weights.
+// - They were left at many different times. That clears results of one call, and start-up.
+// - The site has not slowed down in leaving them. That clears a cache that has filled.
+#include "report/analysis/growth/trail.h"
+
+#include "report/model/report.h"
+
+enum {
+    PATIENCE = 2,       // times the longest that a block has been idle
+    LEAST_STEPS = 5,    // of the LEDGER_COHORTS into which the trail is divided
+    MOST_SLOWING = 4,   // from the earlier half to the later
+    START_UP_RATIO = 4, // by which the first step must pass all others to be set aside
+};
+
+struct steps {
+    struct ledger_amount amounts[LEDGER_COHORTS];
+    bool is_abandoned[LEDGER_COHORTS];
+    uint64_t first, last; // stamps
+};
+
+// The steps go on for as long as the site allocated, whether or not it kept anything.
+static struct steps divide(const struct cohort_list *cohorts, uint64_t from, uint64_t calls) {
+    struct steps steps = {.first = UINT64_MAX, .last = cohorts->last_taken};
+    const struct cohort *end = cohorts->items + cohorts->count;
+    for (const struct cohort *cohort = cohorts->items; cohort < end; cohort++) {
+        if (cohort->first >= from) {
+            steps.first = min_u64(steps.first, cohort->first);
+            steps.last = max_u64(steps.last, cohort->first);
+        }
+    }
+    for (const struct cohort *cohort = cohorts->items; cohort < end; cohort++) {
+        if (cohort->first < from)
+            continue;
+        size_t i = (size_t)((__uint128_t)(cohort->first - steps.first) * LEDGER_COHORTS /
+                            ((__uint128_t)steps.last - steps.first + 1));
+        steps.amounts[i].blocks = report_capped_sum(steps.amounts[i].blocks, cohort->amount.blocks);
+        steps.amounts[i].bytes = report_capped_sum(steps.amounts[i].bytes, cohort->amount.bytes);
+        steps.is_abandoned[i] |= excess(calls, cohort->last + 1) / PATIENCE > cohorts->longest_idle;
+    }
+    return steps;
+}
+
+static struct ledger_amount sum_of(const struct steps *steps, size_t from, size_t to) {
+    struct ledger_amount sum = {0};
+    for (size_t i = from; i < to; i++) {
+        sum.blocks = report_capped_sum(sum.blocks, steps->amounts[i].blocks);
+        sum.bytes = report_capped_sum(sum.bytes, steps->amounts[i].bytes);
+    }
+    return sum;
+}
+
+static bool begins_with_start_up(const struct steps *steps) {
+    uint64_t largest = 0;
+    for (size_t i = 1; i < LEDGER_COHORTS; i++)
+        largest = max_u64(largest, steps->amounts[i].bytes);
+    return steps->amounts[0].bytes / START_UP_RATIO > largest;
+}
+
+bool trail_find(const struct cohort_list *cohorts, uint64_t calls, struct trail *trail) {
+    if (cohorts->count < LEAST_STEPS || cohorts->is_unsorted)
+        return false;
+    struct steps steps = divide(cohorts, 0, calls);
+    if (begins_with_start_up(&steps))
+        steps =
+            divide(cohorts, steps.first + (steps.last - steps.first) / LEDGER_COHORTS + 1, calls);
+    size_t abandoned = 0;
+    for (size_t i = 0; i < LEDGER_COHORTS; i++)
+        abandoned += steps.is_abandoned[i];
+    uint64_t earlier = sum_of(&steps, 0, LEDGER_COHORTS / 2).blocks;
+    uint64_t later = sum_of(&steps, LEDGER_COHORTS / 2, LEDGER_COHORTS).blocks;
+    if (abandoned < LEAST_STEPS || later <= earlier / MOST_SLOWING)
+        return false;
+    struct ledger_amount amount = sum_of(&steps, 0, LEDGER_COHORTS);
+    *trail = (struct trail){.amount = amount,
+                            .first_call = steps.first,
+                            .last_call = steps.last,
+                            .was_used_again = cohorts->reuses > amount.blocks / 2};
+    return true;
+}

@@ -1,0 +1,27 @@
+// What the rules for findings share.
+#pragma once
+
+#include "report/analysis/sites.h"
+
+// A site is an index into both `sites` and the report's sites.
+struct judge {
+    const struct ledger_contents *ledger;
+    const struct joined_sites *sites;
+    struct stacks *stacks;
+    struct report *report;
+    const char *kind;
+    struct report_findings *found;
+};
+
+// `site` may be SITES_NONE. The finding lasts until the next is added.
+static inline struct report_finding *judge_add(const struct judge *judge, uint64_t bytes,
+                                               size_t site, const char *message) {
+    struct report_finding *finding = LIST_ADD(&judge->report->region, judge->found);
+    *finding = (struct report_finding){
+        .kind = judge->kind, .bytes = bytes, .message = report_share_text(judge->report, message)};
+    if (site != SITES_NONE) {
+        finding->site = report_known(site);
+        finding->python_line = judge->report->sites.items[site].python_line;
+    }
+    return finding;
+}
