@@ -86,6 +86,9 @@ def models():
     with builder.function("infer", [weights, x]):
         kernel = builder.add_func(layer, "layer")
         builder.emit_func_output(relax.call_tir(kernel, [weights, x], x.ty))
+    many = [relax.Var(f"x{i}", x.ty) for i in range(16)]
+    with builder.function("double_each", many):
+        builder.emit_func_output(relax.Tuple([builder.emit(relax.op.add(x, x)) for x in many]))
     return builder.get()
 
 
