@@ -122,7 +122,7 @@ static void note_gaps(struct run_gaps *gaps, const struct run_members *members,
                                      [GAP_UNTIMED] = members->count > 1 && is_untimed(member),
                                      [GAP_STALE_RSS] =
                                          !watched && !member->running && has_stale_rss(member)};
-    for (size_t gap = 0; gap < GAP_COUNT; gap++)
+    for (enum run_gap gap = 0; gap < GAP_COUNT; gap++)
         if (applies[gap])
             run_gaps_note(gaps, gap, (uint64_t)header->pid);
     if (!watched && has_unknown_children(members, member))
