@@ -115,8 +115,12 @@ void deep_stacks(const Arguments &) {
         threads.emplace_back([&] {
             char frame[4 * mib];
             fill(frame, sizeof frame);
-            Tensor tensor = filled_tensor(mib);
             pthread_barrier_wait(&together);
+            {
+                Tensor tensor = filled_tensor(mib);
+                pthread_barrier_wait(&together);
+            }
+            pthread_barrier_wait(&together); // a thread that ends gives its stack back unseen
         });
     for (std::thread &thread : threads)
         thread.join();
