@@ -55,6 +55,7 @@ void lock_drop(void) {
 void gate_enter(void) {
     if (depth++)
         return;
+    atomic_signal_fence(memory_order_seq_cst);
     rank_take(RANK_GATE);
     for (inside++; UNLIKELY(forks_waiting); inside++) {
         inside--;
@@ -78,10 +79,12 @@ bool gate_try_enter(void) {
 
 void gate_leave(void) {
     DEBUG_ASSERT(depth > 0);
-    if (--depth)
-        return;
-    inside--;
-    rank_drop(RANK_GATE);
+    if (depth == 1) {
+        inside--;
+        rank_drop(RANK_GATE);
+    }
+    atomic_signal_fence(memory_order_seq_cst);
+    depth--; // last, since a signal handler that finds it 0 goes in
 }
 
 bool gate_is_entered(void) {
