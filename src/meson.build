@@ -15,7 +15,8 @@ recorder_sources = capture_sources + writer_sources + files(
   'runtime/rss/missed.c', 'runtime/rss/snapshot.c', 'runtime/rss/survey.c',
   'runtime/rss/tvm_blocks.c', 'runtime/rss/tvm_pages.c', 'runtime/rss/watched.c',
   'stats/ages.c', 'stats/internal/cohorts.c', 'stats/internal/progress.c',
-  'stats/host_sites.c', 'stats/snapshots.c',
+  'stats/host_sites.c', 'stats/snapshots.c', 'runtime/phases.c',
+  'stats/internal/marks.c', 'stats/internal/phase_sums.c', 'stats/internal/phase_table.c',
   'stats/events.c', 'stats/internal/account.c', 'stats/internal/levels.c',
   'stats/internal/site_table.c', 'stats/internal/thread_table.c', 'stats/internal/timeline.c',
   'stats/internal/shape_table.c', 'stats/internal/totals.c', 'stats/stats.c',
@@ -34,4 +35,4 @@ host_sources = {
 # In both.
 common_sources = files(
   'base/debug.c', 'base/escape.c', 'base/options.c', 'base/size.c', 'os/os.c', 'os/proc.c',
-  'os/smaps.c', 'ledger/file.c', 'ledger/lineage.c')
+  'os/smaps.c', 'ledger/file.c', 'ledger/lineage.c', 'ledger/visit.c')

@@ -34,6 +34,12 @@ size_t contents_item_size(enum ledger_kind kind) {
         [RECORD_RUN] = sizeof(char),
         [RECORD_COHORTS] = sizeof(struct ledger_cohorts),
         [RECORD_PROGRESS] = sizeof(struct ledger_progress),
+        [RECORD_PHASE] = sizeof(struct ledger_phase),
+        [RECORD_PHASE_SITE] = sizeof(struct ledger_phase_site),
+        [RECORD_PHASE_LEVEL] = sizeof(struct ledger_phase_level),
+        [RECORD_PHASE_SNAPSHOT] = sizeof(struct ledger_snapshot),
+        [RECORD_PHASE_HOST] = sizeof(struct ledger_phase_host),
+        [RECORD_MARK] = sizeof(struct ledger_mark),
     };
     DEBUG_ASSERT(kind < RECORD_KIND_END && sizes[kind]);
     return sizes[kind];
@@ -115,6 +121,10 @@ void contents_finish(struct ledger_contents *ledger) {
     ledger->host_sites = list_of(ledger, RECORD_HOST_SITE, &ledger->host_site_count);
     ledger->cohorts = list_of(ledger, RECORD_COHORTS, &ledger->cohorts_count);
     ledger->progress = list_of(ledger, RECORD_PROGRESS, &ledger->progress_count);
+    ledger->phases = list_of(ledger, RECORD_PHASE, &ledger->phase_count);
+    ledger->phase_sites = list_of(ledger, RECORD_PHASE_SITE, &ledger->phase_site_count);
+    ledger->phase_levels = list_of(ledger, RECORD_PHASE_LEVEL, &ledger->phase_level_count);
+    ledger->marks = list_of(ledger, RECORD_MARK, &ledger->mark_count);
     ledger->snapshot = latest_snapshot(ledger);
     size_t run_size;
     ledger->run_json = list_of(ledger, RECORD_RUN, &run_size);
@@ -179,4 +189,12 @@ struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_
     const struct contents_record *record = contents_find(ledger, RECORD_STACK, ref);
     return (struct ledger_stack){.frames = contents_items(ledger, record),
                                  .count = record ? record->count : 0};
+}
+
+// The overflow entries are the first sites, in the order of their scopes.
+const struct ledger_site *contents_phase_entry(const struct ledger_contents *ledger,
+                                               const struct ledger_phase_site *sum) {
+    if (sum->key.site)
+        return contents_site(ledger, sum->key.site);
+    return sum->key.index < ledger->site_count ? &ledger->sites[sum->key.index] : NULL;
 }

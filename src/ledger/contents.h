@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ledger/format_growth.h"
+#include "ledger/format_phases.h"
 #include "ledger/format_rss.h"
 
 struct ledger_contents {
@@ -29,6 +30,12 @@ struct ledger_contents {
     const struct ledger_cohorts *cohorts;
     const struct ledger_progress *progress;
     size_t cohorts_count, progress_count;
+
+    const struct ledger_phase *phases;
+    const struct ledger_phase_site *phase_sites;
+    const struct ledger_phase_level *phase_levels;
+    const struct ledger_mark *marks;
+    size_t phase_count, phase_site_count, phase_level_count, mark_count;
 
     struct contents_store *store;
 };
@@ -57,6 +64,10 @@ const struct ledger_site *contents_site(const struct ledger_contents *ledger, le
 const struct ledger_host_site *contents_host_site(const struct ledger_contents *ledger,
                                                   ledger_ref ref);
 struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_ref ref);
+
+// The entry that these figures are of.
+const struct ledger_site *contents_phase_entry(const struct ledger_contents *ledger,
+                                               const struct ledger_phase_site *sum);
 
 // `ledger` may be NULL.
 void contents_free(struct ledger_contents *ledger);

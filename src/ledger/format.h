@@ -82,6 +82,8 @@ struct ledger_header {
     // Set by `tvmem run` once the process has ended.
     uint64_t signal;
     uint64_t watched; // totals.peak_rss includes what was seen from outside
+
+    uint64_t has_marks; // `tvmem mark` sets it to 1, and the writer back to 0
 };
 
 // Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.
@@ -103,6 +105,12 @@ enum ledger_kind {
     RECORD_RUN,     // char, ending in NUL: a JSON report with nothing in it but `run`
     RECORD_COHORTS, // format_growth.h has these two
     RECORD_PROGRESS,
+    RECORD_PHASE, // format_phases.h has these six
+    RECORD_PHASE_SITE,
+    RECORD_PHASE_LEVEL,
+    RECORD_PHASE_SNAPSHOT, // ledger_snapshot
+    RECORD_PHASE_HOST,
+    RECORD_MARK,
     RECORD_KIND_END
 };
 
@@ -168,6 +176,12 @@ struct ledger_ages {
     uint32_t is_unsorted; // the ledger had no room for its cohorts
 };
 
+// A site in the present visit to a phase. format_phases.h explains visits.
+struct ledger_site_visit {
+    uint64_t at_peak, blocks_at_peak, epoch;     // as in the site, but of the visit's peak
+    uint64_t allocations, frees, failures, live; // when the visit began, with small workspace
+};
+
 // What tells one site from another. stats/site_key.h hashes and compares it whole. It can grow at
 // its end like an item, but a missing field reads as 0.
 struct ledger_site_key {
@@ -209,6 +223,7 @@ struct ledger_site {
     uint64_t most_touched;
 
     struct ledger_ages ages; // without small workspace, and not kept in an overflow entry
+    struct ledger_site_visit visit;
 };
 
 // The blocks of one shape and dtype on one device. A record may be used again for another shape.
@@ -233,11 +248,18 @@ struct ledger_level {
     uint64_t held, peak_held;
 };
 
+// The highs of a level in the present visit to a phase.
+struct ledger_level_visit {
+    uint64_t peak, peak_held;
+    uint64_t peak_time, epoch; // of a device alone
+};
+
 struct ledger_device {
     int32_t type, id; // as in DLPack. Device 0 stands for every CPU id
     struct ledger_level level;
-    uint64_t epoch; // advances at each new peak
+    uint64_t epoch; // rises at each new peak
     uint64_t peak_time, held_at_peak;
+    struct ledger_level_visit visit;
 };
 
 struct ledger_scope {
@@ -248,6 +270,7 @@ struct ledger_scope {
     uint32_t routed; // tvmem allocates for it
     struct ledger_level level;
     uint64_t resident_idle; // at exit, and LEDGER_UNKNOWN before
+    struct ledger_level_visit visit;
 };
 
 // The CPU's figures at the end of one stretch of time.

@@ -51,3 +51,11 @@ bool index_make_room(struct ledger_index *index) {
     *index = larger;
     return true;
 }
+
+void index_each(const struct ledger_index *index, void (*visit)(ledger_ref, void *context),
+                void *context) {
+    ASSERT_LOCKED();
+    for (size_t at = 0; at < index->capacity; at++)
+        if (index->slots[at].ref)
+            visit(index->slots[at].ref, context);
+}

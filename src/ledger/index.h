@@ -15,3 +15,7 @@ ledger_ref index_find(const struct ledger_index *index, uint64_t hash,
 // Call before appending a record, so that index_add cannot fail. False if there is no memory.
 bool index_make_room(struct ledger_index *index);
 void index_add(struct ledger_index *index, uint64_t hash, ledger_ref ref);
+
+// In no useful order.
+void index_each(const struct ledger_index *index, void (*visit)(ledger_ref, void *context),
+                void *context);

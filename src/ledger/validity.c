@@ -84,8 +84,21 @@ static bool valid_cohorts(const struct ledger_contents *ledger,
            cohorts->shift < 48 && cohorts->first < LARGEST_COUNTER >> cohorts->shift;
 }
 
-// A snapshot's references and a thread's Python name are not checked. They are set later, so in a
-// live ledger they may lead past the end that was read. Such a reference reads as none.
+static bool valid_phase_key(const struct ledger_contents *ledger,
+                            const struct ledger_phase_key *key) {
+    return key->phase < ledger->phase_count && may_refer_to(ledger, key->site, RECORD_SITE) &&
+           key->index < (key->is_device ? ledger->device_count : ledger->scope_count);
+}
+
+static bool valid_phase_site(const struct ledger_contents *ledger,
+                             const struct ledger_phase_site *site) {
+    return valid_phase_key(ledger, &site->key) && !site->key.is_device &&
+           (site->live | site->at_peak) < LARGEST_COUNTER;
+}
+
+// The references of a snapshot and of a phase, and a thread's Python name, are not checked. They
+// are set later, so in a live ledger they may lead past the end that was read. Such a reference
+// reads as none.
 static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind kind,
                        const void *item) {
     switch (kind) {
@@ -109,6 +122,14 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
         return valid_host_site(ledger, item);
     case RECORD_COHORTS:
         return valid_cohorts(ledger, item);
+    case RECORD_PHASE:
+        return ENDS_IN_NUL(((const struct ledger_phase *)item)->name);
+    case RECORD_PHASE_SITE:
+        return valid_phase_site(ledger, item);
+    case RECORD_PHASE_LEVEL:
+        return valid_phase_key(ledger, &((const struct ledger_phase_level *)item)->key);
+    case RECORD_MARK:
+        return ENDS_IN_NUL(((const struct ledger_mark *)item)->name);
     default:
         return true; // numbers alone
     }
@@ -142,6 +163,7 @@ static bool valid_lineage(const struct ledger_header *header) {
 static bool valid_counts(const struct ledger_contents *ledger) {
     return ledger->device_count && ledger->device_count <= LEDGER_DEVICES &&
            ledger->scope_count <= LEDGER_SCOPES && ledger->sample_count <= LEDGER_SAMPLES &&
+           ledger->phase_count <= LEDGER_PHASES && ledger->mark_count <= LEDGER_MARKS &&
            (!ledger->totals.in_flight || ledger->totals.in_flight_scope < LEDGER_SCOPES);
 }
 

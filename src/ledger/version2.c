@@ -29,6 +29,12 @@ static const size_t least_item[RECORD_KIND_END] = {
     [RECORD_RUN] = sizeof(char),
     [RECORD_COHORTS] = LEDGER_THROUGH(struct ledger_cohorts, late),
     [RECORD_PROGRESS] = LEDGER_THROUGH(struct ledger_progress, data),
+    [RECORD_PHASE] = LEDGER_THROUGH(struct ledger_phase, is_incomplete),
+    [RECORD_PHASE_SITE] = LEDGER_THROUGH(struct ledger_phase_site, growth),
+    [RECORD_PHASE_LEVEL] = LEDGER_THROUGH(struct ledger_phase_level, held),
+    [RECORD_PHASE_SNAPSHOT] = LEDGER_THROUGH(struct ledger_snapshot, other_files),
+    [RECORD_PHASE_HOST] = LEDGER_THROUGH(struct ledger_phase_host, resident),
+    [RECORD_MARK] = LEDGER_THROUGH(struct ledger_mark, name),
 };
 
 _Static_assert(LEAST_HEADER == 4192 && LEAST_KEY == 20 && LEAST_COUNTERS == 312,

@@ -84,6 +84,14 @@ pid_t ledger_pid(void) {
     return ledger->pid;
 }
 
+bool ledger_has_marks(void) {
+    return __atomic_load_n(&ledger->has_marks, __ATOMIC_RELAXED) != 0;
+}
+
+void ledger_clear_marks(void) {
+    __atomic_store_n(&ledger->has_marks, 0, __ATOMIC_SEQ_CST);
+}
+
 static bool replace_mapping(void *pages) {
     return os_move(pages, mapped, ledger);
 }
@@ -242,6 +250,10 @@ static struct ledger_record head_of(enum ledger_kind kind, size_t item_size, siz
 
 ledger_ref ledger_append(enum ledger_kind kind, const void *items, size_t item_size, size_t count) {
     return append(head_of(kind, item_size, count), items, item_size * count);
+}
+
+ledger_ref ledger_append_zeroed(enum ledger_kind kind, size_t item_size, size_t count) {
+    return append(head_of(kind, item_size, count), "", 0);
 }
 
 ledger_ref ledger_append_text(const char *text, size_t length) {

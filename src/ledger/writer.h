@@ -31,6 +31,10 @@ void ledger_note_end(void);
 // The process that the ledger describes.
 pid_t ledger_pid(void);
 
+// Has `tvmem mark` written to the file? The second also takes the notice away.
+bool ledger_has_marks(void);
+void ledger_clear_marks(void);
+
 // Moves the ledger into a new file. On failure it stays in memory; returns false with errno set.
 bool ledger_publish(const char *directory, const char *pattern);
 
@@ -43,6 +47,9 @@ bool ledger_send(int fd);
 
 // Appends a record with a copy of these items. Returns 0 when there is no room.
 ledger_ref ledger_append(enum ledger_kind kind, const void *items, size_t item_size, size_t count);
+
+// As ledger_append, with items that are all zero.
+ledger_ref ledger_append_zeroed(enum ledger_kind kind, size_t item_size, size_t count);
 
 // As ledger_append, with a NUL added.
 ledger_ref ledger_append_text(const char *text, size_t length);

@@ -5,6 +5,7 @@
 #include "ledger/intern.h"
 #include "os/lock.h"
 #include "os/os.h"
+#include "runtime/phases.h"
 #include "runtime/rss/lookout.h"
 #include "runtime/successors.h"
 #include "stats/events.h"
@@ -57,7 +58,9 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
     thread->last_op = op;
     labels_resolve(&thread->labels, op, describe, arguments);
     thread_count_kernel(thread);
-    if (UNLIKELY(event_tick_due()) && !lock_reentered()) {
+    if (UNLIKELY(event_first_kernel_due()) && !lock_reentered())
+        phases_begin_at_kernel(thread);
+    if (UNLIKELY(event_tick_due() || event_marks_due()) && !lock_reentered()) {
         thread_check_in(thread);
         lookout_check_in();
     }

@@ -59,7 +59,9 @@ bool release_block(struct device device, void *pointer, enum release how) {
     bool at_exit = python_exiting();
     struct backing ended = {0};
     lock_take();
-    if (thread && thread->stamps.count)
+    if (UNLIKELY(event_marks_due()))
+        thread_settle(thread);
+    else if (thread && thread->stamps.count)
         stamps_settle(&thread->stamps);
     struct block *block = blocks_find(device, pointer);
     if (block && may_release(block, thread, how))

@@ -134,6 +134,8 @@ NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
         caller->site ? caller->site->key : place_site_key(thread, scope, caller->stack);
     lock_take();
     saving_ensure_file();
+    if (UNLIKELY(event_marks_due()))
+        thread_settle(thread);
     bool room = thread->scratch.depth < SCRATCH_DEPTH || move_oldest(thread);
     if (room) {
         if (!caller->site)

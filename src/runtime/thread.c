@@ -89,16 +89,21 @@ void thread_count_kernel(struct thread *thread) {
     thread->unsettled_kernels += thread->record != 0;
 }
 
-void thread_settle(struct thread *thread) {
-    scopes_update_held();
-    if (!thread)
-        return;
+static void settle_own(struct thread *thread) {
     event_kernels_done(thread->unsettled_kernels);
     thread->unsettled_kernels = 0;
     if (thread->stamps.count)
         stamps_settle(&thread->stamps);
     if (thread->charge.count || thread->scratch.depth)
         charge_renew(&thread->charge, &thread->scratch);
+}
+
+void thread_settle(struct thread *thread) {
+    scopes_update_held();
+    if (thread)
+        settle_own(thread);
+    if (UNLIKELY(event_marks_due()))
+        event_marks();
 }
 
 NOINLINE void thread_check_in(struct thread *thread) {

@@ -62,7 +62,8 @@ void thread_ensure_record(struct thread *thread);
 void thread_count_kernel(struct thread *thread);
 
 // To *settle* is to tell the statistics what has happened without the lock: the thread's kernel
-// calls, their tensors and small workspace, and what the heaps hold. `thread` may be NULL.
+// calls, their tensors and small workspace, and what the heaps hold. Then the phase of any `tvmem
+// mark` begins. `thread` may be NULL.
 void thread_settle(struct thread *thread);
 
 // Takes the lock, settles, and moves the timeline on.

@@ -135,6 +135,7 @@ NOINLINE void uses_record_failure(struct request *request) {
         failure.next_op = successors_expected(failure.last_op);
     lock_take();
     saving_ensure_file();
+    thread_settle(request->thread);
     event_failure(stats_site(&key), &failure);
     lock_drop();
 }

@@ -2,8 +2,11 @@
 #include "stats/events.h"
 
 #include "ledger/writer.h"
+#include "stats/ages.h"
 #include "stats/internal/account.h"
 #include "stats/internal/levels.h"
+#include "stats/internal/marks.h"
+#include "stats/internal/phase_table.h"
 #include "stats/internal/shape_table.h"
 #include "stats/internal/timeline.h"
 #include "stats/internal/totals.h"
@@ -41,7 +44,7 @@ void event_shape_free(uint16_t shape) {
 
 uint16_t event_reshape(uint16_t shape, uint32_t scope, const struct ledger_block *block,
                        uint64_t epoch) {
-    bool at_peak = epoch != levels_epoch(scope);
+    bool at_peak = levels_device_of(scope)->epoch > epoch;
     shape_table_count(shape, -1, at_peak);
     shape = shape_table_get(levels_scope(scope)->device, block);
     shape_table_count(shape, 1, at_peak);
@@ -102,6 +105,25 @@ void event_small_charged(struct ledger_site *site, const struct ledger_block *bl
     timeline_update();
 }
 
+static struct phase_point point_now(void) {
+    return (struct phase_point){.time = totals_time(), .calls = ages_now()};
+}
+
+void event_phase(const char *name) {
+    phase_table_enter(name, point_now());
+    timeline_hurry();
+}
+
+void event_first_kernel(void) {
+    phase_table_enter_at_kernel(point_now());
+    timeline_hurry();
+}
+
+void event_marks(void) {
+    marks_take(ages_now());
+    timeline_hurry();
+}
+
 void event_kernel(ledger_ref thread) {
     if (thread)
         ((struct ledger_thread *)ledger_items(thread))->kernels++;
@@ -109,4 +131,12 @@ void event_kernel(ledger_ref thread) {
 
 bool event_tick_due(void) {
     return timeline_due();
+}
+
+bool event_first_kernel_due(void) {
+    return phase_table_awaits_kernel();
+}
+
+bool event_marks_due(void) {
+    return ledger_has_marks();
 }

@@ -56,13 +56,23 @@ void event_charge(struct ledger_site *site, int64_t change);
 // A small block has been added to its thread's charge, which may make a new peak.
 void event_small_charged(struct ledger_site *site, const struct ledger_block *block);
 
+// A phase begins. The name must be UTF-8, and neither empty nor too long for ledger_phase. This
+// one may come before there is a ledger.
+void event_phase(const char *name);
+void event_first_kernel(void);
+
+// Begins the phases that `tvmem mark` has asked for. It must come before whatever follows the mark.
+void event_marks(void);
+
 // The rest need no lock, and write only what belongs to the calling thread.
 
 // Counts a kernel call on the thread with this record, which may be 0.
 void event_kernel(ledger_ref thread);
 
-// Should someone take the lock and call event_tick?
+// Should someone take the lock and call the event of that name?
 bool event_tick_due(void);
+bool event_first_kernel_due(void);
+bool event_marks_due(void);
 
 // `shared`: the site is an overflow entry, which other threads write too.
 static inline void event_add(uint64_t *counter, uint64_t change, bool shared) {

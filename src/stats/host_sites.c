@@ -94,6 +94,25 @@ void host_sites_add_resident(ledger_ref ref, uint64_t snapshot, uint64_t bytes) 
         host_sites_at(ref)->shares[snapshot % 2].resident += bytes;
 }
 
+void host_sites_list_largest(uint64_t snapshot,
+                             struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS]) {
+    struct ledger_phase_host *rest = &hosts[LEDGER_PHASE_HOSTS - 1];
+    for (size_t i = 0; i < count; i++) {
+        struct ledger_phase_host left = {
+            .site = all[i], .resident = host_sites_at(all[i])->shares[snapshot % 2].resident};
+        for (struct ledger_phase_host *place = hosts; left.resident && place < rest; place++) {
+            if (left.resident > place->resident) {
+                struct ledger_phase_host smaller = *place;
+                *place = left;
+                left = smaller;
+            }
+        }
+        uint32_t kind = left.site ? host_sites_at(left.site)->kind : HOST_KIND_END;
+        if (kind == HOST_BLOCK || kind == HOST_MAPPING) // the snapshot counts the other kinds
+            rest->resident += left.resident;
+    }
+}
+
 void host_sites_inherit(void) {
     for (size_t i = 0; i < count; i++) {
         struct ledger_host_site *site = host_sites_at(all[i]);

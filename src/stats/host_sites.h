@@ -2,6 +2,7 @@
 // A site is known by its record. 0 stands for none, and counts nothing.
 #pragma once
 
+#include "ledger/format_phases.h"
 #include "ledger/format_rss.h"
 
 struct host_site_key {
@@ -23,6 +24,9 @@ void host_sites_free(ledger_ref site, uint64_t bytes, uint32_t stamp);
 // Gives each site a share in the snapshot, with nothing resident yet.
 void host_sites_begin_shares(uint64_t snapshot);
 void host_sites_add_resident(ledger_ref site, uint64_t snapshot, uint64_t bytes);
+
+// Lists the sites with the largest shares, and last the rest. `hosts` must be zeroed.
+void host_sites_list_largest(uint64_t snapshot, struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS]);
 
 // In a forked child: what is live stays, and the history is dropped.
 void host_sites_inherit(void);

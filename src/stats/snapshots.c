@@ -4,9 +4,11 @@
 #include "ledger/writer.h"
 #include "os/lock.h"
 #include "stats/internal/levels.h"
+#include "stats/internal/phase_table.h"
 #include "stats/internal/totals.h"
 
 #include <stdatomic.h>
+#include <string.h>
 
 static ledger_ref table;
 static uint64_t last_serial;
@@ -34,15 +36,38 @@ uint64_t snapshots_next_serial(void) {
     return last_serial + 1;
 }
 
-void snapshots_store(const struct ledger_snapshot *snapshot) {
-    struct ledger_snapshot *slot = slot_of(++last_serial);
+static void begin_store(struct ledger_snapshot *slot, const struct ledger_snapshot *snapshot) {
     DEBUG_ASSERT(!snapshot->serial);
     slot->serial = 0;
     atomic_signal_fence(memory_order_seq_cst);
     *slot = *snapshot;
+}
+
+void snapshots_store(const struct ledger_snapshot *snapshot) {
+    struct ledger_snapshot *slot = slot_of(++last_serial);
+    begin_store(slot, snapshot);
     __atomic_store_n(&slot->serial, last_serial, __ATOMIC_RELEASE);
 }
 
 struct ledger_snapshot *snapshots_latest(void) {
     return last_serial ? slot_of(last_serial) : NULL;
+}
+
+bool snapshots_phase_has_room(void) {
+    return phase_table_present()->snapshot != 0;
+}
+
+void snapshots_store_for_phase(const struct ledger_snapshot *snapshot,
+                               const struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS]) {
+    const struct ledger_phase *phase = phase_table_present();
+    struct ledger_snapshot *slot = ledger_items(phase->snapshot);
+    begin_store(slot, snapshot);
+    memcpy(ledger_items(phase->hosts), hosts, LEDGER_PHASE_HOSTS * sizeof *hosts);
+    __atomic_store_n(&slot->serial, 1, __ATOMIC_RELEASE);
+}
+
+struct ledger_snapshot *snapshots_of_phase(void) {
+    ledger_ref record = phase_table_present()->snapshot;
+    struct ledger_snapshot *slot = record ? ledger_items(record) : NULL;
+    return slot && slot->serial ? slot : NULL;
 }

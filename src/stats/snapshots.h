@@ -1,6 +1,7 @@
 // The ledger's snapshots of the RSS. All of it needs the lock.
 #pragma once
 
+#include "ledger/format_phases.h"
 #include "ledger/format_rss.h"
 
 void snapshots_start(void);
@@ -18,3 +19,11 @@ void snapshots_store(const struct ledger_snapshot *snapshot);
 
 // NULL until one has been stored.
 struct ledger_snapshot *snapshots_latest(void);
+
+// The present phase keeps one snapshot of its own, if it has room.
+bool snapshots_phase_has_room(void);
+void snapshots_store_for_phase(const struct ledger_snapshot *snapshot,
+                               const struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS]);
+
+// NULL until one has been stored.
+struct ledger_snapshot *snapshots_of_phase(void);

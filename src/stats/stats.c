@@ -6,6 +6,8 @@
 #include "stats/host_sites.h"
 #include "stats/internal/account.h"
 #include "stats/internal/levels.h"
+#include "stats/internal/marks.h"
+#include "stats/internal/phase_table.h"
 #include "stats/internal/progress.h"
 #include "stats/internal/site_table.h"
 #include "stats/internal/thread_table.h"
@@ -22,6 +24,8 @@ void stats_start(unsigned most_sites) {
     timeline_start();
     snapshots_start();
     progress_start();
+    marks_start();
+    phase_table_start();
     event_sample();
 }
 
@@ -31,6 +35,7 @@ void stats_inherit(void) {
     levels_restart();
     totals_restart(ages_now());
     progress_restart(ages_now());
+    phase_table_restart(ages_now());
     timeline_restart();
     snapshots_restart();
     host_sites_inherit();

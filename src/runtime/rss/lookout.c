@@ -20,7 +20,7 @@ enum { STEP_ONE_PART_IN = 100, RISE_ONE_PART_IN = 64, CLIMB_ONE_PART_IN = 32 };
 // A release of so many steps is a spike that the timeline should have, new high or not.
 enum { SPIKE_STEPS = 4 };
 
-enum occasion { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_END };
+enum occasion { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_PHASE_END, AT_END };
 
 static uint64_t allocated, released; // since the last look
 static uint64_t gained;              // allocated less released, since the last snapshot
@@ -44,9 +44,8 @@ static bool may_have_refilled(const struct ledger_snapshot *latest) {
     return (int64_t)gained >= (int64_t)notable && latest->heap_free >= notable;
 }
 
-// The RSS from which a snapshot is wanted.
-static uint64_t threshold(enum occasion occasion) {
-    const struct ledger_snapshot *latest = snapshots_latest();
+// The RSS from which a snapshot is wanted in place of `latest`, which may be NULL.
+static uint64_t threshold_after(const struct ledger_snapshot *latest, enum occasion occasion) {
     if (!latest)
         return has_file() ? 1 : first_rss + UNSAVED_GROWTH;
     // By the end the program has freed its tensors, so an earlier account says more.
@@ -59,6 +58,24 @@ static uint64_t threshold(enum occasion occasion) {
     return latest->rss + max_u64(latest->rss / RISE_ONE_PART_IN, LEAST_STEP);
 }
 
+struct thresholds {
+    uint64_t of_run, of_phase, lower;
+};
+
+static struct thresholds thresholds_at(enum occasion occasion) {
+    uint64_t of_run = threshold_after(snapshots_latest(), occasion);
+    uint64_t of_phase =
+        snapshots_phase_has_room() ? threshold_after(snapshots_of_phase(), occasion) : UINT64_MAX;
+    return (struct thresholds){of_run, of_phase, .lower = min_u64(of_run, of_phase)};
+}
+
+// The phase's own peak sets the scale, where it is kept.
+static uint64_t last_snapshot_rss(void) {
+    const struct ledger_snapshot *latest =
+        snapshots_phase_has_room() ? snapshots_of_phase() : snapshots_latest();
+    return latest ? latest->rss : 0;
+}
+
 // Without a file to read, a high-water mark that has just moved is the RSS.
 static struct os_memory read_memory(struct os_usage usage) {
     struct os_memory memory = kept_from_files ? (struct os_memory){0} : event_sample();
@@ -67,40 +84,44 @@ static struct os_memory read_memory(struct os_usage usage) {
     return memory;
 }
 
-static void take_snapshot(enum occasion occasion, struct os_memory memory, bool by_malloc) {
+static void take_snapshot(enum occasion occasion, struct os_memory memory, struct thresholds wanted,
+                          bool by_malloc) {
+    unsigned purposes = (memory.rss >= wanted.of_run ? SNAPSHOT_FOR_RUN : 0) |
+                        (memory.rss >= wanted.of_phase ? SNAPSHOT_FOR_PHASE : 0);
     bool may_open_files = memory.anonymous != 0;
     uint64_t began = os_now_exact();
-    bool taken = snapshot_take(memory, latest_place, may_open_files);
+    uint64_t taken = snapshot_take(memory, latest_place, purposes, may_open_files);
     gained = 0;
     if (taken && may_open_files && settings_active_here())
         saving_ensure_file();
     if (taken && (by_malloc || !os_may_be_in_handler()))
-        lookout_unfinished = snapshots_latest()->serial;
+        lookout_unfinished = taken;
     if (occasion == AT_CLIMB)
         budget_spend(&climbing, began, os_now_exact());
 }
 
 NOINLINE static void look(enum occasion occasion, bool by_malloc) {
     ASSERT_LOCKED();
+    if (UNLIKELY(event_marks_due()) && !kept_from_files) // not every caller has settled
+        event_marks();
     struct os_usage usage = os_usage();
     first_rss = first_rss ? first_rss : stats_rss();
-    uint64_t wanted = threshold(occasion);
-    uint64_t snapshot_rss = snapshots_latest() ? snapshots_latest()->rss : 0;
-    bool may_have_risen = usage.faults != last_usage.faults || last_rss >= wanted;
-    if (occasion == AT_END ||
-        (may_have_risen && (occasion == AT_SPIKE || usage.peak_rss >= wanted))) {
+    struct thresholds wanted = thresholds_at(occasion);
+    bool may_have_risen = usage.faults != last_usage.faults || last_rss >= wanted.lower;
+    if (occasion == AT_END || occasion == AT_PHASE_END ||
+        (may_have_risen && (occasion == AT_SPIKE || usage.peak_rss >= wanted.lower))) {
         struct os_memory memory = read_memory(usage);
         last_usage = usage;
         last_rss = memory.rss;
-        if (memory.rss >= wanted)
-            take_snapshot(occasion, memory, by_malloc);
-        else if (memory.rss < snapshot_rss)
+        if (memory.rss >= wanted.lower)
+            take_snapshot(occasion, memory, wanted, by_malloc);
+        else if (memory.rss < last_snapshot_rss())
             gained = 0; // the peak is over
     }
     struct ledger_snapshot *latest = snapshots_latest();
     if (latest)
         latest->unseen_bytes = 0;
-    step = max_u64(LEAST_STEP, max_u64(stats_rss(), latest ? latest->rss : 0) / STEP_ONE_PART_IN);
+    step = max_u64(LEAST_STEP, max_u64(stats_rss(), last_snapshot_rss()) / STEP_ONE_PART_IN);
     allocated = check_ins = 0;
     released = occasion == AT_CLIMB ? released : 0;
 }
@@ -129,15 +150,19 @@ void lookout_before_release(uint64_t bytes) {
     gained -= bytes;
 }
 
+void lookout_before_phase(void) {
+    look(AT_PHASE_END, false);
+}
+
 void lookout_at_end(void) {
     look(AT_END, false);
     snapshot_note_end();
 }
 
 NOINLINE void lookout_finish(void) {
-    uint64_t serial = lookout_unfinished;
+    uint64_t number = lookout_unfinished;
     lookout_unfinished = 0;
-    snapshot_ask_malloc(serial);
+    snapshot_ask_malloc(number);
 }
 
 void lookout_restart(void) {
@@ -152,7 +177,8 @@ void lookout_restart(void) {
 void lookout_check_in(void) {
     lock_take();
     const struct ledger_snapshot *latest = snapshots_latest();
-    if (stats_rss() >= threshold(AT_CLIMB) || (latest && latest->unseen_bytes && ++check_ins > 1))
+    if (stats_rss() >= thresholds_at(AT_CLIMB).lower ||
+        (latest && latest->unseen_bytes && ++check_ins > 1))
         look(AT_CLIMB, false);
     lookout_drop_lock();
 }

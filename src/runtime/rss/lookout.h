@@ -7,6 +7,8 @@
 //
 // Looks also come as memory is allocated, so that a process that is killed as it climbs has a
 // recent snapshot. These take one only if the RSS has risen by 3%, or if time allows.
+//
+// The present phase has a last snapshot of its own, by the same rules.
 #pragma once
 
 #include "os/lock.h"
@@ -20,10 +22,11 @@
 void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc);
 void lookout_before_release(uint64_t bytes);
 
-// The last look.
+// The last look in a phase, and the last of all.
+void lookout_before_phase(void);
 void lookout_at_end(void);
 
-// The serial number of this thread's snapshot, while that waits for malloc's figures.
+// The number of this thread's snapshot, while that waits for malloc's figures.
 extern THREAD_LOCAL uint64_t lookout_unfinished;
 void lookout_finish(void);
 

@@ -2,6 +2,7 @@
 // moved, or the part that nothing explains has. Only then is it renewed.
 #include "runtime/rss/snapshot.h"
 
+#include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/spare_stack.h"
 #include "runtime/blocks.h"
@@ -19,6 +20,14 @@ static struct survey survey;
 static struct glibc_heap heap;  // as last read
 static struct census_rest rest; // of the latest snapshot
 
+// The latest snapshot, and where it was stored. A phase's is known by its record, since the phase
+// may end before malloc has been asked.
+static struct {
+    uint64_t number;
+    bool is_of_run;
+    ledger_ref of_phase;
+} taken;
+
 // As they were at the last survey.
 static struct {
     bool known;
@@ -28,6 +37,7 @@ static struct {
 struct work {
     struct os_memory memory;
     struct ledger_place place;
+    unsigned purposes;
     bool may_open_files;
     bool done;
 };
@@ -99,6 +109,20 @@ static bool has_drifted(const struct work *work, uint64_t before, uint64_t now) 
     return (uint64_t)llabs((int64_t)(now - before)) > work->memory.rss / DRIFT_ONE_PART_IN;
 }
 
+static void store(const struct ledger_snapshot *snapshot, unsigned purposes) {
+    taken.number++;
+    taken.of_phase = 0;
+    taken.is_of_run = purposes & SNAPSHOT_FOR_RUN;
+    if (purposes & SNAPSHOT_FOR_PHASE) {
+        struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS] = {0};
+        host_sites_list_largest(snapshots_next_serial(), hosts);
+        snapshots_store_for_phase(snapshot, hosts);
+        taken.of_phase = ledger_ref_of(snapshots_of_phase());
+    }
+    if (taken.is_of_run)
+        snapshots_store(snapshot);
+}
+
 static void take(void *argument) {
     struct work *work = argument;
     struct residency residency = residency_open(work->may_open_files);
@@ -120,31 +144,34 @@ static void take(void *argument) {
     if (!glibc_heap_is_used() &&
         unexplained > 0) // another malloc does not say where its memory lies
         snapshot.other_malloc = unexplained;
-    snapshots_store(&snapshot);
+    store(&snapshot, work->purposes);
     work->done = true;
 }
 
-bool snapshot_take(struct os_memory memory, struct ledger_place place, bool may_open_files) {
+uint64_t snapshot_take(struct os_memory memory, struct ledger_place place, unsigned purposes,
+                       bool may_open_files) {
     ASSERT_LOCKED();
-    struct work work = {.memory = memory, .place = place, .may_open_files = may_open_files};
+    struct work work = {
+        .memory = memory, .place = place, .purposes = purposes, .may_open_files = may_open_files};
     spare_stack_run(take, &work);
-    return work.done;
+    return work.done ? taken.number : 0;
 }
 
-static void ask_malloc(void *serial) {
+static void ask_malloc(void *number) {
     struct glibc_heap now;
     if (!glibc_heap_read(&now))
         return;
     lock_take();
     heap = now;
-    struct ledger_snapshot *latest = snapshots_latest();
-    if (latest && latest->serial == *(uint64_t *)serial)
-        census_divide_rest(rest, heap, latest);
+    if (taken.number == *(uint64_t *)number && taken.is_of_run)
+        census_divide_rest(rest, heap, snapshots_latest());
+    if (taken.number == *(uint64_t *)number && taken.of_phase)
+        census_divide_rest(rest, heap, ledger_items(taken.of_phase));
     lock_drop();
 }
 
-void snapshot_ask_malloc(uint64_t serial) {
-    spare_stack_run(ask_malloc, &serial);
+void snapshot_ask_malloc(uint64_t number) {
+    spare_stack_run(ask_malloc, &number);
 }
 
 static void note_end(void *unused) {
@@ -168,5 +195,6 @@ void snapshot_note_end(void) {
 
 void snapshot_forget(void) {
     surveyed.known = false;
+    taken.number++;
     glibc_heap_after_fork_in_child();
 }

@@ -1,6 +1,7 @@
 // Every change of a site's bytes goes through `count`, which keeps the levels equal to the sums.
 #include "stats/internal/account.h"
 
+#include "ledger/visit.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
 #include "stats/internal/levels.h"
@@ -9,19 +10,24 @@
 
 enum { MOST_FAILURES = 256 };
 
-static void save_share_of_peak(struct ledger_site *site) {
-    uint64_t epoch = levels_epoch(site->key.scope);
-    if (site->epoch != epoch) {
+static void save_shares_of_peaks(struct ledger_site *site) {
+    const struct ledger_device *device = levels_device_of(site->key.scope);
+    if (site->epoch != device->epoch) {
         site->at_peak = site->live + site->charged;
         site->blocks_at_peak = site->blocks;
-        site->epoch = epoch;
+        site->epoch = device->epoch;
+    }
+    if (site->visit.epoch != device->visit.epoch) {
+        site->visit.at_peak = site->live + site->charged;
+        site->visit.blocks_at_peak = site->blocks;
+        site->visit.epoch = device->visit.epoch;
     }
 }
 
 // `counter` is the site's `live` or `charged`.
 static void count(struct ledger_site *site, uint64_t *counter, int64_t change, int blocks) {
     ASSERT_LOCKED();
-    save_share_of_peak(site);
+    save_shares_of_peaks(site);
     site->blocks += (uint64_t)blocks;
     *counter += (uint64_t)change;
     DEBUG_ASSERT((int64_t)*counter >= 0);
@@ -45,7 +51,7 @@ void account_keep_largest(struct ledger_block *largest, const struct ledger_bloc
 }
 
 uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting) {
-    uint64_t epoch = levels_epoch(site->key.scope);
+    uint64_t epoch = levels_last_epoch();
     totals_add_allocation();
     site->allocations++;
     site->total_bytes += block->bytes;
@@ -83,12 +89,20 @@ void account_move(struct ledger_site *from, struct ledger_site *to,
     DEBUG_ASSERT(from->key.scope == to->key.scope && from->allocations > 0);
     count(from, &from->live, -(int64_t)block->bytes, -1);
     count(to, &to->live, (int64_t)block->bytes, 1);
-    if (epoch != levels_epoch(to->key.scope)) { // the block was live at the latest peak
+    const struct ledger_device *device = levels_device_of(to->key.scope);
+    if (device->epoch > epoch) { // the block was live at the latest peak
         DEBUG_ASSERT(from->at_peak >= block->bytes);
         from->at_peak -= block->bytes;
         to->at_peak += block->bytes;
         from->blocks_at_peak--;
         to->blocks_at_peak++;
+    }
+    if (device->visit.epoch > epoch) {
+        DEBUG_ASSERT(from->visit.at_peak >= block->bytes);
+        from->visit.at_peak -= block->bytes;
+        to->visit.at_peak += block->bytes;
+        from->visit.blocks_at_peak--;
+        to->visit.blocks_at_peak++;
     }
     from->allocations--;
     to->allocations++;
@@ -114,4 +128,5 @@ void account_inherit(struct ledger_site *site) {
                                  .blocks = site->blocks,
                                  .most_touched = LEDGER_UNKNOWN,
                                  .ages = site->ages};
+    site->visit = visit_begin_site(site);
 }

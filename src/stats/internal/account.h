@@ -3,7 +3,7 @@
 // Copying every site's bytes at each new peak would be slow. Instead a new peak only advances the
 // device's *epoch*. A site that is about to change and sees a new epoch has not changed since that
 // peak, so its present bytes are its share: it saves them then. The reader does the same for the
-// sites that never changed again.
+// sites that never changed again. The peak of the present visit to a phase has an epoch of its own.
 #pragma once
 
 #include "ledger/format.h"

@@ -1,6 +1,7 @@
 // Owns the ledger's scopes and devices.
 #include "stats/internal/levels.h"
 
+#include "ledger/visit.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
 #include "stats/internal/totals.h"
@@ -10,6 +11,7 @@
 enum { CPU = 0 };
 
 static ledger_ref scope_table, device_table;
+static uint64_t last_epoch;
 
 static uint32_t count_of(ledger_ref table) {
     return ledger_record(table)->count;
@@ -21,19 +23,27 @@ struct ledger_scope *levels_scope(uint32_t scope) {
     return (struct ledger_scope *)ledger_items(scope_table) + scope;
 }
 
-static struct ledger_device *device_at(uint32_t index) {
+struct ledger_device *levels_device(uint32_t index) {
     return (struct ledger_device *)ledger_items(device_table) + index;
 }
 
-static struct ledger_device *device_of(uint32_t scope) {
-    return device_at(levels_scope(scope)->device);
+struct ledger_device *levels_device_of(uint32_t scope) {
+    return levels_device(levels_scope(scope)->device);
+}
+
+uint32_t levels_scope_count(void) {
+    return count_of(scope_table);
+}
+
+uint32_t levels_device_count(void) {
+    return count_of(device_table);
 }
 
 // stats_start explains the order.
 void levels_start(void) {
     scope_table = ledger_append_table(RECORD_SCOPE, sizeof(struct ledger_scope), LEDGER_SCOPES);
     device_table = ledger_append_table(RECORD_DEVICE, sizeof(struct ledger_device), LEDGER_DEVICES);
-    device_at(CPU)->type = DEVICE_CPU;
+    levels_device(CPU)->type = DEVICE_CPU;
     ledger_set_count(device_table, 1);
 }
 
@@ -43,7 +53,7 @@ static uint32_t find_device(struct device device) {
         return CPU;
     uint32_t index = 0;
     while (index < count_of(device_table) &&
-           (device_at(index)->type != device.type || device_at(index)->id != device.id))
+           (levels_device(index)->type != device.type || levels_device(index)->id != device.id))
         index++;
     return index;
 }
@@ -56,7 +66,7 @@ uint32_t levels_add_scope(struct device device, enum ledger_role role, const cha
     DEBUG_ASSERT(levels_have_room(device));
     uint32_t device_index = find_device(device);
     if (device_index == count_of(device_table)) {
-        *device_at(device_index) = (struct ledger_device){.type = device.type, .id = device.id};
+        *levels_device(device_index) = (struct ledger_device){.type = device.type, .id = device.id};
         ledger_set_count(device_table, device_index + 1);
     }
     uint32_t index = count_of(scope_table);
@@ -72,7 +82,7 @@ uint32_t levels_add_scope(struct device device, enum ledger_role role, const cha
 }
 
 const struct ledger_level *levels_cpu(void) {
-    return &device_at(CPU)->level;
+    return &levels_device(CPU)->level;
 }
 
 uint64_t levels_tensor_bytes(void) {
@@ -82,46 +92,59 @@ uint64_t levels_tensor_bytes(void) {
     return bytes;
 }
 
-uint64_t levels_epoch(uint32_t scope) {
-    return device_of(scope)->epoch;
-}
-
-uint64_t levels_device_epoch(uint32_t device) {
-    return device_at(device)->epoch;
+uint64_t levels_last_epoch(void) {
+    return last_epoch;
 }
 
 void levels_count(uint32_t scope, int64_t change) {
     struct ledger_level *own = &levels_scope(scope)->level;
-    struct ledger_level *device = &device_of(scope)->level;
+    struct ledger_level *device = &levels_device_of(scope)->level;
     own->counted += (uint64_t)change;
     device->counted += (uint64_t)change;
     DEBUG_ASSERT((int64_t)own->counted >= 0 && own->counted <= device->counted);
 }
 
-static void hold(struct ledger_level *level, int64_t change) {
+static void hold(struct ledger_level *level, struct ledger_level_visit *visit, int64_t change) {
     level->held += (uint64_t)change;
     level->peak_held = max_u64(level->peak_held, level->held);
+    visit->peak_held = max_u64(visit->peak_held, level->held);
     DEBUG_ASSERT((int64_t)level->held >= 0);
 }
 
 void levels_hold(uint32_t scope, int64_t change) {
-    hold(&levels_scope(scope)->level, change);
-    hold(&device_of(scope)->level, change);
+    hold(&levels_scope(scope)->level, &levels_scope(scope)->visit, change);
+    hold(&levels_device_of(scope)->level, &levels_device_of(scope)->visit, change);
 }
 
 static void mark_peak(struct ledger_device *device, uint64_t time) {
     device->level.peak = device->level.counted;
     device->held_at_peak = device->level.held;
     device->peak_time = time;
-    device->epoch++;
+    device->epoch = ++last_epoch;
 }
 
-void levels_check_peak(uint32_t scope) {
-    struct ledger_level *own = &levels_scope(scope)->level;
-    struct ledger_device *device = device_of(scope);
-    own->peak = max_u64(own->peak, own->counted);
+// A visit's peak is never above the run's, so most calls end at the first.
+void levels_check_peak(uint32_t index) {
+    struct ledger_scope *scope = levels_scope(index);
+    struct ledger_device *device = levels_device_of(index);
+    if (scope->level.counted > scope->visit.peak) {
+        scope->visit.peak = scope->level.counted;
+        scope->level.peak = max_u64(scope->level.peak, scope->level.counted);
+    }
+    if (device->level.counted <= device->visit.peak)
+        return;
+    device->visit.peak = device->level.counted;
+    device->visit.peak_time = totals_time();
+    device->visit.epoch = ++last_epoch;
     if (device->level.counted > device->level.peak)
-        mark_peak(device, totals_time());
+        mark_peak(device, device->visit.peak_time);
+}
+
+void levels_begin_visit(uint64_t time) {
+    for (uint32_t i = 0; i < count_of(scope_table); i++)
+        levels_scope(i)->visit = visit_begin_level(&levels_scope(i)->level, 0, 0);
+    for (uint32_t i = 0; i < count_of(device_table); i++)
+        levels_device(i)->visit = visit_begin_level(&levels_device(i)->level, time, ++last_epoch);
 }
 
 void levels_restart(void) {
@@ -132,7 +155,7 @@ void levels_restart(void) {
         level->peak_held = level->held;
     }
     for (uint32_t i = 0; i < count_of(device_table); i++) {
-        mark_peak(device_at(i), 0);
-        device_at(i)->level.peak_held = device_at(i)->level.held;
+        mark_peak(levels_device(i), 0);
+        levels_device(i)->level.peak_held = levels_device(i)->level.held;
     }
 }

@@ -13,14 +13,18 @@ bool levels_have_room(struct device device);
 uint32_t levels_add_scope(struct device device, enum ledger_role role, const char *mem_scope);
 
 struct ledger_scope *levels_scope(uint32_t scope);
+struct ledger_device *levels_device(uint32_t device);
+struct ledger_device *levels_device_of(uint32_t scope);
 const struct ledger_level *levels_cpu(void);
+
+uint32_t levels_scope_count(void);
+uint32_t levels_device_count(void);
 
 // In use as tensors, on all devices.
 uint64_t levels_tensor_bytes(void);
 
-// How many peaks the scope's device has reached.
-uint64_t levels_epoch(uint32_t scope);
-uint64_t levels_device_epoch(uint32_t device);
+// Every new peak, of the run or of a visit and on any device, gets a higher *epoch* than this.
+uint64_t levels_last_epoch(void);
 
 // Both change the scope's level and its device's.
 void levels_count(uint32_t scope, int64_t change);
@@ -29,5 +33,8 @@ void levels_hold(uint32_t scope, int64_t change);
 // Takes what is counted now as the peak, if it is higher.
 void levels_check_peak(uint32_t scope);
 
-// Takes what is counted and held now as the peaks, whatever they were.
+// Takes what is counted and held now as the peaks of a new visit to a phase.
+void levels_begin_visit(uint64_t time);
+
+// The same for those of the run.
 void levels_restart(void);

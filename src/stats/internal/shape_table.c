@@ -42,7 +42,7 @@ static bool matches(uint16_t number, uint32_t device, const struct ledger_block 
 }
 
 static void save_share_of_peak(struct ledger_shape *shape) {
-    uint64_t epoch = levels_device_epoch(shape->device);
+    uint64_t epoch = levels_device(shape->device)->epoch;
     if (shape->epoch != epoch) {
         shape->blocks_at_peak = shape->blocks;
         shape->epoch = epoch;

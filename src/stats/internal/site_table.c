@@ -82,9 +82,13 @@ NOINLINE struct ledger_site *site_table_get(const struct ledger_site_key *key) {
     return LIKELY(ref) ? ledger_items(ref) : fold(key->scope);
 }
 
-void site_table_each(void (*visit)(struct ledger_site *)) {
-    ASSERT_LOCKED();
-    for (ledger_ref ref = ledger_next(RECORD_SITE, 0); ref; ref = ledger_next(RECORD_SITE, ref))
-        for (uint32_t i = 0; i < ledger_record(ref)->count; i++)
-            visit((struct ledger_site *)ledger_items(ref) + i);
+static void visit_record(ledger_ref ref, void *visitor) {
+    site_table_visitor *visit = *(site_table_visitor **)visitor;
+    for (uint32_t i = 0; i < ledger_record(ref)->count; i++)
+        visit((struct ledger_site *)ledger_items(ref) + i);
+}
+
+void site_table_each(site_table_visitor *visit) {
+    visit_record(overflow_table, &visit);
+    index_each(&sites, visit_record, &visit);
 }

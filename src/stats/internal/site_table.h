@@ -12,7 +12,8 @@ void site_table_add_scope(uint32_t scope);
 struct ledger_site *site_table_get(const struct ledger_site_key *key);
 
 // Overflow entries included.
-void site_table_each(void (*visit)(struct ledger_site *));
+typedef void site_table_visitor(struct ledger_site *site);
+void site_table_each(site_table_visitor *visit);
 
 // If the ledger has stalled, says once what that means for new sites.
 void site_table_warn_of_stall(void);

@@ -6,6 +6,7 @@
 #include "os/lock.h"
 #include "os/os.h"
 #include "stats/internal/levels.h"
+#include "stats/internal/phase_table.h"
 #include "stats/internal/totals.h"
 
 #include <stdatomic.h>
@@ -34,6 +35,10 @@ uint64_t timeline_rss(void) {
     const struct ledger_sample *samples = ledger_items(table);
     size_t count = ledger_record(table)->count;
     return count ? samples[count - 1].rss : 0;
+}
+
+void timeline_hurry(void) {
+    next_sample = 0;
 }
 
 bool timeline_due(void) {
@@ -80,6 +85,7 @@ NOINLINE void timeline_sample(struct os_memory memory) {
     // A high-water mark that has risen since the last sample was reached within this stretch.
     bool spiked = totals_note_peak_rss(memory.peak_rss);
     uint64_t now = totals_time();
+    phase_table_note_rss(memory.rss, memory.peak_rss, now);
     store((struct ledger_sample){.time = now,
                                  .work = totals_work(),
                                  .live = cpu->counted,

@@ -9,6 +9,9 @@ void timeline_start(void);
 // Drops every sample.
 void timeline_restart(void);
 
+// Makes a sample due.
+void timeline_hurry(void);
+
 // Is it time for a sample? Needs no lock.
 bool timeline_due(void);
 

@@ -1,0 +1,9 @@
+// The places in the ledger where `tvmem mark` asks for phases.
+#pragma once
+
+#include "base/base.h"
+
+void marks_start(void);
+
+// Enters the phase of each mark that waits, in their order.
+void marks_take(uint64_t calls);
