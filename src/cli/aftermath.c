@@ -145,14 +145,15 @@ static bool has_ledger(const struct aftermath *aftermath, const struct tree_prog
 }
 
 static struct list_rank rank_by_rss(const void *item, const void *context) {
-    return (struct list_rank){.first = ((const struct report_process *)item)->peak_rss_bytes.value};
+    return (struct list_rank){.first =
+                                  ((const struct run_other *)item)->process.peak_rss_bytes.value};
 }
 
 // What a fork had before its exec was its parent's.
 static void add_others(struct aftermath *aftermath) {
     const struct tree *tree = aftermath->seen.tree;
     struct {
-        LIST_OF(struct report_process);
+        LIST_OF(struct run_other);
     } others = {0};
     for (size_t i = 0; i < program_count(tree); i++) {
         const struct tree_program *program = program_at(tree, i);
@@ -163,9 +164,10 @@ static void add_others(struct aftermath *aftermath) {
         if (!program->end_time)
             run_gaps_note(&aftermath->outside.gaps, GAP_OUTLIVED, (uint64_t)program->pid);
         *LIST_ADD(aftermath->region, &others) =
-            (struct report_process){.pid = (uint64_t)program->pid,
-                                    .command = program->name,
-                                    .peak_rss_bytes = report_known(program->peak_rss)};
+            (struct run_other){.process = {.pid = (uint64_t)program->pid,
+                                           .command = program->name,
+                                           .peak_rss_bytes = report_known(program->peak_rss)},
+                               .end = program->end_time};
     }
     LIST_SORT(&others, rank_by_rss, NULL);
     aftermath->outside.others = others.items;
@@ -185,8 +187,8 @@ static uint64_t highest_unseen(struct aftermath *aftermath) {
         const struct tree_program *writer = find_writer(aftermath->seen.tree, member->header);
         uint64_t inherited = member->header->forked ? member->first_rss : 0;
         uint64_t seen = writer ? writer->peak_rss : inherited;
-        member->missed_rss = excess(member->peak_rss.value, seen);
-        if (member->missed_rss > member->peak_rss.value / NOTABLE_ONE_PART_IN)
+        member->missed_rss = excess(member->load.peak_rss.value, seen);
+        if (member->missed_rss > member->load.peak_rss.value / NOTABLE_ONE_PART_IN)
             beneath = max_u64(beneath, writer ? writer->run_rss : aftermath->seen.peak_rss);
     }
     return beneath + run_join_rss_bound(&aftermath->members, missed_rss);

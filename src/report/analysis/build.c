@@ -6,6 +6,7 @@
 #include "report/analysis/advice/advice.h"
 #include "report/analysis/figures.h"
 #include "report/analysis/findings.h"
+#include "report/analysis/phases/phases.h"
 #include "report/analysis/rss_peak.h"
 #include "report/analysis/shapes.h"
 #include "report/model/names.h"
@@ -84,9 +85,11 @@ struct report *build_report(const struct ledger_contents *ledger, struct symbols
     figures_add(ledger, &sites, report);
     shapes_add(ledger, report);
     struct host_entries hosts = host_sites_entries(&region, ledger);
-    rss_peak_add(ledger, &hosts, stacks, report);
-    host_sites_add(&hosts, stacks, report);
-    findings_add(ledger, &sites, stacks, report);
+    rss_peak_describe(&report->rss_peak, ledger, &hosts, stacks, report);
+    report->host_sites = host_sites_describe(&hosts, stacks, report);
+    struct judge judge = {.ledger = ledger, .sites = &sites, .stacks = stacks, .report = report};
+    report->findings = findings_of_process(judge);
+    phases_add(&judge, &hosts);
     advice_add(&(struct advisor){
         .ledger = ledger, .sites = &sites, .hosts = &hosts, .stacks = stacks, .report = report});
     stacks_close(stacks);

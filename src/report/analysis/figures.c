@@ -6,11 +6,6 @@
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
-// Of the sites in one scope or on one device.
-struct tally {
-    uint64_t allocations, frees, live, at_peak, inherited, inherited_at_peak;
-};
-
 double figures_seconds(uint64_t nanoseconds) {
     uint64_t microseconds = nanoseconds / 1000;
     return (double)microseconds / 1e6;
@@ -23,6 +18,12 @@ static void add_to_tally(struct tally *tally, const struct ledger_site *sum) {
     tally->at_peak += sum->at_peak;
     tally->inherited += sum->inherited ? sum->live : 0;
     tally->inherited_at_peak += sum->inherited ? sum->at_peak : 0;
+}
+
+void figures_count(struct tallies *tallies, const struct ledger_contents *ledger,
+                   const struct ledger_site *sum) {
+    add_to_tally(&tallies->scopes[sum->key.scope], sum);
+    add_to_tally(&tallies->devices[ledger->scopes[sum->key.scope].device], sum);
 }
 
 // Held bytes are brought up to date less often than bytes in use, but are never fewer.
@@ -57,8 +58,9 @@ static struct maybe_count resident_idle_of_cpu(const struct ledger_contents *led
     return counters_reported(sum);
 }
 
-static struct report_totals totals_of(const struct ledger_contents *ledger,
-                                      const struct tally *cpu) {
+struct report_totals figures_totals(const struct ledger_contents *ledger,
+                                    const struct tallies *tallies) {
+    const struct tally *cpu = &tallies->devices[0];
     struct report_totals totals = {.figures = figures_of(cpu, &ledger->devices[0].level),
                                    .inherited_bytes_at_peak = cpu->inherited_at_peak,
                                    .peak_seconds = figures_seconds(ledger->devices[0].peak_time)};
@@ -71,26 +73,40 @@ static struct report_totals totals_of(const struct ledger_contents *ledger,
     return totals;
 }
 
-static void add_scope(const struct ledger_scope *scope, const struct tally *tally,
-                      struct report *report) {
+static struct report_scope scope_of(const struct ledger_scope *scope, const struct tally *tally,
+                                    struct report *report) {
     OWNED_TEXT *name = names_scope(scope);
     OWNED_TEXT *device = tvm_names_device(scope->device_type, scope->device_id);
-    *LIST_ADD(&report->region, &report->scopes) =
-        (struct report_scope){.name = report_share_text(report, name),
-                              .device = report_share_text(report, device),
-                              .role = names_role(scope->role),
-                              .mem_scope = report_share_text(report, scope->mem_scope),
-                              .figures = figures_of(tally, &scope->level),
-                              .bytes_at_peak = tally->at_peak,
-                              .arena = scope->arena,
-                              .resident_idle_bytes = counters_reported(scope->resident_idle)};
+    return (struct report_scope){.name = report_share_text(report, name),
+                                 .device = report_share_text(report, device),
+                                 .role = names_role(scope->role),
+                                 .mem_scope = report_share_text(report, scope->mem_scope),
+                                 .figures = figures_of(tally, &scope->level),
+                                 .bytes_at_peak = tally->at_peak,
+                                 .arena = scope->arena,
+                                 .resident_idle_bytes = counters_reported(scope->resident_idle)};
 }
 
-static void add_device(const struct ledger_device *device, const struct tally *tally,
-                       struct report *report) {
-    OWNED_TEXT *name = tvm_names_device(device->type, device->id);
-    *LIST_ADD(&report->region, &report->devices) = (struct report_device){
-        .name = report_share_text(report, name), .figures = figures_of(tally, &device->level)};
+struct report_scopes figures_scopes(const struct ledger_contents *ledger,
+                                    const struct tallies *tallies, struct report *report) {
+    struct report_scopes scopes = {0};
+    for (size_t i = 0; i < ledger->scope_count; i++)
+        *LIST_ADD(&report->region, &scopes) =
+            scope_of(&ledger->scopes[i], &tallies->scopes[i], report);
+    return scopes;
+}
+
+struct report_devices figures_devices(const struct ledger_contents *ledger,
+                                      const struct tallies *tallies, struct report *report) {
+    struct report_devices devices = {0};
+    for (size_t i = 1; i < ledger->device_count; i++) {
+        const struct ledger_device *device = &ledger->devices[i];
+        OWNED_TEXT *name = tvm_names_device(device->type, device->id);
+        *LIST_ADD(&report->region, &devices) =
+            (struct report_device){.name = report_share_text(report, name),
+                                   .figures = figures_of(&tallies->devices[i], &device->level)};
+    }
+    return devices;
 }
 
 static void add_point(struct report *report, uint64_t time, uint64_t live, uint64_t held,
@@ -127,17 +143,11 @@ static void add_timeline(const struct ledger_contents *ledger, struct report *re
 
 void figures_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
                  struct report *report) {
-    struct tally scopes[LEDGER_SCOPES] = {0};
-    struct tally devices[LEDGER_DEVICES] = {0};
-    for (size_t i = 0; i < sites->count; i++) {
-        const struct ledger_site *sum = &sites->items[i].sum;
-        add_to_tally(&scopes[sum->key.scope], sum);
-        add_to_tally(&devices[ledger->scopes[sum->key.scope].device], sum);
-    }
-    report->totals = totals_of(ledger, &devices[0]);
-    for (size_t i = 0; i < ledger->scope_count; i++)
-        add_scope(&ledger->scopes[i], &scopes[i], report);
-    for (size_t i = 1; i < ledger->device_count; i++)
-        add_device(&ledger->devices[i], &devices[i], report);
+    struct tallies tallies = {0};
+    for (size_t i = 0; i < sites->count; i++)
+        figures_count(&tallies, ledger, &sites->items[i].sum);
+    report->totals = figures_totals(ledger, &tallies);
+    report->scopes = figures_scopes(ledger, &tallies, report);
+    report->devices = figures_devices(ledger, &tallies, report);
     add_timeline(ledger, report);
 }

@@ -84,11 +84,12 @@ static void find_pool_growth(const struct judge *judge) {
 static const struct {
     const char *kind;
     void (*find)(const struct judge *judge);
+    bool heeds_span;
 } finders[] = {
     {.kind = "allocation-failed", .find = find_failures},
-    {.kind = "leak", .find = leaks_find},
+    {.kind = "leak", .find = leaks_find, .heeds_span = true},
     {.kind = "pool-growth", .find = find_pool_growth},
-    {.kind = "outside-tvm", .find = outside_find},
+    {.kind = "outside-tvm", .find = outside_find, .heeds_span = true},
 };
 
 static struct list_rank rank_finding(const void *item, const void *context) {
@@ -96,18 +97,28 @@ static struct list_rank rank_finding(const void *item, const void *context) {
     return (struct list_rank){.first = min_u64(finding->bytes, INT64_MAX)};
 }
 
-void findings_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
-                  struct stacks *stacks, struct report *report) {
-    DEBUG_ASSERT(sites->count == report->sites.count);
+static struct report_findings find_all(struct judge judge) {
+    DEBUG_ASSERT(judge.sites->count == judge.report->sites.count);
+    struct report_findings all = {0};
     for (size_t i = 0; i < COUNT_OF(finders); i++) {
         struct report_findings found = {0};
-        finders[i].find(&(struct judge){.ledger = ledger,
-                                        .sites = sites,
-                                        .stacks = stacks,
-                                        .report = report,
-                                        .kind = finders[i].kind,
-                                        .found = &found});
+        judge.kind = finders[i].kind;
+        judge.found = &found;
+        if (finders[i].heeds_span || !judge.is_of_phase)
+            finders[i].find(&judge);
         LIST_SORT(&found, rank_finding, NULL);
-        LIST_APPEND(&report->region, &report->findings, found.items, found.count);
+        LIST_APPEND(&judge.report->region, &all, found.items, found.count);
     }
+    return all;
+}
+
+struct report_findings findings_of_process(struct judge judge) {
+    judge.span = (struct call_span){.end = contents_calls(judge.ledger)};
+    return find_all(judge);
+}
+
+struct report_findings findings_within(struct judge judge, struct call_span span) {
+    judge.span = span;
+    judge.is_of_phase = true;
+    return find_all(judge);
 }

@@ -1,8 +1,11 @@
 // The diagnosis. docs/report.md states each rule for users.
 #pragma once
 
-#include "report/analysis/sites.h"
+#include "report/analysis/judge.h"
 
-// The rest of the report must be complete.
-void findings_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
-                  struct stacks *stacks, struct report *report);
+// Of `judge`, both need the ledger, sites, stacks and report. That must have its totals by now, and
+// the result is its own.
+struct report_findings findings_of_process(struct judge judge);
+
+// Only the kinds that the calls can tell. The span must not be empty.
+struct report_findings findings_within(struct judge judge, struct call_span span);

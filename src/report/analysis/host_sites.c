@@ -55,8 +55,8 @@ static struct numbered number_of(struct numbering *places, const struct ledger_h
     return numbering_add(places, identity, size + 2);
 }
 
-static void add_entry(const struct host_entry *entry, struct numbering *places,
-                      struct stacks *stacks, struct report *report) {
+static void add_entry(struct report_host_sites *sites, const struct host_entry *entry,
+                      struct numbering *places, struct stacks *stacks, struct report *report) {
     const struct ledger_host_site *stored = entry->stored;
     const struct report_frames *frames =
         frames_of(stacks, stored->native_stack, stored->python_stack);
@@ -69,9 +69,9 @@ static void add_entry(const struct host_entry *entry, struct numbering *places,
                                         .sampled = stored->kind == HOST_SAMPLED,
                                         .overflow = stored->overflow};
         LIST_APPEND(&report->region, &site.frames, frames->items, frames->count);
-        *LIST_ADD(&report->region, &report->host_sites) = site;
+        *LIST_ADD(&report->region, sites) = site;
     }
-    struct report_host_site *site = &report->host_sites.items[number.number];
+    struct report_host_site *site = &sites->items[number.number];
     site->allocations += stored->allocations;
     site->bytes_at_rss_peak += entry->at_peak;
     site->live_bytes += stored->live;
@@ -83,13 +83,15 @@ static struct list_rank rank_site(const void *item, const void *context) {
     return (struct list_rank){.first = site->bytes_at_rss_peak, .second = site->live_bytes};
 }
 
-void host_sites_add(const struct host_entries *entries, struct stacks *stacks,
-                    struct report *report) {
+struct report_host_sites host_sites_describe(const struct host_entries *entries,
+                                             struct stacks *stacks, struct report *report) {
     OWNED_NUMBERING places = {0};
+    struct report_host_sites sites = {0};
     for (size_t i = 0; i < entries->count; i++) {
         const struct host_entry *entry = &entries->items[i];
         if (entry->stored->kind < HOST_KIND_END && (entry->at_peak || entry->stored->live))
-            add_entry(entry, &places, stacks, report);
+            add_entry(&sites, entry, &places, stacks, report);
     }
-    LIST_SORT(&report->host_sites, rank_site, NULL);
+    LIST_SORT(&sites, rank_site, NULL);
+    return sites;
 }

@@ -10,11 +10,12 @@ struct host_entry {
     uint64_t at_peak;               // resident
 };
 
-// One for each host site of the ledger, in its order.
 struct host_entries {
     LIST_OF(struct host_entry);
+    uint64_t unlisted; // resident in the blocks and mappings of sites that have no entry
 };
 
+// One for each host site of the ledger, in its order.
 struct host_entries host_sites_entries(struct region *region, const struct ledger_contents *ledger);
 
 // Where a pair of stacks leads. The texts are the report's, and NULL where unknown.
@@ -24,9 +25,9 @@ struct host_place {
 struct host_place host_sites_place(struct stacks *stacks, struct report *report,
                                    ledger_ref native_stack, ledger_ref python_stack);
 
-// Fills the report's host sites from the entries that had memory at the peak or have it still.
-void host_sites_add(const struct host_entries *entries, struct stacks *stacks,
-                    struct report *report);
+// Of the entries that had memory at the peak or have it still. The result is the report's.
+struct report_host_sites host_sites_describe(const struct host_entries *entries,
+                                             struct stacks *stacks, struct report *report);
 
 // The kinds' names in a report.
 extern const char *const host_sites_kinds[HOST_KIND_END];

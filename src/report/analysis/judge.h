@@ -1,6 +1,7 @@
 // What the rules for findings share.
 #pragma once
 
+#include "report/analysis/growth/trail.h"
 #include "report/analysis/sites.h"
 
 // A site is an index into both `sites` and the report's sites.
@@ -9,6 +10,8 @@ struct judge {
     const struct joined_sites *sites;
     struct stacks *stacks;
     struct report *report;
+    struct call_span span; // in which growth is judged
+    bool is_of_phase;      // so that only what the calls can tell is judged
     const char *kind;
     struct report_findings *found;
 };
@@ -24,4 +27,13 @@ static inline struct report_finding *judge_add(const struct judge *judge, uint64
         finding->python_line = judge->report->sites.items[site].python_line;
     }
     return finding;
+}
+
+// trail_find within the judge's span.
+static inline bool judge_trail(const struct judge *judge, const struct cohort_list *cohorts,
+                               struct trail *trail) {
+    OWNED_REGION region = {0};
+    struct cohort_list within =
+        judge->is_of_phase ? cohort_list_within(&region, cohorts, judge->span) : *cohorts;
+    return trail_find(&within, contents_calls(judge->ledger), trail);
 }

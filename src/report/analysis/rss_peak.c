@@ -2,6 +2,7 @@
 // leave over is unknown.
 #include "report/analysis/rss_peak.h"
 
+#include "report/analysis/counters.h"
 #include "report/analysis/figures.h"
 #include "report/analysis/late_growth.h"
 #include "report/model/names.h"
@@ -11,6 +12,7 @@
 
 #define MOST_BYTES ((uint64_t)1 << 48) // so that no sum of a damaged file's parts can overflow
 #define LEAST_SPLIT MIB
+#define OTHER_PLACES "other places"
 
 enum { MOST_HOST_PARTS = 24, NEAR_ONE_PART_IN = 64 };
 
@@ -20,6 +22,7 @@ struct divider {
     struct host_entries *hosts;
     struct stacks *stacks;
     struct report *report;
+    struct report_rss_peak *peak;
     struct numbering places; // from a part's identity to its index
 };
 
@@ -35,8 +38,8 @@ static void add_part(struct divider *divider, struct report_part part) {
     uint64_t bytes = min_u64(part.bytes, MOST_BYTES);
     part.bytes = 0;
     if (place.is_new)
-        *LIST_ADD(&report->region, &report->rss_peak.parts) = part;
-    uint64_t *sum = &report->rss_peak.parts.items[place.number].bytes;
+        *LIST_ADD(&report->region, &divider->peak->parts) = part;
+    uint64_t *sum = &divider->peak->parts.items[place.number].bytes;
     *sum = min_u64(*sum + bytes, MOST_BYTES);
 }
 
@@ -129,6 +132,7 @@ static void add_parts(struct divider *divider, const uint64_t tvm[ROLE_COUNT]) {
     add_tvm(divider, tvm);
     for (size_t i = 0; i < divider->hosts->count; i++)
         add_host(divider, &divider->hosts->items[i]);
+    add_plain(divider, "host", OTHER_PLACES, divider->hosts->unlisted);
     for (size_t i = 0; i < LEDGER_FILES; i++)
         add_file(divider, &snapshot->files[i], "other files");
     add_file(divider, &snapshot->other_files, "other files");
@@ -153,7 +157,7 @@ static void fold_small_host_parts(struct report_rss_peak *peak) {
         bool is_small = strcmp(part.kind, "host") == 0 && ++hosts > MOST_HOST_PARTS;
         if (is_small && rest) {
             *rest = (struct report_part){.kind = "host",
-                                         .name = "other places",
+                                         .name = OTHER_PLACES,
                                          .bytes = min_u64(rest->bytes + part.bytes, MOST_BYTES)};
             continue;
         }
@@ -214,13 +218,12 @@ static uint64_t find_peak(const struct ledger_contents *ledger, const struct hos
     return max_u64(peak, min_u64(snapshot->rss, MOST_BYTES) + grown);
 }
 
-void rss_peak_add(const struct ledger_contents *ledger, struct host_entries *hosts,
-                  struct stacks *stacks, struct report *report) {
+void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_contents *ledger,
+                       struct host_entries *hosts, struct stacks *stacks, struct report *report) {
     const struct ledger_snapshot *snapshot = ledger->snapshot;
-    struct report_rss_peak *peak = &report->rss_peak;
     if (!snapshot || !snapshot->rss)
         return;
-    peak->bytes = find_peak(ledger, hosts, report->totals.peak_rss_bytes.value);
+    peak->bytes = find_peak(ledger, hosts, counters_reported(ledger->totals.peak_rss).value);
     peak->seconds = figures_seconds(time_of_peak(ledger, peak->bytes));
     uint64_t tvm[ROLE_COUNT];
     memcpy(tvm, snapshot->tvm, sizeof tvm);
@@ -234,8 +237,12 @@ void rss_peak_add(const struct ledger_contents *ledger, struct host_entries *hos
     peak->location = named.location;
     peak->python_line = named.python_line;
 
-    struct divider divider = {
-        .ledger = ledger, .snapshot = snapshot, .hosts = hosts, .stacks = stacks, .report = report};
+    struct divider divider = {.ledger = ledger,
+                              .snapshot = snapshot,
+                              .hosts = hosts,
+                              .stacks = stacks,
+                              .report = report,
+                              .peak = peak};
     add_parts(&divider, tvm);
     numbering_free(&divider.places);
     LIST_SORT(&peak->parts, rank_part, NULL);

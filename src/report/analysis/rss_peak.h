@@ -3,6 +3,7 @@
 
 #include "report/analysis/host_sites.h"
 
-// The report's totals must be there. Raises the `at_peak` of entries that grew after the snapshot.
-void rss_peak_add(const struct ledger_contents *ledger, struct host_entries *hosts,
-                  struct stacks *stacks, struct report *report);
+// `peak` starts zeroed, and gets texts of the report's. Raises the `at_peak` of entries that grew
+// after the snapshot.
+void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_contents *ledger,
+                       struct host_entries *hosts, struct stacks *stacks, struct report *report);

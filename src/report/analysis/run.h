@@ -1,19 +1,8 @@
 // Makes a report's `run`: the figures of all the processes that its own was one of.
 #pragma once
 
-#include "report/analysis/run_gaps.h"
 #include "report/analysis/run_member.h"
-
-// What `tvmem run` knows beyond the ledgers.
-struct run_outside {
-    bool watched;      // it saw the processes while they ran
-    uint64_t peak_rss; // if it did not, the largest single one's
-    uint64_t doubt;    // by how much the RSS may have been higher than it saw
-    uint64_t process_count;
-    const struct report_process *others; // those without a ledger
-    size_t other_count;
-    struct run_gaps gaps;
-};
+#include "report/analysis/run_outside.h"
 
 // `stored` is what `tvmem run` made of the run before all of its members had ended, or NULL.
 void run_build(struct report *report, uint64_t id, const struct run_members *members,

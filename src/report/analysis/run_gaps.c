@@ -33,6 +33,8 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
     [GAP_STALE_RSS] = {"stale-rss", SUBJECT_RSS, 0,
                        "the last moments of a process that was killed or left by _exit; nothing "
                        "watched it from outside, so its true peak RSS may be higher"},
+    [GAP_INCOMPLETE_PHASE] = {"incomplete-phase", ALL, ALL,
+                              "a ledger had no room for all of the phase's figures"},
 };
 
 const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap) {
@@ -71,12 +73,12 @@ static char *message_of(const struct run_gap_kind *kind, const struct run_gap_pi
     return buffer_take(&buffer);
 }
 
-void run_gaps_add(const struct run_gaps *gaps, struct report *report) {
+void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct report_run *run) {
     for (size_t i = 0; i < GAP_COUNT; i++) {
         if (!gaps->kinds[i].count)
             continue;
         OWNED_TEXT *message = message_of(&run_gap_kinds[i], &gaps->kinds[i]);
-        *LIST_ADD(&report->region, &report->run.gaps) = (struct report_gap){
+        *LIST_ADD(&report->region, &run->gaps) = (struct report_gap){
             .kind = run_gap_kinds[i].name, .message = report_share_text(report, message)};
     }
 }

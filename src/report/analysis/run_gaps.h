@@ -16,6 +16,7 @@ enum run_gap {
     GAP_FORKS,
     GAP_UNTIMED,
     GAP_STALE_RSS,
+    GAP_INCOMPLETE_PHASE,
     GAP_COUNT
 };
 
@@ -46,4 +47,4 @@ struct run_gaps {
 
 // A `pid` of 0 is not named.
 void run_gaps_note(struct run_gaps *gaps, enum run_gap gap, uint64_t pid);
-void run_gaps_add(const struct run_gaps *gaps, struct report *report);
+void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct report_run *run);

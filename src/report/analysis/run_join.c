@@ -141,9 +141,9 @@ static void add_constant(struct join *join, uint64_t start, uint64_t end, uint64
 }
 
 static uint64_t device_peak(const struct run_member *member, const char *device) {
-    for (size_t i = 0; i < member->devices.count; i++)
-        if (strcmp(member->devices.items[i].name, device) == 0)
-            return member->devices.items[i].peak_bytes;
+    for (size_t i = 0; i < member->load.devices.count; i++)
+        if (strcmp(member->load.devices.items[i].name, device) == 0)
+            return member->load.devices.items[i].peak_bytes;
     return 0;
 }
 

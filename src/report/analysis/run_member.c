@@ -5,6 +5,7 @@
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
+#include <math.h>
 #include <string.h>
 
 bool run_member_has_full_table(const struct report *report) {
@@ -112,16 +113,56 @@ static void add_stretches(struct region *region, struct run_member *member,
     add_stretch(region, member, ledger, &split, last_span(ledger, report));
 }
 
-static void add_device(struct region *region, struct run_member *member, const char *name,
+static void add_device(struct region *region, struct run_load *load, const char *name,
                        uint64_t peak) {
-    *LIST_ADD(region, &member->devices) =
+    *LIST_ADD(region, &load->devices) =
         (struct report_run_device){.name = region_text(region, name), .peak_bytes = peak};
+}
+
+static struct run_load load_of(struct region *region, const struct report_totals *totals,
+                               const struct report_devices *devices,
+                               const struct report_findings *findings) {
+    struct run_load load = {.own_peak =
+                                excess(totals->figures.peak_bytes, totals->inherited_bytes_at_peak),
+                            .peak_rss = totals->peak_rss_bytes};
+    add_device(region, &load, tvm_names_cpu, totals->figures.peak_bytes);
+    for (size_t i = 0; i < devices->count; i++)
+        add_device(region, &load, devices->items[i].name, devices->items[i].figures.peak_bytes);
+    for (size_t i = 0; i < findings->count; i++)
+        if (report_is_leak(&findings->items[i]))
+            *LIST_ADD(region, &load.leaks) = region_text(region, findings->items[i].message);
+    return load;
+}
+
+static uint64_t time_at(const struct run_member *member, double seconds) {
+    return report_capped_sum(member->header->start_time,
+                             (uint64_t)fmin(seconds * NS_PER_SECOND, (double)INT64_MAX));
+}
+
+// The phase that ends last lasts for as long as the process does.
+static void add_phases(struct region *region, struct run_member *member,
+                       const struct report *report) {
+    struct run_member_phase *last = NULL;
+    list_extend(region, &member->phases.any, sizeof *last, report->phases.count);
+    for (size_t i = 0; i < report->phases.count; i++) {
+        const struct report_phase *phase = &report->phases.items[i];
+        struct run_member_phase *added = &member->phases.items[i];
+        *added = (struct run_member_phase){
+            .name = region_text(region, phase->name),
+            .start = time_at(member, phase->start_seconds),
+            .end = time_at(member, phase->end_seconds),
+            .load = load_of(region, &phase->totals, &phase->devices, &phase->findings),
+            .most_rss = phase->peak_rss_bound_bytes.value,
+            .is_incomplete = phase->incomplete};
+        last = !last || added->end >= last->end ? added : last;
+    }
+    if (last)
+        last->end = member->end;
 }
 
 static struct run_member describe(struct region *region, const char *path,
                                   const struct ledger_contents *ledger,
                                   const struct report *report) {
-    const struct report_totals *totals = &report->totals;
     struct run_member member = {
         .header = memcpy(region_alloc(region, sizeof ledger->header), &ledger->header,
                          sizeof ledger->header),
@@ -132,18 +173,10 @@ static struct run_member describe(struct region *region, const char *path,
         .sees_data = report_sees_data(report),
         .is_blind = !report_sees_data(report) && !report_has_hook(report, "ffi-only"),
         .has_full_table = run_member_has_full_table(report),
-        .own_peak = excess(totals->figures.peak_bytes, totals->inherited_bytes_at_peak),
+        .load = load_of(region, &report->totals, &report->devices, &report->findings),
         .end = ledger->header.end_time ? ledger->header.end_time : RUN_NO_END,
-        .peak_rss = totals->peak_rss_bytes,
         .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0};
-    add_device(region, &member, tvm_names_cpu, totals->figures.peak_bytes);
-    for (size_t i = 0; i < report->devices.count; i++)
-        add_device(region, &member, report->devices.items[i].name,
-                   report->devices.items[i].figures.peak_bytes);
-    for (size_t i = 0; i < report->findings.count; i++)
-        if (report_is_leak(&report->findings.items[i]))
-            *LIST_ADD(region, &member.leaks) =
-                region_text(region, report->findings.items[i].message);
+    add_phases(region, &member, report);
     add_stretches(region, &member, ledger, report);
     return member;
 }
@@ -211,4 +244,9 @@ const struct run_member *run_member_donor(const struct run_members *members,
             donor->header->start_time == member->header->donor_start_time)
             return donor;
     return NULL;
+}
+
+uint64_t run_member_most_rss(const struct run_member *member) {
+    return report_capped_sum(member->load.peak_rss.value,
+                             member->has_child_member ? 0 : member->header->largest_child);
 }

@@ -12,6 +12,24 @@ struct run_stretch {
     uint64_t least;     // of both together, as seen at the start
 };
 
+// What a process had over its life, or in one phase.
+struct run_load {
+    uint64_t own_peak; // on the CPU
+    struct {
+        LIST_OF(struct report_run_device);
+    } devices;
+    struct maybe_count peak_rss;
+    struct texts leaks;
+};
+
+struct run_member_phase {
+    const char *name;
+    uint64_t start, end;
+    struct run_load load;
+    uint64_t most_rss;
+    bool is_incomplete;
+};
+
 struct run_member {
     const struct ledger_header *header;
     const char *command, *file_name;
@@ -19,18 +37,16 @@ struct run_member {
     bool running, has_full_table, sees_data;
     bool is_blind;         // it has a TVM runtime whose tensors it did not see
     bool has_child_member; // its children are taken to be among the members
-    struct texts leaks;
 
-    uint64_t own_peak; // on the CPU
+    struct run_load load;
     struct {
-        LIST_OF(struct report_run_device);
-    } devices;
+        LIST_OF(struct run_member_phase);
+    } phases;
     struct {
         LIST_OF(struct run_stretch);
     } stretches;  // the last one lasts until the end
     uint64_t end; // by when it had ended; RUN_NO_END if nothing tells
 
-    struct maybe_count peak_rss;
     uint64_t first_rss;
     uint64_t missed_rss; // the part of its peak that the watch of `tvmem run` did not see
 };
@@ -53,6 +69,9 @@ void run_member_finish(struct run_members *members);
 // NULL if the member was not forked, or its donor is not among these.
 const struct run_member *run_member_donor(const struct run_members *members,
                                           const struct run_member *member);
+
+// Its peak RSS, with that of a child that may be no member.
+uint64_t run_member_most_rss(const struct run_member *member);
 
 // This needs only a report, so it serves for one that knows nothing of its run too.
 bool run_member_has_full_table(const struct report *report);

@@ -19,6 +19,7 @@ struct builder {
     struct report *report;
     struct stacks *stacks;
     struct cohort_index cohorts;
+    const bool *is_in_a_phase; // for each entry: a phase that has ended counts bytes of it
     struct joined_sites sites;
     struct numbering places; // from an identity to an index into `sites`
     struct {
@@ -131,7 +132,9 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     entry.allocations += entry.quick_allocations;
     entry.frees += entry.quick_frees;
     entry.live += entry.quick_live;
-    if (!(entry.allocations | entry.frees | entry.live | entry.at_peak | entry.failures))
+    uint32_t index = (uint32_t)(stored - builder->ledger->sites);
+    if (!(entry.allocations | entry.frees | entry.live | entry.at_peak | entry.failures) &&
+        !builder->is_in_a_phase[index])
         return; // such as an unused overflow entry, or one whose blocks all went to their operators
     struct joined_site *site = site_for(builder, &entry);
     if (entry.failed_bytes > site->sum.failed_bytes)
@@ -139,6 +142,7 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     add_entry(&site->sum, &entry);
     cohort_list_add_site(builder->region, &site->cohorts, &builder->cohorts, stored);
     add_thread(builder, site, &entry);
+    *LIST_ADD(builder->region, &site->entries) = index;
 }
 
 // NULL if unknown.
@@ -202,13 +206,26 @@ static int compare_sites(const void *left, const void *right) {
     return site_key_compare(&a->key, &b->key);
 }
 
+static const bool *find_entries_of_phases(struct region *region,
+                                          const struct ledger_contents *ledger) {
+    bool *found = region_alloc(region, ledger->site_count * sizeof *found);
+    for (size_t i = 0; i < ledger->phase_site_count; i++) {
+        const struct ledger_phase_site *sum = &ledger->phase_sites[i];
+        const struct ledger_site *entry = contents_phase_entry(ledger, sum);
+        if (entry && (sum->at_peak || sum->growth))
+            found[entry - ledger->sites] = true;
+    }
+    return found;
+}
+
 struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
                                 struct stacks *stacks, struct report *report) {
     struct builder builder = {.region = region,
                               .ledger = ledger,
                               .report = report,
                               .stacks = stacks,
-                              .cohorts = cohort_list_index(region, ledger)};
+                              .cohorts = cohort_list_index(region, ledger),
+                              .is_in_a_phase = find_entries_of_phases(region, ledger)};
     for (size_t i = 0; i < ledger->site_count; i++)
         join_entry(&builder, &ledger->sites[i]);
     numbering_free(&builder.places);

@@ -10,6 +10,9 @@ struct joined_site {
     struct cohort_list cohorts;
     struct report_frames frames;
     struct report_threads threads;
+    struct {
+        LIST_OF(uint32_t);
+    } entries; // for each of the threads, an index into the ledger's sites
     const struct ledger_failure *failure; // the largest; NULL if none is recorded
 };
 

@@ -45,6 +45,7 @@ static void note_wrong_type(struct reader *reader, const struct object *object,
                             const struct field *field) {
     static const char *const type_names[] = {[FIELD_COUNT] = "a whole number from 0 up",
                                              [FIELD_MAYBE_COUNT] = "a whole number from 0 up",
+                                             [FIELD_CHANGE] = "a whole number",
                                              [FIELD_REAL] = "a number",
                                              [FIELD_TEXT] = "a string",
                                              [FIELD_FLAG] = "true or false",
@@ -117,6 +118,8 @@ static bool has_type(const struct field *field, const json_t *value) {
     case FIELD_COUNT:
     case FIELD_MAYBE_COUNT:
         return json_is_integer(value) && json_integer_value(value) >= 0;
+    case FIELD_CHANGE:
+        return json_is_integer(value);
     case FIELD_REAL:
         return json_is_number(value);
     case FIELD_TEXT:
@@ -189,6 +192,9 @@ static void read_value(struct reader *reader, const struct field *field, const j
         break;
     case FIELD_MAYBE_COUNT:
         *(struct maybe_count *)member = report_known((uint64_t)json_integer_value(value));
+        break;
+    case FIELD_CHANGE:
+        *(int64_t *)member = json_integer_value(value);
         break;
     case FIELD_REAL:
         *(double *)member = json_number_value(value);

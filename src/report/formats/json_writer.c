@@ -61,6 +61,9 @@ static void write_field(struct json_out *out, const struct field *field, const v
     case FIELD_MAYBE_COUNT:
         json_out_count(out, ((const struct maybe_count *)member)->value);
         break;
+    case FIELD_CHANGE:
+        json_out_integer(out, *(const int64_t *)member);
+        break;
     case FIELD_REAL:
         json_out_real(out, *(const double *)member);
         break;

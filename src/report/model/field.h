@@ -8,6 +8,7 @@
 enum field_type {
     FIELD_COUNT,          // uint64_t
     FIELD_MAYBE_COUNT,    // struct maybe_count
+    FIELD_CHANGE,         // int64_t
     FIELD_REAL,           // double
     FIELD_TEXT,           // const char *
     FIELD_FLAG,           // bool

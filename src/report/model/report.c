@@ -15,6 +15,7 @@ struct report *report_new(void) {
 void report_free(struct report *report) {
     if (!report)
         return;
+    report_free(report->lender);
     numbering_free(&report->shared);
     region_free(&report->region);
     free(report);
@@ -65,6 +66,21 @@ uint64_t report_device_peak(const struct report *report, const char *device) {
         if (strcmp(report->devices.items[i].name, device) == 0)
             return report->devices.items[i].figures.peak_bytes;
     return strcmp(device, tvm_names_cpu) == 0 ? report->totals.figures.peak_bytes : 0;
+}
+
+const struct report_phase *report_find_phase(const struct report *report, const char *name) {
+    for (size_t i = 0; i < report->phases.count; i++)
+        if (strcmp(report->phases.items[i].name, name) == 0)
+            return &report->phases.items[i];
+    return NULL;
+}
+
+const struct report_site_phase *report_find_site_phase(const struct report_site *site,
+                                                       const char *name) {
+    for (size_t i = 0; i < site->phases.count; i++)
+        if (strcmp(site->phases.items[i].phase, name) == 0)
+            return &site->phases.items[i];
+    return NULL;
 }
 
 bool report_is_leak(const struct report_finding *finding) {

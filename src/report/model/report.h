@@ -75,6 +75,10 @@ struct report_device {
     struct figures figures;
 };
 
+struct report_devices {
+    LIST_OF(struct report_device);
+};
+
 struct report_scope {
     const struct spelling *spelling;
     const char *name, *device, *role, *mem_scope;
@@ -82,6 +86,10 @@ struct report_scope {
     uint64_t bytes_at_peak;
     uint64_t arena; // 0 if it has none
     struct maybe_count resident_idle_bytes;
+};
+
+struct report_scopes {
+    LIST_OF(struct report_scope);
 };
 
 // Equal frames of one report are one object.
@@ -109,6 +117,16 @@ struct report_threads {
     LIST_OF(struct report_thread);
 };
 
+// A site's part in one phase. Its bytes are those at the phase's peak and at its end.
+struct report_site_phase {
+    const struct spelling *spelling;
+    const char *phase;
+    struct counts counts;
+    uint64_t blocks_at_peak, frees, failures;
+    int64_t growth_bytes;
+    struct report_threads threads; // only if the site has several
+};
+
 // `items` is NULL if it is unknown; a scalar's is known and empty.
 struct report_extents {
     LIST_OF(int64_t);
@@ -125,8 +143,11 @@ struct report_site {
     const char *dtype;
     struct report_extents shape;
     struct maybe_count blocks_at_peak;
-    struct maybe_count bytes_at_work_end,
-        blocks_at_work_end; // live ones, and those of the teardown
+    // The live ones, and those of the teardown.
+    struct maybe_count bytes_at_work_end, blocks_at_work_end;
+    struct {
+        LIST_OF(struct report_site_phase);
+    } phases;
 };
 
 // The blocks of one shape and dtype.
@@ -143,6 +164,11 @@ struct report_host_site {
     bool sampled, overflow;
     struct report_frames frames;
     uint64_t allocations, bytes_at_rss_peak, live_bytes, largest_bytes;
+};
+
+// By falling bytes at the RSS peak.
+struct report_host_sites {
+    LIST_OF(struct report_host_site);
 };
 
 struct report_part {
@@ -175,6 +201,26 @@ struct report_point {
     uint64_t live_bytes, held_bytes, rss_bytes;
 };
 
+struct report_phase {
+    const struct spelling *spelling;
+    const char *name;
+    double start_seconds, end_seconds; // of its first visit, and of its last
+    uint64_t visits;
+    bool incomplete; // the ledger had no room for all of its figures
+    uint64_t peak_bytes;
+    int64_t growth_bytes;
+    struct maybe_count peak_rss_bytes;       // at least this
+    struct maybe_count peak_rss_bound_bytes; // at most this
+
+    // As in a report, and of the phase alone.
+    struct report_totals totals;
+    struct report_rss_peak rss_peak;
+    struct report_findings findings;
+    struct report_devices devices;
+    struct report_scopes scopes;
+    struct report_host_sites host_sites; // the largest
+};
+
 // Why a run's figures leave something out. analysis/run_gaps.h has the kinds.
 struct report_gap {
     const struct spelling *spelling;
@@ -191,6 +237,7 @@ struct report_run_device {
     const struct spelling *spelling;
     const char *name;
     uint64_t peak_bytes;
+    uint64_t peak_bound_bytes; // where the peak is known only to lie between the two; otherwise 0
 };
 
 struct report_process {
@@ -223,6 +270,12 @@ struct report_run {
     struct {
         LIST_OF(struct report_gap);
     } gaps;
+
+    // The same figures for each phase that any process had. These have a `phase`, and no `id`.
+    const char *phase;
+    struct {
+        LIST_OF(struct report_run);
+    } phases;
 };
 
 struct report {
@@ -230,7 +283,8 @@ struct report {
     uint64_t schema, pid, parent_pid;
     const char *command, *allocator, *workspace_allocator;
     bool finished, running, forked;
-    uint64_t signal; // that ended the process; 0 if none is known to have
+    uint64_t signal;   // that ended the process; 0 if none is known to have
+    const char *phase; // that the whole report is of; NULL if it is of the process's whole life
     struct texts hooks, warnings;
     struct report_totals totals;
     struct report_rss_peak rss_peak;
@@ -240,17 +294,14 @@ struct report {
         LIST_OF(struct report_advice);
     } advice; // largest first
     struct {
-        LIST_OF(struct report_device);
-    } devices; // other than the CPU
-    struct {
-        LIST_OF(struct report_scope);
-    } scopes;
+        LIST_OF(struct report_phase);
+    } phases;                      // by their start
+    struct report_devices devices; // other than the CPU
+    struct report_scopes scopes;
     struct {
         LIST_OF(struct report_site);
     } sites;
-    struct {
-        LIST_OF(struct report_host_site);
-    } host_sites; // by falling bytes at the RSS peak
+    struct report_host_sites host_sites;
     struct {
         LIST_OF(struct report_shape);
     } shapes;
@@ -260,6 +311,7 @@ struct report {
 
     struct region region;    // holds the lists
     struct numbering shared; // holds one copy of each text, frame and spelling
+    struct report *lender;   // another that this one points into, and that is freed with it
 };
 
 struct reports {
@@ -295,9 +347,18 @@ bool report_has_content(const struct report *report);
 // The peak of a device that is named as by names_device_of; 0 if the report has no such device.
 uint64_t report_device_peak(const struct report *report, const char *device);
 
-// The two moments at which a site's bytes are known.
-// Only a site knows its bytes at the end of the work. For the rest that moment is the second.
-enum moment { MOMENT_PEAK, MOMENT_LIVE, MOMENT_WORK_END };
+// NULL if there is none of that name.
+const struct report_phase *report_find_phase(const struct report *report, const char *name);
+const struct report_site_phase *report_find_site_phase(const struct report_site *site,
+                                                       const char *name);
+
+// When bytes are counted. Only a site knows the last two, which for the rest are MOMENT_LIVE.
+enum moment {
+    MOMENT_PEAK,
+    MOMENT_LIVE,
+    MOMENT_WORK_END,
+    MOMENT_GROWTH, // over the one phase that its report is of
+};
 
 static inline uint64_t report_bytes_at(const struct counts *counts, enum moment moment) {
     return moment == MOMENT_PEAK ? counts->bytes_at_peak : counts->live_bytes;

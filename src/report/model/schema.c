@@ -9,6 +9,7 @@
     _Generic((member),                         \
         uint64_t: FIELD_COUNT,                 \
         struct maybe_count: FIELD_MAYBE_COUNT, \
+        int64_t: FIELD_CHANGE,                 \
         double: FIELD_REAL,                    \
         const char *: FIELD_TEXT,              \
         bool: FIELD_FLAG,                      \
@@ -117,6 +118,17 @@ static const struct field thread_fields[] = {
 };
 static const struct record_type thread_type = DESCRIBE(report_thread, thread_fields);
 
+static const struct field site_phase_fields[] = {
+    VALUE(report_site_phase, "phase", phase, REQUIRED),
+    COUNTS(report_site_phase),
+    VALUE(report_site_phase, "blocks_at_peak", blocks_at_peak, OPTIONAL),
+    VALUE(report_site_phase, "frees", frees, OPTIONAL),
+    VALUE(report_site_phase, "failures", failures, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_site_phase, "growth_bytes", growth_bytes, REQUIRED),
+    NESTED(report_site_phase, "threads", threads, OPTIONAL, RECORDS, &thread_type),
+};
+static const struct record_type site_phase_type = DESCRIBE(report_site_phase, site_phase_fields);
+
 static const struct field site_fields[] = {
     VALUE(report_site, "scope", scope, REQUIRED),
     VALUE(report_site, "operator", op, OPTIONAL),
@@ -134,6 +146,7 @@ static const struct field site_fields[] = {
     VALUE(report_site, "blocks_at_peak", blocks_at_peak, OPTIONAL),
     VALUE(report_site, "bytes_at_work_end", bytes_at_work_end, OPTIONAL),
     VALUE(report_site, "blocks_at_work_end", blocks_at_work_end, OPTIONAL),
+    NESTED(report_site, "phases", phases, OPTIONAL, RECORDS, &site_phase_type),
 };
 static const struct record_type site_type = DESCRIBE(report_site, site_fields);
 
@@ -200,6 +213,26 @@ static const struct field point_fields[] = {
 };
 static const struct record_type point_type = DESCRIBE(report_point, point_fields);
 
+static const struct field phase_fields[] = {
+    VALUE(report_phase, "name", name, REQUIRED),
+    VALUE(report_phase, "start_seconds", start_seconds, REQUIRED),
+    VALUE(report_phase, "end_seconds", end_seconds, REQUIRED),
+    VALUE(report_phase, "visits", visits, OPTIONAL),
+    VALUE(report_phase, "incomplete", incomplete, OPTIONAL),
+    VALUE(report_phase, "peak_bytes", peak_bytes, REQUIRED),
+    VALUE(report_phase, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
+    VALUE(report_phase, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),
+    VALUE(report_phase, "growth_bytes", growth_bytes, REQUIRED),
+    NESTED(report_phase, "totals", totals, REQUIRED, RECORD, &totals_type),
+    NESTED(report_phase, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type,
+           .zero = FIELD_ZERO_NULL),
+    NESTED(report_phase, "findings", findings, REQUIRED, RECORDS, &finding_type),
+    NESTED(report_phase, "devices", devices, REQUIRED, RECORDS, &device_type),
+    NESTED(report_phase, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
+    NESTED(report_phase, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
+};
+static const struct record_type phase_type = DESCRIBE(report_phase, phase_fields);
+
 static const struct field gap_fields[] = {
     VALUE(report_gap, "kind", kind, REQUIRED),
     VALUE(report_gap, "message", message, REQUIRED),
@@ -215,6 +248,8 @@ static const struct record_type leak_type = DESCRIBE(report_leak, leak_fields);
 static const struct field run_device_fields[] = {
     VALUE(report_run_device, "name", name, REQUIRED),
     VALUE(report_run_device, "peak_bytes", peak_bytes, REQUIRED),
+    VALUE(report_run_device, "peak_bound_bytes", peak_bound_bytes, OPTIONAL,
+          .zero = FIELD_ZERO_OMITTED),
 };
 static const struct record_type run_device_type = DESCRIBE(report_run_device, run_device_fields);
 
@@ -227,17 +262,27 @@ static const struct field process_fields[] = {
 };
 static const struct record_type process_type = DESCRIBE(report_process, process_fields);
 
+#define RUN_FIGURES                                                                   \
+    VALUE(report_run, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),                    \
+        VALUE(report_run, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),    \
+        NESTED(report_run, "devices", devices, REQUIRED, RECORDS, &run_device_type),  \
+        NESTED(report_run, "processes", processes, REQUIRED, RECORDS, &process_type), \
+        NESTED(report_run, "leaks", leaks, REQUIRED, RECORDS, &leak_type),            \
+        NESTED(report_run, "not_counted", gaps, REQUIRED, RECORDS, &gap_type)
+
+static const struct field run_phase_fields[] = {
+    VALUE(report_run, "name", phase, REQUIRED),
+    RUN_FIGURES,
+};
+static const struct record_type run_phase_type = DESCRIBE(report_run, run_phase_fields);
+
 static const struct field run_fields[] = {
     VALUE(report_run, "id", id, REQUIRED),
     VALUE(report_run, "watched", watched, REQUIRED),
     VALUE(report_run, "process_count", process_count, REQUIRED),
     VALUE(report_run, "ledger_count", ledger_count, REQUIRED),
-    VALUE(report_run, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
-    VALUE(report_run, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),
-    NESTED(report_run, "devices", devices, REQUIRED, RECORDS, &run_device_type),
-    NESTED(report_run, "processes", processes, REQUIRED, RECORDS, &process_type),
-    NESTED(report_run, "leaks", leaks, REQUIRED, RECORDS, &leak_type),
-    NESTED(report_run, "not_counted", gaps, REQUIRED, RECORDS, &gap_type),
+    RUN_FIGURES,
+    NESTED(report_run, "phases", phases, OPTIONAL, RECORDS, &run_phase_type),
 };
 static const struct record_type run_type = DESCRIBE(report_run, run_fields);
 
@@ -252,6 +297,7 @@ static const struct field report_fields[] = {
     VALUE(report, "running", running, UNCHECKED),
     VALUE(report, "forked", forked, UNCHECKED),
     VALUE(report, "signal", signal, OPTIONAL, .zero = FIELD_ZERO_NULL),
+    VALUE(report, "phase", phase, OPTIONAL),
     VALUE(report, "hooks", hooks, REQUIRED),
     VALUE(report, "warnings", warnings, REQUIRED),
     NESTED(report, "totals", totals, REQUIRED, RECORD, &totals_type),
@@ -259,6 +305,7 @@ static const struct field report_fields[] = {
     NESTED(report, "run", run, OPTIONAL, RECORD, &run_type, .zero = FIELD_ZERO_NULL),
     NESTED(report, "findings", findings, REQUIRED, RECORDS, &finding_type),
     NESTED(report, "advice", advice, OPTIONAL, RECORDS, &advice_type),
+    NESTED(report, "phases", phases, OPTIONAL, RECORDS, &phase_type),
     NESTED(report, "devices", devices, OPTIONAL, RECORDS, &device_type),
     NESTED(report, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
     NESTED(report, "sites", sites, REQUIRED, RECORDS, &site_type),

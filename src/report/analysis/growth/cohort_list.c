@@ -21,17 +21,22 @@ struct cohort_index cohort_list_index(struct region *region, const struct ledger
     return index;
 }
 
-static struct ledger_amount sum_of(struct ledger_amount a, struct ledger_amount b) {
+struct ledger_amount cohort_list_sum(struct ledger_amount a, struct ledger_amount b) {
     return (struct ledger_amount){.blocks = report_capped_sum(a.blocks, b.blocks),
                                   .bytes = report_capped_sum(a.bytes, b.bytes)};
+}
+
+// A stamp as the list has it: from the ledger's first call, and not past its last.
+static uint64_t own_stamp(const struct ledger_totals *totals, uint64_t stamp) {
+    return excess(min_u64(stamp, totals->calls), totals->first_call);
 }
 
 static void add_cohort(struct region *region, struct cohort_list *list,
                        const struct ledger_totals *totals, struct cohort cohort) {
     if (!cohort.amount.bytes || cohort.last < totals->first_call)
         return;
-    cohort.first = excess(min_u64(cohort.first, totals->calls), totals->first_call);
-    cohort.last = excess(min_u64(cohort.last, totals->calls), totals->first_call);
+    cohort.first = own_stamp(totals, cohort.first);
+    cohort.last = own_stamp(totals, cohort.last);
     *LIST_ADD(region, list) = cohort;
 }
 
@@ -44,22 +49,21 @@ static void add_entry(struct region *region, struct cohort_list *list,
     bool goes_on = ledger->writer_alive && !ledger->header.finished;
     bool is_teardown = ages->late_call >= totals->calls && !goes_on;
     const struct ledger_amount none = {0};
-    struct ledger_amount total = sum_of(ages->live, is_teardown ? ages->late : none);
-    list->total = sum_of(list->total, total);
+    struct ledger_amount total = cohort_list_sum(ages->live, is_teardown ? ages->late : none);
+    list->total = cohort_list_sum(list->total, total);
     list->longest_idle =
         max_u64(list->longest_idle, max_u64(ages->longest_idle, is_teardown ? 0 : ages->late_idle));
-    list->last_taken = max_u64(
-        list->last_taken, excess(min_u64(ages->last_taken, totals->calls), totals->first_call));
+    list->last_taken = max_u64(list->last_taken, own_stamp(totals, ages->last_taken));
     list->reuses = report_capped_sum(list->reuses, ages->reuses);
     list->is_unsorted |= ages->is_unsorted;
     if (!cohorts)
         add_cohort(region, list, totals, (struct cohort){ages->stamp, ages->stamp, total});
     for (size_t i = 0; cohorts && i < LEDGER_COHORTS; i++)
         add_cohort(region, list, totals,
-                   (struct cohort){
-                       .first = (cohorts->first + i) << cohorts->shift,
-                       .last = ((cohorts->first + i + 1) << cohorts->shift) - 1,
-                       .amount = sum_of(cohorts->live[i], is_teardown ? cohorts->late[i] : none)});
+                   (struct cohort){.first = (cohorts->first + i) << cohorts->shift,
+                                   .last = ((cohorts->first + i + 1) << cohorts->shift) - 1,
+                                   .amount = cohort_list_sum(
+                                       cohorts->live[i], is_teardown ? cohorts->late[i] : none)});
 }
 
 void cohort_list_add_site(struct region *region, struct cohort_list *list,
@@ -73,4 +77,15 @@ void cohort_list_add_host_site(struct region *region, struct cohort_list *list,
                                const struct ledger_host_site *site) {
     add_entry(region, list, index->ledger, &site->ages,
               index->of_host_sites[site - index->ledger->host_sites]);
+}
+
+struct cohort_list cohort_list_within(struct region *region, const struct cohort_list *list,
+                                      struct call_span span) {
+    struct cohort_list within = *list;
+    within.any = (struct list){0};
+    within.last_taken = min_u64(list->last_taken, span.end);
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i].first >= span.first && list->items[i].first < span.end)
+            *LIST_ADD(region, &within) = list->items[i];
+    return within;
 }

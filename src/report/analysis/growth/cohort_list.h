@@ -18,6 +18,18 @@ struct cohort_list {
     bool is_unsorted; // some blocks' stamps are unknown
 };
 
+// The calls from `first` to before `end`.
+struct call_span {
+    uint64_t first, end;
+};
+
+// The blocks that were left within the span, in a list that lives in `region`.
+struct cohort_list cohort_list_within(struct region *region, const struct cohort_list *list,
+                                      struct call_span span);
+
+// At most INT64_MAX of each.
+struct ledger_amount cohort_list_sum(struct ledger_amount a, struct ledger_amount b);
+
 // Leads from a site or a host site to its record of cohorts.
 struct cohort_index {
     const struct ledger_contents *ledger;

@@ -94,12 +94,11 @@ static void add_rises(const struct judge *judge, size_t index, uint64_t bytes) {
 }
 
 void leaks_find(const struct judge *judge) {
-    uint64_t calls = contents_calls(judge->ledger);
     for (size_t i = 0; i < judge->sites->count; i++) {
         const struct joined_site *site = &judge->sites->items[i];
         struct trail trail;
-        uint64_t bytes = leaked_by_rises(judge, site);
-        if (trail_find(&site->cohorts, calls, &trail) && is_leak(&trail, calls))
+        uint64_t bytes = judge->is_of_phase ? 0 : leaked_by_rises(judge, site);
+        if (judge_trail(judge, &site->cohorts, &trail) && is_leak(&trail, judge->span.end))
             add_trail(judge, i, &trail);
         else if (bytes)
             add_rises(judge, i, bytes);

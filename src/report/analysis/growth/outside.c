@@ -53,10 +53,9 @@ static struct host_place place_of(const struct judge *judge, const struct line *
 // Nothing shows whether the host's blocks are used again. So a trail must last until near the end,
 // or it could be weights that were loaded as they were needed.
 static void judge_line(const struct judge *judge, const struct line *line) {
-    uint64_t calls = contents_calls(judge->ledger);
     struct trail trail;
-    if (!trail_find(&line->cohorts, calls, &trail) || trail.amount.bytes < LEAST_TRAIL ||
-        !trail_lasts_to_end(&trail, calls))
+    if (!judge_trail(judge, &line->cohorts, &trail) || trail.amount.bytes < LEAST_TRAIL ||
+        !trail_lasts_to_end(&trail, judge->span.end))
         return;
     struct report_growth growth = facts_of(judge->ledger, &trail);
     struct host_place place = place_of(judge, line);
@@ -76,14 +75,18 @@ struct points {
 
 // By calls if there were enough. Otherwise the timeline serves, with work in place of calls, and
 // without its end, where all is torn down.
-static struct points points_of(struct region *region, const struct ledger_contents *ledger) {
+static struct points points_of(struct region *region, const struct judge *judge) {
+    const struct ledger_contents *ledger = judge->ledger;
     struct points points = {0};
-    if (ledger->progress_count >= LEAST_POINTS) {
-        LIST_APPEND(region, &points, ledger->progress, ledger->progress_count);
-        for (size_t i = 0; i < points.count; i++)
-            points.items[i].calls = excess(points.items[i].calls, ledger->totals.first_call);
-        return points;
+    for (size_t i = 0; i < ledger->progress_count; i++) {
+        struct ledger_progress point = ledger->progress[i];
+        point.calls = excess(excess(point.calls, ledger->totals.first_call), judge->span.first);
+        if (point.calls && point.calls <= judge->span.end - judge->span.first)
+            *LIST_ADD(region, &points) = point;
     }
+    if (points.count >= LEAST_POINTS)
+        return points;
+    points.count = 0;
     uint64_t work = ledger->sample_count ? ledger->samples[ledger->sample_count - 1].work : 0;
     for (size_t i = 0; !contents_calls(ledger) && work >= LEAST_WORK && i < ledger->sample_count;
          i++) {
@@ -134,17 +137,16 @@ static uint64_t steady_rise(const struct points *points) {
 // NULL unless it explains much of the rise, and was still allocating near the end.
 static const struct line *find_grower(const struct judge *judge, const struct lines *lines,
                                       uint64_t rise) {
-    uint64_t calls = contents_calls(judge->ledger);
+    uint64_t middle = judge->span.first + (judge->span.end - judge->span.first) / 2;
     const struct line *found = NULL;
     for (const struct line *line = lines->items; line < lines->items + lines->count; line++)
-        if (line->bytes > (found ? found->bytes : rise / 2) &&
-            line->cohorts.last_taken >= calls / 2)
+        if (line->bytes > (found ? found->bytes : rise / 2) && line->cohorts.last_taken >= middle)
             found = line;
     return found;
 }
 
 static void judge_rss(const struct judge *judge, struct region *region, const struct lines *lines) {
-    struct points points = points_of(region, judge->ledger);
+    struct points points = points_of(region, judge);
     uint64_t rise = steady_rise(&points);
     if (!rise)
         return;

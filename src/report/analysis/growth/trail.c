@@ -6,8 +6,6 @@
 // - The site has not slowed down in leaving them. That clears a cache that has filled.
 #include "report/analysis/growth/trail.h"
 
-#include "report/model/report.h"
-
 enum {
     PATIENCE = 2,       // times the longest that a block has been idle
     LEAST_STEPS = 5,    // of the LEDGER_COHORTS into which the trail is divided
@@ -36,8 +34,7 @@ static struct steps divide(const struct cohort_list *cohorts, uint64_t from, uin
             continue;
         size_t i = (size_t)((__uint128_t)(cohort->first - steps.first) * LEDGER_COHORTS /
                             ((__uint128_t)steps.last - steps.first + 1));
-        steps.amounts[i].blocks = report_capped_sum(steps.amounts[i].blocks, cohort->amount.blocks);
-        steps.amounts[i].bytes = report_capped_sum(steps.amounts[i].bytes, cohort->amount.bytes);
+        steps.amounts[i] = cohort_list_sum(steps.amounts[i], cohort->amount);
         steps.is_abandoned[i] |= excess(calls, cohort->last + 1) / PATIENCE > cohorts->longest_idle;
     }
     return steps;
@@ -45,10 +42,8 @@ static struct steps divide(const struct cohort_list *cohorts, uint64_t from, uin
 
 static struct ledger_amount sum_of(const struct steps *steps, size_t from, size_t to) {
     struct ledger_amount sum = {0};
-    for (size_t i = from; i < to; i++) {
-        sum.blocks = report_capped_sum(sum.blocks, steps->amounts[i].blocks);
-        sum.bytes = report_capped_sum(sum.bytes, steps->amounts[i].bytes);
-    }
+    for (size_t i = from; i < to; i++)
+        sum = cohort_list_sum(sum, steps->amounts[i]);
     return sum;
 }
 

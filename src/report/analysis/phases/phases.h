@@ -1,0 +1,8 @@
+// Describes each phase of a ledger, and each site's part in it.
+#pragma once
+
+#include "report/analysis/host_sites.h"
+#include "report/analysis/judge.h"
+
+// `whole` is as for findings_of_process, and its report has its peak RSS and findings by now.
+void phases_add(const struct judge *whole, const struct host_entries *hosts);

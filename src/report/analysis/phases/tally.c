@@ -1,0 +1,142 @@
+// A mark that still waits has had no allocation after it, so its visit is the ledger as it stands.
+#include "report/analysis/phases/tally.h"
+
+#include "ledger/visit.h"
+
+#include <string.h>
+
+struct marks {
+    LIST_OF(const struct ledger_mark *);
+};
+
+static struct list_rank rank_by_time(const void *item, const void *context) {
+    return (struct list_rank){.first = ~(*(const struct ledger_mark *const *)item)->time};
+}
+
+static struct marks waiting_marks(struct region *region, const struct ledger_contents *ledger) {
+    struct marks marks = {0};
+    for (size_t i = 0; i < ledger->mark_count; i++)
+        if (ledger->marks[i].is_waiting && ledger->marks[i].name[0])
+            *LIST_ADD(region, &marks) = &ledger->marks[i];
+    LIST_SORT(&marks, rank_by_time, NULL);
+    return marks;
+}
+
+static void add_name(struct region *region, struct phase_names *names, const char *name) {
+    for (size_t i = 0; i < names->count; i++)
+        if (strcmp(names->items[i], name) == 0)
+            return;
+    *LIST_ADD(region, names) = name;
+}
+
+struct phase_names phase_tally_names(struct region *region, const struct ledger_contents *ledger) {
+    struct phase_names names = {0};
+    for (size_t i = 0; i < ledger->phase_count; i++)
+        if (ledger->phases[i].visits)
+            add_name(region, &names, ledger->phases[i].name);
+    struct marks marks = waiting_marks(region, ledger);
+    for (size_t i = 0; names.count && i < marks.count; i++)
+        add_name(region, &names, marks.items[i]->name);
+    return names;
+}
+
+static bool is_present(const struct ledger_contents *ledger, const struct ledger_phase *phase) {
+    for (size_t i = 0; i < ledger->phase_count; i++)
+        if (ledger->phases[i].visits && ledger->phases[i].serial > phase->serial)
+            return false;
+    return true;
+}
+
+static void copy_stored(struct phase_tally *tally, const struct ledger_contents *ledger,
+                        size_t index) {
+    tally->phase = ledger->phases[index];
+    tally->is_present = is_present(ledger, &tally->phase);
+    for (size_t i = 0; i < ledger->phase_site_count; i++) {
+        const struct ledger_phase_site *sum = &ledger->phase_sites[i];
+        const struct ledger_site *entry =
+            sum->key.phase == index ? contents_phase_entry(ledger, sum) : NULL;
+        if (entry)
+            tally->entries[entry - ledger->sites] = *sum;
+    }
+    for (size_t i = 0; i < ledger->phase_level_count; i++) {
+        const struct ledger_phase_level *sum = &ledger->phase_levels[i];
+        if (sum->key.phase == index)
+            (sum->key.is_device ? tally->devices : tally->scopes)[sum->key.index] = *sum;
+    }
+}
+
+// Adds the writer's present visit, or with a `mark` an empty one that begins at that.
+static void add_visit(struct phase_tally *tally, const struct ledger_contents *ledger,
+                      const struct ledger_mark *mark) {
+    enum { NEW_EPOCH = 1 }; // a site's is 0 when its visit begins
+    struct ledger_device devices[LEDGER_DEVICES];
+    for (size_t i = 0; i < ledger->device_count; i++) {
+        devices[i] = ledger->devices[i];
+        if (mark)
+            devices[i].visit = visit_begin_level(&devices[i].level, mark->time, NEW_EPOCH);
+    }
+    for (size_t i = 0; i < ledger->site_count; i++) {
+        struct ledger_site site = ledger->sites[i];
+        uint32_t device = ledger->scopes[site.key.scope].device;
+        if (mark)
+            site.visit = visit_begin_site(&site);
+        visit_add_site(&tally->entries[i], &site, &devices[device], tally->devices[device].peak);
+    }
+    for (size_t i = 0; i < ledger->scope_count; i++) {
+        const struct ledger_scope *scope = &ledger->scopes[i];
+        struct ledger_level_visit visit =
+            mark ? visit_begin_level(&scope->level, 0, 0) : scope->visit;
+        visit_add_level(&tally->scopes[i], &scope->level, &visit);
+    }
+    for (size_t i = 0; i < ledger->device_count; i++)
+        visit_add_level(&tally->devices[i], &devices[i].level, &devices[i].visit);
+}
+
+// `next` is the mark that ends the visit, or NULL.
+static void end_visit(struct ledger_phase *phase, const struct ledger_contents *ledger,
+                      const struct ledger_mark *next, uint64_t end_time) {
+    phase->end_time = next ? next->time : end_time;
+    phase->end_call = ledger->totals.calls;
+    phase->calls += excess(ledger->totals.calls, phase->visit_call);
+    if (next && next->rss)
+        visit_note_rss(phase, next->rss, next->kernel_peak, next->time);
+}
+
+static void begin_visit(struct ledger_phase *phase, const struct ledger_contents *ledger,
+                        const struct ledger_mark *mark) {
+    if (!phase->visits++) {
+        memcpy(phase->name, mark->name, sizeof phase->name);
+        phase->start_time = mark->time;
+        phase->first_call = ledger->totals.calls;
+    }
+    phase->visit_call = ledger->totals.calls;
+    phase->kernel_peak = mark->kernel_peak;
+    visit_note_rss(phase, mark->rss, mark->kernel_peak, mark->time);
+}
+
+const struct phase_tally *phase_tally_build(struct region *region,
+                                            const struct ledger_contents *ledger, const char *name,
+                                            uint64_t end_time) {
+    struct phase_tally *tally = region_alloc(region, sizeof *tally);
+    tally->entries = region_alloc(region, ledger->site_count * sizeof *tally->entries);
+    for (size_t i = 0; i < ledger->phase_count; i++)
+        if (ledger->phases[i].visits && strcmp(ledger->phases[i].name, name) == 0)
+            copy_stored(tally, ledger, i);
+    struct marks marks = waiting_marks(region, ledger);
+    if (marks.count)
+        end_time = max_u64(end_time, marks.items[marks.count - 1]->time);
+    if (tally->is_present) {
+        add_visit(tally, ledger, NULL);
+        end_visit(&tally->phase, ledger, marks.count ? marks.items[0] : NULL, end_time);
+        tally->is_last = !marks.count;
+    }
+    for (size_t i = 0; i < marks.count; i++) {
+        if (strcmp(marks.items[i]->name, name) != 0)
+            continue;
+        tally->is_last = i + 1 == marks.count;
+        begin_visit(&tally->phase, ledger, marks.items[i]);
+        add_visit(tally, ledger, marks.items[i]);
+        end_visit(&tally->phase, ledger, tally->is_last ? NULL : marks.items[i + 1], end_time);
+    }
+    return tally;
+}

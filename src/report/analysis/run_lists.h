@@ -1,0 +1,22 @@
+// Adds to the lists of a run, or of one of its phases. `run` lies in `report`, which gets the
+// texts.
+#pragma once
+
+#include "report/analysis/run_gaps.h"
+
+// NULL if the run has no such device.
+struct report_run_device *run_lists_find_device(const struct report_run *run, const char *name);
+
+// The device is added if it is new. The result lasts until the next call.
+struct report_run_device *run_lists_raise_device(struct report *report, struct report_run *run,
+                                                 const char *name, uint64_t peak);
+
+void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t pid,
+                        const char *message);
+void run_lists_add_process(struct report *report, struct report_run *run,
+                           struct report_process process);
+
+// Takes the higher of each figure, and all that either lists but for gaps of the kind `dropped`,
+// which may be NULL. `is_first`: `run` has had no figures yet.
+void run_lists_merge(struct report *report, struct report_run *run, const struct report_run *other,
+                     bool is_first, const struct run_gap_kind *dropped);

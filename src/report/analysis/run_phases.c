@@ -1,0 +1,160 @@
+// Each process has its phases at times of its own, so what several held at one moment in a phase is
+// known only as a range. It is at least the largest one's peak. It is at most the sum of their
+// peaks, in which a process that lived beside the phase without having it counts whole.
+#include "report/analysis/run_phases.h"
+
+#include "report/analysis/run_lists.h"
+
+#include <string.h>
+
+enum { MOST_PHASES = LEDGER_PHASES + LEDGER_MARKS };
+
+// By the monotonic clock.
+struct period {
+    uint64_t start, end;
+};
+
+struct report_run *run_phases_find(const struct report_run *run, const char *name) {
+    for (size_t i = 0; i < run->phases.count; i++)
+        if (strcmp(run->phases.items[i].phase, name) == 0)
+            return &run->phases.items[i];
+    return NULL;
+}
+
+// NULL if there is no room.
+static struct report_run *add_phase(struct report *report, const char *name) {
+    if (report->run.phases.count >= MOST_PHASES)
+        return NULL;
+    struct report_run *phase = LIST_ADD(&report->region, &report->run.phases);
+    phase->phase = report_share_text(report, name);
+    return phase;
+}
+
+// NULL if the member did not have it.
+static const struct run_member_phase *phase_of(const struct run_member *member, const char *name) {
+    for (size_t i = 0; i < member->phases.count; i++)
+        if (strcmp(member->phases.items[i].name, name) == 0)
+            return &member->phases.items[i];
+    return NULL;
+}
+
+static struct period period_of(const struct run_members *members, const char *name) {
+    struct period period = {.start = UINT64_MAX};
+    for (size_t i = 0; i < members->count; i++) {
+        const struct run_member_phase *phase = phase_of(&members->items[i], name);
+        if (phase) {
+            period.start = min_u64(period.start, phase->start);
+            period.end = max_u64(period.end, phase->end);
+        }
+    }
+    return period;
+}
+
+static void raise_rss_bound(struct report_run *phase, uint64_t more) {
+    phase->peak_rss_bound_bytes.value = report_capped_sum(phase->peak_rss_bound_bytes.value, more);
+}
+
+// The peaks of a member that is only `beside` the phase need not have come within it.
+static void add_load(struct report *report, struct report_run *phase, const struct run_load *load,
+                     uint64_t pid, bool beside) {
+    for (size_t i = 0; i < load->devices.count; i++) {
+        const struct report_run_device *own = &load->devices.items[i];
+        struct report_run_device *sum =
+            run_lists_raise_device(report, phase, own->name, beside ? 0 : own->peak_bytes);
+        sum->peak_bound_bytes = report_capped_sum(sum->peak_bound_bytes, own->peak_bytes);
+    }
+    for (size_t i = 0; report->run.ledger_count > 1 && i < load->leaks.count; i++)
+        run_lists_add_leak(report, phase, pid, load->leaks.items[i]);
+}
+
+static void add_member(struct report *report, struct report_run *phase,
+                       const struct run_member *member, const struct run_member_phase *own) {
+    uint64_t pid = (uint64_t)member->header->pid;
+    add_load(report, phase, &own->load, pid, false);
+    if (own->load.peak_rss.value > phase->peak_rss_bytes.value)
+        phase->peak_rss_bytes = own->load.peak_rss;
+    raise_rss_bound(phase, own->most_rss);
+    if (!report->run.watched) // its children without a ledger are known in no other way
+        raise_rss_bound(phase, run_member_most_rss(member) - member->load.peak_rss.value);
+    run_lists_add_process(report, phase,
+                          (struct report_process){.pid = pid,
+                                                  .command = member->command,
+                                                  .ledger = member->file_name,
+                                                  .peak_bytes = own->load.own_peak,
+                                                  .peak_rss_bytes = own->load.peak_rss});
+}
+
+// No phase can have had more than the whole run.
+static void tighten(struct report_run *phase, const struct report_run *whole) {
+    for (size_t i = 0; i < phase->devices.count; i++) {
+        struct report_run_device *device = &phase->devices.items[i];
+        const struct report_run_device *ceiling = run_lists_find_device(whole, device->name);
+        uint64_t bound =
+            min_u64(device->peak_bound_bytes, ceiling ? ceiling->peak_bytes : INT64_MAX);
+        device->peak_bound_bytes = bound > device->peak_bytes ? bound : 0;
+    }
+    uint64_t bound = min_u64(phase->peak_rss_bound_bytes.value, whole->peak_rss_bound_bytes.value);
+    bool is_known = whole->peak_rss_bound_bytes.known && phase->peak_rss_bytes.known;
+    phase->peak_rss_bound_bytes = is_known
+                                      ? report_known(max_u64(bound, phase->peak_rss_bytes.value))
+                                      : (struct maybe_count){0};
+}
+
+static void build(struct report *report, struct report_run *phase,
+                  const struct run_members *members, const struct run_outside *outside) {
+    struct period period = period_of(members, phase->phase);
+    struct run_gaps gaps = {0};
+    for (const struct run_member *member = members->items; member < members->items + members->count;
+         member++) {
+        const struct run_member_phase *own = phase_of(member, phase->phase);
+        if (own) {
+            add_member(report, phase, member, own);
+        } else if (member->header->start_time <= period.end && member->end >= period.start) {
+            add_load(report, phase, &member->load, (uint64_t)member->header->pid, true);
+            raise_rss_bound(phase, run_member_most_rss(member));
+        }
+        if (own && own->is_incomplete)
+            run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, (uint64_t)member->header->pid);
+    }
+    for (size_t i = 0; i < outside->other_count; i++)
+        if (!outside->others[i].end || outside->others[i].end >= period.start)
+            raise_rss_bound(phase, outside->others[i].process.peak_rss_bytes.value);
+    run_gaps_add(&gaps, report, phase);
+    tighten(phase, &report->run);
+}
+
+void run_phases_build(struct report *report, const struct run_members *members,
+                      const struct run_outside *outside) {
+    for (const struct run_member *member = members->items; member < members->items + members->count;
+         member++) {
+        for (size_t i = 0; i < member->phases.count; i++) {
+            const char *name = member->phases.items[i].name;
+            struct report_run *phase =
+                run_phases_find(&report->run, name) ? NULL : add_phase(report, name);
+            if (phase)
+                build(report, phase, members, outside);
+        }
+    }
+}
+
+void run_phases_merge(struct report *report, const struct report_run *other) {
+    for (size_t i = 0; i < other->phases.count; i++) {
+        const struct report_run *theirs = &other->phases.items[i];
+        struct report_run *found = run_phases_find(&report->run, theirs->phase);
+        struct report_run *ours = found ? found : add_phase(report, theirs->phase);
+        if (ours)
+            run_lists_merge(report, ours, theirs, !found, NULL);
+    }
+}
+
+void run_phases_narrow(struct report *view, const struct report_run *whole) {
+    if (!whole->id)
+        return;
+    const struct report_run *phase = run_phases_find(whole, view->phase);
+    view->run = (struct report_run){.id = whole->id,
+                                    .watched = whole->watched,
+                                    .process_count = whole->process_count,
+                                    .ledger_count = whole->ledger_count};
+    LIST_APPEND(&view->region, &view->run.gaps, whole->gaps.items, whole->gaps.count);
+    run_lists_merge(view, &view->run, phase ? phase : whole, true, NULL);
+}
