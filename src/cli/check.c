@@ -2,10 +2,12 @@
 #include "base/size.h"
 #include "cli/check/gate.h"
 #include "cli/cli.h"
+#include "cli/phase_option.h"
 #include "cli/verbs.h"
 #include "report/analysis/run.h"
 #include "report/gather.h"
 #include "report/load.h"
+#include "report/model/str.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +22,8 @@ static const char help[] =
     "  --no-leaks       there must be no 'leak' or 'outside-tvm' finding\n"
     "  --baseline FILE  TVM's peak must not pass that of an earlier run\n"
     "  --rss            nor must the peak RSS\n"
-    "  --tolerance N    by how much they may: a percentage such as 5%, or a size (default 0)\n\n"
+    "  --tolerance N    by how much they may: a percentage such as 5%, or a size (default 0)\n"
+    "  --phase NAME     judge that phase alone, in the baseline too\n\n"
     "Example:\n  tvmem check --max-rss 1G --no-leaks model.ledger\n"
     "  tvmem check --baseline main.json --rss --tolerance 5% branch.ledger\n";
 
@@ -33,28 +36,33 @@ static void parse_tolerance(const char *value, struct gate *gate) {
     double amount = strtod(value, &rest);
     bool numeric = rest != value && amount >= 0 && amount <= 1e6;
     rest += strspn(rest, " ");
-    gate->tolerance_percent = 0;
-    gate->tolerance_bytes = 0;
+    gate->tolerance = (struct tolerance){0};
     if (numeric && *rest == '%' && !rest[1 + strspn(rest + 1, " ")])
-        gate->tolerance_percent = amount;
+        gate->tolerance.percent = amount;
     // A bare 5 or 0.05 could mean bytes, a fraction or a percentage.
-    else if ((!*rest && amount != 0) || !size_parse(value, &gate->tolerance_bytes))
+    else if ((!*rest && amount != 0) || !size_parse(value, &gate->tolerance.bytes))
         cli_fail("--tolerance '%s' is not valid: expected a percentage such as 5%%, or a size with "
                  "its unit such as 10M",
                  value);
 }
 
-// Returns the baseline's path, or NULL.
-static char *parse_options(int argc, char **argv, struct gate *gate) {
+// Each is NULL if it was not given.
+struct names {
+    char *baseline, *phase;
+};
+
+static struct names parse_options(int argc, char **argv, struct gate *gate) {
     static const struct option options[] = {{"max-peak", required_argument, NULL, 'p'},
                                             {"max-rss", required_argument, NULL, 'm'},
                                             {"no-leaks", no_argument, NULL, 'l'},
                                             {"baseline", required_argument, NULL, 'b'},
                                             {"rss", no_argument, NULL, 'r'},
                                             {"tolerance", required_argument, NULL, 't'},
+                                            {"phase", required_argument, NULL, 'f'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     char *baseline = NULL;
+    char *phase = NULL;
     bool has_tolerance = false;
     for (int found; (found = cli_option(argc, argv, "", options, help)) != -1;) {
         if (found == 'p')
@@ -63,6 +71,8 @@ static char *parse_options(int argc, char **argv, struct gate *gate) {
             gate->max_rss = report_known(cli_size("--max-rss", optarg));
         else if (found == 'b')
             baseline = optarg;
+        else if (found == 'f')
+            phase = optarg;
         else if (found == 't')
             parse_tolerance(optarg, gate);
         gate->no_leaks |= found == 'l';
@@ -75,10 +85,12 @@ static char *parse_options(int argc, char **argv, struct gate *gate) {
         cli_fail("%s goes with --baseline", has_tolerance ? "--tolerance" : "--rss");
     if (!gate->max_peak.known && !gate->max_rss.known && !gate->no_leaks && !baseline)
         cli_fail("nothing to check: give --max-rss, --max-peak, --no-leaks or --baseline");
-    return baseline;
+    return (struct names){.baseline = baseline, .phase = phase};
 }
 
-static struct reports load_all(struct region *region, char *const *paths, size_t count) {
+// `phase` may be NULL.
+static struct reports load_all(struct region *region, char *const *paths, size_t count,
+                               const char *phase) {
     struct reports reports = {0};
     struct symbols *symbols = symbols_open();
     for (size_t i = 0; i < count; i++) {
@@ -90,9 +102,21 @@ static struct reports load_all(struct region *region, char *const *paths, size_t
     }
     gather_runs(&reports, paths, symbols);
     symbols_close(symbols);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        if (phase)
+            reports.items[i] = phase_option_narrow_run(reports.items[i], paths[i], phase);
         run_include_own(reports.items[i]);
+    }
     return reports;
+}
+
+// A stored report may be of one phase.
+static bool is_of_same_phase(const struct report *a, const struct report *b) {
+    return strcmp(str_or(a->phase, ""), str_or(b->phase, "")) == 0;
+}
+
+static bool is_same_stretch(const struct report *a, const struct report *b) {
+    return run_is_same(&a->run, &b->run) && is_of_same_phase(a, b);
 }
 
 // The files of one run become one.
@@ -102,7 +126,7 @@ static struct runs join_runs(struct region *region, const struct reports *report
     for (size_t i = 0; i < reports->count; i++) {
         struct report *report = reports->items[i];
         size_t at = 0;
-        while (at < runs.count && !run_is_same(&runs.items[at].report->run, &report->run))
+        while (at < runs.count && !is_same_stretch(runs.items[at].report, report))
             at++;
         if (at < runs.count)
             run_merge(runs.items[at].report, &report->run);
@@ -114,12 +138,17 @@ static struct runs join_runs(struct region *region, const struct reports *report
 
 int check_main(int argc, char **argv) {
     struct gate gate = {.terminal = terminal_for(stdout)};
-    char *baseline_path = parse_options(argc, argv, &gate);
+    struct names names = parse_options(argc, argv, &gate);
     OWNED_REGION region = {0};
-    struct reports reports = load_all(&region, argv + optind, argc - optind);
+    struct reports reports = load_all(&region, argv + optind, argc - optind, names.phase);
     struct runs runs = join_runs(&region, &reports, argv + optind);
-    OWNED_REPORT *earlier = baseline_path ? load_all(&region, &baseline_path, 1).items[0] : NULL;
-    struct judged baseline = {.path = baseline_path, .report = earlier};
+    OWNED_REPORT *earlier =
+        names.baseline ? load_all(&region, &names.baseline, 1, names.phase).items[0] : NULL;
+    struct judged baseline = {.path = names.baseline, .report = earlier};
+    for (size_t i = 0; earlier && i < runs.count; i++)
+        if (!is_of_same_phase(earlier, runs.items[i].report))
+            cli_fail("%s and %s are not of the same phase; name it with --phase", names.baseline,
+                     runs.items[i].path);
     int status = STATUS_OK;
     for (size_t i = 0; i < runs.count; i++) {
         if (runs.count > 1)

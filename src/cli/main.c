@@ -13,6 +13,7 @@ static const struct {
     {"run", "run a program under tvmem and report on it", run_main},
     {"report", "show a ledger as text, JSON, HTML, pprof or folded stacks", report_main},
     {"top", "watch a running program", top_main},
+    {"mark", "begin a phase in a running program", mark_main},
     {"diff", "show what grew and shrank between two runs", diff_main},
     {"check", "fail when a run is over budget or leaks", check_main},
     {"ab", "compare allocators on a program", ab_main},
@@ -56,7 +57,7 @@ int main(int argc, char **argv) {
              strcmp(argv[1], "help") == 0)
         print_help(stdout);
     else
-        cli_fail("unknown verb '%s': expected run, report, top, diff, check or ab", argv[1]);
+        cli_fail("unknown verb '%s': expected run, report, top, mark, diff, check or ab", argv[1]);
     cli_flush(stdout, "standard output");
     return STATUS_OK;
 }

@@ -1,6 +1,7 @@
 // `tvmem report`: shows a ledger or a JSON report in one of the formats.
 #include "base/options.h"
 #include "cli/cli.h"
+#include "cli/phase_option.h"
 #include "cli/verbs.h"
 #include "ledger/format.h"
 #include "report/formats/formats.h"
@@ -22,6 +23,7 @@ static const char help_pattern[] =
     "  --format KIND      %s (default), %s\n"
     "  -o, --output FILE  write there instead of standard output\n"
     "  --by GROUP         site (default), operator, scope, line (Python's), thread or shape\n"
+    "  --phase NAME       that phase alone, such as startup or work\n"
     "  --top N            rows to show: 5 sites or 15 groups by default, 0 for all\n"
     "  --live             folded: weigh by bytes still live instead of bytes at the peak\n"
     "  --rss              folded: the whole peak RSS, with each resident byte once\n\n"
@@ -33,7 +35,7 @@ struct settings {
     const struct format *format;
     struct format_options options;
     bool at_exit; // the shim is calling, from the exiting program
-    const char *output;
+    const char *output, *phase;
 };
 
 static enum grouping parse_grouping(const char *value) {
@@ -66,15 +68,12 @@ static void check_settings(const struct settings *settings, int file_count) {
 }
 
 static struct settings parse_options(int argc, char **argv) {
-    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
-                                            {"output", required_argument, NULL, 'o'},
-                                            {"by", required_argument, NULL, 'b'},
-                                            {"top", required_argument, NULL, 't'},
-                                            {"live", no_argument, NULL, 'l'},
-                                            {"at-exit", no_argument, NULL, 'x'},
-                                            {"rss", no_argument, NULL, 'r'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"format", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
+        {"by", required_argument, NULL, 'b'},     {"top", required_argument, NULL, 't'},
+        {"phase", required_argument, NULL, 'p'},  {"live", no_argument, NULL, 'l'},
+        {"at-exit", no_argument, NULL, 'x'},      {"rss", no_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     const char *names[formats_count];
     for (size_t i = 0; i < formats_count; i++)
         names[i] = formats[i]->name;
@@ -90,6 +89,8 @@ static struct settings parse_options(int argc, char **argv) {
             settings.options.by = parse_grouping(optarg);
         else if (found == 't')
             settings.options.top = parse_top(optarg);
+        else if (found == 'p')
+            settings.phase = optarg;
         else if (found == 'l')
             settings.options.moment = MOMENT_LIVE;
         settings.options.grouped |= found == 'b' || found == 't';
@@ -146,6 +147,23 @@ static void write_file(const struct reports *reports, const struct settings *set
     cli_fail("cannot write %s: %s", settings->output, strerror(error));
 }
 
+// The files that lack the phase are left out, unless all do.
+static void keep_phase(struct reports *reports, char *const *paths, const char *name) {
+    uint32_t kept = 0;
+    for (size_t i = 0; i < reports->count; i++) {
+        struct report *view = phase_option_narrow(reports->items[i], name);
+        if (view) {
+            reports->items[kept++] = view;
+            continue;
+        }
+        if (!kept && i + 1 == reports->count)
+            phase_option_fail(reports->items[i], paths[i], name);
+        cli_say("%s has no phase '%s', and is left out", paths[i], name);
+        report_free(reports->items[i]);
+    }
+    reports->count = kept;
+}
+
 int report_main(int argc, char **argv) {
     struct settings settings = parse_options(argc, argv);
     OWNED_REGION region = {0};
@@ -156,14 +174,17 @@ int report_main(int argc, char **argv) {
         struct report *report = load_path(argv[i], symbols, settings.at_exit, &error);
         if (!report)
             cli_fail("cannot read %s: %s", argv[i], error.text);
-        if (settings.options.whole_rss && !report->rss_peak.bytes)
-            cli_fail("%s has no account of its peak RSS; record the program again", argv[i]);
         *LIST_ADD(&region, &reports) = report;
     }
     // The text of one process shows nothing of its run, and an exiting program must not wait.
     if (!settings.at_exit && (reports.count > 1 || settings.format != formats[0]))
         gather_runs(&reports, argv + optind, symbols);
     symbols_close(symbols);
+    if (settings.phase)
+        keep_phase(&reports, argv + optind, settings.phase);
+    if (settings.options.whole_rss && !reports.items[0]->rss_peak.bytes)
+        cli_fail("%s has no account of its peak RSS%s", argv[optind],
+                 settings.phase ? " in that phase" : "; record the program again");
     signal(SIGXFSZ, SIG_IGN);
     if (settings.output)
         write_file(&reports, &settings);

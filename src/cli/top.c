@@ -1,9 +1,9 @@
 // `tvmem top`: a live view. It only reads the ledger, so the program is never stopped or signalled.
-#include "base/options.h"
 #include "cli/cli.h"
 #include "cli/screen.h"
 #include "cli/subject.h"
 #include "cli/verbs.h"
+#include "cli/writers.h"
 #include "report/formats/groups_text.h"
 #include "report/formats/text.h"
 #include "report/model/buffer.h"
@@ -26,13 +26,7 @@ static const char help[] =
 
 static const char grouping_keys[GROUPING_COUNT + 1] = "soclth";
 
-enum {
-    ROWS_WITHOUT_SCREEN = 20,
-    ROWS_FOR_SUMMARY = 48,
-    FOOTER_ROWS = 1,
-    TITLE_COLUMNS = 8,
-    LARGEST_PID = 1 << 22
-};
+enum { ROWS_WITHOUT_SCREEN = 20, ROWS_FOR_SUMMARY = 48, FOOTER_ROWS = 1, TITLE_COLUMNS = 8 };
 
 struct view {
     enum grouping by;
@@ -142,11 +136,9 @@ int top_main(int argc, char **argv) {
     }
     if (argc - optind != 1)
         cli_fail("top needs a ledger or a process id, as in 'tvmem top 1234'");
-    unsigned pid;
-    bool is_pid =
-        options_number(argv[optind], 1, LARGEST_PID, &pid) && access(argv[optind], F_OK) != 0;
-    struct subject subject =
-        is_pid ? subject_of_process((pid_t)pid) : subject_of_file(argv[optind]);
+    pid_t pid;
+    struct subject subject = writers_parse_pid(argv[optind], &pid) ? subject_of_process(pid)
+                                                                   : subject_of_file(argv[optind]);
     struct symbols *symbols = symbols_open();
     struct error error;
     OWNED_REPORT *report = subject_load(&subject, symbols, &error);

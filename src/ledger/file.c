@@ -78,6 +78,12 @@ bool ledger_file_in_use(int fd) {
     return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
+void ledger_file_take_turn(int fd) {
+    struct flock lock = {.l_type = F_WRLCK, .l_start = LOCKED_BYTE + 1, .l_len = 1};
+    while (fcntl(fd, F_OFD_SETLKW, &lock) != 0 && errno == EINTR) {
+    }
+}
+
 // Makes the file whole before it has a name, where the file system can, so that a kill never
 // leaves half a ledger. Neither link nor O_EXCL follows a symbolic link at the new name.
 static int create(char *path, const void *content, size_t content_size, size_t size, bool unnamed) {

@@ -28,5 +28,8 @@ int ledger_file_create(struct ledger_file *file, const char *directory, const ch
 // in any process? Takes no lock. Overlayfs forgets the mapping, so false proves nothing.
 bool ledger_file_in_use(int fd);
 
+// Waits until no other tool has called this for the file, and has it still open.
+void ledger_file_take_turn(int fd);
+
 // Returns false with errno set.
 bool ledger_file_grow(struct ledger_file *file, size_t size);

@@ -2,6 +2,7 @@
 // format.
 #include "ledger/reader.h"
 #include "report/analysis/changes.h"
+#include "report/analysis/phases/view.h"
 #include "report/analysis/rss_slices.h"
 #include "report/analysis/run.h"
 #include "report/formats/formats.h"
@@ -135,6 +136,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         require(field_all_valid(&schema_report, report));
         render(report);
         check_round_trip(report, (const char *)data, size);
+        if (report->phases.count) {
+            OWNED_REPORT *view =
+                phase_view(report, &report->phases.items[size % report->phases.count]);
+            require(field_all_valid(&schema_report, view));
+            render(view);
+            check_round_trip(view, "", 0);
+        }
         use_run(report, stream);
     }
     symbols_close(symbols);

@@ -2,6 +2,7 @@
 #include "cli/check/culprits.h"
 
 #include "base/size.h"
+#include "cli/phase_option.h"
 #include "ledger/neighbours.h"
 #include "report/analysis/run.h"
 #include "report/formats/changes_text.h"
@@ -39,6 +40,10 @@ static const struct report *list_processes(const struct terminal *terminal, cons
         return report;
     processes_text_largest(terminal, run, by_rss, NAMED);
     *loaded = load_beside(path, run, first);
+    if (*loaded && report->phase) {
+        struct report *view = phase_option_narrow(*loaded, report->phase);
+        *loaded = view ? view : *loaded;
+    }
     const struct report *chosen = *loaded ? *loaded : report;
     terminal_line(terminal, STYLE_HEADING, "In pid %" PRIu64, chosen->pid);
     return chosen;

@@ -4,12 +4,16 @@
 
 #include "base/size.h"
 #include "cli/check/culprits.h"
+#include "cli/check/limits.h"
 #include "cli/cli.h"
 #include "report/analysis/run.h"
+#include "report/analysis/run_lists.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
 #include <inttypes.h>
+
+#define WHY_A_RANGE "in a phase, several processes are measured each alone"
 
 int gate_worse(int first_status, int second_status) {
     return first_status == STATUS_EXCEEDED || second_status == STATUS_OK ? first_status
@@ -30,73 +34,52 @@ static bool is_blocked(const struct judged *judged, enum run_subject subject) {
     return blocked;
 }
 
-static uint64_t allowance_for(const struct gate *gate, uint64_t earlier) {
-    double share = (double)earlier * gate->tolerance_percent / 100;
-    return share < (double)INT64_MAX ? report_capped_sum(gate->tolerance_bytes, (uint64_t)share)
-                                     : INT64_MAX;
-}
-
-// The most that a figure may be.
-struct limit {
-    uint64_t bytes;
-    char name[96];
-};
-
-static struct limit fixed_limit(uint64_t bytes) {
-    struct limit limit = {.bytes = bytes};
-    snprintf(limit.name, sizeof limit.name, "the limit of %s", SIZE(bytes));
-    return limit;
-}
-
-static struct limit baseline_limit(const struct gate *gate, uint64_t earlier) {
-    uint64_t allowance = allowance_for(gate, earlier);
-    struct limit limit = {.bytes = report_capped_sum(earlier, allowance)};
-    snprintf(limit.name, sizeof limit.name, "the baseline's %s plus %s", SIZE(earlier),
-             SIZE(allowance));
-    return limit;
-}
-
-static void print_verdict(const struct gate *gate, const char *figure, uint64_t bytes,
-                          uint64_t processes, const struct limit *limit) {
-    bool holds = bytes <= limit->bytes;
-    OWNED_TEXT *together = str_format(", for %" PRIu64 " processes at one moment,", processes);
-    terminal_wrap(&gate->terminal, holds ? STYLE_PLAIN : STYLE_ALERT,
-                  "%s: the %s %s (%" PRIu64 " bytes)%s is %s %s", holds ? "ok" : "FAILED", figure,
-                  SIZE(bytes), bytes, processes > 1 ? together : "", holds ? "within" : "over",
-                  limit->name);
+static struct range peak_of(const struct report_run *run, const char *name) {
+    const struct report_run_device *device = run_lists_find_device(run, name);
+    if (!device)
+        return (struct range){0};
+    return (struct range){device->peak_bytes,
+                          max_u64(device->peak_bytes, device->peak_bound_bytes)};
 }
 
 // People edit a baseline's totals, so these stand alone where it is the only ledger of its run.
-static uint64_t baseline_peak(const struct report *baseline, const char *device) {
-    return baseline->run.ledger_count > 1 ? run_device_peak(&baseline->run, device)
-                                          : report_device_peak(baseline, device);
+static struct range baseline_peak(const struct report *baseline, const char *device) {
+    uint64_t own = report_device_peak(baseline, device);
+    return baseline->run.ledger_count > 1 ? peak_of(&baseline->run, device)
+                                          : (struct range){own, own};
 }
 
-// Returns whether it is within the limit. An "ok" is printed only if it is `certain`.
-static bool compare_peak(const struct gate *gate, const struct judged *judged, const char *device,
-                         struct limit limit, bool certain) {
-    uint64_t peak = run_device_peak(&judged->report->run, device);
-    OWNED_TEXT *figure = str_format("%s peak of", device);
-    if (certain || peak > limit.bytes)
-        print_verdict(gate, figure, peak, judged->report->run.ledger_count, &limit);
-    return peak <= limit.bytes;
+// An "ok" is printed only if it is `certain`.
+static int compare_peak(const struct gate *gate, const struct judged *judged, const char *device,
+                        struct limits limits, bool certain) {
+    const struct report_run *run = &judged->report->run;
+    struct range peak = peak_of(run, device);
+    int status = limits_compare(peak, limits);
+    OWNED_TEXT *figure = str_format("%s peak", device);
+    if (status == STATUS_ERROR)
+        cli_say("cannot check the %s with %s: it was between %s and %s%s; " WHY_A_RANGE, figure,
+                judged->path, SIZE(peak.least), SIZE(peak.most),
+                peak.least == peak.most ? ", and the baseline's is known less well" : "");
+    else if (certain || status == STATUS_EXCEEDED)
+        limits_print(&gate->terminal, figure, peak, run->ledger_count, limits);
+    return status;
 }
 
-static bool check_device(const struct gate *gate, const struct judged *judged,
-                         const struct judged *baseline, const char *device, bool certain) {
-    bool holds = true;
-    if (gate->max_peak.known &&
-        !compare_peak(gate, judged, device, fixed_limit(gate->max_peak.value), certain)) {
+static int check_device(const struct gate *gate, const struct judged *judged,
+                        const struct judged *baseline, const char *device, bool certain) {
+    int limited = gate->max_peak.known ? compare_peak(gate, judged, device,
+                                                      limits_fixed(gate->max_peak.value), certain)
+                                       : STATUS_OK;
+    if (limited == STATUS_EXCEEDED)
         culprits_of_peak(&gate->terminal, judged->path, judged->report, device);
-        holds = false;
-    }
-    if (baseline &&
-        !compare_peak(gate, judged, device,
-                      baseline_limit(gate, baseline_peak(baseline->report, device)), certain)) {
+    if (!baseline)
+        return limited;
+    int compared = compare_peak(
+        gate, judged, device,
+        limits_of_baseline(gate->tolerance, baseline_peak(baseline->report, device)), certain);
+    if (compared == STATUS_EXCEEDED)
         culprits_of_growth(&gate->terminal, baseline->report, judged->report, device);
-        holds = false;
-    }
-    return holds;
+    return gate_worse(limited, compared);
 }
 
 static int check_peaks(const struct gate *gate, const struct judged *judged,
@@ -107,10 +90,11 @@ static int check_peaks(const struct gate *gate, const struct judged *judged,
         baseline = NULL;
         certain = false;
     }
-    bool holds = true;
+    int status = certain ? STATUS_OK : STATUS_ERROR;
     for (size_t i = 0; i < run->devices.count; i++)
-        holds &= check_device(gate, judged, baseline, run->devices.items[i].name, certain);
-    return !holds ? STATUS_EXCEEDED : certain ? STATUS_OK : STATUS_ERROR;
+        status = gate_worse(
+            status, check_device(gate, judged, baseline, run->devices.items[i].name, certain));
+    return status;
 }
 
 static int check_leaks(const struct gate *gate, const struct judged *judged) {
@@ -141,20 +125,26 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
     return STATUS_OK;
 }
 
-// Where the run's peak RSS lies. The two are equal if it was measured.
-struct rss_range {
-    uint64_t least, most;
-};
-
-static struct rss_range rss_of(const struct report *report) {
+static struct range rss_of(const struct report *report) {
     const struct report_run *run = &report->run;
     uint64_t least = max_u64(run->peak_rss_bytes.value, report->totals.peak_rss_bytes.value);
     struct maybe_count bound = run->peak_rss_bound_bytes;
-    return (struct rss_range){least, bound.known ? max_u64(least, bound.value) : UINT64_MAX};
+    return (struct range){least, bound.known ? max_u64(least, bound.value) : UINT64_MAX};
+}
+
+static const char *why_rss_is_unsure(const struct report *report) {
+    if (!report->run.watched && (!report->phase || !report->run.peak_rss_bound_bytes.known))
+        return "'tvmem run' measures it for a whole run, however that ends";
+    if (!report->phase)
+        return "some of its processes changed too fast to be measured together";
+    if (!report_has_hook(report, "host"))
+        return "a phase's is measured only with the host recorded, as by 'tvmem run'";
+    return report->run.process_count > 1 ? WHY_A_RANGE
+                                         : "the process ended before its last block was seen";
 }
 
 static void explain_range(const struct judged *judged) {
-    struct rss_range rss = rss_of(judged->report);
+    struct range rss = rss_of(judged->report);
     if (rss.least == rss.most)
         return;
     OWNED_TEXT *range = rss.most != UINT64_MAX
@@ -162,29 +152,17 @@ static void explain_range(const struct judged *judged) {
                         : rss.least ? str_format("%s or more", SIZE(rss.least))
                                     : str_copy("not recorded");
     cli_say("cannot check the RSS with %s: its peak was %s; %s", judged->path, range,
-            judged->report->run.watched
-                ? "some of its processes changed too fast to be measured together"
-                : "'tvmem run' measures it for a whole run, however that ends");
+            why_rss_is_unsure(judged->report));
 }
 
-// The limit lies between `strict` and `lenient`.
-static int compare_rss(const struct gate *gate, const struct judged *judged, struct limit strict,
-                       struct limit lenient) {
-    struct rss_range rss = rss_of(judged->report);
-    uint64_t processes = judged->report->run.process_count;
-    bool exact = rss.least == rss.most;
-    if (rss.most != UINT64_MAX && rss.most <= strict.bytes) {
-        print_verdict(gate, exact ? "peak RSS of" : "peak RSS of at most", rss.most, processes,
-                      &strict);
-        return STATUS_OK;
-    }
-    if (rss.least <= lenient.bytes) {
+static int compare_rss(const struct gate *gate, const struct judged *judged, struct limits limits) {
+    struct range rss = rss_of(judged->report);
+    int status = limits_compare(rss, limits);
+    if (status == STATUS_ERROR)
         explain_range(judged);
-        return STATUS_ERROR;
-    }
-    print_verdict(gate, exact ? "peak RSS of" : "peak RSS of at least", rss.least, processes,
-                  &lenient);
-    return STATUS_EXCEEDED;
+    else
+        limits_print(&gate->terminal, "peak RSS", rss, judged->report->run.process_count, limits);
+    return status;
 }
 
 static int check_rss(const struct gate *gate, const struct judged *judged,
@@ -192,14 +170,11 @@ static int check_rss(const struct gate *gate, const struct judged *judged,
     if (is_blocked(judged, SUBJECT_RSS) || (baseline && is_blocked(baseline, SUBJECT_RSS)))
         return STATUS_ERROR;
     int status = STATUS_OK;
-    if (gate->max_rss.known) {
-        struct limit limit = fixed_limit(gate->max_rss.value);
-        status = compare_rss(gate, judged, limit, limit);
-    }
+    if (gate->max_rss.known)
+        status = compare_rss(gate, judged, limits_fixed(gate->max_rss.value));
     if (baseline) {
-        struct rss_range earlier = rss_of(baseline->report);
-        int compared = compare_rss(gate, judged, baseline_limit(gate, earlier.least),
-                                   baseline_limit(gate, earlier.most));
+        int compared = compare_rss(gate, judged,
+                                   limits_of_baseline(gate->tolerance, rss_of(baseline->report)));
         if (compared == STATUS_ERROR)
             explain_range(baseline);
         status = gate_worse(status, compared);
@@ -265,6 +240,9 @@ static int judge_within_run(const struct gate *gate, const struct judged *judged
 
 int gate_judge(const struct gate *gate, const struct judged *judged,
                const struct judged *baseline) {
+    if (judged->report->phase)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN, "note: this checks the phase '%s' alone",
+                      judged->report->phase);
     if (!judged->report->finished)
         terminal_wrap(
             &gate->terminal, STYLE_PLAIN,

@@ -1,7 +1,7 @@
 // The conditions of `tvmem check`, and what they are tested on.
 #pragma once
 
-#include "report/formats/terminal.h"
+#include "cli/check/limits.h"
 #include "report/model/report.h"
 
 // One run, and the file by which it was named.
@@ -14,8 +14,7 @@ struct gate {
     struct terminal terminal;
     struct maybe_count max_peak, max_rss;
     bool no_leaks, compares_rss;
-    uint64_t tolerance_bytes;
-    double tolerance_percent;
+    struct tolerance tolerance;
 };
 
 // Prints a verdict for each condition, and returns the status. `baseline` may be NULL.

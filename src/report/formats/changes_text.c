@@ -5,12 +5,11 @@
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 char *changes_text_size(int64_t bytes) {
     const char *sign = bytes > 0 ? "+" : bytes < 0 ? "-" : "";
-    return str_format("%s%s", sign, SIZE((uint64_t)llabs(bytes)));
+    return str_format("%s%s", sign, SIZE(bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes));
 }
 
 // NULL where it goes without saying: on the CPU, and where the name is itself a scope.

@@ -1,6 +1,8 @@
 // One self-contained page: the files in page/, with the report as inert JSON between them.
 #include "config.h"
+#include "ledger/format_phases.h"
 #include "report/analysis/lookalikes.h"
+#include "report/analysis/phases/view.h"
 #include "report/analysis/rss_slices.h"
 #include "report/analysis/run.h"
 #include "report/analysis/site_list.h"
@@ -23,6 +25,10 @@ EMBED(page_summary, "summary.js");
 EMBED(page_timeline, "timeline.js");
 EMBED(page_flame, "flame.js");
 EMBED(page_tables, "tables.js");
+EMBED(page_phases, "phases.js");
+
+// Each takes a pass over the sites, and only an edited file has more.
+enum { MOST_PHASES = LEDGER_PHASES + LEDGER_MARKS };
 
 struct page {
     const struct report *report;
@@ -41,6 +47,23 @@ static void write_path(struct page *page, struct names_path path) {
     json_out_close(&page->out, ']');
 }
 
+// A phase's sites are the process's, with these figures in place of their own.
+static void write_site_phases(struct page *page, const struct report_site *site) {
+    struct json_out *out = &page->out;
+    json_out_open(json_out_key(out, "phases"), '[');
+    for (size_t i = 0; i < site->phases.count; i++) {
+        const struct report_site_phase *part = &site->phases.items[i];
+        json_out_open(out, '{');
+        json_out_count(json_out_key(out, "phase"),
+                       numbering_add_text(&page->names, part->phase).number);
+        json_writer_counts(out, &part->counts);
+        json_out_count(json_out_key(out, "blocks_at_peak"), part->blocks_at_peak);
+        json_out_integer(json_out_key(out, "growth_bytes"), part->growth_bytes);
+        json_out_close(out, '}');
+    }
+    json_out_close(out, ']');
+}
+
 static void write_site(struct page *page, const struct report_site *site, const char *name) {
     struct json_out *out = &page->out;
     OWNED_TEXT *device = names_device_of(site);
@@ -53,6 +76,8 @@ static void write_site(struct page *page, const struct report_site *site, const 
     json_out_text(json_out_key(out, "block"), block);
     json_writer_counts(out, &site->counts);
     json_writer_maybe(json_out_key(out, "blocks_at_peak"), site->blocks_at_peak);
+    json_writer_maybe(json_out_key(out, "bytes_at_work_end"), site->bytes_at_work_end);
+    write_site_phases(page, site);
     json_out_close(out, '}');
 }
 
@@ -95,24 +120,22 @@ static void write_savings(struct page *page) {
 }
 
 // What the page shows beyond the report's own keys, worded as the terminal words it.
-static void write_views(struct json_out *out, void *context) {
-    struct page *page = context;
+static void write_shared_views(struct page *page) {
     OWNED_REGION region = {0};
     OWNED_TEXT *state = names_state(page->report);
-    json_out_open(out, '{');
-    json_out_text(json_out_key(out, "state"), state);
+    json_out_text(json_out_key(&page->out, "state"), state);
     OWNED_TEXT *run = run_headline(page->report);
-    json_out_text(json_out_key(out, "run"), run);
+    json_out_text(json_out_key(&page->out, "run"), run);
     write_savings(page);
     write_groups(page, "operators", BY_OPERATOR);
     write_groups(page, "shapes", BY_SHAPE);
-    write_sites(page, "sites", site_list_of_tvm(page->report));
     write_sites(page, "host_sites", site_list_of_host(&region, page->report));
     write_slices(page);
-    json_out_open(json_out_key(out, "names"), '[');
-    for (uint32_t i = 0; i < numbering_count(&page->names); i++)
-        json_out_text(out, numbering_key(&page->names, i));
-    json_out_close(out, ']');
+}
+
+static void write_views_of_phase(struct json_out *out, void *page) {
+    json_out_open(out, '{');
+    write_shared_views(page);
     json_out_close(out, '}');
 }
 
@@ -121,15 +144,55 @@ static void leave_out(struct json_out *out, void *context) {
 }
 
 // The JSON report, with the views in place of its long lists.
-static void write_data(FILE *stream, const struct report *report) {
-    struct page page = {.report = report, .out = {.stream = stream, .layout = JSON_OUT_HTML}};
+static void write_report(struct page *page, void (*write_views)(struct json_out *, void *)) {
     const struct json_extra extras[] = {
         {.key = "sites", .write = leave_out},
         {.key = "host_sites", .write = leave_out},
         {.key = "shapes", .write = leave_out},
-        {.key = "views", .write = write_views, .context = &page},
+        {.key = "phases", .write = leave_out},
+        {.key = "views", .write = write_views, .context = page},
     };
-    json_writer_report(&page.out, report, extras, COUNT_OF(extras));
+    json_writer_report(&page->out, page->report, extras, COUNT_OF(extras));
+}
+
+static void write_phase(struct page *page, const struct report_phase *phase) {
+    struct json_out *out = &page->out;
+    const struct report *whole = page->report;
+    OWNED_REPORT *view = phase_view(whole, phase);
+    view->timeline.count = 0; // the page keeps to the process's
+    json_out_open(out, '{');
+    json_out_text(json_out_key(out, "name"), phase->name);
+    json_out_real(json_out_key(out, "start_seconds"), phase->start_seconds);
+    json_out_real(json_out_key(out, "end_seconds"), phase->end_seconds);
+    json_out_count(json_out_key(out, "visits"), phase->visits);
+    json_out_integer(json_out_key(out, "growth_bytes"), phase->growth_bytes);
+    json_writer_maybe(json_out_key(out, "peak_rss_bound_bytes"), phase->peak_rss_bound_bytes);
+    json_out_key(out, "report");
+    page->report = view;
+    write_report(page, write_views_of_phase);
+    page->report = whole;
+    json_out_close(out, '}');
+}
+
+static void write_views_of_process(struct json_out *out, void *context) {
+    struct page *page = context;
+    json_out_open(out, '{');
+    write_shared_views(page);
+    write_sites(page, "sites", site_list_of_tvm(page->report));
+    json_out_open(json_out_key(out, "phases"), '[');
+    for (size_t i = 0; i < min_u64(page->report->phases.count, MOST_PHASES); i++)
+        write_phase(page, &page->report->phases.items[i]);
+    json_out_close(out, ']');
+    json_out_open(json_out_key(out, "names"), '[');
+    for (uint32_t i = 0; i < numbering_count(&page->names); i++)
+        json_out_text(out, numbering_key(&page->names, i));
+    json_out_close(out, ']');
+    json_out_close(out, '}');
+}
+
+static void write_data(FILE *stream, const struct report *report) {
+    struct page page = {.report = report, .out = {.stream = stream, .layout = JSON_OUT_HTML}};
+    write_report(&page, write_views_of_process);
     numbering_free(&page.names);
 }
 
@@ -141,8 +204,8 @@ static void write_html(FILE *out, const struct report *report,
             page_style, (int)(end_of_body - end_of_head), end_of_head);
     fputs("<script id=\"data\" type=\"application/json\">", out);
     write_data(out, report);
-    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s%s</script>\n%s", page_common,
-            page_summary, page_timeline, page_flame, page_tables, end_of_body);
+    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s%s%s</script>\n%s", page_common,
+            page_summary, page_timeline, page_flame, page_tables, page_phases, end_of_body);
 }
 
 const struct format html_format = {.name = "html", .write = write_html};

@@ -113,7 +113,7 @@ static void print_caveats(const struct terminal *terminal, const struct report *
         terminal_wrap(terminal, STYLE_PLAIN,
                       "%s of this is inferred, not measured: it came after the last snapshot.",
                       SIZE(peak->estimated_bytes));
-    if (report->running &&
+    if (report->running && !report->phase &&
         (double)excess(kernels_peak, peak->bytes) > STALE_SHARE * (double)kernels_peak)
         terminal_wrap(terminal, STYLE_PLAIN, "RSS has since reached %s.", SIZE(kernels_peak));
 }

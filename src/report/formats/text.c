@@ -6,6 +6,7 @@
 #include "report/analysis/run.h"
 #include "report/formats/format.h"
 #include "report/formats/groups_text.h"
+#include "report/formats/phases_text.h"
 #include "report/formats/processes_text.h"
 #include "report/formats/rss_text.h"
 #include "report/formats/totals_text.h"
@@ -19,6 +20,7 @@ enum {
     MOST_FINDINGS = 4,
     FRAMES_SHOWN = 3,
     DEFAULT_PARTS = 5,
+    LEAST_PHASES = 8,
     DEFAULT_SITES = 5,
     DEFAULT_GROUPS = 15
 };
@@ -29,6 +31,7 @@ static void print_process(const struct terminal *terminal, const struct report *
     terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s; allocator %s, workspace %s",
                   report->pid, state, str_or(report->allocator, "?"),
                   str_or(report->workspace_allocator, "?"));
+    phases_text_heading(terminal, report);
     OWNED_TEXT *whole_run = run_headline(report);
     if (whole_run)
         terminal_wrap(terminal, STYLE_HEADING, "%s", whole_run);
@@ -56,7 +59,9 @@ static void print_totals(const struct terminal *terminal, const struct report *r
         totals_text_lines(terminal, report);
         return;
     }
-    if (report_sees_data(report))
+    if (report->phase)
+        terminal_line(terminal, STYLE_PLAIN, "TVM had no memory in this phase.");
+    else if (report_sees_data(report))
         terminal_line(terminal, STYLE_PLAIN, "TVM was loaded and allocated nothing.");
     else if (report_has_hook(report, "ffi-only"))
         terminal_line(terminal, STYLE_PLAIN, "Only tvm-ffi was loaded, so TVM allocated nothing.");
@@ -79,6 +84,7 @@ static void print_summary(const struct terminal *terminal, const struct report *
     print_totals(terminal, report);
     if (report_has_content(report))
         totals_text_scopes(terminal, report);
+    phases_text_table(terminal, report, max_u64(parts, LEAST_PHASES));
 }
 
 void text_summary(const struct terminal *terminal, const struct report *report) {
@@ -93,6 +99,9 @@ void text_glance(const struct terminal *terminal, const struct report *report) {
 }
 
 static uint64_t bytes_at(const struct report_site *site, enum moment moment) {
+    int64_t growth = site->phases.count ? site->phases.items[0].growth_bytes : 0;
+    if (moment == MOMENT_GROWTH)
+        return growth > 0 ? (uint64_t)growth : 0;
     return moment == MOMENT_WORK_END && site->bytes_at_work_end.known
                ? site->bytes_at_work_end.value
                : report_bytes_at(&site->counts, moment);
@@ -190,6 +199,16 @@ void text_sites(const struct terminal *terminal, const struct report *report, co
         terminal_line(terminal, STYLE_PLAIN, "%10s", "nothing");
 }
 
+static void print_later_sites(const struct terminal *terminal, const struct report *report,
+                              const char *title, enum moment moment, size_t top) {
+    bool any = false;
+    for (size_t i = 0; i < report->sites.count; i++)
+        any |= bytes_at(&report->sites.items[i], moment) != 0;
+    terminal_line(terminal, STYLE_HEADING, "%s%s", title, any ? "" : ": nothing");
+    if (any)
+        text_sites(terminal, report, NULL, moment, top);
+}
+
 void text_report(const struct terminal *terminal, const struct report *report, enum grouping by,
                  size_t top) {
     print_summary(terminal, report, by == BY_SITE ? top : DEFAULT_PARTS);
@@ -200,14 +219,12 @@ void text_report(const struct terminal *terminal, const struct report *report, e
     terminal_gap(terminal);
     terminal_line(terminal, STYLE_HEADING, "At the peak of TVM's memory");
     text_sites(terminal, report, NULL, MOMENT_PEAK, top);
-    bool any_live = false;
-    for (size_t i = 0; i < report->sites.count; i++)
-        any_live |= bytes_at(&report->sites.items[i], MOMENT_WORK_END) != 0;
-    terminal_line(terminal, STYLE_HEADING, "%s%s",
-                  report->running ? "Still live" : "Live when the work ended",
-                  any_live ? "" : ": nothing");
-    if (any_live)
-        text_sites(terminal, report, NULL, MOMENT_WORK_END, top);
+    if (report->phase)
+        print_later_sites(terminal, report, "Grown over the phase", MOMENT_GROWTH, top);
+    else
+        print_later_sites(terminal, report,
+                          report->running ? "Still live" : "Live when the work ended",
+                          MOMENT_WORK_END, top);
 }
 
 static void write_text(FILE *out, const struct report *report,

@@ -15,9 +15,12 @@ static void print_end(const struct terminal *terminal, const struct report *repo
     OWNED_TEXT *inherited = str_format("   inherited %s", SIZE(cpu->inherited_bytes));
     OWNED_TEXT *rss = str_format("   RSS %s", SIZE(totals->rss_bytes.value));
     terminal_line(terminal, STYLE_PLAIN, "%s: in use %s   %s %s%s%s",
-                  report->running ? "Now" : "At the end", SIZE(cpu->live_bytes),
-                  idle.known ? "idle" : "held", SIZE(idle.known ? idle.value : cpu->held_bytes),
-                  report->forked ? inherited : "", totals->rss_bytes.value ? rss : "");
+                  report->phase     ? "At its end"
+                  : report->running ? "Now"
+                                    : "At the end",
+                  SIZE(cpu->live_bytes), idle.known ? "idle" : "held",
+                  SIZE(idle.known ? idle.value : cpu->held_bytes), report->forked ? inherited : "",
+                  totals->rss_bytes.value ? rss : "");
 }
 
 void totals_text_lines(const struct terminal *terminal, const struct report *report) {

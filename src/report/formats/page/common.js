@@ -1,8 +1,10 @@
 // The data and shared helpers. Text is only ever set as text.
 const byId = (id) => document.getElementById(id);
-const report = JSON.parse(byId("data").textContent);
-const views = report.views;
-const rssPeak = report.rss_peak?.bytes ? report.rss_peak : null;
+const whole = JSON.parse(byId("data").textContent);
+const { names, phases } = whole.views;
+
+// What is shown: the whole process, or the phase that is chosen. phases.js sets these.
+let chosen, report, views, rssPeak;
 
 function make(parent, tag, text, className) {
   const element = parent.appendChild(document.createElement(tag));
@@ -17,6 +19,10 @@ function size(bytes) {
   let unit = 0;
   for (; bytes >= 1023.95; unit++) bytes /= 1024;
   return `${bytes.toFixed(unit ? 1 : 0)} ${units[unit]}`;
+}
+
+function change(bytes) {
+  return `${bytes > 0 ? "+" : bytes < 0 ? "-" : ""}${size(Math.abs(bytes))}`;
 }
 
 // The class that gives a kind of part its colour. A report may name any kind, so not all are classes.

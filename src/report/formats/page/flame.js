@@ -1,9 +1,9 @@
 // The flame graph. Only boxes wide enough to see are made, so its cost does not follow the sites.
-{
+function showFlame() {
   const box = byId("flame");
   const ROW = 24;
   const NARROWEST = 0.004;
-  const lowerNames = views.names.map((name) => name.toLowerCase());
+  const lowerNames = names.map((name) => name.toLowerCase());
   const nodeOf = new WeakMap();
   let stacks, root, zoomed, shown;
 
@@ -21,7 +21,7 @@
     const moment = document.querySelector("[name=moment]:checked").value;
     const device = byId("device").value;
     byId("device").hidden = moment === "rss" || byId("device").length < 2;
-    if (moment === "rss") return views.rss_slices.map((slice) => ({ ...slice, role: kindClass(views.names[slice.path[0]]) }));
+    if (moment === "rss") return views.rss_slices.map((slice) => ({ ...slice, role: kindClass(names[slice.path[0]]) }));
     return views.sites.filter((site) => site.device === device).map((site) => siteStack(site, site[moment]));
   };
 
@@ -32,7 +32,7 @@
       let node = root;
       node.bytes += bytes;
       for (const id of path) {
-        if (!node.children.has(id)) node.children.set(id, newNode(views.names[id], node, role));
+        if (!node.children.has(id)) node.children.set(id, newNode(names[id], node, role));
         node = node.children.get(id);
         node.bytes += bytes;
       }
@@ -100,14 +100,15 @@
       if (nodeOf.has(event.target)) byId("detail").textContent = event.target.title;
     });
   }
-  addEventListener("keydown", (event) => {
+  window.onkeydown = (event) => {
     if (event.key !== "/" || event.target.type === "search") return;
     event.preventDefault();
     byId("search").focus();
-  });
+  };
 
   const devices = new Set(views.sites.map((site) => site.device));
   for (const device of devices) make(byId("device"), "option", device).value = device;
+  if (report.running || !views.sites.some((site) => site.bytes_at_work_end != null)) byId("work-end").remove();
   if (!rssPeak) {
     byId("whole-rss").remove();
     document.querySelector("[name=moment]").checked = true;

@@ -1,5 +1,5 @@
 // The top of the page: the process, its peak RSS, the advice, the findings and the totals.
-{
+function showSummary() {
   const PARTS_SHOWN = 6;
 
   const notice = (id, title, message, className) => {
@@ -17,7 +17,7 @@
   const showKinds = () => {
     const kinds = new Map();
     for (const { path, bytes } of views.rss_slices) {
-      const kind = views.names[path[0]];
+      const kind = names[path[0]];
       kinds.set(kind, (kinds.get(kind) ?? 0) + bytes);
     }
     for (const [kind, bytes] of [...kinds].sort((a, b) => b[1] - a[1])) {
@@ -86,7 +86,7 @@
   for (const warning of report.warnings) notice("findings", "warning", warning, "");
 
   const totals = report.totals;
-  const end = report.running ? "now" : "at the end";
+  const end = report.phase ? "at its end" : report.running ? "now" : "at the end";
   if (!rssPeak) total("Peak RSS", totals.peak_rss_bytes);
   total("TVM's peak", totals.peak_bytes);
   for (const device of report.devices ?? []) total(`Peak on ${device.name}`, device.peak_bytes);

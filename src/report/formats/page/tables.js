@@ -1,12 +1,15 @@
 // Sortable tables that show a page of rows at a time.
-{
+function showTables() {
   const bytes = (title, key) => ({ title, key, format: size });
   const words = (title, key) => ({ title, key });
   const count = (title, key) => ({ title, key, format: (value) => value?.toLocaleString("en") });
   const allocations = count("Allocations", "allocations");
   const blocks = count("Blocks at peak", "blocks_at_peak");
   const atPeak = bytes("At peak", "bytes_at_peak");
-  const inUse = bytes("Still live", "live_bytes");
+  const inUse = bytes(report.phase ? "At its end" : "Still live", "live_bytes");
+  const atWorkEnd = views.sites.some((site) => site.bytes_at_work_end != null) && !report.running
+    ? [bytes("When the work ended", "bytes_at_work_end")] : [];
+  const growth = chosen ? [{ title: "Growth", key: "growth_bytes", format: change }] : [];
   const largest = bytes("Largest", "largest_bytes");
 
   const stackCell = (cell, site) => {
@@ -14,7 +17,7 @@
     make(details, "summary", site.name);
     details.addEventListener("toggle", () => {
       const list = make(details, "ol");
-      for (const id of site.path.slice(1).reverse()) make(list, "li", views.names[id]);
+      for (const id of site.path.slice(1).reverse()) make(list, "li", names[id]);
     }, { once: true });
   };
 
@@ -71,7 +74,7 @@
     const show = table(id, [{ ...words("Site", "name"), fill: stackCell }, ...columns], sites, pageRows);
     byId(filterId).addEventListener("input", (event) => {
       const query = event.target.value.trim().toLowerCase();
-      const hits = views.names.map((name) => name.toLowerCase().includes(query));
+      const hits = names.map((name) => name.toLowerCase().includes(query));
       show(sites.filter((site) => site.name.toLowerCase().includes(query) || site.path.some((step) => hits[step])));
     });
   };
@@ -85,8 +88,9 @@
   table("operators", [words("Operator", "name"), device, atPeak, blocks, inUse, largest, allocations], views.operators, 15);
   table("shapes", [words("Shape", "name"), device, atPeak, blocks,
     { ...largest, title: "Each", format: (each) => (each ? size(each) : "") }, inUse], views.shapes, 15);
-  sitesTable("sites", "filter", [words("Scope", "scope"), atPeak, blocks, inUse, largest, words("Shape", "block"), allocations],
-    views.sites, 50);
-  sitesTable("host-sites", "host-filter", [words("Kind", "scope"), { ...atPeak, title: "At peak RSS" }, inUse, largest, allocations],
+  sitesTable("sites", "filter", [words("Scope", "scope"), atPeak, blocks, ...atWorkEnd, inUse, ...growth, largest,
+    words("Shape", "block"), allocations], views.sites, 50);
+  sitesTable("host-sites", "host-filter", [words("Kind", "scope"), { ...atPeak, title: "At peak RSS" }, { ...inUse, title: "Still live" },
+    largest, allocations],
     views.host_sites, 25);
 }

@@ -1,16 +1,22 @@
-// In use and held as areas, RSS as a line, and a mark at each of the two peaks.
-{
+// In use and held as areas, RSS as a line, a mark at each of the two peaks, and the phases below.
+function showTimeline() {
   const svg = byId("timeline");
-  const points = report.timeline;
-  const margin = { left: 76, right: 12, top: 36, bottom: 22 };
-  const peak = points.reduce((best, p, i) => (p.live_bytes > points[best].live_bytes ? i : best), 0);
+  const points = whole.timeline;
+  const LANE = 20;
+  const lanes = phaseLanes();
+  const lanesHeight = LANE * Math.max(0, ...lanes.map((lane) => lane + 1));
+  const margin = { left: 76, right: 12, top: 36, bottom: 22 + lanesHeight };
+  svg.style.height = `${226 + lanesHeight}px`;
+  const highestPoint = points.reduce((best, p, i) => (p.live_bytes > points[best].live_bytes ? i : best), 0);
+  const peak = chosen ? { seconds: report.totals.peak_seconds, live_bytes: report.totals.peak_bytes } : points[highestPoint];
   const rssTop = rssPeak ? { seconds: rssPeak.seconds ?? 0, rss_bytes: rssPeak.bytes } : null;
   // The line passes through the peak RSS even if no sample fell on it.
   const rssPoints = rssTop ? [...points, rssTop].sort((a, b) => a.seconds - b.seconds) : points;
   const mostRss = rssTop?.rss_bytes ?? report.totals.peak_rss_bytes ?? 0;
   const start = rssPoints[0]?.seconds ?? 0;
-  const span = Math.max((rssPoints.at(-1)?.seconds ?? 0) - start, 0.001);
-  let selected = peak;
+  const end = Math.max(rssPoints.at(-1)?.seconds ?? 0, ...phases.map((phase) => phase.end_seconds));
+  const span = Math.max(end - start, 0.001);
+  let selected = highestPoint;
   let cursor, x;
 
   const draw = (tag, attributes, text) => {
@@ -27,6 +33,18 @@
     byId("reading").textContent =
       `${p.seconds.toFixed(3)} s: in use ${size(p.live_bytes)}, ` +
       `held ${size(p.held_bytes)}, RSS ${size(p.rss_bytes)}`;
+  };
+
+  const drawPhase = (phase, top, bottom) => {
+    const left = x(Math.max(phase.start_seconds, start));
+    const width = Math.max(x(phase.end_seconds) - left, 2);
+    const state = phase === chosen ? " chosen" : "";
+    if (state) draw("rect", { class: "shade", x: left, y: margin.top, width, height: bottom - margin.top });
+    const band = draw("rect", { class: `phase${state}`, x: left, y: top, width, height: LANE - 2, rx: 2 });
+    band.appendChild(document.createElementNS(svg.namespaceURI, "title")).textContent = phase.name;
+    band.addEventListener("click", () => choose(state ? null : phase));
+    const label = draw("text", { class: `phase${state}`, x: left + 4, y: top + 13 }, phase.name);
+    if (label.getComputedTextLength() > width - 8) label.remove();
   };
 
   const render = () => {
@@ -47,8 +65,9 @@
     }
     for (let i = 0; i <= 4; i++) {
       const seconds = start + (span * i) / 4;
-      draw("text", { x: x(seconds), y: height - 5, "text-anchor": i === 4 ? "end" : "middle" }, `${seconds.toFixed(span < 1 ? 3 : 1)} s`);
+      draw("text", { x: x(seconds), y: bottom + 17, "text-anchor": i === 4 ? "end" : "middle" }, `${seconds.toFixed(span < 1 ? 3 : 1)} s`);
     }
+    lanes.forEach((lane, i) => drawPhase(phases[i], height - lanesHeight + lane * LANE, bottom));
     // Memory changes only when TVM is called, which is when samples are taken: hence steps.
     const steps = (key) => points.map((p) => `H${x(p.seconds)}V${y(p[key] ?? 0)}`).join("");
     draw("path", { class: "idle", d: `M${x(start)},${bottom}${steps("held_bytes")}V${bottom}Z` });
@@ -63,7 +82,7 @@
       const onLeft = at > width / 2;
       draw("text", { class: className, x: at + (onLeft ? -4 : 4), y: row, "text-anchor": onLeft ? "end" : "start" }, text);
     };
-    if (views.sites.length) mark("peak", points[peak].seconds, points[peak].live_bytes, `peak in use ${size(report.totals.peak_bytes)}`, 28);
+    if (views.sites.length) mark("peak", peak.seconds, peak.live_bytes, `peak in use ${size(report.totals.peak_bytes)}`, 28);
     if (showRss && rssTop) {
       mark("rss-peak", rssTop.seconds, mostRss, `peak RSS ${size(mostRss)}`, 12);
     } else if (showRss && mostRss) { // its time is not known, so it is drawn as a level
@@ -75,7 +94,7 @@
 
   if (points.length) {
     render();
-    addEventListener("resize", render);
+    window.onresize = render;
     byId("show-rss").addEventListener("change", render);
     svg.addEventListener("pointermove", (event) => {
       const offset = event.clientX - svg.getBoundingClientRect().left;

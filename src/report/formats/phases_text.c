@@ -1,0 +1,67 @@
+// Where not all fit, the first and the latest are shown: a service's start, and what it does now.
+#include "report/formats/phases_text.h"
+
+#include "base/size.h"
+#include "report/formats/changes_text.h"
+#include "report/model/str.h"
+
+#include <inttypes.h>
+
+#define ROW "%9s %9s %11s %11s %11s  "
+
+// A peak that may have been higher gets a mark.
+static char *rss_of(const struct report_phase *phase) {
+    if (!phase->peak_rss_bytes.known)
+        return str_copy("unknown");
+    bool is_sure = phase->peak_rss_bound_bytes.value <= phase->peak_rss_bytes.value;
+    return str_format("%s%s", is_sure ? "" : ">=", SIZE(phase->peak_rss_bytes.value));
+}
+
+static char *remarks_on(const struct report_phase *phase) {
+    OWNED_TEXT *visits = str_format(", entered %" PRIu64 " times", phase->visits);
+    return str_format("%s%s", phase->visits > 1 ? visits : "",
+                      phase->incomplete ? ", incomplete" : "");
+}
+
+static void print_phase(const struct terminal *terminal, const struct report_phase *phase) {
+    OWNED_TEXT *start = str_format("%.2f s", phase->start_seconds);
+    OWNED_TEXT *calls = str_format("%" PRIu64, phase->totals.calls.value);
+    OWNED_TEXT *rss = rss_of(phase);
+    OWNED_TEXT *growth = changes_text_size(phase->growth_bytes);
+    OWNED_TEXT *remarks = remarks_on(phase);
+    OWNED_TEXT *name = str_format("%s%s", phase->name, remarks);
+    terminal_row(terminal, STYLE_PLAIN, name, ROW, start, calls, rss, SIZE(phase->peak_bytes),
+                 growth);
+}
+
+void phases_text_table(const struct terminal *terminal, const struct report *report, size_t most) {
+    size_t count = report->phases.count;
+    size_t left_out = excess(count, most);
+    if (count < 2)
+        return;
+    terminal_gap(terminal);
+    terminal_line(terminal, STYLE_FAINT, ROW "phase", "from", "calls", "peak RSS", "TVM's peak",
+                  "growth");
+    print_phase(terminal, &report->phases.items[0]);
+    if (left_out)
+        terminal_line(terminal, STYLE_FAINT, "... %zu more; --top 0 shows all", left_out);
+    for (size_t i = 1 + left_out; i < count; i++)
+        print_phase(terminal, &report->phases.items[i]);
+}
+
+void phases_text_heading(const struct terminal *terminal, const struct report *report) {
+    const struct report_phase *phase =
+        report->phase ? report_find_phase(report, report->phase) : NULL;
+    if (!phase)
+        return;
+    OWNED_TEXT *remarks = remarks_on(phase);
+    OWNED_TEXT *growth = changes_text_size(phase->growth_bytes);
+    uint64_t calls = phase->totals.calls.value;
+    terminal_wrap(terminal, STYLE_HEADING,
+                  "The phase '%s' alone: %.2f to %.2f s%s, %" PRIu64 " call%s, growth %s",
+                  phase->name, phase->start_seconds, phase->end_seconds, remarks, calls,
+                  str_plural(calls), growth);
+    if (phase->peak_rss_bound_bytes.value > phase->peak_rss_bytes.value)
+        terminal_wrap(terminal, STYLE_PLAIN, "Its RSS may have reached %s unseen.",
+                      SIZE(phase->peak_rss_bound_bytes.value));
+}
