@@ -3,9 +3,8 @@ statistics_sources = files('ab/statistics.c')
 
 cli_sources = statistics_sources + files(
   'main.c', 'ab.c', 'check.c', 'diff.c', 'mark.c', 'report.c', 'run.c', 'top.c',
-  'phase_option.c', 'writers.c',
-  'aftermath.c', 'child.c', 'cli.c', 'preload.c', 'relay.c', 'screen.c', 'subject.c', 'watch.c',
-  'witness.c',
+  'aftermath.c', 'child.c', 'cli.c', 'phase_option.c', 'preload.c', 'relay.c', 'screen.c',
+  'subject.c', 'watch.c', 'witness.c', 'writers.c',
   'check/culprits.c', 'check/gate.c', 'check/limits.c',
-  'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
+  'watch/history.c', 'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
   'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c')

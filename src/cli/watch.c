@@ -2,6 +2,7 @@
 // core. It takes no signal and no lock, and never allocates, so it cannot disturb the relay.
 #include "cli/watch.h"
 
+#include "cli/watch/history.h"
 #include "cli/watch/sharing.h"
 #include "os/os.h"
 
@@ -19,6 +20,9 @@
 #define LARGE_ALLOWANCE (150 * NS_PER_MS)
 
 enum { PATIENCE_SECONDS = 5 };
+
+// With fewer in the whole run, one look would stand for all of its later half.
+enum { LEAST_STEADY_LOOKS = 6 };
 
 // Each job takes one part in so many of the time.
 enum { POLL_ONE_PART_IN = 200, SEARCH_ONE_PART_IN = 400, MEASURE_ONE_PART_IN = 400 };
@@ -40,6 +44,11 @@ struct watch {
     uint64_t unsettled; // what the sum may have been, since the last measurement
     uint64_t missed;    // the same, of what no measurement can settle any more
     uint64_t spiked;    // what the sum was, if the spikes between two polls came together
+
+    bool wants_steady;
+    uint64_t start_time;
+    uint64_t looks; // that the histories hold
+    struct history sums, doubts;
 
     uint64_t rest;
     uint64_t rested; // the thread's CPU time when it last lay down, since waking costs too
@@ -73,12 +82,15 @@ static void search_if_due(struct watch *watch) {
 }
 
 // While the doubt grows, a measurement would soon be out of date, so it waits for a calm.
+// The steady RSS also needs those that cannot raise the peak, and cannot wait for ever.
 static bool should_measure(const struct watch *watch, struct sharing_sum sum) {
+    uint64_t debt = excess(watch->paid_until, os_now()) / MEASURE_ONE_PART_IN;
     bool calm = excess(sum.doubt, watch->sum.doubt) < sum.bytes / 1000;
-    if (sum.bytes + sum.doubt <= watch->peak_rss ||
+    if (watch->wants_steady && !debt && sum.doubt > sum.bytes / SMALL_DOUBT)
+        return true;
+    if ((sum.bytes + sum.doubt <= watch->peak_rss && !watch->wants_steady) ||
         sum.doubt < sum.bytes / (calm ? SMALL_DOUBT : URGENT_DOUBT))
         return false;
-    uint64_t debt = excess(watch->paid_until, os_now()) / MEASURE_ONE_PART_IN;
     return debt < (calm && sum.doubt >= sum.bytes / LARGE_DOUBT ? LARGE_ALLOWANCE : ALLOWANCE);
 }
 
@@ -94,38 +106,31 @@ static struct sharing_sum measure(struct watch *watch) {
     return sharing_estimate(&watch->sharing, &watch->tree);
 }
 
-// A process whose high-water mark has risen was that high between the two polls. The others had at
-// least what they had at one of them.
-static uint64_t highest_between(const struct watch *watch, struct sharing_sum sum) {
-    uint64_t highest = sum.bytes;
-    for (size_t i = 0; i < watch->tree.live_count; i++) {
-        const struct tree_usage *now = &watch->tree.live[i].usage;
-        const struct tree_usage *before = &watch->tree.live[i].usage_before;
-        if (now->peak_rss > before->peak_rss)
-            highest =
-                max_u64(highest, min_u64(watch->sum.bytes + excess(now->peak_rss, tree_rss(before)),
-                                         sum.bytes + excess(now->peak_rss, tree_rss(now))));
-        highest = max_u64(highest, now->peak_rss);
-    }
-    return highest;
-}
-
 // What the live programs may have added between the two polls.
 struct gains {
     uint64_t of_old, of_new;
-    uint64_t lost; // from each one's highest since the earlier poll
+    uint64_t lost;    // from each one's highest since the earlier poll
+    uint64_t highest; // what the sum has surely reached
 };
 
-static struct gains find_gains(const struct tree *tree) {
-    struct gains gains = {0};
+// A process whose high-water mark has risen was that high between the two polls. The others had at
+// least what they had at one of them.
+static struct gains find_gains(const struct watch *watch, struct sharing_sum sum) {
+    const struct tree *tree = &watch->tree;
+    struct gains gains = {.highest = sum.bytes};
     for (const struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++) {
+        uint64_t now = tree_rss(&one->usage);
+        uint64_t before = tree_rss(&one->usage_before);
         bool has_risen = one->usage.peak_rss > one->usage_before.peak_rss;
-        uint64_t most = has_risen ? one->usage.peak_rss : tree_rss(&one->usage);
-        gains.lost += excess(max_u64(most, tree_rss(&one->usage_before)), tree_rss(&one->usage));
+        uint64_t most = has_risen ? one->usage.peak_rss : now;
+        gains.lost += excess(max_u64(most, before), now);
         if (one->usage_before.peak_rss)
-            gains.of_old += excess(most, tree_rss(&one->usage_before));
+            gains.of_old += excess(most, before);
         else
             gains.of_new += excess(most, one->share.shared);
+        uint64_t with_others =
+            min_u64(watch->sum.bytes + excess(most, before), sum.bytes + excess(most, now));
+        gains.highest = max_u64(gains.highest, max_u64(with_others, one->usage.peak_rss));
     }
     return gains;
 }
@@ -143,8 +148,8 @@ static void note_ended(struct watch *watch, struct gains gains) {
 
 // After each poll.
 static void take_in(struct watch *watch, struct sharing_sum sum) {
-    struct gains gains = find_gains(&watch->tree);
-    watch->peak_rss = max_u64(watch->peak_rss, highest_between(watch, sum));
+    struct gains gains = find_gains(watch, sum);
+    watch->peak_rss = max_u64(watch->peak_rss, gains.highest);
     uint64_t if_gains_came_first =
         min_u64(watch->sum.bytes + gains.of_old + gains.of_new, sum.bytes + gains.lost);
     watch->spiked = max_u64(watch->spiked, if_gains_came_first);
@@ -152,6 +157,13 @@ static void take_in(struct watch *watch, struct sharing_sum sum) {
         note_ended(watch, gains);
     watch->changes = watch->tree.changes;
     watch->sum = sum;
+}
+
+static void remember(struct watch *watch) {
+    uint64_t time = os_now() - watch->start_time;
+    history_note(&watch->sums, time, watch->sum.bytes);
+    history_note(&watch->doubts, time, watch->sum.doubt);
+    watch->looks++;
 }
 
 static void look(struct watch *watch) {
@@ -180,8 +192,10 @@ static void *keep_watch(void *context) {
     tree_add(&watch->tree, watch->command);
     while (!watch->ending) {
         look(watch);
+        remember(watch);
         os_wait(&watch->ending, false, watch->rest);
     }
+    remember(watch); // the last look holds until the command's end
     look(watch);
     for (uint64_t start = os_now(); watch->tree.live_count && os_now() - start < LINGER;) {
         os_wait(&watch->ending, true, SHORTEST_REST);
@@ -198,12 +212,17 @@ struct watch *watch_prepare(const char *mark) {
     return NULL;
 }
 
+void watch_want_steady(struct watch *watch) {
+    if (watch)
+        watch->wants_steady = true;
+}
+
 void watch_start(struct watch *watch, pid_t command) {
     pthread_attr_t attributes;
     if (!watch || pthread_attr_init(&attributes) != 0)
         return;
     watch->command = command;
-    watch->searched = os_now();
+    watch->searched = watch->start_time = os_now();
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     watch->started = pthread_create(&watch->thread, &attributes, keep_watch, watch) == 0;
     pthread_attr_destroy(&attributes);
@@ -230,6 +249,10 @@ bool watch_result(const struct watch *watch, struct watch_result *result) {
                                     .most_rss = max_u64(watch->spiked, doubts ? watch->missed : 0),
                                     .longest_unsearched = watch->longest_unsearched,
                                     .tree = &watch->tree};
+    if (watch->wants_steady && watch->looks >= LEAST_STEADY_LOOKS) {
+        result->steady_rss = history_later_median(&watch->sums);
+        result->steady_doubt = history_later_median(&watch->doubts);
+    }
     return true;
 }
 

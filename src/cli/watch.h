@@ -1,5 +1,5 @@
 // Measures a command and all that it starts, from outside: the most RSS that they held at one
-// moment, with shared pages counted once.
+// moment, and what they settled at, with shared pages counted once.
 #pragma once
 
 #include "cli/watch/tree.h"
@@ -9,6 +9,9 @@ struct watch;
 // Just before the command starts. `mark` is as for tree_prepare, and must last. Returns NULL if
 // there is no memory or no /proc for it. The other calls take that NULL, and do nothing.
 struct watch *watch_prepare(const char *mark);
+
+// Before watch_start. Asks for the steady RSS, for which sharing is measured below the peak too.
+void watch_want_steady(struct watch *watch);
 
 // Starts a thread. Call it with every signal blocked.
 void watch_start(struct watch *watch, pid_t command);
@@ -21,6 +24,11 @@ struct watch_result {
     uint64_t most_rss;           // what it may have been between two looks
     uint64_t longest_unsearched; // a process that it never saw lived no longer than this
     const struct tree *tree;     // its live programs have outlived the command
+
+    // The median over the later half of the command's time, which its teardown does not move. 0 if
+    // it was not asked for, or the run was too short.
+    uint64_t steady_rss;
+    uint64_t steady_doubt; // by how much it may be too low
 };
 
 // After watch_stop. False if the watch did not see the whole run.
