@@ -9,9 +9,11 @@
 
 static const char help[] =
     "Usage: tvmem ab [options] -- COMMAND [ARGUMENT...]\n\n"
-    "Compares allocators on a program: wall time, CPU time, page faults and peak RSS. With no\n"
-    "-a it compares stock TVM with tvmem's default, and with one -a, stock TVM with that.\n"
-    "Otherwise the first is the baseline. The status is 1 if a variant fails.\n\n"
+    "Compares allocators on a program: wall time, CPU time, page faults, and the peak and steady\n"
+    "RSS of all its processes. With no -a it compares stock TVM with tvmem's default, and with\n"
+    "one -a, stock TVM with that. Otherwise the first is the baseline. Time and RSS each get a\n"
+    "ratio with its confidence interval, and a verdict: a difference, no measurable difference\n"
+    "(within 3%), or inconclusive. The status is 1 if a variant fails.\n\n"
     "  -a, --variant NAME  stock           TVM with no shim at all\n"
     "                      default         jemalloc for data, bump for workspace\n"
     "                      ALLOCATOR       jemalloc, tvm, naive, split, bump or pool\n"
@@ -19,7 +21,7 @@ static const char help[] =
     "                      LIBRARY         a malloc under stock TVM: mimalloc, tcmalloc,\n"
     "                                      libjemalloc, or a path\n"
     "                      naive+LIBRARY   that malloc with TVM's pool bypassed\n"
-    "  --runs N            measured runs of each variant (default 7)\n"
+    "  --runs N            measured runs of each variant (default 7; a verdict takes 3)\n"
     "  --warmup N          runs before those (default 1)\n"
     "  --check-output      fail a variant whose standard output differs from the baseline's\n"
     "  --format KIND       text (default), json or markdown\n\n"
@@ -83,9 +85,9 @@ int ab_main(int argc, char **argv) {
         else if (found == 'a')
             names[count++] = optarg;
         else if (found == 'n')
-            runs = cli_number("--runs", optarg, 1, MOST_RUNS);
+            runs = cli_number("--runs", optarg, 1, STATISTICS_MOST_RUNS);
         else if (found == 'w')
-            warmup = cli_number("--warmup", optarg, 0, MOST_RUNS);
+            warmup = cli_number("--warmup", optarg, 0, STATISTICS_MOST_RUNS);
         else if (found == 'f')
             format = cli_choice("--format", optarg, formats, COUNT_OF(formats));
         trials.check_output |= found == 'c';

@@ -120,10 +120,6 @@ static int find_interrupt(const struct child *child, const sigset_t *received) {
     return found;
 }
 
-struct child child_run(char **command, const struct child_streams *streams) {
-    return child_run_watched(command, streams, NULL);
-}
-
 struct child child_run_watched(char **command, const struct child_streams *streams,
                                struct watch *watch) {
     // Reading the error from a pipe would keep tvmem from its signals until the exec.

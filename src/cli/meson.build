@@ -1,10 +1,11 @@
-# The unit tests build this one too.
-statistics_sources = files('ab/statistics.c')
+# The unit tests build these too.
+statistics_sources = files('ab/statistics.c', 'ab/student.c', 'watch/history.c')
 
 cli_sources = statistics_sources + files(
   'main.c', 'ab.c', 'check.c', 'diff.c', 'mark.c', 'report.c', 'run.c', 'top.c',
   'aftermath.c', 'child.c', 'cli.c', 'phase_option.c', 'preload.c', 'relay.c', 'screen.c',
   'subject.c', 'watch.c', 'witness.c', 'writers.c',
   'check/culprits.c', 'check/gate.c', 'check/limits.c',
-  'watch/history.c', 'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
-  'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c')
+  'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
+  'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c',
+  'ab/verdict.c', 'ab/warnings.c')

@@ -1,46 +1,90 @@
-// Summaries, ratios and the verdict.
+// Summarizes each variant, compares it with the baseline, and looks for winners.
 #include "cli/ab/result.h"
 
-#include "report/model/buffer.h"
+#include "cli/ab/verdict.h"
+#include "cli/ab/warnings.h"
 #include "report/model/shell.h"
 #include "report/model/str.h"
 
 #include <math.h>
 
-#define NO_DIFFERENCE "no measurable difference"
+// The metrics that get a verdict. The kernel counts resident pages in batches, and a lead under a
+// millisecond or a MiB is no reason to choose an allocator.
+static const struct {
+    bool judged, disturbable;
+    double resolution, least_lead;
+} rules[METRIC_COUNT] = {
+    [METRIC_WALL] = {.judged = true, .disturbable = true, .resolution = 1e-5, .least_lead = 1e-3},
+    [METRIC_RSS] = {.judged = true, .resolution = 64 * KIB, .least_lead = MIB},
+    [METRIC_STEADY_RSS] = {.judged = true, .resolution = 64 * KIB, .least_lead = MIB}};
 
 struct lineup {
-    const struct variant *variants, *end, *baseline;
+    const struct variant *variants, *end;
+    const struct variant *baseline; // NULL if all have failed
+    double risk;
 };
+
+static bool is_known(const struct variant *variant, enum metric metric) {
+    if (variant->failure)
+        return false;
+    if (metric == METRIC_STEADY_RSS)
+        return !variant->gaps[GAP_UNWATCHED] && !variant->gaps[GAP_TOO_SHORT];
+    return metric != METRIC_HELD_RATIO || variant->recorded;
+}
 
 static double median_of(const struct variant *variant, enum metric metric) {
     return statistics_summarize(variant->values[metric], variant->runs).median;
 }
 
-// Below a millisecond and a MiB, one start of a process differs from the next by itself.
-static int compare(const struct variant *a, const struct variant *b, enum metric metric) {
-    return statistics_compare(a->values[metric], b->values[metric], a->runs,
-                              metric == METRIC_RSS ? (double)MIB : 1e-3);
+// A variant that has not failed has run in every round.
+static struct pairs pair_up(const struct variant *variant, const struct variant *baseline,
+                            enum metric metric) {
+    return (struct pairs){.values = variant->values[metric],
+                          .baseline = baseline->values[metric],
+                          .count = variant->runs,
+                          .resolution = rules[metric].resolution,
+                          .disturbable = rules[metric].disturbable};
 }
 
-static struct measure measure_of(const struct variant *variant, const struct variant *baseline,
+static struct measure measure_of(const struct lineup *lineup, const struct variant *variant,
                                  enum metric metric) {
-    if (variant->failure || (metric == METRIC_HELD_RATIO && !variant->recorded))
+    if (!is_known(variant, metric))
         return (struct measure){.known = false};
-    struct summary summary = statistics_summarize(variant->values[metric], variant->runs);
-    double base = median_of(baseline, metric);
-    return (struct measure){
-        .known = true, .summary = summary, .ratio = base > 0 ? summary.median / base : NAN};
+    const struct variant *baseline = lineup->baseline;
+    bool has_base = baseline && is_known(baseline, metric);
+    struct measure measure = {.known = true,
+                              .summary =
+                                  statistics_summarize(variant->values[metric], variant->runs),
+                              .compared = rules[metric].judged && has_base && variant != baseline};
+    double base = has_base ? median_of(baseline, metric) : 0;
+    measure.ratio = base > 0 ? measure.summary.median / base : NAN;
+    if (!measure.compared)
+        return measure;
+    struct pairs pairs = pair_up(variant, baseline, metric);
+    measure.paired = statistics_compare(&pairs, lineup->risk);
+    if (measure.paired.verdict == VERDICT_INCONCLUSIVE)
+        measure.runs_needed = statistics_runs_needed(&pairs, lineup->risk);
+    return measure;
 }
 
-// The lowest variant, if it is measurably lower than every other.
+static bool beats(const struct lineup *lineup, const struct variant *variant,
+                  const struct variant *other, enum metric metric) {
+    if (!is_known(other, metric))
+        return false;
+    struct pairs pairs = pair_up(variant, other, metric);
+    struct comparison paired = statistics_compare(&pairs, lineup->risk);
+    return paired.verdict == VERDICT_LOWER && paired.ratio * STATISTICS_MARGIN <= 1 &&
+           median_of(other, metric) * (1 - paired.ratio) >= rules[metric].least_lead;
+}
+
+// The variant that beats every other, or NULL.
 static const char *winner(const struct lineup *lineup, enum metric metric) {
     for (const struct variant *variant = lineup->variants; variant < lineup->end; variant++) {
         size_t beaten = 0;
-        bool best = !variant->failure;
+        bool best = is_known(variant, metric);
         for (const struct variant *other = lineup->variants; best && other < lineup->end; other++) {
             if (other != variant && !other->failure) {
-                best = compare(variant, other, metric) < 0;
+                best = beats(lineup, variant, other, metric);
                 beaten++;
             }
         }
@@ -50,73 +94,43 @@ static const char *winner(const struct lineup *lineup, enum metric metric) {
     return NULL;
 }
 
-static void print_difference(FILE *out, const struct variant *variant,
-                             const struct variant *baseline, enum metric metric) {
-    int order = compare(variant, baseline, metric);
-    double ratio = median_of(variant, metric) / median_of(baseline, metric);
-    if (!order)
-        fprintf(out, NO_DIFFERENCE " in %s", metric == METRIC_RSS ? "peak RSS" : "time");
-    else if (metric == METRIC_RSS)
-        fprintf(out, "%.2f times %s peak RSS", order < 0 ? 1 / ratio : ratio,
-                order < 0 ? "less" : "more");
-    else
-        fprintf(out, "%.2f times %s", order < 0 ? 1 / ratio : ratio,
-                order < 0 ? "faster" : "slower");
-}
-
-static char *judge(const struct variant *variant, const struct variant *baseline) {
-    struct buffer buffer;
-    FILE *out = buffer_open(&buffer);
-    fprintf(out, "%s against %s: ", variant->name, baseline->name);
-    if (variant->runs < STATISTICS_LEAST_RUNS) {
-        fprintf(out, NO_DIFFERENCE ", since it takes %d runs to tell one", STATISTICS_LEAST_RUNS);
-    } else if (!compare(variant, baseline, METRIC_WALL) &&
-               !compare(variant, baseline, METRIC_RSS)) {
-        fputs(NO_DIFFERENCE, out);
-    } else {
-        print_difference(out, variant, baseline, METRIC_RSS);
-        fputs(", ", out);
-        print_difference(out, variant, baseline, METRIC_WALL);
+static struct lineup line_up(const struct variant *variants, size_t count) {
+    struct lineup lineup = {.variants = variants, .end = variants + count};
+    size_t comparisons = 0;
+    for (const struct variant *variant = variants; variant < lineup.end; variant++) {
+        if (!variant->failure && lineup.baseline)
+            comparisons++;
+        else if (!variant->failure)
+            lineup.baseline = variant;
     }
-    return buffer_take(&buffer);
-}
-
-static struct texts compare_all(struct region *region, const struct lineup *lineup) {
-    struct texts lines = {0};
-    for (const struct variant *variant = lineup->variants; variant < lineup->end; variant++) {
-        if (variant->failure || variant == lineup->baseline)
-            continue;
-        OWNED_TEXT *line = judge(variant, lineup->baseline);
-        *LIST_ADD(region, &lines) = region_text(region, line);
-    }
-    if (!lines.count)
-        *LIST_ADD(region, &lines) = "nothing to compare: fewer than two variants ran";
-    return lines;
+    lineup.risk = statistics_risk(comparisons);
+    return lineup;
 }
 
 struct result result_build(struct region *region, const struct variant *variants, size_t count,
                            char **command, unsigned runs) {
-    struct lineup lineup = {.variants = variants, .end = variants + count, .baseline = variants};
-    while (lineup.baseline < lineup.end && lineup.baseline->failure)
-        lineup.baseline++;
+    struct lineup lineup = line_up(variants, count);
     OWNED_TEXT *line = shell_command(command);
     struct result result = {.command = region_text(region, line),
                             .runs = runs,
-                            .comparisons = compare_all(region, &lineup),
-                            .baseline = lineup.baseline < lineup.end ? lineup.baseline->name : NULL,
+                            .confidence = 1 - lineup.risk,
+                            .baseline = lineup.baseline ? lineup.baseline->name : NULL,
                             .fastest = winner(&lineup, METRIC_WALL),
-                            .smallest = winner(&lineup, METRIC_RSS)};
-    bool idle_shim = false;
+                            .smallest = winner(&lineup, METRIC_RSS),
+                            .smallest_steady = winner(&lineup, METRIC_STEADY_RSS)};
     for (const struct variant *variant = variants; variant < lineup.end; variant++) {
         struct outcome *outcome = LIST_ADD(region, &result.outcomes);
         outcome->variant = variant;
         outcome->name = region_text(region, variant->name);
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-            outcome->measures[metric] = measure_of(variant, lineup.baseline, metric);
-        idle_shim |= variant->shim && !variant->failure && !variant->recorded;
+            outcome->measures[metric] = measure_of(&lineup, variant, metric);
+        if (!outcome_is_compared(outcome))
+            continue;
+        OWNED_TEXT *sentence = verdict_sentence(outcome, result.baseline);
+        *LIST_ADD(region, &result.comparisons) = region_text(region, sentence);
     }
-    if (idle_shim)
-        *LIST_ADD(region, &result.warnings) = "the program made no TVM allocation on the CPU, so "
-                                              "tvmem's allocators had nothing to do";
+    if (!result.comparisons.count)
+        *LIST_ADD(region, &result.comparisons) = RESULT_NOTHING_TO_COMPARE;
+    result.warnings = warnings_find(region, &result.outcomes);
     return result;
 }

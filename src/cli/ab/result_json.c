@@ -3,11 +3,31 @@
 
 #include "report/formats/json_writer.h"
 
-static const char *const metric_keys[METRIC_COUNT] = {[METRIC_WALL] = "wall_seconds",
-                                                      [METRIC_CPU] = "cpu_seconds",
-                                                      [METRIC_FAULTS] = "page_faults",
-                                                      [METRIC_RSS] = "peak_rss_bytes",
-                                                      [METRIC_HELD_RATIO] = "held_over_in_use"};
+static const char *const metric_keys[METRIC_COUNT] = {
+    [METRIC_WALL] = "wall_seconds",           [METRIC_CPU] = "cpu_seconds",
+    [METRIC_FAULTS] = "page_faults",          [METRIC_RSS] = "peak_rss_bytes",
+    [METRIC_STEADY_RSS] = "steady_rss_bytes", [METRIC_HELD_RATIO] = "held_over_in_use"};
+
+static const char *const verdict_names[] = {[VERDICT_INCONCLUSIVE] = "inconclusive",
+                                            [VERDICT_LEVEL] = "level",
+                                            [VERDICT_LOWER] = "lower",
+                                            [VERDICT_HIGHER] = "higher"};
+
+static void write_paired(struct json_out *out, const struct measure *measure) {
+    if (!measure->compared) {
+        json_out_null(out);
+        return;
+    }
+    json_out_open(out, '{');
+    json_out_real(json_out_key(out, "ratio"), measure->paired.ratio);
+    json_out_real(json_out_key(out, "low"), measure->paired.low);
+    json_out_real(json_out_key(out, "high"), measure->paired.high);
+    json_out_text(json_out_key(out, "verdict"), verdict_names[measure->paired.verdict]);
+    json_writer_maybe(
+        json_out_key(out, "runs_needed"),
+        (struct maybe_count){.known = measure->runs_needed > 0, .value = measure->runs_needed});
+    json_out_close(out, '}');
+}
 
 static void write_measure(struct json_out *out, const struct outcome *outcome, enum metric metric) {
     const struct measure *measure = &outcome->measures[metric];
@@ -20,6 +40,7 @@ static void write_measure(struct json_out *out, const struct outcome *outcome, e
     json_out_real(json_out_key(out, "min"), measure->summary.least);
     json_out_real(json_out_key(out, "max"), measure->summary.most);
     json_out_real(json_out_key(out, "ratio"), measure->ratio);
+    write_paired(json_out_key(out, "paired"), measure);
     json_out_open(json_out_key(out, "values"), '[');
     for (size_t i = 0; i < outcome->variant->runs; i++)
         json_out_real(out, outcome->variant->values[metric][i]);
@@ -49,6 +70,7 @@ void result_json_write(FILE *stream, const struct result *result) {
     json_out_count(json_out_key(out, "schema"), REPORT_SCHEMA);
     json_out_text(json_out_key(out, "command"), result->command);
     json_out_count(json_out_key(out, "runs"), result->runs);
+    json_out_real(json_out_key(out, "confidence"), result->confidence);
     json_out_text(json_out_key(out, "baseline"), result->baseline);
     json_writer_texts(json_out_key(out, "warnings"), &result->warnings);
     json_out_open(json_out_key(out, "variants"), '[');
@@ -59,6 +81,7 @@ void result_json_write(FILE *stream, const struct result *result) {
     json_writer_texts(json_out_key(out, "comparisons"), &result->comparisons);
     json_out_text(json_out_key(out, "fastest"), result->fastest);
     json_out_text(json_out_key(out, "smallest"), result->smallest);
+    json_out_text(json_out_key(out, "smallest_steady"), result->smallest_steady);
     json_out_close(out, '}');
     json_out_close(out, '}');
 }

@@ -2,22 +2,23 @@
 #include "cli/ab/table.h"
 
 #include "base/size.h"
+#include "cli/ab/verdict.h"
 #include "report/formats/terminal.h"
 #include "report/model/buffer.h"
 #include "report/model/str.h"
 
-#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { COLUMNS = 7, CELL_BYTES = 40 };
+enum { COLUMNS = 6, CELL_BYTES = 40 };
 
 struct row {
     char cells[COLUMNS][CELL_BYTES];
 };
 
 static const struct row heading = {
-    {"wall", "ratio", "CPU", "faults", "peak RSS", "ratio", "held/in use"}};
-static const int widths[] = {14, 6, 8, 8, 16, 6, 11};
+    {"wall", "CPU", "faults", "peak RSS", "steady RSS", "held/in use"}};
+static const int widths[COLUMNS] = {13, 8, 8, 14, 14, 11};
 
 static void format_seconds(char *cell, double seconds, const char *suffix) {
     snprintf(cell, CELL_BYTES, seconds < 1 ? "%.1f ms%s" : "%.2f s%s",
@@ -29,21 +30,25 @@ static char *spread_of(const struct summary *summary) {
     return str_format(" \u00b1%.0f%%", 50 * (summary->most - summary->least) / summary->median);
 }
 
+static void format_bytes(char *cell, const struct measure *measure) {
+    if (!measure->known)
+        return;
+    OWNED_TEXT *spread = spread_of(&measure->summary);
+    snprintf(cell, CELL_BYTES, "%s%s", SIZE((uint64_t)measure->summary.median), spread);
+}
+
 static struct row row_of(const struct outcome *outcome) {
     const struct measure *wall = &outcome->measures[METRIC_WALL];
-    const struct measure *rss = &outcome->measures[METRIC_RSS];
     const struct measure *held = &outcome->measures[METRIC_HELD_RATIO];
     OWNED_TEXT *wall_spread = spread_of(&wall->summary);
-    OWNED_TEXT *rss_spread = spread_of(&rss->summary);
-    struct row row = {{[6] = "-"}};
+    struct row row = {{[4] = "-", [5] = "-"}};
     format_seconds(row.cells[0], wall->summary.median, wall_spread);
-    snprintf(row.cells[1], CELL_BYTES, "%.2f", isnan(wall->ratio) ? 0 : wall->ratio);
-    format_seconds(row.cells[2], outcome->measures[METRIC_CPU].summary.median, "");
-    snprintf(row.cells[3], CELL_BYTES, "%.0f", outcome->measures[METRIC_FAULTS].summary.median);
-    snprintf(row.cells[4], CELL_BYTES, "%s%s", SIZE((uint64_t)rss->summary.median), rss_spread);
-    snprintf(row.cells[5], CELL_BYTES, "%.2f", isnan(rss->ratio) ? 0 : rss->ratio);
+    format_seconds(row.cells[1], outcome->measures[METRIC_CPU].summary.median, "");
+    snprintf(row.cells[2], CELL_BYTES, "%.0f", outcome->measures[METRIC_FAULTS].summary.median);
+    format_bytes(row.cells[3], &outcome->measures[METRIC_RSS]);
+    format_bytes(row.cells[4], &outcome->measures[METRIC_STEADY_RSS]);
     if (held->known)
-        snprintf(row.cells[6], CELL_BYTES, "%.2f", held->summary.median);
+        snprintf(row.cells[5], CELL_BYTES, "%.2f", held->summary.median);
     return row;
 }
 
@@ -57,25 +62,53 @@ static char *join(const struct row *row, bool markdown) {
     return buffer_take(&buffer);
 }
 
-static void add_winner(struct region *region, struct texts *lines, const char *title,
+struct lines {
+    LIST_OF(struct line {
+        const char *text;
+        bool nested; // under the line that names its variant
+    });
+};
+
+// Frees `text`.
+static void add_line(struct region *region, struct lines *lines, bool nested, char *text) {
+    *LIST_ADD(region, lines) = (struct line){.text = region_text(region, text), .nested = nested};
+    free(text);
+}
+
+static void add_verdicts(struct region *region, struct lines *lines, const struct outcome *outcome,
+                         const char *baseline) {
+    add_line(region, lines, false, str_format("%s against %s:", outcome->name, baseline));
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
+        if (outcome->measures[metric].compared)
+            add_line(region, lines, true, verdict_clause(&outcome->measures[metric], metric));
+}
+
+static void add_winner(struct region *region, struct lines *lines, const char *title,
                        const char *name) {
-    if (!name)
-        return;
-    OWNED_TEXT *line = str_format("%s: %s", title, name);
-    *LIST_ADD(region, lines) = region_text(region, line);
+    if (name)
+        add_line(region, lines, false, str_format("%s: %s", title, name));
 }
 
 // The lines under the table.
-static struct texts conclusions(struct region *region, const struct result *result) {
-    struct texts lines = {0};
-    LIST_APPEND(region, &lines, result->comparisons.items, result->comparisons.count);
+static struct lines conclusions(struct region *region, const struct result *result) {
+    struct lines lines = {0};
+    for (size_t i = 0; i < result->outcomes.count; i++)
+        if (outcome_is_compared(&result->outcomes.items[i]))
+            add_verdicts(region, &lines, &result->outcomes.items[i], result->baseline);
+    if (!lines.count)
+        add_line(region, &lines, false, str_copy(RESULT_NOTHING_TO_COMPARE));
     add_winner(region, &lines, "fastest", result->fastest);
     add_winner(region, &lines, "least peak RSS", result->smallest);
-    LIST_APPEND(region, &lines, result->warnings.items, result->warnings.count);
+    add_winner(region, &lines, "least steady RSS", result->smallest_steady);
+    for (size_t i = 0; i < result->warnings.count; i++)
+        add_line(region, &lines, false, str_copy(result->warnings.items[i]));
     return lines;
 }
 
-#define METHOD "Medians of %u interleaved runs, \u00b1 half their range."
+#define METHOD                                                                                \
+    "Medians of %u interleaved run%s, \u00b1 half their range. Ratios pair the runs of each " \
+    "round, "                                                                                 \
+    "with %.4g%% confidence intervals."
 
 void table_write_text(FILE *out, const struct result *result) {
     struct terminal terminal = terminal_for(out);
@@ -95,12 +128,17 @@ void table_write_text(FILE *out, const struct result *result) {
         OWNED_TEXT *cells = join(&row, false);
         terminal_whole(&terminal, STYLE_PLAIN, "%-*s%s", width, outcome->name, cells);
     }
-    terminal_line(&terminal, STYLE_FAINT, METHOD, result->runs);
+    terminal_wrap(&terminal, STYLE_FAINT, METHOD, result->runs, str_plural(result->runs),
+                  100 * result->confidence);
     terminal_gap(&terminal);
     OWNED_REGION region = {0};
-    struct texts lines = conclusions(&region, result);
-    for (size_t i = 0; i < lines.count; i++)
-        terminal_wrap(&terminal, STYLE_HEADING, "%s", lines.items[i]);
+    struct lines lines = conclusions(&region, result);
+    for (size_t i = 0; i < lines.count; i++) {
+        if (lines.items[i].nested)
+            terminal_whole(&terminal, STYLE_PLAIN, "  %s", lines.items[i].text);
+        else
+            terminal_wrap(&terminal, STYLE_HEADING, "%s", lines.items[i].text);
+    }
 }
 
 static void put_markdown_text(FILE *out, const char *raw) {
@@ -115,7 +153,7 @@ static void put_markdown_text(FILE *out, const char *raw) {
 
 void table_write_markdown(FILE *out, const struct result *result) {
     OWNED_TEXT *titles = join(&heading, true);
-    fprintf(out, "| variant |%s\n|---|--:|--:|--:|--:|--:|--:|--:|\n", titles);
+    fprintf(out, "| variant |%s\n|---|--:|--:|--:|--:|--:|--:|\n", titles);
     for (size_t i = 0; i < result->outcomes.count; i++) {
         const struct outcome *outcome = &result->outcomes.items[i];
         fputs("| ", out);
@@ -123,19 +161,20 @@ void table_write_markdown(FILE *out, const struct result *result) {
         if (outcome->variant->failure) {
             fputs(" | failed: ", out);
             put_markdown_text(out, outcome->variant->failure);
-            fputs(" | | | | | | |\n", out);
+            fputs(" | | | | | |\n", out);
             continue;
         }
         struct row row = row_of(outcome);
         OWNED_TEXT *cells = join(&row, true);
         fprintf(out, " |%s\n", cells);
     }
-    fprintf(out, "\n" METHOD "\n\n", result->runs);
+    fprintf(out, "\n" METHOD "\n\n", result->runs, str_plural(result->runs),
+            100 * result->confidence);
     OWNED_REGION region = {0};
-    struct texts lines = conclusions(&region, result);
+    struct lines lines = conclusions(&region, result);
     for (size_t i = 0; i < lines.count; i++) {
-        fputs("- ", out);
-        put_markdown_text(out, lines.items[i]);
+        fputs(lines.items[i].nested ? "  - " : "- ", out);
+        put_markdown_text(out, lines.items[i].text);
         fputc('\n', out);
     }
 }

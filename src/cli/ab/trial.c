@@ -1,4 +1,5 @@
-// The program's output goes to files, its input is empty, and its figures come from wait4.
+// The program's output goes to files, its input is empty, and its figures come from wait4 and the
+// watch.
 #include "cli/ab/trial.h"
 
 #include "cli/child.h"
@@ -12,7 +13,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+// A doubt of one part in so many is worth a warning. Few faults copy a shared page, so the second
+// has to be larger.
+enum { NOTABLE_PEAK_DOUBT = 32, NOTABLE_STEADY_DOUBT = 10 };
+
 static char *output_path, *reference_path, *errors_path;
+static char *mark; // by which the watch knows an orphan
 
 void trial_start(void) {
     const char *directory = preload_directory();
@@ -21,6 +27,7 @@ void trial_start(void) {
     output_path = str_format("%s/output", directory);
     reference_path = str_format("%s/reference", directory);
     errors_path = str_format("%s/errors", directory);
+    mark = str_format(OPTIONS_RUN_VARIABLE "=%s", directory);
     preload_set_output(directory, "ledger.%p");
     setenv("TVMEM_STACKS", "0", true);
     setenv("TVMEM_REPORT", "none", true);
@@ -109,10 +116,40 @@ static double seconds_of(struct timeval time) {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
+// The kernel's peak is exact for each process, but knows nothing of their sum.
+static void record_rss(struct variant *variant, const struct child *child,
+                       const struct watch *watch) {
+    struct watch_result seen = {0};
+    bool watched = watch_result(watch, &seen);
+    uint64_t peak = max_u64(seen.peak_rss, (uint64_t)child->usage.ru_maxrss * KIB);
+    variant->values[METRIC_RSS][variant->runs] = (double)peak;
+    variant->values[METRIC_STEADY_RSS][variant->runs] = (double)seen.steady_rss;
+    variant->gaps[GAP_UNWATCHED] |= !watched;
+    variant->gaps[GAP_TOO_SHORT] |= watched && !seen.steady_rss;
+    variant->gaps[GAP_OUTLIVED] |= watched && seen.tree->live_count;
+    variant->gaps[GAP_PEAK] |= excess(seen.most_rss, peak) > peak / NOTABLE_PEAK_DOUBT;
+    variant->gaps[GAP_STEADY] |= seen.steady_doubt > seen.steady_rss / NOTABLE_STEADY_DOUBT;
+}
+
+static void record(struct variant *variant, const struct child *child, const struct watch *watch,
+                   double held_ratio) {
+    const struct rusage *usage = &child->usage;
+    variant->values[METRIC_WALL][variant->runs] = child->seconds;
+    variant->values[METRIC_CPU][variant->runs] =
+        seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
+    variant->values[METRIC_FAULTS][variant->runs] = (double)(usage->ru_minflt + usage->ru_majflt);
+    variant->values[METRIC_HELD_RATIO][variant->runs] = held_ratio;
+    variant->recorded |= held_ratio > 0;
+    record_rss(variant, child, watch);
+    variant->runs++;
+}
+
 void trial_run(struct trials *trials, struct variant *variant, bool measured) {
     variant_prepare(variant);
-    struct child child =
-        child_run(trials->command, &(struct child_streams){"/dev/null", output_path, errors_path});
+    struct watch *watch = watch_prepare(mark);
+    watch_want_steady(watch);
+    struct child child = child_run_watched(
+        trials->command, &(struct child_streams){"/dev/null", output_path, errors_path}, watch);
     if (child.start_error)
         cli_fail("cannot run %s: %s", trials->command[0], strerror(child.start_error));
     int interrupt = child_fatal_signal(&child) == SIGINT ? SIGINT : child.interrupt;
@@ -122,15 +159,7 @@ void trial_run(struct trials *trials, struct variant *variant, bool measured) {
     }
     double held_ratio = take_held_ratio();
     variant->failure = find_failure(trials, variant, &child);
-    if (variant->failure || !measured)
-        return;
-    const struct rusage *usage = &child.usage;
-    variant->values[METRIC_WALL][variant->runs] = child.seconds;
-    variant->values[METRIC_CPU][variant->runs] =
-        seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
-    variant->values[METRIC_FAULTS][variant->runs] = (double)(usage->ru_minflt + usage->ru_majflt);
-    variant->values[METRIC_RSS][variant->runs] = (double)usage->ru_maxrss * KIB;
-    variant->values[METRIC_HELD_RATIO][variant->runs] = held_ratio;
-    variant->recorded |= held_ratio > 0;
-    variant->runs++;
+    if (measured && !variant->failure)
+        record(variant, &child, watch, held_ratio);
+    watch_free(watch);
 }

@@ -2,10 +2,20 @@
 #pragma once
 
 #include "base/options.h"
+#include "cli/ab/statistics.h"
 
-enum metric { METRIC_WALL, METRIC_CPU, METRIC_FAULTS, METRIC_RSS, METRIC_HELD_RATIO, METRIC_COUNT };
+enum metric {
+    METRIC_WALL,
+    METRIC_CPU,
+    METRIC_FAULTS,
+    METRIC_RSS,
+    METRIC_STEADY_RSS,
+    METRIC_HELD_RATIO,
+    METRIC_COUNT
+};
 
-enum { MOST_RUNS = 1000 };
+// What the watch can miss of a run.
+enum gap { GAP_UNWATCHED, GAP_TOO_SHORT, GAP_OUTLIVED, GAP_PEAK, GAP_STEADY, GAP_COUNT };
 
 struct variant {
     char *name;
@@ -13,10 +23,11 @@ struct variant {
     char *library; // a malloc to preload, or NULL
     bool shim;
 
-    bool recorded; // a ledger gave bytes held and in use
-    char *failure; // set: it is not run again, and never ranked
+    bool recorded;        // a ledger gave bytes held and in use
+    bool gaps[GAP_COUNT]; // in any measured run
+    char *failure;        // set: it is not run again, and never ranked
     size_t runs;
-    double values[METRIC_COUNT][MOST_RUNS];
+    double values[METRIC_COUNT][STATISTICS_MOST_RUNS];
 };
 
 // Fails with the valid forms if `name` is none of them.
