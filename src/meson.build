@@ -1,8 +1,9 @@
+subdir('api')
 subdir('capture')
 subdir('ledger')
 
 # In the preloaded library alone.
-recorder_sources = capture_sources + writer_sources + files(
+recorder_sources = api_sources + capture_sources + writer_sources + files(
   'runtime/blocks.c', 'runtime/callers.c', 'runtime/charge.c', 'runtime/exit_report.c',
   'runtime/kernel.c', 'runtime/labels.c', 'runtime/launch.c', 'runtime/limit.c',
   'runtime/messages.c', 'runtime/place.c', 'runtime/recording.c', 'runtime/release.c',
@@ -15,7 +16,8 @@ recorder_sources = capture_sources + writer_sources + files(
   'runtime/rss/missed.c', 'runtime/rss/snapshot.c', 'runtime/rss/survey.c',
   'runtime/rss/tvm_blocks.c', 'runtime/rss/tvm_pages.c', 'runtime/rss/watched.c',
   'stats/ages.c', 'stats/internal/cohorts.c', 'stats/internal/progress.c',
-  'stats/host_sites.c', 'stats/snapshots.c', 'runtime/phases.c',
+  'stats/host_sites.c', 'stats/snapshots.c', 'stats/tag_table.c', 'runtime/phases.c',
+  'runtime/tags.c',
   'stats/internal/marks.c', 'stats/internal/phase_sums.c', 'stats/internal/phase_table.c',
   'stats/events.c', 'stats/internal/account.c', 'stats/internal/levels.c',
   'stats/internal/site_table.c', 'stats/internal/thread_table.c', 'stats/internal/timeline.c',

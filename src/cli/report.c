@@ -22,7 +22,7 @@ static const char help_pattern[] =
     "shown each and in sum.\n\n"
     "  --format KIND      %s (default), %s\n"
     "  -o, --output FILE  write there instead of standard output\n"
-    "  --by GROUP         site (default), operator, scope, line (Python's), thread or shape\n"
+    "  --by GROUP         site (default), operator, scope, line (Python's), thread, shape or tag\n"
     "  --phase NAME       that phase alone, such as startup or work\n"
     "  --top N            rows to show: 5 sites or 15 groups by default, 0 for all\n"
     "  --live             folded: weigh by bytes still live instead of bytes at the peak\n"

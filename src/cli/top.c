@@ -15,16 +15,16 @@
 
 static const char help[] =
     "Usage: tvmem top [options] FILE|PID\n\n"
-    "Watches a running program through its ledger. Keys: s, o, c, l, t and h group by site,\n"
-    "operator, scope, Python line, thread and shape; p sorts by the peak or by bytes in use;\n"
-    "q quits. Without a terminal it prints one view. A PID without a ledger, such as that of\n"
-    "'tvmem run', stands for the largest process under it that has one.\n\n"
+    "Watches a running program through its ledger. Keys: s, o, c, l, t, h and g group by site,\n"
+    "operator, scope, Python line, thread, shape and tag; p sorts by the peak or by bytes in\n"
+    "use; q quits. Without a terminal it prints one view. A PID without a ledger, such as that\n"
+    "of 'tvmem run', stands for the largest process under it that has one.\n\n"
     "  --interval SECONDS  between views (default 1)\n"
-    "  --by GROUP          site (default), operator, scope, line, thread or shape\n"
+    "  --by GROUP          site (default), operator, scope, line, thread, shape or tag\n"
     "  --once              print one view and end\n\n"
     "Example:\n  tvmem top $(pgrep -n -f serve.py)\n";
 
-static const char grouping_keys[GROUPING_COUNT + 1] = "soclth";
+static const char grouping_keys[GROUPING_COUNT + 1] = "soclthg";
 
 enum { ROWS_WITHOUT_SCREEN = 20, ROWS_FOR_SUMMARY = 48, FOOTER_ROWS = 1, TITLE_COLUMNS = 8 };
 
@@ -80,7 +80,7 @@ static void draw(const struct report *report, struct view view) {
     groups_text_fit(&terminal, report, view.by, view.order, excess(screen_rows(), used));
     OWNED_TEXT *frame = buffer_take(&buffer);
     screen_show(frame,
-                "s site  o operator  c scope  l line  t thread  h shape  p peak/in use  q quit");
+                "s site  o operator  c scope  l line  t thread  h shape  g tag  p order  q quit");
 }
 
 // Returns the last report, once the user quits or the program ends.

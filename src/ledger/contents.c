@@ -40,6 +40,7 @@ size_t contents_item_size(enum ledger_kind kind) {
         [RECORD_PHASE_SNAPSHOT] = sizeof(struct ledger_snapshot),
         [RECORD_PHASE_HOST] = sizeof(struct ledger_phase_host),
         [RECORD_MARK] = sizeof(struct ledger_mark),
+        [RECORD_TAG] = sizeof(struct ledger_tag),
     };
     DEBUG_ASSERT(kind < RECORD_KIND_END && sizes[kind]);
     return sizes[kind];
@@ -125,6 +126,7 @@ void contents_finish(struct ledger_contents *ledger) {
     ledger->phase_sites = list_of(ledger, RECORD_PHASE_SITE, &ledger->phase_site_count);
     ledger->phase_levels = list_of(ledger, RECORD_PHASE_LEVEL, &ledger->phase_level_count);
     ledger->marks = list_of(ledger, RECORD_MARK, &ledger->mark_count);
+    ledger->tags = list_of(ledger, RECORD_TAG, &ledger->tag_count);
     ledger->snapshot = latest_snapshot(ledger);
     size_t run_size;
     ledger->run_json = list_of(ledger, RECORD_RUN, &run_size);
@@ -189,6 +191,12 @@ struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_
     const struct contents_record *record = contents_find(ledger, RECORD_STACK, ref);
     return (struct ledger_stack){.frames = contents_items(ledger, record),
                                  .count = record ? record->count : 0};
+}
+
+const char *contents_tag(const struct ledger_contents *ledger, uint64_t tag) {
+    if (!tag || tag == LEDGER_UNKNOWN)
+        return NULL;
+    return tag <= ledger->tag_count ? ledger->tags[tag - 1].path : "(a tag that had no room)";
 }
 
 // The overflow entries are the first sites, in the order of their scopes.

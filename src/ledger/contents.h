@@ -37,6 +37,9 @@ struct ledger_contents {
     const struct ledger_mark *marks;
     size_t phase_count, phase_site_count, phase_level_count, mark_count;
 
+    const struct ledger_tag *tags;
+    size_t tag_count;
+
     struct contents_store *store;
 };
 
@@ -64,6 +67,9 @@ const struct ledger_site *contents_site(const struct ledger_contents *ledger, le
 const struct ledger_host_site *contents_host_site(const struct ledger_contents *ledger,
                                                   ledger_ref ref);
 struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_ref ref);
+
+// NULL for no tag.
+const char *contents_tag(const struct ledger_contents *ledger, uint64_t tag);
 
 // The entry that these figures are of.
 const struct ledger_site *contents_phase_entry(const struct ledger_contents *ledger,

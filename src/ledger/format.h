@@ -25,6 +25,8 @@ enum {
     LEDGER_DIMENSIONS = 8,
     LEDGER_NAME_BYTES = 32,
     LEDGER_SIBLINGS = 128,
+    LEDGER_TAGS = 1024,
+    LEDGER_TAG_BYTES = 256,
 };
 
 typedef uint32_t ledger_ref;
@@ -111,6 +113,7 @@ enum ledger_kind {
     RECORD_PHASE_SNAPSHOT, // ledger_snapshot
     RECORD_PHASE_HOST,
     RECORD_MARK,
+    RECORD_TAG,
     RECORD_KIND_END
 };
 
@@ -141,6 +144,11 @@ struct ledger_thread {
     char name[16];
     uint64_t kernels;
     uint64_t python_name; // a text's reference
+};
+
+// A name that the program gave to what it allocates, after those of the enclosing tags and a slash.
+struct ledger_tag {
+    char path[LEDGER_TAG_BYTES];
 };
 
 struct ledger_dtype {
@@ -188,6 +196,7 @@ struct ledger_site_key {
     uint32_t scope;    // counts the file's scopes from 0
     ledger_ref thread; // 0 in a scope's overflow entry, which takes what a full site table cannot
     ledger_ref op, native_stack, python_stack;
+    uint32_t tag; // counts the file's tags from 1; 0 for none
 };
 
 // One thread's share of a site. Its bytes in use are live + quick_live.
@@ -195,6 +204,7 @@ struct ledger_site {
     uint16_t key_size;  // the counters begin at the first multiple of 8 after the key
     uint16_t inherited; // it existed when this process was forked
     struct ledger_site_key key;
+    uint32_t unused;
 
     // Small workspace. Written without the lock: by the owning thread, or atomically if none.
     uint64_t quick_allocations, quick_frees, quick_live;

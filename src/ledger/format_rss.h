@@ -49,6 +49,7 @@ struct ledger_host_site {
     struct ledger_spell spell;
     struct ledger_host_share shares[2]; // by the last bit of a snapshot's serial number
     struct ledger_ages ages;
+    uint64_t tag; // as in a site's key
 };
 
 // One file's resident pages.

@@ -130,6 +130,8 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
         return valid_phase_key(ledger, &((const struct ledger_phase_level *)item)->key);
     case RECORD_MARK:
         return ENDS_IN_NUL(((const struct ledger_mark *)item)->name);
+    case RECORD_TAG:
+        return ENDS_IN_NUL(((const struct ledger_tag *)item)->path);
     default:
         return true; // numbers alone
     }

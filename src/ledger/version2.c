@@ -35,6 +35,7 @@ static const size_t least_item[RECORD_KIND_END] = {
     [RECORD_PHASE_SNAPSHOT] = LEDGER_THROUGH(struct ledger_snapshot, other_files),
     [RECORD_PHASE_HOST] = LEDGER_THROUGH(struct ledger_phase_host, resident),
     [RECORD_MARK] = LEDGER_THROUGH(struct ledger_mark, name),
+    [RECORD_TAG] = LEDGER_THROUGH(struct ledger_tag, path),
 };
 
 _Static_assert(LEAST_HEADER == 4192 && LEAST_KEY == 20 && LEAST_COUNTERS == 312,

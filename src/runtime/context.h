@@ -10,6 +10,7 @@
 struct context_key {
     ledger_ref op;
     ledger_ref launcher_stack; // native
+    uint32_t tag;              // the thread's own, or else its launcher's
 };
 
 // The tasks of a parallel launch are told of their *launcher*, the thread that began it. Its stacks

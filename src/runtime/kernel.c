@@ -22,12 +22,23 @@ ledger_ref kernel_name(const char *name) {
     return ref;
 }
 
+// `context` is NULL outside any kernel.
+static void set_context(struct thread *thread, const struct context *context) {
+    thread->context = context ? *context : (struct context){0};
+    if (thread_tag)
+        thread->context.key.tag = thread_tag;
+}
+
+void kernel_renew_context(struct thread *thread) {
+    const struct kernels *kernels = &thread->kernels;
+    set_context(thread, kernels->count ? &kernels->open[kernels->count - 1].context : NULL);
+}
+
 static void close_kernel(struct thread *thread, unsigned index) {
     struct kernels *kernels = &thread->kernels;
     for (kernels->count--; index < kernels->count; index++)
         kernels->open[index] = kernels->open[index + 1];
-    thread->context =
-        kernels->count ? kernels->open[kernels->count - 1].context : (struct context){0};
+    kernel_renew_context(thread);
 }
 
 static struct thread *open_kernel(struct kernel_frame *frame, const struct context *context) {
@@ -40,7 +51,7 @@ static struct thread *open_kernel(struct kernel_frame *frame, const struct conte
     frame->serial = (uint64_t)thread->id << 32 | ++kernels->last_serial;
     kernels->open[kernels->count++] =
         (struct open_kernel){.frame = frame, .content = *frame, .context = *context};
-    thread->context = *context;
+    set_context(thread, context);
     return thread;
 }
 
@@ -110,7 +121,7 @@ const struct walk_origin *kernel_locate(struct thread *thread) {
     if (!thread->kernels.count)
         return NULL;
     const struct open_kernel *kernel = find_innermost(&thread->kernels);
-    thread->context = kernel ? kernel->context : (struct context){0};
+    set_context(thread, kernel ? &kernel->context : NULL);
     return kernel ? &kernel->frame->caller : NULL;
 }
 

@@ -22,6 +22,9 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
                   const void *arguments);
 void kernel_enter_task(struct kernel_frame *frame, const struct context *context);
 
+// Call when the thread's tag has changed.
+void kernel_renew_context(struct thread *thread);
+
 // Sets the thread's context to that of the kernel whose frame is nearest above the caller's.
 // Returns where that kernel was called from, or NULL if there is none.
 const struct walk_origin *kernel_locate(struct thread *thread);

@@ -36,7 +36,8 @@ struct ledger_site_key place_site_key(const struct thread *thread, const struct 
                                     .thread = thread->record,
                                     .op = thread->context.key.op,
                                     .native_stack = native_stack,
-                                    .python_stack = place_python_stack(thread)};
+                                    .python_stack = place_python_stack(thread),
+                                    .tag = thread->context.key.tag};
 }
 
 void place_forget_all(void) {

@@ -10,6 +10,7 @@
 #include <pthread.h>
 
 THREAD_LOCAL struct thread *thread_current;
+THREAD_LOCAL uint32_t thread_tag;
 
 static pthread_key_t exit_key;
 static bool has_key;
@@ -65,6 +66,7 @@ NOINLINE struct thread *thread_create(void) {
     if (!thread)
         return NULL;
     callers_reset(&thread->callers);
+    thread->context.key.tag = thread_tag;
     python_thread_name(&python_name);
     lock_take();
     thread->id = ++last_id;

@@ -37,6 +37,13 @@ struct thread {
 
 extern THREAD_LOCAL struct thread *thread_current;
 
+// The innermost that the thread has opened, which it may do before it has any other state.
+extern THREAD_LOCAL uint32_t thread_tag;
+
+static inline uint32_t thread_tag_in_force(void) {
+    return thread_current ? thread_current->context.key.tag : thread_tag;
+}
+
 // `on_exit` gets a thread's state as the thread ends, and must call one of the next two.
 // Call early, while the first 32 thread-specific keys are free: setting a later one calls malloc.
 void thread_prepare(void (*on_exit)(void *thread));

@@ -21,7 +21,8 @@ struct ledger_host_site *host_sites_at(ledger_ref site) {
 
 static bool has_key(ledger_ref ref, const void *key) {
     const struct ledger_host_site *site = host_sites_at(ref);
-    struct host_site_key own = {site->kind, site->native_stack, site->python_stack, site->overflow};
+    struct host_site_key own = {site->kind, site->native_stack, site->python_stack, site->overflow,
+                                (uint32_t)site->tag};
     return fields_equal(&own, key, sizeof own);
 }
 
@@ -32,7 +33,8 @@ NOINLINE static ledger_ref add(const struct host_site_key *key, uint64_t hash) {
     struct ledger_host_site site = {.kind = key->kind,
                                     .native_stack = key->native_stack,
                                     .python_stack = key->python_stack,
-                                    .overflow = key->overflow};
+                                    .overflow = key->overflow,
+                                    .tag = key->tag};
     ledger_ref ref = ledger_append(RECORD_HOST_SITE, &site, sizeof site, 1);
     if (ref) {
         index_add(&by_key, hash, ref);
@@ -42,7 +44,8 @@ NOINLINE static ledger_ref add(const struct host_site_key *key, uint64_t hash) {
 }
 
 ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
-    uint64_t hash = hash_word(hash_word(key->kind, key->native_stack), key->python_stack);
+    uint64_t hash =
+        hash_word(hash_word(hash_word(key->kind, key->native_stack), key->python_stack), key->tag);
     ledger_ref ref = index_find(&by_key, hash, has_key, key);
     return ref || !may_add ? ref : add(key, hash);
 }

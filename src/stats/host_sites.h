@@ -8,7 +8,7 @@
 struct host_site_key {
     uint32_t kind;
     ledger_ref native_stack, python_stack;
-    uint32_t overflow;
+    uint32_t overflow, tag;
 };
 
 // 0 if it is new, and either `may_add` is not set or there is no room.

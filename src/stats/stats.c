@@ -14,6 +14,7 @@
 #include "stats/internal/timeline.h"
 #include "stats/internal/totals.h"
 #include "stats/snapshots.h"
+#include "stats/tag_table.h"
 
 // A live reader goes through the file from its start. Each table lies before those that it refers
 // to, so that the reader finds whatever an entry that it has seen refers to.
@@ -26,6 +27,7 @@ void stats_start(unsigned most_sites) {
     progress_start();
     marks_start();
     phase_table_start();
+    tag_table_start();
     event_sample();
 }
 

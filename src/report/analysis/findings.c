@@ -104,7 +104,7 @@ static struct report_findings find_all(struct judge judge) {
         struct report_findings found = {0};
         judge.kind = finders[i].kind;
         judge.found = &found;
-        if (finders[i].heeds_span || !judge.is_of_phase)
+        if (finders[i].heeds_span || !judge.phase)
             finders[i].find(&judge);
         LIST_SORT(&found, rank_finding, NULL);
         LIST_APPEND(&judge.report->region, &all, found.items, found.count);
@@ -117,8 +117,9 @@ struct report_findings findings_of_process(struct judge judge) {
     return find_all(judge);
 }
 
-struct report_findings findings_within(struct judge judge, struct call_span span) {
+struct report_findings findings_of_phase(struct judge judge, const char *phase,
+                                         struct call_span span) {
     judge.span = span;
-    judge.is_of_phase = true;
+    judge.phase = phase;
     return find_all(judge);
 }

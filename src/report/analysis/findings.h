@@ -7,5 +7,7 @@
 // the result is its own.
 struct report_findings findings_of_process(struct judge judge);
 
-// Only the kinds that the calls can tell. The span must not be empty.
-struct report_findings findings_within(struct judge judge, struct call_span span);
+// Only the kinds that the calls can tell. The span must not be empty, and the report's sites must
+// have their parts in the phase.
+struct report_findings findings_of_phase(struct judge judge, const char *phase,
+                                         struct call_span span);

@@ -10,8 +10,8 @@
 #include <string.h>
 
 const char *const grouping_names[GROUPING_COUNT] = {
-    [BY_SITE] = "site", [BY_OPERATOR] = "operator", [BY_SCOPE] = "scope",
-    [BY_LINE] = "line", [BY_THREAD] = "thread",     [BY_SHAPE] = "shape"};
+    [BY_SITE] = "site",     [BY_OPERATOR] = "operator", [BY_SCOPE] = "scope", [BY_LINE] = "line",
+    [BY_THREAD] = "thread", [BY_SHAPE] = "shape",       [BY_TAG] = "tag"};
 
 struct grouper {
     struct region *region;
@@ -72,6 +72,8 @@ static void join_site(struct grouper *grouper, const struct report_site *site, e
         join_group(grouper, group_of(site, device, site->scope));
     else if (by == BY_LINE)
         join_group(grouper, group_of(site, device, str_or(site->python_line, "(no Python line)")));
+    else if (by == BY_TAG)
+        join_group(grouper, group_of(site, device, str_or(site->tag, "(no tag)")));
     else
         join_by_thread(grouper, device, site);
 }
@@ -149,7 +151,7 @@ struct groups groups_build_host(struct region *region, const struct report *repo
                                 enum grouping by) {
     OWNED_REGION scratch = {0};
     struct grouper grouper = {.region = region};
-    if (by == BY_SITE || by == BY_LINE)
+    if (by == BY_SITE || by == BY_LINE || by == BY_TAG)
         add_sites(&grouper, site_list_of_host(&scratch, report), by);
     return finish(&grouper);
 }

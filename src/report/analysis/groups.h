@@ -1,9 +1,18 @@
-// Adds up the memory that shares an operator, a scope, a Python line, a thread or a shape.
+// Adds up the memory that shares an operator, a scope, a Python line, a thread, a shape or a tag.
 #pragma once
 
 #include "report/model/report.h"
 
-enum grouping { BY_SITE, BY_OPERATOR, BY_SCOPE, BY_LINE, BY_THREAD, BY_SHAPE, GROUPING_COUNT };
+enum grouping {
+    BY_SITE,
+    BY_OPERATOR,
+    BY_SCOPE,
+    BY_LINE,
+    BY_THREAD,
+    BY_SHAPE,
+    BY_TAG,
+    GROUPING_COUNT
+};
 
 extern const char *const grouping_names[GROUPING_COUNT];
 
@@ -22,7 +31,7 @@ struct groups {
 // lives in `region`.
 struct groups groups_build(struct region *region, const struct report *report, enum grouping by);
 
-// The same for the host's memory, at the peak RSS. That has only sites and lines, so any other
-// grouping gives none.
+// The same for the host's memory, at the peak RSS. That has only sites, lines and tags, so any
+// other grouping gives none.
 struct groups groups_build_host(struct region *region, const struct report *report,
                                 enum grouping by);

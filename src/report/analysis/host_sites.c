@@ -1,4 +1,4 @@
-// Entries join when they are of one kind and their frames read the same.
+// Entries join when they are of one kind and tag, and their frames read the same.
 #include "report/analysis/host_sites.h"
 
 #include "report/symbols/plumbing.h"
@@ -19,6 +19,7 @@ struct host_entries host_sites_entries(struct region *region,
         const struct ledger_host_site *site = &ledger->host_sites[i];
         struct host_entry *entry = LIST_ADD(region, &entries);
         entry->stored = site;
+        entry->tag = contents_tag(ledger, site->tag);
         if (serial && site->shares[serial % 2].snapshot == serial)
             entry->share = site->shares[serial % 2];
         entry->at_peak = entry->share.resident;
@@ -47,12 +48,11 @@ static struct numbered number_of(struct numbering *places, const struct ledger_h
                                  const struct report_frames *frames) {
     OWNED_REGION region = {0};
     size_t size = frames->count * sizeof(const struct report_frame *);
-    char *identity = region_alloc(&region, size + 2);
-    identity[0] = (char)stored->kind;
-    identity[1] = (char)(stored->overflow != 0);
+    const uint64_t marks[] = {stored->kind, stored->overflow != 0, stored->tag};
+    char *identity = memcpy(region_alloc(&region, sizeof marks + size), marks, sizeof marks);
     if (size)
-        memcpy(identity + 2, frames->items, size);
-    return numbering_add(places, identity, size + 2);
+        memcpy(identity + sizeof marks, frames->items, size);
+    return numbering_add(places, identity, sizeof marks + size);
 }
 
 static void add_entry(struct report_host_sites *sites, const struct host_entry *entry,
@@ -64,6 +64,7 @@ static void add_entry(struct report_host_sites *sites, const struct host_entry *
     if (number.is_new) {
         struct host_place place = place_of(frames, report);
         struct report_host_site site = {.kind = host_sites_kinds[stored->kind],
+                                        .tag = report_share_text(report, entry->tag),
                                         .location = place.location,
                                         .python_line = place.python_line,
                                         .sampled = stored->kind == HOST_SAMPLED,

@@ -6,6 +6,7 @@
 // A host site of the ledger, with its part in the RSS peak.
 struct host_entry {
     const struct ledger_host_site *stored;
+    const char *tag;
     struct ledger_host_share share; // all zero if it came after the snapshot
     uint64_t at_peak;               // resident
 };

@@ -11,7 +11,7 @@ struct judge {
     struct stacks *stacks;
     struct report *report;
     struct call_span span; // in which growth is judged
-    bool is_of_phase;      // so that only what the calls can tell is judged
+    const char *phase;     // whose span that is; NULL for the whole process
     const char *kind;
     struct report_findings *found;
 };
@@ -34,6 +34,6 @@ static inline bool judge_trail(const struct judge *judge, const struct cohort_li
                                struct trail *trail) {
     OWNED_REGION region = {0};
     struct cohort_list within =
-        judge->is_of_phase ? cohort_list_within(&region, cohorts, judge->span) : *cohorts;
+        judge->phase ? cohort_list_within(&region, cohorts, judge->span) : *cohorts;
     return trail_find(&within, contents_calls(judge->ledger), trail);
 }

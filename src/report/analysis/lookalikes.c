@@ -146,7 +146,9 @@ const char **lookalikes_name_sites(struct region *region, struct site_list sites
     for (size_t i = 0; i < sites.count; i++) {
         const struct report_site *site = &sites.items[i];
         OWNED_TEXT *name = names_site(site);
-        names[i] = region_text(region, name);
+        OWNED_TEXT *tag = names_tag(site);
+        names[i] = name;
+        lengthen(region, &names[i], "", tag);
         if (site->inherited)
             lengthen(region, &names[i], ", ", "inherited");
         *LIST_ADD(&scratch, &rows) = (struct lookalike){.name = &names[i], .site = site};

@@ -13,6 +13,7 @@ static struct report_site convert(struct region *region, const struct report_hos
     const char *kind = str_or(host->kind, host->sampled ? "sampled" : "block");
     OWNED_TEXT *scope = str_format(SITE_LIST_HOST "/%s", kind);
     return (struct report_site){.scope = region_text(region, scope),
+                                .tag = host->tag,
                                 .location = host->location,
                                 .python_line = host->python_line,
                                 .overflow = host->overflow,

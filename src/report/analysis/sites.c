@@ -21,7 +21,8 @@ struct builder {
     struct cohort_index cohorts;
     const bool *is_in_a_phase; // for each entry: a phase that has ended counts bytes of it
     struct joined_sites sites;
-    struct numbering places; // from an identity to an index into `sites`
+    struct numbering families; // from an identity
+    struct numbering places;   // from a family and a tag to an index into `sites`
     struct {
         LIST_OF(char);
     } identity; // of the entry at hand
@@ -32,23 +33,27 @@ static void add_to_identity(struct builder *builder, const void *bytes, size_t s
 }
 
 // Equal frames are one object, so their addresses stand for them.
-static struct numbered place_of(struct builder *builder, const struct ledger_site *entry,
-                                const struct report_frames *frames) {
+static uint32_t family_of(struct builder *builder, const struct ledger_site *entry,
+                          const struct report_frames *frames) {
     struct ledger_site_key key = entry->key;
-    key.thread = key.native_stack = key.python_stack = 0;
+    key.thread = key.native_stack = key.python_stack = key.tag = 0;
     const bool marks[] = {entry->inherited, site_key_is_overflow(&entry->key)};
     builder->identity.count = 0;
     add_to_identity(builder, &key, sizeof key);
     add_to_identity(builder, marks, sizeof marks);
     add_to_identity(builder, frames->items, frames->count * sizeof(const struct report_frame *));
-    return numbering_add(&builder->places, builder->identity.items, builder->identity.count);
+    return numbering_add(&builder->families, builder->identity.items, builder->identity.count)
+        .number;
 }
 
 static struct joined_site *site_for(struct builder *builder, const struct ledger_site *entry) {
     const struct report_frames *frames = stacks_frames(builder->stacks, &entry->key);
-    struct numbered place = place_of(builder, entry, frames);
+    uint32_t family = family_of(builder, entry, frames);
+    const uint32_t identity[] = {family, entry->key.tag};
+    struct numbered place = numbering_add(&builder->places, identity, sizeof identity);
     if (place.is_new) {
         struct joined_site *site = LIST_ADD(builder->region, &builder->sites);
+        site->family = family;
         site->sum.key = entry->key;
         site->sum.inherited = entry->inherited;
         site->sum.most_touched = LEDGER_UNKNOWN;
@@ -63,7 +68,7 @@ static void keep_larger(struct ledger_block *kept, const struct ledger_block *bl
         *kept = *block;
 }
 
-static void add_entry(struct ledger_site *sum, const struct ledger_site *entry) {
+void sites_add_entry(struct ledger_site *sum, const struct ledger_site *entry) {
     if (entry->rises && (!sum->rises || entry->first_rise_work < sum->first_rise_work))
         sum->first_rise_work = entry->first_rise_work;
     sum->last_rise_work = max_u64(sum->last_rise_work, entry->last_rise_work);
@@ -139,7 +144,7 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     struct joined_site *site = site_for(builder, &entry);
     if (entry.failed_bytes > site->sum.failed_bytes)
         site->failure = failure_of(builder->ledger, stored);
-    add_entry(&site->sum, &entry);
+    sites_add_entry(&site->sum, &entry);
     cohort_list_add_site(builder->region, &site->cohorts, &builder->cohorts, stored);
     add_thread(builder, site, &entry);
     *LIST_ADD(builder->region, &site->entries) = index;
@@ -176,6 +181,7 @@ static struct report_site describe(const struct ledger_contents *ledger,
     struct ledger_amount at_end = live_at_end_of_work(ledger, joined);
     struct report_site site = {.scope = report_share_text(report, scope),
                                .op = report_share_text(report, op),
+                               .tag = report_share_text(report, contents_tag(ledger, sum->key.tag)),
                                .location = plumbing_location(&joined->frames, report),
                                .python_line = plumbing_python_line(&joined->frames, report),
                                .inherited = sum->inherited,
@@ -229,6 +235,7 @@ struct joined_sites sites_build(struct region *region, const struct ledger_conte
     for (size_t i = 0; i < ledger->site_count; i++)
         join_entry(&builder, &ledger->sites[i]);
     numbering_free(&builder.places);
+    numbering_free(&builder.families);
     struct joined_sites sites = builder.sites;
     if (sites.count)
         qsort(sites.items, sites.count, sizeof *sites.items, compare_sites);

@@ -7,6 +7,7 @@
 // A site of the report, with all that the ledger knows of it.
 struct joined_site {
     struct ledger_site sum; // with the quick counters folded in, and at_peak settled
+    uint32_t family; // equal for sites that differ only in their tags, and less than their count
     struct cohort_list cohorts;
     struct report_frames frames;
     struct report_threads threads;
@@ -24,6 +25,9 @@ struct joined_sites {
 // `region`, and has the same order.
 struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
                                 struct stacks *stacks, struct report *report);
+
+// Adds the counters of one entry, or of a sum of them, to another sum.
+void sites_add_entry(struct ledger_site *sum, const struct ledger_site *entry);
 
 #define SITES_NONE SIZE_MAX
 

@@ -110,6 +110,25 @@ static void write_groups(struct page *page, const char *key, enum grouping by) {
     json_writer_groups(json_out_key(&page->out, key), &groups);
 }
 
+static bool has_tags(const struct report *report) {
+    for (size_t i = 0; i < report->sites.count; i++)
+        if (report->sites.items[i].tag)
+            return true;
+    for (size_t i = 0; i < report->host_sites.count; i++)
+        if (report->host_sites.items[i].tag)
+            return true;
+    return false;
+}
+
+static void write_tags(struct page *page) {
+    if (!has_tags(page->report))
+        return;
+    OWNED_REGION region = {0};
+    struct groups of_host = groups_build_host(&region, page->report, BY_TAG);
+    write_groups(page, "tags", BY_TAG);
+    json_writer_groups(json_out_key(&page->out, "host_tags"), &of_host);
+}
+
 static void write_savings(struct page *page) {
     json_out_open(json_out_key(&page->out, "savings"), '[');
     for (size_t i = 0; i < page->report->advice.count; i++) {
@@ -129,6 +148,7 @@ static void write_shared_views(struct page *page) {
     write_savings(page);
     write_groups(page, "operators", BY_OPERATOR);
     write_groups(page, "shapes", BY_SHAPE);
+    write_tags(page);
     write_sites(page, "host_sites", site_list_of_host(&region, page->report));
     write_slices(page);
 }

@@ -141,6 +141,7 @@ static void put_site(struct profile *profile, const struct report_site *site) {
                                                      [PEAK_SPACE] = site->counts.bytes_at_peak});
     put_label(profile, sample, "scope", site->scope);
     put_label(profile, sample, "operator", site->op);
+    put_label(profile, sample, "tag", site->tag);
     put_message(profile->out, PROFILE_SAMPLE, &message);
 }
 
@@ -154,6 +155,7 @@ static void put_slices(struct profile *profile, const struct report *report) {
         put_stack(profile, sample, slice->path);
         put_values(sample, (uint64_t[SAMPLE_TYPE_COUNT]){[PEAK_RSS] = slice->bytes});
         put_label(profile, sample, "kind", slice->path.root);
+        put_label(profile, sample, "tag", slice->path.tag);
         put_message(profile->out, PROFILE_SAMPLE, &message);
     }
 }

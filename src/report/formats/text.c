@@ -153,10 +153,11 @@ static void print_site(const struct terminal *terminal, const struct report_site
                        const char *stack, enum moment moment) {
     OWNED_TEXT *block = names_block(site);
     OWNED_TEXT *count = count_blocks(site, moment);
+    OWNED_TEXT *tag = names_tag(site);
     const char *op = site->overflow ? NAMES_OVERFLOW : site->op;
-    terminal_line(terminal, STYLE_PLAIN, "%10s  %s%s%s, %s, largest %s",
-                  SIZE(bytes_at(site, moment)), str_or(op, ""), op ? ": " : "", site->scope, count,
-                  str_or(block, SIZE(site->counts.largest_bytes)));
+    terminal_line(terminal, STYLE_PLAIN, "%10s  %s%s%s%s, %s, largest %s",
+                  SIZE(bytes_at(site, moment)), str_or(op, ""), op ? ": " : "", site->scope, tag,
+                  count, str_or(block, SIZE(site->counts.largest_bytes)));
     if (*stack)
         terminal_row(terminal, STYLE_FAINT, stack, "%10s  ", "");
 }

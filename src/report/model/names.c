@@ -72,6 +72,10 @@ char *names_site(const struct report_site *site) {
     return str_copy(str_or(site->op, str_or(site->location, "(no stack)")));
 }
 
+char *names_tag(const struct report_site *site) {
+    return site->tag ? str_format(" [%s]", site->tag) : str_copy("");
+}
+
 static char *name_tensor(const char *dtype, const struct report_extents *shape) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
@@ -137,12 +141,17 @@ char *names_state(const struct report *report) {
 
 struct names_path names_path(const struct report_site *site) {
     return (struct names_path){.root = site->scope,
+                               .tag = site->tag,
                                .frames = site->frames,
                                .leaf = site->overflow ? NAMES_OVERFLOW : site->op};
 }
 
 void names_each_step(struct names_path path, names_visitor *visit, void *context) {
     visit(path.root, true, context);
+    if (path.tag) {
+        OWNED_TEXT *tag = str_format("[%s]", path.tag);
+        visit(tag, false, context);
+    }
     for (size_t i = path.frames.count; i-- > 0;) {
         if (path.frames.items[i]->plumbing)
             continue;

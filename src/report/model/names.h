@@ -27,6 +27,9 @@ char *names_stack(const struct report_site *site, size_t most);
 // The operator and the user's line, as far as they are known.
 char *names_site(const struct report_site *site);
 
+// Such as " [kv cache]", to follow a site's name; empty if it has no tag.
+char *names_tag(const struct report_site *site);
+
 // Such as "float32[1,128]"; NULL if the shape is unknown.
 char *names_block(const struct report_site *site);
 
@@ -48,14 +51,15 @@ char *names_state(const struct report *report);
 // The way from the root of a flame graph to some bytes.
 struct names_path {
     const char *root;
+    const char *tag; // may be NULL
     struct report_frames frames;
     const char *leaf; // may be NULL
 };
 
-// Its scope, frames and operator.
+// Its scope, tag, frames and operator.
 struct names_path names_path(const struct report_site *site);
 
-// Visits the root, the frames without plumbing from the outermost on, and the leaf. A step lasts
-// only for the call.
+// Visits the root, the tag, the frames without plumbing from the outermost on, and the leaf. A step
+// lasts only for the call.
 typedef void names_visitor(const char *step, bool is_root, void *context);
 void names_each_step(struct names_path path, names_visitor *visit, void *context);

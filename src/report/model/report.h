@@ -134,7 +134,7 @@ struct report_extents {
 
 struct report_site {
     const struct spelling *spelling;
-    const char *scope, *op, *location, *python_line;
+    const char *scope, *op, *tag, *location, *python_line;
     bool inherited, overflow;
     struct report_frames frames;
     struct report_threads threads;
@@ -160,7 +160,7 @@ struct report_shape {
 
 struct report_host_site {
     const struct spelling *spelling;
-    const char *kind, *location, *python_line;
+    const char *kind, *tag, *location, *python_line;
     bool sampled, overflow;
     struct report_frames frames;
     uint64_t allocations, bytes_at_rss_peak, live_bytes, largest_bytes;

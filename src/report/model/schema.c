@@ -132,6 +132,7 @@ static const struct record_type site_phase_type = DESCRIBE(report_site_phase, si
 static const struct field site_fields[] = {
     VALUE(report_site, "scope", scope, REQUIRED),
     VALUE(report_site, "operator", op, OPTIONAL),
+    VALUE(report_site, "tag", tag, OPTIONAL),
     VALUE(report_site, "location", location, OPTIONAL),
     VALUE(report_site, "python_line", python_line, OPTIONAL),
     VALUE(report_site, "inherited", inherited, UNCHECKED),
@@ -164,6 +165,7 @@ static const struct record_type shape_type = DESCRIBE(report_shape, shape_fields
 
 static const struct field host_site_fields[] = {
     VALUE(report_host_site, "kind", kind, OPTIONAL),
+    VALUE(report_host_site, "tag", tag, OPTIONAL),
     VALUE(report_host_site, "location", location, OPTIONAL),
     VALUE(report_host_site, "python_line", python_line, OPTIONAL),
     VALUE(report_host_site, "sampled", sampled, OPTIONAL),

@@ -6,6 +6,7 @@
 #include "capture/stack.h"
 #include "ledger/intern.h"
 #include "ledger/writer.h"
+#include "runtime/thread.h"
 
 #include <stdatomic.h>
 
@@ -34,7 +35,8 @@ struct host_site_key host_place_key(enum ledger_host_kind kind, const struct wal
         return (struct host_site_key){.kind = kind, .overflow = true};
     return (struct host_site_key){.kind = kind,
                                   .native_stack = native == INTERN_NO_ROOM ? 0 : native,
-                                  .python_stack = python};
+                                  .python_stack = python,
+                                  .tag = thread_tag_in_force()};
 }
 
 ledger_ref host_place_site(const struct host_site_key *key) {

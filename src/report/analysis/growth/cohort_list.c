@@ -89,3 +89,13 @@ struct cohort_list cohort_list_within(struct region *region, const struct cohort
             *LIST_ADD(region, &within) = list->items[i];
     return within;
 }
+
+void cohort_list_join(struct region *region, struct cohort_list *list,
+                      const struct cohort_list *other) {
+    LIST_APPEND(region, list, other->items, other->count);
+    list->total = cohort_list_sum(list->total, other->total);
+    list->longest_idle = max_u64(list->longest_idle, other->longest_idle);
+    list->last_taken = max_u64(list->last_taken, other->last_taken);
+    list->reuses = report_capped_sum(list->reuses, other->reuses);
+    list->is_unsorted |= other->is_unsorted;
+}

@@ -27,6 +27,10 @@ struct call_span {
 struct cohort_list cohort_list_within(struct region *region, const struct cohort_list *list,
                                       struct call_span span);
 
+// Adds the blocks of another list. `list` must live in `region`.
+void cohort_list_join(struct region *region, struct cohort_list *list,
+                      const struct cohort_list *other);
+
 // At most INT64_MAX of each.
 struct ledger_amount cohort_list_sum(struct ledger_amount a, struct ledger_amount b);
 

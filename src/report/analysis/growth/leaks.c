@@ -93,14 +93,80 @@ static void add_rises(const struct judge *judge, size_t index, uint64_t bytes) {
     judge_add(judge, bytes, index, message);
 }
 
-void leaks_find(const struct judge *judge) {
-    for (size_t i = 0; i < judge->sites->count; i++) {
-        const struct joined_site *site = &judge->sites->items[i];
-        struct trail trail;
-        uint64_t bytes = judge->is_of_phase ? 0 : leaked_by_rises(judge, site);
-        if (judge_trail(judge, &site->cohorts, &trail) && is_leak(&trail, judge->span.end))
-            add_trail(judge, i, &trail);
-        else if (bytes)
-            add_rises(judge, i, bytes);
+// Over the judge's phase; nothing if that is the whole process.
+static struct ledger_amount growth_of(const struct judge *judge, size_t index) {
+    const struct report_site_phase *part =
+        judge->phase ? report_find_site_phase(&judge->report->sites.items[index], judge->phase)
+                     : NULL;
+    if (!part || part->growth_bytes <= 0)
+        return (struct ledger_amount){0};
+    return (struct ledger_amount){.blocks = excess(part->counts.allocations, part->frees),
+                                  .bytes = (uint64_t)part->growth_bytes};
+}
+
+// In a brief phase, new highs with kernels between them stand in for the steps of a trail.
+static bool find_trail(const struct judge *judge, const struct joined_site *site,
+                       struct ledger_amount grown, struct trail *trail) {
+    return judge_trail(judge, &site->cohorts, trail) ||
+           (grown.blocks >= LEAST_RISES && site->sum.rounds + 1 >= LEAST_RISES &&
+            trail_find_brief(&site->cohorts, contents_calls(judge->ledger), judge->span, grown,
+                             trail));
+}
+
+// `index` is the site that a finding names. Returns whether there is one.
+static bool judge_site(const struct judge *judge, const struct joined_site *site,
+                       struct ledger_amount grown, size_t index) {
+    struct trail trail;
+    uint64_t bytes = judge->phase ? 0 : leaked_by_rises(judge, site);
+    bool has_trail = find_trail(judge, site, grown, &trail) && is_leak(&trail, judge->span.end);
+    if (has_trail)
+        add_trail(judge, index, &trail);
+    else if (bytes)
+        add_rises(judge, index, bytes);
+    return has_trail || bytes;
+}
+
+// The sites that differ only in their tags, as one.
+struct family {
+    struct joined_site joined;
+    struct ledger_amount grown;
+    size_t size, largest;
+    bool has_finding;
+};
+
+static void add_to_family(struct region *region, struct family *family, const struct judge *judge,
+                          size_t index) {
+    const struct joined_site *site = &judge->sites->items[index];
+    const struct report_site *described = judge->report->sites.items;
+    family->joined.sum.key = site->sum.key;
+    sites_add_entry(&family->joined.sum, &site->sum);
+    cohort_list_join(region, &family->joined.cohorts, &site->cohorts);
+    family->grown = cohort_list_sum(family->grown, growth_of(judge, index));
+    if (!family->size++ || described[index].bytes_at_work_end.value >
+                               described[family->largest].bytes_at_work_end.value)
+        family->largest = index;
+}
+
+// A tag for each request would leave each site with too few blocks to tell.
+static void judge_families(const struct judge *judge, const bool *has_finding) {
+    OWNED_REGION region = {0};
+    size_t count = judge->sites->count;
+    struct family *families = region_alloc(&region, count * sizeof *families);
+    for (size_t i = 0; i < count; i++) {
+        struct family *family = &families[judge->sites->items[i].family];
+        add_to_family(&region, family, judge, i);
+        family->has_finding |= has_finding[i];
     }
+    for (size_t i = 0; i < count; i++)
+        if (families[i].size > 1 && !families[i].has_finding)
+            judge_site(judge, &families[i].joined, families[i].grown, families[i].largest);
+}
+
+void leaks_find(const struct judge *judge) {
+    OWNED_REGION region = {0};
+    bool *has_finding = region_alloc(&region, judge->sites->count * sizeof *has_finding);
+    for (size_t i = 0; i < judge->sites->count; i++)
+        has_finding[i] = judge_site(judge, &judge->sites->items[i], growth_of(judge, i), i);
+    if (judge->ledger->tag_count)
+        judge_families(judge, has_finding);
 }

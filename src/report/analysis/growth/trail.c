@@ -19,6 +19,11 @@ struct steps {
     uint64_t first, last; // stamps
 };
 
+static bool is_abandoned(const struct cohort_list *cohorts, const struct cohort *cohort,
+                         uint64_t calls) {
+    return excess(calls, cohort->last + 1) / PATIENCE > cohorts->longest_idle;
+}
+
 // The steps go on for as long as the site allocated, whether or not it kept anything.
 static struct steps divide(const struct cohort_list *cohorts, uint64_t from, uint64_t calls) {
     struct steps steps = {.first = UINT64_MAX, .last = cohorts->last_taken};
@@ -35,7 +40,7 @@ static struct steps divide(const struct cohort_list *cohorts, uint64_t from, uin
         size_t i = (size_t)((__uint128_t)(cohort->first - steps.first) * LEDGER_COHORTS /
                             ((__uint128_t)steps.last - steps.first + 1));
         steps.amounts[i] = cohort_list_sum(steps.amounts[i], cohort->amount);
-        steps.is_abandoned[i] |= excess(calls, cohort->last + 1) / PATIENCE > cohorts->longest_idle;
+        steps.is_abandoned[i] |= is_abandoned(cohorts, cohort, calls);
     }
     return steps;
 }
@@ -74,4 +79,22 @@ bool trail_find(const struct cohort_list *cohorts, uint64_t calls, struct trail 
                             .last_call = steps.last,
                             .was_used_again = cohorts->reuses > amount.blocks / 2};
     return true;
+}
+
+bool trail_find_brief(const struct cohort_list *cohorts, uint64_t calls, struct call_span span,
+                      struct ledger_amount grown, struct trail *trail) {
+    uint64_t length = span.end - span.first;
+    struct ledger_amount abandoned = {0};
+    bool is_brief = false;
+    for (const struct cohort *cohort = cohorts->items; cohort < cohorts->items + cohorts->count;
+         cohort++) {
+        if (cohort->first >= span.end || cohort->last < span.first)
+            continue;
+        is_brief |= cohort->last - cohort->first > length / (LEAST_STEPS + 2);
+        if (is_abandoned(cohorts, cohort, calls))
+            abandoned = cohort_list_sum(abandoned, cohort->amount);
+    }
+    *trail = (struct trail){.amount = grown, .first_call = span.first, .last_call = span.end - 1};
+    return is_brief && length >= LEAST_STEPS && grown.blocks >= LEAST_STEPS &&
+           abandoned.blocks > grown.blocks / 2;
 }

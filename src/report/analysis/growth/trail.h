@@ -12,6 +12,11 @@ struct trail {
 // `calls` is how many the process made. False if there is no trail.
 bool trail_find(const struct cohort_list *cohorts, uint64_t calls, struct trail *trail);
 
+// For a span that is too brief for the cohorts to show steps in it, and over which the site has
+// `grown`. It is a trail if most of that was abandoned.
+bool trail_find_brief(const struct cohort_list *cohorts, uint64_t calls, struct call_span span,
+                      struct ledger_amount grown, struct trail *trail);
+
 static inline bool trail_lasts_to_end(const struct trail *trail, uint64_t calls) {
     return excess(calls, trail->last_call) <= (trail->last_call - trail->first_call) / 2;
 }

@@ -27,9 +27,18 @@ static const struct report_site_phase *part_in(const struct report_phase *phase,
     return part ? part : &none;
 }
 
+// With those that differ from it only in their tags.
+static int64_t growth_of(const struct report_phase *phase, const struct judge *whole, size_t site) {
+    uint64_t growth = 0;
+    for (size_t i = 0; i < whole->sites->count; i++)
+        if (whole->sites->items[i].family == whole->sites->items[site].family)
+            growth += (uint64_t)part_in(phase, whole, i)->growth_bytes;
+    return (int64_t)growth;
+}
+
 static bool site_has_leaked(const struct report_phase *phase, const struct judge *whole,
                             const struct report_finding *finding) {
-    int64_t growth = part_in(phase, whole, finding->site.value)->growth_bytes;
+    int64_t growth = growth_of(phase, whole, finding->site.value);
     uint64_t calls = phase->totals.calls.value;
     if (growth <= 0 || !finding->growth.blocks)
         return growth > 0;
@@ -63,7 +72,7 @@ void phase_findings_add(struct report_phase *phase, const struct judge *whole,
     struct report *report = whole->report;
     struct report_findings own = {0};
     if (span.first < span.end)
-        own = findings_within(*whole, span);
+        own = findings_of_phase(*whole, phase->name, span);
     // The span of a phase with several visits has the calls of other phases in it too.
     for (size_t i = 0; i < own.count; i++)
         if (phase->visits == 1 || has_added_to(phase, whole, &own.items[i], span))

@@ -55,8 +55,10 @@ static struct host_entries hosts_of(struct region *region, const struct ledger_c
         const struct ledger_host_site *site = contents_host_site(ledger, listed[i].site);
         uint64_t resident = min_u64(listed[i].resident, INT64_MAX);
         if (site)
-            *LIST_ADD(region, &hosts) = (struct host_entry){
-                .stored = site, .share.resident = resident, .at_peak = resident};
+            *LIST_ADD(region, &hosts) = (struct host_entry){.stored = site,
+                                                            .tag = contents_tag(ledger, site->tag),
+                                                            .share.resident = resident,
+                                                            .at_peak = resident};
         else if (!listed[i].site)
             hosts.unlisted = report_capped_sum(hosts.unlisted, resident);
     }

@@ -83,14 +83,15 @@ function showTables() {
   const scopes = report.scopes.map((scope) =>
     ({ ...scope, idle: scope.resident_idle_bytes ?? (scope.name.startsWith("cpu:") ? null : scope.idle_bytes) }));
   const device = words("Device", "device");
+  const hostColumns = [{ ...atPeak, title: "At peak RSS" }, { ...inUse, title: "Still live" }, largest, allocations];
   table("scopes", [words("Scope", "name"), atPeak, bytes("Own peak", "peak_bytes"), bytes("Most held", "peak_held_bytes"), inUse,
     report.totals.resident_idle_bytes != null ? bytes("Idle", "idle") : bytes("Held", "held_bytes"), allocations], scopes, 100);
+  table("tags", [words("Tag", "name"), device, atPeak, blocks, inUse, largest, allocations], views.tags ?? [], 15);
+  table("host-tags", [words("Tag", "name"), ...hostColumns], views.host_tags ?? [], 15);
   table("operators", [words("Operator", "name"), device, atPeak, blocks, inUse, largest, allocations], views.operators, 15);
   table("shapes", [words("Shape", "name"), device, atPeak, blocks,
     { ...largest, title: "Each", format: (each) => (each ? size(each) : "") }, inUse], views.shapes, 15);
   sitesTable("sites", "filter", [words("Scope", "scope"), atPeak, blocks, ...atWorkEnd, inUse, ...growth, largest,
     words("Shape", "block"), allocations], views.sites, 50);
-  sitesTable("host-sites", "host-filter", [words("Kind", "scope"), { ...atPeak, title: "At peak RSS" }, { ...inUse, title: "Still live" },
-    largest, allocations],
-    views.host_sites, 25);
+  sitesTable("host-sites", "host-filter", [words("Kind", "scope"), ...hostColumns], views.host_sites, 25);
 }

@@ -1,0 +1,53 @@
+// The library's side of tvmem.h. It leaves errno alone, as the calls do without the library.
+#include "api/tvmem.h"
+#include "os/lock.h"
+#include "os/os.h"
+#include "runtime/phases.h"
+#include "runtime/settings.h"
+#include "runtime/tags.h"
+#include "stats/stats.h"
+
+#include <errno.h>
+
+static void begin_phase(const char *name) {
+    int saved = errno;
+    phases_begin(name ? name : "");
+    errno = saved;
+}
+
+static void push_tag(const char *name) {
+    int saved = errno;
+    tags_push(name ? name : "");
+    errno = saved;
+}
+
+static struct ledger_level cpu_level(void) {
+    if (!settings_active() || lock_reentered())
+        return (struct ledger_level){0};
+    lock_take();
+    thread_settle(thread_current);
+    struct ledger_level level = stats_cpu_level();
+    lock_drop();
+    return level;
+}
+
+// The caller's struct may be an older or a newer one.
+static void get_usage(struct tvmem_usage *out, size_t size) {
+    int saved = errno;
+    struct ledger_level cpu = cpu_level();
+    struct os_memory memory = os_memory(0);
+    struct tvmem_usage usage = {.live_bytes = cpu.counted,
+                                .peak_bytes = cpu.peak,
+                                .held_bytes = max_u64(cpu.held, cpu.counted),
+                                .rss_bytes = memory.rss,
+                                .peak_rss_bytes = memory.peak_rss};
+    memcpy(out, &usage, min_u64(size, sizeof usage));
+    errno = saved;
+}
+
+__attribute__((visibility("default")))
+const struct tvmem_interface TVMemInterface = {.size = sizeof(struct tvmem_interface),
+                                               .phase = begin_phase,
+                                               .tag_push = push_tag,
+                                               .tag_pop = tags_pop,
+                                               .usage = get_usage};
