@@ -39,20 +39,26 @@ def check_installed(prefix, libraries):
     assert "TVMEM_LIMIT" in (prefix / "share/man/man1/tvmem.1").read_text()
 
 
+def check_module(prefix, python, **env):
+    program = "import tvmem; print(tvmem.__path__[0], tvmem.usage().rss_bytes > 0)"
+    done = execute(prefix / "bin/tvmem", "run", "--", python, "-c", program, env=env)
+    folder, has_usage = done.stdout.split()
+    assert has_usage == "True" and Path(folder, "py.typed").is_relative_to(prefix)
+    assert Path(folder, "py.typed").exists() and (prefix / "include/tvmem.h").exists()
+
+
 def test_meson_install(sources, libraries):
     prefix = Path("prefix").resolve()
     execute("meson", "setup", sources / "build", sources, f"--prefix={prefix}")
     execute("meson", "install", "-C", sources / "build", timeout=900)
     check_installed(prefix, libraries)
+    check_module(prefix, sys.executable, PYTHONPATH=prefix / "share/tvmem/python")
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_pip_install(sources, libraries, way):
+def test_a_wheel_that_pip_builds_from_git(sources, libraries):
     prefix = Path("venv").resolve()
     execute(sys.executable, "-m", "venv", prefix)
-    package = f"git+file://{sources}"
-    if way == "wheel":
-        execute(prefix / "bin/pip", "wheel", sources, timeout=900)
-        package = one(Path().glob("tvmem-*.whl"))
-    execute(prefix / "bin/pip", "install", package, timeout=900)
+    execute(prefix / "bin/pip", "wheel", f"git+file://{sources}", timeout=900)
+    execute(prefix / "bin/pip", "install", one(Path().glob("tvmem-*.whl")), timeout=900)
     check_installed(prefix, libraries)
+    check_module(prefix, prefix / "bin/python")
