@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import wheel_paths
+from serving import Service
 from support import HOST_SHIM, SHIM, WORKLOADS, Library, execute, profile, python_case
 
 BUILT = wheel_paths.ROOT / "build/workloads"
@@ -99,6 +100,19 @@ def case(libraries):
         return profile(*python_case(libraries, *arguments), flags=flags, **options)
 
     return run
+
+
+@pytest.fixture
+def serve(libraries):
+    started = []
+
+    def start(*flags, **options):
+        started.append(Service(libraries, *flags, **options))
+        return started[-1]
+
+    yield start
+    for service in started:
+        service.runner.kill()
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 MAGIC = b"\x89TVMEM\r\n"
 TEXT, MODULE, STACK, THREAD, SITE, TOTALS, DEVICE, SCOPE, SAMPLE, WARNING = range(1, 11)
 SHAPE, FAILURE, HOST_SITE, SNAPSHOT, RUN, COHORTS = range(11, 17)
+PHASE, PHASE_SITE, PHASE_LEVEL, PHASE_SNAPSHOT, PHASE_HOST = range(18, 23)
 HEAD = struct.Struct("<4I")  # kind, size, item size, count
 
 
@@ -86,7 +87,11 @@ REFERENCES = {  # their offsets within an item
         *range(SNAPSHOT_PLACES, SNAPSHOT_PLACES + 16, 4),
         *(SNAPSHOT_FILES + n * FILE_PART_SIZE + at for n in range(FILE_PARTS) for at in (0, 4)),
     ],
+    PHASE: [224, 228],
+    PHASE_SITE: [8],
+    PHASE_HOST: [0],
 }
+REFERENCES[PHASE_SNAPSHOT] = REFERENCES[SNAPSHOT]
 NEW = b"\xa5" * 8
 
 

@@ -144,3 +144,26 @@ def test_ten_thousand_sites_make_a_small_page(show):
     assert page.locator("*").count() < 5000
     page.get_by_label("Filter sites").fill("site1234")
     assert page.locator("#sites tbody tr").count() == 1
+
+
+def test_the_page_shows_and_selects_phases_and_tags(show, serve):
+    service = serve()
+    service.do("tensor(64)", f"tvmem.phase({MARKUP!r})")
+    service.do(f"tagged({MARKUP!r}, lambda: kept.append(tensor(8)))", "kernel()")
+    service.end()
+    page = show("run.ledger")
+    assert page.locator("#timeline rect.phase").count() == 2
+    assert page.locator("#timeline text.peak").text_content() == "peak in use 64.3 MiB"
+    assert "When the work ended" in page.locator("#sites").inner_text()
+    page.locator("#phases").get_by_role("button", name=MARKUP).press("Enter")
+    assert MARKUP in page.locator("#chosen").inner_text()
+    assert page.locator("#timeline text.peak").text_content() == "peak in use 11.3 MiB"
+    assert page.locator("#tags tbody tr").first.inner_text().startswith(f"{MARKUP}\tcpu\t8.0 MiB")
+    page.get_by_label("at TVM's peak").check()
+    flame = page.locator("#flame").inner_text()
+    assert "all 11.3 MiB" in flame and f"[{MARKUP}] 8.0 MiB" in flame
+    page.locator("#timeline rect.phase").first.click()
+    assert "takes_3m" not in page.locator("#sites").inner_text()
+    page.get_by_role("button", name="Show the whole run").click()
+    assert page.locator("#chosen").is_hidden() and "takes_3m" in page.locator("#sites").inner_text()
+    assert page.locator("img").count() == 0

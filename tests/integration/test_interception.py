@@ -28,7 +28,10 @@ def test_the_library_exports_only_hooks_and_needs_only_libc():
         "TVMDeviceAllocDataSpaceWithScope",
         "TVMDeviceFreeDataSpace",
     } < set(symbols)
-    assert all(name.startswith(("TVM", "_ZN3tvm", "__gmon_start__")) for name in symbols)
+    others = {
+        name for name in symbols if not name.startswith(("TVMDevice", "TVMBackend", "_ZN3tvm"))
+    }
+    assert others == {"__gmon_start__", "TVMemInterface"}
     lines = execute("readelf", "-d", SHIM).stdout.splitlines()
     needed = {line.split("[")[1][:-1] for line in lines if "NEEDED" in line}
     assert needed <= {"libc.so.6", "ld-linux-x86-64.so.2"}

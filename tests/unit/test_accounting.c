@@ -4,6 +4,7 @@
 #include "os/lock.h"
 #include "reports.h"
 #include "runtime/kernel.h"
+#include "runtime/phases.h"
 #include "runtime/scratch.h"
 #include "stats/events.h"
 
@@ -11,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OPS = 6, SLOTS = 40, STEPS = 6000, MOST_THREADS = 4 };
+enum { OPS = 6, SLOTS = 40, STEPS = 6000, MOST_THREADS = 4, PHASES = 5, STEPS_A_VISIT = 100 };
 
 struct figures {
     uint64_t allocations, live, at_peak, largest;
@@ -25,12 +26,17 @@ static struct {
     // Each thread's small workspace, and the peak if the others' counted at their high-water marks.
     // A mark starts afresh when its thread allocates anything else.
     uint64_t small_live[MOST_THREADS], small_most[MOST_THREADS], highest_allowed;
+
+    struct model_phase {
+        struct figures sites[ROLE_COUNT][OPS]; // `live` is the growth
+        uint64_t peak, visits;
+    } phases[PHASES], *phase;
 } model;
 
 static THREAD_LOCAL size_t own_number;
 
 static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-static bool take_turns, small_workspace;
+static bool take_turns, small_workspace, changes_phases;
 
 struct slot {
     void *pointer;
@@ -54,6 +60,29 @@ static void apply_allowance(const struct slot *slot, bool allocated) {
     model.highest_allowed = max_u64(model.highest_allowed, allowed);
 }
 
+static void check_peak_of_phase(void) {
+    if (model.live <= model.phase->peak)
+        return;
+    model.phase->peak = model.live;
+    for (int role = 0; role < ROLE_COUNT; role++)
+        for (int op = 0; op < OPS; op++)
+            model.phase->sites[role][op].at_peak = model.sites[role][op].live;
+}
+
+static void apply_to_phase(const struct slot *slot, bool allocated) {
+    struct figures *site = &model.phase->sites[slot->role][slot->op];
+    site->allocations += allocated;
+    site->live += allocated ? slot->size : -slot->size;
+    check_peak_of_phase();
+}
+
+static void enter_phase(size_t index) {
+    phases_begin((char[2]){(char)('a' + index)});
+    model.phases[index].visits += model.phase != &model.phases[index];
+    model.phase = &model.phases[index];
+    check_peak_of_phase();
+}
+
 static void apply(const struct slot *slot, bool allocated) {
     struct figures *site = &model.sites[slot->role][slot->op];
     site->allocations += allocated;
@@ -61,6 +90,8 @@ static void apply(const struct slot *slot, bool allocated) {
     site->live += allocated ? slot->size : -slot->size;
     model.live += allocated ? slot->size : -slot->size;
     apply_allowance(slot, allocated);
+    if (model.phase)
+        apply_to_phase(slot, allocated);
     if (model.live <= model.peak)
         return;
     model.peak = model.live;
@@ -80,6 +111,8 @@ NOINLINE static void run_kernel(struct slot *slot) {
 }
 
 static void step(uint64_t *seed, struct slot *own) {
+    if (changes_phases && (!model.phase || harness_random(seed) % STEPS_A_VISIT == 0))
+        enter_phase(harness_random(seed) % PHASES);
     enum ledger_role role = harness_random(seed) % ROLE_COUNT;
     struct slot *slot =
         &(role == ROLE_WORKSPACE || !take_turns ? own : shared)[harness_random(seed) % SLOTS];
@@ -115,6 +148,15 @@ static void *work(void *number) {
     return NULL;
 }
 
+// Of the figures that a model has for each role and operator, those of this site.
+static const struct figures *figures_of(const json_t *site, struct figures all[ROLE_COUNT][OPS]) {
+    const char *scope = text(site, "scope");
+    int role = strstr(scope, "tensor")    ? ROLE_TENSOR
+               : strstr(scope, "storage") ? ROLE_STORAGE
+                                          : ROLE_WORKSPACE;
+    return &all[role][text(site, "operator")[0] - '0'];
+}
+
 static json_t *run_and_compare(size_t threads, bool exact_peak) {
     pthread_t ids[MOST_THREADS];
     harness_start("jemalloc", "bump");
@@ -130,11 +172,7 @@ static json_t *run_and_compare(size_t threads, bool exact_peak) {
     cr_assert_eq(json_array_size(sites), (size_t)ROLE_COUNT * OPS);
     for (size_t i = 0; i < json_array_size(sites); i++) {
         const json_t *site = json_array_get(sites, i);
-        const char *scope = text(site, "scope");
-        int role = strstr(scope, "tensor")    ? ROLE_TENSOR
-                   : strstr(scope, "storage") ? ROLE_STORAGE
-                                              : ROLE_WORKSPACE;
-        const struct figures *expected = &model.sites[role][text(site, "operator")[0] - '0'];
+        const struct figures *expected = figures_of(site, model.sites);
         cr_assert_eq(number(site, "allocations"), expected->allocations);
         cr_assert_eq(number(site, "live_bytes"), expected->live);
         cr_assert_eq(number(site, "largest_bytes"), expected->largest);
@@ -155,6 +193,44 @@ Test(accounting, is_exact_on_one_thread) {
 Test(accounting, is_exact_on_four_threads_without_small_workspace) {
     take_turns = true;
     json_decref(run_and_compare(4, true));
+}
+
+static void compare_phases(const json_t *report) {
+    const json_t *phases = json_object_get(report, "phases");
+    const json_t *sites = json_object_get(report, "sites");
+    cr_assert_eq(json_array_size(phases), (size_t)PHASES + 1); // the first is before any is named
+    for (size_t i = 1; i <= PHASES; i++) {
+        const json_t *phase = json_array_get(phases, i);
+        const struct model_phase *expected = &model.phases[text(phase, "name")[0] - 'a'];
+        cr_assert_eq(number(phase, "peak_bytes"), expected->peak);
+        cr_assert_eq(number(phase, "visits"), expected->visits);
+    }
+    for (size_t i = 0; i < json_array_size(sites); i++) {
+        const json_t *site = json_array_get(sites, i);
+        const json_t *parts = json_object_get(site, "phases");
+        cr_assert_eq(json_array_size(parts), (size_t)PHASES);
+        for (size_t j = 0; j < PHASES; j++) {
+            const json_t *part = json_array_get(parts, j);
+            const struct figures *expected =
+                figures_of(site, model.phases[text(part, "phase")[0] - 'a'].sites);
+            cr_assert_eq(number(part, "bytes_at_peak"), expected->at_peak);
+            cr_assert_eq(number(part, "allocations"), expected->allocations);
+            cr_assert_eq(json_integer_value(json_object_get(part, "growth_bytes")),
+                         (int64_t)expected->live);
+        }
+    }
+}
+
+Test(accounting, is_exact_in_each_phase_on_one_thread) {
+    take_turns = small_workspace = changes_phases = true;
+    OWNED_JSON *report = run_and_compare(1, true);
+    compare_phases(report);
+}
+
+Test(accounting, is_exact_in_each_phase_on_four_threads_without_small_workspace) {
+    take_turns = changes_phases = true;
+    OWNED_JSON *report = run_and_compare(4, true);
+    compare_phases(report);
 }
 
 Test(accounting, overstates_small_workspace_by_at_most_its_high_water_marks) {

@@ -41,7 +41,7 @@ Test(json, keeps_the_order_of_keys_and_leaves_absent_ones_out) {
 Test(json, keeps_unknown_keys_at_every_level) {
     expect_echo(
         REPORT(ONE_SITE("\"frames\": [{\"a\": {\"b\": [1.5, \"\\\"],:\"]}}], \"tag\": null"),
-               TIMELINE ",\n  \"phases\": [\n    {\"n\": []},\n    7\n  ],\n"
+               TIMELINE ",\n  \"moods\": [\n    {\"n\": []},\n    7\n  ],\n"
                         "  \"\\u00E9\\u007f\": {\"parts\": [1, 2]}"));
 }
 
