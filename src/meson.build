@@ -15,7 +15,7 @@ recorder_sources = api_sources + capture_sources + writer_sources + files(
   'runtime/rss/libraries.c', 'runtime/rss/lookout.c', 'runtime/rss/mappings.c',
   'runtime/rss/missed.c', 'runtime/rss/snapshot.c', 'runtime/rss/survey.c',
   'runtime/rss/tvm_blocks.c', 'runtime/rss/tvm_pages.c', 'runtime/rss/watched.c',
-  'stats/ages.c', 'stats/internal/cohorts.c', 'stats/internal/progress.c',
+  'stats/ages.c', 'stats/internal/progress.c',
   'stats/host_sites.c', 'stats/snapshots.c', 'stats/tag_table.c', 'runtime/phases.c',
   'runtime/tags.c',
   'stats/internal/marks.c', 'stats/internal/phase_sums.c', 'stats/internal/phase_table.c',
@@ -37,4 +37,4 @@ host_sources = {
 # In both.
 common_sources = files(
   'base/debug.c', 'base/escape.c', 'base/options.c', 'base/size.c', 'os/os.c', 'os/proc.c',
-  'os/smaps.c', 'ledger/file.c', 'ledger/lineage.c', 'ledger/visit.c')
+  'os/smaps.c', 'ledger/cohorts.c', 'ledger/file.c', 'ledger/lineage.c', 'ledger/visit.c')

@@ -62,7 +62,7 @@ static inline void tvmem_tag_pop(void) {
         library->tag_pop();
 }
 
-/* Returns 1, or without the library 0 and all zeros. */
+/* `usage` must not be NULL. Returns 1, or without the library 0 and all zeros. */
 static inline int tvmem_get_usage(struct tvmem_usage *usage) {
     const struct tvmem_interface *library = tvmem_find_interface();
     memset(usage, 0, sizeof *usage);

@@ -85,6 +85,12 @@ static uint64_t peak_of_command(const struct aftermath *aftermath,
     return max_u64(seen, peak);
 }
 
+// The last poll may have found it giving up its memory.
+static uint64_t last_rss_of(const struct tree_program *program) {
+    return max_u64(program->usage.anonymous + program->usage.mapped,
+                   program->usage_before.anonymous + program->usage_before.mapped);
+}
+
 static struct ledger_ending ending_of(const struct aftermath *aftermath,
                                       const struct ledger_header *header) {
     const struct tree_program *writer = find_writer(aftermath->seen.tree, header);
@@ -94,7 +100,8 @@ static struct ledger_ending ending_of(const struct aftermath *aftermath,
                           : header->pid == child->pid && header->start_ticks == child->start_ticks;
     struct ledger_ending ending = {.end_time = header->end_time,
                                    .signal = is_command ? (uint64_t)child_fatal_signal(child) : 0,
-                                   .peak_rss = writer ? writer->peak_rss : 0};
+                                   .peak_rss = writer ? writer->peak_rss : 0,
+                                   .last_rss = writer ? last_rss_of(writer) : 0};
     if (is_command && !header->finished)
         ending.peak_rss = peak_of_command(aftermath, writer);
     if (!ending.end_time && writer)

@@ -23,6 +23,8 @@ static void check_name(const char *name) {
     if (!*name || !str_is_utf8(name) || strlen(name) >= LEDGER_PHASE_NAME_BYTES)
         cli_fail("the name '%s' is not valid: expected 1 to %d bytes of UTF-8", name,
                  LEDGER_PHASE_NAME_BYTES - 1);
+    if (strcmp(name, LEDGER_LAST_PHASE) == 0)
+        cli_fail("the name '%s' is kept for the phases that have no room", name);
 }
 
 static struct writers find_writers(struct region *region, const char *argument) {
@@ -40,10 +42,13 @@ static struct writers find_writers(struct region *region, const char *argument) 
     return writers;
 }
 
-static bool mark(const struct writer *writer, const char *name) {
+// A worker that has ended meanwhile needs no mark.
+static bool mark(const struct writer *writer, const char *name, bool is_worker) {
     struct error error;
     bool is_pooled;
     if (!marking_send(writer->path, name, os_memory(writer->pid), &is_pooled, &error)) {
+        if (is_worker && !writers_of_file(writer->path))
+            return true;
         cli_say("cannot mark process %d: %s", writer->pid, error.text);
         return false;
     }
@@ -67,7 +72,7 @@ int mark_main(int argc, char **argv) {
     struct writers writers = find_writers(&region, argv[optind]);
     bool marked_all = true;
     for (size_t i = 0; i < writers.count; i++)
-        marked_all &= mark(&writers.items[i], name);
+        marked_all &= mark(&writers.items[i], name, i > 0);
     cli_flush(stdout, "standard output");
     return marked_all ? STATUS_OK : STATUS_ERROR;
 }

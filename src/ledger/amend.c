@@ -15,13 +15,18 @@ static bool open_target(struct editing *target, const char *path, uint64_t pid,
     return !target->ledger->writer_alive || error_set(error, "its process still runs");
 }
 
+static bool set_total(const struct editing *target, size_t field, uint64_t value,
+                      struct error *error) {
+    return editing_set_word(target, editing_offset_of(target, RECORD_TOTALS, 0) + field, value,
+                            error);
+}
+
 static bool raise_peak_rss(const struct editing *target, uint64_t seen, struct error *error) {
     uint64_t recorded = target->ledger->totals.peak_rss;
     if (!seen || recorded == LEDGER_UNKNOWN)
         return true;
-    size_t at =
-        editing_offset_of(target, RECORD_TOTALS, 0) + offsetof(struct ledger_totals, peak_rss);
-    return editing_set_word(target, at, max_u64(recorded, seen), error) &&
+    return set_total(target, offsetof(struct ledger_totals, peak_rss), max_u64(recorded, seen),
+                     error) &&
            editing_set_word(target, offsetof(struct ledger_header, watched), true, error);
 }
 
@@ -33,7 +38,9 @@ bool amend_ending(const char *path, uint64_t pid, const struct ledger_ending *en
                             error) &&
            editing_set_word(&target, offsetof(struct ledger_header, signal), ending->signal,
                             error) &&
-           raise_peak_rss(&target, ending->peak_rss, error);
+           raise_peak_rss(&target, ending->peak_rss, error) &&
+           (target.ledger->totals.last_rss == LEDGER_UNKNOWN ||
+            set_total(&target, offsetof(struct ledger_totals, last_rss), ending->last_rss, error));
 }
 
 // The header's `used` changes last, and until then no reader looks at the new bytes.

@@ -6,7 +6,7 @@
 
 // What is known of a process that has ended. Each member is 0 if unknown.
 struct ledger_ending {
-    uint64_t end_time, signal, peak_rss;
+    uint64_t end_time, signal, peak_rss, last_rss;
 };
 
 // Both refuse a ledger whose writer lives or was not `pid`, and one without lineage.

@@ -304,6 +304,10 @@ struct ledger_totals {
 
     uint64_t calls;      // that have ended. The count goes on across a fork
     uint64_t first_call; // the count when this ledger began
+
+    // The RSS as last seen from outside: by `tvmem run` before the end, or by the reader now. 0 if
+    // it was not.
+    uint64_t last_rss;
 };
 
 // The size of `type` up to the end of `field`.

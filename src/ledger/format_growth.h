@@ -4,14 +4,14 @@
 // those that have ended is a clock. A block's *stamp* is that count when the block was allocated,
 // or when a kernel last got it. A *cohort* is a site's live blocks whose stamps lie close together.
 //
-// A leak leaves blocks behind at many stamps, and they then lie idle for longer than any that the
-// site has freed or used again. What is freed after the last call is teardown, so a free stays
-// *late* until another call has ended.
+// A leak leaves blocks behind at many stamps, and they then lie idle for longer than nearly all
+// that the site has freed or used again. What is freed after the last call is teardown, so a free
+// stays *late* until another call has ended.
 #pragma once
 
 #include "ledger/format.h"
 
-enum { LEDGER_COHORTS = 32, LEDGER_PROGRESS_POINTS = 64 };
+enum { LEDGER_COHORTS = 32, LEDGER_IDLE_CLASSES = 32, LEDGER_PROGRESS_POINTS = 64 };
 
 // A site gets this once its blocks have different stamps. Cohort `i` has the stamps whose
 // `stamp >> shift` is `first + i`.
@@ -20,10 +20,16 @@ struct ledger_cohorts {
     uint32_t shift;
     uint64_t first;
     struct ledger_amount live[LEDGER_COHORTS], late[LEDGER_COHORTS];
+
+    // How many blocks were used or freed after they had lain idle, by the place of the highest bit
+    // in that count of calls. It leaves out the late ones, and those that were hardly idle.
+    uint64_t returns[LEDGER_IDLE_CLASSES];
 };
 
 // The CPU's figures at the end of a call. The points are evenly spaced in calls.
 struct ledger_progress {
     uint64_t calls, time;
     uint64_t held, rss, data; // `data` is the address space that may be written
+    uint64_t in_use;          // on all devices
+    uint64_t host_in_use;     // in blocks and anonymous mappings
 };

@@ -8,7 +8,7 @@
 #include "ledger/format.h"
 
 enum {
-    LEDGER_PHASES = 64,
+    LEDGER_PHASES = 64, // a host site has a bit for each
     LEDGER_PHASE_NAME_BYTES = 128,
     LEDGER_PHASE_HOSTS = 32,
     LEDGER_MARKS = 64,
@@ -31,6 +31,9 @@ struct ledger_phase {
 
     uint64_t peak_rss, peak_rss_time;
     uint64_t rss, kernel_peak; // as last seen in it; the second is the process's high-water mark
+    uint64_t visit_rss;        // when its latest visit began
+    uint64_t work_rss;         // at the first look after that visit's last call; 0 without a call
+    uint64_t rss_growth;       // over the visits that have ended; signed, as its two's complement
 
     ledger_ref snapshot, hosts; // what its peak RSS was made of; 0 if there was no room
     uint64_t is_incomplete;     // the ledger had no room for some of its other figures

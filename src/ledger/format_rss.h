@@ -40,6 +40,10 @@ enum ledger_host_kind {
     HOST_KIND_END
 };
 
+static inline bool ledger_host_is_file(uint32_t kind) {
+    return kind == HOST_FILE || kind == HOST_LIBRARY;
+}
+
 // A place that takes memory from the host instead of from TVM.
 struct ledger_host_site {
     uint32_t kind;
@@ -49,7 +53,8 @@ struct ledger_host_site {
     struct ledger_spell spell;
     struct ledger_host_share shares[2]; // by the last bit of a snapshot's serial number
     struct ledger_ages ages;
-    uint64_t tag; // as in a site's key
+    uint64_t tag;    // as in a site's key
+    uint64_t phases; // a bit for each in which it has allocated
 };
 
 // One file's resident pages.

@@ -3,18 +3,10 @@
 #include "ledger/marking.h"
 
 #include "ledger/editing.h"
+#include "ledger/phase_list.h"
 
 #include <stdio.h>
 #include <string.h>
-
-static bool knows_name(const struct ledger_contents *ledger, const char *name, size_t *count) {
-    bool known = false;
-    for (size_t i = 0; i < ledger->phase_count; i++) {
-        *count += ledger->phases[i].visits != 0;
-        known |= ledger->phases[i].visits && strcmp(ledger->phases[i].name, name) == 0;
-    }
-    return known;
-}
 
 // The index of a place in which no mark waits; `mark_count` if there is none.
 static size_t free_place(const struct ledger_contents *ledger) {
@@ -34,13 +26,11 @@ bool marking_send(const char *path, const char *name, struct os_memory memory, b
         return error_set(error, "it runs under an older tvmem, which has no phases");
     if (ledger->has_novelties)
         return error_set(error, "it runs under a newer tvmem; use that one's tool");
-    if (ledger->header.finished)
-        return error_set(error, "it has finished");
     size_t place = free_place(ledger);
     if (place == ledger->mark_count)
         return error_set(error, "it has not used TVM since its last %zu marks", place);
-    size_t phases = 0;
-    *is_pooled = !knows_name(ledger, name, &phases) && phases >= LEDGER_PHASES - 1;
+    struct phase_list phases = phase_list_of(ledger);
+    *is_pooled = strcmp(phase_list_enter(&phases, name), name) != 0;
 
     struct ledger_mark mark = {.time = excess(os_now_exact(), ledger->header.start_time),
                                .rss = memory.rss,

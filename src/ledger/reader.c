@@ -79,7 +79,10 @@ struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
     }
     if (read_records(stream, ledger, error)) {
         contents_finish(ledger);
-        ledger->writer_alive = in_use || pid_is_writers(&ledger->header);
+        bool has_pid = pid_is_writers(&ledger->header);
+        ledger->writer_alive = in_use || has_pid;
+        if (has_pid && ledger->totals.last_rss != LEDGER_UNKNOWN)
+            ledger->totals.last_rss = os_memory(ledger->header.pid).rss;
         if (validity_check(ledger, error))
             return ledger;
     }

@@ -5,14 +5,17 @@
 #include "os/lock.h"
 #include "runtime/place.h"
 #include "stats/stats.h"
+#include "stats/tag_table.h"
 
 NOINLINE static void retry_ledger(void) {
     if (!ledger_retry_due())
         return;
     lock_take();
     stats_warn_of_stall();
-    if (ledger_retry())
+    if (ledger_retry()) {
         place_forget_all(); // the caches remember having had no room
+        tag_table_store();
+    }
     lock_drop();
 }
 

@@ -1,13 +1,11 @@
 // Most sites never have blocks of two stamps at once, and so need no record of cohorts.
 #include "stats/ages.h"
 
+#include "ledger/cohorts.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
-#include "stats/internal/cohorts.h"
 #include "stats/internal/progress.h"
 #include "stats/internal/totals.h"
-
-#include <string.h>
 
 _Atomic uint64_t ages_clock;
 
@@ -32,10 +30,10 @@ static void settle_late(struct ledger_ages *ages) {
     if (!ages->late.blocks || ages->late_call == ages_now())
         return;
     ages->longest_idle = max_u64(ages->longest_idle, ages->late_idle);
+    if (ages->cohorts)
+        cohorts_settle_late(cohorts_of(ages), ages->late_call, ages->late_idle);
     ages->late = (struct ledger_amount){0};
     ages->late_idle = 0;
-    if (ages->cohorts)
-        memset(cohorts_of(ages)->late, 0, sizeof cohorts_of(ages)->late);
 }
 
 NOINLINE static void begin_cohorts(struct ledger_ages *ages, const void *owner) {
@@ -96,4 +94,6 @@ void ages_use(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint6
     insert(ages, owner, new_stamp, bytes);
     ages->longest_idle = max_u64(ages->longest_idle, new_stamp - stamp);
     ages->reuses += again;
+    if (ages->cohorts)
+        cohorts_note_return(cohorts_of(ages), new_stamp - stamp, 1);
 }

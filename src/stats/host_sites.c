@@ -8,6 +8,8 @@
 #include "os/lock.h"
 #include "os/os.h"
 #include "stats/ages.h"
+#include "stats/internal/phase_table.h"
+#include "stats/internal/totals.h"
 #include "stats/snapshots.h"
 
 static struct ledger_index by_key;
@@ -50,6 +52,12 @@ ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
     return ref || !may_add ? ref : add(key, hash);
 }
 
+static void count_bytes(struct ledger_host_site *site, int64_t change) {
+    site->live += (uint64_t)change;
+    if (!ledger_host_is_file(site->kind))
+        totals_count_host(change);
+}
+
 void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t stamp) {
     if (!ref)
         return;
@@ -58,7 +66,8 @@ void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t st
         site->spell = (struct ledger_spell){.began = snapshots_moment()};
     site->allocations++;
     site->blocks++;
-    site->live += bytes;
+    site->phases |= (uint64_t)1 << phase_table_index();
+    count_bytes(site, (int64_t)bytes);
     site->largest = max_u64(site->largest, size);
     site->spell.most = max_u64(site->spell.most, site->live);
     ages_add(&site->ages, site, ages_whole_stamp(stamp), bytes);
@@ -77,7 +86,7 @@ void host_sites_free(ledger_ref ref, uint64_t bytes, uint32_t stamp) {
         return;
     struct ledger_host_site *site = host_sites_at(ref);
     DEBUG_ASSERT(site->live >= bytes);
-    site->live -= bytes;
+    count_bytes(site, -(int64_t)bytes);
     site->blocks = site->live ? excess(site->blocks, 1) : 0;
     ages_free(&site->ages, ages_whole_stamp(stamp), bytes);
     if (!site->spell.has_ended && site->live <= site->spell.most / 4)
@@ -119,7 +128,7 @@ void host_sites_list_largest(uint64_t snapshot,
 void host_sites_inherit(void) {
     for (size_t i = 0; i < count; i++) {
         struct ledger_host_site *site = host_sites_at(all[i]);
-        site->allocations = 0;
+        site->allocations = site->phases = 0;
         site->spell = (struct ledger_spell){.began = snapshots_moment(), .most = site->live};
         site->shares[0] = site->shares[1] = (struct ledger_host_share){0};
     }

@@ -27,7 +27,7 @@ void stats_start(unsigned most_sites) {
     progress_start();
     marks_start();
     phase_table_start();
-    tag_table_start();
+    tag_table_store();
     event_sample();
 }
 
@@ -38,6 +38,7 @@ void stats_inherit(void) {
     totals_restart(ages_now());
     progress_restart(ages_now());
     phase_table_restart(ages_now());
+    marks_inherit();
     timeline_restart();
     snapshots_restart();
     host_sites_inherit();

@@ -35,7 +35,7 @@ static void store_new_tags(void) {
                  LEDGER_TAGS, LEDGER_TAG_BYTES - 1);
 }
 
-void tag_table_start(void) {
+void tag_table_store(void) {
     has_ledger = true;
     store_new_tags();
 }

@@ -11,5 +11,6 @@ uint32_t tag_table_child(uint32_t parent, const char *name);
 // Needs no lock.
 uint32_t tag_table_parent(uint32_t tag);
 
-// Needs the lock. From now on each tag has a record in the ledger.
-void tag_table_start(void);
+// Needs the lock. Gives each tag a record in the ledger, from now on too. Call it again once a
+// ledger that had stalled has room.
+void tag_table_store(void);

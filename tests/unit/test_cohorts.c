@@ -1,5 +1,5 @@
 // The cohorts against a plain list of the blocks' stamps.
-#include "stats/internal/cohorts.h"
+#include "ledger/cohorts.h"
 
 #include "base/hash.h"
 

@@ -122,6 +122,16 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
     if (is_blocked(judged, SUBJECT_LEAKS))
         return STATUS_ERROR;
     terminal_line(&gate->terminal, STYLE_PLAIN, "ok: no leak was found");
+    for (size_t i = 0; i < report->phases.count; i++)
+        if (report_phase_has_leak(&report->phases.items[i]))
+            terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                          "note: the phase '%s' kept growing, which passes for a warm-up since it "
+                          "stopped; --phase judges it alone",
+                          report->phases.items[i].name);
+    if (!report_has_hook(report, "host"))
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "not counted: growth outside TVM, unless RSS rose through the whole run; "
+                      "'tvmem run' records the host's memory");
     return STATUS_OK;
 }
 

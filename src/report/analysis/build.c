@@ -88,7 +88,7 @@ struct report *build_report(const struct ledger_contents *ledger, struct symbols
     rss_peak_describe(&report->rss_peak, ledger, &hosts, stacks, report);
     report->host_sites = host_sites_describe(&hosts, stacks, report);
     struct judge judge = {.ledger = ledger, .sites = &sites, .stacks = stacks, .report = report};
-    report->findings = findings_of_process(judge);
+    report->findings = findings_find(judge_of_process(judge));
     phases_add(&judge, &hosts);
     advice_add(&(struct advisor){
         .ledger = ledger, .sites = &sites, .hosts = &hosts, .stacks = stacks, .report = report});

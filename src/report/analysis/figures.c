@@ -6,6 +6,8 @@
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
+enum { NEAR_ONE_PART_IN = 64 };
+
 double figures_seconds(uint64_t nanoseconds) {
     uint64_t microseconds = nanoseconds / 1000;
     return (double)microseconds / 1e6;
@@ -125,19 +127,24 @@ static void add_timeline(const struct ledger_contents *ledger, struct report *re
     const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
     const struct ledger_device *cpu = &ledger->devices[0];
     uint64_t highest = 0;
-    uint64_t highest_rss = 0;
+    size_t highest_rss = 0; // its index
     for (const struct ledger_sample *sample = ledger->samples; sample <= last; sample++) {
         add_point(report, sample->time, sample->most_live, sample->most_held, sample->most_rss);
         highest = max_u64(highest, sample->most_live);
-        highest_rss = max_u64(highest_rss, sample->most_rss);
+        if (sample->most_rss > ledger->samples[highest_rss].most_rss)
+            highest_rss = sample - ledger->samples;
     }
     uint64_t end = max_u64(last->time, cpu->peak_time);
     if (highest < cpu->level.peak) // it came after the last sample
         add_point(report, end, cpu->level.peak, cpu->held_at_peak, last->rss);
     const struct figures *at_end = &report->totals.figures;
-    if (ledger->snapshot && highest_rss < report->totals.peak_rss_bytes.value) // seen from outside
-        add_point(report, end, at_end->live_bytes, at_end->held_bytes,
-                  report->totals.peak_rss_bytes.value);
+    // The peak RSS may be from outside: of a rise after the last sample, or a little more exact.
+    uint64_t peak_rss = ledger->snapshot ? report->totals.peak_rss_bytes.value : 0;
+    uint64_t *seen_rss = &report->timeline.items[highest_rss].rss_bytes;
+    if (excess(peak_rss, *seen_rss) > peak_rss / NEAR_ONE_PART_IN)
+        add_point(report, end, at_end->live_bytes, at_end->held_bytes, peak_rss);
+    else
+        *seen_rss = max_u64(*seen_rss, peak_rss);
     add_point(report, end, at_end->live_bytes, at_end->held_bytes, last->rss);
 }
 

@@ -97,7 +97,7 @@ static struct list_rank rank_finding(const void *item, const void *context) {
     return (struct list_rank){.first = min_u64(finding->bytes, INT64_MAX)};
 }
 
-static struct report_findings find_all(struct judge judge) {
+struct report_findings findings_find(struct judge judge) {
     DEBUG_ASSERT(judge.sites->count == judge.report->sites.count);
     struct report_findings all = {0};
     for (size_t i = 0; i < COUNT_OF(finders); i++) {
@@ -110,16 +110,4 @@ static struct report_findings find_all(struct judge judge) {
         LIST_APPEND(&judge.report->region, &all, found.items, found.count);
     }
     return all;
-}
-
-struct report_findings findings_of_process(struct judge judge) {
-    judge.span = (struct call_span){.end = contents_calls(judge.ledger)};
-    return find_all(judge);
-}
-
-struct report_findings findings_of_phase(struct judge judge, const char *phase,
-                                         struct call_span span) {
-    judge.span = span;
-    judge.phase = phase;
-    return find_all(judge);
 }

@@ -12,6 +12,7 @@ struct judge {
     struct report *report;
     struct call_span span; // in which growth is judged
     const char *phase;     // whose span that is; NULL for the whole process
+    uint64_t phase_bit;    // as in a host site
     const char *kind;
     struct report_findings *found;
 };
@@ -27,6 +28,13 @@ static inline struct report_finding *judge_add(const struct judge *judge, uint64
         finding->python_line = judge->report->sites.items[site].python_line;
     }
     return finding;
+}
+
+// The same judge for the whole process.
+static inline struct judge judge_of_process(struct judge judge) {
+    judge.span = (struct call_span){.end = contents_calls(judge.ledger)};
+    judge.phase = NULL;
+    return judge;
 }
 
 // trail_find within the judge's span.

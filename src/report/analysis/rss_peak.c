@@ -113,7 +113,7 @@ static void add_host(struct divider *divider, const struct host_entry *entry) {
     uint64_t late = excess(entry->at_peak, entry->share.resident);
     if (kind == HOST_SAMPLED) {
         add_plain(divider, "heap", "malloc", late);
-    } else if (kind == HOST_FILE || kind == HOST_LIBRARY) {
+    } else if (ledger_host_is_file(kind)) {
         if (late)
             add_late_file(divider, entry, late);
     } else if (entry->at_peak) {

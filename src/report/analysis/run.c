@@ -154,8 +154,8 @@ static void make_run_of_process(struct report *report) {
     if (!is_stale)
         report->run.peak_rss_bound_bytes = phase ? phase->peak_rss_bound_bytes : rss;
     struct run_gaps gaps = {0};
-    if (phase && phase->incomplete)
-        run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, 0);
+    if (phase)
+        run_gaps_note_phase(&gaps, run_gaps_of_phase(report, phase), 0);
     run_gaps_note(&gaps, GAP_ALONE, 0);
     if (!report_sees_data(report))
         run_gaps_note(&gaps, GAP_NO_HOOK, 0);

@@ -35,6 +35,9 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
                        "watched it from outside, so its true peak RSS may be higher"},
     [GAP_INCOMPLETE_PHASE] = {"incomplete-phase", ALL, ALL,
                               "a ledger had no room for all of the phase's figures"},
+    [GAP_PHASE_WITHOUT_CALLS] =
+        {"no-calls", SUBJECT_LEAKS, SUBJECT_LEAKS,
+         "TVM's memory grew in the phase, and no calls were counted by which to judge that"},
 };
 
 const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap) {
@@ -81,4 +84,18 @@ void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct rep
         *LIST_ADD(&report->region, &run->gaps) = (struct report_gap){
             .kind = run_gap_kinds[i].name, .message = report_share_text(report, message)};
     }
+}
+
+struct run_phase_gaps run_gaps_of_phase(const struct report *report,
+                                        const struct report_phase *phase) {
+    return (struct run_phase_gaps){.is_incomplete = phase->incomplete,
+                                   .lacks_calls = phase->growth_bytes > 0 &&
+                                                  !report_has_hook(report, "operators")};
+}
+
+void run_gaps_note_phase(struct run_gaps *gaps, struct run_phase_gaps found, uint64_t pid) {
+    if (found.is_incomplete)
+        run_gaps_note(gaps, GAP_INCOMPLETE_PHASE, pid);
+    if (found.lacks_calls)
+        run_gaps_note(gaps, GAP_PHASE_WITHOUT_CALLS, pid);
 }

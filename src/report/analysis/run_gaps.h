@@ -17,6 +17,7 @@ enum run_gap {
     GAP_UNTIMED,
     GAP_STALE_RSS,
     GAP_INCOMPLETE_PHASE,
+    GAP_PHASE_WITHOUT_CALLS,
     GAP_COUNT
 };
 
@@ -48,3 +49,11 @@ struct run_gaps {
 // A `pid` of 0 is not named.
 void run_gaps_note(struct run_gaps *gaps, enum run_gap gap, uint64_t pid);
 void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct report_run *run);
+
+// Of one process's phase.
+struct run_phase_gaps {
+    bool is_incomplete, lacks_calls;
+};
+struct run_phase_gaps run_gaps_of_phase(const struct report *report,
+                                        const struct report_phase *phase);
+void run_gaps_note_phase(struct run_gaps *gaps, struct run_phase_gaps found, uint64_t pid);

@@ -153,7 +153,7 @@ static void add_phases(struct region *region, struct run_member *member,
             .end = time_at(member, phase->end_seconds),
             .load = load_of(region, &phase->totals, &phase->devices, &phase->findings),
             .most_rss = phase->peak_rss_bound_bytes.value,
-            .is_incomplete = phase->incomplete};
+            .gaps = run_gaps_of_phase(report, phase)};
         last = !last || added->end >= last->end ? added : last;
     }
     if (last)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ledger/contents.h"
-#include "report/model/report.h"
+#include "report/analysis/run_gaps.h"
 
 // The CPU's bytes in use over one stretch of time. Times are the monotonic clock's.
 struct run_stretch {
@@ -27,7 +27,7 @@ struct run_member_phase {
     uint64_t start, end;
     struct run_load load;
     uint64_t most_rss;
-    bool is_incomplete;
+    struct run_phase_gaps gaps;
 };
 
 struct run_member {

@@ -7,8 +7,6 @@
 
 #include <string.h>
 
-enum { MOST_PHASES = LEDGER_PHASES + LEDGER_MARKS };
-
 // By the monotonic clock.
 struct period {
     uint64_t start, end;
@@ -23,7 +21,7 @@ struct report_run *run_phases_find(const struct report_run *run, const char *nam
 
 // NULL if there is no room.
 static struct report_run *add_phase(struct report *report, const char *name) {
-    if (report->run.phases.count >= MOST_PHASES)
+    if (report->run.phases.count >= LEDGER_PHASES)
         return NULL;
     struct report_run *phase = LIST_ADD(&report->region, &report->run.phases);
     phase->phase = report_share_text(report, name);
@@ -109,12 +107,11 @@ static void build(struct report *report, struct report_run *phase,
         const struct run_member_phase *own = phase_of(member, phase->phase);
         if (own) {
             add_member(report, phase, member, own);
+            run_gaps_note_phase(&gaps, own->gaps, (uint64_t)member->header->pid);
         } else if (member->header->start_time <= period.end && member->end >= period.start) {
             add_load(report, phase, &member->load, (uint64_t)member->header->pid, true);
             raise_rss_bound(phase, run_member_most_rss(member));
         }
-        if (own && own->is_incomplete)
-            run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, (uint64_t)member->header->pid);
     }
     for (size_t i = 0; i < outside->other_count; i++)
         if (!outside->others[i].end || outside->others[i].end >= period.start)

@@ -234,6 +234,7 @@ struct joined_sites sites_build(struct region *region, const struct ledger_conte
                               .is_in_a_phase = find_entries_of_phases(region, ledger)};
     for (size_t i = 0; i < ledger->site_count; i++)
         join_entry(&builder, &ledger->sites[i]);
+    builder.sites.family_count = numbering_count(&builder.families);
     numbering_free(&builder.places);
     numbering_free(&builder.families);
     struct joined_sites sites = builder.sites;

@@ -27,9 +27,6 @@ EMBED(page_flame, "flame.js");
 EMBED(page_tables, "tables.js");
 EMBED(page_phases, "phases.js");
 
-// Each takes a pass over the sites, and only an edited file has more.
-enum { MOST_PHASES = LEDGER_PHASES + LEDGER_MARKS };
-
 struct page {
     const struct report *report;
     struct json_out out;
@@ -186,6 +183,7 @@ static void write_phase(struct page *page, const struct report_phase *phase) {
     json_out_real(json_out_key(out, "end_seconds"), phase->end_seconds);
     json_out_count(json_out_key(out, "visits"), phase->visits);
     json_out_integer(json_out_key(out, "growth_bytes"), phase->growth_bytes);
+    json_out_integer(json_out_key(out, "rss_growth_bytes"), phase->rss_growth_bytes);
     json_writer_maybe(json_out_key(out, "peak_rss_bound_bytes"), phase->peak_rss_bound_bytes);
     json_out_key(out, "report");
     page->report = view;
@@ -200,7 +198,8 @@ static void write_views_of_process(struct json_out *out, void *context) {
     write_shared_views(page);
     write_sites(page, "sites", site_list_of_tvm(page->report));
     json_out_open(json_out_key(out, "phases"), '[');
-    for (size_t i = 0; i < min_u64(page->report->phases.count, MOST_PHASES); i++)
+    // Each takes a pass over the sites, and only an edited file has more than a ledger.
+    for (size_t i = 0; i < min_u64(page->report->phases.count, LEDGER_PHASES); i++)
         write_phase(page, &page->report->phases.items[i]);
     json_out_close(out, ']');
     json_out_open(json_out_key(out, "names"), '[');

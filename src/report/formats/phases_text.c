@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-#define ROW "%9s %9s %11s %11s %11s  "
+#define ROW "%9s %7s %11s %11s %11s %11s  "
 
 // A peak that may have been higher gets a mark.
 static char *rss_of(const struct report_phase *phase) {
@@ -29,9 +29,11 @@ static void print_phase(const struct terminal *terminal, const struct report_pha
     OWNED_TEXT *rss = rss_of(phase);
     OWNED_TEXT *growth = changes_text_size(phase->growth_bytes);
     OWNED_TEXT *remarks = remarks_on(phase);
-    OWNED_TEXT *name = str_format("%s%s", phase->name, remarks);
-    terminal_row(terminal, STYLE_PLAIN, name, ROW, start, calls, rss, SIZE(phase->peak_bytes),
-                 growth);
+    OWNED_TEXT *rss_growth = changes_text_size(phase->rss_growth_bytes);
+    OWNED_TEXT *name =
+        str_format("%s%s%s", phase->name, remarks, report_phase_has_leak(phase) ? ", leaks" : "");
+    terminal_row(terminal, STYLE_PLAIN, name, ROW, start, calls, rss, rss_growth,
+                 SIZE(phase->peak_bytes), growth);
 }
 
 void phases_text_table(const struct terminal *terminal, const struct report *report, size_t most) {
@@ -40,8 +42,8 @@ void phases_text_table(const struct terminal *terminal, const struct report *rep
     if (count < 2)
         return;
     terminal_gap(terminal);
-    terminal_line(terminal, STYLE_FAINT, ROW "phase", "from", "calls", "peak RSS", "TVM's peak",
-                  "growth");
+    terminal_line(terminal, STYLE_FAINT, ROW "phase", "from", "calls", "peak RSS", "RSS growth",
+                  "TVM's peak", "growth");
     print_phase(terminal, &report->phases.items[0]);
     if (left_out)
         terminal_line(terminal, STYLE_FAINT, "... %zu more; --top 0 shows all", left_out);

@@ -77,7 +77,7 @@ const struct report_phase *report_find_phase(const struct report *report, const 
 
 const struct report_site_phase *report_find_site_phase(const struct report_site *site,
                                                        const char *name) {
-    for (size_t i = 0; i < site->phases.count; i++)
+    for (size_t i = site->phases.count; i-- > 0;) // a report that is being built asks for the last
         if (strcmp(site->phases.items[i].phase, name) == 0)
             return &site->phases.items[i];
     return NULL;
@@ -85,6 +85,13 @@ const struct report_site_phase *report_find_site_phase(const struct report_site 
 
 bool report_is_leak(const struct report_finding *finding) {
     return strcmp(finding->kind, "leak") == 0 || strcmp(finding->kind, "outside-tvm") == 0;
+}
+
+bool report_phase_has_leak(const struct report_phase *phase) {
+    for (size_t i = 0; i < phase->findings.count; i++)
+        if (report_is_leak(&phase->findings.items[i]))
+            return true;
+    return false;
 }
 
 uint64_t report_capped_sum(uint64_t a, uint64_t b) {

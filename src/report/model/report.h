@@ -208,7 +208,7 @@ struct report_phase {
     uint64_t visits;
     bool incomplete; // the ledger had no room for all of its figures
     uint64_t peak_bytes;
-    int64_t growth_bytes;
+    int64_t growth_bytes, rss_growth_bytes;
     struct maybe_count peak_rss_bytes;       // at least this
     struct maybe_count peak_rss_bound_bytes; // at most this
 
@@ -366,6 +366,7 @@ static inline uint64_t report_bytes_at(const struct counts *counts, enum moment 
 
 // Is it one that `check --no-leaks` fails on?
 bool report_is_leak(const struct report_finding *finding);
+bool report_phase_has_leak(const struct report_phase *phase);
 
 // At most INT64_MAX.
 uint64_t report_capped_sum(uint64_t a, uint64_t b);

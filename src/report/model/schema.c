@@ -225,6 +225,7 @@ static const struct field phase_fields[] = {
     VALUE(report_phase, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
     VALUE(report_phase, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),
     VALUE(report_phase, "growth_bytes", growth_bytes, REQUIRED),
+    VALUE(report_phase, "rss_growth_bytes", rss_growth_bytes, OPTIONAL),
     NESTED(report_phase, "totals", totals, REQUIRED, RECORD, &totals_type),
     NESTED(report_phase, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type,
            .zero = FIELD_ZERO_NULL),

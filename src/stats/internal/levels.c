@@ -85,6 +85,13 @@ const struct ledger_level *levels_cpu(void) {
     return &levels_device(CPU)->level;
 }
 
+uint64_t levels_bytes(void) {
+    uint64_t bytes = 0;
+    for (uint32_t i = 0; i < count_of(device_table); i++)
+        bytes += levels_device(i)->level.counted;
+    return bytes;
+}
+
 uint64_t levels_tensor_bytes(void) {
     uint64_t bytes = 0;
     for (uint32_t i = 0; i < count_of(scope_table); i++)

@@ -20,7 +20,8 @@ const struct ledger_level *levels_cpu(void);
 uint32_t levels_scope_count(void);
 uint32_t levels_device_count(void);
 
-// In use as tensors, on all devices.
+// In use on all devices: in all, and as tensors.
+uint64_t levels_bytes(void);
 uint64_t levels_tensor_bytes(void);
 
 // Every new peak, of the run or of a visit and on any device, gets a higher *epoch* than this.

@@ -17,6 +17,12 @@ void marks_start(void) {
     ledger_set_count(table, count);
 }
 
+void marks_inherit(void) {
+    struct ledger_mark *marks = ledger_items(table);
+    for (size_t i = 0; i < count; i++)
+        marks[i].time = marks[i].rss = marks[i].kernel_peak = 0;
+}
+
 // NULL if none waits.
 static struct ledger_mark *earliest(void) {
     struct ledger_mark *marks = ledger_items(table);
@@ -37,7 +43,7 @@ static void take(const struct ledger_mark *stored, uint64_t calls) {
         .time = min_u64(max_u64(mark.time, phase_table_present()->start_time), totals_time()),
         .calls = calls};
     if (mark.rss)
-        phase_table_note_rss(mark.rss, mark.kernel_peak, point.time);
+        phase_table_note_rss(mark.rss, mark.kernel_peak, point);
     if (name[0])
         phase_table_enter(name, point);
 }

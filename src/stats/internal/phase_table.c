@@ -13,7 +13,7 @@
 
 static ledger_ref records[LEDGER_PHASES];
 static uint32_t count, present;
-static uint64_t last_serial;
+static uint64_t last_serial, last_noted_call;
 static char last_name[LEDGER_PHASE_NAME_BYTES]; // that the program or its user gave
 static atomic_bool awaits_kernel;
 static bool has_refused; // a phase, for want of room. A later visit to it would seem its first
@@ -25,6 +25,10 @@ static struct ledger_phase *phase_at(uint32_t index) {
 
 struct ledger_phase *phase_table_present(void) {
     return count ? phase_at(present) : NULL;
+}
+
+uint32_t phase_table_index(void) {
+    return present;
 }
 
 static ledger_ref add_record(void) {
@@ -61,6 +65,8 @@ static bool add(const char *name, struct phase_point point) {
 static void begin_visit(uint32_t index, struct phase_point point) {
     struct ledger_phase *phase = phase_at(index);
     phase->visit_call = point.calls;
+    phase->work_rss = 0;
+    last_noted_call = point.calls;
     phase->visits++;
     __atomic_store_n(&phase->serial, ++last_serial, __ATOMIC_RELEASE);
     present = index;
@@ -111,9 +117,11 @@ static void enter(const char *name, struct phase_point point) {
     ending->end_time = point.time;
     ending->end_call = point.calls;
     ending->calls += excess(point.calls, ending->visit_call);
+    ending->rss_growth += ending->rss - ending->visit_rss;
     phase_at(index)->kernel_peak = ending->kernel_peak;
+    phase_at(index)->visit_rss = ending->rss;
     begin_visit(index, point);
-    phase_table_note_rss(ending->rss, ending->kernel_peak, point.time);
+    phase_table_note_rss(ending->rss, ending->kernel_peak, point);
 }
 
 void phase_table_enter(const char *name, struct phase_point point) {
@@ -134,6 +142,14 @@ void phase_table_enter_at_kernel(struct phase_point point) {
         enter(LEDGER_KERNEL_PHASE, point);
 }
 
-void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, uint64_t time) {
-    visit_note_rss(phase_at(present), rss, kernel_peak, time);
+// A look that finds nothing new reads no RSS, so the one before may be the last with the work in
+// it.
+void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point point) {
+    struct ledger_phase *phase = phase_at(present);
+    if (!phase->visit_rss)
+        phase->visit_rss = rss;
+    if (point.calls != last_noted_call)
+        phase->work_rss = max_u64(rss, phase->rss);
+    last_noted_call = point.calls;
+    visit_note_rss(phase, rss, kernel_peak, point.time);
 }

@@ -16,6 +16,7 @@ void phase_table_restart(uint64_t calls);
 
 // NULL before phase_table_start.
 struct ledger_phase *phase_table_present(void);
+uint32_t phase_table_index(void);
 
 // Ends the present visit and begins one to the phase with this name, which must fit and be UTF-8.
 // Before phase_table_start it only keeps the name.
@@ -26,4 +27,4 @@ bool phase_table_awaits_kernel(void);
 void phase_table_enter_at_kernel(struct phase_point point);
 
 // The process has had this RSS and high-water mark in the present phase.
-void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, uint64_t time);
+void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point point);

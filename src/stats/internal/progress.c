@@ -47,7 +47,9 @@ void progress_note(uint64_t calls) {
                                              .time = totals_time(),
                                              .held = levels_cpu()->held,
                                              .rss = memory.rss,
-                                             .data = memory.data};
+                                             .data = memory.data,
+                                             .in_use = levels_bytes(),
+                                             .host_in_use = totals_host_bytes()};
     ledger_set_count(table, count + (memory.rss != 0));
     next_call = calls + step;
 }

@@ -5,6 +5,7 @@
 #include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/os.h"
+#include "stats/ages.h"
 #include "stats/internal/levels.h"
 #include "stats/internal/phase_table.h"
 #include "stats/internal/totals.h"
@@ -85,7 +86,8 @@ NOINLINE void timeline_sample(struct os_memory memory) {
     // A high-water mark that has risen since the last sample was reached within this stretch.
     bool spiked = totals_note_peak_rss(memory.peak_rss);
     uint64_t now = totals_time();
-    phase_table_note_rss(memory.rss, memory.peak_rss, now);
+    phase_table_note_rss(memory.rss, memory.peak_rss,
+                         (struct phase_point){.time = now, .calls = ages_now()});
     store((struct ledger_sample){.time = now,
                                  .work = totals_work(),
                                  .live = cpu->counted,

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 static ledger_ref record;
-static uint64_t kernels, start_time;
+static uint64_t kernels, start_time, host_bytes;
 
 static struct ledger_totals *totals(void) {
     ASSERT_LOCKED();
@@ -52,10 +52,21 @@ void totals_add_kernels(uint64_t count) {
     kernels += count;
 }
 
+void totals_count_host(int64_t change) {
+    ASSERT_LOCKED();
+    host_bytes += (uint64_t)change;
+}
+
+uint64_t totals_host_bytes(void) {
+    return host_bytes;
+}
+
 void totals_show_calls(uint64_t calls) {
     uint64_t *shown = &((struct ledger_totals *)ledger_items(record))->calls;
-    if (__atomic_load_n(shown, __ATOMIC_RELAXED) < calls)
-        __atomic_store_n(shown, calls, __ATOMIC_RELAXED);
+    uint64_t before = __atomic_load_n(shown, __ATOMIC_RELAXED);
+    while (before < calls && !__atomic_compare_exchange_n(shown, &before, calls, true,
+                                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+    }
 }
 
 bool totals_note_peak_rss(uint64_t bytes) {

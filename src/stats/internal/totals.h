@@ -17,6 +17,10 @@ void totals_end_change(void);
 void totals_add_allocation(void);
 void totals_add_kernels(uint64_t count);
 
+// Of the host's blocks and anonymous mappings.
+void totals_count_host(int64_t change);
+uint64_t totals_host_bytes(void);
+
 // Needs no lock.
 void totals_show_calls(uint64_t calls);
 

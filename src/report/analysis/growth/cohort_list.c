@@ -1,6 +1,7 @@
 // What was freed after the last call still counts, unless the process runs and may call again.
 #include "report/analysis/growth/cohort_list.h"
 
+#include "ledger/cohorts.h"
 #include "report/model/report.h"
 
 struct cohort_index cohort_list_index(struct region *region, const struct ledger_contents *ledger) {
@@ -40,6 +41,19 @@ static void add_cohort(struct region *region, struct cohort_list *list,
     *LIST_ADD(region, list) = cohort;
 }
 
+static void add_returns(struct cohort_list *list, const uint64_t returns[LEDGER_IDLE_CLASSES]) {
+    for (size_t i = 0; i < LEDGER_IDLE_CLASSES; i++)
+        list->returns[i] = report_capped_sum(list->returns[i], returns[i]);
+}
+
+// As the writer would have, at the site's next change.
+static void add_returns_of(struct cohort_list *list, struct ledger_cohorts cohorts,
+                           const struct ledger_ages *ages, bool is_teardown) {
+    if (!is_teardown)
+        cohorts_settle_late(&cohorts, ages->late_call, ages->late_idle);
+    add_returns(list, cohorts.returns);
+}
+
 static void add_entry(struct region *region, struct cohort_list *list,
                       const struct ledger_contents *ledger, const struct ledger_ages *ages,
                       const struct ledger_cohorts *cohorts) {
@@ -54,9 +68,12 @@ static void add_entry(struct region *region, struct cohort_list *list,
     list->longest_idle =
         max_u64(list->longest_idle, max_u64(ages->longest_idle, is_teardown ? 0 : ages->late_idle));
     list->last_taken = max_u64(list->last_taken, own_stamp(totals, ages->last_taken));
+    list->last_freed = max_u64(list->last_freed, own_stamp(totals, ages->late_call));
     list->reuses = report_capped_sum(list->reuses, ages->reuses);
     list->is_unsorted |= ages->is_unsorted;
-    if (!cohorts)
+    if (cohorts)
+        add_returns_of(list, *cohorts, ages, is_teardown);
+    else
         add_cohort(region, list, totals, (struct cohort){ages->stamp, ages->stamp, total});
     for (size_t i = 0; cohorts && i < LEDGER_COHORTS; i++)
         add_cohort(region, list, totals,
@@ -84,9 +101,13 @@ struct cohort_list cohort_list_within(struct region *region, const struct cohort
     struct cohort_list within = *list;
     within.any = (struct list){0};
     within.last_taken = min_u64(list->last_taken, span.end);
-    for (size_t i = 0; i < list->count; i++)
-        if (list->items[i].first >= span.first && list->items[i].first < span.end)
-            *LIST_ADD(region, &within) = list->items[i];
+    for (size_t i = 0; i < list->count; i++) {
+        struct cohort cohort = list->items[i];
+        bool is_mostly_after_start = cohort.first + (cohort.last - cohort.first) / 2 >= span.first;
+        cohort.first = max_u64(cohort.first, span.first);
+        if (is_mostly_after_start && cohort.first < span.end)
+            *LIST_ADD(region, &within) = cohort;
+    }
     return within;
 }
 
@@ -96,6 +117,8 @@ void cohort_list_join(struct region *region, struct cohort_list *list,
     list->total = cohort_list_sum(list->total, other->total);
     list->longest_idle = max_u64(list->longest_idle, other->longest_idle);
     list->last_taken = max_u64(list->last_taken, other->last_taken);
+    list->last_freed = max_u64(list->last_freed, other->last_freed);
     list->reuses = report_capped_sum(list->reuses, other->reuses);
     list->is_unsorted |= other->is_unsorted;
+    add_returns(list, other->returns);
 }

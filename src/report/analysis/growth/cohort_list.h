@@ -14,7 +14,8 @@ struct cohort {
 struct cohort_list {
     LIST_OF(struct cohort);
     struct ledger_amount total; // with what the process inherited
-    uint64_t longest_idle, last_taken, reuses;
+    uint64_t longest_idle, last_taken, last_freed, reuses;
+    uint64_t returns[LEDGER_IDLE_CLASSES];
     bool is_unsorted; // some blocks' stamps are unknown
 };
 

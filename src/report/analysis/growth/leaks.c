@@ -2,7 +2,9 @@
 #include "report/analysis/growth/leaks.h"
 
 #include "base/size.h"
+#include "ledger/cohorts.h"
 #include "report/analysis/growth/facts.h"
+#include "report/analysis/growth/floor.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
 #include "stats/site_key.h"
@@ -94,79 +96,127 @@ static void add_rises(const struct judge *judge, size_t index, uint64_t bytes) {
 }
 
 // Over the judge's phase; nothing if that is the whole process.
-static struct ledger_amount growth_of(const struct judge *judge, size_t index) {
+static struct trail_growth growth_of(const struct judge *judge, size_t index) {
     const struct report_site_phase *part =
         judge->phase ? report_find_site_phase(&judge->report->sites.items[index], judge->phase)
                      : NULL;
-    if (!part || part->growth_bytes <= 0)
-        return (struct ledger_amount){0};
-    return (struct ledger_amount){.blocks = excess(part->counts.allocations, part->frees),
-                                  .bytes = (uint64_t)part->growth_bytes};
+    if (!part)
+        return (struct trail_growth){0};
+    return (struct trail_growth){
+        .amount = {.blocks = excess(part->counts.allocations, part->frees),
+                   .bytes = part->growth_bytes > 0 ? part->growth_bytes : 0},
+        .allocations = part->counts.allocations};
 }
+
+// A site, or a family of them as one.
+struct suspect {
+    const struct joined_site *site;
+    size_t index; // of the site that a finding names
+    struct trail_growth growth;
+};
 
 // In a brief phase, new highs with kernels between them stand in for the steps of a trail.
-static bool find_trail(const struct judge *judge, const struct joined_site *site,
-                       struct ledger_amount grown, struct trail *trail) {
+static bool find_trail(const struct judge *judge, struct suspect suspect, struct trail *trail) {
+    const struct joined_site *site = suspect.site;
     return judge_trail(judge, &site->cohorts, trail) ||
-           (grown.blocks >= LEAST_RISES && site->sum.rounds + 1 >= LEAST_RISES &&
-            trail_find_brief(&site->cohorts, contents_calls(judge->ledger), judge->span, grown,
-                             trail));
+           (suspect.growth.amount.blocks >= LEAST_RISES && site->sum.rounds + 1 >= LEAST_RISES &&
+            trail_find_brief(&site->cohorts, contents_calls(judge->ledger), judge->span,
+                             suspect.growth, trail));
 }
 
-// `index` is the site that a finding names. Returns whether there is one.
-static bool judge_site(const struct judge *judge, const struct joined_site *site,
-                       struct ledger_amount grown, size_t index) {
+// What the other sites have done, which may explain a trail.
+struct others {
+    uint64_t at_end; // as for floor_rose_with
+    struct {
+        LIST_OF(const struct joined_site *);
+    } windows; // those that freed blocks long after they last allocated
+};
+
+static struct others survey(struct region *region, const struct judge *judge) {
+    struct others others = {0};
+    for (size_t i = 0; i < judge->sites->count; i++) {
+        const struct joined_site *site = &judge->sites->items[i];
+        others.at_end =
+            report_capped_sum(others.at_end, judge->report->sites.items[i].bytes_at_work_end.value);
+        if (site->cohorts.longest_idle > COHORTS_HARDLY_IDLE &&
+            site->cohorts.last_freed > site->cohorts.last_taken + 1)
+            *LIST_ADD(region, &others.windows) = site;
+    }
+    return others;
+}
+
+static bool is_explained(const struct judge *judge, const struct others *others,
+                         const struct joined_site *site, const struct trail *trail) {
+    for (size_t i = 0; i < others->windows.count; i++) {
+        const struct joined_site *window = others->windows.items[i];
+        if (window->sum.key.scope == site->sum.key.scope &&
+            window->sum.key.op == site->sum.key.op &&
+            trail_takes_over(trail, &window->cohorts, contents_calls(judge->ledger)))
+            return true;
+    }
+    return !floor_rose_with(judge->ledger, trail, FLOOR_OF_TVM, others->at_end);
+}
+
+// Returns whether it has a finding.
+static bool judge_suspect(const struct judge *judge, struct suspect suspect,
+                          const struct others *others) {
     struct trail trail;
-    uint64_t bytes = judge->phase ? 0 : leaked_by_rises(judge, site);
-    bool has_trail = find_trail(judge, site, grown, &trail) && is_leak(&trail, judge->span.end);
+    uint64_t bytes = judge->phase ? 0 : leaked_by_rises(judge, suspect.site);
+    bool has_trail = find_trail(judge, suspect, &trail) && is_leak(&trail, judge->span.end) &&
+                     !is_explained(judge, others, suspect.site, &trail);
     if (has_trail)
-        add_trail(judge, index, &trail);
+        add_trail(judge, suspect.index, &trail);
     else if (bytes)
-        add_rises(judge, index, bytes);
+        add_rises(judge, suspect.index, bytes);
     return has_trail || bytes;
 }
 
-// The sites that differ only in their tags, as one.
 struct family {
     struct joined_site joined;
-    struct ledger_amount grown;
-    size_t size, largest;
-    bool has_finding;
+    struct suspect suspect;
+    size_t size;
 };
 
 static void add_to_family(struct region *region, struct family *family, const struct judge *judge,
                           size_t index) {
     const struct joined_site *site = &judge->sites->items[index];
     const struct report_site *described = judge->report->sites.items;
+    struct suspect *suspect = &family->suspect;
+    struct trail_growth growth = growth_of(judge, index);
     family->joined.sum.key = site->sum.key;
     sites_add_entry(&family->joined.sum, &site->sum);
     cohort_list_join(region, &family->joined.cohorts, &site->cohorts);
-    family->grown = cohort_list_sum(family->grown, growth_of(judge, index));
+    suspect->site = &family->joined;
+    suspect->growth.amount = cohort_list_sum(suspect->growth.amount, growth.amount);
+    suspect->growth.allocations =
+        report_capped_sum(suspect->growth.allocations, growth.allocations);
     if (!family->size++ || described[index].bytes_at_work_end.value >
-                               described[family->largest].bytes_at_work_end.value)
-        family->largest = index;
+                               described[suspect->index].bytes_at_work_end.value)
+        suspect->index = index;
 }
 
-// A tag for each request would leave each site with too few blocks to tell.
-static void judge_families(const struct judge *judge, const bool *has_finding) {
+// A tag for each request would leave each site with too few blocks to tell. Marks each family that
+// has a finding.
+static void judge_families(const struct judge *judge, const struct others *others,
+                           bool *has_finding) {
     OWNED_REGION region = {0};
-    size_t count = judge->sites->count;
+    size_t count = judge->sites->family_count;
     struct family *families = region_alloc(&region, count * sizeof *families);
-    for (size_t i = 0; i < count; i++) {
-        struct family *family = &families[judge->sites->items[i].family];
-        add_to_family(&region, family, judge, i);
-        family->has_finding |= has_finding[i];
-    }
+    for (size_t i = 0; i < judge->sites->count; i++)
+        add_to_family(&region, &families[judge->sites->items[i].family], judge, i);
     for (size_t i = 0; i < count; i++)
-        if (families[i].size > 1 && !families[i].has_finding)
-            judge_site(judge, &families[i].joined, families[i].grown, families[i].largest);
+        has_finding[i] = families[i].size > 1 && judge_suspect(judge, families[i].suspect, others);
 }
 
 void leaks_find(const struct judge *judge) {
+    const struct joined_sites *sites = judge->sites;
     OWNED_REGION region = {0};
-    bool *has_finding = region_alloc(&region, judge->sites->count * sizeof *has_finding);
-    for (size_t i = 0; i < judge->sites->count; i++)
-        has_finding[i] = judge_site(judge, &judge->sites->items[i], growth_of(judge, i), i);
-    if (judge->ledger->tag_count)
-        judge_families(judge, has_finding);
+    struct others others = survey(&region, judge);
+    bool *has_finding = region_alloc(&region, sites->family_count * sizeof *has_finding);
+    if (sites->family_count < sites->count)
+        judge_families(judge, &others, has_finding);
+    for (size_t i = 0; i < sites->count; i++)
+        if (!has_finding[sites->items[i].family])
+            judge_suspect(judge, (struct suspect){&sites->items[i], i, growth_of(judge, i)},
+                          &others);
 }

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "report/analysis/growth/facts.h"
+#include "report/analysis/growth/floor.h"
 #include "report/analysis/host_sites.h"
 #include "report/model/str.h"
 
@@ -19,10 +20,12 @@ struct line {
     const struct ledger_host_site *site;
     struct cohort_list cohorts;
     uint64_t bytes; // when the work ended
+    uint64_t phases;
 };
 
 struct lines {
     LIST_OF(struct line);
+    uint64_t bytes; // of all, when the work ended
 };
 
 static struct lines join_lines(struct region *region, const struct ledger_contents *ledger) {
@@ -31,7 +34,7 @@ static struct lines join_lines(struct region *region, const struct ledger_conten
     struct lines lines = {0};
     for (size_t i = 0; i < ledger->host_site_count; i++) {
         const struct ledger_host_site *site = &ledger->host_sites[i];
-        if (site->kind == HOST_FILE || site->kind == HOST_LIBRARY)
+        if (ledger_host_is_file(site->kind))
             continue;
         ledger_ref stack = site->python_stack ? site->python_stack : site->native_stack;
         struct numbered place = numbering_add(&places, &stack, sizeof stack);
@@ -41,7 +44,10 @@ static struct lines join_lines(struct region *region, const struct ledger_conten
         cohort_list_add_host_site(region, &line->cohorts, &index, site);
         line->bytes =
             max_u64(report_capped_sum(line->bytes, site->live), line->cohorts.total.bytes);
+        line->phases |= site->phases;
     }
+    for (size_t i = 0; i < lines.count; i++)
+        lines.bytes = report_capped_sum(lines.bytes, lines.items[i].bytes);
     return lines;
 }
 
@@ -52,11 +58,29 @@ static struct host_place place_of(const struct judge *judge, const struct line *
 
 // Nothing shows whether the host's blocks are used again. So a trail must last until near the end,
 // or it could be weights that were loaded as they were needed.
-static void judge_line(const struct judge *judge, const struct line *line) {
-    struct trail trail;
-    if (!judge_trail(judge, &line->cohorts, &trail) || trail.amount.bytes < LEAST_TRAIL ||
-        !trail_lasts_to_end(&trail, judge->span.end))
-        return;
+static bool has_trail(const struct judge *judge, const struct lines *lines, const struct line *line,
+                      struct trail *trail) {
+    return judge_trail(judge, &line->cohorts, trail) && trail->amount.bytes >= LEAST_TRAIL &&
+           trail_lasts_to_end(trail, judge->span.end) &&
+           floor_rose_with(judge->ledger, trail, FLOOR_OF_HOST, lines->bytes);
+}
+
+// A phase may be too brief to show a trail that runs through it.
+static bool find_trail(const struct judge *judge, const struct lines *lines,
+                       const struct line *line, struct trail *trail) {
+    if (has_trail(judge, lines, line, trail))
+        return true;
+    struct judge whole = judge_of_process(*judge);
+    return judge->phase && has_trail(&whole, lines, line, trail) &&
+           trail->first_call < judge->span.end && trail->last_call > judge->span.first;
+}
+
+// Phases that take turns share their spans.
+static bool was_at_work(const struct judge *judge, const struct line *line) {
+    return !judge->phase || line->phases & judge->phase_bit;
+}
+
+static void add_trail(const struct judge *judge, const struct line *line, struct trail trail) {
     struct report_growth growth = facts_of(judge->ledger, &trail);
     struct host_place place = place_of(judge, line);
     OWNED_TEXT *rate = facts_rate(judge->ledger, &growth);
@@ -147,10 +171,15 @@ static const struct line *find_grower(const struct judge *judge, const struct li
 
 static void judge_rss(const struct judge *judge, struct region *region, const struct lines *lines) {
     struct points points = points_of(region, judge);
+    struct judge whole = judge_of_process(*judge);
+    if (!points.count) // the phase is too brief to tell by itself
+        points = points_of(region, &whole);
     uint64_t rise = steady_rise(&points);
     if (!rise)
         return;
     const struct line *grower = find_grower(judge, lines, rise);
+    if (grower && !was_at_work(judge, grower))
+        return;
     struct host_place place = grower ? place_of(judge, grower) : (struct host_place){0};
     OWNED_TEXT *cause =
         place.location ? str_format("most of it is from %s", place.location)
@@ -164,8 +193,15 @@ static void judge_rss(const struct judge *judge, struct region *region, const st
 void outside_find(const struct judge *judge) {
     OWNED_REGION region = {0};
     struct lines lines = join_lines(&region, judge->ledger);
-    for (size_t i = 0; i < lines.count; i++)
-        judge_line(judge, &lines.items[i]);
-    if (!judge->found->count)
+    bool is_explained = false;
+    for (const struct line *line = lines.items; line < lines.items + lines.count; line++) {
+        struct trail trail;
+        if (!find_trail(judge, &lines, line, &trail))
+            continue;
+        is_explained = true;
+        if (was_at_work(judge, line))
+            add_trail(judge, line, trail);
+    }
+    if (!is_explained)
         judge_rss(judge, &region, &lines);
 }

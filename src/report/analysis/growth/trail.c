@@ -1,16 +1,20 @@
 // Three things together make a trail, and each clears a kind of healthy program:
 //
-// - Its blocks have lain idle for much longer than any that the site has freed or used again. That
-//   clears windows, bursts, caches that evict, late garbage collection, and weights.
+// - Its blocks have lain idle for much longer than nearly all that the site has freed or used
+//   again. That clears windows, bursts, caches that evict, late garbage collection, and weights.
 // - They were left at many different times. That clears results of one call, and start-up.
 // - The site has not slowed down in leaving them. That clears a cache that has filled.
 #include "report/analysis/growth/trail.h"
 
+#include "ledger/cohorts.h"
+#include "report/model/report.h"
+
 enum {
-    PATIENCE = 2,       // times the longest that a block has been idle
-    LEAST_STEPS = 5,    // of the LEDGER_COHORTS into which the trail is divided
-    MOST_SLOWING = 4,   // from the earlier half to the later
-    START_UP_RATIO = 4, // by which the first step must pass all others to be set aside
+    PATIENCE = 2,          // times the longest that a block has been idle
+    RARE_ONE_PART_IN = 32, // of the abandoned blocks; so few that came back do not excuse them
+    LEAST_STEPS = 5,       // of the LEDGER_COHORTS into which the trail is divided
+    MOST_SLOWING = 4,      // from the earlier half to the later
+    START_UP_RATIO = 4,    // by which the first step must pass all others to be set aside
 };
 
 struct steps {
@@ -19,15 +23,39 @@ struct steps {
     uint64_t first, last; // stamps
 };
 
-static bool is_abandoned(const struct cohort_list *cohorts, const struct cohort *cohort,
-                         uint64_t calls) {
-    return excess(calls, cohort->last + 1) / PATIENCE > cohorts->longest_idle;
+static bool is_abandoned(const struct cohort *cohort, uint64_t calls, uint64_t usual_idle) {
+    return excess(calls, cohort->last + 1) / PATIENCE > usual_idle;
+}
+
+static uint64_t count_abandoned(const struct cohort_list *cohorts, uint64_t calls,
+                                uint64_t usual_idle) {
+    struct ledger_amount sum = {0};
+    for (size_t i = 0; i < cohorts->count; i++)
+        if (is_abandoned(&cohorts->items[i], calls, usual_idle))
+            sum = cohort_list_sum(sum, cohorts->items[i].amount);
+    return sum.blocks;
+}
+
+// The longest that the site's blocks lie idle, but for rare ones. One long session would otherwise
+// hide a leak of thousands.
+static uint64_t usual_idle_of(const struct cohort_list *cohorts, uint64_t calls) {
+    uint64_t usual = cohorts->longest_idle;
+    uint64_t longer = 0;
+    for (size_t i = LEDGER_IDLE_CLASSES; i-- > 0;) {
+        uint64_t below = ((uint64_t)1 << i) - 1;
+        longer = report_capped_sum(longer, cohorts->returns[i]);
+        if (longer && below < usual && below >= COHORTS_HARDLY_IDLE &&
+            longer <= count_abandoned(cohorts, calls, below) / RARE_ONE_PART_IN)
+            usual = below;
+    }
+    return usual;
 }
 
 // The steps go on for as long as the site allocated, whether or not it kept anything.
 static struct steps divide(const struct cohort_list *cohorts, uint64_t from, uint64_t calls) {
     struct steps steps = {.first = UINT64_MAX, .last = cohorts->last_taken};
     const struct cohort *end = cohorts->items + cohorts->count;
+    uint64_t usual_idle = usual_idle_of(cohorts, calls);
     for (const struct cohort *cohort = cohorts->items; cohort < end; cohort++) {
         if (cohort->first >= from) {
             steps.first = min_u64(steps.first, cohort->first);
@@ -40,7 +68,7 @@ static struct steps divide(const struct cohort_list *cohorts, uint64_t from, uin
         size_t i = (size_t)((__uint128_t)(cohort->first - steps.first) * LEDGER_COHORTS /
                             ((__uint128_t)steps.last - steps.first + 1));
         steps.amounts[i] = cohort_list_sum(steps.amounts[i], cohort->amount);
-        steps.is_abandoned[i] |= is_abandoned(cohorts, cohort, calls);
+        steps.is_abandoned[i] |= is_abandoned(cohort, calls, usual_idle);
     }
     return steps;
 }
@@ -81,9 +109,13 @@ bool trail_find(const struct cohort_list *cohorts, uint64_t calls, struct trail 
     return true;
 }
 
+// If the newest cohort is too wide to seem idle, the blocks may still be more than the site
+// allocates in the time for which it usually keeps one.
 bool trail_find_brief(const struct cohort_list *cohorts, uint64_t calls, struct call_span span,
-                      struct ledger_amount grown, struct trail *trail) {
+                      struct trail_growth growth, struct trail *trail) {
     uint64_t length = span.end - span.first;
+    uint64_t usual_idle = usual_idle_of(cohorts, calls);
+    struct ledger_amount kept = {0};
     struct ledger_amount abandoned = {0};
     bool is_brief = false;
     for (const struct cohort *cohort = cohorts->items; cohort < cohorts->items + cohorts->count;
@@ -91,10 +123,24 @@ bool trail_find_brief(const struct cohort_list *cohorts, uint64_t calls, struct 
         if (cohort->first >= span.end || cohort->last < span.first)
             continue;
         is_brief |= cohort->last - cohort->first > length / (LEAST_STEPS + 2);
-        if (is_abandoned(cohorts, cohort, calls))
+        kept = cohort_list_sum(kept, cohort->amount);
+        if (is_abandoned(cohort, calls, usual_idle))
             abandoned = cohort_list_sum(abandoned, cohort->amount);
     }
-    *trail = (struct trail){.amount = grown, .first_call = span.first, .last_call = span.end - 1};
-    return is_brief && length >= LEAST_STEPS && grown.blocks >= LEAST_STEPS &&
-           abandoned.blocks > grown.blocks / 2;
+    uint64_t half = growth.amount.blocks / 2;
+    bool are_too_many = kept.blocks > half && cohorts->reuses <= half &&
+                        (__uint128_t)growth.amount.blocks * length / PATIENCE >
+                            (__uint128_t)growth.allocations * (min_u64(usual_idle, INT64_MAX) + 1);
+    *trail = (struct trail){
+        .amount = growth.amount, .first_call = span.first, .last_call = span.end - 1};
+    return is_brief && length >= LEAST_STEPS && (abandoned.blocks > half || are_too_many);
+}
+
+bool trail_takes_over(const struct trail *trail, const struct cohort_list *earlier,
+                      uint64_t calls) {
+    uint64_t age = excess(calls, trail->first_call);
+    uint64_t gap = max_u64(trail->first_call, earlier->last_taken) -
+                   min_u64(trail->first_call, earlier->last_taken);
+    return earlier->longest_idle >= age / PATIENCE && gap <= age / LEAST_STEPS &&
+           excess(earlier->last_freed, trail->first_call) >= age / (PATIENCE + 1);
 }

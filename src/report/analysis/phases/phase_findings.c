@@ -1,85 +1,78 @@
 // A phase is judged by its own calls, as a process is. It may be too short for that to tell, so it
-// also gets those of the process's findings to which it has added.
+// also gets those findings of the process's sites to which it has added.
 #include "report/analysis/phases/phase_findings.h"
 
 #include "report/analysis/findings.h"
 
 #include <string.h>
 
-enum { LEAST_RATE_ONE_PART_IN = 4 }; // of a leak's, for a phase to have had a part in it
+// A phase has had a part in a leak if it has so much of its rate, or of its bytes.
+enum { RATE_ONE_PART_IN = 4, BYTES_ONE_PART_IN = 8 };
 
-static bool is_same(const struct report_finding *a, const struct report_finding *b) {
-    return strcmp(a->kind, b->kind) == 0 && a->site.value == b->site.value;
+// Of the sites that differ only in their tags, over the phase.
+struct family {
+    uint64_t growth; // signed, as its two's complement
+    uint64_t allocations, failures;
+    bool has_leak;
+};
+
+static struct family *sum_families(struct region *region, const struct judge *judge) {
+    struct family *families = region_alloc(region, judge->sites->family_count * sizeof *families);
+    for (size_t i = 0; i < judge->sites->count; i++) {
+        struct family *family = &families[judge->sites->items[i].family];
+        const struct report_site_phase *part =
+            report_find_site_phase(&judge->report->sites.items[i], judge->phase);
+        if (part) {
+            family->growth += (uint64_t)part->growth_bytes;
+            family->allocations += part->counts.allocations;
+            family->failures += part->failures;
+        }
+    }
+    return families;
 }
 
-static bool has_same(const struct report_findings *findings, const struct report_finding *finding) {
-    for (size_t i = 0; i < findings->count; i++)
-        if (is_same(&findings->items[i], finding))
-            return true;
-    return false;
-}
-
-static const struct report_site_phase *part_in(const struct report_phase *phase,
-                                               const struct judge *whole, size_t site) {
-    static const struct report_site_phase none;
-    const struct report_site_phase *part =
-        report_find_site_phase(&whole->report->sites.items[site], phase->name);
-    return part ? part : &none;
-}
-
-// With those that differ from it only in their tags.
-static int64_t growth_of(const struct report_phase *phase, const struct judge *whole, size_t site) {
-    uint64_t growth = 0;
-    for (size_t i = 0; i < whole->sites->count; i++)
-        if (whole->sites->items[i].family == whole->sites->items[site].family)
-            growth += (uint64_t)part_in(phase, whole, i)->growth_bytes;
-    return (int64_t)growth;
-}
-
-static bool site_has_leaked(const struct report_phase *phase, const struct judge *whole,
-                            const struct report_finding *finding) {
-    int64_t growth = growth_of(phase, whole, finding->site.value);
+static bool has_leaked(const struct report_phase *phase, const struct report_finding *leak,
+                       uint64_t growth) {
     uint64_t calls = phase->totals.calls.value;
-    if (growth <= 0 || !finding->growth.blocks)
-        return growth > 0;
-    return calls &&
-           (uint64_t)growth / calls >= finding->growth.bytes_per_call / LEAST_RATE_ONE_PART_IN;
+    if ((int64_t)growth <= 0)
+        return false;
+    return !leak->growth.blocks || growth >= leak->bytes / BYTES_ONE_PART_IN ||
+           (calls && growth / calls >= leak->growth.bytes_per_call / RATE_ONE_PART_IN);
 }
 
-// The host's growth is known by its calls alone.
-static bool host_has_grown(const struct report_phase *phase, const struct judge *whole,
-                           const struct report_finding *finding, struct call_span span) {
-    const struct report_growth *growth = &finding->growth;
-    if (!phase->totals.calls.value)
-        return !contents_calls(whole->ledger);
-    return !growth->blocks ||
-           (growth->first_call <= span.end && growth->last_call > span.first + 1);
-}
-
-static bool has_added_to(const struct report_phase *phase, const struct judge *whole,
-                         const struct report_finding *finding, struct call_span span) {
-    if (!finding->site.known)
-        return host_has_grown(phase, whole, finding, span);
+static bool has_added_to(const struct report_phase *phase, const struct report_finding *finding,
+                         const struct family *family) {
     if (report_is_leak(finding))
-        return site_has_leaked(phase, whole, finding);
-    const struct report_site_phase *part = part_in(phase, whole, finding->site.value);
-    return strcmp(finding->kind, "allocation-failed") == 0 ? part->failures
-                                                           : part->counts.allocations;
+        return has_leaked(phase, finding, family->growth);
+    return strcmp(finding->kind, "allocation-failed") == 0 ? family->failures : family->allocations;
 }
 
-void phase_findings_add(struct report_phase *phase, const struct judge *whole,
-                        struct call_span span) {
-    struct report *report = whole->report;
-    struct report_findings own = {0};
-    if (span.first < span.end)
-        own = findings_of_phase(*whole, phase->name, span);
-    // The span of a phase with several visits has the calls of other phases in it too.
-    for (size_t i = 0; i < own.count; i++)
-        if (phase->visits == 1 || has_added_to(phase, whole, &own.items[i], span))
-            *LIST_ADD(&report->region, &phase->findings) = own.items[i];
+// NULL for a finding on the host's memory.
+static struct family *family_of(struct family *families, const struct judge *judge,
+                                const struct report_finding *finding) {
+    return finding->site.known ? &families[judge->sites->items[finding->site.value].family] : NULL;
+}
+
+void phase_findings_add(struct report_phase *phase, const struct judge *judge) {
+    struct report *report = judge->report;
+    OWNED_REGION region = {0};
+    struct family *families = sum_families(&region, judge);
+    bool has_span = judge->span.first < judge->span.end || !contents_calls(judge->ledger);
+    struct report_findings own = has_span ? findings_find(*judge) : (struct report_findings){0};
+    for (size_t i = 0; i < own.count; i++) {
+        struct family *family = family_of(families, judge, &own.items[i]);
+        // The span of a phase with several visits has the calls of other phases in it too.
+        if (family && phase->visits > 1 && !has_added_to(phase, &own.items[i], family))
+            continue;
+        *LIST_ADD(&report->region, &phase->findings) = own.items[i];
+        if (family)
+            family->has_leak = true;
+    }
     for (size_t i = 0; i < report->findings.count; i++) {
         const struct report_finding *finding = &report->findings.items[i];
-        if (!has_same(&own, finding) && has_added_to(phase, whole, finding, span))
+        const struct family *family = family_of(families, judge, finding);
+        if (family && !(family->has_leak && report_is_leak(finding)) &&
+            has_added_to(phase, finding, family))
             *LIST_ADD(&report->region, &phase->findings) = *finding;
     }
 }

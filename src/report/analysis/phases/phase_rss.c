@@ -2,6 +2,7 @@
 // is the highest that the library saw, and it sees every release only with the host recorded.
 #include "report/analysis/phases/phase_rss.h"
 
+#include "report/analysis/counters.h"
 #include "report/analysis/rss_peak.h"
 
 // Less than one part in so many is within the error of the kernel's own counts.
@@ -18,16 +19,25 @@ static bool rose_unseen(const struct report *report, const struct phase_tally *t
                             tally->phase.kernel_peak);
 }
 
-// The most that the peak may have been.
+// The library has had no last look at it.
+static bool is_cut_off(const struct ledger_contents *ledger, const struct phase_tally *tally) {
+    return tally->is_last && !ledger->header.finished;
+}
+
+// The most that the peak may have been. Memory can be touched long after it was taken, so a phase
+// that was cut off needs a look from outside. Its last block may have been filled after that.
 static uint64_t bound_of(const struct judge *whole, const struct phase_tally *tally) {
     const struct ledger_contents *ledger = whole->ledger;
     const struct ledger_phase *phase = &tally->phase;
-    uint64_t ceiling = max_u64(phase->kernel_peak, phase->peak_rss);
-    if (!report_has_hook(whole->report, "host") || (tally->is_present && !phase->snapshot))
+    uint64_t ceiling = max_u64(phase->kernel_peak,
+                               tally->is_last ? whole->report->totals.peak_rss_bytes.value : 0);
+    if (!report_has_hook(whole->report, "host") || (tally->bit && !phase->snapshot))
         return ceiling;
-    bool is_cut_off = tally->is_last && !ledger->header.finished && ledger->snapshot;
-    uint64_t last = report_capped_sum(phase->rss, is_cut_off ? ledger->snapshot->unseen_bytes : 0);
-    return min_u64(ceiling, max_u64(phase->peak_rss, last));
+    if (!is_cut_off(ledger, tally))
+        return phase->peak_rss;
+    if (!counters_reported(ledger->totals.last_rss).value || !ledger->snapshot)
+        return ceiling;
+    return min_u64(ceiling, report_capped_sum(phase->rss, ledger->snapshot->unseen_bytes));
 }
 
 // NULL if it has none, or none that is whole.

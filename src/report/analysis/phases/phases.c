@@ -128,22 +128,28 @@ static uint64_t last_time(const struct ledger_contents *ledger) {
 }
 
 static struct report_phase describe(const struct judge *whole, const struct host_entries *hosts,
-                                    const char *name) {
+                                    const struct phase_list *list, const char *name) {
     const struct ledger_contents *ledger = whole->ledger;
     OWNED_REGION region = {0};
-    const struct phase_tally *tally = phase_tally_build(&region, ledger, name, last_time(ledger));
+    const struct phase_tally *tally =
+        phase_tally_build(&region, ledger, list, name, last_time(ledger));
     const struct ledger_phase *stored = &tally->phase;
     struct report_phase phase = {.name = report_share_text(whole->report, name),
                                  .start_seconds = figures_seconds(stored->start_time),
                                  .end_seconds =
                                      figures_seconds(max_u64(stored->end_time, stored->start_time)),
                                  .visits = stored->visits,
+                                 .rss_growth_bytes = (int64_t)stored->rss_growth,
                                  .incomplete = stored->is_incomplete};
     struct tallies tallies = {0};
     add_sites(&phase, whole, tally, &tallies);
     add_figures(&phase, whole, tally, &tallies);
     phase_rss_add(&phase, whole, hosts, tally);
-    phase_findings_add(&phase, whole, span_of(ledger, stored));
+    struct judge judge = *whole;
+    judge.span = span_of(ledger, stored);
+    judge.phase = phase.name;
+    judge.phase_bit = tally->bit;
+    phase_findings_add(&phase, &judge);
     return phase;
 }
 
@@ -161,10 +167,9 @@ static void place_rss_peak(struct report *report) {
 }
 
 void phases_add(const struct judge *whole, const struct host_entries *hosts) {
-    OWNED_REGION region = {0};
-    struct phase_names names = phase_tally_names(&region, whole->ledger);
-    for (size_t i = 0; i < names.count; i++) {
-        struct report_phase phase = describe(whole, hosts, names.items[i]);
+    struct phase_list list = phase_list_of(whole->ledger);
+    for (size_t i = 0; i < list.count; i++) {
+        struct report_phase phase = describe(whole, hosts, &list, list.names[i]);
         *LIST_ADD(&whole->report->region, &whole->report->phases) = phase;
     }
     place_rss_peak(whole->report);

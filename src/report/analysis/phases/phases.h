@@ -4,5 +4,5 @@
 #include "report/analysis/host_sites.h"
 #include "report/analysis/judge.h"
 
-// `whole` is as for findings_of_process, and its report has its peak RSS and findings by now.
+// `whole` has the ledger, sites and stacks. Its report has its peak RSS and findings by now.
 void phases_add(const struct judge *whole, const struct host_entries *hosts);

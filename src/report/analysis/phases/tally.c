@@ -5,41 +5,6 @@
 
 #include <string.h>
 
-struct marks {
-    LIST_OF(const struct ledger_mark *);
-};
-
-static struct list_rank rank_by_time(const void *item, const void *context) {
-    return (struct list_rank){.first = ~(*(const struct ledger_mark *const *)item)->time};
-}
-
-static struct marks waiting_marks(struct region *region, const struct ledger_contents *ledger) {
-    struct marks marks = {0};
-    for (size_t i = 0; i < ledger->mark_count; i++)
-        if (ledger->marks[i].is_waiting && ledger->marks[i].name[0])
-            *LIST_ADD(region, &marks) = &ledger->marks[i];
-    LIST_SORT(&marks, rank_by_time, NULL);
-    return marks;
-}
-
-static void add_name(struct region *region, struct phase_names *names, const char *name) {
-    for (size_t i = 0; i < names->count; i++)
-        if (strcmp(names->items[i], name) == 0)
-            return;
-    *LIST_ADD(region, names) = name;
-}
-
-struct phase_names phase_tally_names(struct region *region, const struct ledger_contents *ledger) {
-    struct phase_names names = {0};
-    for (size_t i = 0; i < ledger->phase_count; i++)
-        if (ledger->phases[i].visits)
-            add_name(region, &names, ledger->phases[i].name);
-    struct marks marks = waiting_marks(region, ledger);
-    for (size_t i = 0; names.count && i < marks.count; i++)
-        add_name(region, &names, marks.items[i]->name);
-    return names;
-}
-
 static bool is_present(const struct ledger_contents *ledger, const struct ledger_phase *phase) {
     for (size_t i = 0; i < ledger->phase_count; i++)
         if (ledger->phases[i].visits && ledger->phases[i].serial > phase->serial)
@@ -50,6 +15,7 @@ static bool is_present(const struct ledger_contents *ledger, const struct ledger
 static void copy_stored(struct phase_tally *tally, const struct ledger_contents *ledger,
                         size_t index) {
     tally->phase = ledger->phases[index];
+    tally->bit = (uint64_t)1 << index;
     tally->is_present = is_present(ledger, &tally->phase);
     for (size_t i = 0; i < ledger->phase_site_count; i++) {
         const struct ledger_phase_site *sum = &ledger->phase_sites[i];
@@ -98,45 +64,54 @@ static void end_visit(struct ledger_phase *phase, const struct ledger_contents *
     phase->end_time = next ? next->time : end_time;
     phase->end_call = ledger->totals.calls;
     phase->calls += excess(ledger->totals.calls, phase->visit_call);
+    uint64_t last_rss = ledger->totals.last_rss;
     if (next && next->rss)
         visit_note_rss(phase, next->rss, next->kernel_peak, next->time);
+    else if (!next && !ledger->header.finished && last_rss && last_rss != LEDGER_UNKNOWN)
+        visit_note_rss(phase, last_rss, 0, end_time);
+    // The teardown is left out.
+    bool ends_with_work = !next && ledger->header.finished && phase->work_rss;
+    phase->rss_growth += (ends_with_work ? phase->work_rss : phase->rss) - phase->visit_rss;
 }
 
 static void begin_visit(struct ledger_phase *phase, const struct ledger_contents *ledger,
                         const struct ledger_mark *mark) {
     if (!phase->visits++) {
-        memcpy(phase->name, mark->name, sizeof phase->name);
         phase->start_time = mark->time;
         phase->first_call = ledger->totals.calls;
     }
     phase->visit_call = ledger->totals.calls;
     phase->kernel_peak = mark->kernel_peak;
+    phase->visit_rss = mark->rss;
+    phase->work_rss = 0;
     visit_note_rss(phase, mark->rss, mark->kernel_peak, mark->time);
 }
 
 const struct phase_tally *phase_tally_build(struct region *region,
-                                            const struct ledger_contents *ledger, const char *name,
+                                            const struct ledger_contents *ledger,
+                                            const struct phase_list *list, const char *name,
                                             uint64_t end_time) {
     struct phase_tally *tally = region_alloc(region, sizeof *tally);
     tally->entries = region_alloc(region, ledger->site_count * sizeof *tally->entries);
     for (size_t i = 0; i < ledger->phase_count; i++)
         if (ledger->phases[i].visits && strcmp(ledger->phases[i].name, name) == 0)
             copy_stored(tally, ledger, i);
-    struct marks marks = waiting_marks(region, ledger);
-    if (marks.count)
-        end_time = max_u64(end_time, marks.items[marks.count - 1]->time);
+    const struct phase_list_mark *waiting = list->waiting;
+    size_t count = list->waiting_count;
+    if (count)
+        end_time = max_u64(end_time, waiting[count - 1].mark->time);
     if (tally->is_present) {
         add_visit(tally, ledger, NULL);
-        end_visit(&tally->phase, ledger, marks.count ? marks.items[0] : NULL, end_time);
-        tally->is_last = !marks.count;
+        end_visit(&tally->phase, ledger, count ? waiting[0].mark : NULL, end_time);
+        tally->is_last = !count;
     }
-    for (size_t i = 0; i < marks.count; i++) {
-        if (strcmp(marks.items[i]->name, name) != 0)
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(waiting[i].phase, name) != 0)
             continue;
-        tally->is_last = i + 1 == marks.count;
-        begin_visit(&tally->phase, ledger, marks.items[i]);
-        add_visit(tally, ledger, marks.items[i]);
-        end_visit(&tally->phase, ledger, tally->is_last ? NULL : marks.items[i + 1], end_time);
+        tally->is_last = i + 1 == count;
+        begin_visit(&tally->phase, ledger, waiting[i].mark);
+        add_visit(tally, ledger, waiting[i].mark);
+        end_visit(&tally->phase, ledger, tally->is_last ? NULL : waiting[i + 1].mark, end_time);
     }
     return tally;
 }

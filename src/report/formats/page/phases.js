@@ -22,7 +22,7 @@ function showPhases() {
   if (phases.length < 2) return;
   const table = make(byId("phases"), "table");
   const head = make(make(table, "thead"), "tr");
-  for (const title of ["Phase", "From", "To", "Entered", "Calls", "Peak RSS", "TVM's peak", "Growth"]) {
+  for (const title of ["Phase", "From", "To", "Entered", "Calls", "Peak RSS", "RSS growth", "TVM's peak", "Growth", "Findings"]) {
     make(head, "th", title, title === "Phase" ? null : "number").scope = "col";
   }
   const body = make(table, "tbody");
@@ -37,7 +37,8 @@ function showPhases() {
     });
     const atLeast = phase.peak_rss_bound_bytes > totals.peak_rss_bytes ? "\u2265 " : "";
     const cells = [`${phase.start_seconds.toFixed(2)} s`, `${phase.end_seconds.toFixed(2)} s`, phase.visits, totals.calls,
-      atLeast + size(totals.peak_rss_bytes), size(totals.peak_bytes), change(phase.growth_bytes)];
+      atLeast + size(totals.peak_rss_bytes), change(phase.rss_growth_bytes), size(totals.peak_bytes),
+      change(phase.growth_bytes), phase.report.findings.length];
     for (const cell of cells) make(row, "td", cell, "number");
   }
 }

@@ -1,11 +1,18 @@
-// Sorts amounts by their stamps, in a fixed number of cohorts. ledger/format_growth.h has the
-// terms.
+// Sorts amounts by their stamps, in a fixed number of cohorts. format_growth.h has the terms.
 #pragma once
 
 #include "ledger/format_growth.h"
 
+enum { COHORTS_HARDLY_IDLE = 3 }; // calls
+
 // Moves the cohorts on, and then widens them, as far as it takes for `stamp` to have one.
 void cohorts_reach(struct ledger_cohorts *cohorts, uint64_t stamp);
+
+// Counts blocks that have been used or freed after they lay idle for so many calls.
+void cohorts_note_return(struct ledger_cohorts *cohorts, uint64_t idle, uint64_t blocks);
+
+// The late blocks, which were freed at `call`, have turned out to be no teardown.
+void cohorts_settle_late(struct ledger_cohorts *cohorts, uint64_t call, uint64_t longest_idle);
 
 // A stamp outside the cohorts belongs to the nearest.
 static inline size_t cohorts_index(const struct ledger_cohorts *cohorts, uint64_t stamp) {

@@ -1,0 +1,11 @@
+// A leak raises the floor of what the process has in use. A site that takes over a full window or
+// cache from another leaves a trail too, but each of its blocks replaces one that is freed.
+#pragma once
+
+#include "report/analysis/growth/trail.h"
+
+enum floor_kind { FLOOR_OF_TVM, FLOOR_OF_HOST };
+
+// `at_end` is what was in use when the work ended. True too if the ledger does not tell.
+bool floor_rose_with(const struct ledger_contents *ledger, const struct trail *trail,
+                     enum floor_kind kind, uint64_t at_end);
