@@ -32,6 +32,17 @@ def window(random, model, requests):
         yield
 
 
+def window_after_warm_up(random, model, requests):
+    """Other code takes the window over once it is full."""
+    recent = collections.deque(maxlen=random.randint(2, requests // 3))
+    for _ in range(int(random.uniform(0.7, 0.95) * requests)):
+        recent.append(model.answer(32 * KIB))
+        yield
+    while True:
+        recent.append(model.answer(32 * KIB))
+        yield
+
+
 def bursts(random, model, requests):
     while True:
         size = random.randint(5, 60) if random.random() < 0.05 else 1
@@ -197,6 +208,16 @@ def out_of_a_window(random, model, requests):
         yield
 
 
+def beside_a_long_session(random, model, requests):
+    end = int(random.uniform(0.3, 0.9) * requests)
+    kept = []
+    for request in forever():
+        kept += [model.answer(32 * KIB) for _ in range(1 + 200 // requests)]
+        if request == end:
+            del kept[0]
+        yield
+
+
 def old_models(random, model, requests):
     period = max(1, requests // random.randint(7, 30))
     versions = []
@@ -227,9 +248,9 @@ def host_crumbs(random, model, requests):
 
 HEALTHY = [
     *(plain, window, bursts, evicting_cache, memo, conversations, lazy_weights, experts),
-    *(late_collection, warm_up, reloading, host_window, host_log),
+    *(late_collection, warm_up, reloading, host_window, host_log, window_after_warm_up),
 ]
 LEAKING = [
     *(kept_answers, kept_by_chance, late_start, early_stop, below_a_burst, out_of_a_window),
-    *(old_models, host_arrays, host_crumbs),
+    *(old_models, host_arrays, host_crumbs, beside_a_long_session),
 ]

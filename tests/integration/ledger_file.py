@@ -87,7 +87,7 @@ REFERENCES = {  # their offsets within an item
         *range(SNAPSHOT_PLACES, SNAPSHOT_PLACES + 16, 4),
         *(SNAPSHOT_FILES + n * FILE_PART_SIZE + at for n in range(FILE_PARTS) for at in (0, 4)),
     ],
-    PHASE: [224, 228],
+    PHASE: [248, 252],
     PHASE_SITE: [8],
     PHASE_HOST: [0],
 }

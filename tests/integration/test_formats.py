@@ -59,6 +59,20 @@ def test_a_stored_sample_opens_whole(name):
     assert [finding["kind"] for finding in opened["findings"]] == ["leak", "pool-growth"]
 
 
+@pytest.mark.parametrize("name", ["v2-phases.ledger", "v2-phases.json"])
+def test_stored_phases_and_tags_open_whole(name):
+    stored = json.loads((SAMPLES / "v2-phases.json").read_text())
+    opened = read(SAMPLES / name)
+    for keys, kind in [
+        (["name", "visits", "peak_bytes", "peak_rss_bytes", "growth_bytes", "scopes"], "phases"),
+        (["tag", "phases"], "sites"),
+    ]:
+        items = [{key: item[key] for key in keys} for item in stored[kind]]
+        assert as_stored(opened[kind], items) == items
+    tvmem("check", "--phase", "answer", "--no-leaks", SAMPLES / name, status=1)
+    tvmem("check", "--phase", "log", "--no-leaks", "--max-peak", "19M", SAMPLES / name)
+
+
 def sites_in_order(report):
     """Equal sites stand in the order of their records' offsets, which may have changed."""
     assert any(site["frames"] for site in report["sites"])

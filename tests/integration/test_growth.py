@@ -28,6 +28,7 @@ def place_of(case):
         ("stops_early", 100, MIB, 100, False),
         ("old_versions", 8, 8 * MIB, 70, True),
         ("under_a_burst", 160, 128 * KIB, 1600, False),
+        ("beside_a_long_session", 400, 64 * KIB, 400, False),
     ],
 )
 def test_a_leak_comes_with_its_facts(grow, allocator, case, blocks, size, calls, used_again):
@@ -63,7 +64,14 @@ def test_growth_of_the_host_fails_the_gate(grow, case, host):
 
 
 @pytest.mark.parametrize(
-    "case", ["longer_conversations", "many_results", "weights_on_demand", "growing_context"]
+    "case",
+    [
+        "longer_conversations",
+        "windows_after_warm_up",
+        "many_results",
+        "weights_on_demand",
+        "growing_context",
+    ],
 )
 def test_healthy_growth_passes(grow, case):
     assert grow(case).report["findings"] == []

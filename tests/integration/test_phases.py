@@ -13,6 +13,9 @@ from support import MIB, SAMPLES, line_of, one, read, tvmem
 
 LOAD = ["kept.append(tensor(16))", "(tensor(64), array(96)) and None"]
 
+LEAK = "[kept.append(answer()) for _ in range(%d)]"
+CLEAN = "[not answer() for _ in range(%d)]"
+
 
 def names(report):
     return [phase["name"] for phase in report["phases"]]
@@ -109,10 +112,56 @@ def test_a_kill_at_the_peak_counts_in_the_last_phase(serve):
     check("work", "--max-rss", kernels_rss - 16 * MIB, status=1)
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_memory_that_is_touched_after_the_last_look_counts(serve, killed):
+    service = serve()
+    service.do("array(256) is None", "kept.append(np.empty(128 * MIB, 'uint8'))", "kernel()")
+    service.mark("serve")
+    kernels_rss = service.do("kept[0].fill(1) or __import__('time').sleep(0.3) or rss()")
+    if killed:
+        os.kill(service.pid, signal.SIGTERM)
+        service.end()
+    serving = phase(read("run.ledger"), "serve")
+    assert serving["peak_rss_bytes"] == pytest.approx(kernels_rss, rel=0.03)
+    assert serving["rss_growth_bytes"] == pytest.approx(128 * MIB, rel=0.03)
+    check("serve", "--max-rss", kernels_rss - 16 * MIB, status=1)
+    check("serve", "--max-rss", kernels_rss + 16 * MIB)
+
+
+@pytest.mark.parametrize("kept", ["tensor(1 / 4)", "array(1)"])
+def test_of_phases_that_take_turns_the_one_that_keeps_memory_fails(serve, kept):
+    service = serve()
+    turn = f"tvmem.phase('infer'), not answer(), tvmem.phase('post'), kept.append({kept})"
+    service.do(f"[({turn}) for _ in range(100)]")
+    service.end()
+    check("post", "--no-leaks", status=1)
+    check("infer", "--no-leaks")
+
+
+@pytest.mark.parametrize(
+    "earlier", [[LEAK % 1, CLEAN % 8300], [LEAK % 1, CLEAN % 300, "kept.clear()", CLEAN % 2000]]
+)
+def test_what_a_site_did_earlier_does_not_hide_its_leak(serve, earlier):
+    service = serve()
+    service.do(*earlier)
+    service.mark("serve")
+    service.do(LEAK % 350)
+    service.end()
+    check("serve", "--no-leaks", status=1)
+
+
+def test_growth_without_calls_cannot_be_judged(serve):
+    service = serve("--operators", "off")
+    for name, work in [("serve", LEAK % 100), ("drain", CLEAN % 300)]:
+        service.mark(name)
+        service.do(work)
+    service.end()
+    assert "no calls were counted" in check("serve", "--no-leaks", status=2)
+
+
 def test_a_leak_fails_the_phases_in_which_it_grew(serve):
     service = serve()
-    leak, clean = "[kept.append(answer()) for _ in range(%d)]", "[not answer() for _ in range(%d)]"
-    for name, work in [("leaks", leak % 200), ("clean", clean % 100), ("brief", leak % 3)]:
+    for name, work in [("leaks", LEAK % 200), ("clean", CLEAN % 100), ("brief", LEAK % 3)]:
         service.mark(name)
         service.do(work)
     service.end()
@@ -132,8 +181,10 @@ def test_a_phase_is_judged_by_its_own_calls(serve, kept):
     service = serve()
     service.do(f"[kept.append({kept}) for _ in range(100)]")
     service.mark("serve")
-    service.do("[not answer() for _ in range(2000)]")
-    assert service.end().kinds == []
+    service.do(CLEAN % 2000)
+    run = service.end()
+    assert run.kinds == [] and "work, leaks" in run.stderr
+    assert "'work' kept growing" in tvmem("check", "--no-leaks", "run.ledger").stdout
     check("work", "--no-leaks", status=1)
     check("serve", "--no-leaks")
 
@@ -170,14 +221,14 @@ def test_a_baseline_is_of_the_same_phase(serve):
 def test_names_past_the_limit_are_counted_together(serve):
     service = serve()
     service.do("[(tvmem.phase(f'p{n}'), not tensor(n / 4)) for n in range(1, 101)]")
-    assert "(later phases)" in service.mark("another").stderr
+    assert "(later phases)" in service.mark("p100").stderr
+    check("p100", "--max-peak", "1G", status=2)
     service.do("tvmem.phase('p1')", "tensor(30)")
     report = service.end().report
     assert names(report) == ["startup", *(f"p{n}" for n in range(1, 63)), "(later phases)"]
     assert phase(report, "(later phases)")["peak_bytes"] == BASE + 25 * MIB
     assert phase(report, "p1")["peak_bytes"] == BASE + 30 * MIB
     assert "more than 63 phases" in one(report["warnings"])
-    check("p100", "--max-peak", "1G", status=2)
 
 
 def test_a_mistake_gets_a_list_of_what_exists(serve):

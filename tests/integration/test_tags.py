@@ -79,7 +79,7 @@ def test_a_tag_for_each_request_hides_no_leak(serve, requests):
     service = serve()
     service.do(f"[kept.append(tagged(f'request {{n}}', answer)) for n in range({requests})]")
     run = service.end()
-    assert "leak" in run.kinds
+    assert one(run.report["findings"])["bytes"] == requests * MIB // 4
     tvmem("check", "--no-leaks", "--phase", "work", "run.ledger", status=1)
     assert len({site["tag"] for site in run.report["sites"]} - {None}) == min(requests, 1024)
     assert ["a tag had no room" in text for text in run.report["warnings"]] == [True] * (

@@ -1,5 +1,6 @@
 """Programs whose memory grows, with and without a leak. Usage: growing.py LIBRARIES CASE"""
 
+import collections
 import os
 import sys
 import threading
@@ -55,6 +56,15 @@ def under_a_burst():
     return kept
 
 
+def beside_a_long_session():
+    question, kept = filled(64 * KIB), []
+    for request in range(401):
+        kept.append(MODEL["double"](question))  # at: beside_a_long_session
+        if request == 240:
+            del kept[0]
+    return kept
+
+
 def stranded_workspace():
     def refuse(value):
         raise KeyError(value)
@@ -100,6 +110,17 @@ def longer_conversations():
         while len(turns) < length:
             turns.append(MODEL["double"](question))
     return turns
+
+
+def windows_after_warm_up():
+    question = filled(128 * KIB)
+    answers, arrays = collections.deque(maxlen=200), collections.deque(maxlen=200)
+    for _ in range(600):
+        answers.append(MODEL["double"](question))
+        arrays.append(answers[-1].numpy())
+    for _ in range(150):
+        answers.append(MODEL["double"](question))
+        arrays.append(answers[-1].numpy())
 
 
 def many_results():

@@ -73,5 +73,5 @@ QUESTION = tensor(0.25)
 print(os.getpid(), flush=True)
 for line in sys.stdin:
     result = eval(line)
-    print(result if isinstance(result, int) else 0, flush=True)
+    print(result if type(result) is int else 0, flush=True)
     del result
