@@ -22,7 +22,8 @@ enum {
     CALLERS_SHOWN = 3,
 };
 
-// A trail that has stopped may be a small cache that filled at an even pace by chance.
+// A trail that has stopped may be a cache that filled: ever more slowly, or if it is small, at an
+// even pace by chance.
 static bool is_leak(const struct trail *trail, uint64_t calls) {
     const struct ledger_amount *amount = &trail->amount;
     uint64_t length = trail->last_call - trail->first_call;
@@ -30,7 +31,7 @@ static bool is_leak(const struct trail *trail, uint64_t calls) {
     if (amount->bytes < LEAST_BYTES && amount->blocks < LEAST_BYTES / BLOCK_OVERHEAD)
         return false;
     return trail_lasts_to_end(trail, calls) ||
-           (amount->blocks >= LEAST_STOPPED && clean / LONGEST_CLEAN <= length);
+           (trail->is_even && amount->blocks >= LEAST_STOPPED && clean / LONGEST_CLEAN <= length);
 }
 
 // The operator and the program's innermost frames.

@@ -105,7 +105,8 @@ bool trail_find(const struct cohort_list *cohorts, uint64_t calls, struct trail 
     *trail = (struct trail){.amount = amount,
                             .first_call = steps.first,
                             .last_call = steps.last,
-                            .was_used_again = cohorts->reuses > amount.blocks / 2};
+                            .was_used_again = cohorts->reuses > amount.blocks / 2,
+                            .is_even = later > earlier / 2};
     return true;
 }
 

@@ -7,6 +7,7 @@ struct trail {
     struct ledger_amount amount;
     uint64_t first_call, last_call; // the stamps between which it grew
     bool was_used_again;            // for a while, before each block was abandoned
+    bool is_even;                   // its later half has over half as many blocks as the earlier
 };
 
 // `calls` is how many the process made. False if there is no trail.
