@@ -102,8 +102,8 @@ static void build(struct report *report, struct report_run *phase,
                   const struct run_members *members, const struct run_outside *outside) {
     struct period period = period_of(members, phase->phase);
     struct run_gaps gaps = {0};
-    for (const struct run_member *member = members->items; member < members->items + members->count;
-         member++) {
+    for (size_t at = 0; at < members->count; at++) {
+        const struct run_member *member = &members->items[at];
         const struct run_member_phase *own = phase_of(member, phase->phase);
         if (own) {
             add_member(report, phase, member, own);
@@ -122,8 +122,8 @@ static void build(struct report *report, struct report_run *phase,
 
 void run_phases_build(struct report *report, const struct run_members *members,
                       const struct run_outside *outside) {
-    for (const struct run_member *member = members->items; member < members->items + members->count;
-         member++) {
+    for (size_t at = 0; at < members->count; at++) {
+        const struct run_member *member = &members->items[at];
         for (size_t i = 0; i < member->phases.count; i++) {
             const char *name = member->phases.items[i].name;
             struct report_run *phase =

@@ -163,9 +163,11 @@ static const struct line *find_grower(const struct judge *judge, const struct li
                                       uint64_t rise) {
     uint64_t middle = judge->span.first + (judge->span.end - judge->span.first) / 2;
     const struct line *found = NULL;
-    for (const struct line *line = lines->items; line < lines->items + lines->count; line++)
+    for (size_t i = 0; i < lines->count; i++) {
+        const struct line *line = &lines->items[i];
         if (line->bytes > (found ? found->bytes : rise / 2) && line->cohorts.last_taken >= middle)
             found = line;
+    }
     return found;
 }
 
@@ -194,7 +196,8 @@ void outside_find(const struct judge *judge) {
     OWNED_REGION region = {0};
     struct lines lines = join_lines(&region, judge->ledger);
     bool is_explained = false;
-    for (const struct line *line = lines.items; line < lines.items + lines.count; line++) {
+    for (size_t at = 0; at < lines.count; at++) {
+        const struct line *line = &lines.items[at];
         struct trail trail;
         if (!find_trail(judge, &lines, line, &trail))
             continue;
