@@ -125,8 +125,8 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
     for (size_t i = 0; i < report->phases.count; i++)
         if (report_phase_has_leak(&report->phases.items[i]))
             terminal_wrap(&gate->terminal, STYLE_PLAIN,
-                          "note: the phase '%s' kept growing, which passes for a warm-up since it "
-                          "stopped; --phase judges it alone",
+                          "note: the phase '%s' kept growing, though the whole run shows no "
+                          "leak; --phase judges it alone",
                           report->phases.items[i].name);
     if (!report_has_hook(report, "host"))
         terminal_wrap(&gate->terminal, STYLE_PLAIN,

@@ -2,12 +2,11 @@
 #include "report/analysis/growth/leaks.h"
 
 #include "base/size.h"
-#include "ledger/cohorts.h"
+#include "report/analysis/growth/alibis.h"
 #include "report/analysis/growth/facts.h"
-#include "report/analysis/growth/floor.h"
+#include "report/analysis/growth/rises.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
-#include "stats/site_key.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -18,7 +17,6 @@ enum {
     BLOCK_OVERHEAD = 256, // about what even the smallest tensor costs
     LONGEST_CLEAN = 4,  // stretch after a trail, in times its length; beyond that it was a warm-up
     LEAST_STOPPED = 12, // blocks
-    LEAST_RISES = 10,
     CALLERS_SHOWN = 3,
 };
 
@@ -60,32 +58,6 @@ static void add_trail(const struct judge *judge, size_t index, const struct trai
     judge_add(judge, trail->amount.bytes, index, message)->growth = growth;
 }
 
-// Returns the leaked bytes, or 0. Python's shutdown frees everything, so what it freed still
-// counts.
-static uint64_t leaked_by_rises(const struct judge *judge, const struct joined_site *site) {
-    const struct ledger_site *sum = &site->sum;
-    uint64_t blocks = excess(sum->allocations + sum->blocks_freed_at_exit, sum->frees);
-    uint64_t bytes = sum->live + sum->bytes_freed_at_exit;
-    if (site_key_is_overflow(&sum->key) || sum->rises < LEAST_RISES || blocks < LEAST_RISES ||
-        blocks < sum->rises / 2 || bytes < LEAST_BYTES)
-        return 0;
-    uint64_t kernels = judge->report->totals.kernel_calls;
-    uint64_t rising = excess(sum->last_rise_work, sum->first_rise_work);
-    uint64_t since = excess(judge->ledger->totals.allocations + kernels, sum->last_rise_work);
-    if (since > rising / 4)
-        return 0;
-    if (sum->rounds + 1 >= LEAST_RISES)
-        return contents_calls(judge->ledger) && !site->cohorts.is_unsorted ? 0 : bytes;
-    // With no kernels between the rises, this is also how loading weights looks. But weights differ
-    // in size, get used afterwards, and are released at shutdown.
-    bool uniform = sum->total_bytes == sum->largest.bytes * sum->allocations;
-    bool used_afterwards = kernels > sum->last_rise_kernels;
-    bool released = sum->bytes_freed_at_exit > sum->live;
-    return !used_afterwards && !released && (uniform || sum->frees > sum->blocks_freed_at_exit)
-               ? bytes
-               : 0;
-}
-
 static void add_rises(const struct judge *judge, size_t index, uint64_t bytes) {
     const struct report_site *site = &judge->report->sites.items[index];
     OWNED_TEXT *callers = name_callers(site);
@@ -120,56 +92,23 @@ struct suspect {
 static bool find_trail(const struct judge *judge, struct suspect suspect, struct trail *trail) {
     const struct joined_site *site = suspect.site;
     return judge_trail(judge, &site->cohorts, trail) ||
-           (suspect.growth.amount.blocks >= LEAST_RISES && site->sum.rounds + 1 >= LEAST_RISES &&
+           (suspect.growth.amount.blocks >= RISES_LEAST && site->sum.rounds + 1 >= RISES_LEAST &&
             trail_find_brief(&site->cohorts, contents_calls(judge->ledger), judge->span,
                              suspect.growth, trail));
 }
 
-// What the other sites have done, which may explain a trail.
-struct others {
-    uint64_t at_end; // as for floor_rose_with
-    struct {
-        LIST_OF(const struct joined_site *);
-    } windows; // those that freed blocks long after they last allocated
-};
-
-static struct others survey(struct region *region, const struct judge *judge) {
-    struct others others = {0};
-    for (size_t i = 0; i < judge->sites->count; i++) {
-        const struct joined_site *site = &judge->sites->items[i];
-        others.at_end =
-            report_capped_sum(others.at_end, judge->report->sites.items[i].bytes_at_work_end.value);
-        if (site->cohorts.longest_idle > COHORTS_HARDLY_IDLE &&
-            site->cohorts.last_freed > site->cohorts.last_taken + 1)
-            *LIST_ADD(region, &others.windows) = site;
-    }
-    return others;
-}
-
-static bool is_explained(const struct judge *judge, const struct others *others,
-                         const struct joined_site *site, const struct trail *trail) {
-    for (size_t i = 0; i < others->windows.count; i++) {
-        const struct joined_site *window = others->windows.items[i];
-        if (window->sum.key.scope == site->sum.key.scope &&
-            window->sum.key.op == site->sum.key.op &&
-            trail_takes_over(trail, &window->cohorts, contents_calls(judge->ledger)))
-            return true;
-    }
-    return !floor_rose_with(judge->ledger, trail, FLOOR_OF_TVM, others->at_end);
-}
-
 // Returns whether it has a finding.
 static bool judge_suspect(const struct judge *judge, struct suspect suspect,
-                          const struct others *others) {
+                          const struct alibis *alibis) {
     struct trail trail;
-    uint64_t bytes = judge->phase ? 0 : leaked_by_rises(judge, suspect.site);
+    uint64_t bytes = judge->phase ? 0 : rises_leaked(judge, suspect.site);
     bool has_trail = find_trail(judge, suspect, &trail) && is_leak(&trail, judge->span.end) &&
-                     !is_explained(judge, others, suspect.site, &trail);
+                     !alibis_explain(alibis, judge, suspect.site, &trail);
     if (has_trail)
         add_trail(judge, suspect.index, &trail);
-    else if (bytes)
+    else if (bytes >= LEAST_BYTES)
         add_rises(judge, suspect.index, bytes);
-    return has_trail || bytes;
+    return has_trail || bytes >= LEAST_BYTES;
 }
 
 struct family {
@@ -198,7 +137,7 @@ static void add_to_family(struct region *region, struct family *family, const st
 
 // A tag for each request would leave each site with too few blocks to tell. Marks each family that
 // has a finding.
-static void judge_families(const struct judge *judge, const struct others *others,
+static void judge_families(const struct judge *judge, const struct alibis *alibis,
                            bool *has_finding) {
     OWNED_REGION region = {0};
     size_t count = judge->sites->family_count;
@@ -206,18 +145,18 @@ static void judge_families(const struct judge *judge, const struct others *other
     for (size_t i = 0; i < judge->sites->count; i++)
         add_to_family(&region, &families[judge->sites->items[i].family], judge, i);
     for (size_t i = 0; i < count; i++)
-        has_finding[i] = families[i].size > 1 && judge_suspect(judge, families[i].suspect, others);
+        has_finding[i] = families[i].size > 1 && judge_suspect(judge, families[i].suspect, alibis);
 }
 
 void leaks_find(const struct judge *judge) {
     const struct joined_sites *sites = judge->sites;
     OWNED_REGION region = {0};
-    struct others others = survey(&region, judge);
+    struct alibis alibis = alibis_survey(&region, judge);
     bool *has_finding = region_alloc(&region, sites->family_count * sizeof *has_finding);
     if (sites->family_count < sites->count)
-        judge_families(judge, &others, has_finding);
+        judge_families(judge, &alibis, has_finding);
     for (size_t i = 0; i < sites->count; i++)
         if (!has_finding[sites->items[i].family])
             judge_suspect(judge, (struct suspect){&sites->items[i], i, growth_of(judge, i)},
-                          &others);
+                          &alibis);
 }

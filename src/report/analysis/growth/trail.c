@@ -119,8 +119,8 @@ bool trail_find_brief(const struct cohort_list *cohorts, uint64_t calls, struct 
     struct ledger_amount kept = {0};
     struct ledger_amount abandoned = {0};
     bool is_brief = false;
-    for (size_t at = 0; at < cohorts->count; at++) {
-        const struct cohort *cohort = &cohorts->items[at];
+    for (size_t i = 0; i < cohorts->count; i++) {
+        const struct cohort *cohort = &cohorts->items[i];
         if (cohort->first >= span.end || cohort->last < span.first)
             continue;
         is_brief |= cohort->last - cohort->first > length / (LEAST_STEPS + 2);
