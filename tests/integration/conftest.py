@@ -3,13 +3,14 @@
 import fcntl
 import shutil
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
 
 import wheel_paths
 from serving import Service
+from simulated_gpu import SimulatedGpu
 from support import HOST_SHIM, SHIM, WORKLOADS, Library, execute, profile, python_case
 
 BUILT = wheel_paths.ROOT / "build/workloads"
@@ -56,6 +57,26 @@ def libraries():
         if stale:
             execute(sys.executable, WORKLOADS / "kernels.py", BUILT)
     return BUILT
+
+
+@pytest.fixture(scope="session")
+def cuda_driver(build):
+    """The folder of the stand-in, which is one library under two names."""
+    version_script = f"-Wl,--version-script={WORKLOADS / 'standin_cuda.map'}"
+    flags = ["-shared", "-fPIC", "-Wl,-soname,libcudart.so.13", version_script]
+    runtime = build("cuda/libcudart.so.13", "standin_cuda.c", *flags)
+    with suppress(FileExistsError):
+        runtime.with_name("libcuda.so.1").symlink_to(runtime.name)
+    return runtime.parent
+
+
+@pytest.fixture(scope="session")
+def gpu(cuda_driver):
+    with making(BUILT / "gpu_models.so", WORKLOADS / "gpu_models.py") as stale:
+        if stale:
+            driver = {"LD_LIBRARY_PATH": cuda_driver}
+            execute(sys.executable, WORKLOADS / "gpu_models.py", BUILT, env=driver)
+    return SimulatedGpu(BUILT, cuda_driver)
 
 
 @pytest.fixture(scope="session")

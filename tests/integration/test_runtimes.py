@@ -31,9 +31,11 @@ def given(variable):
     return paths or [pytest.param(None, marks=pytest.mark.skip(reason=f"{variable} is not set"))]
 
 
-def library_path(runtime):
+def library_path(runtime, *more):
     """A wheel's runtime finds libtvm_ffi.so only once Python has loaded it."""
-    return {"LD_LIBRARY_PATH": runtime.parent / "../../tvm_ffi/lib"}
+    given_before = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    folders = [runtime.parent / "../../tvm_ffi/lib", *more, *given_before]
+    return {"LD_LIBRARY_PATH": ":".join(map(str, folders))}
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +96,7 @@ print(tvm.__version__, y.numpy()[5])
     assert run.site(scope=WORKSPACE)["operator"] == "flip"
 
 
-def check_device(driver, runtime, name, device_type):
+def check_device(driver, runtime, name, device_type, *folders):
     backend = runtime.with_name(f"libtvm_runtime_{name}.so")
     command = [
         driver[0],
@@ -104,8 +106,8 @@ def check_device(driver, runtime, name, device_type):
         device_type,
         *([backend] if backend.exists() else []),
     ]
-    steps = execute(*command, env=library_path(runtime)).stdout
-    run = profile(*command, env=library_path(runtime))
+    steps = execute(*command, env=library_path(runtime, *folders)).stdout
+    run = profile(*command, env=library_path(runtime, *folders))
     assert run.stdout == steps
     assert run.report["warnings"] == []
     assert run.totals["allocations"] == 0
@@ -132,6 +134,10 @@ def test_opencl(driver, runtime):
 @pytest.mark.parametrize("runtime", given("TVMEM_TEST_CUDA_RUNTIMES"), ids=str)
 def test_cuda(driver, runtime):
     check_device(driver, runtime, "cuda", 2)
+
+
+def test_cuda_on_the_stand_in_driver(driver, cuda_driver):
+    check_device(driver, CURRENT, "cuda", 2, cuda_driver)
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,158 @@
+"""Programs for a GPU, one per function. Usage: gpu_cases.py LIBRARIES CASE [ARGUMENT...]"""
+
+import ctypes
+import os
+import random
+import sys
+import threading
+import time
+from pathlib import Path
+
+import tvm
+import tvm_ffi
+from tvm.runtime.vm import VirtualMachine
+
+WIDTH = 1024
+LONGEST = 2048
+ROWS_IN_A_MIB = 256
+CARD = tvm.cuda(0)
+
+# Under TVM_USE_RUNTIME_LIB=1, TVM does not load it.
+ctypes.CDLL(str(Path(tvm.__file__).parent / "lib/libtvm_runtime_cuda.so"))
+
+
+def load(name="dynamic", card=CARD, library="gpu_models"):
+    return VirtualMachine(tvm.runtime.load_module(f"{sys.argv[1]}/{library}.so"), card)[name]
+
+
+def rows(count, card=CARD):
+    return tvm.runtime.empty((count, WIDTH), "float32", card)  # at: rows
+
+
+def lengths(kind, count, seed=1, longest=LONGEST):
+    chance = random.Random(seed)
+    return {
+        "random": [chance.randint(1, longest) for _ in range(count)],
+        "rising": [1 + i * longest // count for i in range(count)],
+        "long-tailed": [
+            min(longest, 1 + int(chance.lognormvariate(4.5, 1.1))) for _ in range(count)
+        ],
+    }[kind]
+
+
+def serve(function, all_lengths, card=CARD):
+    """Prints the numbers of the requests that fail."""
+    failed = []
+    for number, length in enumerate(all_lengths):
+        try:
+            function(rows(length, card))  # at: request
+        except Exception as error:
+            assert "out of memory" in str(error)
+            failed.append(number)
+    print(failed, flush=True)
+
+
+def requests(kind="random", count=2000, longest=LONGEST):
+    serve(load(), lengths(kind, int(count), longest=int(longest)))
+
+
+def leap():
+    """Short requests, and then one that needs 500 MiB."""
+    serve(load(), [*lengths("random", 50), 1, 125 * ROWS_IN_A_MIB - 1])
+
+
+def fixed_shapes():
+    functions = [(load("fixed"), 16), (load("fixed_other"), 13), (load("dynamic_funnel"), 11)]
+    for function, length in functions * 5:
+        function(rows(length))
+
+
+def captured(with_dynamic=""):
+    replay, dynamic = load("fixed", library="gpu_graph"), load()
+    for length in lengths("random", 30):
+        if with_dynamic:
+            dynamic(rows(length))
+        replay(rows(16))
+
+
+def threads_and_cards():
+    cards = [tvm.cuda(number % 2) for number in range(4)]
+    workers = [
+        threading.Thread(target=serve, args=(load(card=card), lengths("random", 300, seed), card))
+        for seed, card in enumerate(cards)
+    ]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+
+
+def streams(shared=""):
+    """Nothing waits for a stream. That is safe on stock TVM if their lengths never agree."""
+    pair = [(load(), CARD.create_raw_stream()) for _ in range(2)]
+    inputs = []  # since freeing one would wait for all streams
+    for number, length in enumerate(lengths("random", 600, longest=LONGEST // 2)):
+        function, stream = pair[number % 2]
+        inputs.append(rows(2 * length - (0 if shared else number % 2)))
+        with tvm_ffi.use_raw_stream(CARD, stream):
+            function(inputs[-1])
+
+
+def cleared():
+    function = load()
+    for seed in range(3):
+        serve(function, lengths("random", 100, seed))
+        tvm.get_global_func("vm.builtin.memory_manager.clear")()
+
+
+def tensor_beside_pool(mib):
+    """Fills the pool, and then asks for a plain tensor."""
+    function = load()
+    serve(function, range(LONGEST - 33, LONGEST + 1))
+    serve(lambda tensor: None, [int(mib) * ROWS_IN_A_MIB])
+
+
+def too_large(mib):
+    weights = rows(100 * ROWS_IN_A_MIB)  # at: weights
+    serve(load(), [16, int(mib) * ROWS_IN_A_MIB])
+    del weights
+
+
+def loads_then_leaks():
+    staging = rows(64 * ROWS_IN_A_MIB), rows(24 * ROWS_IN_A_MIB, tvm.cuda(1))
+    time.sleep(0.02)
+    del staging
+    function, x = load(), rows(ROWS_IN_A_MIB)
+    kept = [function(x) for _ in range(40)]  # at: kept
+    time.sleep(0.02)
+    function(x)
+    del kept
+
+
+def workers(order):
+    """Two processes each take 64 MiB, and both live to the end."""
+    (to_child, from_parent), (to_parent, from_child) = os.pipe(), os.pipe()
+    is_child = not os.fork()
+    hear, tell = (to_child, from_child) if is_child else (to_parent, from_parent)
+    kept = []
+    for has_turn in [is_child, not is_child]:
+        if has_turn:
+            kept.append(rows(64 * ROWS_IN_A_MIB))
+            time.sleep(0.05)
+            if order == "in-turn":
+                kept.clear()
+            time.sleep(0.05)
+            rows(1)
+        os.write(tell, b".")
+        os.read(hear, 1)
+    if not is_child:
+        os.wait()
+
+
+def waits():
+    requests(count=20)
+    sys.stdin.readline()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[2]](*sys.argv[3:])
