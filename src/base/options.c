@@ -17,6 +17,8 @@ const struct allocator_spec allocator_specs[ALLOCATOR_KINDS] = {
     [ALLOCATOR_SPLIT] = {.name = "split", .has_arena = true},
 };
 
+const char *const gpu_pool_names[GPU_POOL_KINDS] = {[GPU_POOL_TVM] = "tvm", [GPU_POOL_FIT] = "fit"};
+
 // ASCII only: strcasecmp would follow the program's locale.
 bool options_is_word(const char *text, const char *word) {
     for (text += strspn(text, BLANKS); *word; text++, word++)
@@ -63,6 +65,16 @@ static bool parse_workspace(struct options *options, const char *value) {
         return false;
     options->workspace_chosen = true;
     return true;
+}
+
+static bool parse_gpu_pool(struct options *options, const char *value) {
+    for (enum gpu_pool kind = 0; kind < GPU_POOL_KINDS; kind++) {
+        if (options_is_word(value, gpu_pool_names[kind])) {
+            options->gpu_pool = kind;
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool parse_out(struct options *options, const char *value) {
@@ -117,6 +129,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
     {"TVMEM_WORKSPACE", "workspace", 0, "NAME", "allocator for kernel scratch",
      "bump, jemalloc, tvm, naive, pool or split", "bump, or tvm with the tvm allocator",
      parse_workspace},
+    {"TVMEM_GPU_POOL", "gpu-pool", 0, "tvm|fit", "fit makes a GPU's pool reuse larger blocks",
+     "tvm or fit", "tvm", parse_gpu_pool},
     {"TVMEM_OUT", "output", 'o', "FILE", "the ledger; %p is the pid, %e the program",
      "a file name shorter than 4096 bytes", OPTIONS_DEFAULT_OUT, parse_out},
     {"TVMEM_REPORT", "report", 0, "KIND", "what to print on stderr at exit", "text or none", "text",

@@ -23,6 +23,10 @@ struct allocator_spec {
 
 extern const struct allocator_spec allocator_specs[ALLOCATOR_KINDS];
 
+// The numbers are stored in ledgers.
+enum gpu_pool { GPU_POOL_TVM, GPU_POOL_FIT, GPU_POOL_KINDS };
+extern const char *const gpu_pool_names[GPU_POOL_KINDS];
+
 enum { OPTIONS_MOST_FRAMES = 256, OPTIONS_MOST_SITES = 65536 };
 #define OPTIONS_IDLE_AUTO UINT64_MAX
 #define OPTIONS_DEFAULT_OUT "tvmem.%e.%p.ledger"
@@ -37,6 +41,7 @@ enum { OPTIONS_MOST_FRAMES = 256, OPTIONS_MOST_SITES = 65536 };
 
 struct options {
     enum allocator_kind data, workspace;
+    enum gpu_pool gpu_pool;
     bool workspace_chosen;
     bool report, operators;
     unsigned frames, sites;
@@ -52,7 +57,7 @@ struct option_spec {
     bool (*parse)(struct options *, const char *value);
 };
 
-enum { OPTION_COUNT = 9 };
+enum { OPTION_COUNT = 10 };
 extern const struct option_spec option_specs[OPTION_COUNT];
 
 void options_default(struct options *options);

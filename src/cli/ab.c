@@ -13,11 +13,13 @@ static const char help[] =
     "RSS of all its processes. With no -a it compares stock TVM with tvmem's default, and with\n"
     "one -a, stock TVM with that. Otherwise the first is the baseline. Time and RSS each get a\n"
     "ratio with its confidence interval, and a verdict: a difference, no measurable difference\n"
-    "(within 3%), or inconclusive. The status is 1 if a variant fails.\n\n"
+    "(within 3%), or inconclusive. So do the bytes held on a GPU, for which a variant\n"
+    "without the shim gets further runs. The status is 1 if a variant fails.\n\n"
     "  -a, --variant NAME  stock           TVM with no shim at all\n"
     "                      default         jemalloc for data, bump for workspace\n"
     "                      ALLOCATOR       jemalloc, tvm, naive, split, bump or pool\n"
     "                      DATA+WORKSPACE  such as split+pool\n"
+    "                      fit, DATA+fit   with --gpu-pool fit\n"
     "                      LIBRARY         a malloc under stock TVM: mimalloc, tcmalloc,\n"
     "                                      libjemalloc, or a path\n"
     "                      naive+LIBRARY   that malloc with TVM's pool bypassed\n"
@@ -31,35 +33,48 @@ static const char help[] =
 enum { MOST_VARIANTS = 32, DEFAULT_RUNS = 7 };
 
 static struct variant variants[MOST_VARIANTS];
+static bool has_progress_line;
 
-static void show_progress(const struct variant *variant, unsigned round, unsigned warmup,
-                          unsigned runs) {
-    bool in_place = isatty(STDERR_FILENO);
-    struct terminal terminal = terminal_for(stderr);
-    if (in_place && (round || variant != variants))
+static void erase_progress(void) {
+    if (has_progress_line && isatty(STDERR_FILENO))
         fputs("\033[A\033[2K", stderr);
-    if (round < warmup)
-        terminal_line(&terminal, STYLE_PLAIN, "warm-up %u/%u: %s", round + 1, warmup,
-                      variant->name);
-    else
-        terminal_line(&terminal, STYLE_PLAIN, "run %u/%u: %s", round + 1 - warmup, runs,
-                      variant->name);
+    has_progress_line = false;
+}
+
+static void show_progress(const char *step, unsigned round, unsigned rounds,
+                          const struct variant *variant) {
+    struct terminal terminal = terminal_for(stderr);
+    erase_progress();
+    terminal_line(&terminal, STYLE_PLAIN, "%s %u/%u: %s", step, round + 1, rounds, variant->name);
+    has_progress_line = true;
 }
 
 // Each round starts one variant further on, so that none always follows the same neighbour.
 static void run_rounds(struct trials *trials, size_t count, unsigned warmup, unsigned runs) {
-    trial_start();
     for (unsigned round = 0; round < warmup + runs; round++) {
         for (size_t i = 0; i < count; i++) {
             struct variant *variant = &variants[(i + round) % count];
             if (variant->failure)
                 continue;
-            show_progress(variant, round, warmup, runs);
+            if (round < warmup)
+                show_progress("warm-up", round, warmup, variant);
+            else
+                show_progress("run", round - warmup, runs, variant);
             trial_run(trials, variant, round >= warmup);
         }
     }
-    if (isatty(STDERR_FILENO))
-        fputs("\033[A\033[2K", stderr);
+}
+
+static void observe_devices(const struct trials *trials, size_t count) {
+    bool has_devices = false;
+    for (size_t i = 0; i < count; i++)
+        has_devices |= variants[i].device_runs > 0;
+    for (struct variant *variant = variants; has_devices && variant < variants + count; variant++) {
+        for (unsigned run = 0; !variant->shim && !variant->failure && run < variant->runs; run++) {
+            show_progress("devices", run, (unsigned)variant->runs, variant);
+            trial_observe(trials, variant, run);
+        }
+    }
 }
 
 int ab_main(int argc, char **argv) {
@@ -102,7 +117,10 @@ int ab_main(int argc, char **argv) {
     for (size_t i = 0; i < count; i++)
         variant_parse(&variants[i], names[i]);
     trials.command = argv + optind;
+    trial_start();
     run_rounds(&trials, count, warmup, runs);
+    observe_devices(&trials, count);
+    erase_progress();
 
     OWNED_REGION region = {0};
     struct result result = result_build(&region, variants, count, trials.command, runs);

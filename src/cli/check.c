@@ -19,6 +19,7 @@ static const char help[] =
     "processes is the most that they held at one moment, with shared bytes counted once.\n\n"
     "  --max-rss SIZE   the peak RSS, such as 1G\n"
     "  --max-peak SIZE  the most of TVM's bytes in use at once, on each device\n"
+    "  --max-held SIZE  the most held at once, in use or idle in a pool, on each device\n"
     "  --no-leaks       there must be no 'leak' or 'outside-tvm' finding\n"
     "  --baseline FILE  TVM's peak must not pass that of an earlier run\n"
     "  --rss            nor must the peak RSS\n"
@@ -53,6 +54,7 @@ struct names {
 
 static struct names parse_options(int argc, char **argv, struct gate *gate) {
     static const struct option options[] = {{"max-peak", required_argument, NULL, 'p'},
+                                            {"max-held", required_argument, NULL, 'd'},
                                             {"max-rss", required_argument, NULL, 'm'},
                                             {"no-leaks", no_argument, NULL, 'l'},
                                             {"baseline", required_argument, NULL, 'b'},
@@ -66,7 +68,9 @@ static struct names parse_options(int argc, char **argv, struct gate *gate) {
     bool has_tolerance = false;
     for (int found; (found = cli_option(argc, argv, "", options, help)) != -1;) {
         if (found == 'p')
-            gate->max_peak = report_known(cli_size("--max-peak", optarg));
+            gate->max_peaks[GAUGE_IN_USE] = report_known(cli_size("--max-peak", optarg));
+        else if (found == 'd')
+            gate->max_peaks[GAUGE_HELD] = report_known(cli_size("--max-held", optarg));
         else if (found == 'm')
             gate->max_rss = report_known(cli_size("--max-rss", optarg));
         else if (found == 'b')
@@ -83,8 +87,9 @@ static struct names parse_options(int argc, char **argv, struct gate *gate) {
         cli_fail("check needs a file, as in 'tvmem check --max-rss 1G model.ledger'");
     if ((has_tolerance || gate->compares_rss) && !baseline)
         cli_fail("%s goes with --baseline", has_tolerance ? "--tolerance" : "--rss");
-    if (!gate->max_peak.known && !gate->max_rss.known && !gate->no_leaks && !baseline)
-        cli_fail("nothing to check: give --max-rss, --max-peak, --no-leaks or --baseline");
+    if (!gate_limits_peaks(gate) && !gate->max_rss.known && !gate->no_leaks && !baseline)
+        cli_fail(
+            "nothing to check: give --max-rss, --max-peak, --max-held, --no-leaks or --baseline");
     return (struct names){.baseline = baseline, .phase = phase};
 }
 

@@ -2,6 +2,7 @@
 #include "base/size.h"
 #include "cli/cli.h"
 #include "cli/verbs.h"
+#include "ledger/format.h"
 #include "report/analysis/run.h"
 #include "report/formats/changes_text.h"
 #include "report/formats/json_writer.h"
@@ -9,6 +10,7 @@
 #include "report/model/tvm_names.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char help[] =
     "Usage: tvmem diff [options] BEFORE AFTER\n\n"
@@ -35,18 +37,35 @@ struct total {
 };
 
 struct totals {
+    size_t count;
     struct total items[4];
 };
 
-static struct totals totals_of(const struct report *report) {
-    const struct figures *cpu = &report->totals.figures;
-    uint64_t rss = report->totals.peak_rss_bytes.value;
-    return (struct totals){{
-        {.key = "peak_rss_bytes", .title = "peak RSS", .bytes = rss},
-        {.key = "peak_bytes", .title = "TVM's peak", .bytes = cpu->peak_bytes},
-        {.key = "live_bytes", .title = "still live", .bytes = cpu->live_bytes},
-        {.key = "peak_held_bytes", .title = "most held", .bytes = cpu->peak_held_bytes},
-    }};
+// A device other than the CPU has no RSS.
+static struct totals totals_of(const struct report *report, const char *device) {
+    struct figures figures = report_find_device(report, device).figures;
+    bool is_cpu = strcmp(device, tvm_names_cpu) == 0;
+    struct totals totals = {0};
+    if (is_cpu)
+        totals.items[totals.count++] =
+            (struct total){"peak_rss_bytes", "peak RSS", report->totals.peak_rss_bytes.value};
+    totals.items[totals.count++] = (struct total){"peak_bytes", "TVM's peak", figures.peak_bytes};
+    totals.items[totals.count++] = (struct total){"live_bytes", "still live", figures.live_bytes};
+    totals.items[totals.count++] =
+        (struct total){"peak_held_bytes", "most held", figures.peak_held_bytes};
+    return totals;
+}
+
+// Those of either report, but for the CPU. Only an edited file has more than a ledger.
+static struct texts devices_of(struct region *region, const struct report *before,
+                               const struct report *after) {
+    struct texts names = {0};
+    for (size_t i = 0; i < min_u64(after->devices.count, LEDGER_DEVICES); i++)
+        *LIST_ADD(region, &names) = after->devices.items[i].name;
+    for (size_t i = 0; i < min_u64(before->devices.count, LEDGER_DEVICES); i++)
+        if (!report_find_device(after, before->devices.items[i].name).name)
+            *LIST_ADD(region, &names) = before->devices.items[i].name;
+    return names;
 }
 
 // Against a run that did not record them, all parts or host sites would seem to be new.
@@ -85,6 +104,15 @@ static void print_total(const struct terminal *terminal, enum style style, const
                   change);
 }
 
+static void print_totals(const struct terminal *terminal, const struct report *before,
+                         const struct report *after, const char *device) {
+    struct totals from = totals_of(before, device);
+    struct totals to = totals_of(after, device);
+    for (size_t i = 0; i < from.count; i++)
+        print_total(terminal, i ? STYLE_PLAIN : STYLE_HEADING, from.items[i].title,
+                    from.items[i].bytes, to.items[i].bytes);
+}
+
 static void print_runs(const struct terminal *terminal, const struct report *before,
                        const struct report *after) {
     if (!before->run.id || !after->run.id || !(run_exceeds_own(before) || run_exceeds_own(after)))
@@ -96,18 +124,31 @@ static void print_runs(const struct terminal *terminal, const struct report *bef
                   before->run.process_count, after->run.process_count);
     print_total(terminal, STYLE_PLAIN, "peak RSS", before->run.peak_rss_bytes.value,
                 after->run.peak_rss_bytes.value);
-    print_total(terminal, STYLE_PLAIN, "TVM's peak", run_device_peak(&before->run, tvm_names_cpu),
-                run_device_peak(&after->run, tvm_names_cpu));
+    print_total(terminal, STYLE_PLAIN, "TVM's peak",
+                run_device_peak(&before->run, tvm_names_cpu, GAUGE_IN_USE),
+                run_device_peak(&after->run, tvm_names_cpu, GAUGE_IN_USE));
+    OWNED_TEXT *from = run_describe_devices(&before->run);
+    OWNED_TEXT *to = run_describe_devices(&after->run);
+    if (*from || *to)
+        terminal_wrap(terminal, STYLE_PLAIN, "%s -> %s", *from ? from : "no other device",
+                      *to ? to : "no other device");
+}
+
+static void print_devices(const struct terminal *terminal, const struct report *before,
+                          const struct report *after) {
+    OWNED_REGION region = {0};
+    struct texts devices = devices_of(&region, before, after);
+    for (size_t i = 0; i < devices.count; i++) {
+        terminal_gap(terminal);
+        terminal_line(terminal, STYLE_HEADING, "On %s", devices.items[i]);
+        print_totals(terminal, before, after, devices.items[i]);
+    }
 }
 
 static void print_text(const struct report *before, const struct report *after, size_t top) {
     struct terminal terminal = terminal_for(stdout);
-    struct totals from = totals_of(before);
-    struct totals to = totals_of(after);
-    for (size_t i = 0; i < COUNT_OF(from.items); i++) {
-        print_total(&terminal, i ? STYLE_PLAIN : STYLE_HEADING, from.items[i].title,
-                    from.items[i].bytes, to.items[i].bytes);
-    }
+    print_totals(&terminal, before, after, tvm_names_cpu);
+    print_devices(&terminal, before, after);
     print_runs(&terminal, before, after);
     print_rss(&terminal, before, after, top);
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
@@ -125,14 +166,30 @@ static void write_sizes(struct json_out *out, uint64_t before, uint64_t after) {
     json_out_integer(json_out_key(out, "change"), (int64_t)after - (int64_t)before);
 }
 
-static void write_totals(struct json_out *out, struct totals from, struct totals to) {
-    json_out_open(out, '{');
-    for (size_t i = 0; i < COUNT_OF(from.items); i++) {
+// Adds to the object that is open.
+static void write_totals(struct json_out *out, const struct report *before,
+                         const struct report *after, const char *device) {
+    struct totals from = totals_of(before, device);
+    struct totals to = totals_of(after, device);
+    for (size_t i = 0; i < from.count; i++) {
         json_out_open(json_out_key(out, from.items[i].key), '{');
         write_sizes(out, from.items[i].bytes, to.items[i].bytes);
         json_out_close(out, '}');
     }
-    json_out_close(out, '}');
+}
+
+static void write_devices(struct json_out *out, const struct report *before,
+                          const struct report *after) {
+    OWNED_REGION region = {0};
+    struct texts devices = devices_of(&region, before, after);
+    json_out_open(out, '[');
+    for (size_t i = 0; i < devices.count; i++) {
+        json_out_open(out, '{');
+        json_out_text(json_out_key(out, "name"), devices.items[i]);
+        write_totals(out, before, after, devices.items[i]);
+        json_out_close(out, '}');
+    }
+    json_out_close(out, ']');
 }
 
 typedef void counts_writer(struct json_out *out, const struct counts *counts);
@@ -192,7 +249,10 @@ static void write_json(const struct report *before, const struct report *after) 
     struct json_out out = {.stream = stdout, .layout = JSON_OUT_LINES};
     json_out_open(&out, '{');
     json_out_count(json_out_key(&out, "schema"), REPORT_SCHEMA);
-    write_totals(json_out_key(&out, "totals"), totals_of(before), totals_of(after));
+    json_out_open(json_out_key(&out, "totals"), '{');
+    write_totals(&out, before, after, tvm_names_cpu);
+    json_out_close(&out, '}');
+    write_devices(json_out_key(&out, "devices"), before, after);
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         OWNED_REGION region = {0};
         write_changes(json_out_key(&out, tables[i].key),

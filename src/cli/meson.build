@@ -7,5 +7,5 @@ cli_sources = statistics_sources + files(
   'subject.c', 'watch.c', 'witness.c', 'writers.c',
   'check/culprits.c', 'check/gate.c', 'check/limits.c',
   'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
-  'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c',
+  'ab/holdings.c', 'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c',
   'ab/verdict.c', 'ab/warnings.c')

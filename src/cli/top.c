@@ -26,7 +26,7 @@ static const char help[] =
 
 static const char grouping_keys[GROUPING_COUNT + 1] = "soclthg";
 
-enum { ROWS_WITHOUT_SCREEN = 20, ROWS_FOR_SUMMARY = 48, FOOTER_ROWS = 1, TITLE_COLUMNS = 8 };
+enum { ROWS_WITHOUT_SCREEN = 20, ROWS_FOR_SUMMARY = 48, FOOTER_ROWS = 1, LEAST_TITLE_COLUMNS = 8 };
 
 struct view {
     enum grouping by;
@@ -37,30 +37,47 @@ static uint64_t live_of(const struct report_point *point) {
     return point->live_bytes;
 }
 
+static uint64_t held_of(const struct report_point *point) {
+    return point->held_bytes;
+}
+
 static uint64_t rss_of(const struct report_point *point) {
     return point->rss_bytes;
 }
 
 // Each column shows the highest of its points, so that no spike is lost.
-static void print_history(const struct terminal *terminal, const struct report *report,
+static void print_history(const struct terminal *terminal, const struct report_timeline *timeline,
                           const char *title, uint64_t (*bytes_of)(const struct report_point *)) {
     static const char *const bars[] = {"\u2581", "\u2582", "\u2583", "\u2584",
                                        "\u2585", "\u2586", "\u2587", "\u2588"};
-    size_t count = report->timeline.count;
-    size_t width = min_u64(count, terminal->columns - TITLE_COLUMNS);
+    size_t count = timeline->count;
+    size_t title_columns = max_u64(strlen(title) + 1, LEAST_TITLE_COLUMNS);
+    size_t width = min_u64(count, excess(terminal->columns, title_columns));
     uint64_t peak = 0;
     for (size_t i = 0; i < count; i++)
-        peak = max_u64(peak, bytes_of(&report->timeline.items[i]));
+        peak = max_u64(peak, bytes_of(&timeline->items[i]));
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     for (size_t column = 0; column < width; column++) {
         uint64_t most = 0;
         for (size_t i = column * count / width; i < (column + 1) * count / width; i++)
-            most = max_u64(most, bytes_of(&report->timeline.items[i]));
+            most = max_u64(most, bytes_of(&timeline->items[i]));
         fputs(bars[(__uint128_t)most * COUNT_OF(bars) / (peak + 1)], out);
     }
     OWNED_TEXT *history = buffer_take(&buffer);
-    terminal_line(terminal, STYLE_PLAIN, "%-*s%s", TITLE_COLUMNS, title, history);
+    terminal_line(terminal, STYLE_PLAIN, "%-*s%s", (int)title_columns, title, history);
+}
+
+static void print_histories(const struct terminal *terminal, const struct report *report) {
+    print_history(terminal, &report->timeline, "RSS", rss_of);
+    print_history(terminal, &report->timeline, "in use", live_of);
+    for (size_t i = 0; i < report->devices.count; i++) {
+        const struct report_device *device = &report->devices.items[i];
+        OWNED_TEXT *in_use = str_format("%s in use", device->name);
+        OWNED_TEXT *held = str_format("%s held  ", device->name);
+        print_history(terminal, &device->timeline, in_use, live_of);
+        print_history(terminal, &device->timeline, held, held_of);
+    }
 }
 
 static void draw(const struct report *report, struct view view) {
@@ -71,8 +88,7 @@ static void draw(const struct report *report, struct view view) {
         text_summary(&terminal, report);
     else
         text_glance(&terminal, report);
-    print_history(&terminal, report, "RSS", rss_of);
-    print_history(&terminal, report, "in use", live_of);
+    print_histories(&terminal, report);
     fflush(terminal.out);
     size_t used = FOOTER_ROWS;
     for (const char *c = buffer.data; *c; c++)

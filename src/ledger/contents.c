@@ -41,6 +41,7 @@ size_t contents_item_size(enum ledger_kind kind) {
         [RECORD_PHASE_HOST] = sizeof(struct ledger_phase_host),
         [RECORD_MARK] = sizeof(struct ledger_mark),
         [RECORD_TAG] = sizeof(struct ledger_tag),
+        [RECORD_DEVICE_SAMPLE] = sizeof(struct ledger_sample),
     };
     DEBUG_ASSERT(kind < RECORD_KIND_END && sizes[kind]);
     return sizes[kind];
@@ -191,6 +192,15 @@ struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_
     const struct contents_record *record = contents_find(ledger, RECORD_STACK, ref);
     return (struct ledger_stack){.frames = contents_items(ledger, record),
                                  .count = record ? record->count : 0};
+}
+
+struct ledger_samples contents_samples(const struct ledger_contents *ledger, size_t device) {
+    if (device == LEDGER_CPU)
+        return (struct ledger_samples){.items = ledger->samples, .count = ledger->sample_count};
+    const struct contents_record *record =
+        contents_find(ledger, RECORD_DEVICE_SAMPLE, (ledger_ref)ledger->devices[device].samples);
+    return (struct ledger_samples){.items = contents_items(ledger, record),
+                                   .count = record ? record->count : 0};
 }
 
 const char *contents_tag(const struct ledger_contents *ledger, uint64_t tag) {

@@ -48,6 +48,11 @@ struct ledger_stack {
     size_t count;
 };
 
+struct ledger_samples {
+    const struct ledger_sample *items;
+    size_t count;
+};
+
 // Does the header have the fields from `run` on? An older writer's does not.
 static inline bool contents_has_lineage(const struct ledger_contents *ledger) {
     return ledger->header.watched != LEDGER_UNKNOWN;
@@ -67,6 +72,9 @@ const struct ledger_site *contents_site(const struct ledger_contents *ledger, le
 const struct ledger_host_site *contents_host_site(const struct ledger_contents *ledger,
                                                   ledger_ref ref);
 struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_ref ref);
+
+// The timeline of the device with this index. It may be empty.
+struct ledger_samples contents_samples(const struct ledger_contents *ledger, size_t device);
 
 // NULL for no tag.
 const char *contents_tag(const struct ledger_contents *ledger, uint64_t tag);

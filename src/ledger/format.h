@@ -20,6 +20,7 @@
 enum {
     LEDGER_VERSION = 2,
     LEDGER_DEVICES = 32,
+    LEDGER_CPU = 0, // its index among them
     LEDGER_SCOPES = 96,
     LEDGER_SAMPLES = 512,
     LEDGER_DIMENSIONS = 8,
@@ -86,6 +87,8 @@ struct ledger_header {
     uint64_t watched; // totals.peak_rss includes what was seen from outside
 
     uint64_t has_marks; // `tvmem mark` sets it to 1, and the writer back to 0
+
+    uint64_t gpu_pool; // as in base/options.h
 };
 
 // Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.
@@ -114,6 +117,7 @@ enum ledger_kind {
     RECORD_PHASE_HOST,
     RECORD_MARK,
     RECORD_TAG,
+    RECORD_DEVICE_SAMPLE, // ledger_sample
     RECORD_KIND_END
 };
 
@@ -270,6 +274,7 @@ struct ledger_device {
     uint64_t epoch; // rises at each new peak
     uint64_t peak_time, held_at_peak;
     struct ledger_level_visit visit;
+    uint64_t samples; // a reference; 0 for the CPU, whose are RECORD_SAMPLE, or without room
 };
 
 struct ledger_scope {
@@ -283,7 +288,7 @@ struct ledger_scope {
     struct ledger_level_visit visit;
 };
 
-// The CPU's figures at the end of one stretch of time.
+// A device's figures at the end of one stretch of time.
 struct ledger_sample {
     uint64_t time, work, live, held, rss, data;
     uint64_t most_live, most_held, most_rss; // within the stretch

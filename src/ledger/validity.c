@@ -96,9 +96,9 @@ static bool valid_phase_site(const struct ledger_contents *ledger,
            (site->live | site->at_peak) < LARGEST_COUNTER;
 }
 
-// The references of a snapshot and of a phase, and a thread's Python name, are not checked. They
-// are set later, so in a live ledger they may lead past the end that was read. Such a reference
-// reads as none.
+// The references of a snapshot, a phase and a device, and a thread's Python name, are not checked.
+// They are set later, so in a live ledger they may lead past the end that was read. Such a
+// reference reads as none.
 static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind kind,
                        const void *item) {
     switch (kind) {
@@ -144,6 +144,8 @@ static bool valid_record(const struct ledger_contents *ledger,
     if (record->kind == RECORD_TEXT || record->kind == RECORD_RUN)
         return record->count && record->count <= longest && items[record->count - 1] == '\0';
     if (record->kind == RECORD_STACK && record->count > OPTIONS_MOST_FRAMES)
+        return false;
+    if (record->kind == RECORD_DEVICE_SAMPLE && record->count > LEDGER_SAMPLES)
         return false;
     for (size_t i = 0; i < record->count; i++)
         if (!valid_item(ledger, record->kind, items + i * contents_item_size(record->kind)))

@@ -58,6 +58,7 @@ void ledger_describe(const struct ledger_settings *settings) {
     snprintf(ledger->allocator, sizeof ledger->allocator, "%s", settings->allocator);
     snprintf(ledger->workspace_allocator, sizeof ledger->workspace_allocator, "%s",
              settings->workspace_allocator);
+    ledger->gpu_pool = settings->gpu_pool;
     ledger->frames = settings->frames;
     ledger->limit = settings->limit;
 }

@@ -13,7 +13,7 @@ bool ledger_begin(void);
 
 struct ledger_settings {
     const char *allocator, *workspace_allocator;
-    unsigned frames;
+    unsigned gpu_pool, frames;
     uint64_t limit;
 };
 void ledger_describe(const struct ledger_settings *settings);

@@ -18,9 +18,7 @@ struct gathering {
     bool has_late;         // a ledger that does not
 };
 
-// It becomes one of `members`, unless that is NULL.
-static struct report *load_member(const char *path, struct run_members *members,
-                                  struct symbols *symbols) {
+struct report *gather_load(const char *path, struct run_members *members, struct symbols *symbols) {
     struct error error;
     struct ledger_contents *ledger = ledger_read_regular(path, &error);
     struct report *report = ledger ? load_contents(ledger, symbols, false, &error) : NULL;
@@ -30,13 +28,9 @@ static struct report *load_member(const char *path, struct run_members *members,
     return report;
 }
 
-struct report *gather_load(const char *path, struct symbols *symbols) {
-    return load_member(path, NULL, symbols);
-}
-
 static void gather_ledger(const char *path, void *context) {
     struct gathering *gathering = context;
-    OWNED_REPORT *report = load_member(path, &gathering->members, gathering->symbols);
+    OWNED_REPORT *report = gather_load(path, &gathering->members, gathering->symbols);
     if (!report)
         run_gaps_note(&gathering->outside.gaps, GAP_MISSING, 0);
     if (!report || !report->run.id)

@@ -77,6 +77,9 @@ static void create(void *argument) {
         (struct scope){.index = (uint8_t)index, .device = wanted->device, .role = wanted->role};
     snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", name ? name : "");
     give_heap(scope);
+    if (settings()->limit && scope->device.type != DEVICE_CPU)
+        log_warn("the limit is on the CPU alone, and this program also uses another device; "
+                 "'tvmem check --max-held' judges each");
     scope_count++;
 }
 

@@ -47,6 +47,7 @@ void settings_fix(bool checker_owns_malloc) {
     ledger_describe(
         &(struct ledger_settings){.allocator = allocator_specs[options.data].name,
                                   .workspace_allocator = allocator_specs[options.workspace].name,
+                                  .gpu_pool = options.gpu_pool,
                                   .frames = options.frames,
                                   .limit = options.limit});
     for (size_t i = 0; i < OPTION_COUNT; i++)

@@ -17,7 +17,7 @@ uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block,
     totals_begin_change(site->key.scope, block->bytes);
     uint64_t epoch = account_alloc(site, block, waiting);
     totals_end_change();
-    timeline_update();
+    timeline_update(levels_scope(site->key.scope)->device);
     return epoch;
 }
 
@@ -66,6 +66,7 @@ void event_no_name(struct ledger_site *site, const struct ledger_block *block) {
 
 void event_hold(uint32_t scope, int64_t change) {
     levels_hold(scope, change);
+    timeline_note_highs(levels_scope(scope)->device);
 }
 
 void event_kernels_done(uint64_t count) {
@@ -73,7 +74,7 @@ void event_kernels_done(uint64_t count) {
 }
 
 void event_tick(void) {
-    timeline_update();
+    timeline_update(LEDGER_CPU);
 }
 
 struct os_memory event_sample(void) {
@@ -102,7 +103,7 @@ void event_small_charged(struct ledger_site *site, const struct ledger_block *bl
     totals_begin_change(site->key.scope, block->bytes);
     levels_check_peak(site->key.scope);
     totals_end_change();
-    timeline_update();
+    timeline_update(levels_scope(site->key.scope)->device);
 }
 
 static struct phase_point point_now(void) {

@@ -16,7 +16,8 @@ static const struct {
 } rules[METRIC_COUNT] = {
     [METRIC_WALL] = {.judged = true, .disturbable = true, .resolution = 1e-5, .least_lead = 1e-3},
     [METRIC_RSS] = {.judged = true, .resolution = 64 * KIB, .least_lead = MIB},
-    [METRIC_STEADY_RSS] = {.judged = true, .resolution = 64 * KIB, .least_lead = MIB}};
+    [METRIC_STEADY_RSS] = {.judged = true, .resolution = 64 * KIB, .least_lead = MIB},
+    [METRIC_DEVICE_HELD] = {.judged = true, .resolution = 1, .least_lead = MIB}};
 
 struct lineup {
     const struct variant *variants, *end;
@@ -29,6 +30,8 @@ static bool is_known(const struct variant *variant, enum metric metric) {
         return false;
     if (metric == METRIC_STEADY_RSS)
         return !variant->gaps[GAP_UNWATCHED] && !variant->gaps[GAP_TOO_SHORT];
+    if (metric == METRIC_DEVICE_HELD)
+        return variant->device_runs == variant->runs;
     return metric != METRIC_HELD_RATIO || variant->recorded;
 }
 
@@ -117,7 +120,8 @@ struct result result_build(struct region *region, const struct variant *variants
                             .baseline = lineup.baseline ? lineup.baseline->name : NULL,
                             .fastest = winner(&lineup, METRIC_WALL),
                             .smallest = winner(&lineup, METRIC_RSS),
-                            .smallest_steady = winner(&lineup, METRIC_STEADY_RSS)};
+                            .smallest_steady = winner(&lineup, METRIC_STEADY_RSS),
+                            .smallest_on_devices = winner(&lineup, METRIC_DEVICE_HELD)};
     for (const struct variant *variant = variants; variant < lineup.end; variant++) {
         struct outcome *outcome = LIST_ADD(region, &result.outcomes);
         outcome->variant = variant;

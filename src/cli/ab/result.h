@@ -12,7 +12,9 @@ struct result {
     double confidence; // of each interval
     struct outcomes outcomes;
     struct texts warnings, comparisons;
-    const char *baseline, *fastest, *smallest, *smallest_steady; // names of variants, or NULL
+
+    // Names of variants, or NULL.
+    const char *baseline, *fastest, *smallest, *smallest_steady, *smallest_on_devices;
 };
 
 // The first variant that did not fail is the baseline. The result lives in `region`, and also

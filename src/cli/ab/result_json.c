@@ -3,10 +3,13 @@
 
 #include "report/formats/json_writer.h"
 
-static const char *const metric_keys[METRIC_COUNT] = {
-    [METRIC_WALL] = "wall_seconds",           [METRIC_CPU] = "cpu_seconds",
-    [METRIC_FAULTS] = "page_faults",          [METRIC_RSS] = "peak_rss_bytes",
-    [METRIC_STEADY_RSS] = "steady_rss_bytes", [METRIC_HELD_RATIO] = "held_over_in_use"};
+static const char *const metric_keys[METRIC_COUNT] = {[METRIC_WALL] = "wall_seconds",
+                                                      [METRIC_CPU] = "cpu_seconds",
+                                                      [METRIC_FAULTS] = "page_faults",
+                                                      [METRIC_RSS] = "peak_rss_bytes",
+                                                      [METRIC_STEADY_RSS] = "steady_rss_bytes",
+                                                      [METRIC_HELD_RATIO] = "held_over_in_use",
+                                                      [METRIC_DEVICE_HELD] = "device_held_bytes"};
 
 static const char *const verdict_names[] = {[VERDICT_INCONCLUSIVE] = "inconclusive",
                                             [VERDICT_LEVEL] = "level",
@@ -56,6 +59,7 @@ static void write_outcome(struct json_out *out, const struct outcome *outcome) {
                   variant->shim ? allocator_specs[variant->data].name : NULL);
     json_out_text(json_out_key(out, "workspace_allocator"),
                   variant->shim ? allocator_specs[variant->workspace].name : NULL);
+    json_out_text(json_out_key(out, "gpu_pool"), gpu_pool_names[variant->gpu_pool]);
     json_out_text(json_out_key(out, "library"), variant->library);
     json_out_flag(json_out_key(out, "failed"), variant->failure != NULL);
     json_out_text(json_out_key(out, "failure"), variant->failure);
@@ -82,6 +86,7 @@ void result_json_write(FILE *stream, const struct result *result) {
     json_out_text(json_out_key(out, "fastest"), result->fastest);
     json_out_text(json_out_key(out, "smallest"), result->smallest);
     json_out_text(json_out_key(out, "smallest_steady"), result->smallest_steady);
+    json_out_text(json_out_key(out, "smallest_on_devices"), result->smallest_on_devices);
     json_out_close(out, '}');
     json_out_close(out, '}');
 }

@@ -10,15 +10,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { COLUMNS = 6, CELL_BYTES = 40 };
+enum { COLUMNS = 7, CELL_BYTES = 40 };
 
 struct row {
     char cells[COLUMNS][CELL_BYTES];
 };
 
 static const struct row heading = {
-    {"wall", "CPU", "faults", "peak RSS", "steady RSS", "held/in use"}};
-static const int widths[COLUMNS] = {13, 8, 8, 14, 14, 11};
+    {"wall", "CPU", "faults", "peak RSS", "steady RSS", "held/in use", "held on devices"}};
+static const int widths[COLUMNS] = {13, 8, 8, 14, 14, 11, 16};
 
 static void format_seconds(char *cell, double seconds, const char *suffix) {
     snprintf(cell, CELL_BYTES, seconds < 1 ? "%.1f ms%s" : "%.2f s%s",
@@ -41,7 +41,7 @@ static struct row row_of(const struct outcome *outcome) {
     const struct measure *wall = &outcome->measures[METRIC_WALL];
     const struct measure *held = &outcome->measures[METRIC_HELD_RATIO];
     OWNED_TEXT *wall_spread = spread_of(&wall->summary);
-    struct row row = {{[4] = "-", [5] = "-"}};
+    struct row row = {{[4] = "-", [5] = "-", [6] = "-"}};
     format_seconds(row.cells[0], wall->summary.median, wall_spread);
     format_seconds(row.cells[1], outcome->measures[METRIC_CPU].summary.median, "");
     snprintf(row.cells[2], CELL_BYTES, "%.0f", outcome->measures[METRIC_FAULTS].summary.median);
@@ -49,13 +49,22 @@ static struct row row_of(const struct outcome *outcome) {
     format_bytes(row.cells[4], &outcome->measures[METRIC_STEADY_RSS]);
     if (held->known)
         snprintf(row.cells[5], CELL_BYTES, "%.2f", held->summary.median);
+    format_bytes(row.cells[6], &outcome->measures[METRIC_DEVICE_HELD]);
     return row;
 }
 
-static char *join(const struct row *row, bool markdown) {
+// The last is left out unless a device was used.
+static size_t count_columns(const struct result *result) {
+    for (size_t i = 0; i < result->outcomes.count; i++)
+        if (result->outcomes.items[i].measures[METRIC_DEVICE_HELD].known)
+            return COLUMNS;
+    return COLUMNS - 1;
+}
+
+static char *join(const struct row *row, size_t columns, bool markdown) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
-    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+    for (size_t i = 0; i < columns; i++) {
         int extra = strstr(row->cells[i], "\u00b1") != NULL; // two bytes, one column
         fprintf(out, markdown ? " %*s |" : " %*s", markdown ? 0 : widths[i] + extra, row->cells[i]);
     }
@@ -100,6 +109,7 @@ static struct lines conclusions(struct region *region, const struct result *resu
     add_winner(region, &lines, "fastest", result->fastest);
     add_winner(region, &lines, "least peak RSS", result->smallest);
     add_winner(region, &lines, "least steady RSS", result->smallest_steady);
+    add_winner(region, &lines, "least held on devices", result->smallest_on_devices);
     for (size_t i = 0; i < result->warnings.count; i++)
         add_line(region, &lines, false, str_copy(result->warnings.items[i]));
     return lines;
@@ -115,7 +125,7 @@ void table_write_text(FILE *out, const struct result *result) {
     int width = (int)strlen("variant");
     for (size_t i = 0; i < result->outcomes.count; i++)
         width = (int)max_u64((uint64_t)width, strlen(result->outcomes.items[i].name));
-    OWNED_TEXT *titles = join(&heading, false);
+    OWNED_TEXT *titles = join(&heading, count_columns(result), false);
     terminal_whole(&terminal, STYLE_FAINT, "%-*s%s", width, "variant", titles);
     for (size_t i = 0; i < result->outcomes.count; i++) {
         const struct outcome *outcome = &result->outcomes.items[i];
@@ -125,7 +135,7 @@ void table_write_text(FILE *out, const struct result *result) {
             continue;
         }
         struct row row = row_of(outcome);
-        OWNED_TEXT *cells = join(&row, false);
+        OWNED_TEXT *cells = join(&row, count_columns(result), false);
         terminal_whole(&terminal, STYLE_PLAIN, "%-*s%s", width, outcome->name, cells);
     }
     terminal_wrap(&terminal, STYLE_FAINT, METHOD, result->runs, str_plural(result->runs),
@@ -151,9 +161,17 @@ static void put_markdown_text(FILE *out, const char *raw) {
     }
 }
 
+static void end_markdown_row(FILE *out, const char *cell, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        fputs(cell, out);
+    fputc('\n', out);
+}
+
 void table_write_markdown(FILE *out, const struct result *result) {
-    OWNED_TEXT *titles = join(&heading, true);
-    fprintf(out, "| variant |%s\n|---|--:|--:|--:|--:|--:|--:|\n", titles);
+    size_t columns = count_columns(result);
+    OWNED_TEXT *titles = join(&heading, columns, true);
+    fprintf(out, "| variant |%s\n|---|", titles);
+    end_markdown_row(out, "--:|", columns);
     for (size_t i = 0; i < result->outcomes.count; i++) {
         const struct outcome *outcome = &result->outcomes.items[i];
         fputs("| ", out);
@@ -161,11 +179,11 @@ void table_write_markdown(FILE *out, const struct result *result) {
         if (outcome->variant->failure) {
             fputs(" | failed: ", out);
             put_markdown_text(out, outcome->variant->failure);
-            fputs(" | | | | | |\n", out);
+            end_markdown_row(out, " |", columns);
             continue;
         }
         struct row row = row_of(outcome);
-        OWNED_TEXT *cells = join(&row, true);
+        OWNED_TEXT *cells = join(&row, columns, true);
         fprintf(out, " |%s\n", cells);
     }
     fprintf(out, "\n" METHOD "\n\n", result->runs, str_plural(result->runs),

@@ -2,10 +2,10 @@
 // watch.
 #include "cli/ab/trial.h"
 
+#include "cli/ab/holdings.h"
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/preload.h"
-#include "ledger/reader.h"
 #include "report/model/str.h"
 
 #include <stdlib.h>
@@ -92,26 +92,6 @@ static char *find_failure(struct trials *trials, const struct variant *variant,
     return NULL;
 }
 
-// The most held over the most in use, summed over the processes; 0 if nothing was recorded.
-static double take_held_ratio(void) {
-    double held = 0;
-    double used = 0;
-    OWNED_REGION region = {0};
-    struct ledger_paths ledgers = preload_take_ledgers(&region);
-    for (size_t i = 0; i < ledgers.count; i++) {
-        struct error error;
-        const char *path = ledgers.items[i];
-        struct ledger_contents *ledger = path ? ledger_read_path(path, &error) : NULL;
-        if (!ledger)
-            continue;
-        held += (double)ledger->devices[0].level.peak_held;
-        used += (double)ledger->devices[0].level.peak;
-        contents_free(ledger);
-        unlink(path);
-    }
-    return used > 0 ? held / used : 0;
-}
-
 static double seconds_of(struct timeval time) {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
@@ -131,23 +111,26 @@ static void record_rss(struct variant *variant, const struct child *child,
     variant->gaps[GAP_STEADY] |= seen.steady_doubt > seen.steady_rss / NOTABLE_STEADY_DOUBT;
 }
 
+static void record_holdings(struct variant *variant, size_t run, struct holdings holdings) {
+    variant->values[METRIC_HELD_RATIO][run] = holdings.ratio;
+    variant->values[METRIC_DEVICE_HELD][run] = (double)holdings.on_devices;
+    variant->recorded |= holdings.ratio > 0;
+    variant->device_runs += holdings.on_devices > 0;
+}
+
 static void record(struct variant *variant, const struct child *child, const struct watch *watch,
-                   double held_ratio) {
+                   struct holdings holdings) {
     const struct rusage *usage = &child->usage;
     variant->values[METRIC_WALL][variant->runs] = child->seconds;
     variant->values[METRIC_CPU][variant->runs] =
         seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
     variant->values[METRIC_FAULTS][variant->runs] = (double)(usage->ru_minflt + usage->ru_majflt);
-    variant->values[METRIC_HELD_RATIO][variant->runs] = held_ratio;
-    variant->recorded |= held_ratio > 0;
+    record_holdings(variant, variant->runs, holdings);
     record_rss(variant, child, watch);
     variant->runs++;
 }
 
-void trial_run(struct trials *trials, struct variant *variant, bool measured) {
-    variant_prepare(variant);
-    struct watch *watch = watch_prepare(mark);
-    watch_want_steady(watch);
+static struct child run_command(const struct trials *trials, struct watch *watch) {
     struct child child = child_run_watched(
         trials->command, &(struct child_streams){"/dev/null", output_path, errors_path}, watch);
     if (child.start_error)
@@ -157,9 +140,27 @@ void trial_run(struct trials *trials, struct variant *variant, bool measured) {
         cli_say("interrupted");
         child_exit_for_signal(interrupt);
     }
-    double held_ratio = take_held_ratio();
+    return child;
+}
+
+void trial_run(struct trials *trials, struct variant *variant, bool measured) {
+    variant_prepare(variant, false);
+    struct watch *watch = watch_prepare(mark);
+    watch_want_steady(watch);
+    struct child child = run_command(trials, watch);
+    struct holdings holdings = holdings_take();
     variant->failure = find_failure(trials, variant, &child);
     if (measured && !variant->failure)
-        record(variant, &child, watch, held_ratio);
+        record(variant, &child, watch, holdings);
+    watch_free(watch);
+}
+
+void trial_observe(const struct trials *trials, struct variant *variant, size_t run) {
+    variant_prepare(variant, true);
+    struct watch *watch = watch_prepare(mark);
+    struct child child = run_command(trials, watch);
+    struct holdings holdings = holdings_take();
+    if (!child.status)
+        record_holdings(variant, run, holdings);
     watch_free(watch);
 }

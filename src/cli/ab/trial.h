@@ -15,3 +15,7 @@ void trial_start(void);
 // Adds a measurement if `measured`, or sets the variant's failure. Ends tvmem if the command cannot
 // start or the user interrupts.
 void trial_run(struct trials *trials, struct variant *variant, bool measured);
+
+// Nothing tells from outside what TVM holds on a device. So this runs a variant that has no shim
+// under one that only observes, and gives its run of that number those figures alone.
+void trial_observe(const struct trials *trials, struct variant *variant, size_t run);

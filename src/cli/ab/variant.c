@@ -74,6 +74,12 @@ void variant_parse(struct variant *variant, const char *name) {
     size_t split = strcspn(name, "+,:");
     OWNED_TEXT *first = trimmed(name, split);
     OWNED_TEXT *second = name[split] ? trimmed(name + split + 1, strlen(name + split + 1)) : NULL;
+    if (options_is_word(str_or(second, first), gpu_pool_names[GPU_POOL_FIT]) &&
+        parse_allocator(variant, second ? first : "default")) {
+        variant->shim = true;
+        variant->gpu_pool = GPU_POOL_FIT;
+        return;
+    }
     variant->shim = parse_allocator(variant, first);
     if (variant->shim && (!second || options_allocator(second, true, &variant->workspace)))
         return;
@@ -84,16 +90,17 @@ void variant_parse(struct variant *variant, const char *name) {
         return;
     }
     if (variant->shim || !parse_library(variant, variant->name))
-        cli_fail(
-            "-a '%s' is neither an allocator nor a library that can be found: expected stock, "
-            "default, "
-            "jemalloc, tvm, naive, split, bump, pool, DATA+WORKSPACE, a malloc library (mimalloc, "
-            "tcmalloc, libjemalloc or a path), or naive+LIBRARY",
-            name);
+        cli_fail("-a '%s' is neither an allocator nor a library that can be found: expected stock, "
+                 "default, jemalloc, tvm, naive, split, bump, pool, DATA+WORKSPACE, fit, DATA+fit, "
+                 "a malloc library (mimalloc, tcmalloc, libjemalloc or a path), or naive+LIBRARY",
+                 name);
 }
 
-void variant_prepare(const struct variant *variant) {
-    preload_set(variant->shim ? preload_library(false) : NULL, variant->library);
-    setenv("TVMEM_ALLOCATOR", allocator_specs[variant->data].name, true);
-    setenv("TVMEM_WORKSPACE", allocator_specs[variant->workspace].name, true);
+void variant_prepare(const struct variant *variant, bool observed) {
+    preload_set(variant->shim || observed ? preload_library(false) : NULL, variant->library);
+    setenv("TVMEM_ALLOCATOR", allocator_specs[variant->shim ? variant->data : ALLOCATOR_TVM].name,
+           true);
+    setenv("TVMEM_WORKSPACE",
+           allocator_specs[variant->shim ? variant->workspace : ALLOCATOR_TVM].name, true);
+    setenv("TVMEM_GPU_POOL", gpu_pool_names[variant->gpu_pool], true);
 }

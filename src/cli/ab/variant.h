@@ -11,6 +11,7 @@ enum metric {
     METRIC_RSS,
     METRIC_STEADY_RSS,
     METRIC_HELD_RATIO,
+    METRIC_DEVICE_HELD,
     METRIC_COUNT
 };
 
@@ -20,10 +21,12 @@ enum gap { GAP_UNWATCHED, GAP_TOO_SHORT, GAP_OUTLIVED, GAP_PEAK, GAP_STEADY, GAP
 struct variant {
     char *name;
     enum allocator_kind data, workspace;
+    enum gpu_pool gpu_pool;
     char *library; // a malloc to preload, or NULL
     bool shim;
 
     bool recorded;        // a ledger gave bytes held and in use
+    size_t device_runs;   // in which a device other than the CPU was seen to hold memory
     bool gaps[GAP_COUNT]; // in any measured run
     char *failure;        // set: it is not run again, and never ranked
     size_t runs;
@@ -33,5 +36,6 @@ struct variant {
 // Fails with the valid forms if `name` is none of them.
 void variant_parse(struct variant *variant, const char *name);
 
-// Sets this process's environment for the variant's next run.
-void variant_prepare(const struct variant *variant);
+// Sets this process's environment for the variant's next run. If that is `observed`, a variant
+// without the shim gets one that changes nothing.
+void variant_prepare(const struct variant *variant, bool observed);

@@ -9,10 +9,11 @@
 
 static const struct {
     const char *name, *lower, *higher;
-} words[METRIC_COUNT] = {
-    [METRIC_WALL] = {"time", "faster", "slower"},
-    [METRIC_RSS] = {"peak RSS", "less peak RSS", "more peak RSS"},
-    [METRIC_STEADY_RSS] = {"steady RSS", "less steady RSS", "more steady RSS"}};
+} words[METRIC_COUNT] = {[METRIC_WALL] = {"time", "faster", "slower"},
+                         [METRIC_RSS] = {"peak RSS", "less peak RSS", "more peak RSS"},
+                         [METRIC_STEADY_RSS] = {"steady RSS", "less steady RSS", "more steady RSS"},
+                         [METRIC_DEVICE_HELD] = {"bytes held on devices", "less held on devices",
+                                                 "more held on devices"}};
 
 static void print_clause(FILE *out, const struct measure *measure, enum metric metric) {
     const struct comparison *paired = &measure->paired;

@@ -47,7 +47,7 @@ struct texts warnings_find(struct region *region, const struct outcomes *outcome
     }
     struct texts warnings = {0};
     if (idle_shim)
-        *LIST_ADD(region, &warnings) = "the program made no TVM allocation on the CPU, so "
+        *LIST_ADD(region, &warnings) = "the program made no TVM allocation, so "
                                        "tvmem's allocators had nothing to do";
     if (is_short)
         *LIST_ADD(region, &warnings) = "the program is so short that starting it, and loading a "

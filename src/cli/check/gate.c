@@ -34,29 +34,30 @@ static bool is_blocked(const struct judged *judged, enum run_subject subject) {
     return blocked;
 }
 
-static struct range peak_of(const struct report_run *run, const char *name) {
+static struct range peak_of(const struct report_run *run, const char *name, enum gauge gauge) {
     const struct report_run_device *device = run_lists_find_device(run, name);
-    if (!device)
-        return (struct range){0};
-    return (struct range){device->peak_bytes,
-                          max_u64(device->peak_bytes, device->peak_bound_bytes)};
+    struct report_run_peak peak = device ? device->peaks[gauge] : (struct report_run_peak){0};
+    return (struct range){peak.bytes, max_u64(peak.bytes, peak.bound_bytes)};
 }
 
 // People edit a baseline's totals, so these stand alone where it is the only ledger of its run.
 static struct range baseline_peak(const struct report *baseline, const char *device) {
-    uint64_t own = report_device_peak(baseline, device);
-    return baseline->run.ledger_count > 1 ? peak_of(&baseline->run, device)
+    uint64_t own = report_device_peak(baseline, device, GAUGE_IN_USE);
+    return baseline->run.ledger_count > 1 ? peak_of(&baseline->run, device, GAUGE_IN_USE)
                                           : (struct range){own, own};
 }
 
 // An "ok" is printed only if it is `certain`.
 static int compare_peak(const struct gate *gate, const struct judged *judged, const char *device,
-                        struct limits limits, bool certain) {
+                        enum gauge gauge, struct limits limits, bool certain) {
     const struct report_run *run = &judged->report->run;
-    struct range peak = peak_of(run, device);
+    struct range peak = peak_of(run, device, gauge);
     int status = limits_compare(peak, limits);
-    OWNED_TEXT *figure = str_format("%s peak", device);
-    if (status == STATUS_ERROR)
+    OWNED_TEXT *figure = str_format("%s peak%s", device, gauge == GAUGE_HELD ? " held" : "");
+    if (status == STATUS_ERROR && peak.most == INT64_MAX)
+        cli_say("cannot check the %s with %s: it does not have that of its whole run", figure,
+                judged->path);
+    else if (status == STATUS_ERROR)
         cli_say("cannot check the %s with %s: it was between %s and %s%s; " WHY_A_RANGE, figure,
                 judged->path, SIZE(peak.least), SIZE(peak.most),
                 peak.least == peak.most ? ", and the baseline's is known less well" : "");
@@ -65,17 +66,25 @@ static int compare_peak(const struct gate *gate, const struct judged *judged, co
     return status;
 }
 
+static int check_limit(const struct gate *gate, const struct judged *judged, const char *device,
+                       enum gauge gauge, bool certain) {
+    struct maybe_count limit = gate->max_peaks[gauge];
+    if (!limit.known)
+        return STATUS_OK;
+    int status = compare_peak(gate, judged, device, gauge, limits_fixed(limit.value), certain);
+    if (status == STATUS_EXCEEDED)
+        culprits_of_peak(&gate->terminal, judged->path, judged->report, device, gauge);
+    return status;
+}
+
 static int check_device(const struct gate *gate, const struct judged *judged,
                         const struct judged *baseline, const char *device, bool certain) {
-    int limited = gate->max_peak.known ? compare_peak(gate, judged, device,
-                                                      limits_fixed(gate->max_peak.value), certain)
-                                       : STATUS_OK;
-    if (limited == STATUS_EXCEEDED)
-        culprits_of_peak(&gate->terminal, judged->path, judged->report, device);
+    int limited = check_limit(gate, judged, device, GAUGE_IN_USE, certain);
+    limited = gate_worse(limited, check_limit(gate, judged, device, GAUGE_HELD, certain));
     if (!baseline)
         return limited;
     int compared = compare_peak(
-        gate, judged, device,
+        gate, judged, device, GAUGE_IN_USE,
         limits_of_baseline(gate->tolerance, baseline_peak(baseline->report, device)), certain);
     if (compared == STATUS_EXCEEDED)
         culprits_of_growth(&gate->terminal, baseline->report, judged->report, device);
@@ -204,6 +213,10 @@ static void print_uncounted(const struct gate *gate, const struct report *report
                       "not counted: memory that is not TVM's. The RSS peaked at %s%s; "
                       "--max-rss checks that",
                       SIZE(rss), run->watched || run->process_count == 1 ? "" : " or more");
+    OWNED_TEXT *devices = run_describe_devices(run);
+    if (subjects & (SUBJECT_PEAK | SUBJECT_RSS) && !gate->max_peaks[GAUGE_HELD].known && *devices)
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: what devices hold (%s); --max-held checks that", devices);
     for (size_t i = 0; i < run->gaps.count; i++) {
         const struct run_gap_kind *kind = run_gaps_kind(&run->gaps.items[i]);
         if (kind->concerns & subjects && !(kind->blocks & subjects))
@@ -213,7 +226,7 @@ static void print_uncounted(const struct gate *gate, const struct report *report
 
 static int judge(const struct gate *gate, const struct judged *judged,
                  const struct judged *baseline) {
-    unsigned subjects = (gate->max_peak.known || baseline ? SUBJECT_PEAK : 0) |
+    unsigned subjects = (gate_limits_peaks(gate) || baseline ? SUBJECT_PEAK : 0) |
                         (gate->no_leaks ? SUBJECT_LEAKS : 0) |
                         (gate->max_rss.known || gate->compares_rss ? SUBJECT_RSS : 0);
     int status = subjects & SUBJECT_PEAK ? check_peaks(gate, judged, baseline) : STATUS_OK;
@@ -238,8 +251,9 @@ static int judge_within_run(const struct gate *gate, const struct judged *judged
 
     terminal_wrap(&gate->terminal, STYLE_PLAIN,
                   "note: the baseline is of the same run, so the two processes alone are compared");
-    struct gate comparison = *gate;
-    comparison.max_peak.known = comparison.max_rss.known = comparison.no_leaks = false;
+    struct gate comparison = {.terminal = gate->terminal,
+                              .compares_rss = gate->compares_rss,
+                              .tolerance = gate->tolerance};
     struct report_run whole = run_narrow_to_own(judged->report);
     struct report_run whole_baseline = run_narrow_to_own(baseline->report);
     status = gate_worse(status, judge(&comparison, judged, baseline));

@@ -12,10 +12,14 @@ struct judged {
 
 struct gate {
     struct terminal terminal;
-    struct maybe_count max_peak, max_rss;
+    struct maybe_count max_peaks[GAUGE_COUNT], max_rss;
     bool no_leaks, compares_rss;
     struct tolerance tolerance;
 };
+
+static inline bool gate_limits_peaks(const struct gate *gate) {
+    return gate->max_peaks[GAUGE_IN_USE].known || gate->max_peaks[GAUGE_HELD].known;
+}
 
 // Prints a verdict for each condition, and returns the status. `baseline` may be NULL.
 int gate_judge(const struct gate *gate, const struct judged *judged, const struct judged *baseline);

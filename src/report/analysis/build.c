@@ -1,6 +1,7 @@
 // Describes the process and its warnings, and has the other modules here add the rest.
 #include "report/analysis/build.h"
 
+#include "base/options.h"
 #include "base/size.h"
 #include "ledger/peak.h"
 #include "report/analysis/advice/advice.h"
@@ -44,6 +45,8 @@ static void add_process(const struct ledger_contents *ledger, struct report *rep
     report->command = report_share_text(report, command);
     report->allocator = report_share_text(report, header->allocator);
     report->workspace_allocator = report_share_text(report, header->workspace_allocator);
+    report->gpu_pool =
+        gpu_pool_names[header->gpu_pool == GPU_POOL_FIT ? GPU_POOL_FIT : GPU_POOL_TVM];
     report->finished = header->finished;
     report->running = !header->finished && ledger->writer_alive;
     report->forked = header->forked;

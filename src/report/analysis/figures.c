@@ -106,46 +106,59 @@ struct report_devices figures_devices(const struct ledger_contents *ledger,
         OWNED_TEXT *name = tvm_names_device(device->type, device->id);
         *LIST_ADD(&report->region, &devices) =
             (struct report_device){.name = report_share_text(report, name),
-                                   .figures = figures_of(&tallies->devices[i], &device->level)};
+                                   .figures = figures_of(&tallies->devices[i], &device->level),
+                                   .peak_seconds = figures_seconds(device->peak_time),
+                                   .growth_bytes = (int64_t)tallies->devices[i].growth};
     }
     return devices;
 }
 
-static void add_point(struct report *report, uint64_t time, uint64_t live, uint64_t held,
-                      uint64_t rss) {
-    *LIST_ADD(&report->region, &report->timeline) =
-        (struct report_point){.seconds = figures_seconds(time),
-                              .live_bytes = live,
-                              .held_bytes = max_u64(held, live),
-                              .rss_bytes = rss};
+static void add_point(struct region *region, struct report_timeline *timeline, uint64_t time,
+                      uint64_t live, uint64_t held, uint64_t rss) {
+    *LIST_ADD(region, timeline) = (struct report_point){.seconds = figures_seconds(time),
+                                                        .live_bytes = live,
+                                                        .held_bytes = max_u64(held, live),
+                                                        .rss_bytes = rss};
 }
 
 // Each point is the high of its stretch. A last one gives the state at the end.
-static void add_timeline(const struct ledger_contents *ledger, struct report *report) {
-    if (!ledger->sample_count)
-        return;
-    const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
-    const struct ledger_device *cpu = &ledger->devices[0];
+static struct report_timeline timeline_of(struct region *region,
+                                          const struct ledger_contents *ledger, size_t index,
+                                          const struct figures *figures) {
+    struct report_timeline timeline = {0};
+    struct ledger_samples samples = contents_samples(ledger, index);
+    if (!samples.count)
+        return timeline;
+    const struct ledger_sample *last = &samples.items[samples.count - 1];
+    const struct ledger_device *device = &ledger->devices[index];
     uint64_t highest = 0;
-    size_t highest_rss = 0; // its index
-    for (const struct ledger_sample *sample = ledger->samples; sample <= last; sample++) {
-        add_point(report, sample->time, sample->most_live, sample->most_held, sample->most_rss);
+    for (const struct ledger_sample *sample = samples.items; sample <= last; sample++) {
+        add_point(region, &timeline, sample->time, sample->most_live, sample->most_held,
+                  sample->most_rss);
         highest = max_u64(highest, sample->most_live);
-        if (sample->most_rss > ledger->samples[highest_rss].most_rss)
-            highest_rss = sample - ledger->samples;
     }
-    uint64_t end = max_u64(last->time, cpu->peak_time);
-    if (highest < cpu->level.peak) // it came after the last sample
-        add_point(report, end, cpu->level.peak, cpu->held_at_peak, last->rss);
-    const struct figures *at_end = &report->totals.figures;
-    // The peak RSS may be from outside: of a rise after the last sample, or a little more exact.
-    uint64_t peak_rss = ledger->snapshot ? report->totals.peak_rss_bytes.value : 0;
-    uint64_t *seen_rss = &report->timeline.items[highest_rss].rss_bytes;
-    if (excess(peak_rss, *seen_rss) > peak_rss / NEAR_ONE_PART_IN)
-        add_point(report, end, at_end->live_bytes, at_end->held_bytes, peak_rss);
-    else
-        *seen_rss = max_u64(*seen_rss, peak_rss);
-    add_point(report, end, at_end->live_bytes, at_end->held_bytes, last->rss);
+    uint64_t end = max_u64(last->time, device->peak_time);
+    if (highest < device->level.peak) // it came after the last sample
+        add_point(region, &timeline, end, device->level.peak, device->held_at_peak, last->rss);
+    add_point(region, &timeline, end, figures->live_bytes, figures->held_bytes, last->rss);
+    return timeline;
+}
+
+// The peak RSS may be from outside: of a rise after the last sample, or a little more exact.
+static void add_peak_rss(struct report *report) {
+    struct report_timeline *timeline = &report->timeline;
+    struct report_point *highest = timeline->items;
+    for (size_t i = 1; i < timeline->count; i++)
+        if (timeline->items[i].rss_bytes > highest->rss_bytes)
+            highest = &timeline->items[i];
+    uint64_t peak = report->totals.peak_rss_bytes.value;
+    if (excess(peak, highest->rss_bytes) <= peak / NEAR_ONE_PART_IN) {
+        highest->rss_bytes = max_u64(highest->rss_bytes, peak);
+        return;
+    }
+    struct report_point end = timeline->items[timeline->count - 1];
+    timeline->items[timeline->count - 1].rss_bytes = peak;
+    *LIST_ADD(&report->region, timeline) = end;
 }
 
 void figures_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
@@ -156,5 +169,11 @@ void figures_add(const struct ledger_contents *ledger, const struct joined_sites
     report->totals = figures_totals(ledger, &tallies);
     report->scopes = figures_scopes(ledger, &tallies, report);
     report->devices = figures_devices(ledger, &tallies, report);
-    add_timeline(ledger, report);
+    report->timeline = timeline_of(&report->region, ledger, LEDGER_CPU, &report->totals.figures);
+    if (ledger->snapshot && report->timeline.count)
+        add_peak_rss(report);
+    for (size_t i = 0; i < report->devices.count; i++) {
+        struct report_device *device = &report->devices.items[i];
+        device->timeline = timeline_of(&report->region, ledger, i + 1, &device->figures);
+    }
 }

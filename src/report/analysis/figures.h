@@ -15,6 +15,7 @@ double figures_seconds(uint64_t nanoseconds);
 struct tallies {
     struct tally {
         uint64_t allocations, frees, live, at_peak, inherited, inherited_at_peak;
+        uint64_t growth; // of a device over a phase; signed, as its two's complement
     } scopes[LEDGER_SCOPES], devices[LEDGER_DEVICES];
 };
 

@@ -5,6 +5,7 @@
 #include "report/analysis/run_join.h"
 #include "report/analysis/run_lists.h"
 #include "report/analysis/run_phases.h"
+#include "report/model/buffer.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
@@ -22,17 +23,15 @@ static void add_member(struct report *report, const struct run_members *members,
     uint64_t pid = (uint64_t)member->header->pid;
     for (size_t i = 0; i < member->load.devices.count; i++) {
         const char *name = member->load.devices.items[i].name;
-        if (!run_lists_find_device(&report->run, name))
-            run_lists_raise_device(report, &report->run, name, run_join_peak(members, name));
+        if (run_lists_find_device(&report->run, name))
+            continue;
+        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
+            run_lists_raise_peak(report, &report->run, name, gauge,
+                                 run_join_peak(members, name, gauge));
     }
     for (size_t i = 0; members->count > 1 && i < member->load.leaks.count; i++)
         run_lists_add_leak(report, &report->run, pid, member->load.leaks.items[i]);
-    run_lists_add_process(report, &report->run,
-                          (struct report_process){.pid = pid,
-                                                  .command = member->command,
-                                                  .ledger = member->file_name,
-                                                  .peak_bytes = member->load.own_peak,
-                                                  .peak_rss_bytes = member->load.peak_rss});
+    run_lists_add_process(report, &report->run, run_member_process(member, &member->load));
 }
 
 // Nothing limits what a process took after the last look at it.
@@ -54,8 +53,12 @@ static bool has_unknown_children(const struct run_members *members,
 }
 
 static bool is_untimed(const struct run_member *member) {
-    const struct run_stretch *last = &member->stretches.items[member->stretches.count - 1];
-    return !member->running && member->end == RUN_NO_END && last->own;
+    bool ends_with_bytes = false;
+    for (size_t i = 0; i < member->load.devices.count; i++) {
+        const struct run_stretches *history = &member->histories[i];
+        ends_with_bytes |= history->items[history->count - 1].own[GAUGE_IN_USE] != 0;
+    }
+    return !member->running && member->end == RUN_NO_END && ends_with_bytes;
 }
 
 static void note_gaps(struct run_gaps *gaps, const struct run_members *members,
@@ -166,13 +169,25 @@ static void make_run_of_process(struct report *report) {
     run_gaps_add(&gaps, report, &report->run);
 }
 
+// A stored run may lack what its processes held together, which can then have been anything.
+static void unbound_missing_held(struct report_run *run) {
+    for (size_t i = 0; run->ledger_count > 1 && i < run->devices.count; i++) {
+        struct report_run_peak *peaks = run->devices.items[i].peaks;
+        if (peaks[GAUGE_IN_USE].bytes && !peaks[GAUGE_HELD].bytes)
+            peaks[GAUGE_HELD].bound_bytes = INT64_MAX;
+    }
+}
+
 void run_include_own(struct report *report) {
     if (!report->run.id)
         make_run_of_process(report);
-    run_lists_raise_device(report, &report->run, tvm_names_cpu, report->totals.figures.peak_bytes);
-    for (size_t i = 0; i < report->devices.count; i++)
-        run_lists_raise_device(report, &report->run, report->devices.items[i].name,
-                               report->devices.items[i].figures.peak_bytes);
+    unbound_missing_held(&report->run);
+    for (size_t i = 0; i < report_device_count(report); i++) {
+        struct report_device own = report_device_at(report, i);
+        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
+            run_lists_raise_peak(report, &report->run, own.name, gauge,
+                                 report_peak_of(&own.figures, gauge));
+    }
 }
 
 struct report_run run_narrow_to_own(struct report *report) {
@@ -193,11 +208,25 @@ char *run_headline(const struct report *report) {
     const struct report_run *run = &report->run;
     if (!run_exceeds_own(report))
         return NULL;
+    OWNED_TEXT *devices = run_describe_devices(run);
     return str_format(
-        "The whole run of %" PRIu64
-        " processes: peak RSS %s%s, TVM's peak %s. What follows is of this one alone.",
+        "The whole run of %" PRIu64 " processes: peak RSS %s%s, TVM's peak %s%s%s. "
+        "What follows is of this one alone.",
         run->process_count, run->watched ? "" : "at least ", SIZE(run->peak_rss_bytes.value),
-        SIZE(run_device_peak(run, tvm_names_cpu)));
+        SIZE(run_device_peak(run, tvm_names_cpu, GAUGE_IN_USE)), *devices ? "; " : "", devices);
+}
+
+char *run_describe_devices(const struct report_run *run) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    size_t named = 0;
+    for (size_t i = 0; i < run->devices.count; i++) {
+        const struct report_run_device *device = &run->devices.items[i];
+        if (strcmp(device->name, tvm_names_cpu) != 0)
+            fprintf(out, "%s%s peak %s, most held %s", named++ ? "; " : "", device->name,
+                    SIZE(device->peaks[GAUGE_IN_USE].bytes), SIZE(device->peaks[GAUGE_HELD].bytes));
+    }
+    return buffer_take(&buffer);
 }
 
 bool run_is_same(const struct report_run *a, const struct report_run *b) {
@@ -208,7 +237,7 @@ uint64_t run_id(const struct report_run *run) {
     return run->id ? strtoull(run->id, NULL, 16) : 0;
 }
 
-uint64_t run_device_peak(const struct report_run *run, const char *device) {
+uint64_t run_device_peak(const struct report_run *run, const char *device, enum gauge gauge) {
     const struct report_run_device *found = run_lists_find_device(run, device);
-    return found ? found->peak_bytes : 0;
+    return found ? found->peaks[gauge].bytes : 0;
 }

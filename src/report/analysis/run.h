@@ -24,6 +24,9 @@ bool run_exceeds_own(const struct report *report);
 // A sentence on the whole run if they do, and otherwise NULL.
 char *run_headline(const struct report *report);
 
+// Such as "cuda:0 peak 1.0 GiB, most held 3.0 GiB", for each device but the CPU. It may be empty.
+char *run_describe_devices(const struct report_run *run);
+
 // False if either is unknown.
 bool run_is_same(const struct report_run *a, const struct report_run *b);
 
@@ -31,4 +34,4 @@ bool run_is_same(const struct report_run *a, const struct report_run *b);
 uint64_t run_id(const struct report_run *run);
 
 // 0 if the run has no such device.
-uint64_t run_device_peak(const struct report_run *run, const char *device);
+uint64_t run_device_peak(const struct report_run *run, const char *device, enum gauge gauge);

@@ -88,9 +88,12 @@ void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct rep
 
 struct run_phase_gaps run_gaps_of_phase(const struct report *report,
                                         const struct report_phase *phase) {
+    bool has_grown = phase->growth_bytes > 0;
+    for (size_t i = 0; i < phase->devices.count; i++)
+        has_grown |= phase->devices.items[i].growth_bytes > 0;
     return (struct run_phase_gaps){.is_incomplete = phase->incomplete,
-                                   .lacks_calls = phase->growth_bytes > 0 &&
-                                                  !report_has_hook(report, "operators")};
+                                   .lacks_calls =
+                                       has_grown && !report_has_hook(report, "operators")};
 }
 
 void run_gaps_note_phase(struct run_gaps *gaps, struct run_phase_gaps found, uint64_t pid) {

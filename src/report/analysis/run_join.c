@@ -6,10 +6,6 @@
 // donor no longer has, and is in a group with those that inherited the same.
 #include "report/analysis/run_join.h"
 
-#include "report/model/tvm_names.h"
-
-#include <string.h>
-
 // A forked process that gets its ledger this soon has had no time to take much.
 #define SOON (50 * NS_PER_MS)
 
@@ -92,23 +88,28 @@ static uint64_t highest_sum(struct join *join) {
     return highest;
 }
 
-static void add_own(struct join *join, const struct run_member *member) {
+static void add_own(struct join *join, const struct run_member *member, const char *device,
+                    enum gauge gauge) {
+    struct run_stretches history = run_member_history(member, device);
     begin_holder(join, ALONE);
-    for (size_t i = 0; i < member->stretches.count; i++)
-        add_step(join, member->stretches.items[i].start, member->stretches.items[i].own);
+    for (size_t i = 0; i < history.count; i++)
+        add_step(join, history.items[i].start, history.items[i].own[gauge]);
     end_holder(join, member->end);
 }
 
 // A donor still has no more of the inherited bytes than the least that it has had since the fork.
 static void add_inherited(struct join *join, const struct run_member *member,
-                          const struct run_member *donor) {
+                          const struct run_member *donor, const char *device) {
+    struct run_stretches own = run_member_history(member, device);
+    struct run_stretches donors =
+        donor ? run_member_history(donor, device) : (struct run_stretches){0};
     uint64_t forked = member->header->start_time;
     uint64_t inherited = 0;
-    for (size_t i = 0; i < member->stretches.count; i++)
-        inherited = max_u64(inherited, member->stretches.items[i].inherited);
+    for (size_t i = 0; i < own.count; i++)
+        inherited = max_u64(inherited, own.items[i].inherited);
     uint64_t shared = inherited;
-    for (size_t i = 0; donor && i < donor->stretches.count; i++) {
-        const struct run_stretch *stretch = &donor->stretches.items[i];
+    for (size_t i = 0; i < donors.count; i++) {
+        const struct run_stretch *stretch = &donors.items[i];
         if (stretch->start <= forked || stretch->start >= member->end)
             continue;
         shared = min_u64(shared, stretch->least);
@@ -120,17 +121,18 @@ static void add_inherited(struct join *join, const struct run_member *member,
     end_holder(join, member->end);
 }
 
-static void add_timelines(struct join *join, const struct run_members *members) {
+static void add_histories(struct join *join, const struct run_members *members, const char *device,
+                          enum gauge gauge) {
     OWNED_NUMBERING groups = {0};
     for (size_t i = 0; i < members->count; i++) {
         const struct run_member *member = &members->items[i];
         const struct ledger_header *header = member->header;
-        add_own(join, member);
+        add_own(join, member, device, gauge);
         if (!header->forked)
             continue;
         uint64_t key[] = {header->donor_pid, header->donor_start_time, header->donor_allocations};
         begin_holder(join, numbering_add(&groups, key, sizeof key).number);
-        add_inherited(join, member, run_member_donor(members, member));
+        add_inherited(join, member, run_member_donor(members, member), device);
     }
 }
 
@@ -140,27 +142,14 @@ static void add_constant(struct join *join, uint64_t start, uint64_t end, uint64
     end_holder(join, end);
 }
 
-static uint64_t device_peak(const struct run_member *member, const char *device) {
-    for (size_t i = 0; i < member->load.devices.count; i++)
-        if (strcmp(member->load.devices.items[i].name, device) == 0)
-            return member->load.devices.items[i].peak_bytes;
-    return 0;
-}
-
-uint64_t run_join_peak(const struct run_members *members, const char *device) {
+uint64_t run_join_peak(const struct run_members *members, const char *device, enum gauge gauge) {
     CLEANUP(free_join) struct join join = {0};
-    bool has_timelines = members->count > 1 && strcmp(device, tvm_names_cpu) == 0;
-    uint64_t largest = 0;
-    if (has_timelines)
-        add_timelines(&join, members);
-    for (size_t i = 0; i < members->count; i++) {
-        const struct run_member *member = &members->items[i];
-        uint64_t peak = device_peak(member, device);
-        largest = max_u64(largest, peak);
-        if (!has_timelines)
-            add_constant(&join, member->header->saved_time, member->end, peak);
-    }
-    return max_u64(largest, highest_sum(&join));
+    if (members->count > 1)
+        add_histories(&join, members, device, gauge);
+    uint64_t peak = highest_sum(&join);
+    for (size_t i = 0; i < members->count; i++)
+        peak = max_u64(peak, run_member_peak(&members->items[i], device, gauge));
+    return peak;
 }
 
 uint64_t run_join_rss_bound(const struct run_members *members, run_join_measure *rss_of) {

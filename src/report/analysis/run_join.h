@@ -3,9 +3,8 @@
 
 #include "report/analysis/run_member.h"
 
-// TVM's bytes in use. On the CPU it joins the timelines, and counts inherited bytes once. Other
-// devices have none, so there each process counts with its peak for as long as it lived.
-uint64_t run_join_peak(const struct run_members *members, const char *device);
+// TVM's bytes on one device. It joins the timelines, and counts inherited bytes once.
+uint64_t run_join_peak(const struct run_members *members, const char *device, enum gauge gauge);
 
 // A figure that the RSS cannot have passed, if none passed its `rss_of`.
 typedef uint64_t run_join_measure(const struct run_member *member);

@@ -21,14 +21,14 @@ struct report_run_device *run_lists_find_device(const struct report_run *run, co
     return NULL;
 }
 
-struct report_run_device *run_lists_raise_device(struct report *report, struct report_run *run,
-                                                 const char *name, uint64_t peak) {
+struct report_run_peak *run_lists_raise_peak(struct report *report, struct report_run *run,
+                                             const char *name, enum gauge gauge, uint64_t bytes) {
     struct report_run_device *device = run_lists_find_device(run, name);
     if (!device)
         device = LIST_ADD(&report->region, &run->devices);
     device->name = report_share_text(report, name);
-    device->peak_bytes = max_u64(device->peak_bytes, peak);
-    return device;
+    device->peaks[gauge].bytes = max_u64(device->peaks[gauge].bytes, bytes);
+    return &device->peaks[gauge];
 }
 
 void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t pid,
@@ -43,7 +43,9 @@ void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t 
 
 static struct list_rank rank_process(const void *item, const void *context) {
     const struct report_process *process = item;
-    return (struct list_rank){.first = process->peak_rss_bytes.value + process->peak_bytes};
+    return (struct list_rank){
+        .first = report_capped_sum(process->peak_rss_bytes.value + process->peak_bytes,
+                                   process->device_held_bytes)};
 }
 
 void run_lists_add_process(struct report *report, struct report_run *run,
@@ -81,9 +83,11 @@ void run_lists_merge(struct report *report, struct report_run *run, const struct
         run->peak_rss_bytes = other->peak_rss_bytes;
     for (size_t i = 0; i < other->devices.count; i++) {
         const struct report_run_device *theirs = &other->devices.items[i];
-        struct report_run_device *ours =
-            run_lists_raise_device(report, run, theirs->name, theirs->peak_bytes);
-        ours->peak_bound_bytes = max_u64(ours->peak_bound_bytes, theirs->peak_bound_bytes);
+        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+            struct report_run_peak *ours =
+                run_lists_raise_peak(report, run, theirs->name, gauge, theirs->peaks[gauge].bytes);
+            ours->bound_bytes = max_u64(ours->bound_bytes, theirs->peaks[gauge].bound_bytes);
+        }
     }
     for (size_t i = 0; i < other->processes.count; i++)
         run_lists_add_process(report, run, other->processes.items[i]);

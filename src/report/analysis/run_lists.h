@@ -8,8 +8,8 @@
 struct report_run_device *run_lists_find_device(const struct report_run *run, const char *name);
 
 // The device is added if it is new. The result lasts until the next call.
-struct report_run_device *run_lists_raise_device(struct report *report, struct report_run *run,
-                                                 const char *name, uint64_t peak);
+struct report_run_peak *run_lists_raise_peak(struct report *report, struct report_run *run,
+                                             const char *name, enum gauge gauge, uint64_t bytes);
 
 void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t pid,
                         const char *message);

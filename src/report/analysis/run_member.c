@@ -1,7 +1,6 @@
 // Wherever a ledger leaves a doubt, the larger figure is taken: a gate must not pass on a guess.
 #include "report/analysis/run_member.h"
 
-#include "ledger/peak.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
@@ -15,108 +14,19 @@ bool run_member_has_full_table(const struct report *report) {
     return false;
 }
 
-// The timeline does not tell a forked process's own bytes from those that it inherited. The latter
-// only ever fall, so the sites give a floor for them up to the peak, and another after it.
-struct split {
-    uint64_t inherited_at_peak, inherited_at_end;
-    uint64_t most_own;
-};
-
-static uint64_t most_in_use(const struct ledger_contents *ledger, const struct ledger_site *site) {
-    uint64_t largest = max_u64(site->largest.bytes, site->largest_waiting.bytes);
-    uint64_t at_once;
-    if (__builtin_mul_overflow(max_u64(site->rises, 1), largest, &at_once))
-        at_once = INT64_MAX;
-    return max_u64(min_u64(site->total_bytes, at_once),
-                   max_u64(peak_share(ledger, site), site->live + site->charged));
-}
-
-static struct split split_of(const struct ledger_contents *ledger) {
-    if (!ledger->header.forked)
-        return (struct split){.most_own = INT64_MAX};
-    struct split split = {0};
-    for (const struct ledger_site *site = ledger->sites; site < ledger->sites + ledger->site_count;
-         site++) {
-        if (ledger->scopes[site->key.scope].device != 0)
-            continue;
-        if (site->inherited) {
-            split.inherited_at_peak += peak_share(ledger, site);
-            split.inherited_at_end += site->live + site->charged + site->bytes_freed_at_exit;
-        } else {
-            split.most_own = report_capped_sum(split.most_own, most_in_use(ledger, site));
-        }
-    }
-    return split;
-}
-
-// Times are the ledger's own.
-struct span {
-    uint64_t start, end, least, most;
-};
-
-static void add_stretch(struct region *region, struct run_member *member,
-                        const struct ledger_contents *ledger, const struct split *split,
-                        struct span span) {
-    bool before_peak = span.end <= ledger->devices[0].peak_time;
-    uint64_t most = min_u64(span.most, INT64_MAX);
-    uint64_t inherited =
-        min_u64(most, before_peak ? split->inherited_at_peak : split->inherited_at_end);
-    uint64_t start = report_capped_sum(ledger->header.start_time, span.start);
-    *LIST_ADD(region, &member->stretches) =
-        (struct run_stretch){.start = max_u64(start, ledger->header.saved_time),
-                             .own = min_u64(most - inherited, split->most_own),
-                             .inherited = inherited,
-                             .least = span.least};
-}
-
-// After the last sample, which for a process that left by _exit may be most of its life.
-static struct span last_span(const struct ledger_contents *ledger, const struct report *report) {
-    const struct figures *cpu = &report->totals.figures;
-    struct span span = {.end = UINT64_MAX, .least = cpu->live_bytes, .most = cpu->peak_bytes};
-    if (!ledger->sample_count)
-        return span;
-    const struct ledger_sample *last = &ledger->samples[ledger->sample_count - 1];
-    span.start = last->time;
-    if (ledger->header.finished ||
-        ledger->totals.allocations + report->totals.kernel_calls == last->work)
-        span.most = max_u64(last->live, cpu->live_bytes);
-    return span;
-}
-
-// A sample comes with an allocation, so a long wait and the allocation that ends it share a
-// stretch. If that was the stretch's only work and made the peak, its time is known.
-static bool ends_a_wait(const struct ledger_contents *ledger, const struct ledger_sample *before,
-                        const struct ledger_sample *sample) {
-    const struct ledger_device *cpu = &ledger->devices[0];
-    return sample->work == before->work + 1 && sample->most_live == cpu->level.peak &&
-           cpu->peak_time > before->time && cpu->peak_time <= sample->time;
-}
-
-static void add_stretches(struct region *region, struct run_member *member,
+static void add_histories(struct region *region, struct run_member *member,
                           const struct ledger_contents *ledger, const struct report *report) {
-    struct split split = split_of(ledger);
-    struct ledger_sample before = {0};
-    for (size_t i = 0; i < ledger->sample_count; i++) {
-        const struct ledger_sample *sample = &ledger->samples[i];
-        struct span span = {.start = before.time, .least = i ? before.live : UINT64_MAX};
-        if (ends_a_wait(ledger, &before, sample)) {
-            span.end = ledger->devices[0].peak_time;
-            span.most = before.live;
-            add_stretch(region, member, ledger, &split, span);
-            span.start = span.end;
-        }
-        span.end = sample->time;
-        span.most = max_u64(sample->most_live, before.live); // its own high leaves out its start
-        add_stretch(region, member, ledger, &split, span);
-        before = *sample;
-    }
-    add_stretch(region, member, ledger, &split, last_span(ledger, report));
+    member->histories = region_alloc(region, ledger->device_count * sizeof *member->histories);
+    for (size_t i = 0; i < ledger->device_count; i++)
+        member->histories[i] = run_history_of(region, ledger, report, i);
 }
 
 static void add_device(struct region *region, struct run_load *load, const char *name,
-                       uint64_t peak) {
-    *LIST_ADD(region, &load->devices) =
-        (struct report_run_device){.name = region_text(region, name), .peak_bytes = peak};
+                       const struct figures *figures) {
+    struct report_run_device *device = LIST_ADD(region, &load->devices);
+    device->name = region_text(region, name);
+    for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
+        device->peaks[gauge].bytes = report_peak_of(figures, gauge);
 }
 
 static struct run_load load_of(struct region *region, const struct report_totals *totals,
@@ -125,9 +35,9 @@ static struct run_load load_of(struct region *region, const struct report_totals
     struct run_load load = {.own_peak =
                                 excess(totals->figures.peak_bytes, totals->inherited_bytes_at_peak),
                             .peak_rss = totals->peak_rss_bytes};
-    add_device(region, &load, tvm_names_cpu, totals->figures.peak_bytes);
+    add_device(region, &load, tvm_names_cpu, &totals->figures);
     for (size_t i = 0; i < devices->count; i++)
-        add_device(region, &load, devices->items[i].name, devices->items[i].figures.peak_bytes);
+        add_device(region, &load, devices->items[i].name, &devices->items[i].figures);
     for (size_t i = 0; i < findings->count; i++)
         if (report_is_leak(&findings->items[i]))
             *LIST_ADD(region, &load.leaks) = region_text(region, findings->items[i].message);
@@ -177,7 +87,7 @@ static struct run_member describe(struct region *region, const char *path,
         .end = ledger->header.end_time ? ledger->header.end_time : RUN_NO_END,
         .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0};
     add_phases(region, &member, report);
-    add_stretches(region, &member, ledger, report);
+    add_histories(region, &member, ledger, report);
     return member;
 }
 
@@ -244,6 +154,37 @@ const struct run_member *run_member_donor(const struct run_members *members,
             donor->header->start_time == member->header->donor_start_time)
             return donor;
     return NULL;
+}
+
+static const struct report_run_device *find_device(const struct run_load *load, const char *name) {
+    for (size_t i = 0; i < load->devices.count; i++)
+        if (strcmp(load->devices.items[i].name, name) == 0)
+            return &load->devices.items[i];
+    return NULL;
+}
+
+struct run_stretches run_member_history(const struct run_member *member, const char *device) {
+    const struct report_run_device *found = find_device(&member->load, device);
+    return found ? member->histories[found - member->load.devices.items]
+                 : (struct run_stretches){0};
+}
+
+uint64_t run_member_peak(const struct run_member *member, const char *device, enum gauge gauge) {
+    const struct report_run_device *found = find_device(&member->load, device);
+    return found ? found->peaks[gauge].bytes : 0;
+}
+
+struct report_process run_member_process(const struct run_member *member,
+                                         const struct run_load *load) {
+    struct report_process process = {.pid = (uint64_t)member->header->pid,
+                                     .command = member->command,
+                                     .ledger = member->file_name,
+                                     .peak_bytes = load->own_peak,
+                                     .peak_rss_bytes = load->peak_rss};
+    for (size_t i = 1; i < load->devices.count; i++)
+        process.device_held_bytes = report_capped_sum(
+            process.device_held_bytes, load->devices.items[i].peaks[GAUGE_HELD].bytes);
+    return process;
 }
 
 uint64_t run_member_most_rss(const struct run_member *member) {

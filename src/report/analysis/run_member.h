@@ -1,23 +1,15 @@
 // What a run's figures need to know of one of its ledgers.
 #pragma once
 
-#include "ledger/contents.h"
 #include "report/analysis/run_gaps.h"
-
-// The CPU's bytes in use over one stretch of time. Times are the monotonic clock's.
-struct run_stretch {
-    uint64_t start;
-    uint64_t own;       // the most that it had allocated itself
-    uint64_t inherited; // and what it had from a fork
-    uint64_t least;     // of both together, as seen at the start
-};
+#include "report/analysis/run_history.h"
 
 // What a process had over its life, or in one phase.
 struct run_load {
     uint64_t own_peak; // on the CPU
     struct {
         LIST_OF(struct report_run_device);
-    } devices;
+    } devices; // the CPU first
     struct maybe_count peak_rss;
     struct texts leaks;
 };
@@ -42,10 +34,8 @@ struct run_member {
     struct {
         LIST_OF(struct run_member_phase);
     } phases;
-    struct {
-        LIST_OF(struct run_stretch);
-    } stretches;  // the last one lasts until the end
-    uint64_t end; // by when it had ended; RUN_NO_END if nothing tells
+    struct run_stretches *histories; // one for each of the load's devices
+    uint64_t end;                    // by when it had ended; RUN_NO_END if nothing tells
 
     uint64_t first_rss;
     uint64_t missed_rss; // the part of its peak that the watch of `tvmem run` did not see
@@ -69,6 +59,14 @@ void run_member_finish(struct run_members *members);
 // NULL if the member was not forked, or its donor is not among these.
 const struct run_member *run_member_donor(const struct run_members *members,
                                           const struct run_member *member);
+
+// Empty if the member never used the device.
+struct run_stretches run_member_history(const struct run_member *member, const char *device);
+uint64_t run_member_peak(const struct run_member *member, const char *device, enum gauge gauge);
+
+// The member as a run lists it, with this load of its own.
+struct report_process run_member_process(const struct run_member *member,
+                                         const struct run_load *load);
 
 // Its peak RSS, with that of a child that may be no member.
 uint64_t run_member_most_rss(const struct run_member *member);

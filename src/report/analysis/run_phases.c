@@ -57,9 +57,12 @@ static void add_load(struct report *report, struct report_run *phase, const stru
                      uint64_t pid, bool beside) {
     for (size_t i = 0; i < load->devices.count; i++) {
         const struct report_run_device *own = &load->devices.items[i];
-        struct report_run_device *sum =
-            run_lists_raise_device(report, phase, own->name, beside ? 0 : own->peak_bytes);
-        sum->peak_bound_bytes = report_capped_sum(sum->peak_bound_bytes, own->peak_bytes);
+        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+            uint64_t bytes = own->peaks[gauge].bytes;
+            struct report_run_peak *sum =
+                run_lists_raise_peak(report, phase, own->name, gauge, beside ? 0 : bytes);
+            sum->bound_bytes = report_capped_sum(sum->bound_bytes, bytes);
+        }
     }
     for (size_t i = 0; report->run.ledger_count > 1 && i < load->leaks.count; i++)
         run_lists_add_leak(report, phase, pid, load->leaks.items[i]);
@@ -74,12 +77,7 @@ static void add_member(struct report *report, struct report_run *phase,
     raise_rss_bound(phase, own->most_rss);
     if (!report->run.watched) // its children without a ledger are known in no other way
         raise_rss_bound(phase, run_member_most_rss(member) - member->load.peak_rss.value);
-    run_lists_add_process(report, phase,
-                          (struct report_process){.pid = pid,
-                                                  .command = member->command,
-                                                  .ledger = member->file_name,
-                                                  .peak_bytes = own->load.own_peak,
-                                                  .peak_rss_bytes = own->load.peak_rss});
+    run_lists_add_process(report, phase, run_member_process(member, &own->load));
 }
 
 // No phase can have had more than the whole run.
@@ -87,9 +85,12 @@ static void tighten(struct report_run *phase, const struct report_run *whole) {
     for (size_t i = 0; i < phase->devices.count; i++) {
         struct report_run_device *device = &phase->devices.items[i];
         const struct report_run_device *ceiling = run_lists_find_device(whole, device->name);
-        uint64_t bound =
-            min_u64(device->peak_bound_bytes, ceiling ? ceiling->peak_bytes : INT64_MAX);
-        device->peak_bound_bytes = bound > device->peak_bytes ? bound : 0;
+        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+            struct report_run_peak *peak = &device->peaks[gauge];
+            uint64_t bound =
+                min_u64(peak->bound_bytes, ceiling ? ceiling->peaks[gauge].bytes : INT64_MAX);
+            peak->bound_bytes = bound > peak->bytes ? bound : 0;
+        }
     }
     uint64_t bound = min_u64(phase->peak_rss_bound_bytes.value, whole->peak_rss_bound_bytes.value);
     bool is_known = whole->peak_rss_bound_bytes.known && phase->peak_rss_bytes.known;

@@ -105,7 +105,7 @@ static void print_table(const struct terminal *terminal, const struct report *re
         const struct group *group = &groups->items[i];
         print_group(terminal, table, group,
                     table->is_host ? report->rss_peak.bytes
-                                   : report_device_peak(report, group->device));
+                                   : report_device_peak(report, group->device, GAUGE_IN_USE));
     }
     if (groups->count > top)
         terminal_line(terminal, STYLE_FAINT, "... and %zu more", groups->count - top);

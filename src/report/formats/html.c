@@ -176,13 +176,19 @@ static void write_phase(struct page *page, const struct report_phase *phase) {
     struct json_out *out = &page->out;
     const struct report *whole = page->report;
     OWNED_REPORT *view = phase_view(whole, phase);
-    view->timeline.count = 0; // the page keeps to the process's
+    view->timeline.count = 0; // the page keeps to the process's timelines
+    for (size_t i = 0; i < view->devices.count; i++)
+        view->devices.items[i].timeline.count = 0;
     json_out_open(out, '{');
     json_out_text(json_out_key(out, "name"), phase->name);
     json_out_real(json_out_key(out, "start_seconds"), phase->start_seconds);
     json_out_real(json_out_key(out, "end_seconds"), phase->end_seconds);
     json_out_count(json_out_key(out, "visits"), phase->visits);
     json_out_integer(json_out_key(out, "growth_bytes"), phase->growth_bytes);
+    json_out_open(json_out_key(out, "device_growth_bytes"), '[');
+    for (size_t i = 0; i < phase->devices.count; i++)
+        json_out_integer(out, phase->devices.items[i].growth_bytes);
+    json_out_close(out, ']');
     json_out_integer(json_out_key(out, "rss_growth_bytes"), phase->rss_growth_bytes);
     json_writer_maybe(json_out_key(out, "peak_rss_bound_bytes"), phase->peak_rss_bound_bytes);
     json_out_key(out, "report");

@@ -3,6 +3,7 @@
 
 #include "base/size.h"
 #include "report/formats/changes_text.h"
+#include "report/model/buffer.h"
 #include "report/model/str.h"
 
 #include <inttypes.h>
@@ -23,6 +24,17 @@ static char *remarks_on(const struct report_phase *phase) {
                       phase->incomplete ? ", incomplete" : "");
 }
 
+// Under its phase's row.
+static void print_device(const struct terminal *terminal, const struct report_device *device) {
+    if (!device->figures.peak_held_bytes)
+        return;
+    OWNED_TEXT *growth = changes_text_size(device->growth_bytes);
+    OWNED_TEXT *name =
+        str_format("  on %s, most held %s", device->name, SIZE(device->figures.peak_held_bytes));
+    terminal_row(terminal, STYLE_PLAIN, name, ROW, "", "", "", "", SIZE(device->figures.peak_bytes),
+                 growth);
+}
+
 static void print_phase(const struct terminal *terminal, const struct report_phase *phase) {
     OWNED_TEXT *start = str_format("%.2f s", phase->start_seconds);
     OWNED_TEXT *calls = str_format("%" PRIu64, phase->totals.calls.value);
@@ -34,6 +46,8 @@ static void print_phase(const struct terminal *terminal, const struct report_pha
         str_format("%s%s%s", phase->name, remarks, report_phase_has_leak(phase) ? ", leaks" : "");
     terminal_row(terminal, STYLE_PLAIN, name, ROW, start, calls, rss, rss_growth,
                  SIZE(phase->peak_bytes), growth);
+    for (size_t i = 0; i < phase->devices.count; i++)
+        print_device(terminal, &phase->devices.items[i]);
 }
 
 void phases_text_table(const struct terminal *terminal, const struct report *report, size_t most) {
@@ -51,13 +65,26 @@ void phases_text_table(const struct terminal *terminal, const struct report *rep
         print_phase(terminal, &report->phases.items[i]);
 }
 
+// Such as "+4.0 KiB, and +1.0 MiB on cuda:0".
+static char *describe_growth(const struct report_phase *phase) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    OWNED_TEXT *on_cpu = changes_text_size(phase->growth_bytes);
+    fputs(on_cpu, out);
+    for (size_t i = 0; i < phase->devices.count; i++) {
+        OWNED_TEXT *growth = changes_text_size(phase->devices.items[i].growth_bytes);
+        fprintf(out, ", and %s on %s", growth, phase->devices.items[i].name);
+    }
+    return buffer_take(&buffer);
+}
+
 void phases_text_heading(const struct terminal *terminal, const struct report *report) {
     const struct report_phase *phase =
         report->phase ? report_find_phase(report, report->phase) : NULL;
     if (!phase)
         return;
     OWNED_TEXT *remarks = remarks_on(phase);
-    OWNED_TEXT *growth = changes_text_size(phase->growth_bytes);
+    OWNED_TEXT *growth = describe_growth(phase);
     uint64_t calls = phase->totals.calls.value;
     terminal_wrap(terminal, STYLE_HEADING,
                   "The phase '%s' alone: %.2f to %.2f s%s, %" PRIu64 " call%s, growth %s",

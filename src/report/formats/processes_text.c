@@ -1,4 +1,4 @@
-// Of TVM's figures, the CPU's alone.
+// The rows have TVM's figures on the CPU, and a line under their sum has the other devices'.
 #include "report/formats/processes_text.h"
 
 #include "base/size.h"
@@ -105,41 +105,47 @@ void processes_text_table(const struct terminal *terminal, const struct reports 
     struct sum sum = print_reports(terminal, reports);
     if (one_run) {
         print_others(terminal, reports, run);
-        sum.peak = run_device_peak(run, tvm_names_cpu);
+        sum.peak = run_device_peak(run, tvm_names_cpu, GAUGE_IN_USE);
         sum.rss = run->peak_rss_bytes;
     }
     terminal_line(terminal, STYLE_HEADING, ROW, "sum", SIZE(sum.peak), RSS(sum.rss), SIZE(sum.live),
                   "", NUMBER(sum.allocations), "", "");
+    OWNED_TEXT *devices = run_describe_devices(run);
+    if (one_run && *devices)
+        terminal_wrap(terminal, STYLE_HEADING, "Together: %s", devices);
     explain_sum(terminal, one_run ? run : NULL);
 }
 
-static struct list_rank rank_process(const void *item, const void *by_rss) {
+static struct list_rank rank_process(const void *item, const void *order) {
     const struct report_process *process = item;
-    return (struct list_rank){.first = *(const bool *)by_rss ? process->peak_rss_bytes.value
-                                                             : process->peak_bytes};
+    const uint64_t bytes[] = {[PROCESSES_BY_RSS] = process->peak_rss_bytes.value,
+                              [PROCESSES_BY_PEAK] = process->peak_bytes,
+                              [PROCESSES_BY_DEVICES] = process->device_held_bytes};
+    return (struct list_rank){.first = bytes[*(const enum processes_order *)order]};
 }
 
-const struct report_process *processes_text_first(const struct report_run *run, bool by_rss) {
+const struct report_process *processes_text_first(const struct report_run *run,
+                                                  enum processes_order order) {
     const struct report_process *first = NULL;
     for (size_t i = 0; i < run->processes.count; i++) {
         const struct report_process *process = &run->processes.items[i];
-        if (!first || rank_process(process, &by_rss).first > rank_process(first, &by_rss).first)
+        if (!first || rank_process(process, &order).first > rank_process(first, &order).first)
             first = process;
     }
     return first;
 }
 
 void processes_text_largest(const struct terminal *terminal, const struct report_run *run,
-                            bool by_rss, size_t most) {
+                            enum processes_order order, size_t most) {
     OWNED_REGION region = {0};
     struct {
         LIST_OF(struct report_process);
     } ranked = {0};
     LIST_APPEND(&region, &ranked, run->processes.items, run->processes.count);
-    LIST_SORT(&ranked, rank_process, &by_rss);
+    LIST_SORT(&ranked, rank_process, &order);
     for (size_t i = 0; i < ranked.count && i < most; i++) {
         const struct report_process *process = &ranked.items[i];
-        uint64_t bytes = rank_process(process, &by_rss).first;
+        uint64_t bytes = rank_process(process, &order).first;
         if (bytes)
             terminal_line(terminal, STYLE_PLAIN, "%10s  pid %" PRIu64 ": %s", SIZE(bytes),
                           process->pid, process->command);

@@ -1,6 +1,7 @@
 // Lays the report out to fit one screen.
 #include "report/formats/text.h"
 
+#include "base/options.h"
 #include "base/size.h"
 #include "report/analysis/lookalikes.h"
 #include "report/analysis/run.h"
@@ -12,6 +13,7 @@
 #include "report/formats/totals_text.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
+#include "report/model/tvm_names.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -27,10 +29,11 @@ enum {
 
 static void print_process(const struct terminal *terminal, const struct report *report) {
     OWNED_TEXT *state = names_state(report);
+    bool fits = strcmp(str_or(report->gpu_pool, ""), gpu_pool_names[GPU_POOL_FIT]) == 0;
     terminal_line(terminal, STYLE_HEADING, "tvmem: %s", str_or(report->command, "?"));
-    terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s; allocator %s, workspace %s",
+    terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s; allocator %s, workspace %s%s",
                   report->pid, state, str_or(report->allocator, "?"),
-                  str_or(report->workspace_allocator, "?"));
+                  str_or(report->workspace_allocator, "?"), fits ? ", GPU pool fit" : "");
     phases_text_heading(terminal, report);
     OWNED_TEXT *whole_run = run_headline(report);
     if (whole_run)
@@ -200,6 +203,19 @@ void text_sites(const struct terminal *terminal, const struct report *report, co
         terminal_line(terminal, STYLE_PLAIN, "%10s", "nothing");
 }
 
+// Each device has a peak of its own. Only an edited file has more devices than a ledger.
+static void print_peak_sites(const struct terminal *terminal, const struct report *report,
+                             size_t top) {
+    for (size_t i = 0; i < min_u64(report->devices.count, LEDGER_DEVICES); i++) {
+        const char *device = report->devices.items[i].name;
+        terminal_line(terminal, STYLE_HEADING, "At the peak on %s", device);
+        text_sites(terminal, report, device, MOMENT_PEAK, top);
+    }
+    terminal_line(terminal, STYLE_HEADING, "At the peak of TVM's memory%s",
+                  report->devices.count ? " on the CPU" : "");
+    text_sites(terminal, report, tvm_names_cpu, MOMENT_PEAK, top);
+}
+
 static void print_later_sites(const struct terminal *terminal, const struct report *report,
                               const char *title, enum moment moment, size_t top) {
     bool any = false;
@@ -218,8 +234,7 @@ void text_report(const struct terminal *terminal, const struct report *report, e
     if (by != BY_SITE || !report_has_content(report))
         return;
     terminal_gap(terminal);
-    terminal_line(terminal, STYLE_HEADING, "At the peak of TVM's memory");
-    text_sites(terminal, report, NULL, MOMENT_PEAK, top);
+    print_peak_sites(terminal, report, top);
     if (report->phase)
         print_later_sites(terminal, report, "Grown over the phase", MOMENT_GROWTH, top);
     else

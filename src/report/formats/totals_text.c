@@ -8,33 +8,39 @@
 #include <inttypes.h>
 #include <string.h>
 
+static const char *name_end(const struct report *report) {
+    return report->phase ? "At its end" : report->running ? "Now" : "At the end";
+}
+
 static void print_end(const struct terminal *terminal, const struct report *report) {
     const struct report_totals *totals = &report->totals;
     const struct figures *cpu = &totals->figures;
     struct maybe_count idle = totals->resident_idle_bytes;
     OWNED_TEXT *inherited = str_format("   inherited %s", SIZE(cpu->inherited_bytes));
     OWNED_TEXT *rss = str_format("   RSS %s", SIZE(totals->rss_bytes.value));
-    terminal_line(terminal, STYLE_PLAIN, "%s: in use %s   %s %s%s%s",
-                  report->phase     ? "At its end"
-                  : report->running ? "Now"
-                                    : "At the end",
+    terminal_line(terminal, STYLE_PLAIN, "%s: in use %s   %s %s%s%s", name_end(report),
                   SIZE(cpu->live_bytes), idle.known ? "idle" : "held",
                   SIZE(idle.known ? idle.value : cpu->held_bytes), report->forked ? inherited : "",
                   totals->rss_bytes.value ? rss : "");
 }
 
+static void print_peak(const struct terminal *terminal, const char *title,
+                       struct report_device device) {
+    terminal_line(terminal, STYLE_HEADING, "%s peak %s at %.2f s   most held %s", title,
+                  SIZE(device.figures.peak_bytes), device.peak_seconds,
+                  SIZE(report_peak_of(&device.figures, GAUGE_HELD)));
+}
+
 void totals_text_lines(const struct terminal *terminal, const struct report *report) {
-    const struct report_totals *totals = &report->totals;
-    terminal_line(terminal, STYLE_HEADING, "TVM's %speak %s at %.2f s   most held %s",
-                  report->devices.count ? "CPU " : "", SIZE(totals->figures.peak_bytes),
-                  totals->peak_seconds, SIZE(totals->figures.peak_held_bytes));
-    print_end(terminal, report);
     for (size_t i = 0; i < report->devices.count; i++) {
         const struct report_device *device = &report->devices.items[i];
-        terminal_line(terminal, STYLE_HEADING, "%s peak %s   %s: in use %s   idle %s", device->name,
-                      SIZE(device->figures.peak_bytes), report->running ? "now" : "at the end",
+        print_peak(terminal, device->name, *device);
+        terminal_line(terminal, STYLE_PLAIN, "%s: in use %s   idle %s", name_end(report),
                       SIZE(device->figures.live_bytes), SIZE(device->figures.idle_bytes));
     }
+    print_peak(terminal, report->devices.count ? "TVM's CPU" : "TVM's",
+               report_device_at(report, 0));
+    print_end(terminal, report);
 }
 
 static struct size_text idle_of(const struct report_scope *scope) {

@@ -90,11 +90,15 @@ char *names_block(const struct report_site *site) {
     return site->shape.items ? name_tensor(site->dtype, &site->shape) : NULL;
 }
 
-char *names_device_of(const struct report_site *site) {
+char *names_device_of_scope(const char *scope) {
     size_t length = strlen(tvm_names_cpu);
-    if (strncmp(site->scope, tvm_names_cpu, length) == 0 && site->scope[length] == ':')
+    if (strncmp(scope, tvm_names_cpu, length) == 0 && scope[length] == ':')
         return str_copy(tvm_names_cpu);
-    return str_format("%.*s", (int)strcspn(site->scope, "/"), site->scope);
+    return str_format("%.*s", (int)strcspn(scope, "/"), scope);
+}
+
+char *names_device_of(const struct report_site *site) {
+    return names_device_of_scope(site->scope);
 }
 
 char *names_shape(const struct report_shape *shape) {

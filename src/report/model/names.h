@@ -35,6 +35,7 @@ char *names_block(const struct report_site *site);
 
 // "cpu" for a site in any CPU scope, since those share one peak. Otherwise such as "cuda:0".
 char *names_device_of(const struct report_site *site);
+char *names_device_of_scope(const char *scope);
 
 // Such as "float32[1,128]", or as much as is known of such a block.
 char *names_shape(const struct report_shape *shape);

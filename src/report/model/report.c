@@ -61,11 +61,25 @@ bool report_has_content(const struct report *report) {
     return report->sites.count > 0;
 }
 
-uint64_t report_device_peak(const struct report *report, const char *device) {
-    for (size_t i = 0; i < report->devices.count; i++)
-        if (strcmp(report->devices.items[i].name, device) == 0)
-            return report->devices.items[i].figures.peak_bytes;
-    return strcmp(device, tvm_names_cpu) == 0 ? report->totals.figures.peak_bytes : 0;
+struct report_device report_device_at(const struct report *report, size_t index) {
+    if (index)
+        return report->devices.items[index - 1];
+    return (struct report_device){.name = tvm_names_cpu,
+                                  .figures = report->totals.figures,
+                                  .peak_seconds = report->totals.peak_seconds,
+                                  .timeline = report->timeline};
+}
+
+struct report_device report_find_device(const struct report *report, const char *name) {
+    for (size_t i = 0; i < report_device_count(report); i++)
+        if (strcmp(report_device_at(report, i).name, name) == 0)
+            return report_device_at(report, i);
+    return (struct report_device){0};
+}
+
+uint64_t report_device_peak(const struct report *report, const char *device, enum gauge gauge) {
+    struct report_device found = report_find_device(report, device);
+    return report_peak_of(&found.figures, gauge);
 }
 
 const struct report_phase *report_find_phase(const struct report *report, const char *name) {

@@ -31,6 +31,9 @@ struct figures {
     uint64_t peak_bytes, live_bytes, held_bytes, idle_bytes, peak_held_bytes, inherited_bytes;
 };
 
+// Which of a device's bytes are counted.
+enum gauge { GAUGE_IN_USE, GAUGE_HELD, GAUGE_COUNT };
+
 // Of a site, of one thread's share in it, or of a group of either.
 struct counts {
     uint64_t allocations, bytes_at_peak, live_bytes, largest_bytes;
@@ -69,10 +72,24 @@ struct report_findings {
     LIST_OF(struct report_finding);
 };
 
+struct report_point {
+    const struct spelling *spelling;
+    double seconds;
+    uint64_t live_bytes, held_bytes;
+    uint64_t rss_bytes; // only in the CPU's timeline
+};
+
+struct report_timeline {
+    LIST_OF(struct report_point);
+};
+
 struct report_device {
     const struct spelling *spelling;
     const char *name;
     struct figures figures;
+    double peak_seconds;
+    struct report_timeline timeline; // of a report's device
+    int64_t growth_bytes;            // of a phase's
 };
 
 struct report_devices {
@@ -195,12 +212,6 @@ struct report_advice {
     uint64_t saves_bytes;
 };
 
-struct report_point {
-    const struct spelling *spelling;
-    double seconds;
-    uint64_t live_bytes, held_bytes, rss_bytes;
-};
-
 struct report_phase {
     const struct spelling *spelling;
     const char *name;
@@ -236,16 +247,19 @@ struct report_leak {
 struct report_run_device {
     const struct spelling *spelling;
     const char *name;
-    uint64_t peak_bytes;
-    uint64_t peak_bound_bytes; // where the peak is known only to lie between the two; otherwise 0
+    struct report_run_peak {
+        uint64_t bytes;
+        uint64_t bound_bytes; // where the peak is known only to lie between the two; otherwise 0
+    } peaks[GAUGE_COUNT];
 };
 
 struct report_process {
     const struct spelling *spelling;
     uint64_t pid;
     const char *command;
-    const char *ledger;  // the file's name; NULL if the process has none
-    uint64_t peak_bytes; // on the CPU, without what it inherited
+    const char *ledger;         // the file's name; NULL if the process has none
+    uint64_t peak_bytes;        // on the CPU, without what it inherited
+    uint64_t device_held_bytes; // the most that it held on each other device, added up
     struct maybe_count peak_rss_bytes;
 };
 
@@ -281,7 +295,7 @@ struct report_run {
 struct report {
     const struct spelling *spelling;
     uint64_t schema, pid, parent_pid;
-    const char *command, *allocator, *workspace_allocator;
+    const char *command, *allocator, *workspace_allocator, *gpu_pool;
     bool finished, running, forked;
     uint64_t signal;   // that ended the process; 0 if none is known to have
     const char *phase; // that the whole report is of; NULL if it is of the process's whole life
@@ -305,9 +319,7 @@ struct report {
     struct {
         LIST_OF(struct report_shape);
     } shapes;
-    struct {
-        LIST_OF(struct report_point);
-    } timeline;
+    struct report_timeline timeline;
 
     struct region region;    // holds the lists
     struct numbering shared; // holds one copy of each text, frame and spelling
@@ -344,8 +356,21 @@ bool report_sees_data(const struct report *report);
 // Did the process allocate, try to, or inherit anything?
 bool report_has_content(const struct report *report);
 
-// The peak of a device that is named as by names_device_of; 0 if the report has no such device.
-uint64_t report_device_peak(const struct report *report, const char *device);
+// The CPU is device 0, and the report's `devices` follow it.
+static inline size_t report_device_count(const struct report *report) {
+    return 1 + report->devices.count;
+}
+struct report_device report_device_at(const struct report *report, size_t index);
+
+// A device that is named as by names_device_of; all zero if the report has no such device.
+struct report_device report_find_device(const struct report *report, const char *name);
+
+// An edited or older report may lack the most held, which is never below the most in use.
+static inline uint64_t report_peak_of(const struct figures *figures, enum gauge gauge) {
+    return max_u64(figures->peak_bytes, gauge == GAUGE_HELD ? figures->peak_held_bytes : 0);
+}
+
+uint64_t report_device_peak(const struct report *report, const char *device, enum gauge gauge);
 
 // NULL if there is none of that name.
 const struct report_phase *report_find_phase(const struct report *report, const char *name);

@@ -83,11 +83,35 @@ static const struct field finding_fields[] = {
 };
 static const struct record_type finding_type = DESCRIBE(report_finding, finding_fields);
 
+#define POINT                                                    \
+    VALUE(report_point, "seconds", seconds, REQUIRED),           \
+        VALUE(report_point, "live_bytes", live_bytes, REQUIRED), \
+        VALUE(report_point, "held_bytes", held_bytes, OPTIONAL)
+
+static const struct field point_fields[] = {
+    POINT,
+    VALUE(report_point, "rss_bytes", rss_bytes, OPTIONAL),
+};
+static const struct record_type point_type = DESCRIBE(report_point, point_fields);
+
+static const struct field device_point_fields[] = {POINT};
+static const struct record_type device_point_type = DESCRIBE(report_point, device_point_fields);
+
+#define DEVICE                                                            \
+    VALUE(report_device, "name", name, REQUIRED), FIGURES(report_device), \
+        VALUE(report_device, "peak_seconds", peak_seconds, OPTIONAL)
+
 static const struct field device_fields[] = {
-    VALUE(report_device, "name", name, REQUIRED),
-    FIGURES(report_device),
+    DEVICE,
+    NESTED(report_device, "timeline", timeline, OPTIONAL, RECORDS, &device_point_type),
 };
 static const struct record_type device_type = DESCRIBE(report_device, device_fields);
+
+static const struct field phase_device_fields[] = {
+    DEVICE,
+    VALUE(report_device, "growth_bytes", growth_bytes, OPTIONAL),
+};
+static const struct record_type phase_device_type = DESCRIBE(report_device, phase_device_fields);
 
 static const struct field scope_fields[] = {
     VALUE(report_scope, "name", name, REQUIRED),
@@ -207,14 +231,6 @@ static const struct field advice_fields[] = {
 };
 static const struct record_type advice_type = DESCRIBE(report_advice, advice_fields);
 
-static const struct field point_fields[] = {
-    VALUE(report_point, "seconds", seconds, REQUIRED),
-    VALUE(report_point, "live_bytes", live_bytes, REQUIRED),
-    VALUE(report_point, "held_bytes", held_bytes, OPTIONAL),
-    VALUE(report_point, "rss_bytes", rss_bytes, OPTIONAL),
-};
-static const struct record_type point_type = DESCRIBE(report_point, point_fields);
-
 static const struct field phase_fields[] = {
     VALUE(report_phase, "name", name, REQUIRED),
     VALUE(report_phase, "start_seconds", start_seconds, REQUIRED),
@@ -230,7 +246,7 @@ static const struct field phase_fields[] = {
     NESTED(report_phase, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type,
            .zero = FIELD_ZERO_NULL),
     NESTED(report_phase, "findings", findings, REQUIRED, RECORDS, &finding_type),
-    NESTED(report_phase, "devices", devices, REQUIRED, RECORDS, &device_type),
+    NESTED(report_phase, "devices", devices, REQUIRED, RECORDS, &phase_device_type),
     NESTED(report_phase, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
     NESTED(report_phase, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
 };
@@ -250,8 +266,11 @@ static const struct record_type leak_type = DESCRIBE(report_leak, leak_fields);
 
 static const struct field run_device_fields[] = {
     VALUE(report_run_device, "name", name, REQUIRED),
-    VALUE(report_run_device, "peak_bytes", peak_bytes, REQUIRED),
-    VALUE(report_run_device, "peak_bound_bytes", peak_bound_bytes, OPTIONAL,
+    VALUE(report_run_device, "peak_bytes", peaks[GAUGE_IN_USE].bytes, REQUIRED),
+    VALUE(report_run_device, "peak_bound_bytes", peaks[GAUGE_IN_USE].bound_bytes, OPTIONAL,
+          .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "peak_held_bytes", peaks[GAUGE_HELD].bytes, OPTIONAL),
+    VALUE(report_run_device, "peak_held_bound_bytes", peaks[GAUGE_HELD].bound_bytes, OPTIONAL,
           .zero = FIELD_ZERO_OMITTED),
 };
 static const struct record_type run_device_type = DESCRIBE(report_run_device, run_device_fields);
@@ -261,6 +280,8 @@ static const struct field process_fields[] = {
     VALUE(report_process, "command", command, REQUIRED),
     VALUE(report_process, "ledger", ledger, OPTIONAL),
     VALUE(report_process, "peak_bytes", peak_bytes, OPTIONAL),
+    VALUE(report_process, "device_held_bytes", device_held_bytes, OPTIONAL,
+          .zero = FIELD_ZERO_OMITTED),
     VALUE(report_process, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
 };
 static const struct record_type process_type = DESCRIBE(report_process, process_fields);
@@ -296,6 +317,7 @@ static const struct field report_fields[] = {
     VALUE(report, "command", command, OPTIONAL),
     VALUE(report, "allocator", allocator, OPTIONAL),
     VALUE(report, "workspace_allocator", workspace_allocator, OPTIONAL),
+    VALUE(report, "gpu_pool", gpu_pool, OPTIONAL),
     VALUE(report, "finished", finished, REQUIRED),
     VALUE(report, "running", running, UNCHECKED),
     VALUE(report, "forked", forked, UNCHECKED),

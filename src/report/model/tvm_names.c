@@ -18,6 +18,9 @@ const char tvm_names_cure_embedded[] =
     "tvm.runtime.load_param_dict_from_file";
 const char tvm_names_cure_compiler[] =
     "set TVM_USE_RUNTIME_LIB=1, and take VirtualMachine from tvm.runtime.vm instead of tvm.relax";
+const char tvm_names_cure_compiler_on_gpu[] =
+    "TVM then leaves the GPU's runtime out too, so load it with ctypes.CDLL, as "
+    "tvm/lib/libtvm_runtime_cuda.so for CUDA";
 const char tvm_names_cure_upper_bound[] =
     "lower tir_var_upper_bound, or the size that the model was compiled for, to what is used";
 

@@ -11,7 +11,7 @@ extern const char tvm_names_no_pool_option[];
 
 // The changes that advice names, each as a clause.
 extern const char tvm_names_cure_copies[], tvm_names_cure_embedded[], tvm_names_cure_compiler[],
-    tvm_names_cure_upper_bound[];
+    tvm_names_cure_compiler_on_gpu[], tvm_names_cure_upper_bound[];
 
 // Such as "cuda:1", from DLPack's numbers.
 char *tvm_names_device(int32_t type, int32_t id);

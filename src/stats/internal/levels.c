@@ -8,8 +8,6 @@
 
 #include <stdio.h>
 
-enum { CPU = 0 };
-
 static ledger_ref scope_table, device_table;
 static uint64_t last_epoch;
 
@@ -43,14 +41,14 @@ uint32_t levels_device_count(void) {
 void levels_start(void) {
     scope_table = ledger_append_table(RECORD_SCOPE, sizeof(struct ledger_scope), LEDGER_SCOPES);
     device_table = ledger_append_table(RECORD_DEVICE, sizeof(struct ledger_device), LEDGER_DEVICES);
-    levels_device(CPU)->type = DEVICE_CPU;
+    levels_device(LEDGER_CPU)->type = DEVICE_CPU;
     ledger_set_count(device_table, 1);
 }
 
 // Its index, which is the next free one if it is new.
 static uint32_t find_device(struct device device) {
     if (device.type == DEVICE_CPU)
-        return CPU;
+        return LEDGER_CPU;
     uint32_t index = 0;
     while (index < count_of(device_table) &&
            (levels_device(index)->type != device.type || levels_device(index)->id != device.id))
@@ -82,7 +80,7 @@ uint32_t levels_add_scope(struct device device, enum ledger_role role, const cha
 }
 
 const struct ledger_level *levels_cpu(void) {
-    return &levels_device(CPU)->level;
+    return &levels_device(LEDGER_CPU)->level;
 }
 
 uint64_t levels_bytes(void) {

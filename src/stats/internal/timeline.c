@@ -15,27 +15,42 @@
 #define FIRST_STRETCH (2 * NS_PER_MS)
 #define LONGEST_WAIT (200 * NS_PER_MS) // keeps the newest slot fresh for `tvmem top`
 
-static ledger_ref table;
-static uint64_t stretch, slot_end;
-static uint64_t most_live, most_held; // since the last sample
+// Of one device.
+struct track {
+    ledger_ref table; // 0 if the ledger had no room
+    uint64_t stretch, slot_end;
+    uint64_t most_live, most_held; // since the last sample
+};
+
+static struct track tracks[LEDGER_DEVICES];
 static _Atomic uint64_t next_sample;
 
+static void empty(struct track *track, ledger_ref table) {
+    *track = (struct track){.table = table, .stretch = FIRST_STRETCH};
+    if (table)
+        ledger_set_count(table, 0);
+}
+
 void timeline_start(void) {
-    table = ledger_append_table(RECORD_SAMPLE, sizeof(struct ledger_sample), LEDGER_SAMPLES);
-    timeline_restart();
+    empty(&tracks[LEDGER_CPU],
+          ledger_append_table(RECORD_SAMPLE, sizeof(struct ledger_sample), LEDGER_SAMPLES));
 }
 
 void timeline_restart(void) {
-    stretch = FIRST_STRETCH;
-    slot_end = most_live = most_held = 0;
-    next_sample = 0;
-    ledger_set_count(table, 0);
+    for (uint32_t device = 0; device < levels_device_count(); device++)
+        empty(&tracks[device], tracks[device].table);
+    timeline_hurry();
+}
+
+// NULL before the first.
+static const struct ledger_sample *last_sample(void) {
+    const struct ledger_sample *samples = ledger_items(tracks[LEDGER_CPU].table);
+    size_t count = ledger_record(tracks[LEDGER_CPU].table)->count;
+    return count ? &samples[count - 1] : NULL;
 }
 
 uint64_t timeline_rss(void) {
-    const struct ledger_sample *samples = ledger_items(table);
-    size_t count = ledger_record(table)->count;
-    return count ? samples[count - 1].rss : 0;
+    return last_sample() ? last_sample()->rss : 0;
 }
 
 void timeline_hurry(void) {
@@ -53,58 +68,81 @@ static struct ledger_sample merge(const struct ledger_sample *earlier, struct le
     return later;
 }
 
-static void halve(struct ledger_sample *samples) {
+static void halve(struct track *track) {
+    struct ledger_sample *samples = ledger_items(track->table);
     for (size_t i = 0; i < LEDGER_SAMPLES / 2; i++)
         samples[i] = merge(&samples[2 * i], samples[2 * i + 1]);
-    ledger_set_count(table, LEDGER_SAMPLES / 2);
-    stretch *= 2;
+    ledger_set_count(track->table, LEDGER_SAMPLES / 2);
+    track->stretch *= 2;
 }
 
-static void store(struct ledger_sample sample) {
-    struct ledger_sample *samples = ledger_items(table);
-    const struct ledger_record *record = ledger_record(table);
-    if (sample.time < slot_end) {
+static void store(struct track *track, struct ledger_sample sample) {
+    struct ledger_sample *samples = ledger_items(track->table);
+    const struct ledger_record *record = ledger_record(track->table);
+    if (sample.time < track->slot_end) {
         samples[record->count - 1] = merge(&samples[record->count - 1], sample);
         return;
     }
     if (record->count == LEDGER_SAMPLES)
-        halve(samples);
+        halve(track);
     samples[record->count] = sample;
-    ledger_set_count(table, record->count + 1);
-    slot_end = sample.time + stretch;
+    ledger_set_count(track->table, record->count + 1);
+    track->slot_end = sample.time + track->stretch;
+}
+
+// `sample` has all but the device's own figures.
+static void sample_device(uint32_t device, struct ledger_sample sample) {
+    struct track *track = &tracks[device];
+    const struct ledger_level *level = &levels_device(device)->level;
+    sample.live = level->counted;
+    sample.held = level->held;
+    sample.most_live = max_u64(track->most_live, level->counted);
+    sample.most_held = max_u64(track->most_held, level->held);
+    track->most_live = track->most_held = 0;
+    if (track->table)
+        store(track, sample);
+}
+
+void timeline_add_device(uint32_t device) {
+    if (tracks[device].table || !ledger_has_spare_room(LEDGER_MOST_BYTES))
+        return;
+    empty(&tracks[device],
+          ledger_append_zeroed(RECORD_DEVICE_SAMPLE, sizeof(struct ledger_sample), LEDGER_SAMPLES));
+    sample_device(device, (struct ledger_sample){.time = totals_time(), .work = totals_work()});
+    tracks[device].slot_end = 0; // so that this sample keeps its zeros
+    __atomic_store_n(&levels_device(device)->samples, tracks[device].table, __ATOMIC_RELEASE);
 }
 
 NOINLINE void timeline_sample(struct os_memory memory) {
     ASSERT_LOCKED();
-    const struct ledger_level *cpu = levels_cpu();
-    const struct ledger_sample *samples = ledger_items(table);
-    size_t count = ledger_record(table)->count;
-    if (!memory.rss && count) { // as when the program has no descriptor left
-        memory.rss = samples[count - 1].rss;
-        memory.data = samples[count - 1].data;
+    if (!memory.rss && last_sample()) { // as when the program has no descriptor left
+        memory.rss = last_sample()->rss;
+        memory.data = last_sample()->data;
     }
     // A high-water mark that has risen since the last sample was reached within this stretch.
     bool spiked = totals_note_peak_rss(memory.peak_rss);
     uint64_t now = totals_time();
     phase_table_note_rss(memory.rss, memory.peak_rss,
                          (struct phase_point){.time = now, .calls = ages_now()});
-    store((struct ledger_sample){.time = now,
-                                 .work = totals_work(),
-                                 .live = cpu->counted,
-                                 .held = cpu->held,
-                                 .rss = memory.rss,
-                                 .data = memory.data,
-                                 .most_live = max_u64(most_live, cpu->counted),
-                                 .most_held = max_u64(most_held, cpu->held),
-                                 .most_rss = spiked ? memory.peak_rss : memory.rss});
-    most_live = most_held = 0;
-    next_sample = now + min_u64(stretch, LONGEST_WAIT);
+    struct ledger_sample sample = {.time = now,
+                                   .work = totals_work(),
+                                   .rss = memory.rss,
+                                   .data = memory.data,
+                                   .most_rss = spiked ? memory.peak_rss : memory.rss};
+    for (uint32_t device = 0; device < levels_device_count(); device++)
+        sample_device(device, sample);
+    next_sample = now + min_u64(tracks[LEDGER_CPU].stretch, LONGEST_WAIT);
 }
 
-void timeline_update(void) {
+void timeline_note_highs(uint32_t device) {
     ASSERT_LOCKED();
-    most_live = max_u64(most_live, levels_cpu()->counted);
-    most_held = max_u64(most_held, levels_cpu()->held);
+    const struct ledger_level *level = &levels_device(device)->level;
+    tracks[device].most_live = max_u64(tracks[device].most_live, level->counted);
+    tracks[device].most_held = max_u64(tracks[device].most_held, level->held);
+}
+
+void timeline_update(uint32_t device) {
+    timeline_note_highs(device);
     if (UNLIKELY(timeline_due()))
         timeline_sample(os_memory(0));
 }

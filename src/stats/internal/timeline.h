@@ -1,10 +1,13 @@
-// A bounded history of the CPU's bytes and the process's RSS. Only the program's own allocations
-// and kernel calls drive it.
+// A bounded history of each device's bytes and the process's RSS. Only the program's own
+// allocations and kernel calls drive it.
 #pragma once
 
 #include "os/os.h"
 
 void timeline_start(void);
+
+// Gives the device with this index a history, unless it has one.
+void timeline_add_device(uint32_t device);
 
 // Drops every sample.
 void timeline_restart(void);
@@ -15,8 +18,11 @@ void timeline_hurry(void);
 // Is it time for a sample? Needs no lock.
 bool timeline_due(void);
 
-// Follows the highs, and takes a sample if one is due.
-void timeline_update(void);
+// Follows the device's highs between two samples.
+void timeline_note_highs(uint32_t device);
+
+// Does that, and takes a sample if one is due.
+void timeline_update(uint32_t device);
 void timeline_sample(struct os_memory memory);
 
 // As of the last sample.

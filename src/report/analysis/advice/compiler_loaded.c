@@ -69,11 +69,12 @@ void compiler_loaded_advise(const struct advisor *advisor) {
         loader ? host_sites_place(advisor->stacks, advisor->report, 0, loader->python_stack)
                : (struct host_place){0};
     bool has_forked = contents_has_lineage(ledger) && ledger->header.forks;
+    OWNED_TEXT *on_gpu = str_format(" %s.", tvm_names_cure_compiler_on_gpu);
     OWNED_TEXT *message =
         place.location
-            ? str_format("TVM's compiler is imported at %s and compiles nothing; %s%s.",
+            ? str_format("TVM's compiler is imported at %s and compiles nothing; %s%s.%s",
                          place.location, has_forked ? "unless a forked child needs it, " : "",
-                         tvm_names_cure_compiler)
+                         tvm_names_cure_compiler, ledger->device_count > 1 ? on_gpu : "")
             : str_format("The program loads %s and compiles nothing; link it to the runtime alone.",
                          contents_text(ledger, library->path));
     advisor_give(advisor, "compiler-loaded", min_u64(saves, advisor->report->rss_peak.bytes), place,

@@ -60,7 +60,6 @@ static bool is_empty(const struct report_site_phase *part) {
 
 static void add_sites(struct report_phase *phase, const struct judge *whole,
                       const struct phase_tally *tally, struct tallies *tallies) {
-    uint64_t growth = 0;
     for (size_t i = 0; i < whole->sites->count; i++) {
         const struct ledger_site *sum = &whole->sites->items[i].sum;
         struct report_site_phase part = part_of(whole, tally, i);
@@ -75,10 +74,10 @@ static void add_sites(struct report_phase *phase, const struct judge *whole,
                                             .frees = part.frees,
                                             .live = part.counts.live_bytes,
                                             .at_peak = part.counts.bytes_at_peak});
-        if (whole->ledger->scopes[sum->key.scope].device == 0)
-            growth += (uint64_t)part.growth_bytes;
+        tallies->devices[whole->ledger->scopes[sum->key.scope].device].growth +=
+            (uint64_t)part.growth_bytes;
     }
-    phase->growth_bytes = (int64_t)growth;
+    phase->growth_bytes = (int64_t)tallies->devices[LEDGER_CPU].growth;
 }
 
 static struct ledger_level level_of(const struct ledger_phase_level *sum) {

@@ -1,6 +1,7 @@
 // It works on a finished report, so a JSON file gives the same view as its ledger.
 #include "report/analysis/phases/view.h"
 
+#include "ledger/format.h"
 #include "report/analysis/run_phases.h"
 #include "report/model/str.h"
 
@@ -70,24 +71,50 @@ static void add_findings(struct report *view, const struct report *whole,
 }
 
 // A point has the highs of a stretch, which may have begun in the phase before.
-static void add_timeline(struct report *view, const struct report *whole,
-                         const struct report_phase *phase) {
-    for (size_t i = 0; i < whole->timeline.count; i++) {
-        struct report_point point = whole->timeline.items[i];
+static struct report_timeline narrow_timeline(struct report *view, const struct report *whole,
+                                              const struct report_phase *phase, size_t index) {
+    struct report_device device = report_device_at(view, index);
+    struct report_timeline all = report_find_device(whole, device.name).timeline;
+    struct report_timeline within = {0};
+    for (size_t i = 0; i < all.count; i++) {
+        struct report_point point = all.items[i];
         if (point.seconds < phase->start_seconds || point.seconds > phase->end_seconds)
             continue;
-        point.live_bytes = min_u64(point.live_bytes, phase->peak_bytes);
-        point.held_bytes = min_u64(point.held_bytes, phase->totals.figures.peak_held_bytes);
+        point.live_bytes = min_u64(point.live_bytes, device.figures.peak_bytes);
+        point.held_bytes = min_u64(point.held_bytes, device.figures.peak_held_bytes);
         point.rss_bytes = min_u64(point.rss_bytes, phase->peak_rss_bytes.value);
-        *LIST_ADD(&view->region, &view->timeline) = point;
+        *LIST_ADD(&view->region, &within) = point;
+    }
+    return within;
+}
+
+// Only an edited file has more devices than a ledger.
+static void add_devices(struct report *view, const struct report *whole,
+                        const struct report_phase *phase) {
+    view->timeline = narrow_timeline(view, whole, phase, 0);
+    LIST_APPEND(&view->region, &view->devices, phase->devices.items, phase->devices.count);
+    for (size_t i = 0; i < view->devices.count; i++) {
+        view->devices.items[i].spelling = NULL;
+        if (i < LEDGER_DEVICES)
+            view->devices.items[i].timeline = narrow_timeline(view, whole, phase, i + 1);
     }
 }
 
-// Shapes and advice are known only at the process's own two peaks.
+static void add_shapes(struct report *view, const struct report *whole, size_t index) {
+    struct report_device own = report_device_at(view, index);
+    struct report_device overall = report_find_device(whole, own.name);
+    if (own.figures.peak_bytes != overall.figures.peak_bytes ||
+        own.peak_seconds != overall.peak_seconds)
+        return;
+    for (size_t i = 0; i < whole->shapes.count; i++)
+        if (strcmp(whole->shapes.items[i].device, own.name) == 0)
+            *LIST_ADD(&view->region, &view->shapes) = whole->shapes.items[i];
+}
+
+// Shapes and advice are known only at the process's own peaks.
 static void add_what_is_at_peaks(struct report *view, const struct report *whole) {
-    if (view->totals.figures.peak_bytes == whole->totals.figures.peak_bytes &&
-        view->totals.peak_seconds == whole->totals.peak_seconds && !whole->devices.count)
-        view->shapes = whole->shapes;
+    for (size_t i = 0; i < min_u64(report_device_count(view), LEDGER_DEVICES); i++)
+        add_shapes(view, whole, i);
     if (strcmp(str_or(whole->rss_peak.phase, ""), view->phase) == 0)
         view->advice = whole->advice;
 }
@@ -100,6 +127,7 @@ struct report *phase_view(const struct report *whole, const struct report_phase 
                             .command = whole->command,
                             .allocator = whole->allocator,
                             .workspace_allocator = whole->workspace_allocator,
+                            .gpu_pool = whole->gpu_pool,
                             .finished = whole->finished,
                             .running = whole->running,
                             .forked = whole->forked,
@@ -109,14 +137,13 @@ struct report *phase_view(const struct report *whole, const struct report_phase 
                             .warnings = whole->warnings,
                             .totals = phase->totals,
                             .rss_peak = phase->rss_peak,
-                            .devices = phase->devices,
                             .scopes = phase->scopes,
                             .host_sites = phase->host_sites};
     view->totals.figures.peak_bytes = phase->peak_bytes;
     view->totals.peak_rss_bytes = phase->peak_rss_bytes;
     OWNED_REGION scratch = {0};
     add_findings(view, whole, phase, add_sites(&scratch, view, whole));
-    add_timeline(view, whole, phase);
+    add_devices(view, whole, phase);
     add_what_is_at_peaks(view, whole);
     LIST_APPEND(&view->region, &view->phases, phase, 1);
     view->phases.items[0].findings = view->findings;

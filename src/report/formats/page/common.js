@@ -6,6 +6,15 @@ const { names, phases } = whole.views;
 // What is shown: the whole process, or the phase that is chosen. phases.js sets these.
 let chosen, report, views, rssPeak;
 
+// The CPU and the other devices in one form.
+function devicesOf({ totals, timeline, devices }) {
+  return [{ ...totals, name: "cpu", timeline }, ...devices ?? []];
+}
+
+// The graphs open on the device that held the most.
+const held = (device) => device.peak_held_bytes ?? device.peak_bytes;
+const mainDevice = devicesOf(whole).reduce((main, device) => (held(device) > held(main) ? device : main)).name;
+
 function make(parent, tag, text, className) {
   const element = parent.appendChild(document.createElement(tag));
   if (text != null) element.textContent = text;

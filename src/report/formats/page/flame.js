@@ -108,6 +108,7 @@ function showFlame() {
 
   const devices = new Set(views.sites.map((site) => site.device));
   for (const device of devices) make(byId("device"), "option", device).value = device;
+  if (devices.has(mainDevice)) byId("device").value = mainDevice;
   if (report.running || !views.sites.some((site) => site.bytes_at_work_end != null)) byId("work-end").remove();
   if (!rssPeak) {
     byId("whole-rss").remove();

@@ -18,11 +18,19 @@ function sitesOf(phase) {
     .map((part) => ({ ...site, ...part, bytes_at_work_end: null })));
 }
 
+function deviceCells(phase, name) {
+  const index = phase.report.devices.findIndex((device) => device.name === name);
+  const device = phase.report.devices[index];
+  return [size(device?.peak_bytes), size(device?.peak_held_bytes), change(phase.device_growth_bytes[index] ?? 0)];
+}
+
 function showPhases() {
   if (phases.length < 2) return;
   const table = make(byId("phases"), "table");
   const head = make(make(table, "thead"), "tr");
-  for (const title of ["Phase", "From", "To", "Entered", "Calls", "Peak RSS", "RSS growth", "TVM's peak", "Growth", "Findings"]) {
+  const devices = (whole.devices ?? []).map((device) => device.name);
+  const deviceTitles = devices.flatMap((name) => [`Peak on ${name}`, `Most held on ${name}`, `Growth on ${name}`]);
+  for (const title of ["Phase", "From", "To", "Entered", "Calls", "Peak RSS", "RSS growth", "TVM's peak", "Growth", ...deviceTitles, "Findings"]) {
     make(head, "th", title, title === "Phase" ? null : "number").scope = "col";
   }
   const body = make(table, "tbody");
@@ -38,7 +46,7 @@ function showPhases() {
     const atLeast = phase.peak_rss_bound_bytes > totals.peak_rss_bytes ? "\u2265 " : "";
     const cells = [`${phase.start_seconds.toFixed(2)} s`, `${phase.end_seconds.toFixed(2)} s`, phase.visits, totals.calls,
       atLeast + size(totals.peak_rss_bytes), change(phase.rss_growth_bytes), size(totals.peak_bytes),
-      change(phase.growth_bytes), phase.report.findings.length];
+      change(phase.growth_bytes), ...devices.flatMap((name) => deviceCells(phase, name)), phase.report.findings.length];
     for (const cell of cells) make(row, "td", cell, "number");
   }
 }

@@ -72,7 +72,8 @@ function showSummary() {
   document.title = `tvmem: ${report.command}`;
   byId("command").textContent = report.command;
   byId("process").textContent =
-    `pid ${report.pid}, ${views.state}; allocator ${report.allocator}, workspace ${report.workspace_allocator}`;
+    `pid ${report.pid}, ${views.state}; allocator ${report.allocator}, workspace ${report.workspace_allocator}` +
+    (report.gpu_pool === "fit" ? ", GPU pool fit" : "");
   if (views.run) make(byId("process"), "p", views.run);
   if (rssPeak) showRss();
   else byId("rss").remove();
@@ -88,12 +89,18 @@ function showSummary() {
   const totals = report.totals;
   const end = report.phase ? "at its end" : report.running ? "now" : "at the end";
   if (!rssPeak) total("Peak RSS", totals.peak_rss_bytes);
-  total("TVM's peak", totals.peak_bytes);
-  for (const device of report.devices ?? []) total(`Peak on ${device.name}`, device.peak_bytes);
-  total("Most held", totals.peak_held_bytes);
-  total(`In use ${end}`, totals.live_bytes);
+  for (const device of report.devices ?? []) {
+    total(`Peak on ${device.name}`, device.peak_bytes);
+    total(`Most held on ${device.name}`, device.peak_held_bytes);
+    total(`In use on ${device.name} ${end}`, device.live_bytes);
+    total(`Idle on ${device.name} ${end}`, device.idle_bytes);
+  }
+  const onCpu = report.devices?.length ? " on the CPU" : "";
+  total(`TVM's peak${onCpu}`, totals.peak_bytes);
+  total(`Most held${onCpu}`, totals.peak_held_bytes);
+  total(`In use${onCpu} ${end}`, totals.live_bytes);
   // Held less in use counts rounding and untouched pages, so only a measured figure is called idle.
-  if (totals.resident_idle_bytes != null) total(`Idle ${end}`, totals.resident_idle_bytes);
-  else total(`Held ${end}`, totals.held_bytes);
+  if (totals.resident_idle_bytes != null) total(`Idle${onCpu} ${end}`, totals.resident_idle_bytes);
+  else total(`Held${onCpu} ${end}`, totals.held_bytes);
   total(`RSS ${end}`, totals.rss_bytes);
 }

@@ -1,20 +1,39 @@
 // In use and held as areas, RSS as a line, a mark at each of the two peaks, and the phases below.
+let timelineDevice = mainDevice;
+
 function showTimeline() {
+  const choice = byId("timeline-device");
+  const drawn = devicesOf(whole).filter((device) => device.timeline?.length);
+  for (const { name } of drawn) make(choice, "option", name).value = name;
+  choice.hidden = drawn.length < 2;
+  const show = (name) => {
+    const device = drawn.find((other) => other.name === name) ?? drawn[0];
+    if (!device) return;
+    choice.value = timelineDevice = device.name;
+    drawTimeline(device.timeline, devicesOf(report).find((other) => other.name === device.name) ?? device);
+  };
+  choice.addEventListener("change", () => show(choice.value));
+  show(timelineDevice);
+}
+
+// `device` has the figures of the phase that is chosen, if one is.
+function drawTimeline(points, device) {
   const svg = byId("timeline");
-  const points = whole.timeline;
+  const hasRss = device.name === "cpu";
+  byId("show-rss").parentElement.hidden = !hasRss;
   const LANE = 20;
   const lanes = phaseLanes();
   const lanesHeight = LANE * Math.max(0, ...lanes.map((lane) => lane + 1));
   const margin = { left: 76, right: 12, top: 36, bottom: 22 + lanesHeight };
   svg.style.height = `${226 + lanesHeight}px`;
   const highestPoint = points.reduce((best, p, i) => (p.live_bytes > points[best].live_bytes ? i : best), 0);
-  const peak = chosen ? { seconds: report.totals.peak_seconds, live_bytes: report.totals.peak_bytes } : points[highestPoint];
-  const rssTop = rssPeak ? { seconds: rssPeak.seconds ?? 0, rss_bytes: rssPeak.bytes } : null;
+  const peak = chosen ? { seconds: device.peak_seconds ?? 0, live_bytes: device.peak_bytes } : points[highestPoint];
+  const rssTop = hasRss && rssPeak ? { seconds: rssPeak.seconds ?? 0, rss_bytes: rssPeak.bytes } : null;
   // The line passes through the peak RSS even if no sample fell on it.
   const rssPoints = rssTop ? [...points, rssTop].sort((a, b) => a.seconds - b.seconds) : points;
   const mostRss = rssTop?.rss_bytes ?? report.totals.peak_rss_bytes ?? 0;
-  const start = rssPoints[0]?.seconds ?? 0;
-  const end = Math.max(rssPoints.at(-1)?.seconds ?? 0, ...phases.map((phase) => phase.end_seconds));
+  const start = Math.min(rssPoints[0].seconds, whole.timeline[0]?.seconds ?? Infinity);
+  const end = Math.max(rssPoints.at(-1).seconds, ...phases.map((phase) => phase.end_seconds));
   const span = Math.max(end - start, 0.001);
   let selected = highestPoint;
   let cursor, x;
@@ -32,7 +51,7 @@ function showTimeline() {
     for (const end of ["x1", "x2"]) cursor.setAttribute(end, x(p.seconds));
     byId("reading").textContent =
       `${p.seconds.toFixed(3)} s: in use ${size(p.live_bytes)}, ` +
-      `held ${size(p.held_bytes)}, RSS ${size(p.rss_bytes)}`;
+      `held ${size(p.held_bytes)}${hasRss ? `, RSS ${size(p.rss_bytes)}` : ""}`;
   };
 
   const drawPhase = (phase, top, bottom) => {
@@ -50,7 +69,7 @@ function showTimeline() {
   const render = () => {
     svg.replaceChildren();
     const { width, height } = svg.getBoundingClientRect();
-    const showRss = byId("show-rss").checked;
+    const showRss = hasRss && byId("show-rss").checked;
     const highest = points.reduce((most, p) => Math.max(most, p.live_bytes, p.held_bytes ?? 0, showRss ? p.rss_bytes ?? 0 : 0),
       Math.max(showRss ? mostRss : 0, 1024));
     const step = 2 ** Math.ceil(Math.log2(highest / 6));
@@ -82,7 +101,7 @@ function showTimeline() {
       const onLeft = at > width / 2;
       draw("text", { class: className, x: at + (onLeft ? -4 : 4), y: row, "text-anchor": onLeft ? "end" : "start" }, text);
     };
-    if (views.sites.length) mark("peak", peak.seconds, peak.live_bytes, `peak in use ${size(report.totals.peak_bytes)}`, 28);
+    if (views.sites.length) mark("peak", peak.seconds, peak.live_bytes, `peak in use ${size(device.peak_bytes)}`, 28);
     if (showRss && rssTop) {
       mark("rss-peak", rssTop.seconds, mostRss, `peak RSS ${size(mostRss)}`, 12);
     } else if (showRss && mostRss) { // its time is not known, so it is drawn as a level
@@ -92,19 +111,16 @@ function showTimeline() {
     select(selected);
   };
 
-  if (points.length) {
-    render();
-    window.onresize = render;
-    byId("show-rss").addEventListener("change", render);
-    svg.addEventListener("pointermove", (event) => {
-      const offset = event.clientX - svg.getBoundingClientRect().left;
-      select(points.findLastIndex((p) => x(p.seconds) <= offset));
-    });
-    svg.addEventListener("keydown", (event) => {
-      const target = { ArrowLeft: selected - 1, ArrowRight: selected + 1, Home: 0, End: points.length }[event.key];
-      if (target === undefined) return;
-      event.preventDefault();
-      select(target);
-    });
-  }
+  render();
+  window.onresize = byId("show-rss").onchange = render;
+  svg.onpointermove = (event) => {
+    const offset = event.clientX - svg.getBoundingClientRect().left;
+    select(points.findLastIndex((p) => x(p.seconds) <= offset));
+  };
+  svg.onkeydown = (event) => {
+    const target = { ArrowLeft: selected - 1, ArrowRight: selected + 1, Home: 0, End: points.length }[event.key];
+    if (target === undefined) return;
+    event.preventDefault();
+    select(target);
+  };
 }
