@@ -4,8 +4,9 @@ subdir('ledger')
 
 # In the preloaded library alone.
 recorder_sources = api_sources + capture_sources + writer_sources + files(
-  'runtime/blocks.c', 'runtime/callers.c', 'runtime/calls.c', 'runtime/charge.c',
-  'runtime/exit_report.c', 'runtime/kernel.c', 'runtime/labels.c', 'runtime/launch.c',
+  'runtime/blocks.c', 'runtime/callers.c', 'runtime/calls.c', 'runtime/cards.c', 'runtime/charge.c',
+  'runtime/exit_report.c', 'runtime/failures.c', 'runtime/gpu_pool.c',
+  'runtime/kernel.c', 'runtime/labels.c', 'runtime/launch.c',
   'runtime/limit.c', 'runtime/messages.c', 'runtime/phases.c', 'runtime/place.c',
   'runtime/recording.c', 'runtime/release.c', 'runtime/request.c', 'runtime/router.c',
   'runtime/saving.c', 'runtime/scopes.c', 'runtime/scratch.c', 'runtime/settings.c',
@@ -18,12 +19,13 @@ recorder_sources = api_sources + capture_sources + writer_sources + files(
   'runtime/rss/tvm_blocks.c', 'runtime/rss/tvm_pages.c', 'runtime/rss/watched.c',
   'stats/ages.c', 'stats/events.c', 'stats/host_sites.c', 'stats/snapshots.c', 'stats/stats.c',
   'stats/tag_table.c',
-  'stats/internal/account.c', 'stats/internal/levels.c', 'stats/internal/marks.c',
+  'stats/internal/account.c', 'stats/internal/failure_table.c', 'stats/internal/levels.c',
+  'stats/internal/marks.c',
   'stats/internal/phase_sums.c', 'stats/internal/phase_table.c', 'stats/internal/progress.c',
   'stats/internal/shape_table.c', 'stats/internal/site_table.c', 'stats/internal/thread_table.c',
   'stats/internal/timeline.c', 'stats/internal/totals.c',
-  'alloc/allocator.c', 'alloc/arena.c', 'alloc/bump.c', 'alloc/chores.c', 'alloc/heap.c',
-  'alloc/idle.c', 'alloc/isolation.c', 'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c',
+  'alloc/allocator.c', 'alloc/arena.c', 'alloc/bump.c', 'alloc/chores.c', 'alloc/fit.c',
+  'alloc/heap.c', 'alloc/idle.c', 'alloc/isolation.c', 'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c',
   'alloc/pool.c', 'alloc/purge.c', 'alloc/room.c', 'alloc/split.c',
   'os/call_on_stack.S', 'os/checker.c', 'os/glibc_heap.c', 'os/image.c', 'os/loaded.c',
   'os/lock.c', 'os/output.c', 'os/ranges.c', 'os/rank.c', 'os/residency.c', 'os/spare_stack.c',

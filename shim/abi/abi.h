@@ -31,6 +31,7 @@
 #define ABI_CLASS_LIBRARY_MODULE "N3tvm3ffi16LibraryModuleObjE"
 #define ABI_CLASS_VM "N3tvm7runtime2vm18VirtualMachineImplE"
 #define ABI_CLASS_POOLED(space) "N3tvm7runtime" space "15PooledAllocatorE"
+#define ABI_CLASS_OPENCL_POOLED "N3tvm7runtime2cl21OpenCLPooledAllocatorE"
 #define ABI_CLASS_NAIVE(space) "N3tvm7runtime" space "14NaiveAllocatorE"
 
 // The Itanium C++ ABI, in words. A vptr points at slot 0.

@@ -16,9 +16,21 @@ static const struct device_layout devices[] = {
     // 0.14, 0.15
     {.length = 18, .flat = 6, .scoped = 7, .free = 8, .alloc_workspace = 15, .free_workspace = 16},
     // 0.16, 0.17
-    {.length = 19, .flat = 6, .scoped = 7, .free = 8, .alloc_workspace = 16, .free_workspace = 17},
+    {.length = 19,
+     .flat = 6,
+     .scoped = 7,
+     .free = 8,
+     .alloc_workspace = 16,
+     .free_workspace = 17,
+     .current_stream = 14},
     // from 0.18
-    {.length = 20, .flat = 6, .scoped = 7, .free = 8, .alloc_workspace = 16, .free_workspace = 17},
+    {.length = 20,
+     .flat = 6,
+     .scoped = 7,
+     .free = 8,
+     .alloc_workspace = 16,
+     .free_workspace = 17,
+     .current_stream = 14},
 };
 
 // An Allocator is known by the length of its vtable, and by that of the same runtime's DeviceAPI.

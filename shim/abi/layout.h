@@ -6,7 +6,7 @@
 
 // 0 stands for a method that this version lacks.
 struct device_layout {
-    int length, flat, scoped, free, alloc_workspace, free_workspace;
+    int length, flat, scoped, free, alloc_workspace, free_workspace, current_stream;
 };
 
 struct allocator_layout {

@@ -5,6 +5,7 @@
 #include "abi/vtable.h"
 #include "base/log.h"
 #include "hooks/alignment.h"
+#include "hooks/card.h"
 #include "hooks/patch.h"
 #include "hooks/workspace.h"
 #include "ledger/writer.h"
@@ -26,7 +27,7 @@ typedef void *scoped_method(void *self, struct device, int dimensions, const int
 
 static void *_Atomic cpu_apis[ORIGINAL_GET_0_7 + 1];
 
-static struct patch_set devices;
+static struct patch_set devices;            // each is marked with its layout's `current_stream`
 static void *_Atomic last_unknown;          // a vtable that was turned down
 static _Atomic uint64_t attached, declined; // a bit per device type
 
@@ -47,6 +48,10 @@ FLATTEN static void *hook_flat(void *self, struct device device, size_t size, si
                                    ? router_pass(&frame, size)
                                    : router_enter_sized(&frame, &ask, size);
     void *pointer = router_supply(admitted, alignment);
+    if (UNLIKELY(device.type != DEVICE_CPU)) {
+        card_note_api(device, self, patch_of(&devices, self)->mark);
+        router_make_way(admitted);
+    }
     if (!pointer)
         pointer =
             ((flat_method *)original_of(self, FLAT))(self, device, admitted.size, alignment, dtype);
@@ -90,7 +95,7 @@ void device_patch(const struct image *image, void **vtable, const struct device_
         [ALLOC_WORKSPACE] = {layout->alloc_workspace, hook_alloc_workspace},
     };
     if (vtable_length(image, vtable) >= layout->length &&
-        patch_install(&devices, image, vtable, hooks, false)) {
+        patch_install(&devices, image, vtable, hooks, layout->current_stream)) {
         ledger_add_hook(HOOK_DATA_SPACE);
         ledger_add_hook(HOOK_WORKSPACE);
     }

@@ -5,6 +5,7 @@
 #include "abi/ffi_version.h"
 #include "abi/values.h"
 #include "arch/code.h"
+#include "base/hash.h"
 #include "hooks/patch.h"
 #include "ledger/writer.h"
 #include "os/loaded.h"
@@ -29,7 +30,8 @@ struct wrapper {
     void *allocation_header[2];
     struct ffi_function function;
     struct ffi_function *inner;
-    ledger_ref op;
+    ledger_ref op;     // of a kernel
+    uint32_t identity; // of a VM's function, the same each time that it is looked up
 };
 
 struct arguments {
@@ -96,14 +98,14 @@ static void ffi_call_cpp(struct ffi_function *function, const struct ffi_any *va
 static int ffi_call_safe_vm(struct ffi_function *function, const struct ffi_any *values,
                             int32_t count, struct ffi_any *result) {
     struct ffi_function *inner = wrapper_of(function)->inner;
-    CALLS_VM_FRAME(frame);
+    CALLS_VM_FRAME(frame, wrapper_of(function)->identity);
     return inner->safe_call(inner, values, count, result);
 }
 
 static void ffi_call_cpp_vm(struct ffi_function *function, const struct ffi_any *values,
                             int32_t count, struct ffi_any *result) {
     struct ffi_function *inner = wrapper_of(function)->inner;
-    CALLS_VM_FRAME(frame);
+    CALLS_VM_FRAME(frame, wrapper_of(function)->identity);
     inner->cpp_call(inner, values, count, result);
 }
 
@@ -116,7 +118,8 @@ static void delete_wrapper(struct ffi_object *object, int flags) {
 }
 
 // Optional<Function> is one pointer, except in a few releases of tvm-ffi, where it is an Any cell.
-static void wrap(void *result, const void *name_reference, bool of_vm) {
+// `vm` is NULL for a kernel.
+static void wrap(void *result, const void *name_reference, const void *vm) {
     struct ffi_function **slot = result;
     if ((uintptr_t)*slot == FFI_FUNCTION)
         slot = (struct ffi_function **)&((struct ffi_any *)result)->pointer;
@@ -132,14 +135,17 @@ static void wrap(void *result, const void *name_reference, bool of_vm) {
         return;
     struct ffi_object header = {FFI_ONE_STRONG + FFI_ONE_WEAK, FFI_FUNCTION, 0, delete_wrapper};
     struct ffi_function function =
-        of_vm ? (struct ffi_function){header, ffi_call_safe_vm, ffi_call_cpp_vm}
-              : (struct ffi_function){header, ffi_call_safe, ffi_call_cpp};
+        vm ? (struct ffi_function){header, ffi_call_safe_vm, ffi_call_cpp_vm}
+           : (struct ffi_function){header, ffi_call_safe, ffi_call_cpp};
     if (!inner->cpp_call)
         function.cpp_call = NULL;
-    *wrapper =
-        (struct wrapper){.function = function, .inner = inner, .op = of_vm ? 0 : kernel_name(name)};
+    *wrapper = (struct wrapper){.function = function, .inner = inner};
+    if (vm)
+        wrapper->identity = (uint32_t)hash_bytes((uintptr_t)vm, name, strlen(name));
+    else
+        wrapper->op = kernel_name(name);
     *slot = &wrapper->function;
-    if (!of_vm)
+    if (!vm)
         ledger_add_hook(HOOK_OPERATORS);
 }
 
@@ -148,7 +154,7 @@ static void *hook_get_function(void *result, void *self, const void *name) {
     void *(*original)(void *, void *, const void *) = patch->originals[0];
     original(result, self, name);
     if (settings_active() && !lock_reentered() && ffi_version_allows_wrappers())
-        wrap(result, name, patch->marked);
+        wrap(result, name, patch->mark ? self : NULL);
     return result;
 }
 

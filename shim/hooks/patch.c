@@ -48,7 +48,7 @@ void patch_references(const struct image *image, const char *name, void *target)
 }
 
 static bool install(struct patch_set *set, const struct image *image, void **vtable,
-                    const struct patch_hook hooks[PATCH_SLOTS], bool marked) {
+                    const struct patch_hook hooks[PATCH_SLOTS], int mark) {
     // A library that was unloaded and loaded again may come back at the same address.
     struct patch *patch = (struct patch *)patch_of(set, &vtable);
     bool fresh = !patch;
@@ -61,7 +61,7 @@ static bool install(struct patch_set *set, const struct image *image, void **vta
     if (open) {
         patch = fresh ? &set->patches[set->count] : patch;
         patch->vtable = vtable;
-        patch->marked = marked;
+        patch->mark = mark;
         for (int i = 0; i < PATCH_SLOTS; i++)
             patch->originals[i] = hooks[i].slot ? vtable[hooks[i].slot] : NULL;
         set->count += fresh;
@@ -76,10 +76,10 @@ static bool install(struct patch_set *set, const struct image *image, void **vta
 }
 
 bool patch_install(struct patch_set *set, const struct image *image, void **vtable,
-                   const struct patch_hook hooks[PATCH_SLOTS], bool marked) {
+                   const struct patch_hook hooks[PATCH_SLOTS], int mark) {
     lock_take();
     bool done =
-        vtable[hooks[0].slot] == hooks[0].function || install(set, image, vtable, hooks, marked);
+        vtable[hooks[0].slot] == hooks[0].function || install(set, image, vtable, hooks, mark);
     lock_drop();
     if (!done)
         log_warn("a vtable in %s cannot be patched (%s); that hook is off", image->path,

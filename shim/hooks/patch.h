@@ -10,7 +10,7 @@ enum { PATCH_SLOTS = 6, PATCH_MOST = 128 };
 struct patch {
     void **vtable;
     void *originals[PATCH_SLOTS]; // in the order that the hooks were given
-    bool marked;                  // the owner's own
+    int mark;                     // the owner's own
 };
 
 // The vtables of one family of classes. Starts zeroed.
@@ -27,7 +27,7 @@ struct patch_hook {
 // Installs the hooks in order, unless they are there. `vtable` lies in `image`. On failure nothing
 // has changed and a warning is out.
 bool patch_install(struct patch_set *set, const struct image *image, void **vtable,
-                   const struct patch_hook hooks[PATCH_SLOTS], bool marked);
+                   const struct patch_hook hooks[PATCH_SLOTS], int mark);
 
 // The entry for the class of `object`, or NULL. Needs no lock.
 static inline const struct patch *patch_of(struct patch_set *set, const void *object) {

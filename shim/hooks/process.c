@@ -1,6 +1,7 @@
 // Registers the handlers before the program can register its own.
 #include "hooks/process.h"
 
+#include "hooks/card.h"
 #include "host/interposed.h"
 #include "os/loaded.h"
 #include "runtime/exit_report.h"
@@ -27,6 +28,7 @@ void process_prepare(void) {
     if (atomic_exchange(&prepared, true))
         return;
     recording_prepare(interposed_host());
+    card_prepare();
     loaded_refresh();
     exit_report_locate();
     pthread_atfork(recording_before_fork, after_fork_in_parent, after_fork_in_child);

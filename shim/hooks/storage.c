@@ -11,6 +11,7 @@
 #include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/lock.h"
+#include "runtime/gpu_pool.h"
 #include "runtime/release.h"
 #include "runtime/router.h"
 #include "runtime/settings.h"
@@ -34,7 +35,9 @@ typedef void free_method(void *self, const struct buffer *);
 typedef void clear_method(void *self);
 typedef size_t used_method(const void *self);
 
-// Marked entries are exactly PooledAllocator, which CPUs and GPUs share.
+// An entry's mark. A plain pool is exactly PooledAllocator, which CPUs and GPUs share. Of its
+// subclasses only OpenCL's is known to reuse blocks in the same way.
+enum { OTHER_ALLOCATOR, PLAIN_POOL, OPENCL_POOL };
 static struct patch_set allocators;
 static void *_Atomic last_unknown;
 static atomic_bool has_allocator;
@@ -62,13 +65,20 @@ static void *original_of(const void *self, int method) {
     return patch_of(&allocators, self)->originals[method];
 }
 
+static int kind_of(const void *self) {
+    return patch_of(&allocators, self)->mark;
+}
+
 static void hook_free(void *self, const struct buffer *buffer) {
-    bool pooled = patch_of(&allocators, self)->marked;
+    bool pooled = kind_of(self) == PLAIN_POOL;
     struct instance *instance = pooled ? instance_of(self) : NULL;
+    struct gpu_pool_block fitted =
+        gpu_pool_before_free(self, buffer->device, buffer->data, buffer->size);
     if (!release_block(buffer->device, buffer->data, pooled ? RELEASE_IF_ROUTED : RELEASE_USE))
         ((free_method *)original_of(self, FREE))(self, buffer);
     else if (instance)
         instance->bypassed_bytes += buffer->size;
+    gpu_pool_after_free(fitted);
 }
 
 // The pool's own count only ever rises once its Free is bypassed.
@@ -83,6 +93,7 @@ static void clear(void *self) {
     ((clear_method *)original_of(self, CLEAR))(self);
     if (instance)
         instance->bypassed_bytes = 0;
+    gpu_pool_after_clear(self);
 }
 
 static void hook_clear(void *self) {
@@ -94,10 +105,12 @@ static struct admitted enter_flat(struct router_frame *frame, void *self, struct
                                   size_t size, struct ledger_dtype dtype) {
     struct ask ask = {.device = device, .role = ROLE_STORAGE, .dtype = dtype, .pooled = true};
     struct admitted admitted = router_enter_sized(frame, &ask, size);
-    if (!patch_of(&allocators, self)->marked)
+    if (kind_of(self) != PLAIN_POOL)
         router_note_unpooled(admitted);
     else if (router_pool_overgrown(admitted) && original_of(self, CLEAR))
         clear(self);
+    if (UNLIKELY(gpu_pool_applies(device)) && kind_of(self) != OTHER_ALLOCATOR)
+        return router_fit(admitted, self, original_of(self, CLEAR) ? clear : NULL);
     return admitted;
 }
 
@@ -118,6 +131,7 @@ static struct buffer *hook_flat(struct buffer *out, void *self, struct device de
     ROUTER_FRAME(frame);
     struct admitted admitted = enter_flat(&frame, self, device, size, dtype);
     ((flat_method *)original_of(self, FLAT))(out, self, device, admitted.size, alignment, dtype);
+    out->size = router_fitted_size(admitted.entered, out->size);
     router_leave(admitted.entered, out->data);
     return out;
 }
@@ -127,6 +141,7 @@ static struct buffer *hook_shaped(struct buffer *out, void *self, struct device 
     ROUTER_FRAME(frame);
     struct entered entered = enter_shaped(&frame, device, shape, dtype, mem_scope);
     ((shaped_method *)original_of(self, SHAPED))(out, self, device, shape, dtype, mem_scope);
+    out->size = router_fitted_size(entered, out->size);
     router_leave(entered, out->data);
     return out;
 }
@@ -200,7 +215,10 @@ void storage_patch(const struct image *image, void **vtable, const struct device
         [SHAPED] = {layout->shaped,
                     layout->takes_device ? (void *)hook_shaped : (void *)hook_old_shaped},
     };
-    if (patch_install(&allocators, image, vtable, hooks, is_pooled(name)))
+    int kind = is_pooled(name)                              ? PLAIN_POOL
+               : strcmp(name, ABI_CLASS_OPENCL_POOLED) == 0 ? OPENCL_POOL
+                                                            : OTHER_ALLOCATOR;
+    if (patch_install(&allocators, image, vtable, hooks, kind))
         ledger_add_hook(HOOK_STORAGE);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/base.h"
 
-enum { DEVICE_CPU = 1 };
+enum { DEVICE_CPU = 1, DEVICE_CUDA = 2, DEVICE_OPENCL = 4, DEVICE_VULKAN = 7, DEVICE_ROCM = 10 };
 
 struct device {
     int32_t type, id;
@@ -11,4 +11,10 @@ struct device {
 
 static inline bool device_equal(struct device a, struct device b) {
     return a.type == b.type && a.id == b.id;
+}
+
+// Is it one whose pool `--gpu-pool` applies to?
+static inline bool device_is_gpu(int32_t type) {
+    return type == DEVICE_CUDA || type == DEVICE_OPENCL || type == DEVICE_VULKAN ||
+           type == DEVICE_ROCM;
 }

@@ -255,6 +255,11 @@ struct ledger_failure {
     ledger_ref next_op; // for storage: the kernel that was expected to run next
     uint32_t unused;
     struct ledger_block block;
+
+    // What its device had at that moment.
+    uint64_t in_use, idle[ROLE_COUNT];
+    uint64_t fullest_site, fullest_bytes; // the entry with the most in use; 0 if none has any
+    uint64_t available, capacity;         // as its driver said; both 0 if it did not
 };
 
 struct ledger_level {
@@ -286,6 +291,9 @@ struct ledger_scope {
     struct ledger_level level;
     uint64_t resident_idle; // at exit, and LEDGER_UNKNOWN before
     struct ledger_level_visit visit;
+
+    // Requests that were served only after TVM had emptied its pool, and the most that this freed.
+    uint64_t retries, most_emptied;
 };
 
 // A device's figures at the end of one stretch of time.

@@ -15,11 +15,14 @@ static void end_call(struct thread *thread) {
     lock_drop();
 }
 
-bool calls_enter_vm(void) {
+bool calls_enter_vm(uint32_t identity) {
     struct thread *thread = thread_get();
     if (!thread)
         return false;
-    thread->vm.depth++;
+    if (!thread->vm.depth++) {
+        thread->vm.identity = identity;
+        thread->vm.entries++;
+    }
     thread->vm.stamp = ages_now();
     return true;
 }

@@ -6,10 +6,10 @@
 
 // Opens a function that runs one of a VM's, however that ends. os/unwinding.h has the rules for
 // such a function.
-#define CALLS_VM_FRAME(name)       \
-    ON_UNWINDING(calls_unwinding); \
-    bool name CLEANUP(calls_leave_vm) = calls_enter_vm()
-bool calls_enter_vm(void);
+#define CALLS_VM_FRAME(name, identity) \
+    ON_UNWINDING(calls_unwinding);     \
+    bool name CLEANUP(calls_leave_vm) = calls_enter_vm(identity)
+bool calls_enter_vm(uint32_t identity);
 void calls_leave_vm(const bool *entered);
 
 // The kernel that is about to run gets this tensor.

@@ -65,7 +65,7 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
     if (!thread)
         return;
     if (thread->labels.count)
-        successors_learn(thread->last_op, op);
+        successors_learn(thread, op);
     thread->last_op = op;
     labels_resolve(&thread->labels, op, describe, arguments);
     thread_count_kernel(thread);

@@ -42,6 +42,9 @@ void request_open(struct request *request, struct thread *thread, const struct a
     memset(request->block.shape, 0, sizeof request->block.shape);
     request->reserved = 0;
     request->unfiled = NULL;
+    request->refusals = 0;
+    request->idle_at_refusal = 0;
+    request->fitting.pool = NULL;
     thread->request = request;
 }
 

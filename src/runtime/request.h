@@ -10,6 +10,7 @@
 // REFUSED has failed.
 #pragma once
 
+#include "alloc/fit.h"
 #include "runtime/thread.h"
 
 enum request_state {
@@ -32,6 +33,14 @@ struct ask {
     bool pooled;           // TVM may answer from a pool, whose blocks are held already
 };
 
+// What runtime/gpu_pool.h has made of a request. The rest is unset while `pool` is NULL.
+struct fitting {
+    struct gpu_pool_state *pool;
+    struct fit_ask ask;
+    struct fit_choice choice;
+    bool is_served;
+};
+
 struct request {
     enum request_state state;
     struct ask ask; // the outermost hook's, but `pooled` if any hook's is
@@ -45,6 +54,12 @@ struct request {
     // The latest memory supplied, until it is in the block table; `unfiled` is NULL otherwise.
     void *unfiled;
     struct backing backing;
+
+    // TVM's pool answers a refusal by freeing its idle blocks, and asks once more.
+    unsigned refusals;
+    uint64_t idle_at_refusal; // in the scope, at the first
+
+    struct fitting fitting;
 };
 
 // Makes it the thread's open request. Its `origin` is left as it is.

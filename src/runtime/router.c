@@ -3,6 +3,8 @@
 
 #include "alloc/room.h"
 #include "os/lock.h"
+#include "runtime/failures.h"
+#include "runtime/gpu_pool.h"
 #include "runtime/settings.h"
 #include "runtime/stall.h"
 #include "runtime/supply.h"
@@ -64,6 +66,9 @@ struct admitted router_enter_sized(struct router_frame *frame, const struct ask 
         request_admit(request, size);
         if (UNLIKELY(request_is_over_limit(request)))
             size = IMPOSSIBLE_SIZE;
+        else if (UNLIKELY(request->refusals) && request->fitting.pool &&
+                 size == request->fitting.choice.size)
+            size = request->fitting.choice.least;
     }
     return (struct admitted){.entered = {frame}, .size = size};
 }
@@ -144,13 +149,18 @@ void *router_leave(struct entered entered, void *pointer) {
 
 void router_close(struct router_frame *frame) {
     innermost = frame->enclosing;
-    if (!router_is_outermost(frame))
+    if (!router_is_outermost(frame)) {
+        if (UNLIKELY(frame->step == FRAME_ASKED_TVM) && frame->request)
+            failures_note_refusal(frame->request);
         return;
+    }
     struct request *request = &frame->own;
     request_close(request);
     uses_file_backing(request);
-    if (UNLIKELY(request_has_failed(request)) && request_scope(request))
-        uses_record_failure(request);
+    if (UNLIKELY(request->fitting.pool))
+        gpu_pool_close(request);
+    if (UNLIKELY(request_has_failed(request) || request->refusals))
+        failures_record(request);
 }
 
 UNWINDING_HANDLER(router_unwinding, router_close(innermost))
@@ -176,4 +186,22 @@ bool router_pool_overgrown(struct admitted admitted) {
     struct ledger_level level = stats_scope_level(scope->index);
     lock_drop();
     return level.held > 2 * level.peak + MIB; // a pool rounds small blocks up to pages
+}
+
+struct admitted router_fit(struct admitted admitted, void *allocator, void (*clear)(void *)) {
+    struct request *request = admitted.entered.frame->request;
+    if (request)
+        admitted.size = gpu_pool_choose(request, allocator, clear, admitted.size);
+    return admitted;
+}
+
+size_t router_fitted_size(struct entered entered, size_t size) {
+    struct request *request = entered.frame->request;
+    return request && UNLIKELY(request->fitting.pool) ? gpu_pool_served(request, size) : size;
+}
+
+NOINLINE void router_make_way(struct admitted admitted) {
+    const struct request *request = admitted.entered.frame->request;
+    if (request && !request->fitting.pool && gpu_pool_applies(request->ask.device))
+        gpu_pool_make_way(request->ask.device, admitted.size);
 }

@@ -75,3 +75,14 @@ void router_note_unpooled(struct admitted admitted);
 // Does TVM's own pool hold far more than this request's scope needs, while tvmem cannot bypass it
 // for want of room?
 bool router_pool_overgrown(struct admitted admitted);
+
+// These three serve runtime/gpu_pool.h.
+
+// For the hook of a GPU's pool: the size to ask it for instead.
+struct admitted router_fit(struct admitted admitted, void *allocator, void (*clear)(void *));
+
+// For any allocator's hook: the size that its buffer must carry, in place of TVM's `size`.
+size_t router_fitted_size(struct entered entered, size_t size);
+
+// For a device's hook, just before it calls TVM.
+void router_make_way(struct admitted admitted);

@@ -19,7 +19,7 @@ static ledger_ref known_after(ledger_ref last) {
     return pair >> 32 == last ? (ledger_ref)pair : 0;
 }
 
-void successors_learn(ledger_ref last, ledger_ref next) {
+static void learn(ledger_ref last, ledger_ref next) {
     if (known_after(last) != next)
         atomic_store_explicit(slot_of(last), (uint64_t)last << 32 | next, memory_order_relaxed);
 }
@@ -28,11 +28,22 @@ void successors_note_lookup(ledger_ref op) {
     static ledger_ref previous;
     ASSERT_LOCKED();
     if (op != previous && !known_after(previous))
-        successors_learn(previous, op);
+        learn(previous, op);
     previous = op;
 }
 
-// After the last kernel of a first call, the next call begins.
-ledger_ref successors_expected(ledger_ref last) {
-    return known_after(last) ? known_after(last) : known_after(0);
+// Before its first kernel, a VM's function stands in for the last one. No reference is odd.
+static ledger_ref last_step(const struct thread *thread) {
+    return thread->vm.depth && !thread->vm.ran_kernel ? thread->vm.identity | 1 : thread->last_op;
+}
+
+void successors_learn(const struct thread *thread, ledger_ref next) {
+    learn(last_step(thread), next);
+}
+
+ledger_ref successors_expected(const struct thread *thread) {
+    if (known_after(last_step(thread)))
+        return known_after(last_step(thread));
+    // After the last kernel of a first call, the next call begins.
+    return known_after(thread->last_op) ? known_after(thread->last_op) : known_after(0);
 }

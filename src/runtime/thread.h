@@ -21,7 +21,8 @@ struct thread {
     uint64_t unsettled_kernels;  // calls that the work clock has not seen
     struct ledger_site *last_site;
     struct {
-        unsigned depth; // of the VMs' functions that it is in
+        unsigned depth;             // of the VMs' functions that it is in
+        uint32_t identity, entries; // of the outermost, and how many such it has entered
         bool ran_kernel;
         uint64_t stamp;
     } vm;

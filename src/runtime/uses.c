@@ -7,7 +7,6 @@
 #include "runtime/rss/tvm_blocks.h"
 #include "runtime/saving.h"
 #include "runtime/scratch.h"
-#include "runtime/successors.h"
 #include "stats/site_key.h"
 #include "stats/stats.h"
 
@@ -54,7 +53,7 @@ static struct caller *caller_of(const struct request *request) {
     return place_caller(request->thread, request->ask.device, request->ask.call);
 }
 
-static struct ledger_site_key key_of(const struct request *request) {
+struct ledger_site_key uses_key_of(const struct request *request) {
     ledger_ref stack = request->ask.role == ROLE_WORKSPACE
                            ? caller_of(request)->stack
                            : place_native_stack(request->thread, &request->origin);
@@ -117,7 +116,7 @@ void uses_record(struct request *request, void *pointer) {
         return;
     if (UNLIKELY(labels_full(&thread->labels)))
         labels_resolve(&thread->labels, 0, NULL, NULL);
-    struct ledger_site_key key = key_of(request);
+    struct ledger_site_key key = uses_key_of(request);
     lock_take();
     saving_ensure_file();
     thread_settle(thread);
@@ -126,16 +125,4 @@ void uses_record(struct request *request, void *pointer) {
     if (LIKELY(block))
         begin_use(request, block, &key);
     lookout_drop_lock();
-}
-
-NOINLINE void uses_record_failure(struct request *request) {
-    struct ledger_site_key key = key_of(request);
-    struct ledger_failure failure = {.last_op = request->thread->last_op, .block = request->block};
-    if (request->ask.role == ROLE_STORAGE)
-        failure.next_op = successors_expected(failure.last_op);
-    lock_take();
-    saving_ensure_file();
-    thread_settle(request->thread);
-    event_failure(stats_site(&key), &failure);
-    lock_drop();
 }

@@ -7,7 +7,9 @@
 
 // The request, which has a scope, has ended with this block.
 void uses_record(struct request *request, void *pointer);
-void uses_record_failure(struct request *request);
+
+// Of the site that the request belongs to, which takes its stacks.
+struct ledger_site_key uses_key_of(const struct request *request);
 
 // Enters the request's unfiled memory, if it has any, as held. Usually that waits for uses_record,
 // to share one turn of the lock.

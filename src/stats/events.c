@@ -4,6 +4,7 @@
 #include "ledger/writer.h"
 #include "stats/ages.h"
 #include "stats/internal/account.h"
+#include "stats/internal/failure_table.h"
 #include "stats/internal/levels.h"
 #include "stats/internal/marks.h"
 #include "stats/internal/phase_table.h"
@@ -28,8 +29,14 @@ void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
 }
 
 void event_failure(struct ledger_site *site, const struct ledger_failure *failure) {
-    account_fail(site, *failure);
+    failure_table_add(site, *failure);
     event_sample();
+}
+
+void event_retry(uint32_t scope, uint64_t emptied) {
+    struct ledger_scope *stored = levels_scope(scope);
+    stored->retries++;
+    stored->most_emptied = max_u64(stored->most_emptied, emptied);
 }
 
 uint16_t event_shape_alloc(uint32_t scope, const struct ledger_block *block) {

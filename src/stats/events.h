@@ -13,8 +13,11 @@ uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block,
 // `at_exit`: Python is shutting down.
 void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
 
-// The failure's `site` is filled in here.
+// The failure's `site`, and what tvmem has counted on its device, are filled in here.
 void event_failure(struct ledger_site *site, const struct ledger_failure *failure);
+
+// A request was refused, and then served once TVM's pool had freed `emptied` bytes.
+void event_retry(uint32_t scope, uint64_t emptied);
 
 // Counts a block by its shape, before event_alloc does by its site. Returns the shape's number,
 // which is 0 if there is no room for it.

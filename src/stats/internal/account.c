@@ -2,13 +2,10 @@
 #include "stats/internal/account.h"
 
 #include "ledger/visit.h"
-#include "ledger/writer.h"
 #include "os/lock.h"
 #include "stats/internal/levels.h"
 #include "stats/internal/totals.h"
 #include "stats/site_key.h"
-
-enum { MOST_FAILURES = 256 };
 
 static void save_shares_of_peaks(struct ledger_site *site) {
     const struct ledger_device *device = levels_device_of(site->key.scope);
@@ -69,19 +66,6 @@ void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
         site->blocks_freed_at_exit++;
         site->bytes_freed_at_exit += bytes;
     }
-}
-
-void account_fail(struct ledger_site *site, struct ledger_failure failure) {
-    static unsigned records;
-    ASSERT_LOCKED();
-    site->failures++;
-    if (failure.block.bytes <= site->failed_bytes)
-        return;
-    site->failed_bytes = failure.block.bytes;
-    if (site_key_is_overflow(&site->key) || records == MOST_FAILURES)
-        return;
-    failure.site = ledger_ref_of(site);
-    records += ledger_append(RECORD_FAILURE, &failure, sizeof failure, 1) != 0;
 }
 
 void account_move(struct ledger_site *from, struct ledger_site *to,

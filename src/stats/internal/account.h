@@ -11,7 +11,6 @@
 // These are the work behind the events of the same names in stats/events.h.
 uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting);
 void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
-void account_fail(struct ledger_site *site, struct ledger_failure failure);
 void account_move(struct ledger_site *from, struct ledger_site *to,
                   const struct ledger_block *block, uint64_t epoch);
 void account_charge(struct ledger_site *site, int64_t change);

@@ -156,6 +156,7 @@ void levels_restart(void) {
     for (uint32_t i = 0; i < count_of(scope_table); i++) {
         struct ledger_level *level = &levels_scope(i)->level;
         levels_scope(i)->resident_idle = LEDGER_UNKNOWN;
+        levels_scope(i)->retries = levels_scope(i)->most_emptied = 0;
         level->peak = level->counted;
         level->peak_held = level->held;
     }
