@@ -167,3 +167,19 @@ def test_the_page_shows_and_selects_phases_and_tags(show, serve):
     page.get_by_role("button", name="Show the whole run").click()
     assert page.locator("#chosen").is_hidden() and "takes_3m" in page.locator("#sites").inner_text()
     assert page.locator("img").count() == 0
+
+
+def test_the_page_opens_on_the_device_that_held_the_most(show, gpu):
+    gpu.profile("loads_then_leaks")
+    page = show("run.ledger")
+    peak = page.locator("#timeline text.peak")
+    assert peak.text_content() == "peak in use 64.0 MiB"
+    assert "Most held on cuda:1\n24.0 MiB" in page.locator("#totals").inner_text()
+    assert "Growth on cuda:0" in page.locator("#phases").inner_text()
+    page.locator("#phases").get_by_role("button", name="work").click()
+    assert peak.text_content() == "peak in use 44.0 MiB"
+    page.get_by_label("at TVM's peak").check()
+    assert "all 44.0 MiB" in page.locator("#flame").inner_text()
+    assert page.locator("#timeline polyline.rss").count() == 0
+    page.get_by_label("Whose timeline").select_option("cpu")
+    assert page.locator("#timeline polyline.rss").count() == 1
