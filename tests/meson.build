@@ -8,7 +8,7 @@ if get_option('tests')
     'unit/test_allocators.c', 'unit/test_assertions.c',
     'unit/test_blocks.c', 'unit/test_capture.c', 'unit/test_cohorts.c', 'unit/test_names.c',
     'unit/test_fit.c', 'unit/test_options.c', 'unit/test_policies.c',
-    'unit/test_readers.c', 'unit/test_rss.c', 'unit/test_statistics.c',
+    'unit/test_readers.c', 'unit/test_rss.c', 'unit/test_run_join.c', 'unit/test_statistics.c',
     'unit/test_containers.c', 'unit/test_json.c',
     recorder_sources, statistics_sources, jemalloc, libunwind,
     dependencies: [report, framework],

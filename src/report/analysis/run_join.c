@@ -9,6 +9,10 @@
 // A forked process that gets its ledger this soon has had no time to take much.
 #define SOON (50 * NS_PER_MS)
 
+// The clock is coarse. A rise is put this much before its tick, so that it counts together with
+// whatever another process gave up in that tick.
+#define AHEAD_OF_TICK (NS_PER_MS / 10)
+
 enum { ALONE = -1 };
 
 struct step {
@@ -92,8 +96,12 @@ static void add_own(struct join *join, const struct run_member *member, const ch
                     enum gauge gauge) {
     struct run_stretches history = run_member_history(member, device);
     begin_holder(join, ALONE);
-    for (size_t i = 0; i < history.count; i++)
-        add_step(join, history.items[i].start, history.items[i].own[gauge]);
+    for (size_t i = 0; i < history.count; i++) {
+        uint64_t level = history.items[i].own[gauge];
+        bool rises = i && level > history.items[i - 1].own[gauge];
+        uint64_t start = excess(history.items[i].start, rises ? AHEAD_OF_TICK : 0);
+        add_step(join, max_u64(start, history.items[0].start), level);
+    }
     end_holder(join, member->end);
 }
 

@@ -1,0 +1,29 @@
+// What two processes had at one moment, where the clock is too coarse to tell.
+#include "report/analysis/run_join.h"
+
+#include <criterion/criterion.h>
+
+#define TICK (4 * NS_PER_MS)
+
+// Both live throughout. One has a block until the tick `freed`, and one from the tick `taken`.
+static uint64_t joint_peak(uint64_t freed, uint64_t taken) {
+    struct run_stretch first[] = {{.start = TICK, .own = {MIB}}, {.start = freed * TICK}};
+    struct run_stretch second[] = {{.start = TICK}, {.start = taken * TICK, .own = {MIB}}};
+    struct run_stretches histories[] = {{.items = first, .count = 2},
+                                        {.items = second, .count = 2}};
+    struct report_run_device cpu = {.name = "cpu", .peaks = {{.bytes = MIB}}};
+    struct ledger_header header = {0};
+    struct run_member members[2];
+    for (size_t i = 0; i < 2; i++)
+        members[i] = (struct run_member){.header = &header,
+                                         .load.devices = {.items = &cpu, .count = 1},
+                                         .histories = &histories[i],
+                                         .end = RUN_NO_END};
+    return run_join_peak(&(struct run_members){.items = members, .count = 2}, "cpu", GAUGE_IN_USE);
+}
+
+Test(run_join, adds_up_blocks_that_may_have_met_within_a_tick) {
+    cr_assert_eq(joint_peak(11, 10), 2 * MIB);
+    cr_assert_eq(joint_peak(10, 10), 2 * MIB);
+    cr_assert_eq(joint_peak(9, 10), MIB);
+}
