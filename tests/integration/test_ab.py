@@ -156,11 +156,11 @@ def test_each_kind_of_variant_gets_its_environment_in_turn():
     done = tvmem("ab", "--runs", "1", *(f"-a{name}" for name in names), "--", "sh", "-c", log)
     lines = Path("log").read_text().splitlines()
     assert lines[:5] == [
-        "jemalloc jemalloc 0",
+        "tvm tvm 0",
         "libtvmem.so split pool 0",
-        "libtcmalloc_minimal.so jemalloc jemalloc 0",
+        "libtcmalloc_minimal.so tvm tvm 0",
         "libtvmem.so libmimalloc.so naive bump 0",
-        "libjemalloc.so jemalloc jemalloc 0",
+        "libjemalloc.so tvm tvm 0",
     ]
     assert lines[5:] == lines[1:5] + lines[:1]
     assert "run 1/1: tcmalloc" in done.stderr and "no TVM allocation" in done.stdout

@@ -49,7 +49,7 @@ def serve(function, all_lengths, card=CARD):
         except Exception as error:
             assert "out of memory" in str(error)
             failed.append(number)
-    print(failed, flush=True)
+    os.write(1, f"{failed}\n".encode())  # in one piece, since threads call this
 
 
 def requests(kind="random", count=2000, longest=LONGEST):
