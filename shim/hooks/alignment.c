@@ -37,7 +37,7 @@ NOINLINE static void ask(const struct workspace_methods *methods, struct device 
     if (answer)
         ever_answered = true;
     else if (block && !ever_answered)
-        answer = (size_t)1 << __builtin_ctzl((uintptr_t)block | PAGE_BYTES);
+        answer = (size_t)1 << __builtin_ctzl((uintptr_t)block | LEAST_PAGE_BYTES);
     scratch_require_alignment(answer);
 }
 

@@ -124,7 +124,7 @@ static void wrap(void *result, const void *name_reference, const void *vm) {
     if ((uintptr_t)*slot == FFI_FUNCTION)
         slot = (struct ffi_function **)&((struct ffi_any *)result)->pointer;
     struct ffi_function *inner = *slot;
-    if ((uintptr_t)inner < PAGE_BYTES || inner->header.type != FFI_FUNCTION ||
+    if ((uintptr_t)inner < LEAST_PAGE_BYTES || inner->header.type != FFI_FUNCTION ||
         inner->safe_call == ffi_call_safe || inner->safe_call == ffi_call_safe_vm)
         return;
     char name[LONGEST_NAME];

@@ -13,8 +13,8 @@ static int protection_at(const struct image *image, uintptr_t address) {
     const Elf64_Phdr *relro = image_segment(image, PT_GNU_RELRO);
     uintptr_t start = relro ? image->base + relro->p_vaddr : 0;
     // The loader protects whole pages only, so the tail of RELRO may be writable.
-    if (relro && address >= (start & ~(PAGE_BYTES - 1)) &&
-        address < ((start + relro->p_memsz) & ~(PAGE_BYTES - 1)))
+    if (relro && address >= os_round_down_to_page(start) &&
+        address < os_round_down_to_page(start + relro->p_memsz))
         return PROT_READ;
     return PROT_READ | (image_holds(image, address, 1, PF_W) ? PROT_WRITE : 0) |
            (image_holds(image, address, 1, PF_X) ? PROT_EXEC : 0);
@@ -23,9 +23,9 @@ static int protection_at(const struct image *image, uintptr_t address) {
 static bool unseal(const struct image *image, void **word, bool open) {
     ASSERT_LOCKED(); // or another thread could seal the page in between
     int protection = protection_at(image, (uintptr_t)word);
-    void *page = (void *)((uintptr_t)word & ~(PAGE_BYTES - 1));
+    void *page = (void *)os_round_down_to_page((uintptr_t)word);
     return (protection & PROT_WRITE) ||
-           os_protect(page, PAGE_BYTES, protection | (open ? PROT_WRITE : 0));
+           os_protect(page, os_page_bytes(), protection | (open ? PROT_WRITE : 0));
 }
 
 struct rebinding {

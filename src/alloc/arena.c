@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#define LARGE_BYTES (16 * KIB) // jemalloc gives a block this large its own pages
+#define LARGE_BYTES (16 * KIB) // from here on, jemalloc's rounding wastes pages
 
 // No other thread can empty a thread's cache, so what all caches hold must stay small. Each has a
 // share of its own, and a busy one borrows from a common fund.
@@ -26,10 +26,12 @@ static void control(const struct arena *arena, const char *setting, void *value,
 bool arena_create(struct arena *arena, void (*on_use)(int64_t change)) {
     static unsigned count;
     static bool failed; // jemalloc crashes if it is used again after failing to start
+    if (!count && !failed) {
+        isolation_configure();
+        failed = !pages_start();
+    }
     if (count == ARENA_MOST || failed)
         return false;
-    if (!count)
-        isolation_configure();
     pages_init(&arena->pages);
     arena->on_use = on_use;
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
@@ -83,11 +85,11 @@ static void give_to_jemalloc(void *block, size_t size, int flags) {
 }
 
 void *arena_alloc_chunk(struct arena *arena, size_t size) {
-    return take_from_jemalloc(size, flags_for(arena, PAGE_BYTES));
+    return take_from_jemalloc(size, flags_for(arena, LEAST_PAGE_BYTES));
 }
 
 void arena_free_chunk(struct arena *arena, void *chunk, size_t size) {
-    give_to_jemalloc(chunk, size, flags_for(arena, PAGE_BYTES));
+    give_to_jemalloc(chunk, size, flags_for(arena, LEAST_PAGE_BYTES));
 }
 
 NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *local, size_t size,
@@ -149,7 +151,7 @@ static bool may_cache(struct arena_local *local, const struct arena_bin *bin) {
 void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size,
                 size_t alignment) {
     size = normal_size(size, alignment);
-    struct arena_bin *bin = alignment <= PAGE_BYTES ? bin_for(local, size) : NULL;
+    struct arena_bin *bin = alignment <= LEAST_PAGE_BYTES ? bin_for(local, size) : NULL;
     if (UNLIKELY(bin && (bin->size != size || bin->alignment != alignment))) {
         empty_bin(arena, local, bin);
         bin->size = (uint32_t)size;

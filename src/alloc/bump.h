@@ -25,7 +25,7 @@ struct bump_header {
     bool freed;
 };
 
-// `size` is below BUMP_LIMIT and `alignment` at most a page. NULL if the chunk has no room.
+// `size` is below BUMP_LIMIT and `alignment` at most 4 KiB. NULL if the chunk has no room.
 static inline void *bump_push(const struct heap_local *local, size_t size, size_t alignment) {
     struct bump_chunk *chunk = local->first;
     if (UNLIKELY(!chunk))

@@ -22,6 +22,7 @@ enum { MOST_HUGE_RANGES = 256 };
 
 static struct huge_policy huge_policy;
 static atomic_uint changes;
+static size_t unit; // jemalloc's page, which it fixes when it is built: 64 KiB in Debian's for Arm
 
 // The ranges that may have huge pages. The oldest makes way for a new one, and keeps those it has.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -96,9 +97,9 @@ static void count_lost(extent_hooks_t *hooks, size_t size) {
     pages_count_held((struct pages *)hooks, -(int64_t)size);
 }
 
-static char *map_aligned(size_t size, size_t alignment) {
-    size_t padded = size + alignment - PAGE_BYTES;
-    char *pages = padded < size ? NULL : os_map_like_malloc(padded);
+static char *map_aligned(void *(*map)(size_t), size_t size, size_t alignment) {
+    size_t padded = size + alignment - os_page_bytes();
+    char *pages = padded < size ? NULL : map(padded);
     if (!pages)
         return NULL;
     size_t lead = round_up((uintptr_t)pages, alignment) - (uintptr_t)pages;
@@ -112,10 +113,11 @@ static char *map_aligned(size_t size, size_t alignment) {
 // Unless they are wanted, the system's default decides on huge pages, as it would for malloc.
 static char *map_alone(const struct pages *owner, size_t size, size_t alignment) {
     bool huge = owner->get_filled && huge_take(&huge_policy, size, os_now());
-    char *pages = map_aligned(size, huge ? max_u64(alignment, HUGE_PAGE_BYTES) : alignment);
-    if (pages && (huge || size < HUGE_PAGE_BYTES))
+    char *pages = map_aligned(os_map_like_malloc, size,
+                              huge ? max_u64(alignment, huge_policy.page_bytes) : alignment);
+    if (pages && (huge || size < huge_policy.page_bytes))
         os_advise_huge(pages, size, huge);
-    if (pages && size >= HUGE_PAGE_BYTES)
+    if (pages && size >= huge_policy.page_bytes)
         allow_huge_pages(pages, size);
     return pages;
 }
@@ -132,7 +134,7 @@ static char *cut_from_run(size_t size) {
     pages_lock();
     if (run.size < size) {
         end_run();
-        run.start = os_map(RUN_BYTES);
+        run.start = map_aligned(os_map, RUN_BYTES, unit);
         run.size = run.start ? RUN_BYTES : 0;
     }
     run.size -= run.start ? size : 0;
@@ -171,7 +173,7 @@ static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t
                         bool *zero, bool *commit, unsigned index) {
     if (wanted || !has_room(size))
         return NULL;
-    bool small = size < LEAST_UNMAPPED && alignment <= PAGE_BYTES;
+    bool small = size < LEAST_UNMAPPED && alignment <= unit;
     char *pages = small ? cut_from_run(size) : map_alone((struct pages *)hooks, size, alignment);
     if (!pages)
         return NULL;
@@ -216,8 +218,8 @@ static bool decommit_pages(extent_hooks_t *hooks, void *start, size_t size, size
 }
 
 void pages_discard(void *start, size_t size) {
-    uintptr_t from = round_up((uintptr_t)start, PAGE_BYTES);
-    uintptr_t to = ((uintptr_t)start + size) & ~(PAGE_BYTES - 1);
+    uintptr_t from = os_round_up_to_page((uintptr_t)start);
+    uintptr_t to = os_round_down_to_page((uintptr_t)start + size);
     if (from < to)
         discard((char *)from, to - from);
 }
@@ -238,6 +240,12 @@ void pages_each_extent(const struct pages *pages, void (*visit)(struct range, vo
     for (size_t i = 0; i < pages->extents.count; i++)
         visit(pages->extents.items[i], context);
     pages_unlock();
+}
+
+bool pages_start(void) {
+    size_t size = sizeof unit;
+    huge_policy.page_bytes = os_huge_page_bytes();
+    return mallctl("arenas.page", &unit, &size, NULL, 0) == 0;
 }
 
 void pages_init(struct pages *pages) {

@@ -14,6 +14,9 @@ struct pages {
     struct ranges extents; // all that is mapped for it; guarded by pages_lock
 };
 
+// Once, before the first arena. False if jemalloc cannot start, as on pages larger than its own.
+bool pages_start(void);
+
 void pages_init(struct pages *pages);
 
 void pages_each_extent(const struct pages *pages, void (*visit)(struct range, void *),

@@ -1,5 +1,5 @@
 // `pool`: each thread keeps its freed blocks whole, and reuses the smallest that fits and has the
-// same alignment. Sizes round up to pages.
+// same alignment. Sizes round up to 4 KiB, as in TVM's own pool.
 //
 // local->first lists the busy blocks, newest first, and local->second the idle ones by size.
 #include "alloc/allocator.h"
@@ -44,7 +44,7 @@ static void *pool_alloc(struct heap *heap, struct heap_local *local, size_t size
                         size_t alignment) {
     if (size > SIZE_MAX / 2)
         return NULL;
-    size = round_up(size + !size, PAGE_BYTES);
+    size = round_up(size + !size, LEAST_PAGE_BYTES);
     void **too_small = NULL;
     struct entry *entry;
     void **link = &local->second;

@@ -128,7 +128,7 @@ static void drop_empty_chunks(struct heap *heap, struct bins *bins) {
 }
 
 static struct block *add_chunk(struct heap *heap, size_t size) {
-    size = nallocx(max_u64(size + UNIT, CHUNK_BYTES), MALLOCX_ALIGN(PAGE_BYTES));
+    size = nallocx(max_u64(size + UNIT, CHUNK_BYTES), MALLOCX_ALIGN(LEAST_PAGE_BYTES));
     struct block *block = size ? arena_alloc_chunk(&heap->arena, size) : NULL;
     if (block) {
         *block = (struct block){.size = size - UNIT};
@@ -201,7 +201,7 @@ static bool split_free(struct heap *heap, struct heap_local *local, void *data, 
 
 // One live block keeps its whole chunk, so the free blocks beside it give their pages back.
 static void trim_free_blocks(struct bins *bins) {
-    for (unsigned bin = bin_of(4 * PAGE_BYTES); bin < BINS; bin++) {
+    for (unsigned bin = bin_of(4 * os_page_bytes()); bin < BINS; bin++) {
         // A block joins its bin at the front, so the trimmed ones come last.
         for (struct block *block = bins->first[bin]; block && !block->trimmed;
              block = block->next) {

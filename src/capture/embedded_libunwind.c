@@ -35,7 +35,7 @@ bool embedded_libunwind_start(void) {
     struct image image = image_from_header(&libunwind_image, (uintptr_t)&libunwind_image, "");
     for (size_t i = 0; i < image.header_count; i++) {
         const Elf64_Phdr *segment = &image.headers[i];
-        uintptr_t start = (image.base + segment->p_vaddr) & ~(PAGE_BYTES - 1);
+        uintptr_t start = os_round_down_to_page(image.base + segment->p_vaddr);
         uintptr_t end = image.base + segment->p_vaddr + segment->p_memsz;
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
             !os_protect((void *)start, end - start, PROT_READ | PROT_WRITE))

@@ -22,7 +22,7 @@ struct memo_table {
 };
 
 static size_t bytes_for(size_t capacity) {
-    return round_up(sizeof(struct memo_table) + capacity * sizeof(struct entry), PAGE_BYTES);
+    return os_round_up_to_page(sizeof(struct memo_table) + capacity * sizeof(struct entry));
 }
 
 // The entry that has the key, or the empty one where it belongs.

@@ -22,18 +22,18 @@ NOINLINE static void extend(uintptr_t stack_pointer) {
     if (!top) {
         bool is_main = pthread_equal(pthread_self(), main_thread);
         top = is_main ? getauxval(AT_RANDOM) : (uintptr_t)pthread_self();
-        confirmed = top & ~(PAGE_BYTES - 1);
+        confirmed = os_round_down_to_page(top);
         outside = excess(top, DEEPEST);
     }
-    uintptr_t page = stack_pointer & ~(PAGE_BYTES - 1);
+    uintptr_t page = os_round_down_to_page(stack_pointer);
     if (page >= confirmed || stack_pointer <= outside)
         return;
     // Reading into a gap would make the kernel grow the main thread's stack.
     if (os_mapped(page, confirmed - page))
-        while (confirmed > page && os_readable(confirmed - PAGE_BYTES))
-            confirmed -= PAGE_BYTES;
+        while (confirmed > page && os_readable(confirmed - os_page_bytes()))
+            confirmed -= os_page_bytes();
     if (confirmed > page)
-        outside = page + PAGE_BYTES - 1;
+        outside = page + os_page_bytes() - 1;
 }
 
 bool own_stack_holds(uintptr_t address) {

@@ -70,8 +70,8 @@ static const char *image_path(const struct image *image, char buffer[PATH_MAX]) 
     const Elf64_Phdr *first = image_segment(image, PT_LOAD);
     if (image->path[0] && first) {
         uintptr_t start = image->base + first->p_vaddr;
-        snprintf(link, sizeof link, "/proc/self/map_files/%lx-%lx", start & ~(PAGE_BYTES - 1),
-                 round_up(start + first->p_filesz, PAGE_BYTES));
+        snprintf(link, sizeof link, "/proc/self/map_files/%lx-%lx", os_round_down_to_page(start),
+                 os_round_up_to_page(start + first->p_filesz));
     }
     ssize_t length = readlink(link, buffer, PATH_MAX - 1);
     if (length <= 0)

@@ -48,8 +48,8 @@ static void add_to_trace(struct cursor *cursor, uintptr_t address, uintptr_t val
 }
 
 READS_FRAMES static bool read_word(struct cursor *cursor, uintptr_t address, uintptr_t *value) {
-    uintptr_t page = address & ~(PAGE_BYTES - 1);
     if (UNLIKELY(address % sizeof *value || !own_stack_holds(address))) {
+        uintptr_t page = os_round_down_to_page(address);
         abandon_trace(cursor);
         if (address % sizeof *value || !page ||
             (page != cursor->readable_page && !os_readable(address)))

@@ -1,5 +1,6 @@
 // The calls that map memory and give it back, and the exit that runs no handlers.
 #include "host/next.h"
+#include "os/os.h"
 #include "runtime/rss/host.h"
 
 #include <stdarg.h>
@@ -17,8 +18,8 @@ static bool is_watched(const void *caller) {
 
 // The kernel refuses anything else, and the mapping then stays.
 static bool is_valid(const void *start, size_t size) {
-    return start && size && (uintptr_t)start % PAGE_BYTES == 0 &&
-           (uintptr_t)start + size + PAGE_BYTES > (uintptr_t)start;
+    return start && size && (uintptr_t)start % os_page_bytes() == 0 &&
+           (uintptr_t)start + size + os_page_bytes() > (uintptr_t)start;
 }
 
 // HOST_KIND_END if it is not to be recorded. The kernel keeps shared memory as a file.

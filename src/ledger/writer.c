@@ -303,7 +303,7 @@ ptrdiff_t ledger_after_fork(bool child) {
     ptrdiff_t moved = 0;
     if (!child) {
         if (standby)
-            os_discard(standby, round_up(ledger->used, PAGE_BYTES));
+            os_discard(standby, os_round_up_to_page(ledger->used));
         return moved;
     }
     if (standby && !replace_mapping(standby)) {

@@ -4,6 +4,7 @@
 
 #include "os/loaded.h"
 #include "os/lock.h"
+#include "os/os.h"
 
 #include <malloc.h>
 #include <stdatomic.h>
@@ -38,7 +39,7 @@ static void read_line(struct reading *reading, const char *line) {
     uint64_t size = attribute(line, " size=\"");
     if (starts_with(line, "<size ") || starts_with(line, "<unsorted "))
         heap->scattered +=
-            min_u64(attribute(line, " total=\""), attribute(line, " count=\"") * PAGE_BYTES);
+            min_u64(attribute(line, " total=\""), attribute(line, " count=\"") * os_page_bytes());
     else if (starts_with(line, "<total type=\"fast\""))
         reading->free_in_fast_bins = size;
     else if (starts_with(line, "<total type=\"rest\""))

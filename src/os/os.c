@@ -20,6 +20,16 @@
 #define MADV_DONTNEED_LOCKED 24 // Linux 5.18
 #endif
 
+// If the kernel does not say, a huge page is what one page of table entries covers.
+size_t os_huge_page_bytes(void) {
+    char text[32];
+    int saved = errno;
+    os_read_file("/sys/kernel/mm/transparent_hugepage/hpage_pmd_size", text, sizeof text);
+    size_t bytes = strtoull(text, NULL, 10);
+    errno = saved;
+    return bytes ? bytes : os_page_bytes() / sizeof(uint64_t) * os_page_bytes();
+}
+
 static void *map(uintptr_t hint, size_t size, int flags) {
     void *pages = mmap((void *)hint, size, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
@@ -39,8 +49,8 @@ void *os_map(size_t size) {
 
 // The kernel fills the address space from one end, so a place far from there stays empty.
 void *os_map_apart(size_t size) {
-    uintptr_t crowded = (uintptr_t)pthread_self() & ~(PAGE_BYTES - 1);
-    return map_small_pages(crowded - min_u64(512 * GIB, round_up(crowded / 2, PAGE_BYTES)), size);
+    uintptr_t crowded = os_round_down_to_page((uintptr_t)pthread_self());
+    return map_small_pages(crowded - min_u64(512 * GIB, os_round_up_to_page(crowded / 2)), size);
 }
 
 void *os_map_like_malloc(size_t size) {
@@ -70,7 +80,7 @@ bool os_unmap(void *pages, size_t size) {
 }
 
 bool os_grow_array(void **array, size_t *capacity, size_t item_size) {
-    size_t larger = *capacity ? 2 * *capacity : PAGE_BYTES / item_size;
+    size_t larger = *capacity ? 2 * *capacity : os_page_bytes() / item_size;
     void *fresh = os_map(larger * item_size);
     if (!fresh)
         return false;
@@ -99,11 +109,11 @@ bool os_discard(void *pages, size_t size) {
 
 bool os_locks_new_pages(void) {
     int saved = errno;
-    void *page = map(0, PAGE_BYTES, 0);
-    bool locked =
-        page ? madvise(page, PAGE_BYTES, MADV_DONTNEED) != 0 && errno == EINVAL : errno == EAGAIN;
+    void *page = map(0, os_page_bytes(), 0);
+    bool locked = page ? madvise(page, os_page_bytes(), MADV_DONTNEED) != 0 && errno == EINVAL
+                       : errno == EAGAIN;
     if (page)
-        os_unmap(page, PAGE_BYTES);
+        os_unmap(page, os_page_bytes());
     errno = saved;
     return locked;
 }

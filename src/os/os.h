@@ -5,6 +5,23 @@
 
 #include <stdatomic.h>
 #include <sys/types.h>
+#include <unistd.h>
+
+// 4, 16 or 64 KiB, as the running kernel was built.
+static inline size_t os_page_bytes(void) {
+    return (size_t)getpagesize();
+}
+
+static inline uintptr_t os_round_down_to_page(uintptr_t address) {
+    return address & ~(os_page_bytes() - 1);
+}
+
+static inline uintptr_t os_round_up_to_page(uintptr_t address) {
+    return round_up(address, os_page_bytes());
+}
+
+// Of a transparent huge page: 2, 32 or 512 MiB. It reads a file.
+size_t os_huge_page_bytes(void);
 
 // Zeroed private pages that reserve no swap and never become huge pages. NULL on failure.
 void *os_map(size_t size);

@@ -29,11 +29,11 @@ void residency_close(const struct residency *residency) {
 static bool ask(const struct residency *residency, uintptr_t page, size_t count, bool unshared,
                 uint8_t flags[BATCH]) {
     if (residency->pagemap < 0)
-        return syscall(SYS_mincore, page, count * PAGE_BYTES, flags) == 0;
+        return syscall(SYS_mincore, page, count * os_page_bytes(), flags) == 0;
     uint64_t entries[BATCH];
     uint64_t wanted = PAGE_PRESENT | (unshared ? PAGE_UNSHARED : 0);
     if (syscall(SYS_pread64, residency->pagemap, entries, count * sizeof *entries,
-                page / PAGE_BYTES * sizeof *entries) != (long)(count * sizeof *entries))
+                page / os_page_bytes() * sizeof *entries) != (long)(count * sizeof *entries))
         return false;
     for (size_t i = 0; i < count; i++)
         flags[i] = (entries[i] & wanted) == wanted; // NOLINT: the kernel has filled them in
@@ -46,17 +46,18 @@ uint64_t residency_of(const struct residency *residency, uintptr_t start, uint64
         return size;
     uintptr_t end = start + size;
     uint64_t resident = 0;
-    for (uintptr_t page = start & ~(PAGE_BYTES - 1); page < end; page += BATCH * PAGE_BYTES) {
+    for (uintptr_t page = os_round_down_to_page(start); page < end;
+         page += BATCH * os_page_bytes()) {
         uint8_t flags[BATCH] = {0};
-        size_t count = min_u64(BATCH, round_up(end - page, PAGE_BYTES) / PAGE_BYTES);
+        size_t count = min_u64(BATCH, os_round_up_to_page(end - page) / os_page_bytes());
         if (!ask(residency, page, count, unshared, flags))
             continue;
         for (size_t i = 0; i < count; i++)
-            resident += (flags[i] & 1) * PAGE_BYTES;
+            resident += (flags[i] & 1) * os_page_bytes();
         if (flags[0] & 1)
             resident -= excess(start, page);
         if (flags[count - 1] & 1)
-            resident -= excess(page + count * PAGE_BYTES, end);
+            resident -= excess(page + count * os_page_bytes(), end);
     }
     return resident;
 }

@@ -3,6 +3,7 @@
 #include "alloc/idle.h"
 #include "alloc/purge.h"
 #include "harness.h"
+#include "os/os.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -62,7 +63,7 @@ Test(pool, gives_size_zero_one_page) {
     use(ALLOCATOR_POOL);
     char *block = take(0);
     give(block, 0);
-    cr_assert_eq(take(PAGE_BYTES), block);
+    cr_assert_eq(take(LEAST_PAGE_BYTES), block);
 }
 
 Test(pool, rejects_an_unknown_pointer) {
@@ -206,12 +207,12 @@ Test(jemalloc, keeps_all_thread_caches_small_together) {
 }
 
 static size_t resident_bytes(const char *start, size_t size) {
-    static unsigned char pages[64 * MIB / PAGE_BYTES];
+    static unsigned char pages[64 * MIB / LEAST_PAGE_BYTES];
     size_t count = 0;
-    cr_assert_eq(mincore((void *)round_up((uintptr_t)start, PAGE_BYTES), size, pages), 0);
-    for (size_t i = 0; i < size / PAGE_BYTES; i++)
+    cr_assert_eq(mincore((void *)os_round_up_to_page((uintptr_t)start), size, pages), 0);
+    for (size_t i = 0; i < size / os_page_bytes(); i++)
         count += pages[i] & 1;
-    return count * PAGE_BYTES;
+    return count * os_page_bytes();
 }
 
 Test(jemalloc, trims_what_a_live_block_inherited_beyond_its_size) {

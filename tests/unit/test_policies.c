@@ -50,7 +50,7 @@ Test(idle_policy, does_not_purge_twice_for_pinned_bytes) {
 }
 
 Test(huge_policy, allows_twice_what_was_held_for_a_second) {
-    struct huge_policy huge = {0};
+    struct huge_policy huge = {.page_bytes = 2 * MIB};
     cr_assert_not(huge_take(&huge, 4 * MIB, 0));
     huge_note_purge(&huge, 4 * MIB, 0);
     cr_assert_not(huge_take(&huge, MIB, 0));

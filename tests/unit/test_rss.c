@@ -2,6 +2,7 @@
 #include "base/budget.h"
 #include "harness.h"
 #include "os/lock.h"
+#include "os/os.h"
 #include "os/ranges.h"
 #include "os/residency.h"
 #include "os/spare_stack.h"
@@ -55,7 +56,7 @@ Test(watched, finds_what_was_added_and_not_removed) {
     lock_take();
     for (int turn = 0; turn < 20000; turn++) {
         size_t i = harness_random(&state) % BLOCKS;
-        void *pointer = (void *)((i + 1) * PAGE_BYTES);
+        void *pointer = (void *)((i + 1) * os_page_bytes());
         struct watched *found = watched_find(&table, pointer);
         cr_assert(present[i] ? found && found->size == i : !found);
         if (found)
@@ -115,15 +116,15 @@ Test(budget, keeps_work_to_its_share_of_the_time) {
 
 static void check_residency(bool may_open_files) {
     enum { PAGES = 5000 };
-    char *pages =
-        mmap(NULL, PAGES * PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    madvise(pages, PAGES * PAGE_BYTES, MADV_NOHUGEPAGE);
+    char *pages = mmap(NULL, PAGES * os_page_bytes(), PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(pages, PAGES * os_page_bytes(), MADV_NOHUGEPAGE);
     for (size_t page = 0; page < PAGES; page += 5)
-        pages[page * PAGE_BYTES] = 1;
+        pages[page * os_page_bytes()] = 1;
     struct residency residency = residency_open(may_open_files);
     uint64_t expected = residency_can_tell(&residency) ? PAGES / 5 : PAGES; // as under seccomp
-    cr_assert_eq(residency_of(&residency, (uintptr_t)pages, PAGES * PAGE_BYTES, false),
-                 expected * PAGE_BYTES);
+    cr_assert_eq(residency_of(&residency, (uintptr_t)pages, PAGES * os_page_bytes(), false),
+                 expected * os_page_bytes());
     cr_assert_eq(residency_of(&residency, (uintptr_t)pages + 100, 50, false), 50);
     residency_close(&residency);
 }
@@ -141,5 +142,5 @@ static void note_frame(void *frame) {
 Test(spare_stack, has_room_above_the_first_frame) {
     char *frame;
     spare_stack_run(note_frame, &frame);
-    cr_assert(PAGE_BYTES - (uintptr_t)frame % PAGE_BYTES >= 4 * sizeof(void *));
+    cr_assert(os_page_bytes() - (uintptr_t)frame % os_page_bytes() >= 4 * sizeof(void *));
 }

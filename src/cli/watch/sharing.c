@@ -1,6 +1,8 @@
 // A *family* is a program and its forks. Only they can share anonymous pages.
 #include "cli/watch/sharing.h"
 
+#include "os/os.h"
+
 #include <string.h>
 
 static uint64_t distance(uint64_t a, uint64_t b) {
@@ -45,7 +47,7 @@ static uint64_t shared_with_older(const struct tree *tree, struct tree_program *
 
 static uint64_t doubt_of(const struct tree_program *program) {
     const struct tree_usage *measured = &program->share.measured;
-    uint64_t copied = excess(program->usage.faults, measured->faults) * PAGE_BYTES;
+    uint64_t copied = excess(program->usage.faults, measured->faults) * os_page_bytes();
     return min_u64(program->share.shared, copied) + program->share.guessed +
            excess(program->usage.mapped, measured->mapped);
 }

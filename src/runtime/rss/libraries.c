@@ -3,6 +3,7 @@
 
 #include "os/loaded.h"
 #include "os/lock.h"
+#include "os/os.h"
 #include "runtime/rss/host.h"
 #include "runtime/rss/host_place.h"
 #include "runtime/rss/lookout.h"
@@ -12,7 +13,7 @@ static void add(const struct image *image, const struct host_site_key *key) {
     uintptr_t start;
     uintptr_t end;
     image_span(image, &start, &end);
-    start &= ~(PAGE_BYTES - 1);
+    start = os_round_down_to_page(start);
     if (start >= end)
         return;
     lock_take();

@@ -2,6 +2,7 @@
 #include "runtime/rss/mappings.h"
 
 #include "os/lock.h"
+#include "os/os.h"
 #include "stats/ages.h"
 #include "stats/host_sites.h"
 
@@ -14,12 +15,12 @@ static void count_removed(struct range piece) {
 
 void mappings_remove(uintptr_t start, uint64_t size) {
     ASSERT_LOCKED();
-    ranges_remove(&mappings, start, round_up(start + size, PAGE_BYTES), count_removed);
+    ranges_remove(&mappings, start, os_round_up_to_page(start + size), count_removed);
 }
 
 void mappings_add(uintptr_t start, uint64_t size, ledger_ref site) {
     uint32_t stamp = site ? (uint32_t)ages_now() : 0;
-    struct range range = {start, round_up(start + size, PAGE_BYTES), (uint64_t)stamp << 32 | site};
+    struct range range = {start, os_round_up_to_page(start + size), (uint64_t)stamp << 32 | site};
     mappings_remove(start, size);
     if (ranges_add(&mappings, range))
         host_sites_alloc(site, range.end - range.start, range.end - range.start, stamp);
