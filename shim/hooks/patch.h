@@ -2,6 +2,7 @@
 #pragma once
 
 #include "os/image.h"
+#include "os/os.h"
 
 #include <stdatomic.h>
 
@@ -32,6 +33,7 @@ bool patch_install(struct patch_set *set, const struct image *image, void **vtab
 // The entry for the class of `object`, or NULL. Needs no lock.
 static inline const struct patch *patch_of(struct patch_set *set, const void *object) {
     void **vtable = *(void **const *)object;
+    os_fence(memory_order_acquire); // whoever has found a hook in a vtable must find its entry
     for (unsigned i = set->count; i-- > 0;)
         if (set->patches[i].vtable == vtable)
             return &set->patches[i];

@@ -4,6 +4,7 @@
 
 #include "ledger/file.h"
 #include "ledger/reader.h"
+#include "os/os.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -47,5 +48,6 @@ bool editing_write(const struct editing *file, size_t offset, const void *data, 
 
 bool editing_set_word(const struct editing *file, size_t offset, uint64_t value,
                       struct error *error) {
+    os_fence(memory_order_release);
     return editing_write(file, offset, &value, sizeof value, error);
 }

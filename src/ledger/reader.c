@@ -49,6 +49,46 @@ static bool read_start(FILE *stream, struct start *start, struct error *error) {
     return true;
 }
 
+// A file on its way into memory.
+struct copy {
+    FILE *stream;
+    char *bytes;
+    size_t done, size;
+};
+
+// Reads up to `size` more bytes, none of which is older than those before.
+static bool read_later(struct copy *copy, size_t size, struct error *error) {
+    char *part = copy->bytes + copy->done;
+    size = min_u64(size, copy->size - copy->done);
+    copy->done += size;
+    fflush(copy->stream); // drops what was read ahead
+    os_fence(memory_order_acquire);
+    return read_part(copy->stream, part, size, error);
+}
+
+// One copy may load its bytes in any order. So in case the writer runs, each table's count is read
+// before its items, and each table before the next.
+static bool read_tables_in_order(struct copy *copy, struct error *error) {
+    const struct ledger_header *header = (const struct ledger_header *)copy->bytes;
+    size_t known = LEDGER_THROUGH(struct ledger_header, size);
+    if (copy->size < known)
+        return true;
+    if (!read_later(copy, known - copy->done, error) ||
+        !read_later(copy, excess(header->size, known), error))
+        return false;
+    for (int i = 0; i < LEDGER_FIRST_RECORDS; i++) {
+        struct ledger_record record;
+        if (copy->size - copy->done < sizeof record)
+            break;
+        if (!read_later(copy, sizeof record, error))
+            return false;
+        memcpy(&record, copy->bytes + copy->done - sizeof record, sizeof record);
+        if (!read_later(copy, record.size, error))
+            return false;
+    }
+    return true;
+}
+
 static bool read_records(FILE *stream, struct ledger_contents *ledger, struct error *error) {
     struct start start = {0};
     if (!read_start(stream, &start, error))
@@ -57,7 +97,11 @@ static bool read_records(FILE *stream, struct ledger_contents *ledger, struct er
     if (!file)
         return error_set(error, "out of memory");
     memcpy(file, &start, sizeof start);
-    bool read = read_part(stream, file + sizeof start, start.used - sizeof start, error) &&
+    struct copy copy = {.stream = stream, .bytes = file, .done = sizeof start, .size = start.used};
+    struct stat status;
+    bool may_change = fstat(fileno(stream), &status) == 0 && S_ISREG(status.st_mode);
+    bool read = (!may_change || read_tables_in_order(&copy, error)) &&
+                read_part(stream, file + copy.done, copy.size - copy.done, error) &&
                 (start.version == 1 ? version1_read(file, start.used, ledger, error)
                                     : version2_read(file, start.used, ledger, error));
     free(file);

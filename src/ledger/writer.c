@@ -78,6 +78,7 @@ void ledger_note_end(void) {
 
 void ledger_finish(void) {
     ledger_note_end();
+    ledger_keep_order();
     ledger->finished = 1;
 }
 
@@ -261,11 +262,22 @@ ledger_ref ledger_append_text(const char *text, size_t length) {
     return append(head_of(RECORD_TEXT, 1, length + 1), text, length);
 }
 
+static ledger_ref end_of(ledger_ref ref) {
+    return ref + (ledger_ref)sizeof(struct ledger_record) + record_at(ref)->size;
+}
+
+static inline size_t count_records(void) {
+    size_t count = 0;
+    for (ledger_ref ref = ledger->size; ref < ledger->used; ref = end_of(ref))
+        count++;
+    return count;
+}
+
 ledger_ref ledger_append_table(enum ledger_kind kind, size_t item_size, size_t capacity) {
     struct ledger_record record = head_of(kind, item_size, capacity);
     record.count = 0;
     ledger_ref ref = append(record, "", 0);
-    DEBUG_ASSERT(mapped == GROWTH_STEP);
+    DEBUG_ASSERT(mapped == GROWTH_STEP && count_records() <= LEDGER_FIRST_RECORDS);
     return ref;
 }
 
@@ -274,10 +286,6 @@ void ledger_set_count(ledger_ref table, size_t count) {
     struct ledger_record *record = record_at(table);
     DEBUG_ASSERT(count * record->item_size <= record->size);
     __atomic_store_n(&record->count, (uint32_t)count, __ATOMIC_RELEASE);
-}
-
-static ledger_ref end_of(ledger_ref ref) {
-    return ref + (ledger_ref)sizeof(struct ledger_record) + record_at(ref)->size;
 }
 
 ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref) {

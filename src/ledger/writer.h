@@ -6,7 +6,7 @@
 
 #include "ledger/format.h"
 
-#include <sys/types.h>
+#include "os/os.h"
 
 // Nothing else here may be called until this has succeeded, unless it says so.
 bool ledger_begin(void);
@@ -54,13 +54,19 @@ ledger_ref ledger_append_zeroed(enum ledger_kind kind, size_t item_size, size_t 
 // As ledger_append, with a NUL added.
 ledger_ref ledger_append_text(const char *text, size_t length);
 
-// Appends an empty table of zeroed items. The first ones after ledger_begin always have room.
+// Appends an empty table of zeroed items. It must be among the ledger's first records, which
+// always have room.
 ledger_ref ledger_append_table(enum ledger_kind kind, size_t item_size, size_t capacity);
 
 // A pointer to a record lasts until ledger_after_fork.
 const struct ledger_record *ledger_record(ledger_ref ref);
 void *ledger_items(ledger_ref ref);
 ledger_ref ledger_ref_of(const void *items);
+
+// A reader in another process that sees a write made after this sees those made before it too.
+static inline void ledger_keep_order(void) {
+    os_fence(memory_order_release);
+}
 
 // Shows readers the first `count` items of a table. Fill a new item in first.
 void ledger_set_count(ledger_ref table, size_t count);

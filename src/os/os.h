@@ -77,6 +77,16 @@ uint64_t os_now_exact(void);
 
 void os_pause(void);
 
+// Orders this thread's reads or writes as others see them. On x86 only the compiler needs
+// telling. ThreadSanitizer refuses such fences, and needs none.
+static inline void os_fence(memory_order order) {
+#ifdef __SANITIZE_THREAD__
+    atomic_signal_fence(order);
+#else
+    atomic_thread_fence(order);
+#endif
+}
+
 // Sleeps while the word is `expected`, until os_wake, a signal, or `most_ns` unless that is 0.
 void os_wait(atomic_int *word, int expected, uint64_t most_ns);
 void os_wake(atomic_int *word);

@@ -7,7 +7,6 @@
 #include "stats/internal/phase_table.h"
 #include "stats/internal/totals.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
 static ledger_ref table;
@@ -39,7 +38,7 @@ uint64_t snapshots_next_serial(void) {
 static void begin_store(struct ledger_snapshot *slot, const struct ledger_snapshot *snapshot) {
     DEBUG_ASSERT(!snapshot->serial);
     slot->serial = 0;
-    atomic_signal_fence(memory_order_seq_cst);
+    ledger_keep_order();
     *slot = *snapshot;
 }
 

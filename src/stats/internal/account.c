@@ -2,6 +2,7 @@
 #include "stats/internal/account.h"
 
 #include "ledger/visit.h"
+#include "ledger/writer.h"
 #include "os/lock.h"
 #include "stats/internal/levels.h"
 #include "stats/internal/totals.h"
@@ -12,11 +13,13 @@ static void save_shares_of_peaks(struct ledger_site *site) {
     if (site->epoch != device->epoch) {
         site->at_peak = site->live + site->charged;
         site->blocks_at_peak = site->blocks;
+        ledger_keep_order();
         site->epoch = device->epoch;
     }
     if (site->visit.epoch != device->visit.epoch) {
         site->visit.at_peak = site->live + site->charged;
         site->visit.blocks_at_peak = site->blocks;
+        ledger_keep_order();
         site->visit.epoch = device->visit.epoch;
     }
 }

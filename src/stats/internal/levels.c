@@ -125,6 +125,7 @@ static void mark_peak(struct ledger_device *device, uint64_t time) {
     device->level.peak = device->level.counted;
     device->held_at_peak = device->level.held;
     device->peak_time = time;
+    ledger_keep_order();
     device->epoch = ++last_epoch;
 }
 
@@ -140,6 +141,7 @@ void levels_check_peak(uint32_t index) {
         return;
     device->visit.peak = device->level.counted;
     device->visit.peak_time = totals_time();
+    ledger_keep_order();
     device->visit.epoch = ++last_epoch;
     if (device->level.counted > device->level.peak)
         mark_peak(device, device->visit.peak_time);

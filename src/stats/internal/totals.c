@@ -5,8 +5,6 @@
 #include "os/lock.h"
 #include "os/os.h"
 
-#include <stdatomic.h>
-
 static ledger_ref record;
 static uint64_t kernels, start_time, host_bytes;
 
@@ -32,14 +30,14 @@ void totals_begin_change(uint32_t scope, uint64_t bytes) {
     DEBUG_ASSERT(!stored->in_flight);
     stored->in_flight_scope = scope;
     stored->in_flight_bytes = bytes;
-    atomic_signal_fence(memory_order_seq_cst);
+    ledger_keep_order();
     stored->in_flight = 1;
-    atomic_signal_fence(memory_order_seq_cst);
+    ledger_keep_order();
 }
 
 void totals_end_change(void) {
     DEBUG_ASSERT(totals()->in_flight);
-    atomic_signal_fence(memory_order_seq_cst);
+    ledger_keep_order();
     totals()->in_flight = 0;
 }
 
