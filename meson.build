@@ -3,12 +3,16 @@ project('tvmem', 'c',
   meson_version: '>=1.0',
   default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
 
-if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
-  error('tvmem runs on x86-64 Linux only')
+processor = host_machine.cpu_family()
+if host_machine.system() != 'linux' or processor not in ['x86_64', 'aarch64']
+  error('tvmem runs on Linux only, on x86-64 and AArch64')
 endif
 
 cc = meson.get_compiler('c')
-add_project_arguments('-D_GNU_SOURCE', '-Wno-unused-parameter', '-Wshadow', '-Wconversion',
+if processor == 'aarch64' and cc.get_id() != 'gcc' and not get_option('fuzz')
+  error('on AArch64 tvmem needs gcc: clang\'s __builtin_dwarf_cfa gives no stack pointer there')
+endif
+add_project_arguments('-D_GNU_SOURCE', '-fsigned-char', '-Wno-unused-parameter', '-Wshadow', '-Wconversion',
   '-Wno-sign-conversion', '-Wformat=2', '-Wno-format-nonliteral',
   cc.get_supported_arguments('-Wno-format-truncation'), language: 'c')
 if get_option('assertions')
@@ -33,11 +37,13 @@ if not import('fs').is_absolute(jemalloc_archive)
 endif
 jemalloc = custom_target('private-jemalloc',
   input: jemalloc_archive, output: 'private-jemalloc.o',
-  command: [find_program('scripts/isolate-jemalloc'), '@INPUT@', '@OUTPUT@'])
+  command: [find_program('scripts/isolate-jemalloc'), '@INPUT@', '@OUTPUT@', find_program('objcopy'),
+            cc.cmd_array()])
 
-libunwind_library = run_command(cc.cmd_array(), '-print-file-name=libunwind-x86_64.so', check: true).stdout().strip()
+libunwind_name = 'libunwind-@0@.so'.format(processor)
+libunwind_library = run_command(cc.cmd_array(), '-print-file-name=' + libunwind_name, check: true).stdout().strip()
 if not import('fs').is_absolute(libunwind_library)
-  error('libunwind-x86_64.so was not found; on Debian it is in libunwind-dev')
+  error(libunwind_name + ' was not found; on Debian it is in libunwind-dev')
 endif
 # Its data becomes writable once it is needed. ThreadSanitizer must see that from the start.
 libunwind_flags = get_option('b_sanitize') == 'thread' ? 'awx' : 'ax'

@@ -5,4 +5,7 @@ hook_sources = files(
   'hooks/other_malloc.c', 'hooks/parallel.c', 'hooks/patch.c', 'hooks/process.c', 'hooks/scan.c',
   'hooks/start.c', 'hooks/storage.c', 'hooks/workspace.c',
   'abi/ffi_version.c', 'abi/layout.c', 'abi/values.c', 'abi/vtable.c',
-  'arch/code.c')
+  'arch/code.c', 'arch' / processor / 'instructions.c')
+if processor == 'aarch64'
+  hook_sources += files('arch/aarch64/result_call.S')
+endif

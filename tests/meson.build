@@ -1,7 +1,9 @@
 if get_option('tests')
-  framework = dependency('criterion')
-  if get_option('b_sanitize') == 'thread'
-    framework = declare_dependency(sources: 'unit/tsan/runner.c', include_directories: 'unit/tsan')
+  # Criterion can start neither under ThreadSanitizer nor under an emulator.
+  if get_option('b_sanitize') == 'thread' or meson.is_cross_build()
+    framework = declare_dependency(sources: 'unit/plain/runner.c', include_directories: 'unit/plain')
+  else
+    framework = dependency('criterion')
   endif
   unit_tests = executable('unit-tests',
     'unit/harness.c', 'unit/reports.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',

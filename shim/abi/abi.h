@@ -1,4 +1,4 @@
-// What the shim assumes of TVM's binary interface on x86-64. docs/tvm-abi.md gives the reasons.
+// What the shim assumes of TVM's binary interface. docs/tvm-abi.md gives the reasons.
 #pragma once
 
 #include "base/device.h"

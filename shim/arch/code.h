@@ -1,4 +1,4 @@
-// Answers two narrow questions about x86-64 machine code, for runtimes that have no symbols.
+// Answers two narrow questions about machine code, for runtimes that have no symbols.
 #pragma once
 
 #include "os/image.h"

@@ -5,6 +5,7 @@
 #include "abi/ffi_version.h"
 #include "abi/values.h"
 #include "arch/code.h"
+#include "arch/results.h"
 #include "base/hash.h"
 #include "hooks/patch.h"
 #include "ledger/writer.h"
@@ -149,14 +150,16 @@ static void wrap(void *result, const void *name_reference, const void *vm) {
         ledger_add_hook(HOOK_OPERATORS);
 }
 
-static void *hook_get_function(void *result, void *self, const void *name) {
+typedef void *get_function_method(void *result, void *self, const void *name);
+
+RESULT_FUNCTION void *operators_get_function(void *result, void *self, const void *name) {
     const struct patch *patch = patch_of(&modules, self);
-    void *(*original)(void *, void *, const void *) = patch->originals[0];
-    original(result, self, name);
+    RESULT_CALL(get_function_method, patch->originals[0], result, self, name);
     if (settings_active() && !lock_reentered() && ffi_version_allows_wrappers())
         wrap(result, name, patch->mark ? self : NULL);
     return result;
 }
+RESULT_ENTRY(hook_get_function, operators_get_function);
 
 // The JIT's module has no RTTI, so modules are told apart by what kind() returns. That also shows
 // that the vtable begins as expected.

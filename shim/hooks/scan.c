@@ -60,6 +60,14 @@ static void scan_segment(const struct image *image, const Elf64_Phdr *segment,
     }
 }
 
+// Some linkers, as on AArch64, keep constants in one segment with the code.
+static bool holds_constants(const struct image *image, const Elf64_Phdr *segment) {
+    const Elf64_Phdr *tables = image_segment(image, PT_GNU_EH_FRAME);
+    return segment->p_type == PT_LOAD &&
+           (segment->p_flags == PF_R ||
+            (tables && tables->p_vaddr - segment->p_vaddr < segment->p_memsz));
+}
+
 void scan_image(const struct image *image) {
     // Scanning every library would touch hundreds of MiB in a large process.
     if (!image_imports(image, "posix_memalign") && !image_symbol(image, ABI_MODULE_VTABLE, NULL) &&
@@ -69,7 +77,7 @@ void scan_image(const struct image *image) {
     for (size_t i = 0; i < image->header_count; i++) {
         const Elf64_Phdr *segment = &image->headers[i];
         // Vtables need relocation, and so lie in RELRO, except in a program without PIE.
-        bool constant = !image->base && segment->p_type == PT_LOAD && segment->p_flags == PF_R;
+        bool constant = !image->base && holds_constants(image, segment);
         bool unprotected = segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
                            !image_segment(image, PT_GNU_RELRO);
         if (segment->p_type == PT_GNU_RELRO || constant || unprotected)

@@ -4,6 +4,7 @@
 
 #include "abi/values.h"
 #include "abi/vtable.h"
+#include "arch/results.h"
 #include "base/log.h"
 #include "hooks/device.h"
 #include "hooks/originals.h"
@@ -22,7 +23,7 @@
 enum { FREE, USED, CLEAR, FLAT, SHAPED };
 enum { MOST_INSTANCES = 128 };
 
-// A Buffer is returned through a hidden first argument, which the callee also returns.
+// These return a Buffer: see arch/results.h.
 typedef struct buffer *flat_method(struct buffer *, void *self, struct device, size_t size,
                                    size_t alignment, struct ledger_dtype);
 typedef struct buffer *old_flat_method(struct buffer *, void *self, size_t size, size_t alignment,
@@ -126,25 +127,31 @@ static struct entered enter_shaped(struct router_frame *frame, struct device dev
     return router_enter_shaped(frame, &ask, dimensions, extents);
 }
 
-static struct buffer *hook_flat(struct buffer *out, void *self, struct device device, size_t size,
-                                size_t alignment, struct ledger_dtype dtype) {
+RESULT_FUNCTION struct buffer *storage_flat(struct buffer *out, void *self, struct device device,
+                                            size_t size, size_t alignment,
+                                            struct ledger_dtype dtype) {
     ROUTER_FRAME(frame);
     struct admitted admitted = enter_flat(&frame, self, device, size, dtype);
-    ((flat_method *)original_of(self, FLAT))(out, self, device, admitted.size, alignment, dtype);
+    RESULT_CALL(flat_method, original_of(self, FLAT), out, self, device, admitted.size, alignment,
+                dtype);
     out->size = router_fitted_size(admitted.entered, out->size);
     router_leave(admitted.entered, out->data);
     return out;
 }
+RESULT_ENTRY(hook_flat, storage_flat);
 
-static struct buffer *hook_shaped(struct buffer *out, void *self, struct device device, void *shape,
-                                  struct ledger_dtype dtype, const void *mem_scope) {
+RESULT_FUNCTION struct buffer *storage_shaped(struct buffer *out, void *self, struct device device,
+                                              void *shape, struct ledger_dtype dtype,
+                                              const void *mem_scope) {
     ROUTER_FRAME(frame);
     struct entered entered = enter_shaped(&frame, device, shape, dtype, mem_scope);
-    ((shaped_method *)original_of(self, SHAPED))(out, self, device, shape, dtype, mem_scope);
+    RESULT_CALL(shaped_method, original_of(self, SHAPED), out, self, device, shape, dtype,
+                mem_scope);
     out->size = router_fitted_size(entered, out->size);
     router_leave(entered, out->data);
     return out;
 }
+RESULT_ENTRY(hook_shaped, storage_shaped);
 
 // Before 0.16 the device is a private member. An allocator that did not come through
 // GetOrCreateAllocator shows it with its first buffer, which goes unrecorded as storage.
@@ -159,29 +166,33 @@ static void note_device(const void *self, struct device device) {
         instance->device = device;
 }
 
-static struct buffer *hook_old_flat(struct buffer *out, void *self, size_t size, size_t alignment,
-                                    struct ledger_dtype dtype) {
+RESULT_FUNCTION struct buffer *storage_old_flat(struct buffer *out, void *self, size_t size,
+                                                size_t alignment, struct ledger_dtype dtype) {
     ROUTER_FRAME(frame);
     struct device device = old_device_of(self);
     struct admitted admitted =
         device.type ? enter_flat(&frame, self, device, size, dtype) : router_pass(&frame, size);
-    ((old_flat_method *)original_of(self, FLAT))(out, self, admitted.size, alignment, dtype);
+    RESULT_CALL(old_flat_method, original_of(self, FLAT), out, self, admitted.size, alignment,
+                dtype);
     note_device(self, out->device);
     router_leave(admitted.entered, out->data);
     return out;
 }
+RESULT_ENTRY(hook_old_flat, storage_old_flat);
 
-static struct buffer *hook_old_shaped(struct buffer *out, void *self, void *shape,
-                                      struct ledger_dtype dtype, const void *mem_scope) {
+RESULT_FUNCTION struct buffer *storage_old_shaped(struct buffer *out, void *self, void *shape,
+                                                  struct ledger_dtype dtype,
+                                                  const void *mem_scope) {
     ROUTER_FRAME(frame);
     struct device device = old_device_of(self);
     struct entered entered = device.type ? enter_shaped(&frame, device, shape, dtype, mem_scope)
                                          : router_pass(&frame, 0).entered;
-    ((old_shaped_method *)original_of(self, SHAPED))(out, self, shape, dtype, mem_scope);
+    RESULT_CALL(old_shaped_method, original_of(self, SHAPED), out, self, shape, dtype, mem_scope);
     note_device(self, out->device);
     router_leave(entered, out->data);
     return out;
 }
+RESULT_ENTRY(hook_old_shaped, storage_old_shaped);
 
 static bool is_pooled(const char *name) {
     return strcmp(name, ABI_CLASS_POOLED("6memory")) == 0 ||

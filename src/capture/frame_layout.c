@@ -7,6 +7,8 @@
 #include "capture/memo.h"
 #include "os/loaded.h"
 #include "os/lock.h"
+#include "os/machine.h"
+#include "os/os.h"
 #include "os/spare_stack.h"
 
 #include <libunwind.h>
@@ -36,10 +38,10 @@ static struct memo layouts;
 static int read_register(unw_addr_space_t unused, unw_regnum_t number, unw_word_t *value, int write,
                          void *argument) {
     const struct question *question = argument;
-    *value = number == UNW_X86_64_RIP   ? question->address
-             : number == UNW_X86_64_RSP ? STACK_MARK
-             : number == UNW_X86_64_RBP ? FRAME_MARK
-                                        : OTHER_MARK;
+    *value = number == UNWIND_INSTRUCTION     ? question->address
+             : number == UNW_REG_SP           ? STACK_MARK
+             : number == UNWIND_FRAME_POINTER ? FRAME_MARK
+                                              : OTHER_MARK;
     return write ? -UNW_EINVAL : 0;
 }
 
@@ -59,13 +61,13 @@ static int read_memory(unw_addr_space_t unused, unw_word_t address, unw_word_t *
     return 0;
 }
 
-// On -UNW_ENOINFO libunwind would guess at the layout, so that is never returned.
+// On any other error libunwind may guess at the layout.
 static int find_procedure(unw_addr_space_t own, unw_word_t address, unw_proc_info_t *procedure,
                           int need_unwind_info, void *argument) {
     const struct question *question = argument;
     struct image_functions functions;
     if (!image_functions(&question->image, &functions))
-        return -UNW_EINVAL;
+        return -UNW_ESTOPUNWIND;
     unw_dyn_info_t table = {
         .start_ip = address,
         .end_ip = address + 1,
@@ -75,7 +77,7 @@ static int find_procedure(unw_addr_space_t own, unw_word_t address, unw_proc_inf
                   .table_len = functions.count * sizeof *functions.entries / sizeof(unw_word_t)}};
     return UNW_OBJ(dwarf_search_unwind_table)(own, address, &table, procedure, need_unwind_info,
                                               argument) < 0
-               ? -UNW_EINVAL
+               ? -UNW_ESTOPUNWIND
                : 0;
 }
 
@@ -86,10 +88,17 @@ static int find_dynamic_list(unw_addr_space_t unused, unw_word_t *list, void *ar
     return -UNW_ENOINFO;
 }
 
+// From 1.8, libunwind for AArch64 calls this without looking whether there is one.
+static int name_procedure(unw_addr_space_t unused, unw_word_t address, char *name, size_t size,
+                          unw_word_t *offset, void *argument) {
+    return -UNW_ENOINFO;
+}
+
 bool frame_layout_start(void) {
     unw_accessors_t accessors = {.find_proc_info = find_procedure,
                                  .put_unwind_info = release_procedure,
                                  .get_dyn_info_list_addr = find_dynamic_list,
+                                 .get_proc_name = name_procedure,
                                  .access_mem = read_memory,
                                  .access_reg = read_register};
     space = embedded_libunwind_start() ? unw_create_addr_space(&accessors, 0) : NULL;
@@ -102,41 +111,64 @@ static bool is_near(unw_word_t value, unw_word_t mark, uint64_t reach) {
     return value - mark + reach <= 2 * reach;
 }
 
-static struct frame_layout interpret(unw_cursor_t *caller, unw_word_t first_load) {
-    const struct frame_layout unknown = {.kind = FRAME_UNKNOWN};
-    unw_word_t cfa;
-    unw_save_loc_t return_address;
-    unw_save_loc_t frame_pointer;
-    if (unw_is_signal_frame(caller) > 0)
-        return (struct frame_layout){.kind = FRAME_SIGNAL};
-    if (unw_get_reg(caller, UNW_REG_SP, &cfa) ||
-        unw_get_save_loc(caller, UNW_X86_64_RIP, &return_address) ||
-        unw_get_save_loc(caller, UNW_X86_64_RBP, &frame_pointer) ||
-        return_address.type != UNW_SLT_MEMORY || return_address.u.addr != cfa - sizeof cfa)
-        return unknown;
+// Each of these three fills in its part of the layout, unless that is beyond the scheme.
 
-    struct frame_layout layout;
-    unw_word_t saved_from = cfa;
+static bool place_cfa(struct frame_layout *layout, unw_word_t cfa, unw_word_t first_load) {
     if (is_near(cfa, STACK_MARK, INT32_MAX)) {
-        layout = (struct frame_layout){.kind = FRAME_FIXED, .offset = (int32_t)(cfa - STACK_MARK)};
+        layout->kind = FRAME_FIXED;
+        layout->offset = (int32_t)(cfa - STACK_MARK);
     } else if (is_near(cfa, FRAME_MARK, INT32_MAX)) {
-        layout = (struct frame_layout){.kind = FRAME_BASED, .offset = (int32_t)(cfa - FRAME_MARK)};
+        layout->kind = FRAME_BASED;
+        layout->offset = (int32_t)(cfa - FRAME_MARK);
     } else if (cfa == LOADED_MARK && is_near(first_load, FRAME_MARK, INT32_MAX)) {
-        layout = (struct frame_layout){.kind = FRAME_REALIGNED,
-                                       .offset = (int32_t)(first_load - FRAME_MARK)};
-        saved_from = FRAME_MARK;
-    } else {
-        return unknown;
+        layout->kind = FRAME_REALIGNED;
+        layout->offset = (int32_t)(first_load - FRAME_MARK);
     }
+    return layout->kind != FRAME_UNKNOWN;
+}
 
-    if (frame_pointer.type == UNW_SLT_REG && frame_pointer.u.regnum == UNW_X86_64_RBP)
-        return layout;
-    if (frame_pointer.type != UNW_SLT_MEMORY ||
-        !is_near(frame_pointer.u.addr, saved_from, INT16_MAX))
-        return unknown;
-    layout.saves_frame_pointer = true;
-    layout.saved_offset = (int16_t)(frame_pointer.u.addr - saved_from);
-    return layout;
+static bool is_still_in(unw_save_loc_t place, unw_regnum_t number) {
+    return place.type == UNW_SLT_REG && place.u.regnum == number;
+}
+
+// A guess of libunwind's shows in that the address is not the mark that lies in its place.
+static bool place_return_address(struct frame_layout *layout, unw_cursor_t *caller,
+                                 unw_word_t cfa) {
+    unw_word_t address;
+    unw_save_loc_t place;
+    if (unw_get_reg(caller, UNW_REG_IP, &address) ||
+        unw_get_save_loc(caller, UNWIND_RETURN_ADDRESS, &place))
+        return false;
+    if (place.type != UNW_SLT_MEMORY)
+        return MACHINE_HAS_LINK_REGISTER && is_still_in(place, UNWIND_RETURN_ADDRESS) &&
+               address == OTHER_MARK;
+    layout->return_depth = (cfa - place.u.addr) / sizeof cfa & ((1 << FRAME_RETURN_BITS) - 1);
+    return address == LOADED_MARK && layout->return_depth &&
+           place.u.addr == frame_return_place(*layout, cfa);
+}
+
+static bool place_frame_pointer(struct frame_layout *layout, unw_cursor_t *caller, unw_word_t cfa) {
+    unw_save_loc_t place;
+    if (unw_get_save_loc(caller, UNWIND_FRAME_POINTER, &place))
+        return false;
+    if (place.type != UNW_SLT_MEMORY)
+        return is_still_in(place, UNWIND_FRAME_POINTER);
+    unw_word_t from = frame_saved_place(*layout, cfa, FRAME_MARK);
+    layout->saves_frame_pointer = true;
+    layout->saved_slot = (int8_t)((int64_t)(place.u.addr - from) / (int64_t)sizeof cfa);
+    return place.u.addr == frame_saved_place(*layout, cfa, FRAME_MARK);
+}
+
+static struct frame_layout interpret(unw_cursor_t *caller, unw_word_t first_load) {
+    // On AArch64 this would ask about the caller's code instead.
+    if (!MACHINE_HAS_LINK_REGISTER && unw_is_signal_frame(caller) > 0)
+        return (struct frame_layout){.kind = FRAME_SIGNAL};
+    struct frame_layout layout = {.kind = FRAME_UNKNOWN};
+    unw_word_t cfa;
+    bool fits = unw_get_reg(caller, UNW_REG_SP, &cfa) == 0 && place_cfa(&layout, cfa, first_load) &&
+                place_return_address(&layout, caller, cfa) &&
+                place_frame_pointer(&layout, caller, cfa);
+    return fits ? layout : (struct frame_layout){.kind = FRAME_UNKNOWN};
 }
 
 static struct frame_layout step(struct question *question) {
@@ -151,13 +183,23 @@ union packed_layout {
     uint64_t word;
 };
 
+// That code has no tables on AArch64, and under an emulator it is in no image either.
+static bool is_return_from_signal(uintptr_t address) {
+    const uint32_t *code = (const uint32_t *)round_up(address, sizeof *code);
+    return MACHINE_HAS_LINK_REGISTER && os_readable((uintptr_t)code) &&
+           machine_returns_from_signal(code);
+}
+
 // Under the lock, libunwind's own locks are never contended, nor held across a fork.
 static void ask(void *argument) {
     struct question *question = argument;
     bool has_image = space && loaded_find(question->address, &question->image) &&
                      image_holds(&question->image, question->address, 1, PF_X);
+    bool is_signal = space && is_return_from_signal(question->address);
     lock_take();
-    if (has_image)
+    if (is_signal)
+        question->answer.kind = FRAME_SIGNAL;
+    else if (has_image)
         question->answer = step(question);
     memo_keep(&layouts, question->address, (union packed_layout){question->answer}.word);
     lock_drop();

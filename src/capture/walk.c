@@ -5,20 +5,18 @@
 #include "base/hash.h"
 #include "capture/frame_layout.h"
 #include "capture/own_stack.h"
+#include "os/machine.h"
 #include "os/os.h"
-
-#include <ucontext.h>
 
 // The words belong to other functions' frames, which a sanitizer may have marked.
 #define READS_FRAMES __attribute__((no_sanitize("address", "thread")))
-
-#define SAVED_REGISTER(name) offsetof(ucontext_t, uc_mcontext.gregs[name])
 
 enum { MOST_SKIPPED = 64 };
 
 struct cursor {
     struct walk_origin frame;
     bool interrupted; // by a signal, so the address is an instruction's own and not the next one's
+    uintptr_t link_register_at; // if it was
 
     // A saved frame pointer is read only if a frame needs it; most code keeps other things there.
     uintptr_t frame_pointer_at; // 0 if it is in `frame`
@@ -69,6 +67,14 @@ static bool load_frame_pointer(struct cursor *cursor) {
     return !address || read_word(cursor, address, &cursor->frame.frame_pointer);
 }
 
+static bool load_return_address(struct cursor *cursor, uintptr_t place) {
+    uintptr_t word;
+    if (!read_word(cursor, place, &word))
+        return false;
+    cursor->frame.return_address = machine_plain_address(word);
+    return true;
+}
+
 static void note_saved_frame_pointer(struct cursor *cursor, uintptr_t address) {
     cursor->frame_pointer_at = address;
     cursor->frame_pointer_is_origins = false;
@@ -82,25 +88,29 @@ static bool leave_function(struct cursor *cursor, struct frame_layout layout) {
     uintptr_t cfa = base + layout.offset;
     if (layout.kind == FRAME_REALIGNED && !read_word(cursor, cfa, &cfa))
         return false;
+    // Only a function that has called nothing yet can do without a frame.
+    bool in_register = MACHINE_HAS_LINK_REGISTER && !layout.return_depth;
+    if (in_register && !cursor->interrupted)
+        return false;
     // A stack only leads upward, unless a coroutine's leads back to the thread's own.
-    if (cfa <= frame->stack_pointer &&
+    if (cfa + in_register <= frame->stack_pointer &&
         (own_stack_holds(frame->stack_pointer) || !own_stack_reaches(cfa)))
         return false;
     if (layout.saves_frame_pointer)
-        note_saved_frame_pointer(cursor, (layout.kind == FRAME_REALIGNED ? base : cfa) +
-                                             layout.saved_offset);
+        note_saved_frame_pointer(cursor, frame_saved_place(layout, cfa, base));
     frame->stack_pointer = cfa;
     cursor->interrupted = false;
-    return read_word(cursor, cfa - sizeof cfa, &frame->return_address);
+    return load_return_address(cursor, in_register ? cursor->link_register_at
+                                                   : frame_return_place(layout, cfa));
 }
 
 static bool leave_signal_handler(struct cursor *cursor) {
-    struct walk_origin *frame = &cursor->frame;
-    uintptr_t context = frame->stack_pointer;
-    note_saved_frame_pointer(cursor, context + SAVED_REGISTER(REG_RBP));
+    uintptr_t context = cursor->frame.stack_pointer;
+    note_saved_frame_pointer(cursor, context + SIGNAL_SAVED_FRAME_POINTER);
     cursor->interrupted = true;
-    return read_word(cursor, context + SAVED_REGISTER(REG_RSP), &frame->stack_pointer) &&
-           read_word(cursor, context + SAVED_REGISTER(REG_RIP), &frame->return_address);
+    cursor->link_register_at = context + SIGNAL_SAVED_LINK_REGISTER;
+    return read_word(cursor, context + SIGNAL_SAVED_STACK_POINTER, &cursor->frame.stack_pointer) &&
+           load_return_address(cursor, context + SIGNAL_SAVED_INSTRUCTION);
 }
 
 static bool jump_beyond(struct cursor *cursor, const struct walk_origin *beyond) {

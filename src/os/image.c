@@ -2,6 +2,8 @@
 #include "os/image.h"
 
 #include "base/options.h"
+#include "os/machine.h"
+
 #include <string.h>
 
 // Not in older headers.
@@ -74,11 +76,13 @@ struct symbols {
     uint32_t unhashed; // how many come first and must be searched one by one; all imports do
 };
 
+// On AArch64 the symbols of sections come before them.
 static size_t count_imports(const struct symbols *symbols, size_t names_size) {
     size_t most = (size_t)(symbols->names - (const char *)symbols->table) / sizeof *symbols->table;
     size_t count = 1;
     while (count < most && symbols->table[count].st_name < names_size &&
-           symbols->table[count].st_shndx == SHN_UNDEF)
+           (symbols->table[count].st_shndx == SHN_UNDEF ||
+            ELF64_ST_TYPE(symbols->table[count].st_info) == STT_SECTION))
         count++;
     return count;
 }
@@ -181,7 +185,7 @@ static struct relocations relocations_of(const struct image *image, size_t table
 
 static bool stores_symbol(const Elf64_Rela *entry) {
     uint64_t type = ELF64_R_TYPE(entry->r_info);
-    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+    return type == RELOCATION_CALL_SLOT || type == RELOCATION_DATA_SLOT || type == RELOCATION_WORD;
 }
 
 void image_each_slot(const struct image *image, const char *name,
@@ -221,7 +225,7 @@ void image_relocate(const struct image *image, void *(*find_import)(const char *
         for (const Elf64_Rela *entry = relocations.begin; entry != relocations.end; entry++) {
             const Elf64_Sym *symbol = &symbols.table[ELF64_R_SYM(entry->r_info)];
             uintptr_t *slot = (uintptr_t *)(image->base + entry->r_offset);
-            if (ELF64_R_TYPE(entry->r_info) == R_X86_64_RELATIVE)
+            if (ELF64_R_TYPE(entry->r_info) == RELOCATION_RELATIVE)
                 *slot = image->base + entry->r_addend;
             else if (stores_symbol(entry) && symbol->st_shndx != SHN_UNDEF)
                 *slot = image->base + symbol->st_value + entry->r_addend;

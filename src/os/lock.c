@@ -2,6 +2,7 @@
 // threads inside it.
 #include "os/lock.h"
 
+#include "os/machine.h"
 #include "os/os.h"
 
 #include <stdatomic.h>
@@ -26,7 +27,7 @@ static bool try_take(void) {
 
 NOINLINE static void take_slowly(void) {
     for (int i = 0; i < SPINS; i++) {
-        __builtin_ia32_pause();
+        machine_spin();
         if (state == OPEN && try_take())
             return;
     }

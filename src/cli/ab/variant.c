@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/preload.h"
+#include "os/machine.h"
 #include "report/model/str.h"
 
 #include <ctype.h>
@@ -11,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define LIBRARY_DIRECTORIES "/usr/local/lib:/usr/lib/x86_64-linux-gnu:/usr/lib64:/usr/lib"
+#define LIBRARY_DIRECTORIES "/usr/local/lib:/usr/lib/" MACHINE_TRIPLET ":/usr/lib64:/usr/lib"
 
 static char *first_match(const char *directory, const char *prefix, const char *name,
                          const char *suffix) {

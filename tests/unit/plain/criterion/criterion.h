@@ -1,5 +1,6 @@
-// Criterion cannot start under ThreadSanitizer: it maps its arena where TSan keeps shadow memory.
-// For that build alone, these are the few of its macros that the tests use, over runner.c.
+// Criterion cannot start under ThreadSanitizer, which keeps shadow memory where it maps its arena,
+// nor under an emulator, where it cannot spawn. For those builds, these are the few of its macros
+// that the tests use, over runner.c.
 #pragma once
 
 #include <stddef.h>

@@ -1,0 +1,11 @@
+// The place is the first argument, so there is nothing to bridge. See arch/results.h.
+#pragma once
+
+#define RESULT_CALL(type, function, ...) ((type *)(function))(__VA_ARGS__)
+
+#define RESULT_ENTRY(name, function) \
+    static __typeof__(function) name __attribute__((alias(#function)))
+
+#define RESULT_EXPORT(symbol, function)                    \
+    __typeof__(function) function##_export __asm__(symbol) \
+        __attribute__((alias(#function), visibility("default")))

@@ -1,0 +1,21 @@
+// What differs between processors, apart from TVM's calls and code, which are in shim/arch/. Each
+// has a folder here that defines all of the following.
+//
+//   MACHINE_TRIPLET                    Debian's name for it, as in /usr/lib
+//   RELOCATION_*                       ELF's types
+//   UNWIND_*                           libunwind's registers: the instruction pointer, the one that
+//                                      stands for the return address, and the frame pointer
+//   SIGNAL_SAVED_*                     where a signal's frame keeps a register, from its stack
+//   pointer MACHINE_HAS_LINK_REGISTER          a call leaves the return address in a register
+//   machine_spin()                     one turn of a busy wait
+//   machine_plain_address(word)        a saved return address, without its signature
+//   machine_returns_from_signal(code)  are these the two words to which a handler returns? It is
+//   false
+//                                      where unwind tables tell.
+#pragma once
+
+#if defined(__x86_64__)
+#include "os/x86_64/machine.h"
+#elif defined(__aarch64__)
+#include "os/aarch64/machine.h"
+#endif
