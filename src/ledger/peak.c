@@ -20,3 +20,13 @@ bool peak_adds_up(const struct ledger_contents *ledger) {
             return false;
     return true;
 }
+
+uint64_t peak_overshoot(const struct ledger_contents *ledger) {
+    uint64_t live = 0;
+    for (size_t i = 0; i < ledger->site_count; i++) {
+        const struct ledger_site *site = &ledger->sites[i];
+        if (ledger->scopes[site->key.scope].device == LEDGER_CPU)
+            live += site->live + site->quick_live;
+    }
+    return excess(live, ledger->devices[LEDGER_CPU].level.peak);
+}
