@@ -61,23 +61,27 @@ static ledger_ref store_frames(const struct frames *frames, struct memo *memo, u
     return ref;
 }
 
-// The loader keeps a path as it was given, so a relative one is asked of the kernel instead: the
-// program may have changed directory since.
-static const char *image_path(const struct image *image, char buffer[PATH_MAX]) {
-    if (image->path[0] == '/')
-        return image->path;
-    char link[64] = "/proc/thread-self/exe";
-    const Elf64_Phdr *first = image_segment(image, PT_LOAD);
-    if (image->path[0] && first) {
-        uintptr_t start = image->base + first->p_vaddr;
-        snprintf(link, sizeof link, "/proc/self/map_files/%lx-%lx", os_round_down_to_page(start),
-                 os_round_up_to_page(start + first->p_filesz));
-    }
+static bool read_link(const char *link, char buffer[PATH_MAX]) {
     ssize_t length = readlink(link, buffer, PATH_MAX - 1);
-    if (length <= 0)
+    buffer[length > 0 ? length : 0] = '\0';
+    return length > 0;
+}
+
+// The loader keeps a path as it was given, so a relative one is asked of the kernel instead: the
+// program may have changed directory since. The kernel's `exe` comes last, because that is the
+// loader or an emulator if one of them started the program.
+static const char *image_path(const struct image *image, char buffer[PATH_MAX]) {
+    const Elf64_Phdr *first = image_segment(image, PT_LOAD);
+    if (image->path[0] == '/' || !first)
         return image->path;
-    buffer[length] = '\0';
-    return buffer;
+    char mapped[64];
+    uintptr_t start = image->base + first->p_vaddr;
+    snprintf(mapped, sizeof mapped, "/proc/self/map_files/%lx-%lx", os_round_down_to_page(start),
+             os_round_up_to_page(start + first->p_filesz));
+    bool found = read_link(mapped, buffer) ||
+                 (!image->path[0] && (read_link("/proc/self/exe", buffer) ||
+                                      read_link("/proc/thread-self/exe", buffer)));
+    return found ? buffer : image->path;
 }
 
 static ledger_ref store_module(const struct image *image) {
