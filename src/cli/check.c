@@ -24,7 +24,8 @@ static const char help[] =
     "  --baseline FILE  TVM's peak must not pass that of an earlier run\n"
     "  --rss            nor must the peak RSS\n"
     "  --tolerance N    by how much they may: a percentage such as 5%, or a size (default 0)\n"
-    "  --phase NAME     judge that phase alone, in the baseline too\n\n"
+    "  --phase NAME     judge that phase alone, in the baseline too\n"
+    "  --sysroot DIR    take names from this copy of another machine's binaries\n\n"
     "Example:\n  tvmem check --max-rss 1G --no-leaks model.ledger\n"
     "  tvmem check --baseline main.json --rss --tolerance 5% branch.ledger\n";
 
@@ -61,6 +62,7 @@ static struct names parse_options(int argc, char **argv, struct gate *gate) {
                                             {"rss", no_argument, NULL, 'r'},
                                             {"tolerance", required_argument, NULL, 't'},
                                             {"phase", required_argument, NULL, 'f'},
+                                            {"sysroot", required_argument, NULL, 's'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     char *baseline = NULL;
@@ -77,6 +79,8 @@ static struct names parse_options(int argc, char **argv, struct gate *gate) {
             baseline = optarg;
         else if (found == 'f')
             phase = optarg;
+        else if (found == 's')
+            cli_sysroot(optarg);
         else if (found == 't')
             parse_tolerance(optarg, gate);
         gate->no_leaks |= found == 'l';

@@ -86,6 +86,14 @@ size_t cli_choice(const char *option, const char *value, const char *const *choi
     cli_fail("%s '%s' is not valid: expected %s", option, value, cli_list_choices(choices, count));
 }
 
+void cli_sysroot(const char *directory) {
+    OWNED_TEXT *inside = str_format("%s/.", directory);
+    OWNED_TEXT *absolute = realpath(*directory ? inside : directory, NULL);
+    if (!absolute)
+        cli_fail("--sysroot '%s' cannot be used: %s", directory, strerror(errno));
+    binaries_set_sysroot(absolute);
+}
+
 struct report *cli_load(const char *path) {
     struct error error;
     struct symbols *symbols = symbols_open();

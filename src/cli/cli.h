@@ -28,6 +28,9 @@ size_t cli_choice(const char *option, const char *value, const char *const *choi
 // Such as "a, b or c". The caller frees it.
 char *cli_list_choices(const char *const *choices, size_t count);
 
+// Applies --sysroot, or fails.
+void cli_sysroot(const char *directory);
+
 // Loads a ledger or a JSON report, or fails.
 struct report *cli_load(const char *path);
 

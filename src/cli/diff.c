@@ -19,7 +19,8 @@ static const char help[] =
     "names in their stacks and the order of their lines, so rebuilds and edits do not part\n"
     "them.\n\n"
     "  --top N        rows per table (default 8; 0 for all)\n"
-    "  --format KIND  text (default) or json\n\n"
+    "  --format KIND  text (default) or json\n"
+    "  --sysroot DIR  take names from this copy of another machine's binaries\n\n"
     "Example:\n  tvmem diff main.json branch.ledger\n";
 
 enum { DEFAULT_ROWS = 8, MOST_ROWS = 1000000 };
@@ -265,6 +266,7 @@ static void write_json(const struct report *before, const struct report *after) 
 int diff_main(int argc, char **argv) {
     static const struct option options[] = {{"top", required_argument, NULL, 't'},
                                             {"format", required_argument, NULL, 'f'},
+                                            {"sysroot", required_argument, NULL, 's'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     static const char *const formats[] = {"text", "json"};
@@ -273,6 +275,8 @@ int diff_main(int argc, char **argv) {
     for (int found; (found = cli_option(argc, argv, "", options, help)) != -1;) {
         if (found == 't')
             top = cli_number("--top", optarg, 0, MOST_ROWS);
+        else if (found == 's')
+            cli_sysroot(optarg);
         else
             json = cli_choice("--format", optarg, formats, COUNT_OF(formats));
     }

@@ -26,7 +26,8 @@ static const char help_pattern[] =
     "  --phase NAME       that phase alone, such as startup or work\n"
     "  --top N            rows to show: 5 sites or 15 groups by default, 0 for all\n"
     "  --live             folded: weigh by bytes still live instead of bytes at the peak\n"
-    "  --rss              folded: the whole peak RSS, with each resident byte once\n\n"
+    "  --rss              folded: the whole peak RSS, with each resident byte once\n"
+    "  --sysroot DIR      take names from this copy of another machine's binaries\n\n"
     "Example:\n"
     "  tvmem report --by operator --top 10 model.ledger\n"
     "  tvmem report --format html -o model.html model.ledger\n";
@@ -68,12 +69,17 @@ static void check_settings(const struct settings *settings, int file_count) {
 }
 
 static struct settings parse_options(int argc, char **argv) {
-    static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
-        {"by", required_argument, NULL, 'b'},     {"top", required_argument, NULL, 't'},
-        {"phase", required_argument, NULL, 'p'},  {"live", no_argument, NULL, 'l'},
-        {"at-exit", no_argument, NULL, 'x'},      {"rss", no_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"by", required_argument, NULL, 'b'},
+                                            {"top", required_argument, NULL, 't'},
+                                            {"phase", required_argument, NULL, 'p'},
+                                            {"live", no_argument, NULL, 'l'},
+                                            {"at-exit", no_argument, NULL, 'x'},
+                                            {"rss", no_argument, NULL, 'r'},
+                                            {"sysroot", required_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     const char *names[formats_count];
     for (size_t i = 0; i < formats_count; i++)
         names[i] = formats[i]->name;
@@ -91,6 +97,8 @@ static struct settings parse_options(int argc, char **argv) {
             settings.options.top = parse_top(optarg);
         else if (found == 'p')
             settings.phase = optarg;
+        else if (found == 's')
+            cli_sysroot(optarg);
         else if (found == 'l')
             settings.options.moment = MOMENT_LIVE;
         settings.options.grouped |= found == 'b' || found == 't';

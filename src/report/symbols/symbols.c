@@ -1,73 +1,26 @@
-// Symbols and DWARF through elfutils. Debug files are looked for on this machine only.
+// Symbols and DWARF through elfutils.
 #include "report/symbols/symbols.h"
 
 #include "report/model/memory.h"
 #include "report/model/str.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwfl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
 
-struct file {
-    struct file *next;
-    char *path;
-    struct stat status;
-    Dwfl *session;
-    Dwfl_Module *module;
-};
-
 struct symbols {
-    struct file *files;
+    struct binaries binaries;
 };
 
 struct symbols *symbols_open(void) {
-    unsetenv("DEBUGINFOD_URLS"); // a report must not wait for a server, or tell it what runs here
     return memory_alloc(1, sizeof(struct symbols));
 }
 
 void symbols_close(struct symbols *symbols) {
-    for (struct file *file = symbols->files, *next; file; file = next) {
-        next = file->next;
-        dwfl_end(file->session);
-        free(file->path);
-        free(file);
-    }
+    binaries_close(&symbols->binaries);
     free(symbols);
-}
-
-static struct file *open_file(struct symbols *symbols, const char *path) {
-    static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
-                                             .find_debuginfo = dwfl_standard_find_debuginfo,
-                                             .section_address = dwfl_offline_section_address};
-    for (struct file *file = symbols->files; file; file = file->next)
-        if (strcmp(file->path, path) == 0)
-            return file;
-    struct file *file = memory_alloc(1, sizeof *file);
-    *file = (struct file){.next = symbols->files, .path = str_copy(path)};
-    symbols->files = file;
-    if (stat(path, &file->status) == 0 && S_ISREG(file->status.st_mode))
-        file->session = dwfl_begin(&callbacks);
-    if (file->session) {
-        file->module = dwfl_report_elf(file->session, path, path, -1, 0, true);
-        dwfl_report_end(file->session, NULL, NULL);
-    }
-    return file;
-}
-
-static bool is_same_build(const struct file *file, const struct ledger_module *module) {
-    const unsigned char *id;
-    GElf_Addr address;
-    int size = dwfl_module_build_id(file->module, &id, &address);
-    if (module->build_id_size)
-        return size >= module->build_id_size &&
-               memcmp(id, module->build_id, module->build_id_size) == 0;
-    const struct timespec *time = &file->status.st_mtim;
-    return module->file_size == (uint64_t)file->status.st_size &&
-           module->file_time == (uint64_t)time->tv_sec * NS_PER_SECOND + (uint64_t)time->tv_nsec;
 }
 
 struct place {
@@ -126,12 +79,11 @@ static bool find_unit(Dwfl_Module *module, Dwarf_Addr address, Dwarf_Die *found,
 }
 
 // Adds the inlined calls at `address`, and returns the place in the function that holds them.
-static struct place add_inlined(const struct file *file, Dwarf_Addr address,
-                                const struct sink *sink) {
+static struct place add_inlined(Dwfl_Module *file, Dwarf_Addr address, const struct sink *sink) {
     struct place place = {0};
     Dwarf_Addr bias;
     Dwarf_Die unit;
-    if (!find_unit(file->module, address, &unit, &bias))
+    if (!find_unit(file, address, &unit, &bias))
         return place;
     Dwarf_Line *line = dwarf_getsrc_die(&unit, address - bias);
     if (line && dwarf_lineno(line, &place.line) == 0)
@@ -156,17 +108,15 @@ enum module_state symbols_resolve(struct symbols *symbols, const char *path,
                                   const struct ledger_module *module, uint64_t address,
                                   symbols_visitor *visit, void *context) {
     const struct sink sink = {.visit = visit, .context = context, .path = path};
-    const struct file *file = open_file(symbols, path);
-    enum module_state state = !file->module                 ? MODULE_MISSING
-                              : is_same_build(file, module) ? MODULE_READ
-                                                            : MODULE_CHANGED;
+    Dwfl_Module *file = NULL;
+    enum module_state state = binaries_find(&symbols->binaries, path, module, &file);
     const char *name = NULL;
     struct place place = {0};
     if (state == MODULE_READ) {
         // A return address may already be the next line's, or the next function's.
         GElf_Off offset;
         GElf_Sym symbol;
-        name = dwfl_module_addrinfo(file->module, address - 1, &offset, &symbol, NULL, NULL, NULL);
+        name = dwfl_module_addrinfo(file, address - 1, &offset, &symbol, NULL, NULL, NULL);
         if (name && offset >= symbol.st_size)
             name = NULL;
         place = add_inlined(file, address - 1, &sink);

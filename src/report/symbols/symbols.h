@@ -3,13 +3,12 @@
 
 #include "ledger/contents.h"
 #include "report/model/report.h"
+#include "report/symbols/binaries.h"
 
 // Keeps modules open, so that a second ledger of the same program is quick.
 struct symbols;
 struct symbols *symbols_open(void);
 void symbols_close(struct symbols *symbols);
-
-enum module_state { MODULE_READ, MODULE_MISSING, MODULE_CHANGED };
 
 // The frame's texts are raw bytes, and last only for the call.
 typedef void symbols_visitor(const struct report_frame *frame, void *context);
