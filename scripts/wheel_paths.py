@@ -1,10 +1,15 @@
-"""Where the installed TVM wheel keeps its libraries and headers, found without importing it."""
+"""Where the installed TVM wheel keeps its libraries and headers, found without importing it.
 
+With TVMEM_TEST_ARM set, it is the aarch64 wheel.
+"""
+
+import os
 import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-PACKAGES = Path(sysconfig.get_path("purelib"))
+ARM = ROOT / ".cache/arm" if os.environ.get("TVMEM_TEST_ARM") else None
+PACKAGES = ARM / "packages" if ARM else Path(sysconfig.get_path("purelib"))
 LIBRARY_DIRECTORIES = [PACKAGES / "tvm/lib", PACKAGES / "tvm_ffi/lib"]
 INCLUDE_DIRECTORIES = [
     PACKAGES / "tvm/include",

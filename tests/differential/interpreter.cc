@@ -366,7 +366,7 @@ void quit_on_raw_stack(Scope &scope, const Step &step) {
     pending = &action;
     char *stack = static_cast<char *>(std::aligned_alloc(64, mib));
     std::memset(stack, 0x11, mib);
-    asm volatile("mov %0, %%rsp; jmp *%1" : : "r"(stack + mib - 72), "r"(run_pending) : "memory");
+    jump_to_stack(stack + mib - 64, run_pending);
 }
 
 // On a new thread, TVM's pool has one block, calls no malloc and is sound at every instruction.

@@ -8,13 +8,17 @@ from pathlib import Path
 
 import pytest
 
+import arm
 import wheel_paths
 from serving import Service
 from simulated_gpu import SimulatedGpu
 from support import HOST_SHIM, SHIM, WORKLOADS, Library, execute, profile, python_case
 
-BUILT = wheel_paths.ROOT / "build/workloads"
+BUILT = (arm.BUILD if wheel_paths.ARM else wheel_paths.ROOT / "build") / "workloads"
 WITH_RUNTIME = [*wheel_paths.COMPILE_FLAGS, *wheel_paths.LINK_FLAGS, *wheel_paths.RUNTIME_LIBRARIES]
+
+
+collect_ignore = [] if wheel_paths.ARM else ["test_arm.py"]
 
 
 def is_fresh(target, source):
@@ -36,12 +40,16 @@ def build():
     def compile_(name, source, *flags):
         """The source is in tests/workloads unless its path is absolute."""
         target, source = BUILT / name, WORKLOADS / source
-        compiler = ["gcc", "-D_GNU_SOURCE"] if source.suffix == ".c" else ["g++"]
+        driver = "gcc" if source.suffix == ".c" else "g++"
+        compiler = [*(arm.cross_compiler(driver) if wheel_paths.ARM else [driver]), "-D_GNU_SOURCE"]
+        emulated = wheel_paths.ARM and not target.suffix
         shared = ["-shared", "-fPIC"] if target.suffix == ".so" else []
         with making(target, source) as stale:
             if stale:
                 execute(*compiler, "-O1", "-g", *shared, "-o", target, source, *flags, timeout=900)
-        return target
+                if emulated:
+                    arm.write_launcher(target)
+        return arm.launcher(target) if emulated else target
 
     return compile_
 
@@ -55,7 +63,8 @@ def own_directory(tmp_path, monkeypatch):
 def libraries():
     with making(BUILT / "models.so", WORKLOADS / "kernels.py") as stale:
         if stale:
-            execute(sys.executable, WORKLOADS / "kernels.py", BUILT)
+            triple = ["aarch64-linux-gnu"] if wheel_paths.ARM else []
+            execute(sys.executable, WORKLOADS / "kernels.py", BUILT, *triple)
     return BUILT
 
 

@@ -74,11 +74,13 @@ class Ledger:
         return scopes, devices
 
 
+DEVICE_SAMPLES = 96
 SNAPSHOT_PLACES, SNAPSHOT_FILES, FILE_PART_SIZE, FILE_PARTS = 48, 192, 24, 41
 REFERENCES = {  # their offsets within an item
     MODULE: [0],
     STACK: [0, 4],
     THREAD: [32],
+    DEVICE: [DEVICE_SAMPLES],
     SITE: [8, 12, 16, 20],
     FAILURE: [0, 4, 8],
     HOST_SITE: [4, 8],
@@ -112,7 +114,11 @@ def as_a_later_writer_might(content, header=False, kinds=False, fields=False, ke
         for at in record.items:
             item = bytearray(content[at : at + record.item_size])
             start = len(out) + HEAD.size + len(body)
-            references += [start + field for field in REFERENCES.get(record.kind, [])]
+            references += [
+                start + field
+                for field in REFERENCES.get(record.kind, [])
+                if field < record.item_size
+            ]
             if more_key:
                 item[0] += len(more_key)
                 end = ledger.key_end(at) - at

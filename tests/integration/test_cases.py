@@ -153,6 +153,7 @@ def test_storage_that_is_refused_names_its_kernel(case, allocator):
     assert "probably for the kernel add" in finding["message"]
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize(("data", "workspace"), PAIRS)
 def test_late_free(linked, data, workspace):
     execute(linked, "late_free", status=7)
@@ -184,6 +185,7 @@ def test_workers(case, method, allocator):
     ] == ["12.0", "MiB"]
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize(("data", "workspace"), PAIRS)
 def test_alignment(linked, data, workspace):
     run = profile(linked, "alignment", flags=["--allocator", data, "--workspace", workspace])

@@ -56,6 +56,7 @@ def test_no_hang_in_forks_while_other_threads_work(conditions, build):
     assert_adds_up(read(one(Path().glob("child.*"))))
 
 
+@pytest.mark.arm
 def test_a_child_survives_inheriting_the_loaders_lock(conditions):
     parent = profile(conditions, "fork_in_loader").report
     child = one(report for report in map(read, ledgers()) if report["pid"] != parent["pid"])
@@ -85,6 +86,7 @@ def test_a_ledger_opens_after_a_kill_at_any_moment(conditions):
         os.remove("killed")
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize(("how", "status"), [("segv", 139), ("abort", 134), ("_exit", 5)])
 def test_a_crash_is_reported_and_its_status_passed_on(conditions, how, status):
     run = profile(conditions, "die", how, status=status)
@@ -208,6 +210,7 @@ def test_a_thousand_short_lived_threads(conditions):
     assert os.path.getsize("run.ledger") <= MIB // 4
 
 
+@pytest.mark.arm
 def test_new_code_at_an_unloaded_librarys_address_unwinds_right(conditions, build):
     plugins = [build("plugin.so", "plugin.c"), build("plugin_wide.so", "plugin.c", "-DFRAME=4096")]
     run = profile(conditions, "reload", *plugins)

@@ -49,6 +49,7 @@ def test_a_cpu_profiler_that_uses_libunwind(stacks):
     assert "use_tvm" in functions(run.site(scope=TENSOR))
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize("garbage", [0x00, 0x11, 0xFF])
 def test_a_coroutine_with_garbage_for_a_return_address(stacks, garbage):
     run = unharmed(stacks, "coroutine", garbage)
@@ -66,6 +67,7 @@ def test_a_small_stack(stacks, kind, when):
     assert all("use_tvm" in functions(site) for site in small)
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize("option", ["-fomit-frame-pointer", "-fno-omit-frame-pointer"])
 def test_every_kind_of_frame_gives_its_true_callers(stacks, build, option):
     run = unharmed(stacks, "frames", build(f"frames{option}.so", "frames.c", option))
@@ -104,6 +106,7 @@ def test_the_shim_brings_no_library_and_keeps_no_descriptor(stacks):
     }
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize(
     ("through", "how"),
     [

@@ -34,7 +34,7 @@ def test_the_library_exports_only_hooks_and_needs_only_libc():
     assert others == {"__gmon_start__", "TVMemInterface"}
     lines = execute("readelf", "-d", SHIM).stdout.splitlines()
     needed = {line.split("[")[1][:-1] for line in lines if "NEEDED" in line}
-    assert needed <= {"libc.so.6", "ld-linux-x86-64.so.2"}
+    assert needed <= {"libc.so.6", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
 
 
 def test_the_host_build_adds_only_the_calls_that_take_and_give_memory():
@@ -48,6 +48,7 @@ def test_the_host_build_adds_only_the_calls_that_take_and_give_memory():
     assert host == plain | allocating | aligning | mapping | {"_exit", "_Exit"}
 
 
+@pytest.mark.arm
 def test_a_cpp_program_has_each_allocation_counted_once(linked, libraries, allocator):
     run = profile(linked, "counts", libraries, flags=["--allocator", allocator])
     counts = {
@@ -64,6 +65,7 @@ def test_a_cpp_program_has_each_allocation_counted_once(linked, libraries, alloc
     assert [10, 100] in [site["shape"] for site in run.sites(scope=STORAGE)]
 
 
+@pytest.mark.arm
 def test_native_frames_have_demangled_names_and_lines(linked, libraries):
     run = profile(linked, "counts", libraries)
     frames = [
@@ -108,6 +110,7 @@ def test_jemalloc_says_that_each_scope_has_its_own_arena(linked):
     assert len({arena for _, arena in owners}) == len(owners) == 4
 
 
+@pytest.mark.arm
 def test_who_allocates(linked):
     """The first line is what malloc and TVM's pool hold; the rest, where symbols are bound."""
     alone = execute(linked, "owner").stdout.splitlines()
@@ -121,6 +124,7 @@ def test_who_allocates(linked):
         assert shown == [holds, *alone[1:]]
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize(("data", "workspace"), PAIRS)
 def test_cpp_exceptions_are_the_same(linked, libraries, data, workspace):
     alone = execute(linked, "errors", libraries).stdout

@@ -12,7 +12,7 @@ import pytest
 
 import wheel_paths
 from support import MIB, STORAGE, TENSOR, WORKLOADS, WORKSPACE, execute, one, profile, tvmem
-from wheel_paths import PACKAGES, ROOT
+from wheel_paths import ARM, PACKAGES, ROOT
 
 CURRENT = PACKAGES / "tvm/lib/libtvm_runtime.so"
 OLDER = [
@@ -22,7 +22,7 @@ OLDER = [
 ]
 WHEELS = [
     CURRENT,
-    *(ROOT / f".cache/wheels/{version}/tvm/lib/libtvm_runtime.so" for version in OLDER),
+    *(ROOT / f".cache/wheels/{version}/tvm/lib/libtvm_runtime.so" for version in OLDER if not ARM),
 ]
 
 
@@ -49,6 +49,7 @@ def figures(run, scope):
     return found["allocations"], found["peak_bytes"]
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize("opened", ["global", "local"])
 @pytest.mark.parametrize(
     "runtime", WHEELS + given("TVMEM_TEST_RUNTIMES"), ids=lambda path: str(path)[-48:]
@@ -177,6 +178,7 @@ def check_embedded(command, rounds, allocator):
     return run
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
 def test_a_static_stripped_runtime(build, static_runtime, kind, allocator):
     # Without a version script the linker would export what the shim could interpose.
@@ -187,10 +189,11 @@ def test_a_static_stripped_runtime(build, static_runtime, kind, allocator):
         *static_runtime,
         f"-Wl,--version-script={WORKLOADS / 'hidden.map'}",
     )
-    assert "DeviceAPI" not in execute("nm", "-D", program).stdout
+    assert "DeviceAPI" not in execute("nm", "-D", program.with_suffix("")).stdout
     assert "rtti-scan" in check_embedded([program], 1, allocator).report["hooks"]
 
 
+@pytest.mark.arm
 @pytest.mark.parametrize("opened", ["local", "deep"])
 def test_a_runtime_hidden_in_a_library_loaded_later(
     build, static_runtime, loader, opened, allocator
@@ -227,6 +230,7 @@ def test_two_runtimes_are_both_followed(driver, other, allocator):
         assert "more than one TVM runtime" in one(run.report["warnings"])
 
 
+@pytest.mark.arm
 def test_the_old_layout_and_other_devices_on_a_stand_in(build, loader, allocator):
     command = [loader, "local", build("standin.so", "standin_runtime.cc")]
     alone = execute(*command).stdout

@@ -20,6 +20,11 @@ struct dtype {
     uint16_t lanes;
 };
 
+// No smaller than any version's Buffer.
+struct buffer {
+    uint64_t words[4];
+};
+
 // tvm-ffi's cell. The old C API keeps the type codes apart.
 struct any {
     int32_t type, padding;
@@ -163,14 +168,12 @@ static void use_pool(struct device device) {
         exit(1);
     void ***pool = get(device, POOLED);
     for (size_t size = MIB; size <= (size_t)4 * MIB; size += MIB) {
-        uint64_t buffer[4];
-        if (length >= 11)
-            ((void (*)(void *, void *, struct device, size_t, size_t, struct dtype))(*pool)[2])(
-                buffer, pool, device, size, 64, float32);
-        else
-            ((void (*)(void *, void *, size_t, size_t, struct dtype))(*pool)[2])(buffer, pool, size,
-                                                                                 64, float32);
-        ((void (*)(void *, void *))(*pool)[length == 13 ? 6 : length == 5 ? 3 : 4])(pool, buffer);
+        struct buffer buffer =
+            length >= 11 ? ((struct buffer(*)(void *, struct device, size_t, size_t, struct dtype))(
+                               *pool)[2])(pool, device, size, 64, float32)
+                         : ((struct buffer(*)(void *, size_t, size_t, struct dtype))(*pool)[2])(
+                               pool, size, 64, float32);
+        ((void (*)(void *, void *))(*pool)[length == 13 ? 6 : length == 5 ? 3 : 4])(pool, &buffer);
     }
     puts("pool");
 }

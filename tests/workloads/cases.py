@@ -48,7 +48,7 @@ def call(kernel, first=0):
 def totals_now():
     command = [os.environ["TVMEM_TOOL"], "report", "--format", "json", os.environ["TVMEM_OUT"]]
     totals = json.loads(subprocess.check_output(command))["totals"]
-    rss = int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+    rss = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     return totals | {"rss_now": rss}
 
 

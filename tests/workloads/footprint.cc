@@ -14,17 +14,24 @@
 
 // 10,000 functions of 32 bytes, each of which calls TVMBackendAllocWorkspace. The compiler would
 // take many seconds over as many.
+#ifdef __aarch64__
+#define CALL_IN_A_FRAME                                                      \
+    "str x30, [sp, -16]!; .cfi_adjust_cfa_offset 16; .cfi_offset x30, -16\n" \
+    "bl TVMBackendAllocWorkspace\n"                                          \
+    "ldr x30, [sp], 16; .cfi_adjust_cfa_offset -16; .cfi_restore x30\n"
+#else
+#define CALL_IN_A_FRAME                     \
+    "push %rax; .cfi_adjust_cfa_offset 8\n" \
+    "call TVMBackendAllocWorkspace@PLT\n"   \
+    "pop %rcx; .cfi_adjust_cfa_offset -8\n"
+#endif
 asm(R"(
     .pushsection .text
     .balign 32
 first_caller:
     .rept 10000
     .cfi_startproc
-    push %rax
-    .cfi_adjust_cfa_offset 8
-    call TVMBackendAllocWorkspace@PLT
-    pop %rcx
-    .cfi_adjust_cfa_offset -8
+)" CALL_IN_A_FRAME R"(
     ret
     .cfi_endproc
     .balign 32

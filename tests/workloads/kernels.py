@@ -1,4 +1,4 @@
-"""The kernels and small models that the cases run. `kernels.py DIRECTORY` exports them."""
+"""The kernels and small models that the cases run. `kernels.py DIRECTORY [TRIPLE]` exports them."""
 
 import sys
 
@@ -92,6 +92,12 @@ def models():
     return builder.get()
 
 
+def export(directory, triple=None):
+    target = tvm.target.Target({"kind": "llvm", "mtriple": triple}) if triple else "llvm"
+    linker = {"cc": f"{triple}-g++"} if triple else {}
+    for name, module in [("kernels", Kernels), ("models", models())]:
+        tvm.compile(module, target=target).export_library(f"{directory}/{name}.so", **linker)
+
+
 if __name__ == "__main__":
-    tvm.compile(Kernels, target="llvm").export_library(f"{sys.argv[1]}/kernels.so")
-    tvm.compile(models(), target="llvm").export_library(f"{sys.argv[1]}/models.so")
+    export(*sys.argv[1:])

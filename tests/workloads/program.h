@@ -44,6 +44,15 @@ inline void give_workspace(void *pointer) {
     TVMBackendFreeWorkspace(kDLCPU, 0, pointer);
 }
 
+// A hand-written stack switch. The entry takes the word below `top` for its return address.
+inline void jump_to_stack(char *top, void (*entry)()) {
+#ifdef __aarch64__
+    asm volatile("mov sp, %0; ldr x30, [sp, -8]; br %1" : : "r"(top), "r"(entry) : "memory", "x30");
+#else
+    asm volatile("mov %0, %%rsp; jmp *%1" : : "r"(top - 8), "r"(entry) : "memory");
+#endif
+}
+
 inline int run_case(int argc, char **argv,
                     const std::map<std::string, void (*)(const Arguments &)> &cases) {
     REQUIRE(argc >= 2 && cases.count(argv[1]));

@@ -74,7 +74,7 @@ void small_stack(const Arguments &arguments) {
         std::exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
     }
     if (arguments[0] == "thread")
-        on_thread(16384, use_tvm);
+        on_thread(PTHREAD_STACK_MIN, use_tvm);
     else
         on_context(8192, use_tvm);
 }
@@ -84,14 +84,11 @@ void small_stack(const Arguments &arguments) {
     std::_Exit(0);
 }
 
-// A hand-written stack switch: the entry's return slot holds whatever the stack held.
+// The entry's return slot holds whatever the stack held.
 void coroutine(const Arguments &arguments) {
     char *stack = static_cast<char *>(std::aligned_alloc(64, mib));
     std::memset(stack, std::stoi(arguments[0]), mib);
-    asm volatile("mov %0, %%rsp; jmp *%1"
-                 :
-                 : "r"(stack + mib - 72), "r"(coroutine_entry)
-                 : "memory");
+    jump_to_stack(stack + mib - 64, coroutine_entry);
 }
 
 // New threads that spend their time in malloc, for a CPU profiler to interrupt.
