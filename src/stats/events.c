@@ -15,6 +15,7 @@
 #include <stdlib.h>
 
 uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting) {
+    timeline_before_change();
     totals_begin_change(site->key.scope, block->bytes);
     uint64_t epoch = account_alloc(site, block, waiting);
     totals_end_change();
@@ -23,6 +24,7 @@ uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block,
 }
 
 void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
+    timeline_before_change();
     totals_begin_change(site->key.scope, bytes);
     account_free(site, bytes, at_exit);
     totals_end_change();
@@ -72,6 +74,7 @@ void event_no_name(struct ledger_site *site, const struct ledger_block *block) {
 }
 
 void event_hold(uint32_t scope, int64_t change) {
+    timeline_before_change();
     levels_hold(scope, change);
     timeline_note_highs(levels_scope(scope)->device);
 }
@@ -100,6 +103,7 @@ void event_resident_idle(uint32_t scope, uint64_t bytes) {
 }
 
 void event_charge(struct ledger_site *site, int64_t change) {
+    timeline_before_change();
     totals_begin_change(site->key.scope, (uint64_t)llabs(change));
     account_charge(site, change);
     totals_end_change();

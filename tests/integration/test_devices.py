@@ -108,7 +108,7 @@ def test_the_gate_sees_bytes_held(gpu):
     assert "'lots'" in tvmem("check", "--max-held", "lots", "run.ledger", status=2).stderr
 
 
-@pytest.mark.parametrize(("order", "mib"), [("in-turn", 64), ("together", 128)])
+@pytest.mark.parametrize(("order", "mib"), [("in-turn", 64), ("briefly", 64), ("together", 128)])
 def test_processes_are_added_at_one_moment(gpu, order, mib):
     done = tvmem("run", "--", *gpu.command("workers", order), env=gpu.environment())
     assert f"Together: cuda:0 peak {mib}.0 MiB, most held {mib}.0 MiB" in done.stderr

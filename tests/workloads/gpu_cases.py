@@ -138,11 +138,12 @@ def workers(order):
     for has_turn in [is_child, not is_child]:
         if has_turn:
             kept.append(rows(64 * ROWS_IN_A_MIB))
-            time.sleep(0.05)
-            if order == "in-turn":
+            time.sleep(0.05 * (order != "briefly"))
+            if order != "together":
                 kept.clear()
-            time.sleep(0.05)
-            rows(1)
+            time.sleep(0.2)
+            if order != "briefly":
+                rows(1)
         os.write(tell, b".")
         os.read(hear, 1)
     if not is_child:

@@ -15,6 +15,10 @@
 #define FIRST_STRETCH (2 * NS_PER_MS)
 #define LONGEST_WAIT (200 * NS_PER_MS) // keeps the newest slot fresh for `tvmem top`
 
+// A wait gets samples of its own if it is this long, and so many stretches.
+#define LEAST_NOTED_WAIT (100 * NS_PER_MS)
+enum { LEAST_NOTED_STRETCHES = 4 };
+
 // Of one device.
 struct track {
     ledger_ref table; // 0 if the ledger had no room
@@ -24,6 +28,7 @@ struct track {
 
 static struct track tracks[LEDGER_DEVICES];
 static _Atomic uint64_t next_sample;
+static uint64_t last_activity;
 
 static void empty(struct track *track, ledger_ref table) {
     *track = (struct track){.table = table, .stretch = FIRST_STRETCH};
@@ -39,6 +44,7 @@ void timeline_start(void) {
 void timeline_restart(void) {
     for (uint32_t device = 0; device < levels_device_count(); device++)
         empty(&tracks[device], tracks[device].table);
+    last_activity = 0;
     timeline_hurry();
 }
 
@@ -113,15 +119,43 @@ void timeline_add_device(uint32_t device) {
     __atomic_store_n(&levels_device(device)->samples, tracks[device].table, __ATOMIC_RELEASE);
 }
 
-NOINLINE void timeline_sample(struct os_memory memory) {
+static void sample_all_devices(struct ledger_sample sample) {
+    for (uint32_t device = 0; device < levels_device_count(); device++)
+        sample_device(device, sample);
+}
+
+// One sample would spread the highs from before the wait, and from its end, over all of it.
+NOINLINE static void note_wait(uint64_t now) {
+    uint64_t stretch = tracks[LEDGER_CPU].stretch;
+    if (!last_sample() || now - last_activity < LEAST_NOTED_STRETCHES * stretch)
+        return;
+    struct ledger_sample sample = {.time = last_activity,
+                                   .work = totals_work(),
+                                   .rss = last_sample()->rss,
+                                   .data = last_sample()->data,
+                                   .most_rss = last_sample()->rss};
+    sample_all_devices(sample);
+    sample.time = now - stretch;
+    sample_all_devices(sample);
+}
+
+void timeline_before_change(void) {
     ASSERT_LOCKED();
+    uint64_t now = totals_time();
+    if (UNLIKELY(now - last_activity >= LEAST_NOTED_WAIT))
+        note_wait(now);
+    last_activity = now;
+}
+
+NOINLINE void timeline_sample(struct os_memory memory) {
+    timeline_before_change();
     if (!memory.rss && last_sample()) { // as when the program has no descriptor left
         memory.rss = last_sample()->rss;
         memory.data = last_sample()->data;
     }
     // A high-water mark that has risen since the last sample was reached within this stretch.
     bool spiked = totals_note_peak_rss(memory.peak_rss);
-    uint64_t now = totals_time();
+    uint64_t now = last_activity;
     phase_table_note_rss(memory.rss, memory.peak_rss,
                          (struct phase_point){.time = now, .calls = ages_now()});
     struct ledger_sample sample = {.time = now,
@@ -129,8 +163,7 @@ NOINLINE void timeline_sample(struct os_memory memory) {
                                    .rss = memory.rss,
                                    .data = memory.data,
                                    .most_rss = spiked ? memory.peak_rss : memory.rss};
-    for (uint32_t device = 0; device < levels_device_count(); device++)
-        sample_device(device, sample);
+    sample_all_devices(sample);
     next_sample = now + min_u64(tracks[LEDGER_CPU].stretch, LONGEST_WAIT);
 }
 

@@ -18,6 +18,9 @@ void timeline_hurry(void);
 // Is it time for a sample? Needs no lock.
 bool timeline_due(void);
 
+// Call before a level changes: until now it has stood as it is.
+void timeline_before_change(void);
+
 // Follows the device's highs between two samples.
 void timeline_note_highs(uint32_t device);
 
