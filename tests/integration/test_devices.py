@@ -105,7 +105,20 @@ def test_the_gate_sees_bytes_held(gpu):
     for condition in ["--max-peak", "--max-rss"]:
         passed = flat(tvmem("check", condition, "1G", "run.ledger").stdout)
         assert "not counted: what devices hold (cuda:0" in passed
+    for device in run.report["devices"] + run.report["run"]["devices"]:
+        del device["peak_held_bytes"]
+    Path("edited.json").write_text(json.dumps(run.report))
+    tvmem("check", "--max-held", most - 1, "edited.json", status=2)
     assert "'lots'" in tvmem("check", "--max-held", "lots", "run.ledger", status=2).stderr
+
+
+def test_the_gate_does_not_pass_a_run_that_the_card_refused(gpu):
+    Path("run.json").write_text(json.dumps(gpu.profile("too_large", 300, mib=256).report))
+    for subject in [["run.ledger"], ["run.json"], ["--phase", "work", "run.ledger"]]:
+        for condition in ["--max-held", "--max-peak"]:
+            refusal = tvmem("check", condition, "256M", *subject, status=2).stderr
+            assert "a device refused a request" in refusal
+    tvmem("check", "--max-held", "64M", "run.ledger", status=1)
 
 
 @pytest.mark.parametrize(("order", "mib"), [("in-turn", 64), ("briefly", 64), ("together", 128)])

@@ -65,7 +65,6 @@ static void note_gaps(struct run_gaps *gaps, const struct run_members *members,
                       const struct run_member *member, bool watched) {
     const struct ledger_header *header = member->header;
     const bool applies[GAP_COUNT] = {[GAP_NO_HOOK] = member->is_blind,
-                                     [GAP_FULL_TABLE] = member->has_full_table,
                                      [GAP_RUNNING] = member->running,
                                      [GAP_UNTIMED] = members->count > 1 && is_untimed(member),
                                      [GAP_STALE_RSS] =
@@ -73,6 +72,7 @@ static void note_gaps(struct run_gaps *gaps, const struct run_members *members,
     for (enum run_gap gap = 0; gap < GAP_COUNT; gap++)
         if (applies[gap])
             run_gaps_note(gaps, gap, (uint64_t)header->pid);
+    run_gaps_note_all(gaps, member->gaps, (uint64_t)header->pid);
     if (!watched && has_unknown_children(members, member))
         run_gaps_note(gaps, GAP_FORKS, 0);
     if (!watched && header->donor_pid && !run_member_donor(members, member))
@@ -157,31 +157,36 @@ static void make_run_of_process(struct report *report) {
     if (!is_stale)
         report->run.peak_rss_bound_bytes = phase ? phase->peak_rss_bound_bytes : rss;
     struct run_gaps gaps = {0};
-    if (phase)
-        run_gaps_note_phase(&gaps, run_gaps_of_phase(report, phase), 0);
+    run_gaps_note_all(
+        &gaps, run_gaps_of_process(report) | (phase ? run_gaps_of_phase(report, phase) : 0), 0);
     run_gaps_note(&gaps, GAP_ALONE, 0);
     if (!report_sees_data(report))
         run_gaps_note(&gaps, GAP_NO_HOOK, 0);
-    if (run_member_has_full_table(report))
-        run_gaps_note(&gaps, GAP_FULL_TABLE, 0);
     if (is_stale)
         run_gaps_note(&gaps, GAP_STALE_RSS, 0);
     run_gaps_add(&gaps, report, &report->run);
 }
 
-// A stored run may lack what its processes held together, which can then have been anything.
-static void unbound_missing_held(struct report_run *run) {
+// An edited or older report may lack the most held, which can then have been anything.
+static void unbound_missing_held(struct report *report) {
+    struct report_run *run = &report->run;
     for (size_t i = 0; run->ledger_count > 1 && i < run->devices.count; i++) {
         struct report_run_peak *peaks = run->devices.items[i].peaks;
         if (peaks[GAUGE_IN_USE].bytes && !peaks[GAUGE_HELD].bytes)
             peaks[GAUGE_HELD].bound_bytes = INT64_MAX;
+    }
+    for (size_t i = 0; i < report_device_count(report); i++) {
+        struct report_device own = report_device_at(report, i);
+        if (own.figures.peak_bytes && !own.figures.peak_held_bytes &&
+            !run_device_peak(run, own.name, GAUGE_HELD))
+            run_lists_raise_peak(report, run, own.name, GAUGE_HELD, 0)->bound_bytes = INT64_MAX;
     }
 }
 
 void run_include_own(struct report *report) {
     if (!report->run.id)
         make_run_of_process(report);
-    unbound_missing_held(&report->run);
+    unbound_missing_held(report);
     for (size_t i = 0; i < report_device_count(report); i++) {
         struct report_device own = report_device_at(report, i);
         for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)

@@ -2,7 +2,9 @@
 #include "report/analysis/run_gaps.h"
 
 #include "report/model/buffer.h"
+#include "report/model/names.h"
 #include "report/model/str.h"
+#include "report/model/tvm_names.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -38,6 +40,11 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
     [GAP_PHASE_WITHOUT_CALLS] =
         {"no-calls", SUBJECT_LEAKS, SUBJECT_LEAKS,
          "TVM's memory grew in the phase, and no calls were counted by which to judge that"},
+    // There it is --limit that refuses, as it was meant to, or else the request is beyond reason.
+    [GAP_REFUSED_ON_CPU] = {"refused-cpu", SUBJECT_PEAK | SUBJECT_RSS, 0,
+                            "a request for the CPU's memory that was refused"},
+    [GAP_REFUSED_ON_DEVICE] = {"refused-device", SUBJECT_PEAK | SUBJECT_RSS, SUBJECT_PEAK,
+                               "a device refused a request, so more was needed than it held"},
 };
 
 const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap) {
@@ -86,19 +93,35 @@ void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct rep
     }
 }
 
-struct run_phase_gaps run_gaps_of_phase(const struct report *report,
-                                        const struct report_phase *phase) {
+static run_gap_set gap_if(bool applies, enum run_gap gap) {
+    return applies ? 1U << gap : 0;
+}
+
+static run_gap_set gap_of_refusal(const struct report_site *site) {
+    OWNED_TEXT *device = names_device_of(site);
+    return 1U << (strcmp(device, tvm_names_cpu) == 0 ? GAP_REFUSED_ON_CPU : GAP_REFUSED_ON_DEVICE);
+}
+
+run_gap_set run_gaps_of_process(const struct report *report) {
+    run_gap_set found = 0;
+    for (size_t i = 0; i < report->sites.count; i++) {
+        const struct report_site *site = &report->sites.items[i];
+        found |= gap_if(site->overflow, GAP_FULL_TABLE);
+        found |= site->failures ? gap_of_refusal(site) : 0;
+    }
+    return found;
+}
+
+run_gap_set run_gaps_of_phase(const struct report *report, const struct report_phase *phase) {
     bool has_grown = phase->growth_bytes > 0;
     for (size_t i = 0; i < phase->devices.count; i++)
         has_grown |= phase->devices.items[i].growth_bytes > 0;
-    return (struct run_phase_gaps){.is_incomplete = phase->incomplete,
-                                   .lacks_calls =
-                                       has_grown && !report_has_hook(report, "operators")};
+    return gap_if(phase->incomplete, GAP_INCOMPLETE_PHASE) |
+           gap_if(has_grown && !report_has_hook(report, "operators"), GAP_PHASE_WITHOUT_CALLS);
 }
 
-void run_gaps_note_phase(struct run_gaps *gaps, struct run_phase_gaps found, uint64_t pid) {
-    if (found.is_incomplete)
-        run_gaps_note(gaps, GAP_INCOMPLETE_PHASE, pid);
-    if (found.lacks_calls)
-        run_gaps_note(gaps, GAP_PHASE_WITHOUT_CALLS, pid);
+void run_gaps_note_all(struct run_gaps *gaps, run_gap_set found, uint64_t pid) {
+    for (enum run_gap gap = 0; gap < GAP_COUNT; gap++)
+        if (found & 1U << gap)
+            run_gaps_note(gaps, gap, pid);
 }

@@ -18,6 +18,8 @@ enum run_gap {
     GAP_STALE_RSS,
     GAP_INCOMPLETE_PHASE,
     GAP_PHASE_WITHOUT_CALLS,
+    GAP_REFUSED_ON_CPU,
+    GAP_REFUSED_ON_DEVICE,
     GAP_COUNT
 };
 
@@ -50,10 +52,9 @@ struct run_gaps {
 void run_gaps_note(struct run_gaps *gaps, enum run_gap gap, uint64_t pid);
 void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct report_run *run);
 
-// Of one process's phase.
-struct run_phase_gaps {
-    bool is_incomplete, lacks_calls;
-};
-struct run_phase_gaps run_gaps_of_phase(const struct report *report,
-                                        const struct report_phase *phase);
-void run_gaps_note_phase(struct run_gaps *gaps, struct run_phase_gaps found, uint64_t pid);
+// A bit for each of the gaps that one process's report shows.
+typedef unsigned run_gap_set;
+
+run_gap_set run_gaps_of_process(const struct report *report);
+run_gap_set run_gaps_of_phase(const struct report *report, const struct report_phase *phase);
+void run_gaps_note_all(struct run_gaps *gaps, run_gap_set found, uint64_t pid);

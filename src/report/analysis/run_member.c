@@ -7,13 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-bool run_member_has_full_table(const struct report *report) {
-    for (size_t i = 0; i < report->sites.count; i++)
-        if (report->sites.items[i].overflow)
-            return true;
-    return false;
-}
-
 static void add_histories(struct region *region, struct run_member *member,
                           const struct ledger_contents *ledger, const struct report *report) {
     member->histories = region_alloc(region, ledger->device_count * sizeof *member->histories);
@@ -82,7 +75,7 @@ static struct run_member describe(struct region *region, const char *path,
         .running = report->running,
         .sees_data = report_sees_data(report),
         .is_blind = !report_sees_data(report) && !report_has_hook(report, "ffi-only"),
-        .has_full_table = run_member_has_full_table(report),
+        .gaps = run_gaps_of_process(report),
         .load = load_of(region, &report->totals, &report->devices, &report->findings),
         .end = ledger->header.end_time ? ledger->header.end_time : RUN_NO_END,
         .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0};

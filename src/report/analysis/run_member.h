@@ -19,14 +19,15 @@ struct run_member_phase {
     uint64_t start, end;
     struct run_load load;
     uint64_t most_rss;
-    struct run_phase_gaps gaps;
+    run_gap_set gaps;
 };
 
 struct run_member {
     const struct ledger_header *header;
     const char *command, *file_name;
     uint64_t allocations;
-    bool running, has_full_table, sees_data;
+    run_gap_set gaps;
+    bool running, sees_data;
     bool is_blind;         // it has a TVM runtime whose tensors it did not see
     bool has_child_member; // its children are taken to be among the members
 
@@ -70,6 +71,3 @@ struct report_process run_member_process(const struct run_member *member,
 
 // Its peak RSS, with that of a child that may be no member.
 uint64_t run_member_most_rss(const struct run_member *member);
-
-// This needs only a report, so it serves for one that knows nothing of its run too.
-bool run_member_has_full_table(const struct report *report);

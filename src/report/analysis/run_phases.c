@@ -108,7 +108,7 @@ static void build(struct report *report, struct report_run *phase,
         const struct run_member_phase *own = phase_of(member, phase->phase);
         if (own) {
             add_member(report, phase, member, own);
-            run_gaps_note_phase(&gaps, own->gaps, (uint64_t)member->header->pid);
+            run_gaps_note_all(&gaps, own->gaps, (uint64_t)member->header->pid);
         } else if (member->header->start_time <= period.end && member->end >= period.start) {
             add_load(report, phase, &member->load, (uint64_t)member->header->pid, true);
             raise_rss_bound(phase, run_member_most_rss(member));
