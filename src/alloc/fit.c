@@ -11,6 +11,9 @@ enum { MOST_FIXED_SIZES = 256 };
 
 enum { FORETOLD_REQUESTS = 64 };
 
+// So that a program that leaves this part of its device free never fails for the waste.
+enum { WASTE_ONE_PART_IN = 16 };
+
 // The first shelf of this size or more; the end if there is none.
 static size_t place_of(const struct fit *fit, uint64_t size) {
     size_t low = 0;
@@ -57,8 +60,9 @@ static bool may_waste(const struct fit *fit, const struct fit_ask *ask, uint64_t
     uint64_t peak = max_u64(fit->peak, fit->in_use + ask->bytes);
     uint64_t waste = fit->waste + size - ask->bytes;
     uint64_t needed = max_u64(2 * peak, foretell_peak(fit, ask->bytes));
+    uint64_t affordable = min_u64(excess(fit->room, needed), fit->room / WASTE_ONE_PART_IN);
     return fit->sizes_vary && (size <= 2 * ask->bytes || waste <= 2 * peak) &&
-           (!fit->knows_room || waste <= excess(fit->room, needed));
+           (!fit->knows_room || waste <= affordable);
 }
 
 // 0 if no idle block will do.
@@ -165,12 +169,14 @@ void fit_give_back(struct fit *fit, uint64_t bytes, uint64_t size) {
     fit->waste = excess(fit->waste, excess(size, bytes));
 }
 
-// Freeing waits for every stream, so an empty shelf belongs to none.
+// Freeing waits for every stream, so an empty shelf belongs to none. But a block that seems idle
+// may have come back just after TVM freed the others. So a shelf goes only the next time.
 void fit_forget_idle(struct fit *fit) {
     size_t kept = 0;
     for (size_t i = 0; i < fit->count; i++) {
+        bool stays = fit->shelves[i].taken || fit->shelves[i].idle;
         fit->shelves[i].idle = 0;
-        if (fit->shelves[i].taken)
+        if (stays)
             fit->shelves[kept++] = fit->shelves[i];
     }
     fit->count = kept;

@@ -4,10 +4,12 @@
 // This keeps a copy of the pool's stock, with a *shelf* for each size. Sizes stay exact until they
 // are seen to vary. From then on a request takes the smallest idle block that is large enough, and
 // a new block is rounded up to a power of two. What a block has beyond its request is *waste*,
-// which is bounded by the peak and by the room that is left on the device.
+// which is bounded by the peak and by the room that is left on the device. A request that is larger
+// than any before *foretells* a peak that is as much larger, and room is left for that too.
 //
 // TVM's pool ignores streams. So a shelf serves either one stream or requests of one size: a block
-// passes between streams only where it could on stock TVM.
+// is allocated on another stream only where it could be on stock TVM. A stream gets rounded blocks
+// once it holds more than the peak, which shows that it lasts.
 //
 // A fit starts zeroed. Its owner serializes the calls.
 #pragma once

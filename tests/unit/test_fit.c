@@ -105,3 +105,22 @@ Test(fit, sizes_are_exact_when_the_room_is_short) {
     fit.room = 3000 * FIT_UNIT;
     cr_assert_eq(fit_choose(&fit, &ask).size, ask.bytes);
 }
+
+Test(fit, blocks_that_stay_waste_a_small_part_of_the_room) {
+    for (uint64_t length = 1; length <= 100; length++)
+        call(length, 0, FIT_LATER_CALL);
+    fit_set_available(&fit, 512 * MIB - held);
+    uint64_t before = held;
+    for (uint64_t i = 0; i < 40; i++)
+        take((struct fit_ask){(1025 + i) * FIT_UNIT, 0, FIT_LATER_CALL});
+    cr_assert_leq(held - before - in_use, 512 * MIB / 16);
+}
+
+Test(fit, a_block_that_comes_back_while_the_pool_is_emptied_keeps_its_stream) {
+    for (uint64_t length = 1; length <= 100; length++)
+        call(length, 0, FIT_LATER_CALL);
+    give_back(take((struct fit_ask){1025 * FIT_UNIT, 0, FIT_LATER_CALL}));
+    fit_forget_idle(&fit); // the model's pool keeps its blocks
+    struct fit_ask other = {2048 * FIT_UNIT, 1, FIT_LATER_CALL};
+    cr_assert_gt(take(other)->size, other.bytes);
+}
