@@ -6,17 +6,25 @@
 
 #include <string.h>
 
+struct array_body values_text(const struct ffi_any *value) {
+    switch (value->type) {
+    case FFI_RAW_STRING:
+        return (struct array_body){value->pointer, strlen(value->pointer)};
+    case FFI_SMALL_STRING:
+        return (struct array_body){value->small, min_u64(value->small_length, sizeof value->small)};
+    case FFI_STRING:
+        return *(const struct array_body *)((const struct ffi_object *)value->pointer + 1);
+    default:
+        return (struct array_body){"", 0};
+    }
+}
+
 static struct array_body string_body(const void *reference) {
     const struct legacy_object *object = *(const struct legacy_object *const *)reference;
-    const struct ffi_any *cell = reference;
-    if ((uintptr_t)object % _Alignof(struct legacy_object) == 0) {
-        if (object && (object->type == LEGACY_STRING || object->type == FFI_STRING))
-            return *(const struct array_body *)(object + 1);
-    } else if (cell->type == FFI_SMALL_STRING) {
-        return (struct array_body){cell->small, min_u64(cell->small_length, sizeof cell->small)};
-    } else if (cell->type == FFI_STRING) {
-        return *(const struct array_body *)((const struct ffi_object *)cell->pointer + 1);
-    }
+    if ((uintptr_t)object % _Alignof(struct legacy_object))
+        return values_text(reference);
+    if (object && (object->type == LEGACY_STRING || object->type == FFI_STRING))
+        return *(const struct array_body *)(object + 1);
     return (struct array_body){"", 0};
 }
 

@@ -12,6 +12,9 @@ const char *values_std_string(const void *string);
 // The Shape or ShapeTuple at `reference`. Returns the number of dimensions, or -1.
 int values_shape(const void *reference, const int64_t **shape);
 
+// Empty unless the value is a string.
+struct array_body values_text(const struct ffi_any *value);
+
 // NULL unless the value is a tensor.
 const struct dl_tensor *values_tensor(const struct ffi_any *value);
 

@@ -96,17 +96,24 @@ static void ffi_call_cpp(struct ffi_function *function, const struct ffi_any *va
     calls_end_kernel(false);
 }
 
+// `invoke_stateful` runs whichever function its first argument names.
+NOINLINE static uint32_t identity_of_call(struct ffi_function *function,
+                                          const struct ffi_any *values, int32_t count) {
+    struct array_body name = count > 0 ? values_text(&values[0]) : (struct array_body){"", 0};
+    return (uint32_t)hash_bytes(wrapper_of(function)->identity, name.data, name.size);
+}
+
 static int ffi_call_safe_vm(struct ffi_function *function, const struct ffi_any *values,
                             int32_t count, struct ffi_any *result) {
     struct ffi_function *inner = wrapper_of(function)->inner;
-    CALLS_VM_FRAME(frame, wrapper_of(function)->identity);
+    CALLS_VM_FRAME(frame, identity_of_call(function, values, count));
     return inner->safe_call(inner, values, count, result);
 }
 
 static void ffi_call_cpp_vm(struct ffi_function *function, const struct ffi_any *values,
                             int32_t count, struct ffi_any *result) {
     struct ffi_function *inner = wrapper_of(function)->inner;
-    CALLS_VM_FRAME(frame, wrapper_of(function)->identity);
+    CALLS_VM_FRAME(frame, identity_of_call(function, values, count));
     inner->cpp_call(inner, values, count, result);
 }
 
