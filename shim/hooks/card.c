@@ -20,8 +20,12 @@ static set_device_function *_Atomic cuda_set_device;
 static memory_function *_Atomic cuda_memory;
 
 void card_note_api(struct device device, void *api, int stream_slot) {
-    if (!device_is_gpu(device.type) || apis[device.type])
+    if (!device_is_gpu(device.type) || apis[device.type] == api)
         return;
+    if (apis[device.type]) { // a second runtime, whose streams cannot be told from the first's
+        stream_slots[device.type] = 0;
+        return;
+    }
     if (!stream_slot && settings()->gpu_pool == GPU_POOL_FIT)
         log_warn("the GPU's pool is left as it is: 'fit' needs TVM 0.16, which tells the stream");
     stream_slots[device.type] = stream_slot;
@@ -30,13 +34,13 @@ void card_note_api(struct device device, void *api, int stream_slot) {
 
 static bool find_stream(struct device device, uintptr_t *stream) {
     void *api = device_is_gpu(device.type) ? apis[device.type] : NULL;
-    if (!api || !stream_slots[device.type])
+    int slot = api ? stream_slots[device.type] : 0;
+    if (!slot)
         return false;
     stream_method *const *vtable = *(stream_method ***)api;
     // Under Vulkan, TVM gives each thread a stream that it does not name.
-    *stream = device.type == DEVICE_VULKAN
-                  ? thread_current->id
-                  : (uintptr_t)vtable[stream_slots[device.type]](api, device);
+    *stream =
+        device.type == DEVICE_VULKAN ? thread_current->id : (uintptr_t)vtable[slot](api, device);
     return true;
 }
 

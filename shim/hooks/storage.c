@@ -110,8 +110,6 @@ static struct admitted enter_flat(struct router_frame *frame, void *self, struct
         router_note_unpooled(admitted);
     else if (router_pool_overgrown(admitted) && original_of(self, CLEAR))
         clear(self);
-    if (UNLIKELY(gpu_pool_applies(device)) && kind_of(self) != OTHER_ALLOCATOR)
-        return router_fit(admitted, self, original_of(self, CLEAR) ? clear : NULL);
     return admitted;
 }
 
@@ -132,6 +130,8 @@ RESULT_FUNCTION struct buffer *storage_flat(struct buffer *out, void *self, stru
                                             struct ledger_dtype dtype) {
     ROUTER_FRAME(frame);
     struct admitted admitted = enter_flat(&frame, self, device, size, dtype);
+    if (UNLIKELY(gpu_pool_applies(device)) && kind_of(self) != OTHER_ALLOCATOR)
+        admitted = router_fit(admitted, self, original_of(self, CLEAR) ? clear : NULL);
     RESULT_CALL(flat_method, original_of(self, FLAT), out, self, device, admitted.size, alignment,
                 dtype);
     out->size = router_fitted_size(admitted.entered, out->size);
