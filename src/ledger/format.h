@@ -261,6 +261,7 @@ struct ledger_failure {
     uint64_t in_use, idle[ROLE_COUNT];
     uint64_t fullest_site, fullest_bytes; // the entry with the most in use; 0 if none has any
     uint64_t available, capacity;         // as its driver said; both 0 if it did not
+    uint64_t waste; // the part of the idle storage that `--gpu-pool fit` had added to live blocks
 };
 
 struct ledger_level {

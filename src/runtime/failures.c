@@ -3,6 +3,7 @@
 
 #include "os/lock.h"
 #include "runtime/cards.h"
+#include "runtime/gpu_pool.h"
 #include "runtime/saving.h"
 #include "runtime/successors.h"
 #include "runtime/uses.h"
@@ -31,6 +32,7 @@ static void record_failure(struct request *request) {
     lock_take();
     saving_ensure_file();
     thread_settle(request->thread);
+    failure.waste = gpu_pool_waste(request->ask.device);
     event_failure(stats_site(&key), &failure);
     lock_drop();
 }

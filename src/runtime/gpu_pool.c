@@ -20,6 +20,10 @@ struct gpu_pool_state {
 static struct gpu_pool_state pools[MOST_POOLS];
 static atomic_uint pool_count;
 
+// What threads are about to ask a driver for. Each needs room for the others' too, or one would
+// take the room that another has just found.
+static _Atomic uint64_t claimed;
+
 // The VMs' functions that have asked for storage, each with the first call in which it did.
 static struct {
     uint32_t identity;
@@ -151,13 +155,46 @@ static bool could_make_way(const struct gpu_pool_state *pool) {
     return could;
 }
 
-void gpu_pool_make_way(struct device device, size_t size) {
-    for (struct gpu_pool_state *pool = pools, *end = pools + pool_count; pool < end; pool++) {
-        struct card_memory memory;
-        if (device_equal(pool->device, device) && could_make_way(pool) &&
-            cards.memory(device, &memory) && size > excess(memory.available, DRIVER_STEP))
-            pool->clear(pool->allocator);
+static void make_way_in(const struct gpu_pool_state *pool, uint64_t bytes) {
+    struct card_memory memory;
+    if (could_make_way(pool) && cards.memory(pool->device, &memory) &&
+        bytes > excess(memory.available, DRIVER_STEP))
+        pool->clear(pool->allocator);
+}
+
+// A pool makes room for its own request. It is locked meanwhile, so no other pool may be emptied.
+void gpu_pool_make_way(struct request *request, size_t size) {
+    if (size > FIT_LARGEST)
+        return;
+    gpu_pool_drop_claim(request);
+    request->claimed = size;
+    uint64_t by_others = atomic_fetch_add(&claimed, size);
+    if (request->fitting.pool) {
+        if (by_others)
+            make_way_in(request->fitting.pool, by_others + size);
+        return;
     }
+    for (struct gpu_pool_state *pool = pools, *end = pools + pool_count; pool < end; pool++)
+        if (device_equal(pool->device, request->ask.device))
+            make_way_in(pool, by_others + size);
+}
+
+void gpu_pool_drop_claim(struct request *request) {
+    claimed -= request->claimed;
+    request->claimed = 0;
+}
+
+size_t gpu_pool_size_to_retry(const struct request *request, size_t size) {
+    const struct fitting *fitting = &request->fitting;
+    return fitting->pool && size == fitting->choice.size ? fitting->choice.least : size;
+}
+
+uint64_t gpu_pool_waste(struct device device) {
+    ASSERT_LOCKED();
+    uint64_t waste = 0;
+    for (struct gpu_pool_state *pool = pools, *end = pools + pool_count; pool < end; pool++)
+        waste += device_equal(pool->device, device) ? pool->fit.waste : 0;
+    return waste;
 }
 
 struct gpu_pool_block gpu_pool_before_free(const void *allocator, struct device device,

@@ -1,7 +1,8 @@
 // Applies alloc/fit.h to TVM's pools on GPUs, under `--gpu-pool fit`. It changes the size that a
 // pool is asked for. It frees nothing, unless a request would fail otherwise.
 //
-// A pool is known by its `allocator`, which is TVM's object. These take the lock.
+// A pool is known by its `allocator`, which is TVM's object. These take the lock, unless they
+// say otherwise.
 #pragma once
 
 #include "runtime/request.h"
@@ -26,8 +27,16 @@ size_t gpu_pool_served(struct request *request, size_t size);
 
 void gpu_pool_close(struct request *request);
 
-// The driver is about to be asked for what no pool of TVM's would make room for.
-void gpu_pool_make_way(struct device device, size_t size);
+// The driver has refused `size`, and TVM's pool asks once more. Needs no lock.
+size_t gpu_pool_size_to_retry(const struct request *request, size_t size);
+
+// The driver is about to be asked for `size`, which the request *claims* until it ends. A tensor or
+// workspace gets no second try, so idle blocks are freed first if it could fail.
+void gpu_pool_make_way(struct request *request, size_t size);
+void gpu_pool_drop_claim(struct request *request);
+
+// What the device's blocks in use have beyond their requests. Needs the lock.
+uint64_t gpu_pool_waste(struct device device);
 
 // Carries a block across its free. `pool` is NULL if it was not fitted.
 struct gpu_pool_block {

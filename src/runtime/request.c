@@ -45,6 +45,7 @@ void request_open(struct request *request, struct thread *thread, const struct a
     request->refusals = 0;
     request->idle_at_refusal = 0;
     request->fitting.pool = NULL;
+    request->claimed = 0;
     thread->request = request;
 }
 

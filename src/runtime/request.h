@@ -60,6 +60,7 @@ struct request {
     uint64_t idle_at_refusal; // in the scope, at the first
 
     struct fitting fitting;
+    uint64_t claimed; // see gpu_pool_make_way
 };
 
 // Makes it the thread's open request. Its `origin` is left as it is.

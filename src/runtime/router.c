@@ -66,9 +66,8 @@ struct admitted router_enter_sized(struct router_frame *frame, const struct ask 
         request_admit(request, size);
         if (UNLIKELY(request_is_over_limit(request)))
             size = IMPOSSIBLE_SIZE;
-        else if (UNLIKELY(request->refusals) && request->fitting.pool &&
-                 size == request->fitting.choice.size)
-            size = request->fitting.choice.least;
+        else if (UNLIKELY(request->refusals))
+            size = gpu_pool_size_to_retry(request, size);
     }
     return (struct admitted){.entered = {frame}, .size = size};
 }
@@ -159,6 +158,8 @@ void router_close(struct router_frame *frame) {
     uses_file_backing(request);
     if (UNLIKELY(request->fitting.pool))
         gpu_pool_close(request);
+    if (UNLIKELY(request->claimed))
+        gpu_pool_drop_claim(request);
     if (UNLIKELY(request_has_failed(request) || request->refusals))
         failures_record(request);
 }
@@ -201,7 +202,7 @@ size_t router_fitted_size(struct entered entered, size_t size) {
 }
 
 NOINLINE void router_make_way(struct admitted admitted) {
-    const struct request *request = admitted.entered.frame->request;
-    if (request && !request->fitting.pool && gpu_pool_applies(request->ask.device))
-        gpu_pool_make_way(request->ask.device, admitted.size);
+    struct request *request = admitted.entered.frame->request;
+    if (request && gpu_pool_applies(request->ask.device))
+        gpu_pool_make_way(request, admitted.size);
 }

@@ -84,6 +84,13 @@ def test_a_full_pool_is_told_from_a_request_that_is_too_large(gpu):
     assert "too large for the device, even when it is empty" in message
 
 
+@pytest.mark.parametrize(("card", "cause"), [(0, "Other programs or"), (5, "may not exist")])
+def test_a_failure_that_is_not_the_requests_fault(gpu, card, cause):
+    message = gpu.profile("beside_another_library", card, mib=512).message("allocation-failed")
+    assert cause in message and "shrink" not in message
+    assert "the largest of 2 that failed" in message
+
+
 def test_failures_that_the_pool_recovered_from_are_counted(gpu):
     run = gpu.profile("requests", "random", 1000, mib=512)
     assert run.failed == gpu.stock("requests", "random", 1000, mib=512).failed

@@ -30,6 +30,12 @@ def test_it_holds_little_and_seldom_asks_the_driver(gpu, lengths):
     assert run.report["gpu_pool"] == "fit" and "GPU pool fit" in run.stderr
 
 
+def test_lengths_that_rise_just_past_a_power_of_two_are_its_worst_case(gpu):
+    run = gpu.fit("requests", "rising", 2000, 1030)
+    assert max(run.held()) <= 4 * run.device()["peak_bytes"]
+    assert storage_allocations(run) <= 100
+
+
 def test_it_works_where_calls_are_not_seen(gpu):
     run = gpu.fit("requests", TVMEM_OPERATORS="off")
     assert_bounded(run)
@@ -53,6 +59,18 @@ def test_the_pool_makes_way_for_a_tensor(gpu):
     assert run.failed == [] and run.count("refuse") == 0
 
 
+def test_rounding_costs_at_most_a_sixteenth_of_the_card(gpu):
+    spare = 512 - 170  # beside the outputs, and the one more that the VM keeps
+    assert gpu.fit("keeps_outputs", spare - 512 // 16, mib=512).failed == []
+    message = gpu.fit("keeps_outputs", spare, mib=512).message("allocation-failed")
+    assert "lost to rounding by --gpu-pool fit" in message and "--gpu-pool tvm" in message
+
+
+def test_threads_do_not_take_each_others_room(gpu):
+    assert gpu.stock("crowd", mib=256).failed
+    assert gpu.fit("crowd", mib=256).failed == []
+
+
 def test_a_refused_size_is_asked_for_again_exactly(gpu):
     run = gpu.fit("leap", mib=512, STANDIN_CUDA_BOASTS=1)
     assert run.count("refuse") > 0
@@ -65,7 +83,7 @@ def test_a_refused_size_is_asked_for_again_exactly(gpu):
     assert (refused, served) == (128 * MIB, 125 * MIB - 4096)
 
 
-@pytest.mark.parametrize("case", ["fixed_shapes", "captured"])
+@pytest.mark.parametrize("case", ["fixed_shapes", "stateful", "captured"])
 def test_fixed_shapes_make_the_same_driver_calls(gpu, case):
     stock = gpu.stock(case)
     assert gpu.fit(case).calls == stock.calls

@@ -1,5 +1,6 @@
 """Programs for a GPU, one per function. Usage: gpu_cases.py LIBRARIES CASE [ARGUMENT...]"""
 
+import contextlib
 import ctypes
 import os
 import random
@@ -67,6 +68,13 @@ def fixed_shapes():
         function(rows(length))
 
 
+def stateful():
+    vm = VirtualMachine(tvm.runtime.load_module(f"{sys.argv[1]}/gpu_models.so"), CARD)
+    for name, length in [("fixed", 16), ("fixed_other", 13)] * 3:
+        vm.set_input(name, rows(length))
+        vm.invoke_stateful(name)
+
+
 def captured(with_dynamic=""):
     replay, dynamic = load("fixed", library="gpu_graph"), load()
     for length in lengths("random", 30):
@@ -75,16 +83,24 @@ def captured(with_dynamic=""):
         replay(rows(16))
 
 
-def threads_and_cards():
-    cards = [tvm.cuda(number % 2) for number in range(4)]
+def serve_in_threads(cards, count):
     workers = [
-        threading.Thread(target=serve, args=(load(card=card), lengths("random", 300, seed), card))
+        threading.Thread(target=serve, args=(load(card=card), lengths("random", count, seed), card))
         for seed, card in enumerate(cards)
     ]
     for worker in workers:
         worker.start()
     for worker in workers:
         worker.join()
+
+
+def threads_and_cards():
+    serve_in_threads([tvm.cuda(number % 2) for number in range(4)], 300)
+
+
+def crowd():
+    """Four threads, which together need at most 160 MiB."""
+    serve_in_threads([CARD] * 4, 1500)
 
 
 def streams(shared=""):
@@ -110,6 +126,22 @@ def tensor_beside_pool(mib):
     function = load()
     serve(function, range(LONGEST - 33, LONGEST + 1))
     serve(lambda tensor: None, [int(mib) * ROWS_IN_A_MIB])
+
+
+def keeps_outputs(mib):
+    """Keeps 160 MiB in blocks just over a power of two, and then asks for a plain tensor."""
+    function = load()
+    kept = [function(rows(1025 + number)) for number in range(40)]
+    serve(lambda tensor: None, [int(mib) * ROWS_IN_A_MIB])
+    del kept
+
+
+def beside_another_library(card):
+    driver = ctypes.CDLL("libcudart.so.13")
+    driver.cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(450 << 20))
+    for _ in range(2):
+        with contextlib.suppress(Exception):
+            rows(100 * ROWS_IN_A_MIB, tvm.cuda(int(card)))
 
 
 def too_large(mib):

@@ -9,6 +9,8 @@
 #include "report/model/names.h"
 #include "report/model/str.h"
 
+#include <inttypes.h>
+
 // Such as " (float32[8,1024])", or nothing. The VM's storage is plain bytes until a kernel has it.
 static char *describe_refused_block(struct report *report, const struct ledger_failure *failure) {
     struct report_site refused = {0};
@@ -46,6 +48,19 @@ static uint64_t held_by_tvm(const struct ledger_failure *failure) {
     return held;
 }
 
+static uint64_t taken_by_others(const struct ledger_failure *failure) {
+    return excess(excess(failure->capacity, failure->available), held_by_tvm(failure));
+}
+
+static uint64_t waste_of(const struct ledger_failure *failure) {
+    return failure->waste == LEDGER_UNKNOWN ? 0
+                                            : min_u64(failure->waste, failure->idle[ROLE_STORAGE]);
+}
+
+static uint64_t idle_in_pool(const struct ledger_failure *failure) {
+    return failure->idle[ROLE_STORAGE] - waste_of(failure);
+}
+
 static void print_contents(FILE *out, const struct judge *judge,
                            const struct ledger_failure *failure) {
     if (failure->capacity)
@@ -57,12 +72,13 @@ static void print_contents(FILE *out, const struct judge *judge,
     OWNED_TEXT *name = fullest ? names_site(fullest) : NULL;
     if (name)
         fprintf(out, " (%s at %s)", SIZE(failure->fullest_bytes), name);
-    fprintf(out, ", %s idle in TVM's pool", SIZE(failure->idle[ROLE_STORAGE]));
+    fprintf(out, ", %s idle in TVM's pool", SIZE(idle_in_pool(failure)));
+    if (waste_of(failure))
+        fprintf(out, ", %s lost to rounding by --gpu-pool fit", SIZE(waste_of(failure)));
     if (failure->idle[ROLE_WORKSPACE])
         fprintf(out, ", %s idle as workspace", SIZE(failure->idle[ROLE_WORKSPACE]));
-    uint64_t others = excess(excess(failure->capacity, failure->available), held_by_tvm(failure));
-    if (others)
-        fprintf(out, ", %s taken outside this TVM", SIZE(others));
+    if (taken_by_others(failure))
+        fprintf(out, ", %s taken outside this TVM", SIZE(taken_by_others(failure)));
     if (failure->capacity)
         fprintf(out, ", and %s free", SIZE(failure->available));
     fputc('.', out);
@@ -72,14 +88,23 @@ static void print_contents(FILE *out, const struct judge *judge,
 static void print_cause(FILE *out, const struct ledger_contents *ledger,
                         const struct ledger_scope *scope, const struct ledger_failure *failure) {
     uint64_t bytes = failure->block.bytes;
-    uint64_t without_pool = report_capped_sum(failure->available, failure->idle[ROLE_STORAGE]);
+    uint64_t without_pool = report_capped_sum(failure->available, idle_in_pool(failure));
     OWNED_TEXT *remedy = pools_remedy(ledger, scope);
-    if (bytes <= failure->available && bytes > failure->idle[ROLE_STORAGE])
+    if (bytes <= failure->available && bytes > idle_in_pool(failure))
         fputs(" That much was free, so it was in pieces, or the driver had another reason.", out);
     else if (bytes <= without_pool)
         fprintf(out, " The pool was full, and the request would fit without it; %s.", remedy);
+    else if (bytes <= report_capped_sum(without_pool, waste_of(failure)))
+        fputs(" The request would fit without that rounding; run with --gpu-pool tvm.", out);
     else if (failure->capacity && bytes > failure->capacity)
         fputs(" The request is too large for the device, even when it is empty; shrink it.", out);
+    else if (taken_by_others(failure) > max_u64(bytes, held_by_tvm(failure)))
+        fputs(" Other programs or libraries had filled the device; make them take less.", out);
+    else if (!failure->capacity && !held_by_tvm(failure))
+        fputs(
+            " So the device may not exist, others may have filled it, or the request is too large "
+            "for it.",
+            out);
     else
         fprintf(out, " The request %s too large beside what is in use; shrink one or the other.",
                 failure->capacity || !failure->idle[ROLE_STORAGE] ? "is" : "is probably");
@@ -113,9 +138,13 @@ void failures_find(const struct judge *judge) {
         OWNED_TEXT *block = describe_refused_block(judge->report, failure);
         OWNED_TEXT *kernels = describe_neighbours(ledger, site->op ? NULL : failure);
         OWNED_TEXT *explanation = explain(judge, &ledger->scopes[sum->key.scope], failure);
+        OWNED_TEXT *count =
+            sum->failures > 1
+                ? str_format(" It is the largest of %" PRIu64 " that failed there.", sum->failures)
+                : NULL;
         OWNED_TEXT *message =
-            str_format("A request for %s%s of %s at %s%s failed%s", SIZE(sum->failed_bytes), block,
-                       site->scope, name, kernels, explanation);
+            str_format("A request for %s%s of %s at %s%s failed%s%s", SIZE(sum->failed_bytes),
+                       block, site->scope, name, kernels, explanation, str_or(count, ""));
         judge_add(judge, sum->failed_bytes, i, message);
     }
 }

@@ -42,10 +42,15 @@ void pools_find_growth(const struct judge *judge) {
         const struct report_site *site = &judge->report->sites.items[filler];
         OWNED_TEXT *name = names_site(site);
         OWNED_TEXT *remedy = pools_remedy(judge->ledger, scope);
+        const char *exception =
+            is_fitted(judge->ledger, scope)
+                ? ", and --gpu-pool fit helps only within one stream and while there is room"
+                : "";
         OWNED_TEXT *message = str_format(
             "TVM's pool grew to %s in %s with at most %s in use, mostly through %s, because it "
-            "reuses a block only at the same size; %s, or pad inputs to a few shapes.",
-            SIZE(scope->level.peak_held), site->scope, SIZE(scope->level.peak), name, remedy);
+            "reuses a block only at the same size%s; %s, or pad inputs to a few shapes.",
+            SIZE(scope->level.peak_held), site->scope, SIZE(scope->level.peak), name, exception,
+            remedy);
         judge_add(judge, waste, filler, message);
     }
 }
