@@ -54,9 +54,18 @@ def test_an_absolute_link_stays_in_the_sysroot(moved):
     assert is_named(report("--sysroot", "tree"))
 
 
+def test_an_absolute_link_to_a_folder_stays_there_too(moved):
+    link = Path(f"tree/{moved.parent}")
+    link.parent.mkdir(parents=True)
+    link.symlink_to("/opt/current")
+    place("tree/opt/3/app")
+    Path("tree/opt/current").symlink_to("3")
+    assert is_named(report("--sysroot", "tree"))
+
+
 def test_another_build_gives_no_names(moved, linked):
     shutil.copy(linked, place("flat/app"))
-    assert "has changed since the run" in one(report("--sysroot", "flat")["warnings"])
+    assert "in the sysroot is of another build" in one(report("--sysroot", "flat")["warnings"])
 
 
 def test_debug_files_in_the_sysroot_give_lines(moved):

@@ -39,15 +39,29 @@ void binaries_close(struct binaries *binaries) {
     }
 }
 
-// An absolute link in a copied tree means that tree's root, not this machine's.
+// The path with its first link replaced; NULL if it has none below the sysroot. An absolute link in
+// a copied tree means that tree's root, not this machine's.
+static char *follow_first_link(const char *path) {
+    for (const char *slash = path + strlen(sysroot); *slash;) {
+        const char *end = strchrnul(slash + 1, '/');
+        OWNED_TEXT *link = str_format("%.*s", (int)(end - path), path);
+        char target[PATH_MAX];
+        ssize_t length = readlink(link, target, sizeof target);
+        if (length > 0) {
+            int kept = (int)(target[0] == '/' ? strlen(sysroot) : (size_t)(slash - path));
+            return str_format("%.*s/%.*s%s", kept, path, (int)length, target, end);
+        }
+        slash = end;
+    }
+    return NULL;
+}
+
 static char *follow_in_sysroot(const char *path) {
     char *place = str_copy(path);
-    char target[PATH_MAX];
-    ssize_t length;
-    for (int i = 0; i < MOST_LINKS && (length = readlink(place, target, sizeof target)) > 0; i++) {
-        OWNED_TEXT *link = place;
-        *strrchr(link, '/') = '\0';
-        place = str_format("%s/%.*s", target[0] == '/' ? sysroot : link, (int)length, target);
+    char *next;
+    for (int i = 0; i < MOST_LINKS && (next = follow_first_link(place)); i++) {
+        free(place);
+        place = next;
     }
     return place;
 }
@@ -105,7 +119,7 @@ enum module_state binaries_find(struct binaries *binaries, const char *path,
             *found = binary->module;
             return MODULE_READ;
         }
-        state = MODULE_CHANGED;
+        state = is_copy || state == MODULE_OTHER_COPY ? MODULE_OTHER_COPY : MODULE_CHANGED;
     }
     return state;
 }

@@ -5,7 +5,7 @@
 
 #include <elfutils/libdwfl.h>
 
-enum module_state { MODULE_READ, MODULE_MISSING, MODULE_CHANGED };
+enum module_state { MODULE_READ, MODULE_MISSING, MODULE_CHANGED, MODULE_OTHER_COPY };
 
 // From now on each file is first looked for in a copy of another machine's files.
 void binaries_set_sysroot(const char *directory);
