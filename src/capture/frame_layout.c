@@ -160,8 +160,8 @@ static bool place_frame_pointer(struct frame_layout *layout, unw_cursor_t *calle
 }
 
 static struct frame_layout interpret(unw_cursor_t *caller, unw_word_t first_load) {
-    // On AArch64 this would ask about the caller's code instead.
-    if (!MACHINE_HAS_LINK_REGISTER && unw_is_signal_frame(caller) > 0)
+    // Where no table tells, this would ask about the caller's code instead.
+    if (!MACHINE_SIGNAL_RETURN && unw_is_signal_frame(caller) > 0)
         return (struct frame_layout){.kind = FRAME_SIGNAL};
     struct frame_layout layout = {.kind = FRAME_UNKNOWN};
     unw_word_t cfa;
@@ -183,11 +183,11 @@ union packed_layout {
     uint64_t word;
 };
 
-// That code has no tables on AArch64, and under an emulator it is in no image either.
+// Under an emulator that code is in no image.
 static bool is_return_from_signal(uintptr_t address) {
     const uint32_t *code = (const uint32_t *)round_up(address, sizeof *code);
-    return MACHINE_HAS_LINK_REGISTER && os_readable((uintptr_t)code) &&
-           machine_returns_from_signal(code);
+    return MACHINE_SIGNAL_RETURN != 0 && os_readable((uintptr_t)code) &&
+           (code[0] | (uint64_t)code[1] << 32) == MACHINE_SIGNAL_RETURN;
 }
 
 // Under the lock, libunwind's own locks are never contended, nor held across a fork.

@@ -29,6 +29,7 @@ enum {
 };
 
 #define MACHINE_HAS_LINK_REGISTER true
+#define MACHINE_SIGNAL_RETURN ((uint64_t)0xd4000001d2801168) // mov x8, #SYS_rt_sigreturn; svc #0
 
 // Unlike yield, which most cores ignore, this takes a moment.
 static inline void machine_spin(void) {
@@ -39,9 +40,4 @@ static inline uintptr_t machine_plain_address(uintptr_t word) {
     register uintptr_t link __asm__("x30") = word;
     __asm__("hint 7" : "+r"(link)); // xpaclri, which does nothing without pointer authentication
     return link;
-}
-
-static inline bool machine_returns_from_signal(const uint32_t *code) {
-    return code[0] == 0xd2801168 && // mov x8, #SYS_rt_sigreturn
-           code[1] == 0xd4000001;   // svc #0
 }

@@ -27,6 +27,7 @@ enum {
 };
 
 #define MACHINE_HAS_LINK_REGISTER false
+#define MACHINE_SIGNAL_RETURN ((uint64_t)0)
 
 static inline void machine_spin(void) {
     __builtin_ia32_pause();
@@ -34,8 +35,4 @@ static inline void machine_spin(void) {
 
 static inline uintptr_t machine_plain_address(uintptr_t word) {
     return word;
-}
-
-static inline bool machine_returns_from_signal(const uint32_t *code) {
-    return false;
 }
