@@ -13,7 +13,7 @@ static inline bool device_equal(struct device a, struct device b) {
     return a.type == b.type && a.id == b.id;
 }
 
-// Is it one whose pool `--gpu-pool` applies to?
+// Of those that TVM supports, these are the ones whose streams and pools tvmem knows.
 static inline bool device_is_gpu(int32_t type) {
     return type == DEVICE_CUDA || type == DEVICE_OPENCL || type == DEVICE_VULKAN ||
            type == DEVICE_ROCM;

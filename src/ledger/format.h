@@ -19,7 +19,7 @@
 
 enum {
     LEDGER_VERSION = 2,
-    LEDGER_FIRST_RECORDS = 12, // the tables, whose counts grow, are among this many
+    LEDGER_FIRST_RECORDS = 12, // all tables but those of device samples are among this many
     LEDGER_DEVICES = 32,
     LEDGER_CPU = 0, // its index among them
     LEDGER_SCOPES = 96,
