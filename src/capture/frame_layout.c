@@ -155,6 +155,7 @@ static bool place_frame_pointer(struct frame_layout *layout, unw_cursor_t *calle
         return is_still_in(place, UNWIND_FRAME_POINTER);
     unw_word_t from = frame_saved_place(*layout, cfa, FRAME_MARK);
     layout->saves_frame_pointer = true;
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a signed count of words
     layout->saved_slot = (int8_t)((int64_t)(place.u.addr - from) / (int64_t)sizeof cfa);
     return place.u.addr == frame_saved_place(*layout, cfa, FRAME_MARK);
 }
@@ -185,8 +186,10 @@ union packed_layout {
 
 // Under an emulator that code is in no image.
 static bool is_return_from_signal(uintptr_t address) {
+    if (!MACHINE_SIGNAL_RETURN)
+        return false;
     const uint32_t *code = (const uint32_t *)round_up(address, sizeof *code);
-    return MACHINE_SIGNAL_RETURN != 0 && os_readable((uintptr_t)code) &&
+    return os_readable((uintptr_t)code) &&
            (code[0] | (uint64_t)code[1] << 32) == MACHINE_SIGNAL_RETURN;
 }
 

@@ -4,7 +4,7 @@
 #define RESULT_CALL(type, function, ...) ((type *)(function))(__VA_ARGS__)
 
 #define RESULT_ENTRY(name, function) \
-    static __typeof__(function) name __attribute__((alias(#function)))
+    static __typeof__(function)(name) __attribute__((alias(#function)))
 
 #define RESULT_EXPORT(symbol, function)                    \
     __typeof__(function) function##_export __asm__(symbol) \

@@ -26,8 +26,8 @@ struct variant {
     bool shim;
 
     bool recorded;        // a ledger gave bytes held and in use
-    size_t device_runs;   // in which a device other than the CPU was seen to hold memory
     bool gaps[GAP_COUNT]; // in any measured run
+    size_t device_runs;   // in which a device other than the CPU was seen to hold memory
     char *failure;        // set: it is not run again, and never ranked
     size_t runs;
     double values[METRIC_COUNT][STATISTICS_MOST_RUNS];
