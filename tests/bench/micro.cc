@@ -5,6 +5,7 @@
 #include <tvm/runtime/tensor.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstring>
@@ -13,6 +14,8 @@
 #include <string>
 #include <thread>
 #include <vector>
+
+extern "C" void (*const many_kernels[])(); // from kernels.c
 
 namespace {
 
@@ -37,9 +40,27 @@ template <typename Work> void measure(size_t operations, size_t peak_in_use, Wor
     auto start = std::chrono::steady_clock::now();
     work();
     std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    std::printf(
-        "{\"seconds\": %.9f, \"operations\": %zu, \"rss_growth\": %zu, \"peak_in_use\": %zu}\n",
-        time.count(), operations, status_bytes("VmHWM:") - rss, peak_in_use);
+    std::printf("{\"seconds\": %.9f, \"operations\": %zu, \"rss_growth\": %zu, \"rss\": %zu, "
+                "\"peak_in_use\": %zu}\n",
+                time.count(), operations, status_bytes("VmHWM:") - rss, status_bytes("VmRSS:"),
+                peak_in_use);
+}
+
+template <typename Work> void on_threads(size_t count, Work work) {
+    std::vector<std::thread> others;
+    for (size_t i = 1; i < count; i++)
+        others.emplace_back(work, i);
+    work(0);
+    for (auto &thread : others)
+        thread.join();
+}
+
+template <typename Work> __attribute__((noinline)) void frames_deep(size_t depth, Work &work) {
+    if (depth > 1)
+        frames_deep(depth - 1, work);
+    else
+        work();
+    asm volatile(""); // keeps this frame on the stack
 }
 
 void fill(void *data, size_t size) {
@@ -84,7 +105,7 @@ void workspace(size_t threads) {
     // Kernels call through pointers, too.
     auto *volatile take = TVMBackendAllocWorkspace;
     auto *volatile give = TVMBackendFreeWorkspace;
-    auto work = [&] {
+    auto work = [&](size_t) {
         for (size_t i = 0; i < rounds; i++) {
             void *a = take(kDLCPU, 0, 4000, kDLFloat, 32);
             void *b = take(kDLCPU, 0, 20000, kDLFloat, 32);
@@ -94,29 +115,87 @@ void workspace(size_t threads) {
             give(kDLCPU, 0, a);
         }
     };
-    measure(3 * rounds, 124000 * threads, [&] {
-        std::vector<std::thread> others;
-        for (size_t i = 1; i < threads; i++)
-            others.emplace_back(work);
-        work();
-        for (auto &thread : others)
-            thread.join();
+    measure(3 * rounds, 124000 * threads, [&] { on_threads(threads, work); });
+}
+
+// The first pass, in which each kernel's stack is taken, is not timed.
+void kernels(size_t count) {
+    constexpr size_t calls = 6000000;
+    for (size_t i = 0; i < count; i++)
+        many_kernels[i]();
+    measure(calls, 0, [&] {
+        for (size_t i = 0, at = 0; i < calls; i++, at = at + 1 == count ? 0 : at + 1)
+            many_kernels[at]();
     });
 }
 
-// Replaces the oldest of `live` small tensors, `count` times.
-__attribute__((noinline)) void small(size_t depth, size_t count, size_t live) {
-    if (depth > 1) {
-        small(depth - 1, count, live);
-        asm volatile(""); // keeps this frame on the stack
-        return;
-    }
-    std::vector<Tensor> ring(live);
-    for (auto &tensor : ring)
-        tensor = Tensor::Empty({256}, bytes, cpu);
-    measure(count, 256 * live, [&] {
-        for (size_t i = 0, at = 0; i < count; i++, at = at + 1 == live ? 0 : at + 1)
-            ring[at] = Tensor::Empty({256}, bytes, cpu);
+// From three places in turn, each with a shape of its own.
+__attribute__((noinline)) Tensor small_tensor(size_t number) {
+    if (number % 3 == 0)
+        return Tensor::Empty({256}, bytes, cpu);
+    if (number % 3 == 1)
+        return Tensor::Empty({4, 16}, bytes, cpu);
+    return Tensor::Empty({1, 8, 64}, bytes, cpu);
+}
+
+// Each thread replaces the oldest of `live` small tensors, `count` times.
+void small(size_t count, size_t live, size_t threads) {
+    std::vector<std::vector<Tensor>> rings(threads, std::vector<Tensor>(live));
+    auto replace = [&](size_t times) {
+        on_threads(threads, [&](size_t thread) {
+            std::vector<Tensor> ring = std::move(rings[thread]);
+            auto work = [&] {
+                for (size_t i = 0, at = 0; i < times; i++, at = at + 1 == live ? 0 : at + 1)
+                    ring[at] = small_tensor(i);
+            };
+            frames_deep(30, work);
+            rings[thread] = std::move(ring);
+        });
+    };
+    replace(live);
+    measure(count, 0, [&] { replace(count); });
+}
+
+// One thread makes small tensors, and the other frees them.
+void handoff(size_t count) {
+    constexpr size_t batch = 32, batches = 8;
+    std::vector<Tensor> queue(batch * batches);
+    alignas(64) std::atomic<size_t> made = 0;
+    alignas(64) std::atomic<size_t> freed = 0;
+    auto make = [&] {
+        for (size_t at = 0; at < count; made = at += batch) {
+            while (at - freed == queue.size())
+                std::this_thread::yield();
+            for (size_t i = at; i < at + batch; i++)
+                queue[i % queue.size()] = small_tensor(i);
+        }
+    };
+    auto free = [&] {
+        for (size_t at = 0; at < count; freed = at += batch) {
+            while (at == made)
+                std::this_thread::yield();
+            for (size_t i = at; i < at + batch; i++)
+                queue[i % queue.size()] = Tensor();
+        }
+    };
+    measure(count, 0, [&] {
+        on_threads(2, [&](size_t thread) { thread ? free() : frames_deep(30, make); });
+    });
+}
+
+// 16 MiB of each size in turn, of which one tensor in 64 is kept.
+void sizes() {
+    std::vector<Tensor> kept;
+    measure(1, 0, [&] {
+        for (int64_t size = 64; size <= int64_t{mib}; size *= 2) {
+            std::vector<Tensor> all(16 * mib / size);
+            for (auto &tensor : all) {
+                tensor = Tensor::Empty({size}, bytes, cpu);
+                fill(tensor->data, size);
+            }
+            for (size_t i = 0; i < all.size(); i += 64)
+                kept.push_back(all[i]);
+        }
     });
 }
 
@@ -130,8 +209,14 @@ int main(int argc, char **argv) {
         large();
     else if (words.size() == 2 && words[0] == "workspace")
         workspace(std::stoul(words[1]));
-    else if (words.size() == 3 && words[0] == "small")
-        small(30, std::stoul(words[1]), std::stoul(words[2]));
+    else if (words.size() == 2 && words[0] == "kernels")
+        kernels(std::stoul(words[1]));
+    else if (words.size() == 4 && words[0] == "small")
+        small(std::stoul(words[1]), std::stoul(words[2]), std::stoul(words[3]));
+    else if (words.size() == 2 && words[0] == "handoff")
+        handoff(std::stoul(words[1]));
+    else if (words.size() == 1 && words[0] == "sizes")
+        sizes();
     else
         return std::fputs("usage: see main() in micro.cc\n", stderr), 2;
 }
