@@ -5,13 +5,13 @@ subdir('ledger')
 # In the preloaded library alone.
 recorder_sources = api_sources + capture_sources + writer_sources + files(
   'runtime/blocks.c', 'runtime/callers.c', 'runtime/calls.c', 'runtime/cards.c', 'runtime/charge.c',
-  'runtime/exit_report.c', 'runtime/failures.c', 'runtime/gpu_pool.c',
+  'runtime/exit_report.c', 'runtime/failures.c', 'runtime/gpu_pool.c', 'runtime/habits.c',
   'runtime/kernel.c', 'runtime/labels.c', 'runtime/launch.c',
   'runtime/limit.c', 'runtime/messages.c', 'runtime/phases.c', 'runtime/place.c',
   'runtime/recording.c', 'runtime/release.c', 'runtime/request.c', 'runtime/router.c',
   'runtime/saving.c', 'runtime/scopes.c', 'runtime/scratch.c', 'runtime/settings.c',
-  'runtime/stall.c', 'runtime/stamps.c', 'runtime/successors.c', 'runtime/supply.c',
-  'runtime/sweeper.c', 'runtime/tags.c', 'runtime/thread.c', 'runtime/thread_exit.c',
+  'runtime/small.c', 'runtime/stall.c', 'runtime/stamps.c', 'runtime/successors.c', 'runtime/supply.c',
+  'runtime/sweeper.c', 'runtime/tab.c', 'runtime/tags.c', 'runtime/thread.c', 'runtime/thread_exit.c',
   'runtime/upkeep.c', 'runtime/uses.c',
   'runtime/rss/census.c', 'runtime/rss/host.c', 'runtime/rss/host_place.c',
   'runtime/rss/libraries.c', 'runtime/rss/lookout.c', 'runtime/rss/mappings.c',

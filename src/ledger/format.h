@@ -211,7 +211,8 @@ struct ledger_site {
     struct ledger_site_key key;
     uint32_t unused;
 
-    // Small workspace. Written without the lock: by the owning thread, or atomically if none.
+    // Small workspace, and tensors on a tab. Written without the lock: by the owning thread, or
+    // atomically if none.
     uint64_t quick_allocations, quick_frees, quick_live;
 
     uint64_t allocations, frees, live, total_bytes;

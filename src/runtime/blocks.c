@@ -12,6 +12,7 @@ enum { FIRST_CAPACITY = 2048, LEAST_SHRUNK = 16384 };
 
 static struct block *table;
 static size_t capacity, count;
+static size_t reserved; // places for blocks that are in use already, and so cannot be refused
 static atomic_bool roomy;
 
 // Every CPU id shares one address space, and TVM frees by the pointer alone.
@@ -71,9 +72,9 @@ struct block *blocks_find(struct device device, const void *pointer) {
 }
 
 struct block *blocks_add(struct device device, void *pointer) {
-    if (UNLIKELY(count * 2 >= capacity))
+    if (UNLIKELY((count + reserved) * 2 >= capacity))
         grow();
-    if (UNLIKELY(count + 1 >= capacity))
+    if (UNLIKELY(count + reserved + 1 >= capacity))
         return blocks_find(device, pointer);
     struct block *block = probe(key_of(device), pointer);
     if (!block->pointer) {
@@ -81,6 +82,21 @@ struct block *blocks_add(struct device device, void *pointer) {
         count++;
     }
     return block;
+}
+
+bool blocks_reserve(size_t places) {
+    ASSERT_LOCKED();
+    if ((count + reserved + places) * 2 >= capacity)
+        grow();
+    if (!roomy)
+        return false;
+    reserved += places;
+    return true;
+}
+
+void blocks_unreserve(size_t places) {
+    ASSERT_LOCKED();
+    reserved -= places;
 }
 
 void blocks_remove(struct block *block) {
@@ -96,7 +112,7 @@ void blocks_remove(struct block *block) {
     }
     table[hole].pointer = NULL;
     count--;
-    if (UNLIKELY(count < capacity / 16 && capacity > LEAST_SHRUNK))
+    if (UNLIKELY(count + reserved < capacity / 16 && capacity > LEAST_SHRUNK))
         resize(capacity / 4);
 }
 

@@ -37,6 +37,10 @@ struct block *blocks_find(struct device device, const void *pointer);
 struct block *blocks_add(struct device device, void *pointer);
 void blocks_remove(struct block *block);
 
+// Keeps a few places free. Once they are unreserved, as many calls of blocks_add cannot fail.
+bool blocks_reserve(size_t places);
+void blocks_unreserve(size_t places);
+
 // Visits the entries in part of the table. Returns whether the table goes on beyond that.
 bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *));
 

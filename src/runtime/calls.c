@@ -10,7 +10,7 @@ static void end_call(struct thread *thread) {
     if (LIKELY(!ages_end_call()) || lock_reentered())
         return;
     lock_take();
-    thread_settle(thread);
+    thread_settle_all(thread);
     ages_note_progress();
     lock_drop();
 }

@@ -154,7 +154,7 @@ void recording_finish(void) {
         return;
     if (!lock_reentered()) {
         lock_take();
-        thread_settle(thread_current);
+        thread_settle_all(thread_current);
         stats_warn_of_stall();
         lookout_at_end();
         lookout_drop_lock();
@@ -177,7 +177,7 @@ void recording_before_fork(void) {
     if (!has_ledger)
         return;
     if (!forked_in_handler) {
-        thread_settle(thread_current);
+        thread_settle_all(thread_current);
         heap_before_fork();
     }
     census_note_fork();

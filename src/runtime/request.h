@@ -29,6 +29,7 @@ struct ask {
     enum ledger_role role;
     struct ledger_dtype dtype;
     const char *mem_scope; // may be NULL; it must outlive the hook's frame
+    const void *api;       // the DeviceAPI, from a hook that tries runtime/small.h first
     struct call call;      // for workspace
     bool pooled;           // TVM may answer from a pool, whose blocks are held already
 };

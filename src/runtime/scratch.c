@@ -4,6 +4,7 @@
 #include "os/lock.h"
 #include "runtime/saving.h"
 #include "runtime/supply.h"
+#include "stats/ages.h"
 #include "stats/site_key.h"
 #include "stats/stats.h"
 
@@ -99,7 +100,7 @@ static bool move_oldest(struct thread *thread) {
     entry->size = block.size;
     entry->shape = 0;
     entry->thread = thread->id;
-    stamps_begin(entry);
+    stamps_begin(entry, ages_now());
     if (block.source != SCRATCH_BY_TVM) {
         entry->backing = backing_of(&block);
         thread->workspace_in_table++;
@@ -136,6 +137,7 @@ NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
     saving_ensure_file();
     if (UNLIKELY(event_marks_due()))
         thread_settle(thread);
+    tab_make_room(scope, block->bytes);
     bool room = thread->scratch.depth < SCRATCH_DEPTH || move_oldest(thread);
     if (room) {
         if (!caller->site)

@@ -43,12 +43,11 @@ void stamps_note_use(struct stamps *stamps, struct stamps_use use) {
     stamps->count = count + 1;
 }
 
-void stamps_begin(struct block *block) {
-    uint64_t now = ages_now();
-    block->stamp = (uint32_t)now;
+void stamps_begin(struct block *block, uint64_t stamp) {
+    block->stamp = (uint32_t)stamp;
     block->was_passed = false;
     if (keeps_ages(block->site))
-        ages_add(&block->site->ages, block->site, now, block->size);
+        ages_add(&block->site->ages, block->site, stamp, block->size);
 }
 
 void stamps_end(const struct block *block) {

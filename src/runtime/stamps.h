@@ -25,7 +25,7 @@ void stamps_note_use(struct stamps *stamps, struct stamps_use use);
 
 void stamps_settle(struct stamps *stamps);
 
-void stamps_begin(struct block *block);
+void stamps_begin(struct block *block, uint64_t stamp);
 void stamps_end(const struct block *block);
 
 // The block has come to its site from another.

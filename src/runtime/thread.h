@@ -8,6 +8,7 @@
 #include "runtime/labels.h"
 #include "runtime/scopes.h"
 #include "runtime/stamps.h"
+#include "runtime/tab.h"
 
 // A page costs memory only once it is written, so each long array is filled from its start.
 struct thread {
@@ -26,6 +27,10 @@ struct thread {
         bool ran_kernel;
         uint64_t stamp;
     } vm;
+    struct {
+        struct scope *scope; // of its habits
+        unsigned skipped, made;
+    } small; // runtime/small.c's
     struct scratch_stack scratch;
     struct charge charge;
     struct callers callers;
@@ -33,6 +38,7 @@ struct thread {
     struct stack_cache stacks;
     struct labels labels;
     struct stamps stamps;
+    struct tab tab; // other threads may close it
     struct heap_local locals[SCOPES_MOST_HEAPS];
 };
 
@@ -70,11 +76,17 @@ void thread_ensure_record(struct thread *thread);
 void thread_count_kernel(struct thread *thread);
 
 // To *settle* is to tell the statistics what has happened without the lock: the thread's kernel
-// calls, their tensors and small workspace, and what the heaps hold. Then the phase of any `tvmem
-// mark` begins. `thread` may be NULL.
+// calls, their tensors, its tab and small workspace, and what the heaps hold. Then the phase of any
+// `tvmem mark` begins. `thread` may be NULL.
 void thread_settle(struct thread *thread);
 
-// Takes the lock, settles, and moves the timeline on.
+// Only its tab, and its kernels' tensors.
+void thread_settle_stamps(struct thread *thread);
+
+// As thread_settle, with every thread's tab.
+void thread_settle_all(struct thread *thread);
+
+// Takes the lock, settles all, and moves the timeline on.
 void thread_check_in(struct thread *thread);
 
 // Drops the thread's caches in every heap. `thread` may be NULL.

@@ -84,6 +84,7 @@ void event_kernels_done(uint64_t count) {
 }
 
 void event_tick(void) {
+    timeline_before_change();
     timeline_update(LEDGER_CPU);
 }
 
@@ -110,11 +111,18 @@ void event_charge(struct ledger_site *site, int64_t change) {
 }
 
 void event_small_charged(struct ledger_site *site, const struct ledger_block *block) {
+    timeline_before_change();
     account_keep_largest(&site->largest, block);
     totals_begin_change(site->key.scope, block->bytes);
     levels_check_peak(site->key.scope);
     totals_end_change();
     timeline_update(levels_scope(site->key.scope)->device);
+}
+
+void event_small_gone(struct ledger_site *site, uint64_t count, uint64_t bytes, uint64_t stamp) {
+    totals_add_allocations(count);
+    site->total_bytes += count * bytes;
+    site->ages.last_taken = max_u64(site->ages.last_taken, stamp);
 }
 
 static struct phase_point point_now(void) {

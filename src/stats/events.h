@@ -59,6 +59,9 @@ void event_charge(struct ledger_site *site, int64_t change);
 // A small block has been added to its thread's charge, which may make a new peak.
 void event_small_charged(struct ledger_site *site, const struct ledger_block *block);
 
+// So many tensors of `bytes` each came and went at one stamp, and only event_small_* saw them.
+void event_small_gone(struct ledger_site *site, uint64_t count, uint64_t bytes, uint64_t stamp);
+
 // A phase begins. The name must be UTF-8, and neither empty nor too long for ledger_phase. This
 // one may come before there is a ledger.
 void event_phase(const char *name);

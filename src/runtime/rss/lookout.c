@@ -5,6 +5,7 @@
 #include "os/lock.h"
 #include "runtime/saving.h"
 #include "runtime/settings.h"
+#include "runtime/tab.h"
 #include "stats/events.h"
 #include "stats/snapshots.h"
 #include "stats/stats.h"
@@ -102,7 +103,8 @@ static void take_snapshot(enum occasion occasion, struct os_memory memory, struc
 
 NOINLINE static void look(enum occasion occasion, bool by_malloc) {
     ASSERT_LOCKED();
-    if (UNLIKELY(event_marks_due()) && !kept_from_files) // not every caller has settled
+    // Not every caller has settled.
+    if (UNLIKELY(event_marks_due()) && !kept_from_files && !tab_is_any_open())
         event_marks();
     struct os_usage usage = os_usage();
     first_rss = first_rss ? first_rss : stats_rss();

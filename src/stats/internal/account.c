@@ -52,7 +52,7 @@ void account_keep_largest(struct ledger_block *largest, const struct ledger_bloc
 
 uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting) {
     uint64_t epoch = levels_last_epoch();
-    totals_add_allocation();
+    totals_add_allocations(1);
     site->allocations++;
     site->total_bytes += block->bytes;
     account_keep_largest(waiting ? &site->largest_waiting : &site->largest, block);

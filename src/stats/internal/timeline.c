@@ -176,6 +176,6 @@ void timeline_note_highs(uint32_t device) {
 
 void timeline_update(uint32_t device) {
     timeline_note_highs(device);
-    if (UNLIKELY(timeline_due()))
+    if (UNLIKELY(last_activity >= atomic_load_explicit(&next_sample, memory_order_relaxed)))
         timeline_sample(os_memory(0));
 }

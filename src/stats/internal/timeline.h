@@ -24,7 +24,7 @@ void timeline_before_change(void);
 // Follows the device's highs between two samples.
 void timeline_note_highs(uint32_t device);
 
-// Does that, and takes a sample if one is due.
+// Does that, and takes a sample if one was due at timeline_before_change.
 void timeline_update(uint32_t device);
 void timeline_sample(struct os_memory memory);
 

@@ -41,8 +41,8 @@ void totals_end_change(void) {
     totals()->in_flight = 0;
 }
 
-void totals_add_allocation(void) {
-    totals()->allocations++;
+void totals_add_allocations(uint64_t count) {
+    totals()->allocations += count;
 }
 
 void totals_add_kernels(uint64_t count) {

@@ -14,7 +14,7 @@ void totals_restart(uint64_t calls);
 void totals_begin_change(uint32_t scope, uint64_t bytes);
 void totals_end_change(void);
 
-void totals_add_allocation(void);
+void totals_add_allocations(uint64_t count);
 void totals_add_kernels(uint64_t count);
 
 // Of the host's blocks and anonymous mappings.
