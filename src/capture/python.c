@@ -1,6 +1,7 @@
 // One table of offsets per minor version of CPython (64-bit, with the GIL), from its headers.
 #include "capture/python.h"
 
+#include "base/hash.h"
 #include "capture/python_exit.h"
 #include "os/loaded.h"
 
@@ -34,6 +35,7 @@ enum {
     OBJECT_TYPE = 8,
     OBJECT_LENGTH = 16,
     BYTES_DATA = 32,
+    UNICODE_HASH = 24,
     UNICODE_STATE = 32,
     STATE_WIDTH_SHIFT = 2,
     STATE_COMPACT = 1 << 5,
@@ -173,20 +175,25 @@ static int32_t line_from_locations(const uint8_t *entry, const uint8_t *end, int
     return line;
 }
 
+// How far into its bytecode the frame is.
+static ptrdiff_t offset_of(const struct layout *at, const char *frame, const char *code) {
+    return at->code_bytecode ? pointer_at(frame, at->frame_instruction) - (code + at->code_bytecode)
+                             : (ptrdiff_t)int_at(frame, at->frame_instruction) * INSTRUCTION_BYTES;
+}
+
 static uint32_t line_of(const struct layout *at, const char *frame, const char *code) {
     const char *table = pointer_at(code, at->code_lines);
     const uint8_t *start = (const uint8_t *)table + BYTES_DATA;
     const uint8_t *end = start + (size_t)pointer_at(table, OBJECT_LENGTH);
-    int32_t first = int_at(code, at->code_first_line);
-    if (!at->code_bytecode)
-        return (uint32_t)line_from_pairs(
-            start, end, first, (ptrdiff_t)int_at(frame, at->frame_instruction) * INSTRUCTION_BYTES);
-    return (uint32_t)line_from_locations(
-        start, end, first, pointer_at(frame, at->frame_instruction) - (code + at->code_bytecode));
+    return (uint32_t)(at->code_bytecode ? line_from_locations : line_from_pairs)(
+        start, end, int_at(code, at->code_first_line), offset_of(at, frame, code));
 }
 
-NOINLINE void python_walk(unsigned most, void (*visit)(const struct python_frame *, void *),
-                          void *context) {
+// Returns whether the frame counts.
+typedef bool frame_reader(const struct layout *, const char *frame, const char *code,
+                          void *context);
+
+static inline void read_frames(unsigned most, frame_reader *read, void *context) {
     const struct layout *at = layout;
     const void *state = is_finalizing() ? NULL : this_thread_state();
     if (UNLIKELY(!thread_id))
@@ -202,18 +209,78 @@ NOINLINE void python_walk(unsigned most, void (*visit)(const struct python_frame
             continue;
         const char *code = (const char *)((uintptr_t)pointer_at(frame, at->frame_code) &
                                           ~(uintptr_t)REFERENCE_TAGS);
-        if (!code || pointer_at(code, OBJECT_TYPE) != code_type)
-            continue;
-        struct python_frame found = {text_of(at, pointer_at(code, at->code_file)),
-                                     text_of(at, pointer_at(code, at->code_name)),
-                                     line_of(at, frame, code), frame + at->frame_locals};
-        if (!found.line) // the interpreter's own, as between a class and its __init__
-            continue;
-        visit(&found, context);
-        most--;
+        if (code && pointer_at(code, OBJECT_TYPE) == code_type)
+            most -= read(at, frame, code, context);
     }
     if (!is_main)
         python_exit_release();
+}
+
+struct visitor {
+    void (*visit)(const struct python_frame *, void *);
+    void *context;
+};
+
+static bool visit_frame(const struct layout *at, const char *frame, const char *code,
+                        void *context) {
+    const struct visitor *visitor = context;
+    struct python_frame found = {text_of(at, pointer_at(code, at->code_file)),
+                                 text_of(at, pointer_at(code, at->code_name)),
+                                 line_of(at, frame, code), frame + at->frame_locals};
+    if (found.line) // or it is the interpreter's own, as between a class and its __init__
+        visitor->visit(&found, visitor->context);
+    return found.line != 0;
+}
+
+NOINLINE void python_walk(unsigned most, void (*visit)(const struct python_frame *, void *),
+                          void *context) {
+    read_frames(most, visit_frame, &(struct visitor){visit, context});
+}
+
+// Python keeps the hash of a string that it has used as a key.
+static uint64_t digest_of_text(const struct layout *at, const char *string) {
+    struct python_text text = text_of(at, string);
+    intptr_t kept = text.data == no_text ? -1 : (intptr_t)pointer_at(string, UNICODE_HASH);
+    return kept != -1 ? (uint64_t)kept : hash_bytes(0, text.data, text.length * text.width);
+}
+
+// A long table goes by its place, its length and its ends.
+static uint64_t digest_of_lines(const char *table) {
+    enum { END_BYTES = 32, MOST_READ = 4 * END_BYTES };
+    const char *bytes = table + BYTES_DATA;
+    size_t length = (size_t)pointer_at(table, OBJECT_LENGTH);
+    if (length <= MOST_READ)
+        return hash_bytes(0, bytes, length);
+    return hash_bytes(hash_word(length, (uintptr_t)table), bytes, END_BYTES) +
+           hash_bytes(0, bytes + length - END_BYTES, END_BYTES);
+}
+
+struct digest {
+    uint64_t sum;
+    const char *file; // of the last frame, which the next one often shares
+    uint64_t of_file;
+};
+
+// By content, because Python reuses the addresses of code objects.
+static bool digest_frame(const struct layout *at, const char *frame, const char *code,
+                         void *context) {
+    struct digest *digest = context;
+    if (digest->file != pointer_at(code, at->code_file)) {
+        digest->file = pointer_at(code, at->code_file);
+        digest->of_file = digest_of_text(at, digest->file);
+    }
+    uint64_t first_line = (uint32_t)int_at(code, at->code_first_line);
+    uint64_t place = hash_word(digest_of_lines(pointer_at(code, at->code_lines)),
+                               first_line << 32 | (uint32_t)offset_of(at, frame, code));
+    uint64_t names = 3 * digest->of_file + digest_of_text(at, pointer_at(code, at->code_name));
+    digest->sum = hash_word(digest->sum, place + names);
+    return first_line != 0;
+}
+
+NOINLINE uint64_t python_digest(unsigned most) {
+    struct digest digest = {0};
+    read_frames(most, digest_frame, &digest);
+    return digest.sum;
 }
 
 size_t python_encode(const struct python_text *text, char *out, size_t size) {

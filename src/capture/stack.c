@@ -187,13 +187,6 @@ ledger_ref stack_native_if_known(const struct walk_origin *origin) {
     return most_frames ? walk_native(origin, NULL, NULL, false) : 0;
 }
 
-static void hash_frame(const struct python_frame *frame, void *context) {
-    uint64_t *hash = context;
-    *hash = hash_bytes(hash_word(*hash, frame->line), frame->file.data,
-                       frame->file.length * frame->file.width);
-    *hash = hash_bytes(*hash, frame->function.data, frame->function.length * frame->function.width);
-}
-
 static ledger_ref store_python_text(const struct python_text *text) {
     char encoded[1024];
     return intern_text(encoded, python_encode(text, encoded, sizeof encoded));
@@ -221,13 +214,12 @@ static void store_python(void *argument) {
     stack->ref = store_frames(&frames, &python_stacks, stack->hash);
 }
 
-// Keyed on content, because Python reuses the addresses of code objects.
 static ledger_ref find_python(bool may_store) {
     ASSERT_UNLOCKED();
     struct new_python_stack stack = {0};
     uint64_t known;
     if (most_frames && python_found())
-        python_walk(most_frames, hash_frame, &stack.hash);
+        stack.hash = python_digest(most_frames);
     if (!stack.hash)
         return 0;
     if (memo_find(&python_stacks, stack.hash, &known))

@@ -164,14 +164,24 @@ void walk_run(struct walk *walk) {
     }
 }
 
+READS_FRAMES static inline uintptr_t difference_at(const struct walk_trace *trace, size_t i) {
+    return *(const uintptr_t *)(trace->origin.stack_pointer + trace->words[i].offset) ^
+           trace->words[i].value;
+}
+
 READS_FRAMES bool walk_matches(const struct walk_trace *trace, const struct walk_origin *origin) {
     if (trace->origin.stack_pointer != origin->stack_pointer ||
         trace->origin.return_address != origin->return_address ||
         (trace->used_frame_pointer && trace->origin.frame_pointer != origin->frame_pointer))
         return false;
-    for (unsigned i = 0; i < trace->count; i++)
-        if (*(const uintptr_t *)(origin->stack_pointer + trace->words[i].offset) !=
-            trace->words[i].value)
+    // All of the words lie on the thread's own stack, so several may be read before one test.
+    unsigned i = 0;
+    for (; i + 4 <= trace->count; i += 4)
+        if (difference_at(trace, i) | difference_at(trace, i + 1) | difference_at(trace, i + 2) |
+            difference_at(trace, i + 3))
+            return false;
+    for (; i < trace->count; i++)
+        if (difference_at(trace, i))
             return false;
     return true;
 }
