@@ -112,8 +112,8 @@ void blocks_remove(struct block *block) {
     }
     table[hole].pointer = NULL;
     count--;
-    if (UNLIKELY(count + reserved < capacity / 16 && capacity > LEAST_SHRUNK))
-        resize(capacity / 4);
+    if (UNLIKELY(count + reserved < capacity / 8 && capacity > LEAST_SHRUNK))
+        resize(capacity / 2);
 }
 
 bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *)) {

@@ -127,6 +127,7 @@ NOINLINE static void close_open(struct tab *tab) {
     blocks_unreserve(TAB_BLOCKS);
     for (size_t i = 0; i < tab->count; i++)
         file_block(tab, &tab->habits.items[tab->kinds[i]], tab->pointers[i]);
+    tab->accumulates = tab->count >= LEAST_ACCUMULATED;
     tab->count = 0;
     tab->bytes = tab->lease = 0;
 }
@@ -173,6 +174,11 @@ static uint64_t unleased_room(uint32_t scope) {
     return excess(min_u64(stats_room_in_scope(scope), stats_room_on_device(scope)), leased);
 }
 
+// A tab with few blocks soon has the lease that it needs, and more would keep room from others.
+static bool wants_spare_room(const struct tab *tab) {
+    return tab->accumulates || tab->count >= LEAST_ACCUMULATED;
+}
+
 bool tab_extend(struct tab *tab, const struct habit *habit, uint32_t thread) {
     uint64_t bytes = habit->block.bytes;
     if (tab->count == TAB_BLOCKS || tab->bytes + bytes > MOST_LEASED || !is_current(tab))
@@ -181,14 +187,16 @@ bool tab_extend(struct tab *tab, const struct habit *habit, uint32_t thread) {
     uint64_t room = unleased_room(habit->scope->index);
     if (needed > room || (!is_open(tab) && !open_closed(tab, thread)))
         return false;
-    lend(tab, max_u64(needed, room >= AMPLE_ROOM ? room / SPARE_ONE_PART_IN : 0));
+    uint64_t spare = room >= AMPLE_ROOM      ? room / SPARE_ONE_PART_IN
+                     : wants_spare_room(tab) ? room
+                                             : 0;
+    lend(tab, max_u64(needed, spare));
     return true;
 }
 
-// A tab with few blocks soon has the lease that it needs, and more would keep room from others.
 void tab_note_free(struct tab *tab, uint32_t scope, uint64_t bytes) {
     ASSERT_LOCKED();
-    if (tab->count >= LEAST_ACCUMULATED && scopes_at(scope)->role == ROLE_TENSOR)
+    if (is_open(tab) && wants_spare_room(tab) && scopes_at(scope)->role == ROLE_TENSOR)
         lend(tab, min_u64(bytes, unleased_room(scope)));
 }
 

@@ -22,6 +22,7 @@ struct tab {
     uint64_t bytes, lease;
     uint64_t stamp; // of all its blocks
     uint32_t thread;
+    bool accumulates; // it had many blocks when it was last closed
     struct tab *next_open;
     uint64_t gone[HABITS]; // how many of each habit it has seen freed
     struct habits habits;  // the owner changes them only while the tab is closed

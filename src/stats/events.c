@@ -120,8 +120,9 @@ void event_small_charged(struct ledger_site *site, const struct ledger_block *bl
 }
 
 void event_small_gone(struct ledger_site *site, uint64_t count, uint64_t bytes, uint64_t stamp) {
-    totals_add_allocations(count);
-    site->total_bytes += count * bytes;
+    totals_begin_change(site->key.scope, 0);
+    account_gone(site, count, bytes);
+    totals_end_change();
     site->ages.last_taken = max_u64(site->ages.last_taken, stamp);
 }
 

@@ -7,6 +7,7 @@
 #include "runtime/recording.h"
 #include "runtime/release.h"
 #include "runtime/scratch.h"
+#include "runtime/small.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -114,6 +115,26 @@ void harness_free(enum ledger_role role, void *pointer) {
     }
     if (!release_block(cpu, pointer, RELEASE_ALL))
         free(pointer);
+}
+
+NOINLINE void *harness_alloc_shaped(int64_t size) {
+    ROUTER_FRAME(frame);
+    struct tensor_ask tensor = {.api = &cpu,
+                                .device = cpu,
+                                .dtype = {.code = 1, .bits = 8, .lanes = 1},
+                                .dimensions = 1,
+                                .shape = &size};
+    void *pointer = small_try_alloc(&tensor, &frame.own.origin);
+    if (pointer)
+        return pointer;
+    struct ask ask = {.device = cpu, .role = ROLE_TENSOR, .dtype = tensor.dtype, .api = &cpu};
+    struct entered entered = router_enter_shaped(&frame, &ask, 1, &size);
+    return router_leave(entered, alloc_data(ROLE_TENSOR, size, 64));
+}
+
+void harness_free_shaped(void *pointer) {
+    if (!small_try_free(cpu, pointer))
+        harness_free(ROLE_TENSOR, pointer);
 }
 
 char *harness_ledger(size_t *size) {

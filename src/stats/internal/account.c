@@ -103,6 +103,15 @@ void account_charge(struct ledger_site *site, int64_t change) {
     count(site, &site->charged, change, (change > 0) - (change < 0));
 }
 
+void account_gone(struct ledger_site *site, uint64_t count, uint64_t bytes) {
+    totals_add_allocations(count);
+    site->allocations += count;
+    site->quick_allocations -= count;
+    site->quick_frees -= count;
+    site->frees += count;
+    site->total_bytes += count * bytes;
+}
+
 void account_inherit(struct ledger_site *site) {
     count(site, &site->charged, (int64_t)(site->quick_live - site->charged), 0);
     *site = (struct ledger_site){.key_size = site->key_size,

@@ -1,0 +1,60 @@
+// Small tensors that come and go below an earlier peak, which is where they take the fast path.
+#include "program.h"
+
+#include <csignal>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+
+namespace {
+
+constexpr int ROUNDS = 10000;
+
+// Leaves 5 of each line's in `kept`.
+void churn(std::vector<Tensor> &kept) {
+    make_tensor(mib);
+    for (int i = 1; i <= ROUNDS; i++) {
+        Tensor first = make_tensor(100);  // at: first
+        Tensor second = make_tensor(100); // at: second
+        Tensor aligned = Tensor::Empty({3}, {kDLFloat, 64, 32}, cpu);
+        REQUIRE(reinterpret_cast<uintptr_t>(aligned->data) % 256 == 0);
+        REQUIRE(first->data != second->data);
+        if (i > ROUNDS - 5)
+            kept.insert(kept.end(), {first, second});
+    }
+}
+
+void killed(const Arguments &) {
+    std::vector<Tensor> kept;
+    churn(kept);
+    std::raise(SIGKILL);
+}
+
+// The thread that made them is still there, and does nothing.
+void freed_elsewhere(const Arguments &) {
+    std::vector<Tensor> kept;
+    churn(kept);
+    std::thread([&] { kept.clear(); }).join();
+}
+
+void freed_in_a_child(const Arguments &) {
+    std::vector<Tensor> kept;
+    churn(kept);
+    pid_t child = fork();
+    kept.clear();
+    if (!child) {
+        churn(kept);
+        return;
+    }
+    int status = 0;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+    return run_case(argc, argv,
+                    {{"killed", killed},
+                     {"freed_elsewhere", freed_elsewhere},
+                     {"freed_in_a_child", freed_in_a_child}});
+}
