@@ -8,6 +8,7 @@ recorder_sources = api_sources + capture_sources + writer_sources + files(
   'runtime/exit_report.c', 'runtime/failures.c', 'runtime/gpu_pool.c', 'runtime/habits.c',
   'runtime/kernel.c', 'runtime/labels.c', 'runtime/launch.c',
   'runtime/limit.c', 'runtime/messages.c', 'runtime/phases.c', 'runtime/place.c',
+  'runtime/promotion.c',
   'runtime/recording.c', 'runtime/release.c', 'runtime/request.c', 'runtime/router.c',
   'runtime/saving.c', 'runtime/scopes.c', 'runtime/scratch.c', 'runtime/settings.c',
   'runtime/small.c', 'runtime/stall.c', 'runtime/stamps.c', 'runtime/successors.c', 'runtime/supply.c',
@@ -27,7 +28,8 @@ recorder_sources = api_sources + capture_sources + writer_sources + files(
   'alloc/allocator.c', 'alloc/arena.c', 'alloc/bump.c', 'alloc/chores.c', 'alloc/fit.c',
   'alloc/heap.c', 'alloc/idle.c', 'alloc/isolation.c', 'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c',
   'alloc/pool.c', 'alloc/purge.c', 'alloc/room.c', 'alloc/split.c',
-  'os' / processor / 'call_on_stack.S', 'os/checker.c', 'os/glibc_heap.c', 'os/image.c', 'os/loaded.c',
+  'os' / processor / 'call_on_stack.S', 'os/checker.c', 'os/glibc_heap.c', 'os/huge_pages.c',
+  'os/image.c', 'os/loaded.c',
   'os/lock.c', 'os/output.c', 'os/ranges.c', 'os/rank.c', 'os/residency.c', 'os/spare_stack.c',
   'base/log.c')
 

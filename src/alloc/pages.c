@@ -4,7 +4,8 @@
 // without jemalloc's slow statistics. As jemalloc demands, they return false for success.
 //
 // The kernel fills the holes in a range that may have huge pages, and so would undo a purge. Only
-// large, new extents may have them, and one loses that right before any part of it is given back.
+// large, new extents and promoted blocks may have them, and one loses that right before any part of
+// it is given back.
 #include "alloc/pages.h"
 
 #include "alloc/huge.h"
@@ -64,6 +65,11 @@ static void allow_huge_pages(char *start, size_t size) {
     }
     huge_ranges[huge_count++] = (struct span){start, size};
     pages_unlock();
+}
+
+void pages_ask_for_huge(struct range range) {
+    allow_huge_pages((char *)range.start, range.end - range.start);
+    os_advise_huge((void *)range.start, range.end - range.start, true);
 }
 
 static void forbid_huge_pages(const char *start, size_t size) {

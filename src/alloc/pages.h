@@ -31,6 +31,9 @@ unsigned pages_changes(void);
 // Gives back the memory of the whole pages in part of a block, which stays allocated and held.
 void pages_discard(void *start, size_t size);
 
+// The range is part of a block, and may have huge pages until any of it is given back.
+void pages_ask_for_huge(struct range range);
+
 // Unmaps the few MiB that are mapped ahead for small extents.
 void pages_drop_reserve(void);
 

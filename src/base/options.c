@@ -92,11 +92,19 @@ static bool parse_report(struct options *options, const char *value) {
     return true;
 }
 
-static bool parse_operators(struct options *options, const char *value) {
+static bool parse_switch(const char *value, bool *is_on) {
     if (!options_is_word(value, "on") && !options_is_word(value, "off"))
         return false;
-    options->operators = options_is_word(value, "on");
+    *is_on = options_is_word(value, "on");
     return true;
+}
+
+static bool parse_operators(struct options *options, const char *value) {
+    return parse_switch(value, &options->operators);
+}
+
+static bool parse_huge_pages(struct options *options, const char *value) {
+    return parse_switch(value, &options->huge_pages);
 }
 
 static bool parse_frames(struct options *options, const char *value) {
@@ -145,6 +153,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
      parse_sites},
     {"TVMEM_OPERATORS", "operators", 0, "on|off", "wrap kernels to learn their names", "on or off",
      "on", parse_operators},
+    {"TVMEM_HUGE_PAGES", "huge-pages", 0, "on|off", "give huge pages to weights and busy storage",
+     "on or off", "on", parse_huge_pages},
 };
 
 void options_default(struct options *options) {
@@ -152,6 +162,7 @@ void options_default(struct options *options) {
                                 .workspace = ALLOCATOR_BUMP,
                                 .report = true,
                                 .operators = true,
+                                .huge_pages = true,
                                 .frames = 64,
                                 .sites = 16384,
                                 .idle = OPTIONS_IDLE_AUTO};

@@ -17,6 +17,7 @@
 #include "runtime/exit_report.h"
 #include "runtime/messages.h"
 #include "runtime/place.h"
+#include "runtime/promotion.h"
 #include "runtime/rss/census.h"
 #include "runtime/rss/host.h"
 #include "runtime/rss/libraries.h"
@@ -178,6 +179,7 @@ void recording_before_fork(void) {
         return;
     if (!forked_in_handler) {
         thread_settle_all(thread_current);
+        promotion_cancel();
         heap_before_fork();
     }
     census_note_fork();

@@ -53,7 +53,7 @@ static void give_heap(struct scope *scope) {
     // Kernels write storage and workspace, and TVM pools both. A tensor may be a cache that is
     // mostly untouched.
     scope->heap->arena.replaces_pool = scope->role != ROLE_TENSOR;
-    scope->heap->arena.pages.get_filled = scope->role != ROLE_TENSOR;
+    scope->heap->arena.pages.get_filled = scope->role != ROLE_TENSOR && settings()->huge_pages;
     stats_mark_routed(scope->index, scope->heap->arena.index);
 }
 

@@ -7,6 +7,7 @@
 #include "os/os.h"
 #include "os/spare_stack.h"
 #include "runtime/blocks.h"
+#include "runtime/promotion.h"
 #include "runtime/rss/lookout.h"
 #include "runtime/scopes.h"
 
@@ -49,6 +50,7 @@ static void wait_until_unneeded(void) {
     purge_begin_window();
     while (!holds) {
         os_wait(&holds, 0, IDLE_WINDOW_NS);
+        promotion_run(&holds);
         if (purge_was_unneeded())
             return;
         purge_begin_window();
@@ -60,10 +62,14 @@ static void *run(void *unused) {
     last_id = gettid();
     lookout_keep_from_files();
     do {
-        wait_until_unneeded();
-        sweep();
+        promotion_run(&holds);
+        if (purge_worth_sweeping()) {
+            wait_until_unneeded();
+            sweep();
+        }
         running = false;
-    } while (purge_worth_sweeping() && !holds && !atomic_exchange(&running, true));
+    } while ((purge_worth_sweeping() || promotion_is_pending()) && !holds &&
+             !atomic_exchange(&running, true));
     return NULL;
 }
 

@@ -1,5 +1,6 @@
-// The thread that gives idle memory back when the program no longer needs it. It exists only while
-// there is some, has all signals blocked, opens no file, and is gone across a fork.
+// The thread that gives idle memory back when the program no longer needs it, and promotes blocks
+// to huge pages. It exists only while it has such work, has all signals blocked, opens no file, and
+// is gone across a fork.
 #pragma once
 
 #include "base/base.h"

@@ -6,6 +6,7 @@
 #include "alloc/room.h"
 #include "base/log.h"
 #include "os/lock.h"
+#include "runtime/promotion.h"
 #include "runtime/settings.h"
 #include "runtime/sweeper.h"
 #include "runtime/thread.h"
@@ -42,6 +43,11 @@ static void make_way(void) {
 void upkeep_check_limits(void) {
     if (!lock_reentered() && settings_use_arenas() && room_check())
         make_way();
+}
+
+void upkeep_promote(void) {
+    if (promotion_look())
+        sweeper_start();
 }
 
 NOINLINE void upkeep_serve(void) {

@@ -9,6 +9,9 @@ void upkeep_reclaim(void);
 // The program has just been put under a limit, or may have been.
 void upkeep_check_limits(void);
 
+// Call now and then while kernels run.
+void upkeep_promote(void);
+
 // Does what the heaps have asked for: wakes the sweeper, or makes way under a limit.
 void upkeep_serve(void);
 

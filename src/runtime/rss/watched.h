@@ -13,6 +13,10 @@ struct watched {
     uint32_t stamp; // as for host_sites_alloc
     uint16_t forks; // how many the process had seen when it was allocated
     bool is_full;   // it was wholly resident when last asked about
+
+    // For runtime/promotion.h.
+    enum { PROMOTION_NONE, PROMOTION_WAITS, PROMOTION_BEGUN } promotion : 8;
+    uint16_t looks;
 };
 
 // Starts zeroed. An entry's address lasts until the table next changes.
