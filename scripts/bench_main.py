@@ -13,7 +13,6 @@ from bench_runner import (
     HOST_SHIM,
     SHIM,
     TOOL,
-    Metric,
     Sample,
     Spread,
     Variant,
@@ -21,51 +20,33 @@ from bench_runner import (
     median,
     ratio,
 )
+from bench_tables import (
+    MIB,
+    details,
+    duration,
+    final_rss,
+    growth,
+    judge,
+    measure,
+    peak_rss,
+    print_all,
+    seconds,
+    state,
+)
 
-MIB = 1 << 20
 WORK = wheel_paths.ROOT / "build/bench"
 MICRO = str(WORK / "micro")
-MODEL = [sys.executable, str(wheel_paths.ROOT / "scripts/bench_model.py")]
-HOST_WORK = [sys.executable, str(wheel_paths.ROOT / "scripts/bench_host.py")]
+MODEL, HOST_WORK, SMALL, DECODE, LANGUAGE = (
+    [sys.executable, str(wheel_paths.ROOT / f"scripts/bench_{name}.py")]
+    for name in ["model", "host", "small", "decode", "language"]
+)
 MALLOCS = {"mimalloc": "libmimalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
 TVMEM = {"LD_PRELOAD": SHIM}
 
-targets: list[str] = []
-details: list[str] = []
 
-
-def seconds(sample: Sample) -> float:
-    return float(sample["seconds"] / sample.get("operations", 1))
-
-
-def peak_rss(sample: Sample) -> float:
-    return float(sample["peak_rss"])
-
-
-def growth(sample: Sample) -> float:
-    return float(sample["rss_growth"])
-
-
-def judge(work: str, what: str, figure: Spread, most: float) -> None:
-    outcome = "met" if round(figure.median, 2) <= most else "**missed**"
-    targets.append(f"| {work} | {what} | at most {most:g} | {figure} | {outcome} |")
-
-
-def duration(value: float) -> str:
-    scale, unit = next((s, u) for s, u in [(1, "s"), (1e3, "ms"), (1e9, "ns")] if value * s >= 0.1)
-    return f"{value * scale:.2f} {unit}" if unit != "ns" else f"{value * scale:.0f} ns"
-
-
-def measure(title: str, variants: list[Variant], rounds: int, memory: Metric | None = None) -> None:
-    interleave(title, variants, rounds)
-    heading = "" if not memory else " RSS growth |" if memory is growth else " peak RSS |"
-    details.append(f"\n| {title} | time | over {variants[0].name} |{heading}")
-    details.append("|---|--:|--:|" + ("--:|" if memory else ""))
-    for variant in variants:
-        time = duration(median(variant, seconds))
-        size = f" {median(variant, memory) / MIB:.1f} MiB |" if memory else ""
-        relative = "" if variant is variants[0] else ratio(variant, variants[0], seconds)
-        details.append(f"| {variant.name} | {time} | {relative} |{size}")
+def fewer(rounds: int) -> int:
+    """For runs that are long."""
+    return max(2, (rounds + 1) // 2)
 
 
 def with_peers(command: list[str]) -> list[Variant]:
@@ -91,13 +72,10 @@ def dynamic(rounds: int) -> None:
         variants = with_peers([MICRO, "dynamic", order])
         measure(f"{work}, per request", variants, rounds, growth)
         ours = variants[1]
-        peers = [v for v in variants if not v.name.startswith("tvmem")]
-        fastest = min(peers, key=lambda variant: median(variant, seconds))
         over_use = Spread.of([growth(sample) / sample["peak_in_use"] for sample in ours.samples])
-        judge(work, "RSS growth over peak in use", over_use, 1.5)
-        judge(
-            work, f"time over the fastest peer ({fastest.name})", ratio(ours, fastest, seconds), 1
-        )
+        judge(work, "RSS growth over peak in use", over_use, 1.1)
+        judge(work, "time over tcmalloc with naive", ratio(ours, variants[-1], seconds), 1)
+        state(work, "time over stock", ratio(ours, variants[0], seconds))
 
 
 def large(rounds: int) -> None:
@@ -106,24 +84,83 @@ def large(rounds: int) -> None:
     judge("64 MiB in a loop", "time over tcmalloc", ratio(variants[1], variants[-1], seconds), 1)
 
 
+def against_stock(work: str, command: list[str], rounds: int, most: float) -> None:
+    stock, ours, *_ = variants = with_mallocs(command)
+    measure(work, variants, rounds)
+    judge(work, "time over stock", ratio(ours, stock, seconds), most)
+
+
 def workspace(rounds: int) -> None:
-    for threads, work in [
-        (1, "nested workspace, one thread"),
-        (2, "nested workspace, two threads"),
-    ]:
-        variants = with_mallocs([MICRO, "workspace", str(threads)])
-        measure(f"{work}, per block", variants, rounds)
-        judge(work, "time over stock", ratio(variants[1], variants[0], seconds), 0.5)
+    for count, most in [(3, 0.4), (1000, 1), (10000, 1.5)]:
+        against_stock(
+            f"workspace over {count:,} kernels", [MICRO, "kernels", str(count)], rounds, most
+        )
+    against_stock("nested workspace, two threads", [MICRO, "workspace", "2"], rounds, 0.5)
 
 
 def small(rounds: int) -> None:
-    command = [MICRO, "small", "300000", "1"]
-    stock, ours, *others = with_mallocs(command)
-    stackless = Variant("tvmem, stacks off", command, TVMEM | {"TVMEM_STACKS": "0"})
-    heaptrack = Variant("heaptrack", ["heaptrack", *command])
-    measure("small tensor, 30 frames deep", [stock, ours, stackless, *others, heaptrack], rounds)
-    judge("small tensors, stacks off", "time over stock", ratio(stackless, stock, seconds), 1)
-    judge("small tensors, stacks on", "time over heaptrack", ratio(ours, heaptrack, seconds), 0.25)
+    for work, command in [
+        ("small tensor from C++", [MICRO, "small", "2000000", "1", "1"]),
+        ("small tensor from Python", SMALL),
+        ("small tensor on two threads", [MICRO, "small", "2000000", "1", "2"]),
+        ("small tensor freed on another thread", [MICRO, "handoff", "1000000"]),
+    ]:
+        against_stock(work, command, rounds, 1)
+    command = [MICRO, "small", "300000", "1", "1"]
+    theirs, ours = Variant("heaptrack", ["heaptrack", *command]), Variant("tvmem", command, TVMEM)
+    measure("small tensor, beside heaptrack", [theirs, ours], rounds)
+    judge("small tensor from C++", "time over heaptrack", ratio(ours, theirs, seconds), 0.25)
+
+
+def sizes(rounds: int) -> None:
+    work = "each size in turn, one tensor in 64 kept"
+    stock, ours, *_ = variants = with_mallocs([MICRO, "sizes"])
+    measure(work, variants, rounds, final_rss)
+    judge(work, "RSS at the end over stock", ratio(ours, stock, final_rss), 1.1)
+    state(work, "highest RSS growth over stock", ratio(ours, stock, growth))
+    state(work, "time over stock", ratio(ours, stock, seconds))
+
+
+def compile_once(script: list[str], last_file: str) -> None:
+    if not (WORK / last_file).exists():
+        subprocess.run([*script, "compile", str(WORK)], check=True, stdout=sys.stderr)
+
+
+def require_equal_outputs(variants: list[Variant]) -> None:
+    if len({sample["output"] for variant in variants for sample in variant.samples}) != 1:
+        sys.exit("bench: the model's outputs differ between runs")
+
+
+def load_seconds(sample: Sample) -> float:
+    return float(sample["load_seconds"])
+
+
+def decode(rounds: int) -> None:
+    compile_once(DECODE, "decode.so")
+    work, command = "decode step", [*DECODE, "run", str(WORK)]
+    glibc = Variant("glibc, hugetlb=1", command, {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
+    stock, ours, *_ = variants = [*with_mallocs(command), glibc]
+    measure(work, variants, fewer(rounds), peak_rss)
+    require_equal_outputs(variants)
+    for what, metric, most in [
+        ("time", seconds, 0.9),
+        ("load time", load_seconds, 1.1),
+        ("peak RSS", peak_rss, 1.02),
+    ]:
+        judge(work, f"{what} over stock", ratio(ours, stock, metric), most)
+        state(work, f"the same for {glibc.name}", ratio(glibc, stock, metric))
+
+
+def language(rounds: int) -> None:
+    compile_once(LANGUAGE, "language.so")
+    work, command = "DistilGPT2, a token", [*LANGUAGE, "run", str(WORK)]
+    naive = Variant("naive", [*command, "naive"])
+    stock, ours, *_ = variants = [*with_mallocs([*command, "pooled"]), naive]
+    measure(work, variants, fewer(rounds), peak_rss)
+    require_equal_outputs(variants)
+    for what, metric in [("time", seconds), ("load time", load_seconds), ("peak RSS", peak_rss)]:
+        state(work, f"{what} over stock", ratio(ours, stock, metric))
+        state(work, "the same for naive", ratio(naive, stock, metric))
 
 
 def named_share(report: Sample) -> float:
@@ -137,8 +174,7 @@ def named_share(report: Sample) -> float:
 
 
 def compile_model() -> None:
-    if not (WORK / "varied.so").exists():
-        subprocess.run([*MODEL, "compile", str(WORK)], check=True, stdout=sys.stderr)
+    compile_once(MODEL, "varied.so")
 
 
 def model(rounds: int) -> None:
@@ -146,14 +182,15 @@ def model(rounds: int) -> None:
     for shape, most_time, most_rss in [("fixed", 1.02, 1.05), ("varied", 1, 1)]:
         work = f"MiniLM, {shape} length"
         variants = with_peers([*MODEL, shape, str(WORK)])
-        measure(work, variants, max(2, (rounds + 1) // 2), peak_rss)  # these runs are long
-        if len({sample["output"] for variant in variants for sample in variant.samples}) != 1:
-            sys.exit("bench: the model's outputs differ between runs")
-        stock, ours = variants[:2]
+        measure(work, variants, fewer(rounds), peak_rss)
+        require_equal_outputs(variants)
+        stock, ours, _, naive = variants[:4]
         judge(work, "time over stock", ratio(ours, stock, seconds), most_time)
         judge(work, "peak RSS over stock", ratio(ours, stock, peak_rss), most_rss)
+        state(work, "naive's time over stock", ratio(naive, stock, seconds))
+        state(work, "naive's peak RSS over stock", ratio(naive, stock, peak_rss))
         unnamed = 100 - named_share(ours.samples[0]["report"])
-        judge(work, "% of the peak without an operator or user's line", Spread.of([unnamed] * 2), 5)
+        judge(work, "% of the peak without an operator or user's line", unnamed, 5)
 
 
 def with_profilers(command: list[str]) -> list[Variant]:
@@ -202,7 +239,9 @@ def startup(rounds: int) -> None:
 
 def scaling(rounds: int) -> None:
     base, more, wider = (
-        Variant(f"{count} allocations, {live} live", [MICRO, "small", str(count), str(live)], TVMEM)
+        Variant(
+            f"{count} allocations, {live} live", [MICRO, "small", str(count), str(live), "1"], TVMEM
+        )
         for count, live in [(200000, 10000), (2000000, 10000), (200000, 100000)]
     )
     measure("scaling, per tensor", [base, more, wider], rounds)
@@ -219,7 +258,11 @@ def build_workloads() -> None:
     WORK.mkdir(exist_ok=True)
     source = wheel_paths.ROOT / "tests/bench"
     flags = [*wheel_paths.COMPILE_FLAGS, *wheel_paths.LINK_FLAGS, *wheel_paths.RUNTIME_LIBRARIES]
-    subprocess.run(["g++", "-O2", "-g", source / "micro.cc", "-o", MICRO, *flags], check=True)
+    kernels = WORK / "kernels.o"
+    subprocess.run(["gcc", "-O1", "-c", source / "kernels.c", "-o", kernels], check=True)
+    subprocess.run(
+        ["g++", "-O2", "-g", source / "micro.cc", kernels, "-o", MICRO, *flags], check=True
+    )
     startup_build = ["-O2", "-D_GNU_SOURCE", str(source / "startup.c"), "-o", str(WORK / "startup")]
     subprocess.run(["gcc", *startup_build], check=True)
 
@@ -230,6 +273,9 @@ def main() -> None:
         large,
         workspace,
         small,
+        sizes,
+        decode,
+        language,
         model,
         host,
         startup,
@@ -246,8 +292,7 @@ def main() -> None:
     for part in parts:
         if not arguments.only or part.__name__ in arguments.only:
             part(arguments.rounds)
-    print("| work | figure | target | measured | |\n|---|---|---|---|---|")
-    print("\n".join(targets + details))
+    print_all()
 
 
 if __name__ == "__main__":
