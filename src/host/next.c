@@ -6,10 +6,16 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-struct next next_definitions;
+// Before glibc 2.34, dlsym calls calloc for its thread's error state, and can do without.
+static void *refuse_calloc(size_t count, size_t size) {
+    return NULL;
+}
+
+struct next next_definitions = {.calloc = refuse_calloc};
 
 // dlsym calls malloc only for an error. `exit_now` is last, and marks the table as whole.
 NOINLINE void next_find(void) {
+    static THREAD_LOCAL volatile bool finding; // dlsym is declared never to call back
     static const struct {
         const char *name;
         void *definition;
@@ -31,10 +37,14 @@ NOINLINE void next_find(void) {
         {"madvise", &next_definitions.madvise},
         {"_exit", &next_definitions.exit_now},
     };
+    if (finding)
+        return;
+    finding = true;
     int saved = errno;
     for (size_t i = 0; i < COUNT_OF(names); i++)
         *(void **)names[i].definition = dlsym(RTLD_NEXT, names[i].name);
     errno = saved;
+    finding = false;
 }
 
 bool interposed_host(void) {
