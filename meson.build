@@ -1,4 +1,4 @@
-project('tvmem', 'c',
+project('tvmem',
   version: '0.1.0',
   meson_version: '>=1.0',
   default_options: ['c_std=gnu11', 'buildtype=debugoptimized', 'warning_level=2'])
@@ -8,6 +8,9 @@ if host_machine.system() != 'linux' or processor not in ['x86_64', 'aarch64']
   error('tvmem runs on Linux only, on x86-64 and AArch64')
 endif
 
+if not add_languages('c', native: false, required: false)
+  error('tvmem needs a C compiler. On Debian: apt install gcc libc6-dev')
+endif
 cc = meson.get_compiler('c')
 if processor == 'aarch64' and cc.get_id() != 'gcc' and not get_option('fuzz')
   error('on AArch64 tvmem needs gcc: clang\'s __builtin_dwarf_cfa gives no stack pointer there')
@@ -20,6 +23,48 @@ if get_option('assertions')
 endif
 includes = include_directories('src', 'shim')
 
+# What the build needs. All that is missing is named at once.
+
+missing = []
+if cc.has_header('jemalloc/jemalloc.h')
+  jemalloc_version = cc.get_define('JEMALLOC_VERSION', prefix: '#include <jemalloc/jemalloc.h>').strip('"').split('-')[0]
+  if not jemalloc_version.version_compare('>=5.3')
+    error('tvmem needs jemalloc 5.3 or later, and found @0@. Debian has it from release 12, in libjemalloc-dev'.format(jemalloc_version))
+  endif
+endif
+linked_in = {}
+foreach package, parts : {'libjemalloc-dev': ['jemalloc/jemalloc.h', 'libjemalloc_pic.a'],
+                          'libunwind-dev': ['libunwind.h', 'libunwind-@0@.so'.format(processor)]}
+  path = run_command(cc.cmd_array(), '-print-file-name=' + parts[1], check: true).stdout().strip()
+  linked_in += {package: path}
+  if not cc.has_header(parts[0]) or not import('fs').is_absolute(path)
+    missing += package
+  endif
+endforeach
+
+tool_libraries = []
+foreach package, wanted : {'libdw-dev': ['libdw', []], 'libjansson-dev': ['jansson', '>=2.14'],
+                           'zlib1g-dev': ['zlib', []]}
+  tool_libraries += dependency(wanted[0], version: wanted[1], required: false)
+  if not tool_libraries[-1].found()
+    missing += package
+  endif
+endforeach
+if missing.length() > 0
+  if not find_program('pkg-config', 'pkgconf', native: true, required: false).found()
+    missing += 'pkg-config'
+  endif
+  error('libraries are missing or too old. On Debian: apt install ' + ' '.join(missing))
+endif
+
+if not cc.has_header('sys/single_threaded.h') # before glibc 2.32
+  old_glibc = meson.current_source_dir() / 'src/os/old_glibc'
+  add_project_arguments('-I' + old_glibc, '-include', old_glibc / 'additions.h', language: 'c')
+endif
+if not cc.has_function('pthread_create') # before glibc 2.34
+  add_project_link_arguments('-pthread', '-ldl', language: 'c')
+endif
+
 # A wheel has no place for a bare library, so it goes in as data, which lands in the venv's root.
 library_directory = get_option('wheel') ? 'lib' : get_option('libdir')
 
@@ -28,27 +73,15 @@ subdir('shim')
 
 # The preloaded library.
 
-foreach header : ['jemalloc/jemalloc.h', 'libunwind.h']
-  cc.has_header(header, required: true)
-endforeach
-jemalloc_archive = run_command(cc.cmd_array(), '-print-file-name=libjemalloc_pic.a', check: true).stdout().strip()
-if not import('fs').is_absolute(jemalloc_archive)
-  error('libjemalloc_pic.a was not found; on Debian it is in libjemalloc-dev')
-endif
 jemalloc = custom_target('private-jemalloc',
-  input: jemalloc_archive, output: 'private-jemalloc.o',
+  input: linked_in['libjemalloc-dev'], output: 'private-jemalloc.o',
   command: [find_program('scripts/isolate-jemalloc'), '@INPUT@', '@OUTPUT@', find_program('objcopy'),
             cc.cmd_array()])
 
-libunwind_name = 'libunwind-@0@.so'.format(processor)
-libunwind_library = run_command(cc.cmd_array(), '-print-file-name=' + libunwind_name, check: true).stdout().strip()
-if not import('fs').is_absolute(libunwind_library)
-  error(libunwind_name + ' was not found; on Debian it is in libunwind-dev')
-endif
-# Its data becomes writable once it is needed. ThreadSanitizer must see that from the start.
+# libunwind's data becomes writable once it is needed. ThreadSanitizer must see that from the start.
 libunwind_flags = get_option('b_sanitize') == 'thread' ? 'awx' : 'ax'
 libunwind = custom_target('private-libunwind',
-  input: libunwind_library, output: 'private-libunwind.s',
+  input: linked_in['libunwind-dev'], output: 'private-libunwind.s',
   command: [find_program('scripts/embed-libunwind'), '@INPUT@', '@OUTPUT@', libunwind_flags])
 
 # What src/os/unwinding.h needs: unwind tables with no personality, and whole functions.
@@ -90,11 +123,13 @@ configure_file(output: 'config.h', configuration: {
 report = declare_dependency(
   sources: [report_sources, reader_sources, common_sources],
   include_directories: [includes, include_directories('.')],
-  dependencies: [dependency('libdw'), dependency('jansson', version: '>=2.14'), dependency('zlib'),
-                 cc.find_library('m')],
+  dependencies: [tool_libraries, cc.find_library('m')],
   link_args: '-l:libstdc++.so.6') # for its demangler
 
-executable('tvmem', cli_sources, dependencies: report, install: true)
+# As a wheel's script, auditwheel would put it behind a Python launcher, whose ignored signals the
+# profiled program would inherit.
+executable('tvmem', cli_sources, dependencies: report, install: true,
+  install_dir: get_option('wheel') ? get_option('datadir') / 'bin' : get_option('bindir'))
 
 install_data('docs/tvmem.1',
   install_dir: get_option('wheel') ? get_option('datadir') / 'share/man/man1' : get_option('mandir') / 'man1')

@@ -62,3 +62,31 @@ def test_a_wheel_that_pip_builds_from_git(sources, libraries):
     execute(prefix / "bin/pip", "install", one(Path().glob("tvmem-*.whl")), timeout=900)
     check_installed(prefix, libraries)
     check_module(prefix, prefix / "bin/python")
+
+
+def test_pip_names_the_debian_packages_that_are_missing(sources):
+    Path("empty").mkdir()
+    pip = [sys.executable, "-m", "pip", "wheel", "--no-build-isolation", f"git+file://{sources}"]
+    done = execute(*pip, env={"PKG_CONFIG_LIBDIR": Path("empty").resolve()}, status=1)
+    assert "apt install libdw-dev libjansson-dev" in done.stderr
+
+
+def test_a_missing_compiler_is_named():
+    done = execute("meson", "setup", "build", ROOT, env={"CC": "no-such-compiler"}, status=1)
+    assert "apt install gcc libc6-dev" in done.stdout
+
+
+def test_missing_archives_are_named():
+    Path("cc").write_text(
+        '#!/bin/sh\ncase $1 in -print-file-name=*) echo "${1#*=}" ;; *) exec gcc "$@" ;; esac\n'
+    )
+    Path("cc").chmod(0o755)
+    done = execute("meson", "setup", "build", ROOT, env={"CC": Path("cc").resolve()}, status=1)
+    assert "apt install libjemalloc-dev libunwind-dev\n" in done.stdout
+
+
+def test_an_older_jemalloc_is_refused():
+    Path("jemalloc").mkdir()
+    Path("jemalloc/jemalloc.h").write_text('#define JEMALLOC_VERSION "5.2.1-0-gea6b3e9"\n')
+    done = execute("meson", "setup", "build", ROOT, env={"CFLAGS": f"-I{Path.cwd()}"}, status=1)
+    assert "needs jemalloc 5.3 or later, and found 5.2.1" in done.stdout
