@@ -14,7 +14,13 @@
 #include "runtime/settings.h"
 
 #define LOOK_INTERVAL (250 * NS_PER_MS)
-#define MOST_CHECKED_IN_A_LOOK GIB // which takes a few milliseconds
+
+// A look holds up the program for a few milliseconds, so a large block takes several.
+#define PIECE_BYTES (32 * MIB)
+enum { PIECES_IN_A_LOOK = 32 };
+
+// Collapsing one takes as much again for a moment.
+#define LARGEST_HUGE_PAGE (32 * MIB)
 
 // A block that is not ready at this age, in looks, is checked again whenever its age has doubled.
 enum { FIRST_AGE = 4 };
@@ -35,14 +41,28 @@ static bool is_read_from_arena(const struct watched *entry) {
            scopes_at(block->backing.scope)->heap->allocator != &naive_allocator;
 }
 
-static bool is_wholly_own(const struct watched *entry) {
-    struct range pages = huge_pages_of(entry);
-    uint64_t size = pages.end - pages.start;
+static bool is_resident_and_own(uintptr_t start, uint64_t size) {
     struct residency residency = residency_open(true);
-    bool is_own =
-        residency.pagemap >= 0 && residency_of(&residency, pages.start, size, true) == size;
+    bool is_own = residency.pagemap >= 0 && residency_of(&residency, start, size, true) == size;
     residency_close(&residency);
     return is_own;
+}
+
+// Checks the block's next piece. Returns whether there is another to check.
+static bool check_piece(struct watched *entry) {
+    struct range pages = huge_pages_of(entry);
+    uintptr_t start = pages.start + entry->own_pieces * PIECE_BYTES;
+    uint64_t size = min_u64(PIECE_BYTES, pages.end - start);
+    if (!is_resident_and_own(start, size)) {
+        entry->own_pieces = 0;
+        return false;
+    }
+    entry->own_pieces++;
+    if (start + size < pages.end)
+        return true;
+    entry->promotion = PROMOTION_WAITS;
+    pending = true;
+    return false;
 }
 
 static bool has_come_of_age(struct watched *entry) {
@@ -51,19 +71,17 @@ static bool has_come_of_age(struct watched *entry) {
     return entry->looks >= FIRST_AGE && !(entry->looks & (entry->looks - 1));
 }
 
+static bool is_due(struct watched *entry) {
+    return entry->promotion == PROMOTION_NONE && entry->size >= 2 * huge_bytes &&
+           (entry->own_pieces || has_come_of_age(entry)) && is_read_from_arena(entry);
+}
+
 static void pick_blocks(void *unused) {
-    uint64_t checked = 0;
+    unsigned pieces = 0;
     for (struct watched *entry = NULL;
-         checked < MOST_CHECKED_IN_A_LOOK && (entry = watched_next(&watched_of_tvm, entry));) {
-        if (entry->promotion != PROMOTION_NONE || entry->size < 2 * huge_bytes ||
-            !has_come_of_age(entry) || !is_read_from_arena(entry))
-            continue;
-        checked += entry->size;
-        if (is_wholly_own(entry)) {
-            entry->promotion = PROMOTION_WAITS;
-            pending = true;
-        }
-    }
+         pieces < PIECES_IN_A_LOOK && (entry = watched_next(&watched_of_tvm, entry));)
+        for (bool more = is_due(entry); more && pieces < PIECES_IN_A_LOOK; pieces++)
+            more = check_piece(entry);
 }
 
 // With a fixed cap on idle memory, the user has been promised that no thread is started.
@@ -78,7 +96,7 @@ static void look(uint64_t now) {
         return;
     if (!huge_bytes && is_possible())
         huge_bytes = os_huge_page_bytes();
-    if (huge_bytes && !room_shortage())
+    if (huge_bytes && huge_bytes <= LARGEST_HUGE_PAGE && !room_shortage())
         spare_stack_run(pick_blocks, NULL);
     else
         next_look = UINT64_MAX;
@@ -134,8 +152,10 @@ void promotion_run(const atomic_int *stop) {
 
 void promotion_cancel(void) {
     ASSERT_LOCKED();
-    for (struct watched *entry = NULL; pending && (entry = watched_next(&watched_of_tvm, entry));)
-        if (entry->promotion == PROMOTION_WAITS)
-            entry->promotion = PROMOTION_NONE;
+    for (struct watched *entry = NULL;
+         huge_bytes && (entry = watched_next(&watched_of_tvm, entry));) {
+        entry->own_pieces = 0;
+        entry->promotion = PROMOTION_NONE;
+    }
     pending = false;
 }

@@ -17,5 +17,5 @@ bool promotion_is_pending(void);
 // Promotes the blocks that wait, until `stop` is other than 0. Takes the lock.
 void promotion_run(const atomic_int *stop);
 
-// A fork is about to share their pages, which promoting would copy. Needs the lock.
+// A fork is about to share all pages, which promoting would copy. Needs the lock.
 void promotion_cancel(void);

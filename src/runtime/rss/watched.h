@@ -17,6 +17,7 @@ struct watched {
     // For runtime/promotion.h.
     enum { PROMOTION_NONE, PROMOTION_WAITS, PROMOTION_BEGUN } promotion : 8;
     uint16_t looks;
+    uint16_t own_pieces; // from its start, that were found resident and unshared
 };
 
 // Starts zeroed. An entry's address lasts until the table next changes.
