@@ -48,12 +48,16 @@ UNWINDING_HANDLER(calls_unwinding, leave_vm())
 // Other threads' calls end while this one runs, but all its kernels give one stamp.
 void calls_note_tensor(struct device device, const void *pointer) {
     struct thread *thread = thread_current;
-    if (thread)
-        stamps_note_use(
-            &thread->stamps,
-            (struct stamps_use){.pointer = pointer,
-                                .device = device,
-                                .stamp = thread->vm.depth ? thread->vm.stamp : ages_now()});
+    if (UNLIKELY(!thread || lock_reentered()))
+        return;
+    if (UNLIKELY(stamps_are_full(&thread->stamps))) {
+        lock_take();
+        thread_settle_stamps(thread);
+        lock_drop();
+    }
+    uint64_t stamp = thread->vm.depth ? thread->vm.stamp : ages_now();
+    stamps_note_use(&thread->stamps,
+                    (struct stamps_use){.pointer = pointer, .device = device, .stamp = stamp});
 }
 
 void calls_end_kernel(bool failed) {

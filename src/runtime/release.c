@@ -50,7 +50,7 @@ static void give_back(struct thread *thread, void *pointer, struct backing backi
 
 static struct block *find_block(struct device device, const void *pointer) {
     struct block *block = blocks_find(device, pointer);
-    if (LIKELY(block && block->site) || device.type != DEVICE_CPU || !tab_is_any_open())
+    if (LIKELY(block && block->backing.routed) || device.type != DEVICE_CPU || !tab_is_any_open())
         return block;
     tab_close_all();
     return blocks_find(device, pointer);
@@ -69,13 +69,14 @@ bool release_block(struct device device, void *pointer, enum release how) {
     lock_take();
     if (UNLIKELY(event_marks_due()))
         thread_settle(thread);
-    else if (thread && thread->stamps.count)
+    else if (thread)
         thread_settle_stamps(thread);
     struct block *block = find_block(device, pointer);
+    const struct ledger_site *site = block ? block->site : NULL;
     if (block && may_release(block, thread, how))
         ended = end_block(block, how, at_exit);
-    if (thread && ended.routed)
-        tab_note_free(&thread->tab, ended.scope, ended.size);
+    if (thread && site && ended.routed)
+        tab_note_free(&thread->tab, site, ended.size);
     lookout_drop_lock();
     if (ended.routed)
         give_back(thread, pointer, ended);

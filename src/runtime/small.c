@@ -9,7 +9,7 @@
 #include "stats/events.h"
 #include "stats/site_key.h"
 
-// Where a lease was refused, so many tensors go straight to the router: the peak is rising.
+// Where a lease was refused, so many tensors go straight to the router: something is rising.
 enum { SKIPPED_AFTER_REFUSAL = 16 };
 
 // The clock is read for one in so many.

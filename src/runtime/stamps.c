@@ -31,13 +31,6 @@ void stamps_settle(struct stamps *stamps) {
 }
 
 void stamps_note_use(struct stamps *stamps, struct stamps_use use) {
-    if (UNLIKELY(lock_reentered()))
-        return;
-    if (UNLIKELY(stamps->count >= STAMPS_PENDING)) {
-        lock_take();
-        stamps_settle(stamps);
-        lock_drop();
-    }
     unsigned count = stamps->count % STAMPS_PENDING; // a signal handler may have run a kernel
     stamps->pending[count] = use;
     stamps->count = count + 1;

@@ -18,7 +18,11 @@ struct stamps {
     } pending[STAMPS_PENDING];
 };
 
-// A kernel gets this tensor. Takes the lock only if too many are pending.
+static inline bool stamps_are_full(const struct stamps *stamps) {
+    return stamps->count >= STAMPS_PENDING;
+}
+
+// A kernel gets this tensor. There must be room.
 void stamps_note_use(struct stamps *stamps, struct stamps_use use);
 
 // The rest needs the lock, and a block that has a site.

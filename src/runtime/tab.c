@@ -20,15 +20,14 @@ enum { CLOSED, OPEN, BUSY };
 enum { SPARE_ONE_PART_IN = 4, SPINS = 1000, LEAST_ACCUMULATED = 8 };
 
 static struct tab *open_tabs;
-static uint64_t leased, filed_bytes;
+static uint64_t leased;
 
 static bool enter(struct tab *tab) {
-    int expected = OPEN;
-    if (atomic_load_explicit(&tab->state, memory_order_relaxed) != OPEN)
-        return false;
-    lock_busy++;
+    lock_busy++; // first, or a signal handler could close the tab after it was seen to be open
     atomic_signal_fence(memory_order_seq_cst);
-    if (lock_is_needless() || atomic_compare_exchange_strong(&tab->state, &expected, BUSY))
+    int state = atomic_load_explicit(&tab->state, memory_order_relaxed);
+    if (state == OPEN &&
+        (lock_is_needless() || atomic_compare_exchange_strong(&tab->state, &state, BUSY)))
         return true;
     lock_busy--;
     return false;
@@ -40,8 +39,17 @@ static void leave(struct tab *tab) {
     lock_busy--;
 }
 
+static size_t kind_of(const struct tab *tab, const struct habit *habit) {
+    return (size_t)(habit - tab->habits.items);
+}
+
+static bool would_rise(const struct tab *tab, const struct habit *habit) {
+    return event_small_blocks(habit->site) >= tab->quotas[kind_of(tab, habit)];
+}
+
 static bool has_room(const struct tab *tab, const struct habit *habit) {
-    return tab->count < TAB_BLOCKS && tab->bytes + habit->block.bytes <= tab->lease;
+    return tab->count < TAB_BLOCKS && tab->bytes + habit->block.bytes <= tab->lease &&
+           !would_rise(tab, habit);
 }
 
 // Past the end of a call a block has an age, and past a mark it is of another phase.
@@ -55,7 +63,7 @@ bool tab_put(struct tab *tab, const struct habit *habit, void *pointer) {
     bool fits = has_room(tab, habit) && is_current(tab);
     if (LIKELY(fits)) {
         tab->pointers[tab->count] = pointer;
-        tab->kinds[tab->count++] = (uint8_t)(habit - tab->habits.items);
+        tab->kinds[tab->count++] = (uint8_t)kind_of(tab, habit);
         tab->bytes += habit->block.bytes;
         event_small_alloc(habit->site, habit->block.bytes, false);
     }
@@ -97,7 +105,6 @@ static void file_block(const struct tab *tab, const struct habit *habit, void *p
     block->thread = tab->thread;
     event_alloc(habit->site, &habit->block, false);
     stamps_begin(block, tab->stamp);
-    filed_bytes += bytes;
 }
 
 static void take_from_owner(struct tab *tab) {
@@ -122,7 +129,7 @@ NOINLINE static void close_open(struct tab *tab) {
         const struct habit *habit = &tab->habits.items[i];
         if (tab->gone[i])
             event_small_gone(habit->site, tab->gone[i], habit->block.bytes, tab->stamp);
-        tab->gone[i] = 0;
+        tab->gone[i] = tab->quotas[i] = 0;
     }
     blocks_unreserve(TAB_BLOCKS);
     for (size_t i = 0; i < tab->count; i++)
@@ -185,8 +192,11 @@ bool tab_extend(struct tab *tab, const struct habit *habit, uint32_t thread) {
         tab_close(tab);
     uint64_t needed = excess(tab->bytes + bytes, tab->lease);
     uint64_t room = unleased_room(habit->scope->index);
-    if (needed > room || (!is_open(tab) && !open_closed(tab, thread)))
+    uint64_t quota = stats_blocks_below_rise(habit->site);
+    if (needed > room || event_small_blocks(habit->site) >= quota ||
+        (!is_open(tab) && !open_closed(tab, thread)))
         return false;
+    tab->quotas[kind_of(tab, habit)] = quota;
     uint64_t spare = room >= AMPLE_ROOM      ? room / SPARE_ONE_PART_IN
                      : wants_spare_room(tab) ? room
                                              : 0;
@@ -194,10 +204,19 @@ bool tab_extend(struct tab *tab, const struct habit *habit, uint32_t thread) {
     return true;
 }
 
-void tab_note_free(struct tab *tab, uint32_t scope, uint64_t bytes) {
+void tab_note_free(struct tab *tab, const struct ledger_site *site, uint64_t bytes) {
     ASSERT_LOCKED();
-    if (is_open(tab) && wants_spare_room(tab) && scopes_at(scope)->role == ROLE_TENSOR)
-        lend(tab, min_u64(bytes, unleased_room(scope)));
+    if (!is_open(tab) || !wants_spare_room(tab))
+        return;
+    bool is_habitual = false;
+    for (size_t i = 0; i < HABITS; i++) {
+        if (tab->quotas[i] && tab->habits.items[i].site == site) {
+            tab->quotas[i] = stats_blocks_below_rise(site);
+            is_habitual = true;
+        }
+    }
+    if (is_habitual)
+        lend(tab, min_u64(bytes, unleased_room(site->key.scope)));
 }
 
 void tab_make_room(const struct scope *scope, uint64_t bytes) {
@@ -207,11 +226,4 @@ void tab_make_room(const struct scope *scope, uint64_t bytes) {
     if (bytes + leased > stats_room_on_device(scope->index) ||
         (scope->role == ROLE_TENSOR && bytes + leased > stats_room_in_scope(scope->index)))
         tab_close_all();
-}
-
-uint64_t tab_take_filed_bytes(void) {
-    ASSERT_LOCKED();
-    uint64_t bytes = filed_bytes;
-    filed_bytes = 0;
-    return bytes;
 }

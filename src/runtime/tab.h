@@ -7,6 +7,9 @@
 // An open tab has a *lease*: bytes that it may hold. All leases fit in the room between what is in
 // use and the peak, so no tensor on a tab can make a new one. Whoever needs that room closes all
 // tabs first. So does whoever needs whole figures, or looks in vain for a block.
+//
+// In the same way a habit has a *quota* of blocks, which keeps its site from a new high in live
+// blocks. So every step of a leak goes through the router.
 #pragma once
 
 #include "runtime/habits.h"
@@ -24,6 +27,7 @@ struct tab {
     uint32_t thread;
     bool accumulates; // it had many blocks when it was last closed
     struct tab *next_open;
+    uint64_t quotas[HABITS];
     uint64_t gone[HABITS]; // how many of each habit it has seen freed
     struct habits habits;  // the owner changes them only while the tab is closed
     void *pointers[TAB_BLOCKS];
@@ -41,11 +45,11 @@ const struct habit *tab_take(struct tab *tab, const void *pointer);
 // The rest need the lock, and may move the block table's entries.
 
 // The owner makes room for a block of this habit, and opens the tab. False if that might make a
-// new peak.
+// new peak, or a rise at its site.
 bool tab_extend(struct tab *tab, const struct habit *habit, uint32_t thread);
 
-// The owner has freed so many bytes that were in the block table, and may soon take them again.
-void tab_note_free(struct tab *tab, uint32_t scope, uint64_t bytes);
+// The owner has freed a block that was in the block table, and may soon take another like it.
+void tab_note_free(struct tab *tab, const struct ledger_site *site, uint64_t bytes);
 
 void tab_close(struct tab *tab);
 void tab_close_all(void);
@@ -53,6 +57,3 @@ bool tab_is_any_open(void);
 
 // Call before so many more bytes are counted in the scope.
 void tab_make_room(const struct scope *scope, uint64_t bytes);
-
-// The bytes that have been filed since this was last asked.
-uint64_t tab_take_filed_bytes(void);

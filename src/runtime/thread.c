@@ -92,16 +92,18 @@ void thread_count_kernel(struct thread *thread) {
     thread->unsettled_kernels += thread->record != 0;
 }
 
-// The tab goes first, since a kernel may have got one of its blocks.
+// A kernel may have got a block that is on any tab.
 void thread_settle_stamps(struct thread *thread) {
-    tab_close(&thread->tab);
-    if (thread->stamps.count)
-        stamps_settle(&thread->stamps);
+    if (!thread->stamps.count)
+        return;
+    tab_close_all();
+    stamps_settle(&thread->stamps);
 }
 
 static void settle_own(struct thread *thread) {
     event_kernels_done(thread->unsettled_kernels);
     thread->unsettled_kernels = 0;
+    tab_close(&thread->tab);
     thread_settle_stamps(thread);
     if (thread->charge.count || thread->scratch.depth)
         charge_renew(&thread->charge, &thread->scratch);

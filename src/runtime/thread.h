@@ -80,7 +80,7 @@ void thread_count_kernel(struct thread *thread);
 // `tvmem mark` begins. `thread` may be NULL.
 void thread_settle(struct thread *thread);
 
-// Only its tab, and its kernels' tensors.
+// Only its kernels' tensors.
 void thread_settle_stamps(struct thread *thread);
 
 // As thread_settle, with every thread's tab.

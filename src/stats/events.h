@@ -98,6 +98,11 @@ static inline void event_small_free(struct ledger_site *site, uint64_t bytes, bo
     event_add(&site->quick_live, -bytes, shared);
 }
 
+// How many of the site's blocks only these events have seen.
+static inline uint64_t event_small_blocks(const struct ledger_site *site) {
+    return site->quick_allocations - site->quick_frees;
+}
+
 // Takes back an event_small_alloc.
 static inline void event_small_undo(struct ledger_site *site, uint64_t bytes, bool shared) {
     event_add(&site->quick_allocations, -(uint64_t)1, shared);

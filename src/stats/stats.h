@@ -26,6 +26,9 @@ struct ledger_level stats_scope_level(uint32_t scope);
 uint64_t stats_room_in_scope(uint32_t scope);
 uint64_t stats_room_on_device(uint32_t scope);
 
+// How many more blocks the site may have without a new high.
+uint64_t stats_blocks_below_rise(const struct ledger_site *site);
+
 // May be called without the lock, for figures that need not agree with each other.
 struct ledger_level stats_cpu_level(void);
 

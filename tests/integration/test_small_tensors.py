@@ -32,3 +32,10 @@ def test_each_line_has_its_own_counts(build, case, status, live):
         site = site_at(run, mark)
         assert (site["allocations"], site["frees"]) == (ROUNDS, ROUNDS - live)
         assert (site["live_bytes"], site["shape"]) == (100 * live, [100])
+
+
+def test_a_leak_is_not_hidden_on_a_tab(build):
+    run = profile(program(build, "small_tensors"), "leaks_below_the_peak", status=128 + SIGKILL)
+    leak = one(run.report["findings"])
+    assert (leak["kind"], leak["bytes"]) == ("leak", 40 * 4096)
+    assert run.report["sites"][leak["site"]] == site_at(run, "leak")

@@ -50,11 +50,23 @@ void freed_in_a_child(const Arguments &) {
     REQUIRE(waitpid(child, &status, 0) == child && status == 0);
 }
 
+// On pages that are resident already, so that nothing else makes the shim look.
+void leaks_below_the_peak(const Arguments &) {
+    std::vector<Tensor> kept;
+    for (int i = 0; i < 100; i++)
+        kept.push_back(make_tensor(4096));
+    kept.clear();
+    for (int i = 0; i < 40; i++)
+        kept.push_back(make_tensor(4096)); // at: leak
+    std::raise(SIGKILL);
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
     return run_case(argc, argv,
                     {{"killed", killed},
+                     {"leaks_below_the_peak", leaks_below_the_peak},
                      {"freed_elsewhere", freed_elsewhere},
                      {"freed_in_a_child", freed_in_a_child}});
 }

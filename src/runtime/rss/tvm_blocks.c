@@ -6,7 +6,6 @@
 #include "runtime/rss/lookout.h"
 #include "runtime/rss/tvm_pages.h"
 #include "runtime/scopes.h"
-#include "runtime/tab.h"
 #include "stats/events.h"
 
 static struct budget checking;
@@ -14,8 +13,8 @@ static struct budget checking;
 void tvm_blocks_before_use(struct device device, uint64_t bytes,
                            const struct ledger_site_key *key) {
     if (device.type == DEVICE_CPU)
-        lookout_before_alloc(bytes + tab_take_filed_bytes(),
-                             (struct ledger_place){key->native_stack, key->python_stack}, true);
+        lookout_before_alloc(bytes, (struct ledger_place){key->native_stack, key->python_stack},
+                             true);
 }
 
 static void measure_touched(void *argument) {
