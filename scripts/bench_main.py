@@ -1,4 +1,4 @@
-"""Measures tvmem against its targets, and prints the tables of docs/performance.md.
+"""Measures tvmem against its targets: prints the table of docs/performance.md, and the details.
 
 Each ratio is the median over rounds, with its quartiles. A target is judged by the median.
 """
