@@ -52,9 +52,9 @@ void freed_in_a_child(const Arguments &) {
 
 // On pages that are resident already, so that nothing else makes the shim look.
 void leaks_below_the_peak(const Arguments &) {
-    std::vector<Tensor> kept;
-    for (int i = 0; i < 100; i++)
-        kept.push_back(make_tensor(4096));
+    std::vector<Tensor> kept(100);
+    for (Tensor &tensor : kept)
+        tensor = make_tensor(4096);
     kept.clear();
     for (int i = 0; i < 40; i++)
         kept.push_back(make_tensor(4096)); // at: leak
