@@ -29,6 +29,7 @@ static uint64_t step = LEAST_STEP;
 static uint64_t first_rss;
 static struct os_usage last_usage; // when the RSS was last read
 static uint64_t last_rss;
+static uint64_t unread_rise; // of the high-water mark, too small to have been worth a reading
 static struct ledger_place latest_place;
 static struct budget climbing;
 static unsigned check_ins; // since the last look
@@ -120,6 +121,7 @@ NOINLINE static void look(enum occasion occasion, bool by_malloc) {
         else if (memory.rss < last_snapshot_rss())
             gained = 0; // the peak is over
     }
+    unread_rise = excess(usage.peak_rss, last_usage.peak_rss);
     struct ledger_snapshot *latest = snapshots_latest();
     if (latest)
         latest->unseen_bytes = 0;
@@ -134,7 +136,7 @@ NOINLINE static void look_before_alloc(uint64_t bytes, struct ledger_place place
     struct ledger_snapshot *latest = snapshots_latest();
     if (latest) {
         latest->latest_place = place;
-        latest->unseen_bytes = bytes;
+        latest->unseen_bytes = unread_rise + bytes;
     }
 }
 
