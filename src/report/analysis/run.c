@@ -64,15 +64,12 @@ static bool is_untimed(const struct run_member *member) {
 static void note_gaps(struct run_gaps *gaps, const struct run_members *members,
                       const struct run_member *member, bool watched) {
     const struct ledger_header *header = member->header;
-    const bool applies[GAP_COUNT] = {[GAP_NO_HOOK] = member->is_blind,
-                                     [GAP_RUNNING] = member->running,
-                                     [GAP_UNTIMED] = members->count > 1 && is_untimed(member),
-                                     [GAP_STALE_RSS] =
-                                         !watched && !member->running && has_stale_rss(member)};
-    for (enum run_gap gap = 0; gap < GAP_COUNT; gap++)
-        if (applies[gap])
-            run_gaps_note(gaps, gap, (uint64_t)header->pid);
-    run_gaps_note_all(gaps, member->gaps, (uint64_t)header->pid);
+    run_gap_set found =
+        member->gaps | run_gap_if(member->is_blind, GAP_NO_HOOK) |
+        run_gap_if(member->running, GAP_RUNNING) |
+        run_gap_if(members->count > 1 && is_untimed(member), GAP_UNTIMED) |
+        run_gap_if(!watched && !member->running && has_stale_rss(member), GAP_STALE_RSS);
+    run_gaps_note_all(gaps, found, (uint64_t)header->pid);
     if (!watched && has_unknown_children(members, member))
         run_gaps_note(gaps, GAP_FORKS, 0);
     if (!watched && header->donor_pid && !run_member_donor(members, member))

@@ -93,10 +93,6 @@ void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct rep
     }
 }
 
-static run_gap_set gap_if(bool applies, enum run_gap gap) {
-    return applies ? 1U << gap : 0;
-}
-
 static run_gap_set gap_of_refusal(const struct report_site *site) {
     OWNED_TEXT *device = names_device_of(site);
     return 1U << (strcmp(device, tvm_names_cpu) == 0 ? GAP_REFUSED_ON_CPU : GAP_REFUSED_ON_DEVICE);
@@ -106,7 +102,7 @@ run_gap_set run_gaps_of_process(const struct report *report) {
     run_gap_set found = 0;
     for (size_t i = 0; i < report->sites.count; i++) {
         const struct report_site *site = &report->sites.items[i];
-        found |= gap_if(site->overflow, GAP_FULL_TABLE);
+        found |= run_gap_if(site->overflow, GAP_FULL_TABLE);
         found |= site->failures ? gap_of_refusal(site) : 0;
     }
     return found;
@@ -116,8 +112,8 @@ run_gap_set run_gaps_of_phase(const struct report *report, const struct report_p
     bool has_grown = phase->growth_bytes > 0;
     for (size_t i = 0; i < phase->devices.count; i++)
         has_grown |= phase->devices.items[i].growth_bytes > 0;
-    return gap_if(phase->incomplete, GAP_INCOMPLETE_PHASE) |
-           gap_if(has_grown && !report_has_hook(report, "operators"), GAP_PHASE_WITHOUT_CALLS);
+    return run_gap_if(phase->incomplete, GAP_INCOMPLETE_PHASE) |
+           run_gap_if(has_grown && !report_has_hook(report, "operators"), GAP_PHASE_WITHOUT_CALLS);
 }
 
 void run_gaps_note_all(struct run_gaps *gaps, run_gap_set found, uint64_t pid) {

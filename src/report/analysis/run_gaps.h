@@ -55,6 +55,10 @@ void run_gaps_add(const struct run_gaps *gaps, struct report *report, struct rep
 // A bit for each of the gaps that one process's report shows.
 typedef unsigned run_gap_set;
 
+static inline run_gap_set run_gap_if(bool applies, enum run_gap gap) {
+    return applies ? 1U << gap : 0;
+}
+
 run_gap_set run_gaps_of_process(const struct report *report);
 run_gap_set run_gaps_of_phase(const struct report *report, const struct report_phase *phase);
 void run_gaps_note_all(struct run_gaps *gaps, run_gap_set found, uint64_t pid);
