@@ -31,8 +31,9 @@ struct wrapper {
     void *allocation_header[2];
     struct ffi_function function;
     struct ffi_function *inner;
-    ledger_ref op;     // of a kernel
-    uint32_t identity; // of a VM's function, the same each time that it is looked up
+    ledger_ref op;      // of a kernel
+    uint32_t identity;  // of a VM's function, the same each time that it is looked up
+    bool calls_by_name; // it runs whichever function its first argument names
 };
 
 struct arguments {
@@ -96,11 +97,13 @@ static void ffi_call_cpp(struct ffi_function *function, const struct ffi_any *va
     calls_end_kernel(false);
 }
 
-// `invoke_stateful` runs whichever function its first argument names.
 NOINLINE static uint32_t identity_of_call(struct ffi_function *function,
                                           const struct ffi_any *values, int32_t count) {
-    struct array_body name = count > 0 ? values_text(&values[0]) : (struct array_body){"", 0};
-    return (uint32_t)hash_bytes(wrapper_of(function)->identity, name.data, name.size);
+    const struct wrapper *wrapper = wrapper_of(function);
+    if (!wrapper->calls_by_name || count < 1)
+        return wrapper->identity;
+    struct array_body name = values_text(&values[0]);
+    return (uint32_t)hash_bytes(wrapper->identity, name.data, name.size);
 }
 
 static int ffi_call_safe_vm(struct ffi_function *function, const struct ffi_any *values,
@@ -148,13 +151,14 @@ static void wrap(void *result, const void *name_reference, const void *vm) {
     if (!inner->cpp_call)
         function.cpp_call = NULL;
     *wrapper = (struct wrapper){.function = function, .inner = inner};
-    if (vm)
+    if (vm) {
         wrapper->identity = (uint32_t)hash_bytes((uintptr_t)vm, name, strlen(name));
-    else
+        wrapper->calls_by_name = strcmp(name, "invoke_stateful") == 0;
+    } else {
         wrapper->op = kernel_name(name);
-    *slot = &wrapper->function;
-    if (!vm)
         ledger_add_hook(HOOK_OPERATORS);
+    }
+    *slot = &wrapper->function;
 }
 
 typedef void *get_function_method(void *result, void *self, const void *name);
