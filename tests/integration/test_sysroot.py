@@ -68,6 +68,11 @@ def test_another_build_gives_no_names(moved, linked):
     assert "in the sysroot is of another build" in one(report("--sysroot", "flat")["warnings"])
 
 
+def test_a_rebuilt_binary_gives_no_names(moved, linked):
+    shutil.copy(linked, moved)
+    assert "has changed since the run" in one(report()["warnings"])
+
+
 def test_debug_files_in_the_sysroot_give_lines(moved):
     build_id = execute("readelf", "-n", "program").stdout.split("Build ID: ")[1].split()[0]
     place(f"tree/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug")

@@ -96,13 +96,16 @@ Test(fit, small_blocks_that_stay_do_not_use_up_large_ones) {
     cr_assert_leq(held, 4 * peak);
 }
 
-Test(fit, sizes_are_exact_when_the_room_is_short) {
+// The peak is 20,000 units, and the waste would be far less than a sixteenth of either room.
+Test(fit, sizes_are_exact_when_the_peak_has_no_room_to_double) {
     for (uint64_t length = 1; length <= 100; length++)
         call(length, 0, FIT_LATER_CALL);
+    call(2000, 0, FIT_LATER_CALL);
     struct fit_ask ask = {1025 * FIT_UNIT, 0, FIT_LATER_CALL};
-    cr_assert_eq(fit_choose(&fit, &ask).size, 2048 * FIT_UNIT);
     fit.knows_room = true;
-    fit.room = 3000 * FIT_UNIT;
+    fit.room = 42000 * FIT_UNIT;
+    cr_assert_eq(fit_choose(&fit, &ask).size, 2048 * FIT_UNIT);
+    fit.room = 41000 * FIT_UNIT;
     cr_assert_eq(fit_choose(&fit, &ask).size, ask.bytes);
 }
 
