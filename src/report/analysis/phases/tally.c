@@ -31,31 +31,65 @@ static void copy_stored(struct phase_tally *tally, const struct ledger_contents 
     }
 }
 
+// Tensors on a tab, which the writer would file before it took a mark.
+static struct ledger_amount on_tab(const struct ledger_contents *ledger,
+                                   const struct ledger_site *site) {
+    if (ledger->scopes[site->key.scope].role != ROLE_TENSOR)
+        return (struct ledger_amount){0};
+    return (struct ledger_amount){.blocks = excess(site->quick_allocations, site->quick_frees),
+                                  .bytes = site->quick_live};
+}
+
+static void begin_site(const struct ledger_contents *ledger, struct ledger_site *site) {
+    struct ledger_amount filed = on_tab(ledger, site);
+    site->blocks += filed.blocks;
+    site->live += filed.bytes;
+    site->quick_live -= filed.bytes;
+    site->visit = visit_begin_site(site);
+}
+
+struct levels {
+    struct ledger_device devices[LEDGER_DEVICES];
+    struct ledger_scope scopes[LEDGER_SCOPES];
+};
+
+static void begin_levels(const struct ledger_contents *ledger, struct levels *levels,
+                         uint64_t time) {
+    enum { NEW_EPOCH = 1 }; // a site's is 0 when its visit begins
+    for (size_t i = 0; i < ledger->site_count; i++) {
+        struct ledger_scope *scope = &levels->scopes[ledger->sites[i].key.scope];
+        uint64_t filed = on_tab(ledger, &ledger->sites[i]).bytes;
+        scope->level.counted += filed;
+        levels->devices[scope->device].level.counted += filed;
+    }
+    for (size_t i = 0; i < ledger->scope_count; i++)
+        levels->scopes[i].visit = visit_begin_level(&levels->scopes[i].level, 0, 0);
+    for (size_t i = 0; i < ledger->device_count; i++)
+        levels->devices[i].visit = visit_begin_level(&levels->devices[i].level, time, NEW_EPOCH);
+}
+
 // Adds the writer's present visit, or with a `mark` an empty one that begins at that.
 static void add_visit(struct phase_tally *tally, const struct ledger_contents *ledger,
                       const struct ledger_mark *mark) {
-    enum { NEW_EPOCH = 1 }; // a site's is 0 when its visit begins
-    struct ledger_device devices[LEDGER_DEVICES];
-    for (size_t i = 0; i < ledger->device_count; i++) {
-        devices[i] = ledger->devices[i];
-        if (mark)
-            devices[i].visit = visit_begin_level(&devices[i].level, mark->time, NEW_EPOCH);
-    }
+    struct levels levels;
+    for (size_t i = 0; i < ledger->scope_count; i++)
+        levels.scopes[i] = ledger->scopes[i];
+    for (size_t i = 0; i < ledger->device_count; i++)
+        levels.devices[i] = ledger->devices[i];
+    if (mark)
+        begin_levels(ledger, &levels, mark->time);
     for (size_t i = 0; i < ledger->site_count; i++) {
         struct ledger_site site = ledger->sites[i];
         uint32_t device = ledger->scopes[site.key.scope].device;
         if (mark)
-            site.visit = visit_begin_site(&site);
-        visit_add_site(&tally->entries[i], &site, &devices[device], tally->devices[device].peak);
+            begin_site(ledger, &site);
+        visit_add_site(&tally->entries[i], &site, &levels.devices[device],
+                       tally->devices[device].peak);
     }
-    for (size_t i = 0; i < ledger->scope_count; i++) {
-        const struct ledger_scope *scope = &ledger->scopes[i];
-        struct ledger_level_visit visit =
-            mark ? visit_begin_level(&scope->level, 0, 0) : scope->visit;
-        visit_add_level(&tally->scopes[i], &scope->level, &visit);
-    }
+    for (size_t i = 0; i < ledger->scope_count; i++)
+        visit_add_level(&tally->scopes[i], &levels.scopes[i].level, &levels.scopes[i].visit);
     for (size_t i = 0; i < ledger->device_count; i++)
-        visit_add_level(&tally->devices[i], &devices[i].level, &devices[i].visit);
+        visit_add_level(&tally->devices[i], &levels.devices[i].level, &levels.devices[i].visit);
 }
 
 // `next` is the mark that ends the visit, or NULL.
