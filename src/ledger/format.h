@@ -324,6 +324,9 @@ struct ledger_totals {
     // The RSS as last seen from outside: by `tvmem run` before the end, or by the reader now. 0 if
     // it was not.
     uint64_t last_rss;
+
+    // The most that small tensors can have been in use beyond what the CPU's timeline shows.
+    uint64_t most_leased;
 };
 
 // The size of `type` up to the end of `field`.

@@ -1,4 +1,4 @@
-// The owner marks its tab busy for a few instructions, in which it calls nothing. A thread that
+// The owner marks its tab busy for a few instructions, in which it never blocks. A thread that
 // closes the tab waits for that, and the owner never waits.
 #include "runtime/tab.h"
 
@@ -20,7 +20,7 @@ enum { CLOSED, OPEN, BUSY };
 enum { SPARE_ONE_PART_IN = 4, SPINS = 1000, LEAST_ACCUMULATED = 8 };
 
 static struct tab *open_tabs;
-static uint64_t leased;
+static uint64_t leased, filed;
 
 static bool enter(struct tab *tab) {
     lock_busy++; // first, or a signal handler could close the tab after it was seen to be open
@@ -98,6 +98,7 @@ static void file_block(const struct tab *tab, const struct habit *habit, void *p
     struct block *block = blocks_add(habit->scope->device, pointer);
     uint64_t bytes = habit->block.bytes;
     event_small_undo(habit->site, bytes, false);
+    filed += bytes;
     block->backing = habits_backing(habit);
     block->site = habit->site;
     block->size = bytes & BLOCK_MOST_BYTES;
@@ -160,6 +161,13 @@ bool tab_is_any_open(void) {
     return open_tabs != NULL;
 }
 
+uint64_t tab_collect_filed(void) {
+    ASSERT_LOCKED();
+    uint64_t bytes = filed;
+    filed = 0;
+    return bytes;
+}
+
 static bool open_closed(struct tab *tab, uint32_t thread) {
     if (!blocks_reserve(TAB_BLOCKS))
         return false;
@@ -175,6 +183,7 @@ static void lend(struct tab *tab, uint64_t bytes) {
     bytes = min_u64(bytes, MOST_LEASED - tab->lease);
     tab->lease += bytes;
     leased += bytes;
+    event_small_leased(leased);
 }
 
 static uint64_t unleased_room(uint32_t scope) {

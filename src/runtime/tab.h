@@ -55,5 +55,8 @@ void tab_close(struct tab *tab);
 void tab_close_all(void);
 bool tab_is_any_open(void);
 
+// The bytes that closing has filed since the last call.
+uint64_t tab_collect_filed(void);
+
 // Call before so many more bytes are counted in the scope.
 void tab_make_room(const struct scope *scope, uint64_t bytes);

@@ -119,6 +119,10 @@ void event_small_charged(struct ledger_site *site, const struct ledger_block *bl
     timeline_update(levels_scope(site->key.scope)->device);
 }
 
+void event_small_leased(uint64_t bytes) {
+    totals_note_leased(bytes);
+}
+
 void event_small_gone(struct ledger_site *site, uint64_t count, uint64_t bytes, uint64_t stamp) {
     totals_begin_change(site->key.scope, 0);
     account_gone(site, count, bytes);

@@ -59,6 +59,9 @@ void event_charge(struct ledger_site *site, int64_t change);
 // A small block has been added to its thread's charge, which may make a new peak.
 void event_small_charged(struct ledger_site *site, const struct ledger_block *block);
 
+// Up to so many bytes of tensors may now be in use that only event_small_* have seen.
+void event_small_leased(uint64_t bytes);
+
 // So many tensors of `bytes` each came and went at one stamp, and only event_small_* saw them.
 void event_small_gone(struct ledger_site *site, uint64_t count, uint64_t bytes, uint64_t stamp);
 
@@ -79,6 +82,8 @@ void event_kernel(ledger_ref thread);
 bool event_tick_due(void);
 bool event_first_kernel_due(void);
 bool event_marks_due(void);
+
+// The event_small_* count small workspace, and tensors on a tab (runtime/tab.h).
 
 // `shared`: the site is an overflow entry, which other threads write too.
 static inline void event_add(uint64_t *counter, uint64_t change, bool shared) {

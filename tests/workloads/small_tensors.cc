@@ -61,11 +61,49 @@ void leaks_below_the_peak(const Arguments &) {
     std::raise(SIGKILL);
 }
 
+// Leaves 15 tensors on the tab, long after the peak that made room for them.
+void fill_tab(std::vector<Tensor> &kept) {
+    for (int round = 0; round < 3; round++) {
+        kept.clear();
+        make_tensor(round + 1); // of a new kind, so it closes the tab
+        usleep(300000);
+        for (int i = 0; i < 15; i++)
+            kept.push_back(make_tensor(16384)); // at: tab
+    }
+}
+
+// Says when its tab is full, and ends at the end of its input.
+void waits(const Arguments &) {
+    std::vector<Tensor> kept;
+    fill_tab(kept);
+    dprintf(STDOUT_FILENO, "%d\n", getpid());
+    char none;
+    REQUIRE(read(STDIN_FILENO, &none, 1) == 0);
+    kept.clear();
+    usleep(300000);
+    make_tensor(10);
+}
+
+// Three workers have their peaks one after another, and then fill their tabs for the same time.
+void workers_wait(const Arguments &arguments) {
+    for (int i = 0; i < 3; i++) {
+        if (!fork()) {
+            waits(arguments);
+            return;
+        }
+        usleep(700000);
+    }
+    while (wait(nullptr) > 0) {
+    }
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
     return run_case(argc, argv,
                     {{"killed", killed},
+                     {"waits", waits},
+                     {"workers_wait", workers_wait},
                      {"leaks_below_the_peak", leaks_below_the_peak},
                      {"freed_elsewhere", freed_elsewhere},
                      {"freed_in_a_child", freed_in_a_child}});

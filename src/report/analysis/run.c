@@ -34,6 +34,14 @@ static void add_member(struct report *report, const struct run_members *members,
     run_lists_add_process(report, &report->run, run_member_process(member, &member->load));
 }
 
+static void bound_cpu_peak(struct report_run *run, const struct run_members *members) {
+    if (members->count < 2)
+        return;
+    struct report_run_peak *peak = &run_lists_find_device(run, tvm_names_cpu)->peaks[GAUGE_IN_USE];
+    uint64_t bound = run_join_cpu_bound(members);
+    peak->bound_bytes = bound > peak->bytes ? bound : 0;
+}
+
 // Nothing limits what a process took after the last look at it.
 static bool has_stale_rss(const struct run_member *member) {
     return !member->header->finished && !member->header->watched && !member->header->end_time;
@@ -132,6 +140,7 @@ void run_build(struct report *report, uint64_t id, const struct run_members *mem
         add_member(report, members, &members->items[i]);
         note_gaps(&gaps, members, &members->items[i], watched);
     }
+    bound_cpu_peak(run, members);
     // A process that loads only tvm-ffi is no fault, unless all do.
     if (!sees_data && !gaps.kinds[GAP_NO_HOOK].count)
         run_gaps_note(&gaps, GAP_NO_HOOK, 0);

@@ -6,6 +6,8 @@
 // donor no longer has, and is in a group with those that inherited the same.
 #include "report/analysis/run_join.h"
 
+#include "report/model/tvm_names.h"
+
 // A forked process that gets its ledger this soon has had no time to take much.
 #define SOON (50 * NS_PER_MS)
 
@@ -158,6 +160,18 @@ uint64_t run_join_peak(const struct run_members *members, const char *device, en
     for (size_t i = 0; i < members->count; i++)
         peak = max_u64(peak, run_member_peak(&members->items[i], device, gauge));
     return peak;
+}
+
+uint64_t run_join_cpu_bound(const struct run_members *members) {
+    CLEANUP(free_join) struct join join = {0};
+    add_histories(&join, members, tvm_names_cpu, GAUGE_IN_USE);
+    uint64_t peaks = 0;
+    for (size_t i = 0; i < members->count; i++) {
+        const struct run_member *member = &members->items[i];
+        add_constant(&join, member->header->saved_time, member->end, member->most_leased);
+        peaks = report_capped_sum(peaks, run_member_peak(member, tvm_names_cpu, GAUGE_IN_USE));
+    }
+    return min_u64(highest_sum(&join), peaks);
 }
 
 uint64_t run_join_rss_bound(const struct run_members *members, run_join_measure *rss_of) {

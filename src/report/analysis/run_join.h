@@ -6,6 +6,9 @@
 // TVM's bytes on one device. It joins the timelines, and counts inherited bytes once.
 uint64_t run_join_peak(const struct run_members *members, const char *device, enum gauge gauge);
 
+// A figure that the CPU's bytes in use cannot have passed: timelines can lack small tensors.
+uint64_t run_join_cpu_bound(const struct run_members *members);
+
 // A figure that the RSS cannot have passed, if none passed its `rss_of`.
 typedef uint64_t run_join_measure(const struct run_member *member);
 uint64_t run_join_rss_bound(const struct run_members *members, run_join_measure *rss_of);

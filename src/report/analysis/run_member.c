@@ -72,6 +72,8 @@ static struct run_member describe(struct region *region, const char *path,
         .command = region_text(region, report->command),
         .file_name = region_text(region, basename(path)),
         .allocations = ledger->totals.allocations,
+        .most_leased =
+            ledger->totals.most_leased == LEDGER_UNKNOWN ? 0 : ledger->totals.most_leased,
         .running = report->running,
         .sees_data = report_sees_data(report),
         .is_blind = !report_sees_data(report) && !report_has_hook(report, "ffi-only"),

@@ -26,6 +26,7 @@ struct run_member {
     const struct ledger_header *header;
     const char *command, *file_name;
     uint64_t allocations;
+    uint64_t most_leased; // in use on the CPU beyond its history
     run_gap_set gaps;
     bool running, sees_data;
     bool is_blind;         // it has a TVM runtime whose tensors it did not see

@@ -104,9 +104,10 @@ static void take_snapshot(enum occasion occasion, struct os_memory memory, struc
 
 NOINLINE static void look(enum occasion occasion, bool by_malloc) {
     ASSERT_LOCKED();
-    // Not every caller has settled.
+    // Not every caller has settled. With a tab open, the phase would begin without its tensors.
     if (UNLIKELY(event_marks_due()) && !kept_from_files && !tab_is_any_open())
         event_marks();
+    gained += tab_collect_filed();
     struct os_usage usage = os_usage();
     first_rss = first_rss ? first_rss : stats_rss();
     struct thresholds wanted = thresholds_at(occasion);
@@ -173,6 +174,7 @@ void lookout_restart(void) {
     last_usage = os_usage();
     first_rss = last_usage.peak_rss;
     allocated = released = last_rss = 0;
+    tab_collect_filed();
     gained = 0;
     snapshot_forget();
 }

@@ -74,6 +74,10 @@ bool totals_note_peak_rss(uint64_t bytes) {
     return true;
 }
 
+void totals_note_leased(uint64_t bytes) {
+    totals()->most_leased = max_u64(totals()->most_leased, bytes);
+}
+
 uint64_t totals_kernels(void) {
     return kernels;
 }

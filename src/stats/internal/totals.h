@@ -27,6 +27,8 @@ void totals_show_calls(uint64_t calls);
 // Returns whether it has risen.
 bool totals_note_peak_rss(uint64_t bytes);
 
+void totals_note_leased(uint64_t bytes);
+
 uint64_t totals_kernels(void);
 uint64_t totals_work(void);
 
