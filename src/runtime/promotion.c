@@ -29,13 +29,20 @@ static _Atomic uint64_t next_look;
 static atomic_bool pending;
 static size_t huge_bytes; // 0 until it is known
 
+// The block that the sweeper is at.
+static struct {
+    const void *pointer;
+    struct range rest;
+} taken;
+
 static struct range huge_pages_of(const struct watched *entry) {
     uintptr_t start = (uintptr_t)entry->pointer;
     return (struct range){.start = round_up(start, huge_bytes),
                           .end = (start + entry->size) & ~(huge_bytes - 1)};
 }
 
-static bool is_read_from_arena(const struct watched *entry) {
+// A block in an arena, which a kernel has got.
+static bool is_candidate(const struct watched *entry) {
     const struct block *block = blocks_find((struct device){.type = DEVICE_CPU}, entry->pointer);
     return block && block->site && block->was_passed && block->backing.routed &&
            scopes_at(block->backing.scope)->heap->allocator != &naive_allocator;
@@ -73,7 +80,7 @@ static bool has_come_of_age(struct watched *entry) {
 
 static bool is_due(struct watched *entry) {
     return entry->promotion == PROMOTION_NONE && entry->size >= 2 * huge_bytes &&
-           (entry->own_pieces || has_come_of_age(entry)) && is_read_from_arena(entry);
+           (entry->own_pieces || has_come_of_age(entry)) && is_candidate(entry);
 }
 
 static void pick_blocks(void *unused) {
@@ -117,36 +124,36 @@ bool promotion_is_pending(void) {
     return pending;
 }
 
-// Its pointer is NULL if none waits.
-static struct watched take_waiting(void) {
+static void take_waiting(void) {
     lock_take();
     struct watched *entry = watched_next(&watched_of_tvm, NULL);
     while (entry && entry->promotion != PROMOTION_WAITS)
         entry = watched_next(&watched_of_tvm, entry);
+    taken.pointer = entry ? entry->pointer : NULL;
+    taken.rest = entry ? huge_pages_of(entry) : (struct range){0};
     if (entry) {
         entry->promotion = PROMOTION_BEGUN;
-        pages_ask_for_huge(huge_pages_of(entry));
+        pages_ask_for_huge(taken.rest);
     }
-    struct watched taken = entry ? *entry : (struct watched){0};
     pending = entry != NULL;
     lock_drop();
-    return taken;
 }
 
-static bool is_still_there(const struct watched *taken) {
+static bool is_still_there(void) {
     lock_take();
-    const struct watched *entry = watched_find(&watched_of_tvm, taken->pointer);
+    const struct watched *entry = watched_find(&watched_of_tvm, taken.pointer);
     bool is_there = entry && entry->promotion == PROMOTION_BEGUN;
     lock_drop();
     return is_there;
 }
 
-void promotion_run(const atomic_int *stop) {
-    for (struct watched taken; pending && !*stop && (taken = take_waiting()).pointer;) {
-        struct range pages = huge_pages_of(&taken);
-        for (uintptr_t page = pages.start; page < pages.end; page += huge_bytes)
-            if (*stop || !is_still_there(&taken) || !huge_pages_collapse(page, huge_bytes))
-                break;
+void promotion_run(const atomic_int *stop, uint64_t deadline) {
+    while (pending && !*stop && os_now() < deadline) {
+        if (taken.rest.start < taken.rest.end && is_still_there() &&
+            huge_pages_collapse(taken.rest.start, huge_bytes))
+            taken.rest.start += huge_bytes;
+        else
+            take_waiting();
     }
 }
 

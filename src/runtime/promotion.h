@@ -14,8 +14,9 @@ bool promotion_look(void);
 
 bool promotion_is_pending(void);
 
-// Promotes the blocks that wait, until `stop` is other than 0. Takes the lock.
-void promotion_run(const atomic_int *stop);
+// Promotes the blocks that wait, until `stop` is other than 0 or os_now() reaches `deadline`.
+// What is left waits for the next call. Takes the lock.
+void promotion_run(const atomic_int *stop, uint64_t deadline);
 
 // A fork is about to share all pages, which promoting would copy. Needs the lock.
 void promotion_cancel(void);

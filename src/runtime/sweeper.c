@@ -49,8 +49,9 @@ static void sweep(void) {
 static void wait_until_unneeded(void) {
     purge_begin_window();
     while (!holds) {
-        os_wait(&holds, 0, IDLE_WINDOW_NS);
-        promotion_run(&holds);
+        uint64_t end = os_now() + IDLE_WINDOW_NS;
+        promotion_run(&holds, end);
+        os_wait(&holds, 0, max_u64(excess(end, os_now()), 1)); // 0 would mean for ever
         if (purge_was_unneeded())
             return;
         purge_begin_window();
@@ -62,11 +63,11 @@ static void *run(void *unused) {
     last_id = gettid();
     lookout_keep_from_files();
     do {
-        promotion_run(&holds);
         if (purge_worth_sweeping()) {
             wait_until_unneeded();
             sweep();
         }
+        promotion_run(&holds, os_now() + IDLE_WINDOW_NS / 8); // memory may become idle meanwhile
         running = false;
     } while ((purge_worth_sweeping() || promotion_is_pending()) && !holds &&
              !atomic_exchange(&running, true));
