@@ -14,6 +14,7 @@ static struct block *table;
 static size_t capacity, count;
 static size_t reserved; // places for blocks that are in use already, and so cannot be refused
 static atomic_bool roomy;
+static bool wants_huge_pages; // a large table is read at random
 
 // Every CPU id shares one address space, and TVM frees by the pointer alone.
 static struct device key_of(struct device device) {
@@ -39,7 +40,7 @@ NOINLINE static bool resize(size_t wanted) {
     struct block *fresh = os_map(wanted * sizeof *fresh);
     if (!fresh)
         return false;
-    os_advise_huge(fresh, wanted * sizeof *fresh, true); // a large table is read at random
+    os_advise_huge(fresh, wanted * sizeof *fresh, wants_huge_pages);
     table = fresh;
     capacity = wanted;
     for (size_t i = 0; i < old_capacity; i++)
@@ -54,7 +55,8 @@ static void grow(void) {
     roomy = resize(capacity ? capacity * 2 : FIRST_CAPACITY);
 }
 
-void blocks_start(void) {
+void blocks_start(bool huge_pages) {
+    wants_huge_pages = huge_pages;
     grow();
 }
 

@@ -54,4 +54,4 @@ bool blocks_roomy(void);
 size_t blocks_table_bytes(void);
 
 // Makes the first table.
-void blocks_start(void);
+void blocks_start(bool huge_pages);

@@ -111,7 +111,7 @@ static void activate(bool checked) {
     settings_fix(checked);
     purge_set_cap(settings()->idle);
     purge_set_observer(lookout_before_purge);
-    blocks_start();
+    blocks_start(settings()->huge_pages);
     saving_create_file();
     thread_start();
     settings_activate();
