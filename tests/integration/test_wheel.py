@@ -48,7 +48,7 @@ def binaries(prefix):
 
 
 @pytest.mark.arm
-def test_the_floor_in_the_docs_is_that_of_the_binaries(wheel, prefix):
+def test_no_binary_needs_more_than_the_floor_in_the_docs(wheel, prefix):
     tag = one(set(re.findall(rf"manylinux_\d+_\d+_{PROCESSOR}", wheel.name)))
     row = one(line for line in (ROOT / "docs/install.md").open() if f"| `{tag}` |" in line)
     floor = int(re.search(r"\| 2\.(\d+) \|", row)[1])
