@@ -36,6 +36,7 @@ from bench_tables import (
 
 WORK = wheel_paths.ROOT / "build/bench"
 MICRO = str(WORK / "micro")
+EMPTY_KERNEL = str(WORK / "empty_kernel.so")
 MODEL, HOST_WORK, SMALL, DECODE, LANGUAGE = (
     [sys.executable, str(wheel_paths.ROOT / f"scripts/bench_{name}.py")]
     for name in ["model", "host", "small", "decode", "language"]
@@ -103,6 +104,7 @@ def small(rounds: int) -> None:
         ("small tensor from C++", [MICRO, "small", "2000000", "1", "1"]),
         ("small tensor from Python", SMALL),
         ("small tensor on two threads", [MICRO, "small", "2000000", "1", "2"]),
+        ("small tensor passed to an empty kernel", [MICRO, "passed", "1000000", EMPTY_KERNEL]),
         ("small tensor freed on another thread", [MICRO, "handoff", "1000000"]),
     ]:
         against_stock(work, command, rounds, 1)
@@ -263,6 +265,8 @@ def build_workloads() -> None:
     subprocess.run(
         ["g++", "-O2", "-g", source / "micro.cc", kernels, "-o", MICRO, *flags], check=True
     )
+    library_build = ["-O2", "-shared", "-fPIC", source / "empty_kernel.c", "-o", EMPTY_KERNEL]
+    subprocess.run(["gcc", *map(str, library_build)], check=True)
     startup_build = ["-O2", "-D_GNU_SOURCE", str(source / "startup.c"), "-o", str(WORK / "startup")]
     subprocess.run(["gcc", *startup_build], check=True)
 

@@ -1,5 +1,6 @@
 // The benchmark's workloads, on the real runtime. Each prints one JSON object.
 // Usage: micro WORKLOAD ARGUMENT...
+#include <tvm/ffi/extra/module.h>
 #include <tvm/runtime/c_backend_api.h>
 #include <tvm/runtime/memory/memory_manager.h>
 #include <tvm/runtime/tensor.h>
@@ -156,6 +157,17 @@ void small(size_t count, size_t live, size_t threads) {
     measure(count, 0, [&] { replace(count); });
 }
 
+// Each small tensor goes to a kernel before it is freed.
+void passed(size_t count, const std::string &library) {
+    tvm::ffi::Module module = tvm::ffi::Module::LoadFromFile(library);
+    tvm::ffi::Function kernel = module->GetFunction("empty").value();
+    auto work = [&] {
+        for (size_t i = 0; i < count; i++)
+            kernel(small_tensor(i));
+    };
+    measure(count, 0, [&] { frames_deep(30, work); });
+}
+
 // One thread makes small tensors, and the other frees them.
 void handoff(size_t count) {
     constexpr size_t batch = 32, batches = 8;
@@ -213,6 +225,8 @@ int main(int argc, char **argv) {
         kernels(std::stoul(words[1]));
     else if (words.size() == 4 && words[0] == "small")
         small(std::stoul(words[1]), std::stoul(words[2]), std::stoul(words[3]));
+    else if (words.size() == 3 && words[0] == "passed")
+        passed(std::stoul(words[1]), words[2]);
     else if (words.size() == 2 && words[0] == "handoff")
         handoff(std::stoul(words[1]));
     else if (words.size() == 1 && words[0] == "sizes")
