@@ -37,10 +37,10 @@ static char *build_help(void) {
         OWNED_TEXT *name =
             spec->letter ? str_format("-%c, --%s %s", spec->letter, spec->flag, spec->argument)
                          : str_format("--%s %s", spec->flag, spec->argument);
-        fprintf(out, "  %-19s %s (%s)\n%22s%s\n%22sdefault: %s\n", name, spec->help, spec->variable,
+        fprintf(out, "  %-20s %s (%s)\n%23s%s\n%23sdefault: %s\n", name, spec->help, spec->variable,
                 "", spec->valid, "", spec->fallback);
     }
-    fprintf(out, "  %-19s record the host's malloc and mmap too\n%22son or off\n%22sdefault: on\n",
+    fprintf(out, "  %-20s record the host's malloc and mmap too\n%23son or off\n%23sdefault: on\n",
             "--host on|off", "", "");
     fputs("\nExample:\n  tvmem run --allocator tvm -o stock.ledger -- python model.py\n", out);
     return buffer_take(&buffer);

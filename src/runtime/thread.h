@@ -1,4 +1,4 @@
-// What the shim keeps for each thread that uses TVM. Only that thread touches it.
+// What the shim keeps for each thread that uses TVM. Others touch only its tab.
 #pragma once
 
 #include "capture/stack.h"
