@@ -70,5 +70,5 @@ def test_tabs_of_several_processes_do_not_slip_through_a_gate(build):
         wrapper.communicate()
     ledger = ledgers()[0]
     done = tvmem("check", "--max-peak", 3 * FULL_TAB - 1, ledger, status=None)
-    assert (done.returncode, "between" in done.stderr) in [(1, False), (2, True)], done
+    assert (done.returncode, "small tensors" in done.stderr) in [(1, False), (2, True)], done
     tvmem("check", "--max-peak", 3 * FULL_TAB, ledger)

@@ -13,7 +13,8 @@
 
 #include <inttypes.h>
 
-#define WHY_A_RANGE "in a phase, several processes are measured each alone"
+#define RANGE_IN_A_PHASE "in a phase, several processes are measured each alone"
+#define RANGE_IN_A_RUN "it is not known which small tensors several processes had at one moment"
 
 int gate_worse(int first_status, int second_status) {
     return first_status == STATUS_EXCEEDED || second_status == STATUS_OK ? first_status
@@ -58,9 +59,10 @@ static int compare_peak(const struct gate *gate, const struct judged *judged, co
         cli_say("cannot check the %s with %s: it does not have that of its whole run", figure,
                 judged->path);
     else if (status == STATUS_ERROR)
-        cli_say("cannot check the %s with %s: it was between %s and %s%s; " WHY_A_RANGE, figure,
-                judged->path, SIZE(peak.least), SIZE(peak.most),
-                peak.least == peak.most ? ", and the baseline's is known less well" : "");
+        cli_say("cannot check the %s with %s: it was between %s and %s%s; %s", figure, judged->path,
+                SIZE(peak.least), SIZE(peak.most),
+                peak.least == peak.most ? ", and the baseline's is known less well" : "",
+                judged->report->phase ? RANGE_IN_A_PHASE : RANGE_IN_A_RUN);
     else if (certain || status == STATUS_EXCEEDED)
         limits_print(&gate->terminal, figure, peak, run->ledger_count, limits);
     return status;
@@ -158,7 +160,7 @@ static const char *why_rss_is_unsure(const struct report *report) {
         return "some of its processes changed too fast to be measured together";
     if (!report_has_hook(report, "host"))
         return "a phase's is measured only with the host recorded, as by 'tvmem run'";
-    return report->run.process_count > 1 ? WHY_A_RANGE
+    return report->run.process_count > 1 ? RANGE_IN_A_PHASE
                                          : "the process ended before its last block was seen";
 }
 
