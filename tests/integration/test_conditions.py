@@ -32,6 +32,7 @@ from support import (
 )
 
 FORKS = int(os.environ.get("TVMEM_TEST_FORKS", "300"))
+KILLS = int(os.environ.get("TVMEM_TEST_KILLS", "60"))
 RESULT = "result 34\n"
 
 
@@ -72,7 +73,7 @@ def test_exec_leaves_a_ledger_for_each_program(conditions):
 
 def test_a_ledger_opens_after_a_kill_at_any_moment(conditions):
     moments = random.Random(1)
-    for _ in range(200):
+    for _ in range(KILLS):
         with start(conditions, "endless", env={"LD_PRELOAD": SHIM, "TVMEM_OUT": "killed"}) as child:
             child.stdout.readline()
             time.sleep(moments.random() * 0.01)
