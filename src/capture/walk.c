@@ -164,9 +164,8 @@ void walk_run(struct walk *walk) {
     }
 }
 
-READS_FRAMES static inline uintptr_t difference_at(const struct walk_trace *trace, size_t i) {
-    return *(const uintptr_t *)(trace->origin.stack_pointer + trace->words[i].offset) ^
-           trace->words[i].value;
+READS_FRAMES static inline uintptr_t difference(uintptr_t base, const struct walk_word *word) {
+    return *(const uintptr_t *)(base + word->offset) ^ word->value;
 }
 
 READS_FRAMES bool walk_matches(const struct walk_trace *trace, const struct walk_origin *origin) {
@@ -175,13 +174,14 @@ READS_FRAMES bool walk_matches(const struct walk_trace *trace, const struct walk
         (trace->used_frame_pointer && trace->origin.frame_pointer != origin->frame_pointer))
         return false;
     // All of the words lie on the thread's own stack, so several may be read before one test.
-    unsigned i = 0;
-    for (; i + 4 <= trace->count; i += 4)
-        if (difference_at(trace, i) | difference_at(trace, i + 1) | difference_at(trace, i + 2) |
-            difference_at(trace, i + 3))
+    uintptr_t base = origin->stack_pointer;
+    const struct walk_word *word = trace->words;
+    for (const struct walk_word *end = word + (trace->count & ~3U); word < end; word += 4)
+        if (difference(base, word) | difference(base, word + 1) | difference(base, word + 2) |
+            difference(base, word + 3))
             return false;
-    for (; i < trace->count; i++)
-        if (difference_at(trace, i))
+    for (const struct walk_word *end = word + trace->count % 4; word < end; word++)
+        if (difference(base, word))
             return false;
     return true;
 }

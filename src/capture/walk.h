@@ -20,15 +20,17 @@ struct walk_origin {
 
 enum { WALK_TRACE_WORDS = 128 };
 
+struct walk_word {
+    uint32_t offset; // from the origin's stack pointer
+    uint64_t value;
+} __attribute__((packed));
+
 // Starts zeroed, and then matches nothing.
 struct walk_trace {
     struct walk_origin origin;
     bool used_frame_pointer; // the origin's
     unsigned count;
-    struct {
-        uint32_t offset; // from the origin's stack pointer
-        uint64_t value;
-    } __attribute__((packed)) words[WALK_TRACE_WORDS];
+    struct walk_word words[WALK_TRACE_WORDS];
 };
 
 struct walk {
