@@ -141,7 +141,8 @@ __attribute__((noinline)) Tensor small_tensor(size_t number) {
 
 // Each thread replaces the oldest of `live` small tensors, `count` times.
 void small(size_t count, size_t live, size_t threads) {
-    std::vector<std::vector<Tensor>> rings(threads, std::vector<Tensor>(live));
+    constexpr size_t padding = 16; // so that no two threads write to one cache line
+    std::vector<std::vector<Tensor>> rings(threads, std::vector<Tensor>(live + padding));
     auto replace = [&](size_t times) {
         on_threads(threads, [&](size_t thread) {
             std::vector<Tensor> ring = std::move(rings[thread]);
