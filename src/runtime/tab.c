@@ -13,7 +13,7 @@
 
 #define MOST_LEASED (256 * KIB) // to one tab
 
-// With less room than this, a tab gets only what it needs, so that others find theirs.
+// With less room than this, a part of it would be of no use to a tab that wants spare room.
 #define AMPLE_ROOM (64 * KIB)
 
 enum { CLOSED, OPEN, BUSY };
@@ -190,7 +190,8 @@ static uint64_t unleased_room(uint32_t scope) {
     return excess(min_u64(stats_room_in_scope(scope), stats_room_on_device(scope)), leased);
 }
 
-// A tab with few blocks soon has the lease that it needs, and more would keep room from others.
+// A tab with few blocks soon has the lease that it needs, and more would keep room from others
+// and widen the doubt about the peak of several processes.
 static bool wants_spare_room(const struct tab *tab) {
     return tab->accumulates || tab->count >= LEAST_ACCUMULATED;
 }
@@ -206,10 +207,8 @@ bool tab_extend(struct tab *tab, const struct habit *habit, uint32_t thread) {
         (!is_open(tab) && !open_closed(tab, thread)))
         return false;
     tab->quotas[kind_of(tab, habit)] = quota;
-    uint64_t spare = room >= AMPLE_ROOM      ? room / SPARE_ONE_PART_IN
-                     : wants_spare_room(tab) ? room
-                                             : 0;
-    lend(tab, max_u64(needed, spare));
+    uint64_t spare = room >= AMPLE_ROOM ? room / SPARE_ONE_PART_IN : room;
+    lend(tab, max_u64(needed, wants_spare_room(tab) ? spare : 0));
     return true;
 }
 

@@ -72,3 +72,9 @@ def test_tabs_of_several_processes_do_not_slip_through_a_gate(build):
     done = tvmem("check", "--max-peak", 3 * FULL_TAB - 1, ledger, status=None)
     assert (done.returncode, "small tensors" in done.stderr) in [(1, False), (2, True)], done
     tvmem("check", "--max-peak", 3 * FULL_TAB, ledger)
+    tvmem("check", "--baseline", ledger, ledger)
+
+
+def test_a_pass_without_kernels_says_what_it_cannot_see(build):
+    profile(program(build, "small_tensors"), "freed_elsewhere")
+    assert "not counted: growth below" in tvmem("check", "--no-leaks", "run.ledger").stdout

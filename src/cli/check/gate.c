@@ -85,9 +85,11 @@ static int check_device(const struct gate *gate, const struct judged *judged,
     limited = gate_worse(limited, check_limit(gate, judged, device, GAUGE_HELD, certain));
     if (!baseline)
         return limited;
-    int compared = compare_peak(
-        gate, judged, device, GAUGE_IN_USE,
-        limits_of_baseline(gate->tolerance, baseline_peak(baseline->report, device)), certain);
+    struct range earlier = baseline_peak(baseline->report, device);
+    struct limits limits = limits_of_baseline(gate->tolerance, earlier);
+    // A whole run's range is a few small tensors wide, and the same run must pass against itself.
+    limits.by_ends = !judged->report->phase && earlier.most != INT64_MAX;
+    int compared = compare_peak(gate, judged, device, GAUGE_IN_USE, limits, certain);
     if (compared == STATUS_EXCEEDED)
         culprits_of_growth(&gate->terminal, baseline->report, judged->report, device);
     return gate_worse(limited, compared);
@@ -139,6 +141,10 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
                           "note: the phase '%s' kept growing, though the whole run shows no "
                           "leak; --phase judges it alone",
                           report->phases.items[i].name);
+    if (report->sites.count && !report->totals.kernel_calls)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "not counted: growth below a site's earlier high, which only the calls of "
+                      "kernels can show");
     if (!report_has_hook(report, "host"))
         terminal_wrap(&gate->terminal, STYLE_PLAIN,
                       "not counted: growth outside TVM, unless RSS rose through the whole run; "

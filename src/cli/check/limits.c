@@ -31,6 +31,9 @@ struct limits limits_of_baseline(struct tolerance tolerance, struct range earlie
 int limits_compare(struct range figure, struct limits limits) {
     if (figure.most != UINT64_MAX && figure.most <= limits.strict.bytes)
         return STATUS_OK;
+    if (limits.by_ends && figure.least <= limits.strict.bytes &&
+        figure.most <= limits.lenient.bytes)
+        return STATUS_OK;
     return figure.least > limits.lenient.bytes ? STATUS_EXCEEDED : STATUS_ERROR;
 }
 
@@ -43,5 +46,6 @@ void limits_print(const struct terminal *terminal, const char *name, struct rang
     terminal_wrap(terminal, holds ? STYLE_PLAIN : STYLE_ALERT,
                   "%s: the %s of %s%s (%" PRIu64 " bytes)%s is %s %s", holds ? "ok" : "FAILED",
                   name, end, SIZE(bytes), bytes, processes > 1 ? together : "",
-                  holds ? "within" : "over", holds ? limits.strict.name : limits.lenient.name);
+                  holds ? "within" : "over",
+                  bytes <= limits.strict.bytes ? limits.strict.name : limits.lenient.name);
 }

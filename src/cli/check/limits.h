@@ -19,6 +19,7 @@ struct limits {
         uint64_t bytes;
         char name[96];
     } strict, lenient;
+    bool by_ends; // a figure holds if neither of its ends is over the same end of these
 };
 
 struct limits limits_fixed(uint64_t bytes);
