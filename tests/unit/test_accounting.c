@@ -157,9 +157,18 @@ static const struct figures *figures_of(const json_t *site, struct figures all[R
     return &all[role][text(site, "operator")[0] - '0'];
 }
 
+// The first kernel ends a phase, and storage that another thread had waiting would stay in that
+// phase, at a site of its own.
+NOINLINE static void run_first_kernel(void) {
+    KERNEL_FRAME(frame);
+    kernel_enter(&frame, kernel_name("0"), NULL, NULL);
+}
+
 static json_t *run_and_compare(size_t threads, bool exact_peak) {
     pthread_t ids[MOST_THREADS];
     harness_start("jemalloc", "bump");
+    if (!take_turns)
+        run_first_kernel();
     for (size_t i = 0; i < threads; i++)
         pthread_create(&ids[i], NULL, work, (void *)i);
     for (size_t i = 0; i < threads; i++)
