@@ -38,7 +38,7 @@ static bool is_blocked(const struct judged *judged, enum run_subject subject) {
 static struct range peak_of(const struct report_run *run, const char *name, enum gauge gauge) {
     const struct report_run_device *device = run_lists_find_device(run, name);
     struct report_run_peak peak = device ? device->peaks[gauge] : (struct report_run_peak){0};
-    return (struct range){peak.bytes, max_u64(peak.bytes, peak.bound_bytes)};
+    return (struct range){peak.bytes, run_lists_most(peak)};
 }
 
 // People edit a baseline's totals, so these stand alone where it is the only ledger of its run.

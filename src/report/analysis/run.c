@@ -38,8 +38,7 @@ static void bound_cpu_peak(struct report_run *run, const struct run_members *mem
     if (members->count < 2)
         return;
     struct report_run_peak *peak = &run_lists_find_device(run, tvm_names_cpu)->peaks[GAUGE_IN_USE];
-    uint64_t bound = run_join_cpu_bound(members);
-    peak->bound_bytes = bound > peak->bytes ? bound : 0;
+    run_lists_set_bound(peak, run_join_cpu_bound(members));
 }
 
 // Nothing limits what a process took after the last look at it.

@@ -31,6 +31,14 @@ struct report_run_peak *run_lists_raise_peak(struct report *report, struct repor
     return &device->peaks[gauge];
 }
 
+void run_lists_set_bound(struct report_run_peak *peak, uint64_t bound) {
+    peak->bound_bytes = bound > peak->bytes ? bound : 0;
+}
+
+uint64_t run_lists_most(struct report_run_peak peak) {
+    return max_u64(peak.bytes, peak.bound_bytes);
+}
+
 void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t pid,
                         const char *message) {
     for (size_t i = 0; i < run->leaks.count; i++)

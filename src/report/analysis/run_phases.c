@@ -87,11 +87,8 @@ static void tighten(struct report_run *phase, const struct report_run *whole) {
         const struct report_run_device *ceiling = run_lists_find_device(whole, device->name);
         for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
             struct report_run_peak *peak = &device->peaks[gauge];
-            uint64_t most =
-                ceiling ? max_u64(ceiling->peaks[gauge].bytes, ceiling->peaks[gauge].bound_bytes)
-                        : INT64_MAX;
-            uint64_t bound = min_u64(peak->bound_bytes, most);
-            peak->bound_bytes = bound > peak->bytes ? bound : 0;
+            uint64_t most = ceiling ? run_lists_most(ceiling->peaks[gauge]) : INT64_MAX;
+            run_lists_set_bound(peak, min_u64(peak->bound_bytes, most));
         }
     }
     uint64_t bound = min_u64(phase->peak_rss_bound_bytes.value, whole->peak_rss_bound_bytes.value);
