@@ -13,7 +13,8 @@ int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++)
         sigdelset(&caught, (int)strtol(argv[i], NULL, 10));
     sigprocmask(SIG_SETMASK, &caught, NULL);
-    struct pollfd inputs[] = {{signalfd(-1, &caught, 0), POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}};
+    // Only a hangup counts: a terminal can seem readable while Ctrl-Z clears its queue.
+    struct pollfd inputs[] = {{signalfd(-1, &caught, 0), POLLIN, 0}, {STDIN_FILENO, 0, 0}};
     dprintf(STDOUT_FILENO, "%d\n", getpid());
     struct signalfd_siginfo info;
     while (poll(inputs, 2, -1) > 0 && inputs[0].revents &&
