@@ -76,8 +76,7 @@ static void search_if_due(struct watch *watch) {
         return;
     watch->searched = now;
     uint64_t start = own_cpu_time();
-    tree_search(&watch->tree);
-    watch->search_wanted = false;
+    watch->search_wanted = !tree_search(&watch->tree);
     watch->search_time = now + min_u64((own_cpu_time() - start) * SEARCH_ONE_PART_IN, LONGEST_REST);
 }
 
@@ -187,6 +186,10 @@ static void look(struct watch *watch) {
     watch->rested = own_cpu_time();
 }
 
+static bool may_have_members(const struct watch *watch) {
+    return watch->tree.live_count || watch->search_wanted;
+}
+
 static void *keep_watch(void *context) {
     struct watch *watch = context;
     tree_add(&watch->tree, watch->command);
@@ -197,7 +200,7 @@ static void *keep_watch(void *context) {
     }
     remember(watch); // the last look holds until the command's end
     look(watch);
-    for (uint64_t start = os_now(); watch->tree.live_count && os_now() - start < LINGER;) {
+    for (uint64_t start = os_now(); may_have_members(watch) && os_now() - start < LINGER;) {
         os_wait(&watch->ending, true, SHORTEST_REST);
         look(watch);
     }

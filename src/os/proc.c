@@ -11,7 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { PATH_BYTES = 64, BUFFER_BYTES = 4096, FLAG_FORKED_WITHOUT_EXEC = 0x40 };
+enum { PATH_BYTES = 64, BUFFER_BYTES = 4096 };
+enum { FLAG_EXITING = 0x4, FLAG_FORKED_WITHOUT_EXEC = 0x40 };
 
 // As proc(5) numbers them.
 enum {
@@ -21,6 +22,7 @@ enum {
     STAT_MINOR_FAULTS = 10,
     STAT_THREADS = 20,
     STAT_START_TICKS = 22,
+    STAT_START_CODE = 26,
     STAT_START_STACK = 28,
     STAT_EXIT_SIGNAL = 38,
 };
@@ -46,6 +48,8 @@ bool proc_stat(pid_t pid, struct proc_stat *stat) {
     *stat = (struct proc_stat){.pid = (pid_t)strtol(text, NULL, 10),
                                .parent = (pid_t)fields[STAT_PARENT],
                                .is_zombie = name_end[2] == 'Z' || name_end[2] == 'X',
+                               .is_exiting = fields[STAT_FLAGS] & FLAG_EXITING,
+                               .has_code = fields[STAT_START_CODE] != 0,
                                .forked = fields[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC,
                                .is_thread = (int64_t)fields[STAT_EXIT_SIGNAL] < 0,
                                .threads = fields[STAT_THREADS],

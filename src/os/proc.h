@@ -10,9 +10,11 @@ enum { PROC_NAME_BYTES = 16, PROC_MOST_ANCESTORS = 64 };
 struct proc_stat {
     pid_t pid, parent; // as /proc numbers them
     char name[PROC_NAME_BYTES];
-    bool is_zombie; // its main thread has ended; others may not have
-    bool forked;    // and has made no exec since
-    bool is_thread; // and not its process's main one
+    bool is_zombie;  // its main thread has ended; others may not have
+    bool is_exiting; // its main thread has begun to end
+    bool has_code;   // false in the middle of an exec, until its new environment is in place
+    bool forked;     // and has made no exec since
+    bool is_thread;  // and not its process's main one
     uint64_t threads, faults;
     uint64_t start_ticks; // clock ticks since boot
 

@@ -137,16 +137,31 @@ def test_a_run_that_cannot_be_watched_is_warned_of(need):
         assert variant["steady_rss_bytes"] is None and variant["peak_rss_bytes"]["median"] > 0
 
 
-def test_a_process_that_outlives_the_command_is_warned_of():
-    # The command ends only once the orphan has started, since one in mid-exec cannot be known.
-    orphan = "import os, time; print(os.getpid(), flush=True); time.sleep(600)"
-    script = '{ "$0" -S -c "$1" & } | head -1 >> pids'
+# Each leaves a process that sleeps, and adds its pid to a file.
+SLOW_EXIT = """
+import os, time
+held = b"x" * (400 << 20)  # the child keeps its parent until the kernel has freed this
+if child := os.fork():
+    os.write(os.open("pids", os.O_WRONLY | os.O_CREAT | os.O_APPEND), b"%d\\n" % child)
+    os._exit(0)
+time.sleep(600)
+"""
+ORPHANS = {
+    "parent_ends_at_once": ["sh", "-c", "(sleep 600 & echo $! >> pids)"],
+    "parent_is_slow_to_end": [sys.executable, "-S", "-c", SLOW_EXIT],
+    "in_mid_exec": ["sh", "-c", f"({'env ' * 20} sleep 600 & echo $! >> pids)"],
+}
+
+
+@pytest.mark.parametrize("kind", ORPHANS)
+def test_a_process_that_outlives_the_command_is_warned_of(kind):
+    names = ["stock", "default", "tvm", "split", "naive"]
     try:
-        result = ab(*ONCE, "--", "sh", "-c", script, sys.executable, orphan)
+        result = ab(*ONCE, *(f"-a{name}" for name in names), "--", *ORPHANS[kind])
     finally:
         for pid in Path("pids").read_text().split():
             os.kill(int(pid), signal.SIGKILL)
-    assert "stock, default: a process outlived the command" in "".join(result["warnings"])
+    assert f"{', '.join(names)}: a process outlived the command" in "".join(result["warnings"])
 
 
 def test_each_kind_of_variant_gets_its_environment_in_turn():

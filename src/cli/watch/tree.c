@@ -1,6 +1,4 @@
-// A process is a member if its parent is. One whose parent ended before it was seen has passed to
-// an ancestor of tvmem, and is known by its environment. tvmem does not make itself a subreaper,
-// since the program could tell.
+// A process is a member if its parent is, or if it is an orphan of the command.
 #include "cli/watch/tree.h"
 
 #include "os/os.h"
@@ -40,6 +38,12 @@ static void read_usage(struct sight *sight) {
                                        .mapped = excess(memory.rss, memory.anonymous),
                                        .peak_rss = memory.peak_rss,
                                        .faults = sight->stat.faults};
+}
+
+// After read_usage. In the middle of an exec, a process can show no memory and yet live on.
+static bool is_ending(const struct sight *sight) {
+    struct proc_stat now;
+    return !sight->usage.peak_rss && (!proc_stat(sight->stat.pid, &now) || now.is_exiting);
 }
 
 struct tree_program *tree_find(struct tree *tree, pid_t pid) {
@@ -119,7 +123,7 @@ static void admit(struct tree *tree, struct sight *sight) {
         return;
     }
     read_usage(sight);
-    if (!sight->usage.peak_rss) // it is ending
+    if (is_ending(sight))
         return;
     begin_program(tree, &tree->live[tree->live_count], sight);
     tree->live_count++;
@@ -143,8 +147,7 @@ static bool poll_program(struct tree *tree, struct tree_program *program) {
     bool lives = read_stat(program->pid, &sight) && sight.stat.start_ticks == program->start_ticks;
     if (lives)
         read_usage(&sight);
-    bool is_ending = lives && !sight.usage.peak_rss && program->peak_rss;
-    if (!lives || is_ending) {
+    if (!lives || is_ending(&sight)) {
         end_program(tree, program, false);
         return false;
     }
@@ -188,68 +191,67 @@ bool tree_prepare(struct tree *tree, const char *mark) {
     struct proc_stat stat;
     if (!proc_stat(0, &stat) || stat.pid != getpid())
         return false;
-    tree->mark = mark;
-    tree->adopters[tree->adopter_count++] = 1;
-    while (stat.parent > 1 && tree->adopter_count < COUNT_OF(tree->adopters)) {
-        tree->adopters[tree->adopter_count++] = stat.parent;
-        if (!proc_stat(stat.parent, &stat))
-            break;
-    }
+    orphans_prepare(&tree->orphans, mark, stat.parent);
     return proc_each_process(add_pid, &tree->known);
 }
 
-enum kinship { STRANGER, MEMBER, UNDECIDED };
-
-struct search {
-    const char *mark;
-    bool found;
-};
-
-static bool seek_mark(char *variable, void *context) {
-    struct search *search = context;
-    search->found = strcmp(variable, search->mark) == 0;
-    return !search->found;
-}
-
-static enum kinship kinship_of(struct tree *tree, const struct proc_stat *stat) {
-    if (tree_find(tree, stat->parent))
-        return MEMBER;
-    bool adopted = false;
-    for (size_t i = 0; i < tree->adopter_count; i++)
-        adopted |= tree->adopters[i] == stat->parent;
-    if (!adopted)
-        return stat->parent > stat->pid ? UNDECIDED : STRANGER;
-    struct search search = {.mark = tree->mark};
-    if (!proc_each_piece(stat->pid, "environ", '\0', seek_mark, &search))
-        return UNDECIDED;
-    return search.found ? MEMBER : STRANGER;
-}
-
-// A pid is known once it is decided. One is looked at again, but only once, if its parent comes
-// later in the list or if it is in the middle of an exec. It is negative until then.
-void tree_search(struct tree *tree) {
-    struct tree_pids *known = &tree->known;
-    struct tree_pids *listed = &tree->listed;
-    listed->count = 0;
-    if (!proc_each_process(add_pid, listed))
-        return;
-    tree->lost_track |= listed->count == TREE_MOST_PIDS;
+// Makes negative each listed pid that has not been decided before.
+static void mark_undecided(struct tree_pids *listed, const struct tree_pids *known) {
     size_t at = 0;
     for (pid_t *pid = listed->items; pid < listed->items + listed->count; pid++) {
         while (at < known->count && abs(known->items[at]) < *pid)
             at++;
-        pid_t earlier = at < known->count ? known->items[at] : 0;
-        struct sight sight;
-        if (earlier == *pid || tree_find(tree, *pid) || !read_stat(*pid, &sight))
-            continue;
-        enum kinship kinship = kinship_of(tree, &sight.stat);
-        if (kinship == MEMBER)
-            admit(tree, &sight);
-        else if (kinship == UNDECIDED && earlier != -*pid)
+        if (at == known->count || known->items[at] != *pid)
             *pid = -*pid;
+    }
+}
+
+static bool is_undecided(const struct tree_pids *listed, pid_t pid) {
+    for (size_t i = 0; i < listed->count; i++)
+        if (listed->items[i] == -pid)
+            return true;
+    return false;
+}
+
+static enum kinship kinship_of(struct tree *tree, const struct proc_stat *stat) {
+    if (tree_find(tree, stat->parent))
+        return KINSHIP_MEMBER;
+    if (is_undecided(&tree->listed, stat->parent))
+        return KINSHIP_UNDECIDED;
+    return orphans_kinship(&tree->orphans, stat);
+}
+
+// A pid that is decided is never looked at again, so none is taken for a stranger's while in doubt.
+bool tree_search(struct tree *tree) {
+    struct tree_pids *known = &tree->known;
+    struct tree_pids *listed = &tree->listed;
+    listed->count = 0;
+    if (!proc_each_process(add_pid, listed))
+        return false;
+    tree->lost_track |= listed->count == TREE_MOST_PIDS;
+    mark_undecided(listed, known);
+    bool complete = true;
+    for (pid_t *item = listed->items; item < listed->items + listed->count; item++) {
+        if (*item > 0)
+            continue;
+        pid_t pid = *item = -*item;
+        struct sight sight;
+        if (tree_find(tree, pid))
+            continue;
+        if (!read_stat(pid, &sight)) {
+            complete = false; // it may have left a child since the list was made
+            continue;
+        }
+        enum kinship kinship = kinship_of(tree, &sight.stat);
+        if (kinship == KINSHIP_UNDECIDED)
+            *item = -pid;
+        else if (kinship == KINSHIP_MEMBER)
+            admit(tree, &sight);
+        complete &= kinship == KINSHIP_STRANGER || tree_find(tree, pid);
     }
     known->count = listed->count;
     memcpy(known->items, listed->items, listed->count * sizeof *listed->items);
+    return complete;
 }
 
 static uint64_t newest_pid(void) {

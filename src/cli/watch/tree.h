@@ -2,6 +2,7 @@
 // that it cannot run out of memory while the command runs.
 #pragma once
 
+#include "cli/watch/orphans.h"
 #include "os/proc.h"
 
 enum { TREE_MOST_LIVE = 4096, TREE_MOST_ENDED = 8192, TREE_MOST_PIDS = 1 << 17 };
@@ -41,7 +42,7 @@ struct tree_program {
 };
 
 struct tree_pids {
-    pid_t items[TREE_MOST_PIDS];
+    pid_t items[TREE_MOST_PIDS]; // in rising order; negated while its kinship is undecided
     size_t count;
 };
 
@@ -53,9 +54,7 @@ struct tree {
     uint64_t changes; // counts the programs that began or ended
     bool lost_track;  // a process did not fit
 
-    const char *mark;
-    pid_t adopters[PROC_MOST_ANCESTORS]; // those to whom an orphan can pass
-    size_t adopter_count;
+    struct orphans orphans;
     struct tree_pids known, listed; // all of the machine's: at the last search, and at this one
     uint64_t newest_pid, tried_pid;
 };
@@ -73,8 +72,9 @@ void tree_poll(struct tree *tree);
 // thread has begun since the last call. Both are hints that may fail.
 bool tree_try_newest(struct tree *tree);
 
-// Looks for new members among all of the machine's processes.
-void tree_search(struct tree *tree);
+// Looks for new members among all of the machine's processes. Returns false if one may have been
+// missed that another search would find.
+bool tree_search(struct tree *tree);
 
 // NULL if no live program has this pid.
 struct tree_program *tree_find(struct tree *tree, pid_t pid);
