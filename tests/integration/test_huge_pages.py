@@ -1,4 +1,4 @@
-"""Weights get huge pages, and nothing else does. The kernel is the judge."""
+"""What gets huge pages, and what does not. The kernel is the judge."""
 
 import mmap
 import sys
@@ -12,16 +12,20 @@ MADV_COLLAPSE = 25
 
 
 @pytest.fixture
-def gained(libraries):
+def on_request():
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if not setting.exists() or "[madvise]" not in setting.read_text():
+        pytest.skip("huge pages are not given on request alone here")
+
+
+@pytest.fixture
+def gained(libraries, on_request):
     try:
-        setting = Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text()
         with mmap.mmap(-1, 4 * MIB, mmap.MAP_PRIVATE) as pages:
             pages.write(bytes(4 * MIB))
             pages.madvise(MADV_COLLAPSE)
     except OSError:
         pytest.skip("this kernel cannot collapse pages")
-    if "[madvise]" not in setting:
-        pytest.skip("huge pages are not given on request alone here")
 
     def run(case, **env):
         done = profile(sys.executable, WORKLOADS / "weights.py", libraries, case, env=env)
@@ -41,3 +45,19 @@ def test_weights_get_them_and_keep_their_size(gained):
 def test_none_where_they_would_cost_memory_or_are_not_wanted(gained, case, env):
     huge, rss = gained(case, **env)
     assert huge == 0 and rss < 2 * MIB
+
+
+@pytest.mark.parametrize("setting", ["on", "off"])
+def test_the_table_of_many_blocks_asks_for_them_unless_they_are_off(on_request, setting):
+    script = """
+import re, tvm
+def asked():
+    smaps = open("/proc/self/smaps").read()
+    mappings = re.findall(r"\\nSize: +(\\d+).*?VmFlags:(.*?)\\n", smaps, re.S)
+    return sum(int(size) << 10 for size, flags in mappings if "hg" in flags.split())
+before = asked()
+kept = [tvm.runtime.empty((4,), "float32") for _ in range(50_000)]
+print(asked() - before)
+"""
+    done = profile(sys.executable, "-c", script, env={"TVMEM_HUGE_PAGES": setting})
+    assert int(done.stdout) >= 2 * MIB if setting == "on" else int(done.stdout) == 0

@@ -68,7 +68,7 @@ void fill_tab(std::vector<Tensor> &kept) {
         make_tensor(round + 1); // of a new kind, so it closes the tab
         usleep(300000);
         for (int i = 0; i < 15; i++)
-            kept.push_back(make_tensor(16384)); // at: tab
+            kept.push_back(make_tensor(16384));
     }
 }
 
