@@ -6,6 +6,6 @@ cli_sources = statistics_sources + files(
   'aftermath.c', 'child.c', 'cli.c', 'phase_option.c', 'preload.c', 'relay.c', 'screen.c',
   'subject.c', 'watch.c', 'witness.c', 'writers.c',
   'check/culprits.c', 'check/gate.c', 'check/limits.c',
-  'watch/orphans.c', 'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
+  'watch/census.c', 'watch/orphans.c', 'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
   'ab/holdings.c', 'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c',
   'ab/verdict.c', 'ab/warnings.c')

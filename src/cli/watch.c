@@ -179,8 +179,10 @@ static void look(struct watch *watch) {
     take_in(watch, sum);
     // Measuring polls again, and may take long.
     if (measures) {
+        size_t live_at_search = tree->live_count;
         sum = measure(watch);
         take_in(watch, sum);
+        watch->search_wanted |= tree->live_count < live_at_search; // it may have left a child
     }
     watch->unsettled = max_u64(watch->unsettled, sum.bytes + sum.doubt);
     watch->rested = own_cpu_time();

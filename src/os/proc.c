@@ -148,3 +148,16 @@ bool proc_each_thread(pid_t pid, proc_id_visitor *visit, void *context) {
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     return each_number(path, visit, context);
 }
+
+static void seek_live_thread(pid_t thread, void *context) {
+    pid_t *found = context;
+    struct proc_stat stat;
+    if (!*found && proc_stat(thread, &stat) && !stat.is_exiting)
+        *found = thread;
+}
+
+pid_t proc_live_thread(pid_t pid) {
+    pid_t found = 0;
+    proc_each_thread(pid, seek_live_thread, &found);
+    return found;
+}

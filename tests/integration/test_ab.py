@@ -138,26 +138,20 @@ def test_a_run_that_cannot_be_watched_is_warned_of(need):
 
 
 # Each leaves a process that sleeps, and adds its pid to a file.
-SLOW_EXIT = """
-import os, time
-held = b"x" * (400 << 20)  # the child keeps its parent until the kernel has freed this
-if child := os.fork():
-    os.write(os.open("pids", os.O_WRONLY | os.O_CREAT | os.O_APPEND), b"%d\\n" % child)
-    os._exit(0)
-time.sleep(600)
-"""
 ORPHANS = {
-    "parent_ends_at_once": ["sh", "-c", "(sleep 600 & echo $! >> pids)"],
-    "parent_is_slow_to_end": [sys.executable, "-S", "-c", SLOW_EXIT],
-    "in_mid_exec": ["sh", "-c", f"({'env ' * 20} sleep 600 & echo $! >> pids)"],
+    "parent_ends_at_once": "(sleep 600 & echo $! >> pids)",
+    "in_mid_exec": f"({'env ' * 20} sleep 600 & echo $! >> pids)",
+    "parent_is_slow_to_end": 'exec "$0" slow_exit',
+    "main_thread_has_ended": 'exec "$0" main_thread_ended',
 }
 
 
 @pytest.mark.parametrize("kind", ORPHANS)
-def test_a_process_that_outlives_the_command_is_warned_of(kind):
+def test_a_process_that_outlives_the_command_is_warned_of(build, kind):
+    command = ["sh", "-c", ORPHANS[kind], build("orphans", "orphans.c", "-pthread")]
     names = ["stock", "default", "tvm", "split", "naive"]
     try:
-        result = ab(*ONCE, *(f"-a{name}" for name in names), "--", *ORPHANS[kind])
+        result = ab(*ONCE, *(f"-a{name}" for name in names), "--", *command)
     finally:
         for pid in Path("pids").read_text().split():
             os.kill(int(pid), signal.SIGKILL)

@@ -1,4 +1,4 @@
-// Reads the environment of orphans alone, since reading a process can block.
+// Finds the mark in /proc/PID/environ.
 #include "cli/watch/orphans.h"
 
 #include <string.h>
@@ -12,13 +12,11 @@ void orphans_prepare(struct orphans *orphans, const char *mark, pid_t parent) {
     }
 }
 
-// The kernel hands children on only once it has freed their parent's memory, which can take long.
-static bool is_orphan(const struct orphans *orphans, const struct proc_stat *stat) {
+bool orphans_is_adopter(const struct orphans *orphans, pid_t pid) {
     for (size_t i = 0; i < orphans->adopter_count; i++)
-        if (orphans->adopters[i] == stat->parent)
+        if (orphans->adopters[i] == pid)
             return true;
-    struct proc_stat parent;
-    return stat->parent && (!proc_stat(stat->parent, &parent) || parent.is_exiting);
+    return false;
 }
 
 struct search {
@@ -40,11 +38,15 @@ static bool has_kept_program(const struct proc_stat *earlier) {
 }
 
 enum kinship orphans_kinship(const struct orphans *orphans, const struct proc_stat *stat) {
-    if (!is_orphan(orphans, stat))
-        return KINSHIP_STRANGER;
+    struct proc_stat reader = *stat;
+    if (stat->is_exiting) {
+        pid_t thread = proc_live_thread(stat->pid);
+        if (!thread || !proc_stat(thread, &reader))
+            return KINSHIP_UNDECIDED;
+    }
     struct search search = {.mark = orphans->mark};
-    proc_each_piece(stat->pid, "environ", '\0', seek_mark, &search);
+    proc_each_piece(reader.pid, "environ", '\0', seek_mark, &search);
     if (search.found)
         return KINSHIP_MEMBER;
-    return has_kept_program(stat) ? KINSHIP_STRANGER : KINSHIP_UNDECIDED;
+    return has_kept_program(&reader) ? KINSHIP_STRANGER : KINSHIP_UNDECIDED;
 }

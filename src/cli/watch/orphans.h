@@ -16,5 +16,8 @@ struct orphans {
 // `parent` is that of the calling process.
 void orphans_prepare(struct orphans *orphans, const char *mark, pid_t parent);
 
-// A process that is no orphan is a stranger. One in the middle of an exec is undecided.
+bool orphans_is_adopter(const struct orphans *orphans, pid_t pid);
+
+// Reads the process's environment, which can block, so it is not for every process. One in the
+// middle of an exec is undecided, and one that may not be read passes for a stranger.
 enum kinship orphans_kinship(const struct orphans *orphans, const struct proc_stat *stat);

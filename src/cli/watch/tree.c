@@ -4,7 +4,6 @@
 #include "os/os.h"
 #include "report/model/tvm_names.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,11 +14,6 @@ struct sight {
     pid_t reader;
 };
 
-static void seek_reader(pid_t thread, void *reader) {
-    if (!*(pid_t *)reader && os_memory(thread).peak_rss)
-        *(pid_t *)reader = thread;
-}
-
 static bool read_stat(pid_t pid, struct sight *sight) {
     *sight = (struct sight){.reader = pid};
     return proc_stat(pid, &sight->stat) && (!sight->stat.is_zombie || sight->stat.threads > 1);
@@ -29,8 +23,7 @@ static bool read_stat(pid_t pid, struct sight *sight) {
 static void read_usage(struct sight *sight) {
     struct os_memory memory = os_memory(sight->reader);
     if (!memory.peak_rss && sight->stat.threads > 1) { // the main thread has ended
-        pid_t reader = 0;
-        proc_each_thread(sight->stat.pid, seek_reader, &reader);
+        pid_t reader = proc_live_thread(sight->stat.pid);
         sight->reader = reader ? reader : sight->reader;
         memory = os_memory(sight->reader);
     }
@@ -42,8 +35,7 @@ static void read_usage(struct sight *sight) {
 
 // After read_usage. In the middle of an exec, a process can show no memory and yet live on.
 static bool is_ending(const struct sight *sight) {
-    struct proc_stat now;
-    return !sight->usage.peak_rss && (!proc_stat(sight->stat.pid, &now) || now.is_exiting);
+    return !sight->usage.peak_rss && !proc_live_thread(sight->stat.pid);
 }
 
 struct tree_program *tree_find(struct tree *tree, pid_t pid) {
@@ -181,96 +173,90 @@ void tree_poll(struct tree *tree) {
     }
 }
 
-static void add_pid(pid_t pid, void *context) {
-    struct tree_pids *pids = context;
-    if (pids->count < TREE_MOST_PIDS)
-        pids->items[pids->count++] = pid;
-}
-
 bool tree_prepare(struct tree *tree, const char *mark) {
     struct proc_stat stat;
-    if (!proc_stat(0, &stat) || stat.pid != getpid())
+    if (!proc_stat(0, &stat) || stat.pid != getpid() || !census_update(&tree->census))
         return false;
+    for (size_t i = 0; i < tree->census.current.count; i++)
+        tree->census.current.items[i].decided = true; // they are older than the command
+    tree->newest_pid = tree->tried_pid = census_newest_pid();
     orphans_prepare(&tree->orphans, mark, stat.parent);
-    return proc_each_process(add_pid, &tree->known);
+    return true;
 }
 
-// Makes negative each listed pid that has not been decided before.
-static void mark_undecided(struct tree_pids *listed, const struct tree_pids *known) {
-    size_t at = 0;
-    for (pid_t *pid = listed->items; pid < listed->items + listed->count; pid++) {
-        while (at < known->count && abs(known->items[at]) < *pid)
-            at++;
-        if (at == known->count || known->items[at] != *pid)
-            *pid = -*pid;
-    }
-}
-
-static bool is_undecided(const struct tree_pids *listed, pid_t pid) {
-    for (size_t i = 0; i < listed->count; i++)
-        if (listed->items[i] == -pid)
+// The kernel hands children on only once it has freed their parent's memory, which can take long.
+// So a member that has just ended may still be named as a parent.
+static bool has_member_as_parent(struct tree *tree, const struct proc_stat *stat) {
+    enum { LAST_ENDED = 64 };
+    if (tree_find(tree, stat->parent))
+        return true;
+    for (size_t i = excess(tree->ended_count, LAST_ENDED); i < tree->ended_count; i++) {
+        const struct tree_program *ended = &tree->ended[i];
+        struct proc_stat parent;
+        if (ended->pid == stat->parent && proc_stat(ended->pid, &parent) &&
+            parent.start_ticks == ended->start_ticks)
             return true;
+    }
     return false;
 }
 
+// May miss a member, but costs most strangers no further read.
+static bool is_plainly_member(struct tree *tree, const struct proc_stat *stat) {
+    return has_member_as_parent(tree, stat) ||
+           (orphans_is_adopter(&tree->orphans, stat->parent) &&
+            orphans_kinship(&tree->orphans, stat) == KINSHIP_MEMBER);
+}
+
+static bool is_losing_parent(const struct proc_stat *stat) {
+    struct proc_stat parent;
+    return stat->parent && (!proc_stat(stat->parent, &parent) || parent.is_exiting);
+}
+
 static enum kinship kinship_of(struct tree *tree, const struct proc_stat *stat) {
-    if (tree_find(tree, stat->parent))
+    if (has_member_as_parent(tree, stat))
         return KINSHIP_MEMBER;
-    if (is_undecided(&tree->listed, stat->parent))
-        return KINSHIP_UNDECIDED;
-    return orphans_kinship(&tree->orphans, stat);
+    if (orphans_is_adopter(&tree->orphans, stat->parent) || is_losing_parent(stat))
+        return orphans_kinship(&tree->orphans, stat);
+    return census_is_undecided(&tree->census, stat->parent) ? KINSHIP_UNDECIDED : KINSHIP_STRANGER;
 }
 
-// A pid that is decided is never looked at again, so none is taken for a stranger's while in doubt.
-bool tree_search(struct tree *tree) {
-    struct tree_pids *known = &tree->known;
-    struct tree_pids *listed = &tree->listed;
-    listed->count = 0;
-    if (!proc_each_process(add_pid, listed))
+// Returns false if the process is still in doubt, or has ended and may have left an unlisted child.
+static bool decide(struct tree *tree, struct census_entry *entry) {
+    entry->decided = true;
+    if (tree_find(tree, entry->pid))
+        return true;
+    struct sight sight;
+    if (!read_stat(entry->pid, &sight) || (sight.stat.is_exiting && !proc_live_thread(entry->pid)))
         return false;
-    tree->lost_track |= listed->count == TREE_MOST_PIDS;
-    mark_undecided(listed, known);
-    bool complete = true;
-    for (pid_t *item = listed->items; item < listed->items + listed->count; item++) {
-        if (*item > 0)
-            continue;
-        pid_t pid = *item = -*item;
-        struct sight sight;
-        if (tree_find(tree, pid))
-            continue;
-        if (!read_stat(pid, &sight)) {
-            complete = false; // it may have left a child since the list was made
-            continue;
-        }
-        enum kinship kinship = kinship_of(tree, &sight.stat);
-        if (kinship == KINSHIP_UNDECIDED)
-            *item = -pid;
-        else if (kinship == KINSHIP_MEMBER)
-            admit(tree, &sight);
-        complete &= kinship == KINSHIP_STRANGER || tree_find(tree, pid);
-    }
-    known->count = listed->count;
-    memcpy(known->items, listed->items, listed->count * sizeof *listed->items);
-    return complete;
+    enum kinship kinship = kinship_of(tree, &sight.stat);
+    entry->decided = kinship != KINSHIP_UNDECIDED;
+    if (kinship == KINSHIP_MEMBER)
+        admit(tree, &sight);
+    return kinship == KINSHIP_STRANGER || tree_find(tree, entry->pid);
 }
 
-static uint64_t newest_pid(void) {
-    char load[128];
-    os_read_file("/proc/loadavg", load, sizeof load);
-    const char *last = strrchr(load, ' ');
-    return last ? strtoull(last, NULL, 10) : 0;
+bool tree_search(struct tree *tree) {
+    if (!census_update(&tree->census))
+        return false;
+    struct census_list *list = &tree->census.current;
+    tree->lost_track |= list->count == CENSUS_MOST_PIDS;
+    bool complete = true;
+    for (struct census_entry *entry = list->items; entry < list->items + list->count; entry++)
+        if (!entry->decided)
+            complete &= decide(tree, entry);
+    return complete;
 }
 
 // Pids are given out in order. One is given a moment before /proc has it, so each is tried twice.
 bool tree_try_newest(struct tree *tree) {
     enum { MOST_TRIED = 64 };
-    uint64_t newest = newest_pid();
+    uint64_t newest = census_newest_pid();
     uint64_t before = tree->newest_pid;
     for (uint64_t pid = max_u64(tree->tried_pid, excess(newest, MOST_TRIED)) + 1; pid <= newest;
          pid++) {
         struct sight sight;
         if (!tree_find(tree, (pid_t)pid) && read_stat((pid_t)pid, &sight) &&
-            !sight.stat.is_thread && tree_find(tree, sight.stat.parent))
+            !sight.stat.is_thread && is_plainly_member(tree, &sight.stat))
             admit(tree, &sight);
     }
     tree->tried_pid = before;

@@ -2,10 +2,11 @@
 // that it cannot run out of memory while the command runs.
 #pragma once
 
+#include "cli/watch/census.h"
 #include "cli/watch/orphans.h"
 #include "os/proc.h"
 
-enum { TREE_MOST_LIVE = 4096, TREE_MOST_ENDED = 8192, TREE_MOST_PIDS = 1 << 17 };
+enum { TREE_MOST_LIVE = 4096, TREE_MOST_ENDED = 8192 };
 
 // The kernel's running counts for a process, which are cheap to read.
 struct tree_usage {
@@ -41,11 +42,6 @@ struct tree_program {
     } share;
 };
 
-struct tree_pids {
-    pid_t items[TREE_MOST_PIDS]; // in rising order; negated while its kinship is undecided
-    size_t count;
-};
-
 struct tree {
     struct tree_program live[TREE_MOST_LIVE];   // oldest first
     struct tree_program ended[TREE_MOST_ENDED]; // the largest, if there were more
@@ -55,7 +51,7 @@ struct tree {
     bool lost_track;  // a process did not fit
 
     struct orphans orphans;
-    struct tree_pids known, listed; // all of the machine's: at the last search, and at this one
+    struct census census;
     uint64_t newest_pid, tried_pid;
 };
 
