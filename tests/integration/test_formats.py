@@ -11,6 +11,7 @@ import pytest
 
 from ledger_file import DEVICE, SCOPE, SITE, TOTALS, Ledger, as_a_later_writer_might
 from support import (
+    KIB,
     MIB,
     SAMPLES,
     SHIM,
@@ -71,6 +72,46 @@ def test_stored_phases_and_tags_open_whole(name):
         assert as_stored(opened[kind], items) == items
     tvmem("check", "--phase", "answer", "--no-leaks", SAMPLES / name, status=1)
     tvmem("check", "--phase", "log", "--no-leaks", "--max-peak", "19M", SAMPLES / name)
+
+
+def without_symbols(report):
+    """The binaries that a sample names are not here."""
+    sites = [
+        {key: value for key, value in site.items() if key not in ["frames", "location"]}
+        for site in report["sites"]
+    ]
+    return {key: report[key] for key in ["totals", "scopes", "shapes", "timeline"]} | {
+        "sites": sites,
+        "phases": [{key: phase[key] for key in ["name", "totals"]} for phase in report["phases"]],
+    }
+
+
+@pytest.mark.parametrize("suffix", [".ledger", ".json"])
+@pytest.mark.parametrize("name", ["v2-tab", "v2-mark", "v2-leases"])
+def test_a_sample_with_lock_free_tensors_opens_whole(name, suffix):
+    """Their writer counted small tensors in the `quick_` counters. samples/README.md has more."""
+    stored = without_symbols(json.loads((SAMPLES / f"{name}.json").read_text()))
+    assert as_stored(read(SAMPLES / f"{name}{suffix}"), stored) == stored
+
+
+def test_a_killed_writers_lock_free_tensors_are_in_use():
+    sites = [site for site in read(SAMPLES / "v2-tab.ledger")["sites"] if site["shape"] == [100]]
+    counts = [(site["allocations"], site["frees"], site["live_bytes"]) for site in sites]
+    assert counts == [(10000, 9995, 500)] * 2
+
+
+def test_a_waiting_mark_begins_a_phase_with_the_lock_free_tensors():
+    idle = read(SAMPLES / "v2-mark.ledger")["phases"][-1]
+    assert (idle["name"], idle["peak_bytes"]) == ("idle", 15 * 16 * KIB)
+
+
+@pytest.mark.parametrize("name", ["v2-leases.ledger", "v2-leases.json"])
+def test_lock_free_tensors_of_three_workers_do_not_slip_through_a_gate(name):
+    together = 3 * 15 * 16 * KIB
+    tvmem("check", "--max-peak", together, SAMPLES / name)
+    done = tvmem("check", "--max-peak", together - 1, SAMPLES / name, status=2)
+    assert "small tensors" in done.stderr
+    tvmem("check", "--baseline", SAMPLES / name, SAMPLES / name)
 
 
 def sites_in_order(report):
