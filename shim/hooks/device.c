@@ -15,7 +15,6 @@
 #include "runtime/router.h"
 #include "runtime/scratch.h"
 #include "runtime/settings.h"
-#include "runtime/small.h"
 
 // Frees are hooked first, so that no block of tvmem's can reach TVM's free.
 enum { FREE, FREE_WORKSPACE, FLAT, SCOPED, ALLOC_WORKSPACE };
@@ -37,7 +36,7 @@ static void *original_of(const void *self, int method) {
 }
 
 FLATTEN static void hook_free(void *self, struct device device, void *pointer) {
-    if (!small_try_free(device, pointer) && !release_block(device, pointer, RELEASE_ALL))
+    if (!release_block(device, pointer, RELEASE_ALL))
         ((free_method *)original_of(self, FREE))(self, device, pointer);
 }
 
@@ -65,13 +64,7 @@ FLATTEN static void *hook_scoped(void *self, struct device device, int dimension
     char name[LEDGER_NAME_BYTES];
     ROUTER_FRAME(frame);
     values_string(mem_scope, name, sizeof name);
-    struct tensor_ask tensor = {
-        .api = self, .device = device, .dtype = dtype, .dimensions = dimensions, .shape = shape};
-    void *pointer = scopes_is_global(name) ? small_try_alloc(&tensor, &frame.own.origin) : NULL;
-    if (pointer)
-        return pointer;
-    struct ask ask = {
-        .device = device, .role = ROLE_TENSOR, .dtype = dtype, .mem_scope = name, .api = self};
+    struct ask ask = {.device = device, .role = ROLE_TENSOR, .dtype = dtype, .mem_scope = name};
     struct entered entered = router_enter_shaped(&frame, &ask, dimensions, shape);
     return router_leave(entered, ((scoped_method *)original_of(self, SCOPED))(
                                      self, device, dimensions, shape, dtype, mem_scope));

@@ -2,8 +2,7 @@
 // TVM's symbols, so it rebinds each library's own references instead.
 //
 // Idle memory must be gone before the first malloc under a new limit. One that is set in another
-// way is noticed later: see alloc/room.h. And the kernel lets only a process with a single thread
-// change some of its namespaces.
+// way is noticed later: see alloc/room.h.
 #include "hooks/libc_calls.h"
 
 #include "alloc/room.h"
@@ -11,7 +10,6 @@
 #include "host/interposed.h"
 #include "os/loaded.h"
 #include "runtime/settings.h"
-#include "runtime/sweeper.h"
 #include "runtime/upkeep.h"
 
 #include <errno.h>
@@ -23,7 +21,7 @@ static struct {
     int (*setrlimit)(int, const struct rlimit *), (*setrlimit64)(int, const struct rlimit *);
     int (*prlimit)(pid_t, int, const struct rlimit *, struct rlimit *);
     int (*prlimit64)(pid_t, int, const struct rlimit *, struct rlimit *);
-    int (*mlockall)(int), (*unshare)(int), (*setns)(int, int);
+    int (*mlockall)(int);
 } real;
 
 // The child of a vfork shares this memory, but not the limits.
@@ -62,32 +60,12 @@ static int hook_mlockall(int flags) {
     return checked(result);
 }
 
-static int hook_unshare(int flags) {
-    if (!settings_active_here())
-        return real.unshare(flags);
-    sweeper_hold_off();
-    int result = real.unshare(flags);
-    sweeper_allow();
-    return result;
-}
-
-static int hook_setns(int fd, int type) {
-    if (!settings_active_here())
-        return real.setns(fd, type);
-    sweeper_hold_off();
-    int result = real.setns(fd, type);
-    sweeper_allow();
-    return result;
-}
-
 static const struct rebound_call calls[] = {
     {"setrlimit", hook_setrlimit, (void **)&real.setrlimit},
     {"setrlimit64", hook_setrlimit64, (void **)&real.setrlimit64},
     {"prlimit", hook_prlimit, (void **)&real.prlimit},
     {"prlimit64", hook_prlimit64, (void **)&real.prlimit64},
     {"mlockall", hook_mlockall, (void **)&real.mlockall},
-    {"unshare", hook_unshare, (void **)&real.unshare},
-    {"setns", hook_setns, (void **)&real.setns},
 };
 
 static bool rebind(const struct image *image, void *unused) {

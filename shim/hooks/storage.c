@@ -104,11 +104,13 @@ static void hook_clear(void *self) {
 
 static struct admitted enter_flat(struct router_frame *frame, void *self, struct device device,
                                   size_t size, struct ledger_dtype dtype) {
-    struct ask ask = {.device = device, .role = ROLE_STORAGE, .dtype = dtype, .pooled = true};
+    struct ask ask = {.device = device,
+                      .role = ROLE_STORAGE,
+                      .dtype = dtype,
+                      .pooled = true,
+                      .kept = kind_of(self) == PLAIN_POOL};
     struct admitted admitted = router_enter_sized(frame, &ask, size);
-    if (kind_of(self) != PLAIN_POOL)
-        router_note_unpooled(admitted);
-    else if (router_pool_overgrown(admitted) && original_of(self, CLEAR))
+    if (ask.kept && router_pool_overgrown(admitted) && original_of(self, CLEAR))
         clear(self);
     return admitted;
 }

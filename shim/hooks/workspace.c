@@ -13,8 +13,12 @@ static THREAD_LOCAL const void *forwarded;
 NOINLINE static void *request_workspace(const struct workspace_methods *tvm, struct device device,
                                         size_t size, struct ledger_dtype dtype, struct call call) {
     ROUTER_FRAME(frame);
-    struct ask ask = {
-        .device = device, .role = ROLE_WORKSPACE, .dtype = dtype, .call = call, .pooled = true};
+    struct ask ask = {.device = device,
+                      .role = ROLE_WORKSPACE,
+                      .dtype = dtype,
+                      .call = call,
+                      .pooled = true,
+                      .kept = true};
     struct admitted admitted = router_enter_sized(&frame, &ask, size);
     void *pointer = router_supply(admitted, scratch_alignment());
     if (!pointer)

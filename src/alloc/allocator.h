@@ -15,6 +15,10 @@ struct heap {
     const struct allocator *allocator;
     struct arena arena;
     void *shared; // the allocator's own
+    // Free bytes within the blocks that the allocator has from the arena, if `trim` can give them
+    // back. `dirty` is the part that may be resident.
+    atomic_size_t free, dirty;
+    atomic_size_t pooled_peak; // what it may go on holding: see alloc/purge.h
 };
 
 struct allocator {
@@ -34,13 +38,13 @@ struct allocator {
     // The thread has ended, and will never free the blocks that it still has.
     void (*abandon)(struct heap *, struct heap_local *);
 
-    // Gives back what it has cached for all threads. It must not report a change of use.
+    // Gives back what it has cached for all threads.
     void (*trim)(struct heap *);
 };
 
 extern const struct allocator jemalloc_allocator, bump_allocator, naive_allocator, pool_allocator,
     split_allocator;
 
-// Guards what any heap shares between threads. Report no change of use while holding it.
+// Guards what any heap shares between threads.
 void heap_lock(void);
 void heap_unlock(void);

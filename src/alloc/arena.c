@@ -1,4 +1,4 @@
-// Creates arenas, keeps the per-thread cache of small blocks, and reports their use.
+// Creates arenas, and keeps the per-thread cache of small blocks.
 #include "alloc/arena.h"
 
 #include "alloc/isolation.h"
@@ -13,8 +13,6 @@
 enum { CACHE_OWN_BYTES = 2048, CACHE_FUND_BYTES = 1 << 20 };
 static atomic_int cache_fund = CACHE_FUND_BYTES;
 
-#define REPORT_STEP ((int64_t)(64 * KIB))
-
 static void control(const struct arena *arena, const char *setting, void *value, size_t size) {
     char name[64];
     snprintf(name, sizeof name, "arena.%u.%s", arena->index, setting);
@@ -23,7 +21,16 @@ static void control(const struct arena *arena, const char *setting, void *value,
     rank_drop(RANK_JEMALLOC);
 }
 
-bool arena_create(struct arena *arena, void (*on_use)(int64_t change)) {
+static bool find_active_count(struct arena *arena) {
+    char name[64];
+    size_t size = sizeof arena->active;
+    uint64_t epoch = 1; // jemalloc's statistics know of a new arena only once they are refreshed
+    snprintf(name, sizeof name, "experimental.arenas.%u.pactivep", arena->index);
+    return mallctl("epoch", NULL, NULL, &epoch, sizeof epoch) == 0 &&
+           mallctl(name, (void *)&arena->active, &size, NULL, 0) == 0;
+}
+
+bool arena_create(struct arena *arena) {
     static unsigned count;
     static bool failed; // jemalloc crashes if it is used again after failing to start
     if (!count && !failed) {
@@ -33,7 +40,6 @@ bool arena_create(struct arena *arena, void (*on_use)(int64_t change)) {
     if (count == ARENA_MOST || failed)
         return false;
     pages_init(&arena->pages);
-    arena->on_use = on_use;
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
     struct {
         extent_hooks_t *hooks;
@@ -41,7 +47,8 @@ bool arena_create(struct arena *arena, void (*on_use)(int64_t change)) {
     } config = {.hooks = &arena->pages.hooks, .metadata_uses_hooks = false};
     size_t size = sizeof arena->index;
     failed = mallctl("experimental.arenas_create_ext", &arena->index, &size, &config,
-                     sizeof config) != 0;
+                     sizeof config) != 0 ||
+             !find_active_count(arena);
     if (failed)
         return false;
     // Otherwise a freed block of 8 MiB or more is purged at once. Here 0 would mean "every block".
@@ -56,56 +63,18 @@ static int flags_for(const struct arena *arena, size_t alignment) {
            MALLOCX_TCACHE_NONE;
 }
 
-// Small changes are reported in batches, to keep shared counters off their path.
-void arena_count_use(struct arena *arena, struct arena_local *local, int64_t change) {
-    if (local) {
-        change += local->unreported;
-        local->unreported = change > -REPORT_STEP && change < REPORT_STEP ? change : 0;
-    }
-    if (!change || (local && local->unreported))
-        return;
-    int64_t used = atomic_fetch_add(&arena->used, change) + change;
-    if (used > arena->most_used)
-        arena->most_used = used;
-    ASSERT_MAY_TAKE(RANK_HEAP);
-    arena->on_use(change);
-}
-
-static void *take_from_jemalloc(size_t size, int flags) {
+NOINLINE static void *alloc_uncached(const struct arena *arena, size_t size, size_t alignment) {
     rank_take(RANK_JEMALLOC);
-    void *block = mallocx(size, flags);
+    void *block = mallocx(size, flags_for(arena, alignment));
     rank_drop(RANK_JEMALLOC);
     return block;
 }
 
-static void give_to_jemalloc(void *block, size_t size, int flags) {
+NOINLINE static void free_uncached(const struct arena *arena, void *block, size_t size,
+                                   size_t alignment) {
     rank_take(RANK_JEMALLOC);
-    sdallocx(block, size, flags);
+    sdallocx(block, size, flags_for(arena, alignment));
     rank_drop(RANK_JEMALLOC);
-}
-
-void *arena_alloc_chunk(struct arena *arena, size_t size) {
-    return take_from_jemalloc(size, flags_for(arena, LEAST_PAGE_BYTES));
-}
-
-void arena_free_chunk(struct arena *arena, void *chunk, size_t size) {
-    give_to_jemalloc(chunk, size, flags_for(arena, LEAST_PAGE_BYTES));
-}
-
-NOINLINE static void *alloc_uncached(struct arena *arena, struct arena_local *local, size_t size,
-                                     size_t alignment) {
-    int flags = flags_for(arena, alignment);
-    void *block = take_from_jemalloc(size, flags);
-    if (block)
-        arena_count_use(arena, local, (int64_t)nallocx(size, flags));
-    return block;
-}
-
-NOINLINE static void free_uncached(struct arena *arena, struct arena_local *local, void *block,
-                                   size_t size, size_t alignment) {
-    int flags = flags_for(arena, alignment);
-    give_to_jemalloc(block, size, flags);
-    arena_count_use(arena, local, -(int64_t)nallocx(size, flags));
 }
 
 // Small sizes round up to the alignment, as they would in jemalloc, and mallocx(0) is undefined.
@@ -122,14 +91,14 @@ static struct arena_bin *bin_for(struct arena_local *local, size_t size) {
 static void empty_bin(struct arena *arena, struct arena_local *local, struct arena_bin *bin) {
     local->cached -= bin->count * bin->size;
     while (bin->count)
-        free_uncached(arena, local, bin->blocks[--bin->count], bin->size, bin->alignment);
+        free_uncached(arena, bin->blocks[--bin->count], bin->size, bin->alignment);
 }
 
 void *arena_alloc(struct arena *arena, struct arena_local *local, size_t size, size_t alignment) {
     size = normal_size(size, alignment);
     struct arena_bin *bin = bin_for(local, size);
     if (UNLIKELY(!bin || !bin->count || bin->size != size || bin->alignment != alignment))
-        return alloc_uncached(arena, local, size, alignment);
+        return alloc_uncached(arena, size, alignment);
     local->cached -= bin->size;
     return bin->blocks[--bin->count];
 }
@@ -161,35 +130,18 @@ void arena_free(struct arena *arena, struct arena_local *local, void *block, siz
         bin->blocks[bin->count++] = block;
         local->cached += bin->size;
     } else {
-        free_uncached(arena, local, block, size, alignment);
+        free_uncached(arena, block, size, alignment);
     }
 }
 
 void arena_leave(struct arena *arena, struct arena_local *local) {
-    if (!local->cached && !local->borrowed && !local->unreported)
+    if (!local->cached && !local->borrowed)
         return;
     for (size_t i = 0; i < ARENA_BINS; i++)
         empty_bin(arena, local, &local->bins[i]);
     DEBUG_ASSERT(local->cached == 0);
     cache_fund += (int)local->borrowed;
-    arena_count_use(arena, NULL, local->unreported);
     local->borrowed = 0;
-    local->unreported = 0;
-}
-
-// A block that took the place of a freed one has that one's pages, also beyond its own size.
-void arena_trim_block(void *block, size_t size, size_t alignment) {
-    if (size > LARGE_BYTES)
-        pages_discard((char *)block + size, nallocx(size, MALLOCX_ALIGN(alignment)) - size);
-}
-
-size_t arena_excused(const struct arena *arena) {
-    int64_t held = (int64_t)arena->pages.held;
-    int64_t most = arena->most_used;
-    int64_t idle = held - arena->used;
-    return arena->replaces_pool && idle > 0 && held <= most + most / 32 + (int64_t)MIB
-               ? (size_t)idle
-               : 0;
 }
 
 void arena_purge(const struct arena *arena) {

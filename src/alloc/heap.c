@@ -15,21 +15,35 @@ bool heap_create(struct heap *heap, enum allocator_kind kind) {
     heap->allocator = allocators[kind];
     if (!allocator_specs[kind].has_arena)
         return heap->allocator != NULL;
-    if (room_check() || !arena_create(&heap->arena, purge_note_use))
+    if (room_check() || !arena_create(&heap->arena))
         return false;
     purge_add_heap(heap);
     return true;
 }
 
-bool heap_is_open(const struct heap *heap) {
-    return LIKELY(!room_shortage()) || heap->allocator == &naive_allocator;
+static bool has_arena(const struct heap *heap) {
+    return heap->arena.active != NULL;
 }
 
-void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment) {
+bool heap_is_open(const struct heap *heap) {
+    return LIKELY(!room_shortage()) || !has_arena(heap);
+}
+
+void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment,
+                 bool kept) {
     ASSERT_UNLOCKED(); // `naive` calls the program's malloc
     DEBUG_ASSERT(alignment >= sizeof(void *) && !(alignment & (alignment - 1)));
     lock_busy++;
-    void *block = heap->allocator->alloc(heap, local, size, alignment);
+    void *block = NULL;
+    if (UNLIKELY(!kept && !purge_may_keep(size)) && has_arena(heap))
+        block = pages_map_block(&heap->arena.pages, size, alignment);
+    if (LIKELY(!block))
+        block = heap->allocator->alloc(heap, local, size, alignment);
+    if (LIKELY(has_arena(heap))) {
+        if (kept)
+            purge_note_pooled(heap);
+        purge_if_due(heap);
+    }
     lock_busy--;
     DEBUG_ASSERT((uintptr_t)block % alignment == 0);
     return block;
@@ -39,7 +53,11 @@ bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t 
                size_t alignment) {
     ASSERT_UNLOCKED();
     lock_busy++;
-    bool known = heap->allocator->free(heap, local, block, size, alignment);
+    bool known = (UNLIKELY(size >= PURGE_LEAST_UNMAPPED) && heap->arena.pages.mapped &&
+                  pages_unmap_block(&heap->arena.pages, block, size)) ||
+                 heap->allocator->free(heap, local, block, size, alignment);
+    if (LIKELY(has_arena(heap)))
+        purge_if_due(heap);
     lock_busy--;
     return known;
 }
@@ -55,16 +73,13 @@ void heap_abandon(struct heap *heap, struct heap_local *local) {
         heap->allocator->abandon(heap, local);
 }
 
-void heap_trim_block(const struct heap *heap, void *block, size_t size, size_t alignment) {
-    if (heap->allocator == &jemalloc_allocator)
-        arena_trim_block(block, size, alignment);
-}
-
 void heap_forget_peak(struct heap *heap) {
-    if (!heap->arena.replaces_pool)
+    if (!has_arena(heap))
         return;
-    heap->arena.most_used = heap->arena.used;
-    purge_note_unexcused();
+    lock_busy++;
+    heap->pooled_peak = 0;
+    purge_if_due(heap);
+    lock_busy--;
 }
 
 void heap_before_fork(void) {

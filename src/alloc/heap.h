@@ -11,7 +11,11 @@ bool heap_create(struct heap *heap, enum allocator_kind kind);
 bool heap_is_open(const struct heap *heap);
 
 // As the allocator's methods. Meanwhile a signal handler finds the shim busy.
-void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment);
+//
+// `kept`: TVM would keep the block once it is freed. A large block that is not gets a mapping of
+// its own, as from glibc, so the next one has no old bytes, protection or advice on its pages.
+void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment,
+                 bool kept);
 bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
                size_t alignment);
 
@@ -19,14 +23,11 @@ bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t 
 void heap_reclaim(struct heap *heap, struct heap_local *local);
 void heap_abandon(struct heap *heap, struct heap_local *local);
 
-// Gives back the memory that lies between the end of a live block and the end of its size class.
-void heap_trim_block(const struct heap *heap, void *block, size_t size, size_t alignment);
-
 // The pool that it replaces would have let go of its blocks now.
 void heap_forget_peak(struct heap *heap);
 
 static inline size_t heap_held(const struct heap *heap) {
-    return heap->arena.pages.held;
+    return heap->arena.pages.held + heap->arena.pages.mapped;
 }
 
 void heap_before_fork(void);

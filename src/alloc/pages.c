@@ -2,14 +2,8 @@
 // address space for nothing. A small extent only loses its memory, since unmapping each would use
 // up the mappings that a process may have. The hooks see every change, and so know the held bytes
 // without jemalloc's slow statistics. As jemalloc demands, they return false for success.
-//
-// The kernel fills the holes in a range that may have huge pages, and so would undo a purge. Only
-// large, new extents and promoted blocks may have them, and one loses that right before any part of
-// it is given back.
 #include "alloc/pages.h"
 
-#include "alloc/huge.h"
-#include "alloc/idle.h"
 #include "alloc/room.h"
 #include "os/os.h"
 #include "os/rank.h"
@@ -19,23 +13,22 @@
 #define LEAST_UNMAPPED MIB
 #define RUN_BYTES (4 * MIB)
 
-enum { MOST_HUGE_RANGES = 256 };
+// A process may have 65,530 mappings, and each freed block can split one in two.
+enum { MOST_MAPPED_BLOCKS = 32768 };
+enum { JEMALLOC_EXTENT, MAPPED_BLOCK }; // the values in `extents`
 
-static struct huge_policy huge_policy;
-static atomic_uint changes;
-static size_t unit; // jemalloc's page, which it fixes when it is built: 64 KiB in Debian's for Arm
+static atomic_uint changes, mapped_blocks;
+static atomic_size_t growth;
+static size_t unit, huge_page_bytes;
+static bool wants_huge;
 
-// The ranges that may have huge pages. The oldest makes way for a new one, and keeps those it has.
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+// Small extents are cut from here. Their advice keeps the kernel from joining them to the program's
+// mappings, so each would otherwise be a mapping of its own. The mutex guards it.
 static struct span {
     char *start;
     size_t size;
-} huge_ranges[MOST_HUGE_RANGES];
-static size_t huge_count;
-
-// Small extents are cut from here. Their advice keeps the kernel from joining them to the program's
-// mappings, so each would otherwise be a mapping of its own. The same mutex guards it.
-static struct span run;
+} run;
 
 void pages_lock(void) {
     rank_take(RANK_PAGES);
@@ -45,43 +38,6 @@ void pages_lock(void) {
 void pages_unlock(void) {
     pthread_mutex_unlock(&mutex);
     rank_drop(RANK_PAGES);
-}
-
-void pages_note_purge(uint64_t held) {
-    huge_note_purge(&huge_policy, held, os_now());
-}
-
-static void drop_huge_range(size_t index) {
-    ASSERT_HELD(RANK_PAGES);
-    for (huge_count--; index < huge_count; index++)
-        huge_ranges[index] = huge_ranges[index + 1];
-}
-
-static void allow_huge_pages(char *start, size_t size) {
-    pages_lock();
-    if (huge_count == MOST_HUGE_RANGES) {
-        os_advise_huge(huge_ranges[0].start, huge_ranges[0].size, false);
-        drop_huge_range(0);
-    }
-    huge_ranges[huge_count++] = (struct span){start, size};
-    pages_unlock();
-}
-
-void pages_ask_for_huge(struct range range) {
-    allow_huge_pages((char *)range.start, range.end - range.start);
-    os_advise_huge((void *)range.start, range.end - range.start, true);
-}
-
-static void forbid_huge_pages(const char *start, size_t size) {
-    pages_lock();
-    for (size_t i = huge_count; i-- > 0;) {
-        struct span range = huge_ranges[i];
-        if (range.start < start + size && start < range.start + range.size) {
-            os_advise_huge(range.start, range.size, false);
-            drop_huge_range(i);
-        }
-    }
-    pages_unlock();
 }
 
 void pages_count_held(struct pages *pages, int64_t change) {
@@ -94,13 +50,31 @@ unsigned pages_changes(void) {
     return changes;
 }
 
-static void count_gained(extent_hooks_t *hooks, size_t size) {
-    pages_count_held((struct pages *)hooks, (int64_t)size);
-    idle_note_growth(&idle_of_process, size, os_now());
+size_t pages_growth(void) {
+    return atomic_load_explicit(&growth, memory_order_relaxed);
 }
 
-static void count_lost(extent_hooks_t *hooks, size_t size) {
-    pages_count_held((struct pages *)hooks, -(int64_t)size);
+void pages_reset_growth(void) {
+    growth = 0;
+}
+
+static void count_gained(atomic_size_t *bytes, size_t size) {
+    *bytes += size;
+    growth += size;
+    changes++;
+}
+
+static void count_lost(atomic_size_t *bytes, size_t size) {
+    DEBUG_ASSERT(*bytes >= size);
+    *bytes -= size;
+    size_t before = growth;
+    while (!atomic_compare_exchange_weak(&growth, &before, excess(before, size))) {
+    }
+    changes++;
+}
+
+static struct pages *owner_of(extent_hooks_t *hooks) {
+    return (struct pages *)hooks;
 }
 
 static char *map_aligned(void *(*map)(size_t), size_t size, size_t alignment) {
@@ -116,15 +90,12 @@ static char *map_aligned(void *(*map)(size_t), size_t size, size_t alignment) {
     return pages + lead;
 }
 
-// Unless they are wanted, the system's default decides on huge pages, as it would for malloc.
-static char *map_alone(const struct pages *owner, size_t size, size_t alignment) {
-    bool huge = owner->get_filled && huge_take(&huge_policy, size, os_now());
+static char *map_alone(size_t size, size_t alignment) {
+    bool huge = wants_huge && size >= huge_page_bytes;
     char *pages = map_aligned(os_map_like_malloc, size,
-                              huge ? max_u64(alignment, huge_policy.page_bytes) : alignment);
-    if (pages && (huge || size < huge_policy.page_bytes))
-        os_advise_huge(pages, size, huge);
-    if (pages && size >= huge_policy.page_bytes)
-        allow_huge_pages(pages, size);
+                              max_u64(alignment, huge ? huge_page_bytes : os_page_bytes()));
+    if (pages && huge)
+        os_advise_huge(pages, size, true);
     return pages;
 }
 
@@ -164,14 +135,18 @@ static bool has_room(size_t size) {
     return !room_check();
 }
 
-static void list_extent(extent_hooks_t *hooks, const void *pages, size_t size, bool mapped) {
-    struct ranges *extents = &((struct pages *)hooks)->extents;
-    struct range range = {.start = (uintptr_t)pages, .end = (uintptr_t)pages + size};
+static bool list(struct pages *owner, const void *start, size_t size, uint64_t kind) {
     pages_lock();
-    if (mapped)
-        ranges_add(extents, range);
-    else
-        ranges_remove(extents, range.start, range.end, NULL);
+    bool listed = ranges_add(&owner->extents,
+                             (struct range){(uintptr_t)start, (uintptr_t)start + size, kind});
+    pages_unlock();
+    return listed;
+}
+
+// Call before the range is unmapped, as another thread may then map it again.
+static void unlist(struct pages *owner, const void *start, size_t size) {
+    pages_lock();
+    ranges_remove(&owner->extents, (uintptr_t)start, (uintptr_t)start + size, NULL);
     pages_unlock();
 }
 
@@ -180,12 +155,12 @@ static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t
     if (wanted || !has_room(size))
         return NULL;
     bool small = size < LEAST_UNMAPPED && alignment <= unit;
-    char *pages = small ? cut_from_run(size) : map_alone((struct pages *)hooks, size, alignment);
+    char *pages = small ? cut_from_run(size) : map_alone(size, alignment);
     if (!pages)
         return NULL;
-    list_extent(hooks, pages, size, true);
+    list(owner_of(hooks), pages, size, JEMALLOC_EXTENT);
     *zero = *commit = true;
-    count_gained(hooks, size);
+    count_gained(&owner_of(hooks)->held, size);
     return pages;
 }
 
@@ -193,33 +168,27 @@ static bool unmap_extent(extent_hooks_t *hooks, void *start, size_t size, bool c
                          unsigned index) {
     if (size < LEAST_UNMAPPED)
         return true;
-    forbid_huge_pages(start, size);
-    list_extent(hooks, start, size, false); // first, as another thread may then map it again
+    unlist(owner_of(hooks), start, size);
     if (!os_unmap(start, size)) {
-        list_extent(hooks, start, size, true);
+        list(owner_of(hooks), start, size, JEMALLOC_EXTENT);
         return true;
     }
     if (committed)
-        count_lost(hooks, size);
+        count_lost(&owner_of(hooks)->held, size);
     return false;
 }
 
 static bool commit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset,
                          size_t length, unsigned index) {
-    count_gained(hooks, length);
+    count_gained(&owner_of(hooks)->held, length);
     return false;
-}
-
-static bool discard(char *start, size_t size) {
-    forbid_huge_pages(start, size);
-    return os_discard(start, size);
 }
 
 static bool decommit_pages(extent_hooks_t *hooks, void *start, size_t size, size_t offset,
                            size_t length, unsigned index) {
-    if (!discard((char *)start + offset, length))
+    if (!os_discard((char *)start + offset, length))
         return true;
-    count_lost(hooks, length);
+    count_lost(&owner_of(hooks)->held, length);
     return false;
 }
 
@@ -227,7 +196,7 @@ void pages_discard(void *start, size_t size) {
     uintptr_t from = os_round_up_to_page((uintptr_t)start);
     uintptr_t to = os_round_down_to_page((uintptr_t)start + size);
     if (from < to)
-        discard((char *)from, to - from);
+        os_discard((char *)from, to - from);
 }
 
 static bool allow_split(extent_hooks_t *hooks, void *start, size_t size, size_t first,
@@ -240,6 +209,38 @@ static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, v
     return false;
 }
 
+void *pages_map_block(struct pages *pages, size_t size, size_t alignment) {
+    if (size > SIZE_MAX / 2 || mapped_blocks >= MOST_MAPPED_BLOCKS || !has_room(size))
+        return NULL;
+    size = os_round_up_to_page(size);
+    char *block = map_alone(size, alignment);
+    if (!block)
+        return NULL;
+    if (!list(pages, block, size, MAPPED_BLOCK)) {
+        os_unmap(block, size);
+        return NULL;
+    }
+    mapped_blocks++;
+    count_gained(&pages->mapped, size);
+    return block;
+}
+
+bool pages_unmap_block(struct pages *pages, void *block, size_t size) {
+    pages_lock();
+    const struct range *range = ranges_find(&pages->extents, (uintptr_t)block);
+    bool is_mapped = range && range->value == MAPPED_BLOCK;
+    pages_unlock();
+    if (!is_mapped)
+        return false;
+    size = os_round_up_to_page(size);
+    unlist(pages, block, size);
+    if (!os_unmap(block, size))
+        os_discard(block, size);
+    mapped_blocks--;
+    count_lost(&pages->mapped, size);
+    return true;
+}
+
 void pages_each_extent(const struct pages *pages, void (*visit)(struct range, void *),
                        void *context) {
     pages_lock();
@@ -250,8 +251,16 @@ void pages_each_extent(const struct pages *pages, void (*visit)(struct range, vo
 
 bool pages_start(void) {
     size_t size = sizeof unit;
-    huge_policy.page_bytes = os_huge_page_bytes();
+    huge_page_bytes = os_huge_page_bytes();
     return mallctl("arenas.page", &unit, &size, NULL, 0) == 0;
+}
+
+size_t pages_unit(void) {
+    return unit;
+}
+
+void pages_set_huge(bool huge) {
+    wants_huge = huge;
 }
 
 void pages_init(struct pages *pages) {

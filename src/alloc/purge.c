@@ -1,15 +1,15 @@
-// Gives the idle policy the heaps' sums and the time, and does what it says.
+// The counts are read without a lock. A race between two threads can only move a purge.
 #include "alloc/purge.h"
 
-#include "alloc/chores.h"
-#include "alloc/idle.h"
-#include "alloc/room.h"
-#include "os/os.h"
 #include "os/rank.h"
 #include "os/spare_stack.h"
 
+#define LEAST_SLACK MIB
+enum { SLACK_ONE_PART_IN = 32 };
+
 static struct heap *heaps[ARENA_MOST];
 static atomic_uint heap_count;
+static _Atomic uint64_t cap = PURGE_NO_CAP;
 static void (*observer)(void);
 
 void purge_add_heap(struct heap *heap) {
@@ -18,88 +18,65 @@ void purge_add_heap(struct heap *heap) {
     heap_count++;
 }
 
-void purge_set_cap(uint64_t cap) {
-    idle_configure(&idle_of_process, cap);
+void purge_set_cap(uint64_t bytes) {
+    cap = bytes;
+}
+
+bool purge_may_keep(size_t size) {
+    return size < PURGE_LEAST_UNMAPPED || (cap != PURGE_NO_CAP && size <= cap);
 }
 
 void purge_set_observer(void (*before_purge)(void)) {
     observer = before_purge;
 }
 
-static size_t held_by_all(void) {
-    size_t held = 0;
-    for (unsigned i = 0, count = heap_count; i < count; i++)
-        held += heaps[i]->arena.pages.held;
-    return held;
+static size_t used_by(const struct heap *heap) {
+    return excess(arena_active(&heap->arena), heap->free);
 }
 
-static size_t excused_in_all(void) {
-    size_t excused = 0;
-    for (unsigned i = 0, count = heap_count; i < count; i++)
-        excused += arena_excused(&heaps[i]->arena);
-    return excused;
+static size_t idle_in(const struct heap *heap) {
+    return excess(heap->arena.pages.held, arena_active(&heap->arena)) + heap->dirty;
 }
 
-static size_t held_unexcused(void) {
-    return excess(held_by_all(), excused_in_all());
-}
-
-static void purge(void *argument) {
-    bool all = *(bool *)argument;
+// `only` is a heap, or NULL for all.
+static void purge(void *only) {
     ASSERT_MAY_TAKE(RANK_HEAP);
     if (observer)
         observer();
-    idle_begin_purge(&idle_of_process);
     for (unsigned i = 0, count = heap_count; i < count; i++) {
-        if (!all && arena_excused(&heaps[i]->arena))
+        if (only && heaps[i] != only)
             continue;
         if (heaps[i]->allocator->trim)
             heaps[i]->allocator->trim(heaps[i]);
         arena_purge(&heaps[i]->arena);
     }
-    idle_end_purge(&idle_of_process, all ? held_by_all() : held_unexcused());
 }
 
 void purge_all(void) {
-    spare_stack_run(purge, &(bool){true});
+    spare_stack_run(purge, NULL);
 }
 
-void purge_unexcused(void) {
-    spare_stack_run(purge, &(bool){false});
+void purge_note_pooled(struct heap *heap) {
+    size_t used = used_by(heap);
+    if (used > heap->pooled_peak)
+        heap->pooled_peak = used;
 }
 
-bool purge_worth_sweeping(void) {
-    return idle_worth_sweeping(&idle_of_process, held_unexcused());
-}
-
-void purge_begin_window(void) {
-    idle_begin_window(&idle_of_process, held_unexcused());
-}
-
-bool purge_was_unneeded(void) {
-    return idle_was_unneeded(&idle_of_process);
-}
-
-static void ask_for_sweep(void) {
-    if (purge_worth_sweeping())
-        chores_ask();
-}
-
-void purge_note_unexcused(void) {
-    idle_note_free(&idle_of_process);
-    ask_for_sweep();
-}
-
-void purge_note_use(int64_t change) {
-    struct idle_change state = {
-        .used = change, .held = held_by_all(), .excused = excused_in_all(), .now = os_now()};
-    if (idle_exceeded(&idle_of_process, state)) {
+NOINLINE static void purge_if_over_cap(void) {
+    size_t idle = 0;
+    for (unsigned i = 0, count = heap_count; i < count; i++)
+        idle += idle_in(heaps[i]);
+    if (idle > cap)
         purge_all();
-        pages_note_purge(state.held);
-    }
-    if (change >= 0)
+}
+
+void purge_if_due(struct heap *heap) {
+    if (UNLIKELY(cap != PURGE_NO_CAP)) {
+        purge_if_over_cap();
         return;
-    if (idle_has_risen(&idle_of_process))
-        room_check_limits();
-    ask_for_sweep();
+    }
+    size_t peak = heap->pooled_peak;
+    size_t slack = max_u64(peak / SLACK_ONE_PART_IN, LEAST_SLACK);
+    if (UNLIKELY(idle_in(heap) > excess(peak, used_by(heap)) + slack))
+        spare_stack_run(purge, heap);
 }

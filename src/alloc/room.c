@@ -1,7 +1,6 @@
 // Asks the kernel for the limits, and remembers the first that it finds.
 #include "alloc/room.h"
 
-#include "alloc/chores.h"
 #include "os/os.h"
 
 #include <sys/resource.h>
@@ -11,7 +10,6 @@ static const char *_Atomic shortage;
 static void note(const char *cause) {
     const char *none = NULL;
     atomic_compare_exchange_strong(&shortage, &none, cause);
-    chores_ask();
 }
 
 void room_note_locked(void) {

@@ -18,11 +18,14 @@ struct block {
     struct block *next, *previous; // in a bin, or on the waiting list
     const struct heap_local *owner;
     bool free;
-    bool trimmed; // free, and its pages have been given back
+    char *dirty_start, *dirty_end; // the part of a free block that may be resident
 };
+
+_Static_assert(sizeof(struct block) == UNIT, "a header takes one unit");
 
 // heap_lock guards the bins and the headers.
 struct bins {
+    struct heap *heap;
     struct block *first[BINS];
     uint64_t filled[BINS / 64];
     struct block *_Atomic waiting;
@@ -37,12 +40,30 @@ static unsigned bin_of(size_t size) {
     return top_bit * BINS_PER_DOUBLING + (unsigned)(size >> (top_bit - 2)) % BINS_PER_DOUBLING;
 }
 
-static void bin_add(struct bins *bins, struct block *block) {
+static void count_free(struct heap *heap, size_t bytes, size_t dirty) {
+    heap->free += bytes;
+    heap->dirty += dirty;
+}
+
+static size_t dirty_bytes(const struct block *block) {
+    return (size_t)(block->dirty_end - block->dirty_start);
+}
+
+// What lies outside the block is left out.
+static void set_dirty(struct block *block, char *start, char *end) {
+    block->dirty_start = start > (char *)block ? start : (char *)block;
+    block->dirty_end = end < (char *)above(block) ? end : (char *)above(block);
+    if (block->dirty_end < block->dirty_start)
+        block->dirty_end = block->dirty_start;
+}
+
+static void bin_add(struct bins *bins, struct block *block, char *dirty_start, char *dirty_end) {
     ASSERT_HELD(RANK_HEAP);
     DEBUG_ASSERT(!block->free && above(block)->size_below == block->size);
     unsigned bin = bin_of(block->size);
     block->free = true;
-    block->trimmed = false;
+    set_dirty(block, dirty_start, dirty_end);
+    count_free(bins->heap, block->size, dirty_bytes(block));
     block->previous = NULL;
     block->next = bins->first[bin];
     if (block->next)
@@ -56,6 +77,7 @@ static void bin_remove(struct bins *bins, struct block *block) {
     DEBUG_ASSERT(block->free);
     unsigned bin = bin_of(block->size);
     block->free = false;
+    count_free(bins->heap, -block->size, -dirty_bytes(block));
     *(block->previous ? &block->previous->next : &bins->first[bin]) = block->next;
     if (block->next)
         block->next->previous = block->previous;
@@ -94,22 +116,27 @@ static struct block *cut(struct block *block, size_t size) {
 static void release(struct bins *bins, struct block *block) {
     struct block *next = above(block);
     struct block *below = (struct block *)((char *)block - block->size_below);
+    char *dirty_start = (char *)block;
+    char *dirty_end = (char *)next;
     if (next->free) {
+        dirty_end = dirty_bytes(next) ? next->dirty_end : dirty_end;
         bin_remove(bins, next);
         resize(block, block->size + next->size);
     }
     if (below->free) {
+        dirty_start = dirty_bytes(below) ? below->dirty_start : dirty_start;
         bin_remove(bins, below);
         resize(below, below->size + block->size);
         block = below;
     }
-    bin_add(bins, block);
+    bin_add(bins, block, dirty_start, dirty_end);
 }
 
 static void drain(struct bins *bins) {
     struct block *block = bins->waiting ? atomic_exchange(&bins->waiting, NULL) : NULL;
     while (block) {
         struct block *next = block->next;
+        count_free(bins->heap, -block->size, -block->size);
         release(bins, block);
         block = next;
     }
@@ -122,14 +149,14 @@ static void drop_empty_chunks(struct heap *heap, struct bins *bins) {
             if (block->size_below || above(block)->size)
                 continue;
             bin_remove(bins, block);
-            arena_free_chunk(&heap->arena, block, block->size + UNIT);
+            arena_free(&heap->arena, NULL, block, block->size + UNIT, LEAST_PAGE_BYTES);
         }
     }
 }
 
 static struct block *add_chunk(struct heap *heap, size_t size) {
     size = nallocx(max_u64(size + UNIT, CHUNK_BYTES), MALLOCX_ALIGN(LEAST_PAGE_BYTES));
-    struct block *block = size ? arena_alloc_chunk(&heap->arena, size) : NULL;
+    struct block *block = size ? arena_alloc(&heap->arena, NULL, size, LEAST_PAGE_BYTES) : NULL;
     if (block) {
         *block = (struct block){.size = size - UNIT};
         *above(block) = (struct block){.size_below = block->size};
@@ -149,14 +176,16 @@ static struct block *take(struct heap *heap, struct bins *bins, size_t size, siz
         if (!block)
             return NULL;
     }
+    char *dirty_start = block->dirty_start;
+    char *dirty_end = block->dirty_end;
     size_t gap = round_up((uintptr_t)(block + 1), alignment) - (uintptr_t)(block + 1);
     if (gap) {
         struct block *leading = block;
         block = cut(leading, gap);
-        bin_add(bins, leading);
+        bin_add(bins, leading, dirty_start, dirty_end);
     }
     if (block->size > size)
-        bin_add(bins, cut(block, size));
+        bin_add(bins, cut(block, size), dirty_start, dirty_end);
     return block;
 }
 
@@ -169,15 +198,14 @@ static void *split_alloc(struct heap *heap, struct heap_local *local, size_t siz
     if (size > SIZE_MAX / 4 || alignment > SIZE_MAX / 4)
         return NULL;
     heap_lock();
-    if (!heap->shared)
-        heap->shared = os_map(sizeof(struct bins));
+    if (!heap->shared && (heap->shared = os_map(sizeof(struct bins))))
+        ((struct bins *)heap->shared)->heap = heap;
     struct block *block =
         heap->shared ? take(heap, heap->shared, size_with_header(size), alignment) : NULL;
     heap_unlock();
     if (!block)
         return NULL;
     block->owner = local;
-    arena_count_use(&heap->arena, local ? &local->arena : NULL, (int64_t)size_with_header(size));
     return block + 1;
 }
 
@@ -190,23 +218,23 @@ static bool split_free(struct heap *heap, struct heap_local *local, void *data, 
         release(bins, block);
         heap_unlock();
     } else {
+        count_free(heap, block->size, block->size);
         struct block *first = bins->waiting;
         do
             block->next = first;
         while (!atomic_compare_exchange_weak(&bins->waiting, &first, block));
     }
-    arena_count_use(&heap->arena, local ? &local->arena : NULL, -(int64_t)size_with_header(size));
     return true;
 }
 
 // One live block keeps its whole chunk, so the free blocks beside it give their pages back.
 static void trim_free_blocks(struct bins *bins) {
-    for (unsigned bin = bin_of(4 * os_page_bytes()); bin < BINS; bin++) {
-        // A block joins its bin at the front, so the trimmed ones come last.
-        for (struct block *block = bins->first[bin]; block && !block->trimmed;
-             block = block->next) {
-            pages_discard(block + 1, block->size - UNIT);
-            block->trimmed = true;
+    for (unsigned bin = 0; bin < BINS; bin++) {
+        for (struct block *block = bins->first[bin]; block; block = block->next) {
+            if (dirty_bytes(block))
+                pages_discard(block + 1, block->size - UNIT);
+            count_free(bins->heap, 0, -dirty_bytes(block));
+            block->dirty_end = block->dirty_start;
         }
     }
 }

@@ -25,7 +25,7 @@ static struct ledger_level cpu_level(void) {
     if (!settings_active() || lock_reentered())
         return (struct ledger_level){0};
     lock_take();
-    thread_settle_all(thread_current);
+    thread_settle(thread_current);
     struct ledger_level level = stats_cpu_level();
     lock_drop();
     return level;

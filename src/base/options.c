@@ -153,8 +153,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
      parse_sites},
     {"TVMEM_OPERATORS", "operators", 0, "on|off", "wrap kernels to learn their names", "on or off",
      "on", parse_operators},
-    {"TVMEM_HUGE_PAGES", "huge-pages", 0, "on|off", "give huge pages to weights and busy storage",
-     "on or off", "on", parse_huge_pages},
+    {"TVMEM_HUGE_PAGES", "huge-pages", 0, "on|off",
+     "ask for huge pages for the arenas' large ranges", "on or off", "off", parse_huge_pages},
 };
 
 void options_default(struct options *options) {
@@ -162,7 +162,6 @@ void options_default(struct options *options) {
                                 .workspace = ALLOCATOR_BUMP,
                                 .report = true,
                                 .operators = true,
-                                .huge_pages = true,
                                 .frames = 64,
                                 .sites = 16384,
                                 .idle = OPTIONS_IDLE_AUTO};

@@ -211,8 +211,8 @@ struct ledger_site {
     struct ledger_site_key key;
     uint32_t unused;
 
-    // Small workspace, and tensors on a tab. Written without the lock: by the owning thread, or
-    // atomically if none.
+    // Small workspace, and in a file with `most_leased` small tensors too. Written without the
+    // lock: by the owning thread, or atomically if none.
     uint64_t quick_allocations, quick_frees, quick_live;
 
     uint64_t allocations, frees, live, total_bytes;
@@ -325,7 +325,8 @@ struct ledger_totals {
     // it was not.
     uint64_t last_rss;
 
-    // The most that small tensors can have been in use beyond what the CPU's timeline shows.
+    // The most that small tensors can have been in use beyond what the CPU's timeline shows. Only
+    // stored files have any: this writer leaves it 0.
     uint64_t most_leased;
 };
 

@@ -35,16 +35,12 @@ NOINLINE static void take_slowly(void) {
         os_wait(&state, CONTENDED, 0);
 }
 
-bool lock_is_needless(void) {
-    return __libc_single_threaded;
-}
-
 // No thread is ever started under the lock, so a process that has just one can skip it.
 void lock_take(void) {
     lock_busy++;
     atomic_signal_fence(memory_order_seq_cst);
     rank_take(RANK_LOCK);
-    if (!lock_is_needless() && UNLIKELY(!try_take()))
+    if (!__libc_single_threaded && UNLIKELY(!try_take()))
         take_slowly();
 }
 

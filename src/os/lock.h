@@ -11,9 +11,6 @@
 void lock_take(void);
 void lock_drop(void);
 
-// True in a process that has only ever had one thread.
-bool lock_is_needless(void);
-
 // Opens a function that needs the lock, or one that may take it.
 #define ASSERT_LOCKED() ASSERT_HELD(RANK_LOCK)
 #define ASSERT_UNLOCKED() ASSERT_MAY_TAKE(RANK_LOCK)

@@ -168,6 +168,10 @@ uint64_t os_now_exact(void) {
     return read_clock(CLOCK_MONOTONIC);
 }
 
+uint64_t os_thread_time(void) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
 void os_pause(void) {
     syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, NULL);
 }

@@ -75,6 +75,8 @@ uint64_t os_now(void);
 // The same clock, exact and a little slower to read.
 uint64_t os_now_exact(void);
 
+// The processor time that this thread has used.
+uint64_t os_thread_time(void);
 void os_pause(void);
 
 // Orders this thread's reads or writes as others see them. On x86 only the compiler needs

@@ -12,9 +12,7 @@ enum { FIRST_CAPACITY = 2048, LEAST_SHRUNK = 16384 };
 
 static struct block *table;
 static size_t capacity, count;
-static size_t reserved; // places for blocks that are in use already, and so cannot be refused
 static atomic_bool roomy;
-static bool wants_huge_pages; // a large table is read at random
 
 // Every CPU id shares one address space, and TVM frees by the pointer alone.
 static struct device key_of(struct device device) {
@@ -40,7 +38,6 @@ NOINLINE static bool resize(size_t wanted) {
     struct block *fresh = os_map(wanted * sizeof *fresh);
     if (!fresh)
         return false;
-    os_advise_huge(fresh, wanted * sizeof *fresh, wants_huge_pages);
     table = fresh;
     capacity = wanted;
     for (size_t i = 0; i < old_capacity; i++)
@@ -55,8 +52,7 @@ static void grow(void) {
     roomy = resize(capacity ? capacity * 2 : FIRST_CAPACITY);
 }
 
-void blocks_start(bool huge_pages) {
-    wants_huge_pages = huge_pages;
+void blocks_start(void) {
     grow();
 }
 
@@ -74,9 +70,9 @@ struct block *blocks_find(struct device device, const void *pointer) {
 }
 
 struct block *blocks_add(struct device device, void *pointer) {
-    if (UNLIKELY((count + reserved) * 2 >= capacity))
+    if (UNLIKELY(count * 2 >= capacity))
         grow();
-    if (UNLIKELY(count + reserved + 1 >= capacity))
+    if (UNLIKELY(count + 1 >= capacity))
         return blocks_find(device, pointer);
     struct block *block = probe(key_of(device), pointer);
     if (!block->pointer) {
@@ -84,21 +80,6 @@ struct block *blocks_add(struct device device, void *pointer) {
         count++;
     }
     return block;
-}
-
-bool blocks_reserve(size_t places) {
-    ASSERT_LOCKED();
-    if ((count + reserved + places) * 2 >= capacity)
-        grow();
-    if (!roomy)
-        return false;
-    reserved += places;
-    return true;
-}
-
-void blocks_unreserve(size_t places) {
-    ASSERT_LOCKED();
-    reserved -= places;
 }
 
 void blocks_remove(struct block *block) {
@@ -114,16 +95,8 @@ void blocks_remove(struct block *block) {
     }
     table[hole].pointer = NULL;
     count--;
-    if (UNLIKELY(count + reserved < capacity / 8 && capacity > LEAST_SHRUNK))
+    if (UNLIKELY(count < capacity / 8 && capacity > LEAST_SHRUNK))
         resize(capacity / 2);
-}
-
-bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *)) {
-    ASSERT_LOCKED();
-    for (size_t at = from; at < from + places && at < capacity; at++)
-        if (table[at].pointer)
-            visit(&table[at]);
-    return from + places < capacity;
 }
 
 void blocks_rebase(ptrdiff_t bytes) {

@@ -11,8 +11,7 @@ struct backing {
     uint64_t size;
     uint8_t scope, alignment_log;
     bool present;
-    bool routed;  // from the scope's heap; otherwise from TVM
-    bool trimmed; // by heap_trim_block
+    bool routed; // from the scope's heap; otherwise from TVM
 };
 
 struct block {
@@ -37,13 +36,6 @@ struct block *blocks_find(struct device device, const void *pointer);
 struct block *blocks_add(struct device device, void *pointer);
 void blocks_remove(struct block *block);
 
-// Keeps a few places free. Once they are unreserved, as many calls of blocks_add cannot fail.
-bool blocks_reserve(size_t places);
-void blocks_unreserve(size_t places);
-
-// Visits the entries in part of the table. Returns whether the table goes on beyond that.
-bool blocks_visit(size_t from, size_t places, void (*visit)(struct block *));
-
 // The ledger now lies `bytes` further on.
 void blocks_rebase(ptrdiff_t bytes);
 
@@ -54,4 +46,4 @@ bool blocks_roomy(void);
 size_t blocks_table_bytes(void);
 
 // Makes the first table.
-void blocks_start(bool huge_pages);
+void blocks_start(void);

@@ -10,7 +10,7 @@ static void end_call(struct thread *thread) {
     if (LIKELY(!ages_end_call()) || lock_reentered())
         return;
     lock_take();
-    thread_settle_all(thread);
+    thread_settle(thread);
     ages_note_progress();
     lock_drop();
 }
@@ -52,7 +52,7 @@ void calls_note_tensor(struct device device, const void *pointer) {
         return;
     if (UNLIKELY(stamps_are_full(&thread->stamps))) {
         lock_take();
-        thread_settle_stamps(thread);
+        stamps_settle(&thread->stamps);
         lock_drop();
     }
     uint64_t stamp = thread->vm.depth ? thread->vm.stamp : ages_now();

@@ -31,7 +31,7 @@ static void record_failure(struct request *request) {
     }
     lock_take();
     saving_ensure_file();
-    thread_settle_all(request->thread);
+    thread_settle(request->thread);
     failure.waste = gpu_pool_waste(request->ask.device);
     event_failure(stats_site(&key), &failure);
     lock_drop();

@@ -8,7 +8,6 @@
 #include "runtime/phases.h"
 #include "runtime/rss/lookout.h"
 #include "runtime/successors.h"
-#include "runtime/upkeep.h"
 #include "stats/events.h"
 
 #include <string.h>
@@ -75,7 +74,6 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
     if (UNLIKELY(event_tick_due() || event_marks_due()) && !lock_reentered()) {
         thread_check_in(thread);
         lookout_check_in();
-        upkeep_promote();
     }
 }
 

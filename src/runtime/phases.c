@@ -10,7 +10,7 @@
 #include "stats/events.h"
 
 static void end_phase(struct thread *thread) {
-    thread_settle_all(thread);
+    thread_settle(thread);
     lookout_before_phase();
 }
 

@@ -17,14 +17,12 @@
 #include "runtime/exit_report.h"
 #include "runtime/messages.h"
 #include "runtime/place.h"
-#include "runtime/promotion.h"
 #include "runtime/rss/census.h"
 #include "runtime/rss/host.h"
 #include "runtime/rss/libraries.h"
 #include "runtime/rss/lookout.h"
 #include "runtime/saving.h"
 #include "runtime/settings.h"
-#include "runtime/sweeper.h"
 #include "runtime/thread.h"
 #include "runtime/thread_exit.h"
 #include "stats/stats.h"
@@ -43,7 +41,6 @@ void recording_prepare(bool with_host) {
     messages_start();
     own_stack_prepare();
     thread_prepare(thread_exit);
-    sweeper_prepare();
     settings_read();
     saving_prepare();
 }
@@ -110,8 +107,9 @@ void recording_begin_early(void) {
 static void activate(bool checked) {
     settings_fix(checked);
     purge_set_cap(settings()->idle);
+    pages_set_huge(settings()->huge_pages);
     purge_set_observer(lookout_before_purge);
-    blocks_start(settings()->huge_pages);
+    blocks_start();
     saving_create_file();
     thread_start();
     settings_activate();
@@ -155,7 +153,7 @@ void recording_finish(void) {
         return;
     if (!lock_reentered()) {
         lock_take();
-        thread_settle_all(thread_current);
+        thread_settle(thread_current);
         stats_warn_of_stall();
         lookout_at_end();
         lookout_drop_lock();
@@ -171,15 +169,12 @@ void recording_finish(void) {
 // the shim steps aside in it for good.
 void recording_before_fork(void) {
     forked_in_handler = lock_reentered();
-    if (!forked_in_handler) {
-        sweeper_hold_off();
+    if (!forked_in_handler)
         lock_before_fork();
-    }
     if (!has_ledger)
         return;
     if (!forked_in_handler) {
-        thread_settle_all(thread_current);
-        promotion_cancel();
+        thread_settle(thread_current);
         heap_before_fork();
     }
     census_note_fork();
@@ -209,10 +204,6 @@ void recording_after_fork(bool child) {
         if (active && child)
             continue_in_child(moved);
         lock_after_fork(child);
-        if (child)
-            sweeper_after_fork_in_child();
-        else
-            sweeper_allow();
     }
     errno = saved;
 }

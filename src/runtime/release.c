@@ -48,14 +48,6 @@ static void give_back(struct thread *thread, void *pointer, struct backing backi
         thread_check_in(thread);
 }
 
-static struct block *find_block(struct device device, const void *pointer) {
-    struct block *block = blocks_find(device, pointer);
-    if (LIKELY(block && block->backing.routed) || device.type != DEVICE_CPU || !tab_is_any_open())
-        return block;
-    tab_close_all();
-    return blocks_find(device, pointer);
-}
-
 bool release_block(struct device device, void *pointer, enum release how) {
     struct thread *thread = thread_current;
     if (UNLIKELY(!pointer || !settings_active()))
@@ -70,13 +62,10 @@ bool release_block(struct device device, void *pointer, enum release how) {
     if (UNLIKELY(event_marks_due()))
         thread_settle(thread);
     else if (thread)
-        thread_settle_stamps(thread);
-    struct block *block = find_block(device, pointer);
-    const struct ledger_site *site = block ? block->site : NULL;
+        stamps_settle(&thread->stamps);
+    struct block *block = blocks_find(device, pointer);
     if (block && may_release(block, thread, how))
         ended = end_block(block, how, at_exit);
-    if (thread && site && ended.routed)
-        tab_note_free(&thread->tab, site, ended.size);
     lookout_drop_lock();
     if (ended.routed)
         give_back(thread, pointer, ended);

@@ -30,10 +30,10 @@ void request_open(struct request *request, struct thread *thread, const struct a
     request->ask.role = ask->role;
     request->ask.dtype = ask->dtype;
     request->ask.mem_scope = ask->mem_scope;
-    request->ask.api = ask->api;
     request->ask.call.address = ask->call.address;
     request->ask.call.frame = ask->call.frame;
     request->ask.pooled = ask->pooled;
+    request->ask.kept = ask->kept;
     request->thread = thread;
     request->outer = thread->request;
     request->scope = NULL;

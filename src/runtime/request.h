@@ -29,9 +29,9 @@ struct ask {
     enum ledger_role role;
     struct ledger_dtype dtype;
     const char *mem_scope; // may be NULL; it must outlive the hook's frame
-    const void *api;       // the DeviceAPI, from a hook that tries runtime/small.h first
     struct call call;      // for workspace
     bool pooled;           // TVM may answer from a pool, whose blocks are held already
+    bool kept;             // TVM is known to keep the block in a pool once it is freed
 };
 
 // What runtime/gpu_pool.h has made of a request. The rest is unset while `pool` is NULL.
@@ -44,7 +44,7 @@ struct fitting {
 
 struct request {
     enum request_state state;
-    struct ask ask; // the outermost hook's, but `pooled` if any hook's is
+    struct ask ask; // the outermost hook's, but `pooled` or `kept` if any hook's is
     struct thread *thread;
     struct request *outer;     // an open request on another device, as under RPC
     struct walk_origin origin; // the outermost hook's caller

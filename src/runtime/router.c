@@ -43,6 +43,7 @@ static struct request *enter(struct router_frame *frame, const struct ask *ask) 
     if (router_is_open(ask->device)) {
         frame->request = thread->request;
         frame->request->ask.pooled |= ask->pooled;
+        frame->request->ask.kept |= ask->kept;
     } else {
         frame->request = &frame->own;
         request_open(frame->request, thread, ask);
@@ -101,9 +102,10 @@ void *router_supply(struct admitted admitted, size_t alignment) {
         return NULL;
     uses_file_backing(request);
     struct scope *scope = request_scope(request);
-    void *pointer = LIKELY(scope && may_supply(frame, alignment))
-                        ? supply_alloc(request->thread, scope, admitted.size, alignment)
-                        : NULL;
+    void *pointer =
+        LIKELY(scope && may_supply(frame, alignment))
+            ? supply_alloc(request->thread, scope, admitted.size, alignment, request->ask.kept)
+            : NULL;
     if (!pointer) {
         request_leave_to_tvm(request);
         return NULL;
@@ -169,12 +171,6 @@ UNWINDING_HANDLER(router_unwinding, router_close(innermost))
 static struct scope *scope_of(struct admitted admitted) {
     struct request *request = admitted.entered.frame->request;
     return request ? request_scope(request) : NULL;
-}
-
-void router_note_unpooled(struct admitted admitted) {
-    const struct scope *scope = scope_of(admitted);
-    if (scope && scope->heap && scope->heap->arena.replaces_pool)
-        scope->heap->arena.replaces_pool = false;
 }
 
 bool router_pool_overgrown(struct admitted admitted) {

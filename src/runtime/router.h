@@ -69,9 +69,6 @@ bool router_is_outermost(const struct router_frame *frame);
 // Is a request for this device open on this thread?
 bool router_is_open(struct device device);
 
-// This request comes through an allocator that keeps nothing, so its scope may not keep either.
-void router_note_unpooled(struct admitted admitted);
-
 // Does TVM's own pool hold far more than this request's scope needs, while tvmem cannot bypass it
 // for want of room?
 bool router_pool_overgrown(struct admitted admitted);

@@ -50,10 +50,6 @@ static void give_heap(struct scope *scope) {
     }
     scope->heap_index = (uint8_t)heap_count++;
     scope->heap = &heaps[scope->heap_index];
-    // Kernels write storage and workspace, and TVM pools both. A tensor may be a cache that is
-    // mostly untouched.
-    scope->heap->arena.replaces_pool = scope->role != ROLE_TENSOR;
-    scope->heap->arena.pages.get_filled = scope->role != ROLE_TENSOR && settings()->huge_pages;
     stats_mark_routed(scope->index, scope->heap->arena.index);
 }
 

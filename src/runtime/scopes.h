@@ -30,7 +30,7 @@ struct scope *scopes_add(struct device device, enum ledger_role role, const char
 struct scope *scopes_at(unsigned index);
 unsigned scopes_count(void);
 
-// TVM's pools for this role would have let go of their blocks now. Needs no lock.
+// TVM's pools for this role would have let go of their blocks now. It may take the lock.
 void scopes_forget_peaks(enum ledger_role role);
 
 // Has a heap's held size changed since scopes_update_held? Needs no lock.

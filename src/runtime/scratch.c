@@ -65,7 +65,7 @@ void *scratch_try_alloc(struct device device, size_t size, struct call call) {
     if (pointer)
         return pointer;
     size_t alignment = scratch_alignment();
-    pointer = supply_try_alloc(thread, scopes_at(caller->site->key.scope), size, alignment);
+    pointer = supply_try_alloc(thread, scopes_at(caller->site->key.scope), size, alignment, true);
     return pointer ? push(thread, caller, pointer, size, alignment) : NULL;
 }
 
@@ -137,7 +137,6 @@ NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
     saving_ensure_file();
     if (UNLIKELY(event_marks_due()))
         thread_settle(thread);
-    tab_make_room(scope, block->bytes);
     bool room = thread->scratch.depth < SCRATCH_DEPTH || move_oldest(thread);
     if (room) {
         if (!caller->site)

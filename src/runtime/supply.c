@@ -19,22 +19,24 @@ struct scope *supply_scope(struct device device, enum ledger_role role, const ch
 }
 
 void *supply_try_alloc(struct thread *thread, const struct scope *scope, size_t size,
-                       size_t alignment) {
+                       size_t alignment, bool kept) {
     if (UNLIKELY(!scope->heap || !heap_is_open(scope->heap)))
         return NULL;
     thread->took_workspace |= scope->role == ROLE_WORKSPACE;
-    return heap_alloc(scope->heap, &thread->locals[scope->heap_index], size, alignment);
+    return heap_alloc(scope->heap, &thread->locals[scope->heap_index], size, alignment, kept);
 }
 
-void *supply_alloc(struct thread *thread, const struct scope *scope, size_t size,
-                   size_t alignment) {
-    void *pointer = supply_try_alloc(thread, scope, size, alignment);
+void *supply_alloc(struct thread *thread, const struct scope *scope, size_t size, size_t alignment,
+                   bool kept) {
+    void *pointer = supply_try_alloc(thread, scope, size, alignment, kept);
+    if (LIKELY(pointer))
+        upkeep_after_alloc();
     if (LIKELY(pointer) || !scope->heap)
         return pointer;
     if (heap_is_open(scope->heap))
         upkeep_reclaim();
     upkeep_after_heap_use();
-    return supply_try_alloc(thread, scope, size, alignment);
+    return supply_try_alloc(thread, scope, size, alignment, kept);
 }
 
 void supply_free(struct thread *thread, void *pointer, struct backing backing) {

@@ -50,7 +50,6 @@ void thread_destroy(struct thread *thread) {
     DEBUG_ASSERT(thread == thread_current);
     each_heap(thread, heap_abandon);
     lock_take();
-    tab_close(&thread->tab);
     stats_end_thread(thread->record);
     lock_drop();
     thread_current = NULL;
@@ -92,19 +91,10 @@ void thread_count_kernel(struct thread *thread) {
     thread->unsettled_kernels += thread->record != 0;
 }
 
-// A kernel may have got a block that is on any tab.
-void thread_settle_stamps(struct thread *thread) {
-    if (!thread->stamps.count)
-        return;
-    tab_close_all();
-    stamps_settle(&thread->stamps);
-}
-
 static void settle_own(struct thread *thread) {
     event_kernels_done(thread->unsettled_kernels);
     thread->unsettled_kernels = 0;
-    tab_close(&thread->tab);
-    thread_settle_stamps(thread);
+    stamps_settle(&thread->stamps);
     if (thread->charge.count || thread->scratch.depth)
         charge_renew(&thread->charge, &thread->scratch);
 }
@@ -113,20 +103,13 @@ void thread_settle(struct thread *thread) {
     scopes_update_held();
     if (thread)
         settle_own(thread);
-    if (UNLIKELY(event_marks_due())) {
-        tab_close_all();
+    if (UNLIKELY(event_marks_due()))
         event_marks();
-    }
-}
-
-void thread_settle_all(struct thread *thread) {
-    tab_close_all();
-    thread_settle(thread);
 }
 
 NOINLINE void thread_check_in(struct thread *thread) {
     lock_take();
-    thread_settle_all(thread);
+    thread_settle(thread);
     event_tick();
     lock_drop();
 }
@@ -143,7 +126,6 @@ void thread_after_fork_in_child(ptrdiff_t moved) {
     give_record(thread);
     thread->labels.count = 0;
     thread->last_site = NULL;
-    habits_forget(&thread->tab.habits);
     charge_rebase(&thread->charge, &thread->scratch, moved);
     callers_reset(&thread->callers);
 }

@@ -1,4 +1,4 @@
-// What the shim keeps for each thread that uses TVM. Others touch only its tab.
+// What the shim keeps for each thread that uses TVM.
 #pragma once
 
 #include "capture/stack.h"
@@ -8,7 +8,6 @@
 #include "runtime/labels.h"
 #include "runtime/scopes.h"
 #include "runtime/stamps.h"
-#include "runtime/tab.h"
 
 // A page costs memory only once it is written, so each long array is filled from its start.
 struct thread {
@@ -27,10 +26,6 @@ struct thread {
         bool ran_kernel;
         uint64_t stamp;
     } vm;
-    struct {
-        struct scope *scope; // of its habits
-        unsigned skipped, made;
-    } small; // runtime/small.c's
     struct scratch_stack scratch;
     struct charge charge;
     struct callers callers;
@@ -38,7 +33,6 @@ struct thread {
     struct stack_cache stacks;
     struct labels labels;
     struct stamps stamps;
-    struct tab tab; // other threads may close it
     struct heap_local locals[SCOPES_MOST_HEAPS];
 };
 
@@ -76,17 +70,11 @@ void thread_ensure_record(struct thread *thread);
 void thread_count_kernel(struct thread *thread);
 
 // To *settle* is to tell the statistics what has happened without the lock: the thread's kernel
-// calls, their tensors, its tab and small workspace, and what the heaps hold. Then the phase of any
+// calls, their tensors, its small workspace, and what the heaps hold. Then the phase of any
 // `tvmem mark` begins. `thread` may be NULL.
 void thread_settle(struct thread *thread);
 
-// Only its kernels' tensors.
-void thread_settle_stamps(struct thread *thread);
-
-// As thread_settle, with every thread's tab.
-void thread_settle_all(struct thread *thread);
-
-// Takes the lock, settles all, and moves the timeline on.
+// Takes the lock, settles, and moves the timeline on.
 void thread_check_in(struct thread *thread);
 
 // Drops the thread's caches in every heap. `thread` may be NULL.

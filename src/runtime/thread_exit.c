@@ -11,9 +11,9 @@ void thread_exit(void *state) {
         return;
     labels_resolve(&thread->labels, 0, NULL, NULL);
     thread_reclaim(thread);
-    thread_check_in(thread);
     if (thread->took_workspace)
         scopes_forget_peaks(ROLE_WORKSPACE);
+    thread_check_in(thread);
     upkeep_after_heap_use();
     // A later destructor may still free its workspace. If none does, that stays, as under TVM.
     if ((thread->scratch.depth || thread->workspace_in_table) && !thread->exit_delayed)

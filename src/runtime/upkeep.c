@@ -1,34 +1,45 @@
-// The heaps cannot start a thread or write to the ledger, and so leave both to this file.
+// The heaps know neither the ledger nor the program's malloc, and so leave both to this file.
 #include "runtime/upkeep.h"
 
 #include "alloc/pages.h"
 #include "alloc/purge.h"
 #include "alloc/room.h"
 #include "base/log.h"
+#include "os/glibc_heap.h"
 #include "os/lock.h"
-#include "runtime/promotion.h"
+#include "os/os.h"
+#include "runtime/rss/lookout.h"
 #include "runtime/settings.h"
-#include "runtime/sweeper.h"
 #include "runtime/thread.h"
+#include "stats/stats.h"
 
-static void purge(void (*how)(void)) {
-    lock_busy++;
-    how();
-    lock_busy--;
-    thread_check_in(thread_current);
-}
+#include <errno.h>
+#include <malloc.h>
+
+// glibc's heap is trimmed whenever the arenas have grown by this much, and by this part of the RSS.
+#define LEAST_TRIM_STEP (2 * MIB)
+enum { TRIM_ONE_PART_IN = 64 };
+// A trim visits every free chunk. So growth pays for it, at about what its own page faults cost.
+#define TRIM_NS_PER_KIB 500
+#define MOST_TRIM_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
+
+static _Atomic int64_t trim_credit_ns = MOST_TRIM_CREDIT_NS;
+static atomic_size_t trim_step = LEAST_TRIM_STEP;
 
 NOINLINE void upkeep_reclaim(void) {
     if (!settings_active() || lock_reentered())
         return;
     thread_reclaim(thread_current);
     scopes_forget_peaks(ROLE_STORAGE);
-    purge(purge_all);
+    lock_busy++;
+    purge_all();
+    lock_busy--;
+    thread_check_in(thread_current);
 }
 
-static void make_way(void) {
+NOINLINE static void make_way(void) {
     static atomic_bool done;
-    if (atomic_exchange(&done, true))
+    if (done || lock_reentered() || atomic_exchange(&done, true))
         return;
     log_note("TVM allocates and tvmem only records from the time that %s: an arena would take room "
              "that the program may need",
@@ -45,16 +56,32 @@ void upkeep_check_limits(void) {
         make_way();
 }
 
-void upkeep_promote(void) {
-    if (promotion_look())
-        sweeper_start();
+void upkeep_after_heap_use(void) {
+    if (UNLIKELY(room_shortage()))
+        make_way();
 }
 
-NOINLINE void upkeep_serve(void) {
-    if (lock_reentered() || !chores_take())
+NOINLINE static void trim_glibc_heap(void) {
+    size_t growth = pages_growth();
+    int64_t credit = trim_credit_ns + (int64_t)(growth / KIB * TRIM_NS_PER_KIB);
+    if (credit < 0)
         return;
-    if (room_shortage())
-        make_way();
-    else if (purge_worth_sweeping() && !sweeper_start())
-        purge(purge_unexcused);
+    pages_reset_growth();
+    if (!glibc_heap_is_used())
+        return;
+    int saved = errno;
+    lookout_before_purge();
+    uint64_t began = os_thread_time();
+    malloc_trim(0);
+    credit -= (int64_t)(os_thread_time() - began);
+    trim_credit_ns = credit < MOST_TRIM_CREDIT_NS ? credit : MOST_TRIM_CREDIT_NS;
+    lock_take();
+    trim_step = max_u64(LEAST_TRIM_STEP, stats_rss() / TRIM_ONE_PART_IN);
+    lock_drop();
+    errno = saved;
+}
+
+void upkeep_after_alloc(void) {
+    if (UNLIKELY(pages_growth() >= trim_step))
+        trim_glibc_heap();
 }

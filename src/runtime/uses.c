@@ -7,7 +7,6 @@
 #include "runtime/rss/tvm_blocks.h"
 #include "runtime/saving.h"
 #include "runtime/scratch.h"
-#include "runtime/small.h"
 #include "stats/ages.h"
 #include "stats/site_key.h"
 #include "stats/stats.h"
@@ -97,7 +96,6 @@ static void begin_use(struct request *request, struct block *block,
         request->ask.role == ROLE_STORAGE && !key->op && !site_key_is_overflow(&block->site->key);
     uint64_t epoch = event_alloc(block->site, &request->block, waits);
     stamps_begin(block, ages_now());
-    small_learn(request, block);
     if (waits)
         labels_add(&thread->labels, block, epoch, &request->block);
 }
@@ -123,7 +121,6 @@ void uses_record(struct request *request, void *pointer) {
     lock_take();
     saving_ensure_file();
     thread_settle(thread);
-    tab_make_room(request->scope, request->block.bytes);
     tvm_blocks_before_use(request->ask.device, request->block.bytes, &key);
     struct block *block = blocks_add(request->ask.device, pointer);
     if (LIKELY(block))

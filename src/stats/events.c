@@ -119,17 +119,6 @@ void event_small_charged(struct ledger_site *site, const struct ledger_block *bl
     timeline_update(levels_scope(site->key.scope)->device);
 }
 
-void event_small_leased(uint64_t bytes) {
-    totals_note_leased(bytes);
-}
-
-void event_small_gone(struct ledger_site *site, uint64_t count, uint64_t bytes, uint64_t stamp) {
-    totals_begin_change(site->key.scope, 0);
-    account_gone(site, count, bytes);
-    totals_end_change();
-    site->ages.last_taken = max_u64(site->ages.last_taken, stamp);
-}
-
 static struct phase_point point_now(void) {
     return (struct phase_point){.time = totals_time(), .calls = ages_now()};
 }

@@ -59,12 +59,6 @@ void event_charge(struct ledger_site *site, int64_t change);
 // A small block has been added to its thread's charge, which may make a new peak.
 void event_small_charged(struct ledger_site *site, const struct ledger_block *block);
 
-// Up to so many bytes of tensors may now be in use that only event_small_* have seen.
-void event_small_leased(uint64_t bytes);
-
-// So many tensors of `bytes` each came and went at one stamp, and only event_small_* saw them.
-void event_small_gone(struct ledger_site *site, uint64_t count, uint64_t bytes, uint64_t stamp);
-
 // A phase begins. The name must be UTF-8, and neither empty nor too long for ledger_phase. This
 // one may come before there is a ledger.
 void event_phase(const char *name);
@@ -83,7 +77,7 @@ bool event_tick_due(void);
 bool event_first_kernel_due(void);
 bool event_marks_due(void);
 
-// The event_small_* count small workspace, and tensors on a tab (runtime/tab.h).
+// The event_small_* count small workspace.
 
 // `shared`: the site is an overflow entry, which other threads write too.
 static inline void event_add(uint64_t *counter, uint64_t change, bool shared) {
@@ -101,11 +95,6 @@ static inline void event_small_alloc(struct ledger_site *site, uint64_t bytes, b
 static inline void event_small_free(struct ledger_site *site, uint64_t bytes, bool shared) {
     event_add(&site->quick_frees, 1, shared);
     event_add(&site->quick_live, -bytes, shared);
-}
-
-// How many of the site's blocks only these events have seen.
-static inline uint64_t event_small_blocks(const struct ledger_site *site) {
-    return site->quick_allocations - site->quick_frees;
 }
 
 // Takes back an event_small_alloc.

@@ -64,18 +64,6 @@ struct ledger_level stats_scope_level(uint32_t scope) {
     return levels_scope(scope)->level;
 }
 
-uint64_t stats_room_in_scope(uint32_t scope) {
-    return excess(levels_scope(scope)->visit.peak, levels_scope(scope)->level.counted);
-}
-
-uint64_t stats_room_on_device(uint32_t scope) {
-    return excess(levels_device_of(scope)->visit.peak, levels_device_of(scope)->level.counted);
-}
-
-uint64_t stats_blocks_below_rise(const struct ledger_site *site) {
-    return excess(site->rises + site->frees, site->allocations);
-}
-
 struct ledger_level stats_cpu_level(void) {
     return *levels_cpu();
 }

@@ -22,13 +22,6 @@ void stats_mark_routed(uint32_t scope, unsigned arena);
 
 struct ledger_level stats_scope_level(uint32_t scope);
 
-// How many more bytes may be in use without a new peak of the present visit to a phase.
-uint64_t stats_room_in_scope(uint32_t scope);
-uint64_t stats_room_on_device(uint32_t scope);
-
-// How many more blocks the site may have without a new high.
-uint64_t stats_blocks_below_rise(const struct ledger_site *site);
-
 // May be called without the lock, for figures that need not agree with each other.
 struct ledger_level stats_cpu_level(void);
 

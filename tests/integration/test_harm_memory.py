@@ -2,8 +2,6 @@
 
 import os
 import re
-import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -12,10 +10,8 @@ import pytest
 
 from harm import NOT_PERMITTED, allocators, any_python, program
 from support import KIB, MIB, PAIRS, WORKSPACE, Library, execute, profile, read, start
-from test_python import find_python
 
 STOCK = {}
-QUIET_SECONDS = 2
 
 pytestmark = pytest.mark.usefixtures("either_library")
 
@@ -57,9 +53,8 @@ def running(command, environments):
         yield {name: int(line) for name, line in lines.items()}
 
 
-def resident(command, environments, seconds=QUIET_SECONDS):
+def resident(command, environments):
     with running(command, {"stock": STOCK} | environments) as pids:
-        time.sleep(seconds)
         return {name: size(pid) for name, pid in pids.items()}
 
 
@@ -92,18 +87,18 @@ def test_a_quiet_program_is_as_small_as_on_stock(footprint, pattern):
 
 @pytest.mark.parametrize("pattern", ["sparsely_written", "many_live"])
 def test_live_tensors_are_as_small_as_on_stock(footprint, pattern):
-    assert_near_stock(resident([footprint, pattern], every_pair(), seconds=0))
+    assert_near_stock(resident([footprint, pattern], every_pair()))
 
 
-def test_what_tvm_would_pool_outlasts_a_pause(footprint):
-    """Faulting 80 MiB in again would take 20,000 faults, or 40 with huge pages."""
-    assert int(execute(footprint, "paused").stdout) < 20
-    assert int(execute(footprint, "paused", env=with_tvmem()).stdout) < 20
+def test_what_tvm_would_pool_is_kept(footprint):
+    """Faulting 80 MiB in again would take 20,000 faults."""
+    assert int(execute(footprint, "second_request").stdout) < 20
+    assert int(execute(footprint, "second_request", env=with_tvmem()).stdout) < 20
 
 
 def test_split_keeps_nothing_when_told_to(footprint):
     env = with_tvmem(TVMEM_IDLE=0, **allocators(("split", "split")))
-    assert_near_stock(resident([footprint, "bursts"], {"split": env}, seconds=0))
+    assert_near_stock(resident([footprint, "bursts"], {"split": env}))
 
 
 # Locking later makes resident the tables that jemalloc has reserved by then: see docs/limits.md.
@@ -119,48 +114,17 @@ def test_locked_memory_is_given_back(footprint, when, tables):
 def test_clear_gives_memory_back_before_any_vm_exists(footprint):
     # With this much allowed to stay idle, only the call can be what gave it back.
     environments = {name: env | {"TVMEM_IDLE": "1G"} for name, env in every_pair().items()}
-    assert_near_stock(resident([footprint, "cleared"], environments, seconds=0))
+    assert_near_stock(resident([footprint, "cleared"], environments))
 
 
-def helpers(pid):
-    return [task for task in os.listdir(f"/proc/{pid}/task") if task != str(pid)]
-
-
-def wait_for(condition, seconds):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return result
-
-
-def test_the_helper_thread_takes_no_signal_and_leaves(footprint):
-    with start(footprint, "busy", env=with_tvmem()) as child:
-        child.stdout.readline()
-        found = wait_for(lambda: helpers(child.pid), 5)
-        assert len(found) == 1
-        blocked = int(status(f"{child.pid}/task/{found[0]}", "SigBlk"), 16)
-        open_to = {number for number in signal.valid_signals() if not blocked >> (number - 1) & 1}
-        assert open_to == {signal.SIGKILL, signal.SIGSTOP}
-        print(file=child.stdin, flush=True)
-        child.stdout.readline()
-        assert wait_for(lambda: not helpers(child.pid), 3 * QUIET_SECONDS)
-
-
-def test_python_sees_no_helper_thread_at_a_fork(bridge):
-    command = any_python(bridge, "forks", python=find_python("3.12"))
-    done = execute(*command, env=with_tvmem(PYTHONWARNINGS="always"))
-    assert "2" in done.stdout.split(), "there never was a helper"
-    assert "DeprecationWarning" not in done.stderr
-
-
-def test_the_helper_thread_does_not_keep_a_program_out_of_a_new_namespace(footprint):
+def test_a_program_can_enter_a_new_namespace(footprint):
     if execute(footprint, "new_namespace").stdout != "entered\n":
         pytest.skip("this machine does not permit user namespaces")
     assert execute(footprint, "new_namespace", env=with_tvmem()).stdout == "entered\n"
 
 
 def test_a_thread_costs_at_most_32_kib(footprint):
-    few, many = (resident([footprint, "live_threads", n], every_pair(), 0) for n in [100, 1100])
+    few, many = (resident([footprint, "live_threads", n], every_pair()) for n in [100, 1100])
     each = {name: (many[name] - few[name]) // 1000 for name in few}
     assert not {name: cost for name, cost in each.items() if cost > each["stock"] + 32 * KIB}
 

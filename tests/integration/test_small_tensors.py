@@ -1,15 +1,14 @@
-"""Small tensors that bypass the lock are counted as any others."""
+"""Small tensors that come and go below an earlier peak are counted as any others."""
 
 from signal import SIGKILL
 
 import pytest
 
 from harm import line_in, program
-from ledger_file import SITE
-from support import KIB, MIB, SHIM, TVMEM, ledgers, one, profile, read, start, tvmem
+from support import KIB, MIB, SHIM, TVMEM, one, profile, read, start, tvmem
 
 ROUNDS = 10000
-FULL_TAB = 15 * 16 * KIB
+HELD = 15 * 16 * KIB
 
 
 def site_at(run, mark):
@@ -36,43 +35,34 @@ def test_each_line_has_its_own_counts(build, case, status, live):
 
 
 @pytest.mark.arm
-def test_a_leak_is_not_hidden_on_a_tab(build):
+def test_a_leak_below_the_peak_is_found(build):
     run = profile(program(build, "small_tensors"), "leaks_below_the_peak", status=128 + SIGKILL)
     leak = one(run.report["findings"])
     assert (leak["kind"], leak["bytes"]) == ("leak", 40 * 4096)
     assert run.report["sites"][leak["site"]] == site_at(run, "leak")
 
 
-def bytes_on_tabs(report):
-    ledger = report.ledger
-    return sum(ledger.u64(ledger.counters(site) + ledger.QUICK_LIVE) for site in ledger.items(SITE))
-
-
-def test_a_phase_that_begins_with_an_open_tab_has_its_tensors(build):
+def test_a_phase_that_begins_while_the_process_waits_has_its_tensors(build):
     env = {"LD_PRELOAD": SHIM, "TVMEM_OUT": "run.ledger"}
     with start(program(build, "small_tensors"), "waits", env=env) as process:
         tvmem("mark", process.stdout.readline().strip(), "idle")
         process.kill()
     report = read("run.ledger")
-    assert bytes_on_tabs(report) == FULL_TAB
     share = one(
         phase for site in report["sites"] for phase in site["phases"] if phase["phase"] == "idle"
     )
-    assert (share["bytes_at_peak"], share["blocks_at_peak"]) == (FULL_TAB, 15)
-    assert report["phases"][-1]["peak_bytes"] == FULL_TAB
+    assert (share["bytes_at_peak"], share["blocks_at_peak"]) == (HELD, 15)
+    assert report["phases"][-1]["peak_bytes"] == HELD
 
 
-def test_tabs_of_several_processes_do_not_slip_through_a_gate(build):
+def test_the_peak_of_several_processes_is_exact(build):
     command = [program(build, "small_tensors"), "workers_wait"]
     with start(TVMEM, "run", "-o", "run.ledger", "--", *command) as wrapper:
         for _ in range(3):
             wrapper.stdout.readline()
         wrapper.communicate()
-    ledger = ledgers()[0]
-    done = tvmem("check", "--max-peak", 3 * FULL_TAB - 1, ledger, status=None)
-    assert (done.returncode, "small tensors" in done.stderr) in [(1, False), (2, True)], done
-    tvmem("check", "--max-peak", 3 * FULL_TAB, ledger)
-    tvmem("check", "--baseline", ledger, ledger)
+    tvmem("check", "--max-peak", 3 * HELD - 1, "run.ledger", status=1)
+    tvmem("check", "--max-peak", 3 * HELD, "run.ledger")
 
 
 def test_a_pass_without_kernels_says_what_it_cannot_see(build):

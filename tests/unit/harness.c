@@ -7,7 +7,6 @@
 #include "runtime/recording.h"
 #include "runtime/release.h"
 #include "runtime/scratch.h"
-#include "runtime/small.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -74,8 +73,8 @@ void harness_start(const char *data, const char *workspace) {
 // As the hook for data space. Within a workspace request, it plays TVM's pool fetching a block.
 NOINLINE static void *alloc_data(enum ledger_role role, size_t size, size_t alignment) {
     ROUTER_FRAME(frame);
-    struct admitted admitted =
-        router_enter_sized(&frame, &(struct ask){.device = cpu, .role = role}, size);
+    struct admitted admitted = router_enter_sized(
+        &frame, &(struct ask){.device = cpu, .role = role, .kept = role == ROLE_STORAGE}, size);
     void *pointer = router_supply(admitted, alignment);
     if (!pointer && admitted.size < GIB &&
         __real_posix_memalign(&pointer, alignment, size + !size) != 0)
@@ -85,7 +84,8 @@ NOINLINE static void *alloc_data(enum ledger_role role, size_t size, size_t alig
 
 NOINLINE static void *alloc_workspace(size_t size, struct call call) {
     ROUTER_FRAME(frame);
-    struct ask ask = {.device = cpu, .role = ROLE_WORKSPACE, .call = call, .pooled = true};
+    struct ask ask = {
+        .device = cpu, .role = ROLE_WORKSPACE, .call = call, .pooled = true, .kept = true};
     struct admitted admitted = router_enter_sized(&frame, &ask, size);
     void *pointer = router_supply(admitted, scratch_alignment());
     if (!pointer)
@@ -117,29 +117,9 @@ void harness_free(enum ledger_role role, void *pointer) {
         free(pointer);
 }
 
-NOINLINE void *harness_alloc_shaped(int64_t size) {
-    ROUTER_FRAME(frame);
-    struct tensor_ask tensor = {.api = &cpu,
-                                .device = cpu,
-                                .dtype = {.code = 1, .bits = 8, .lanes = 1},
-                                .dimensions = 1,
-                                .shape = &size};
-    void *pointer = small_try_alloc(&tensor, &frame.own.origin);
-    if (pointer)
-        return pointer;
-    struct ask ask = {.device = cpu, .role = ROLE_TENSOR, .dtype = tensor.dtype, .api = &cpu};
-    struct entered entered = router_enter_shaped(&frame, &ask, 1, &size);
-    return router_leave(entered, alloc_data(ROLE_TENSOR, size, 64));
-}
-
-void harness_free_shaped(void *pointer) {
-    if (!small_try_free(cpu, pointer))
-        harness_free(ROLE_TENSOR, pointer);
-}
-
 char *harness_ledger(size_t *size) {
     int fd = memfd_create("ledger", MFD_CLOEXEC);
-    lock_take(); // the sweeper may be at work
+    lock_take();
     bool sent = ledger_send(fd);
     lock_drop();
     cr_assert(sent);

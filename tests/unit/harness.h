@@ -13,10 +13,6 @@ void harness_start(const char *data, const char *workspace);
 void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsigned place);
 void harness_free(enum ledger_role role, void *pointer);
 
-// As the hooks for a tensor of one dimension, which try runtime/small.h first.
-void *harness_alloc_shaped(int64_t size);
-void harness_free_shaped(void *pointer);
-
 // A copy of the ledger as it is now, for the caller to free.
 char *harness_ledger(size_t *size);
 

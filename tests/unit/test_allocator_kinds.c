@@ -1,6 +1,5 @@
 // What makes each allocator itself.
 #include "alloc/bump.h"
-#include "alloc/idle.h"
 #include "alloc/purge.h"
 #include "harness.h"
 #include "os/os.h"
@@ -17,13 +16,20 @@ static void use(enum allocator_kind kind) {
 }
 
 static char *take(size_t size) {
-    char *block = heap.allocator->alloc(&heap, &local, size, 128);
+    char *block = heap_alloc(&heap, &local, size, 128, true);
+    cr_assert(block);
+    return block;
+}
+
+// As for a plain tensor, which TVM would not pool.
+static char *take_plain(size_t size) {
+    char *block = heap_alloc(&heap, &local, size, 128, false);
     cr_assert(block);
     return block;
 }
 
 static bool give(void *block, size_t size) {
-    return heap.allocator->free(&heap, &local, block, size, 128);
+    return heap_free(&heap, &local, block, size, 128);
 }
 
 static size_t held_after_reclaim(void) {
@@ -174,14 +180,6 @@ Test(jemalloc, holds_little_more_than_the_peak_as_sizes_rise) {
     }
 }
 
-Test(jemalloc, gives_back_what_passes_the_cap_until_it_is_needed_again) {
-    use(ALLOCATOR_JEMALLOC);
-    give(take(512 * MIB), 512 * MIB);
-    cr_assert_eq(heap_held(&heap), 0);
-    give(take(512 * MIB), 512 * MIB);
-    cr_assert_geq(heap_held(&heap), 512 * MIB);
-}
-
 Test(jemalloc, obeys_a_fixed_cap) {
     use(ALLOCATOR_JEMALLOC);
     purge_set_cap(MIB);
@@ -215,55 +213,70 @@ static size_t resident_bytes(const char *start, size_t size) {
     return count * os_page_bytes();
 }
 
-Test(jemalloc, trims_what_a_live_block_inherited_beyond_its_size) {
-    use(ALLOCATOR_JEMALLOC);
-    give(memset(take(40 * MIB), 1, 40 * MIB), 40 * MIB);
-    char *block = memset(take(33 * MIB), 2, 33 * MIB);
-    cr_assert_eq(resident_bytes(block + 33 * MIB, 6 * MIB), 6 * MIB);
-    heap_trim_block(&heap, block, 33 * MIB, 128);
-    cr_assert_eq(resident_bytes(block + 33 * MIB, 6 * MIB), 0);
-    cr_assert_eq(block[33 * MIB - 1], 2);
-}
-
-Test(idle, spares_a_working_set_and_sweeps_it_once_it_rests) {
-    use(ALLOCATOR_JEMALLOC);
-    give(take(MIB), MIB);
-    cr_assert_not(purge_worth_sweeping());
-    give(take(64 * MIB), 64 * MIB);
-    cr_assert(purge_worth_sweeping());
-
-    purge_begin_window();
-    give(take(64 * MIB), 64 * MIB);
-    cr_assert_not(purge_was_unneeded());
-
-    purge_begin_window();
-    give(take(MIB), MIB); // a heartbeat is no use of the rest
-    cr_assert(purge_was_unneeded());
-}
-
-Test(idle, does_not_overlook_a_free_that_lands_during_a_purge) {
-    use(ALLOCATOR_JEMALLOC);
-    char *block = take(64 * MIB);
-    idle_begin_purge(&idle_of_process);
-    give(block, 64 * MIB);
-    idle_end_purge(&idle_of_process, heap_held(&heap));
-    cr_assert(purge_worth_sweeping());
-}
-
-// Each block that is freed last is all that kept its page.
-Test(idle, sweeps_pages_that_a_few_small_frees_set_free) {
-    enum { COUNT = 1 << 16, KEPT_EVERY = 16, SIZE = 256 };
-    static void *blocks[COUNT];
-    use(ALLOCATOR_JEMALLOC);
+Test(split, gives_back_free_pages_between_live_blocks) {
+    enum { COUNT = 640, SIZE = 100 * KIB };
+    char *blocks[COUNT];
+    use(ALLOCATOR_SPLIT);
     for (size_t i = 0; i < COUNT; i++)
-        blocks[i] = take(SIZE);
+        blocks[i] = memset(take_plain(SIZE), 1, SIZE);
     for (size_t i = 0; i < COUNT; i++)
-        if (i % KEPT_EVERY)
+        if (i % 8)
             give(blocks[i], SIZE);
-    cr_assert_gt(held_after_reclaim(), 15 * MIB);
-    cr_assert_not(purge_worth_sweeping());
-    for (size_t i = 0; i < COUNT; i += KEPT_EVERY)
+    size_t resident = 0;
+    for (size_t i = 0; i < COUNT; i++)
+        if (i % 8)
+            resident += resident_bytes(blocks[i], 64 * KIB);
+    cr_assert_leq(resident, 4 * MIB, "of 35 MiB");
+}
+
+static void keeps_only_what_tvm_would_pool(enum allocator_kind kind) {
+    enum { COUNT = 4096, SIZE = 16 * KIB };
+    static char *blocks[COUNT];
+    use(kind);
+    give(memset(take_plain(64 * MIB), 1, 64 * MIB), 64 * MIB);
+    cr_assert_eq(heap_held(&heap), 0);
+    for (size_t i = 0; i < COUNT; i++)
+        blocks[i] = take_plain(SIZE);
+    for (size_t i = 0; i < COUNT; i++)
         give(blocks[i], SIZE);
-    cr_assert(purge_worth_sweeping());
-    cr_assert_eq(held_after_reclaim(), 0);
+    cr_assert_leq(heap_held(&heap), 4 * MIB);
+
+    give(memset(take(64 * MIB), 1, 64 * MIB), 64 * MIB);
+    size_t pooled = heap_held(&heap);
+    cr_assert_geq(pooled, 64 * MIB);
+    char *plain = take_plain(128 * KIB);
+    cr_assert_eq(resident_bytes(plain, 128 * KIB), 0, "its pages are new");
+    give(plain, 128 * KIB);
+    cr_assert_eq(heap_held(&heap), pooled);
+    heap_forget_peak(&heap);
+    cr_assert_lt(heap_held(&heap), MIB);
+}
+
+Test(jemalloc, keeps_only_what_tvm_would_pool) {
+    keeps_only_what_tvm_would_pool(ALLOCATOR_JEMALLOC);
+}
+
+Test(split, keeps_only_what_tvm_would_pool) {
+    keeps_only_what_tvm_would_pool(ALLOCATOR_SPLIT);
+}
+
+Test(jemalloc, keeps_a_plain_tensor_under_a_fixed_cap) {
+    use(ALLOCATOR_JEMALLOC);
+    purge_set_cap(64 * MIB);
+    give(take_plain(8 * MIB), 8 * MIB);
+    cr_assert_eq(heap_held(&heap), 8 * MIB);
+    give(take_plain(65 * MIB), 65 * MIB);
+    cr_assert_eq(heap_held(&heap), 8 * MIB);
+}
+
+Test(pages, growth_is_measured_from_the_minimum) {
+    use(ALLOCATOR_JEMALLOC);
+    char *old = take_plain(8 * MIB);
+    pages_reset_growth();
+    give(old, 8 * MIB);
+    char *first = take_plain(3 * MIB);
+    take_plain(2 * MIB);
+    cr_assert_eq(pages_growth(), 5 * MIB);
+    give(first, 3 * MIB);
+    cr_assert_eq(pages_growth(), 2 * MIB);
 }

@@ -7,7 +7,7 @@ Test(blocks, finds_exactly_what_was_added_through_growth_and_removal) {
     static bool present[KEYS];
     uint64_t seed = 1;
     lock_take();
-    blocks_start(true);
+    blocks_start();
     for (int step = 0; step < 200000; step++) {
         size_t key = harness_random(&seed) % KEYS;
         struct device device = {2, (int32_t)(key % 2)}; // each handle exists on two GPUs
@@ -27,7 +27,7 @@ Test(blocks, finds_exactly_what_was_added_through_growth_and_removal) {
 Test(blocks, treats_all_cpu_ids_as_one) {
     int data;
     lock_take();
-    blocks_start(true);
+    blocks_start();
     struct block *block = blocks_add((struct device){DEVICE_CPU, 1}, &data);
     cr_assert_eq(blocks_find((struct device){DEVICE_CPU, 0}, &data), block);
 }

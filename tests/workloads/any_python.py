@@ -68,16 +68,5 @@ def one_line():
     WITH_GIL(1000)  # at: line
 
 
-def forks():
-    """Prints how many threads there were before each fork."""
-    for _ in range(20):
-        WITH_GIL(64 << 20)
-        WITH_GIL(64 << 20)
-        print(len(os.listdir("/proc/self/task")), flush=True)
-        if not os.fork():
-            os._exit(0)
-        os.wait()
-
-
 if __name__ == "__main__":
     globals()[sys.argv[2]](*sys.argv[3:])

@@ -4,7 +4,6 @@
 
 #include <tvm/ffi/function.h>
 
-#include <poll.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -143,16 +142,15 @@ long page_faults() {
     return usage.ru_minflt;
 }
 
-// Prints the page faults of a request that follows a pause.
-void paused(const Arguments &) {
+// Prints the page faults of the second request.
+void second_request(const Arguments &) {
     auto request = [] {
         Tensor output = filled_storage(kPooled);
         fill_workspace();
     };
     Tensor input = filled(40 * mib);
     request();
-    input = Tensor(); // this one is the sweeper's
-    sleep(2);
+    input = Tensor(); // which TVM does not pool
     long before = page_faults();
     request();
     std::printf("%ld\n", page_faults() - before);
@@ -218,15 +216,6 @@ void locked(const Arguments &arguments) {
 void cleared(const Arguments &) {
     batch(2);
     tvm::ffi::Function::GetGlobalRequired("vm.builtin.memory_manager.clear")();
-    go_quiet();
-}
-
-// Allocates and frees until standard input has something to read.
-void busy(const Arguments &) {
-    batch(1);
-    announce();
-    for (pollfd input{STDIN_FILENO, POLLIN, 0}; !poll(&input, 1, 10);)
-        batch(1);
     go_quiet();
 }
 
@@ -306,7 +295,7 @@ int main(int argc, char **argv) {
                      {"bursts", bursts},
                      {"sparsely_written", sparsely_written},
                      {"unpooled", unpooled},
-                     {"paused", paused},
+                     {"second_request", second_request},
                      {"many_live", many_live},
                      {"freed_elsewhere", freed_elsewhere},
                      {"interleaved", interleaved},
@@ -316,7 +305,6 @@ int main(int argc, char **argv) {
                      {"parent_forks", parent_forks},
                      {"locked", locked},
                      {"cleared", cleared},
-                     {"busy", busy},
                      {"rising_lengths", rising_lengths},
                      {"live_threads", live_threads},
                      {"waves", waves},

@@ -68,7 +68,6 @@ void work(unsigned seed, Shelf &shelf, const tvm::ffi::Function &kernel) {
     }
 }
 
-// The pause lets the sweeper run while the second wave is at work.
 void busy(const Arguments &arguments) {
     auto kernels = tvm::ffi::Module::LoadFromFile(arguments[0] + "/kernels.so");
     tvm::ffi::Function kernel = *kernels->GetFunction("takes_3m");
@@ -80,7 +79,6 @@ void busy(const Arguments &arguments) {
             threads.emplace_back(work, 3 * wave + i, std::ref(shelf), std::cref(kernel));
         for (auto &thread : threads)
             thread.join();
-        usleep(600000);
     }
 }
 

@@ -1,4 +1,4 @@
-// Small tensors that come and go below an earlier peak, which is where they take the fast path.
+// Small tensors that come and go below an earlier peak.
 #include "program.h"
 
 #include <csignal>
@@ -61,21 +61,21 @@ void leaks_below_the_peak(const Arguments &) {
     std::raise(SIGKILL);
 }
 
-// Leaves 15 tensors on the tab, long after the peak that made room for them.
-void fill_tab(std::vector<Tensor> &kept) {
+// Leaves 15 tensors, long after a peak of as many.
+void keep_some(std::vector<Tensor> &kept) {
     for (int round = 0; round < 3; round++) {
         kept.clear();
-        make_tensor(round + 1); // of a new kind, so it closes the tab
+        make_tensor(round + 1);
         usleep(300000);
         for (int i = 0; i < 15; i++)
             kept.push_back(make_tensor(16384));
     }
 }
 
-// Says when its tab is full, and ends at the end of its input.
+// Says when it has its tensors, and ends at the end of its input.
 void waits(const Arguments &) {
     std::vector<Tensor> kept;
-    fill_tab(kept);
+    keep_some(kept);
     dprintf(STDOUT_FILENO, "%d\n", getpid());
     char none;
     REQUIRE(read(STDIN_FILENO, &none, 1) == 0);
@@ -84,7 +84,7 @@ void waits(const Arguments &) {
     make_tensor(10);
 }
 
-// Three workers have their peaks one after another, and then fill their tabs for the same time.
+// Three workers have their peaks one after another, and then keep their tensors at the same time.
 void workers_wait(const Arguments &arguments) {
     for (int i = 0; i < 3; i++) {
         if (!fork()) {

@@ -191,7 +191,7 @@ void host_before_exit(void) {
     if (!settings_active_here() || os_may_be_in_handler() || !try_enter())
         return;
     lock_tables();
-    thread_settle_all(thread_current);
+    thread_settle(thread_current);
     lookout_at_end();
     ledger_note_end();
     unlock_and_leave_safely(saved);

@@ -5,7 +5,6 @@
 #include "os/lock.h"
 #include "runtime/saving.h"
 #include "runtime/settings.h"
-#include "runtime/tab.h"
 #include "stats/events.h"
 #include "stats/snapshots.h"
 #include "stats/stats.h"
@@ -33,7 +32,6 @@ static uint64_t unread_rise; // of the high-water mark, too small to have been w
 static struct ledger_place latest_place;
 static struct budget climbing;
 static unsigned check_ins; // since the last look
-static THREAD_LOCAL bool kept_from_files;
 THREAD_LOCAL uint64_t lookout_unfinished;
 
 static bool has_file(void) {
@@ -80,7 +78,7 @@ static uint64_t last_snapshot_rss(void) {
 
 // Without a file to read, a high-water mark that has just moved is the RSS.
 static struct os_memory read_memory(struct os_usage usage) {
-    struct os_memory memory = kept_from_files ? (struct os_memory){0} : event_sample();
+    struct os_memory memory = event_sample();
     if (!memory.rss && usage.peak_rss > last_usage.peak_rss)
         memory.rss = memory.peak_rss = usage.peak_rss;
     return memory;
@@ -104,10 +102,8 @@ static void take_snapshot(enum occasion occasion, struct os_memory memory, struc
 
 NOINLINE static void look(enum occasion occasion, bool by_malloc) {
     ASSERT_LOCKED();
-    // Not every caller has settled. With a tab open, the phase would begin without its tensors.
-    if (UNLIKELY(event_marks_due()) && !kept_from_files && !tab_is_any_open())
+    if (UNLIKELY(event_marks_due()))
         event_marks();
-    gained += tab_collect_filed();
     struct os_usage usage = os_usage();
     first_rss = first_rss ? first_rss : stats_rss();
     struct thresholds wanted = thresholds_at(occasion);
@@ -174,7 +170,6 @@ void lookout_restart(void) {
     last_usage = os_usage();
     first_rss = last_usage.peak_rss;
     allocated = released = last_rss = 0;
-    tab_collect_filed();
     gained = 0;
     snapshot_forget();
 }
@@ -193,8 +188,4 @@ void lookout_before_purge(void) {
     lock_take();
     look(AT_RELEASE, false);
     lookout_drop_lock();
-}
-
-void lookout_keep_from_files(void) {
-    kept_from_files = true;
 }

@@ -45,7 +45,3 @@ void lookout_restart(void);
 void lookout_check_in(void);
 
 void lookout_before_purge(void);
-
-// The calling thread is the shim's own, and must open no file: the program may count on getting
-// the lowest descriptor.
-void lookout_keep_from_files(void);

@@ -13,11 +13,6 @@ struct watched {
     uint32_t stamp; // as for host_sites_alloc
     uint16_t forks; // how many the process had seen when it was allocated
     bool is_full;   // it was wholly resident when last asked about
-
-    // For runtime/promotion.h.
-    enum { PROMOTION_NONE, PROMOTION_WAITS, PROMOTION_BEGUN } promotion : 8;
-    uint16_t looks;
-    uint16_t own_pieces; // from its start, that were found resident and unshared
 };
 
 // Starts zeroed. An entry's address lasts until the table next changes.

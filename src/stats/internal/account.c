@@ -52,7 +52,7 @@ void account_keep_largest(struct ledger_block *largest, const struct ledger_bloc
 
 uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting) {
     uint64_t epoch = levels_last_epoch();
-    totals_add_allocations(1);
+    totals_add_allocation();
     site->allocations++;
     site->total_bytes += block->bytes;
     account_keep_largest(waiting ? &site->largest_waiting : &site->largest, block);
@@ -101,15 +101,6 @@ void account_move(struct ledger_site *from, struct ledger_site *to,
 
 void account_charge(struct ledger_site *site, int64_t change) {
     count(site, &site->charged, change, (change > 0) - (change < 0));
-}
-
-void account_gone(struct ledger_site *site, uint64_t count, uint64_t bytes) {
-    totals_add_allocations(count);
-    site->allocations += count;
-    site->quick_allocations -= count;
-    site->quick_frees -= count;
-    site->frees += count;
-    site->total_bytes += count * bytes;
 }
 
 void account_inherit(struct ledger_site *site) {

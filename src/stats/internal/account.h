@@ -14,7 +14,6 @@ void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
 void account_move(struct ledger_site *from, struct ledger_site *to,
                   const struct ledger_block *block, uint64_t epoch);
 void account_charge(struct ledger_site *site, int64_t change);
-void account_gone(struct ledger_site *site, uint64_t count, uint64_t bytes);
 
 // Keeps `block` as `largest` if it is larger, or as large and better described.
 void account_keep_largest(struct ledger_block *largest, const struct ledger_block *block);

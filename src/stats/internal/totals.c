@@ -41,8 +41,8 @@ void totals_end_change(void) {
     totals()->in_flight = 0;
 }
 
-void totals_add_allocations(uint64_t count) {
-    totals()->allocations += count;
+void totals_add_allocation(void) {
+    totals()->allocations++;
 }
 
 void totals_add_kernels(uint64_t count) {
@@ -72,10 +72,6 @@ bool totals_note_peak_rss(uint64_t bytes) {
         return false;
     totals()->peak_rss = bytes;
     return true;
-}
-
-void totals_note_leased(uint64_t bytes) {
-    totals()->most_leased = max_u64(totals()->most_leased, bytes);
 }
 
 uint64_t totals_kernels(void) {

@@ -14,7 +14,7 @@ void totals_restart(uint64_t calls);
 void totals_begin_change(uint32_t scope, uint64_t bytes);
 void totals_end_change(void);
 
-void totals_add_allocations(uint64_t count);
+void totals_add_allocation(void);
 void totals_add_kernels(uint64_t count);
 
 // Of the host's blocks and anonymous mappings.
@@ -26,8 +26,6 @@ void totals_show_calls(uint64_t calls);
 
 // Returns whether it has risen.
 bool totals_note_peak_rss(uint64_t bytes);
-
-void totals_note_leased(uint64_t bytes);
 
 uint64_t totals_kernels(void);
 uint64_t totals_work(void);

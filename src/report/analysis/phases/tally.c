@@ -31,9 +31,9 @@ static void copy_stored(struct phase_tally *tally, const struct ledger_contents 
     }
 }
 
-// Tensors on a tab, which the writer would file before it took a mark.
-static struct ledger_amount on_tab(const struct ledger_contents *ledger,
-                                   const struct ledger_site *site) {
+// Small tensors that a stored ledger counts apart. A phase that begins has them in use.
+static struct ledger_amount quick_tensors(const struct ledger_contents *ledger,
+                                          const struct ledger_site *site) {
     if (ledger->scopes[site->key.scope].role != ROLE_TENSOR)
         return (struct ledger_amount){0};
     return (struct ledger_amount){.blocks = excess(site->quick_allocations, site->quick_frees),
@@ -41,7 +41,7 @@ static struct ledger_amount on_tab(const struct ledger_contents *ledger,
 }
 
 static void begin_site(const struct ledger_contents *ledger, struct ledger_site *site) {
-    struct ledger_amount filed = on_tab(ledger, site);
+    struct ledger_amount filed = quick_tensors(ledger, site);
     site->blocks += filed.blocks;
     site->live += filed.bytes;
     site->quick_live -= filed.bytes;
@@ -58,7 +58,7 @@ static void begin_levels(const struct ledger_contents *ledger, struct levels *le
     enum { NEW_EPOCH = 1 }; // a site's is 0 when its visit begins
     for (size_t i = 0; i < ledger->site_count; i++) {
         struct ledger_scope *scope = &levels->scopes[ledger->sites[i].key.scope];
-        uint64_t filed = on_tab(ledger, &ledger->sites[i]).bytes;
+        uint64_t filed = quick_tensors(ledger, &ledger->sites[i]).bytes;
         scope->level.counted += filed;
         levels->devices[scope->device].level.counted += filed;
     }
