@@ -25,13 +25,13 @@ NOINLINE static void *backend_alloc(struct device device, size_t size, int code,
                                     struct call call) {
     static const struct workspace_methods tvm = {.alloc = call_original_alloc,
                                                  .free = call_original_free};
-    void *pointer = scratch_try_alloc(device, size, call);
+    struct ledger_dtype dtype = {.code = (uint8_t)code, .bits = (uint8_t)bits, .lanes = 1};
+    void *pointer = workspace_try_scratch(device_cpu_workspace(), device, size, dtype, call);
     if (pointer)
         return pointer;
     if (inspect_original(ORIGINAL_ALLOC_WORKSPACE) && device.type == DEVICE_CPU)
         device_attach(device);
     ledger_add_hook(HOOK_WORKSPACE);
-    struct ledger_dtype dtype = {.code = (uint8_t)code, .bits = (uint8_t)bits, .lanes = 1};
     return workspace_alloc(&tvm, device, size, dtype, call);
 }
 
@@ -41,8 +41,8 @@ EXPORT void *TVMBackendAllocWorkspace(int type, int id, uint64_t size, int code,
     return LIKELY(pointer) ? pointer : backend_alloc(device, size, code, bits, THIS_CALL);
 }
 
-NOINLINE static int backend_free(struct device device, void *pointer) {
-    if (workspace_release(device, pointer))
+FLATTEN NOINLINE static int backend_free(struct device device, void *pointer) {
+    if (workspace_release(device_cpu_workspace(), device, pointer))
         return 0;
     int (*original)(int, int, void *) = inspect_original(ORIGINAL_FREE_WORKSPACE);
     return original ? workspace_forward(original, device, pointer) : -1;

@@ -13,7 +13,6 @@
 #include "os/lock.h"
 #include "runtime/release.h"
 #include "runtime/router.h"
-#include "runtime/scratch.h"
 #include "runtime/settings.h"
 
 // Frees are hooked first, so that no block of tvmem's can reach TVM's free.
@@ -31,6 +30,9 @@ static struct patch_set devices;            // each is marked with its layout's 
 static void *_Atomic last_unknown;          // a vtable that was turned down
 static _Atomic uint64_t attached, declined; // a bit per device type
 
+static struct workspace_methods cpu_workspace;
+static atomic_bool has_cpu_workspace;
+
 static void *original_of(const void *self, int method) {
     return patch_of(&devices, self)->originals[method];
 }
@@ -44,6 +46,11 @@ FLATTEN static void *hook_flat(void *self, struct device device, size_t size, si
                                struct ledger_dtype dtype) {
     ROUTER_FRAME(frame);
     struct ask ask = {.device = device, .role = ROLE_TENSOR, .dtype = dtype};
+    if (UNLIKELY(workspace_pool_call())) {
+        ask.role = ROLE_WORKSPACE;
+        ask.call = *workspace_pool_call();
+        ask.fills_pool = true;
+    }
     struct admitted admitted = alignment_is_probe(alignment)
                                    ? router_pass(&frame, size)
                                    : router_enter_sized(&frame, &ask, size);
@@ -70,19 +77,22 @@ FLATTEN static void *hook_scoped(void *self, struct device device, int dimension
                                      self, device, dimensions, shape, dtype, mem_scope));
 }
 
+static struct workspace_methods workspace_methods_of(void *self) {
+    const struct patch *patch = patch_of(&devices, self);
+    return (struct workspace_methods){.alloc = patch->originals[ALLOC_WORKSPACE],
+                                      .free = patch->originals[FREE_WORKSPACE],
+                                      .self = self};
+}
+
 static void *hook_alloc_workspace(void *self, struct device device, size_t size,
                                   struct ledger_dtype dtype) {
-    void *pointer = scratch_try_alloc(device, size, THIS_CALL);
-    if (pointer)
-        return pointer;
-    struct workspace_methods tvm = {.alloc = original_of(self, ALLOC_WORKSPACE),
-                                    .free = original_of(self, FREE_WORKSPACE),
-                                    .self = self};
-    return workspace_alloc(&tvm, device, size, dtype, THIS_CALL);
+    struct workspace_methods tvm = workspace_methods_of(self);
+    void *pointer = workspace_try_scratch(&tvm, device, size, dtype, THIS_CALL);
+    return pointer ? pointer : workspace_alloc(&tvm, device, size, dtype, THIS_CALL);
 }
 
 static void hook_free_workspace(void *self, struct device device, void *pointer) {
-    if (workspace_is_forwarded(pointer) || !workspace_release(device, pointer))
+    if (workspace_is_forwarded(pointer) || !workspace_release(NULL, device, pointer))
         ((workspace_free_method *)original_of(self, FREE_WORKSPACE))(self, device, pointer);
 }
 
@@ -157,16 +167,37 @@ void *device_kept_cpu(enum original getter) {
     return cpu_apis[getter];
 }
 
+// The C functions for workspace lead to this DeviceAPI only if they are of the same runtime.
+static void keep_cpu_workspace(void *api) {
+    struct image runtime;
+    if (!loaded_find((uintptr_t)original_get(), &runtime) ||
+        !image_holds(&runtime, (uintptr_t)originals_known(ORIGINAL_ALLOC_WORKSPACE), 1, PF_X))
+        return;
+    lock_take();
+    if (!has_cpu_workspace && cpu_workspace.self != api)
+        cpu_workspace = workspace_methods_of(api);
+    has_cpu_workspace = true;
+    lock_drop();
+}
+
+const struct workspace_methods *device_cpu_workspace(void) {
+    return has_cpu_workspace ? &cpu_workspace : NULL;
+}
+
 bool device_attach(struct device device) {
     uint64_t bit = (uint64_t)1 << min_u64((uint32_t)device.type, 63); // RPC types share the last
     if (!((attached | declined) & bit)) {
         void *api = device_get(original_get(), device, true);
-        atomic_fetch_or(api && patch_of(&devices, api) ? &attached : &declined, bit);
+        bool is_patched = api && patch_of(&devices, api);
+        if (is_patched && device.type == DEVICE_CPU && !lock_reentered())
+            keep_cpu_workspace(api);
+        atomic_fetch_or(is_patched ? &attached : &declined, bit);
     }
     return attached & bit;
 }
 
 void device_forget_attached(void) {
     attached = declined = 0;
+    has_cpu_workspace = false;
     cpu_apis[ORIGINAL_GET] = cpu_apis[ORIGINAL_GET_0_7] = NULL;
 }

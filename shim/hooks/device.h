@@ -23,6 +23,9 @@ void *device_kept_cpu(enum original getter);
 // Hooks a device that TVM reached without DeviceAPI::Get. Safe for the CPU, and for any device
 // that has just served a request. Returns whether its vtable is patched.
 bool device_attach(struct device device);
+// What TVM's C functions for workspace call on the CPU, once device_attach has found it; else NULL.
+const struct workspace_methods *device_cpu_workspace(void);
+
 bool device_api_exists(void);
 
 // Another runtime has been loaded.

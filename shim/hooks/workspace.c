@@ -1,4 +1,4 @@
-// Routes the blocks that the scratch path has declined, and frees blocks from either way.
+// Takes a block by the scratch path or through the router, and frees it either way.
 #include "hooks/workspace.h"
 
 #include "hooks/alignment.h"
@@ -9,6 +9,33 @@
 #include "runtime/settings.h"
 
 static THREAD_LOCAL const void *forwarded;
+static THREAD_LOCAL const struct call *pool_call;
+
+UNWINDING_HANDLER(pool_unwinding, pool_call = NULL)
+
+FLATTEN NOINLINE void *workspace_try_scratch(const struct workspace_methods *cpu,
+                                             struct device device, size_t size,
+                                             struct ledger_dtype dtype, struct call call) {
+    ON_UNWINDING(pool_unwinding);
+    const struct caller *caller = scratch_find_caller(device, size, call);
+    if (!caller)
+        return NULL;
+    if (scopes_at(caller->scope)->heap)
+        return scratch_try_alloc(caller, size);
+    if (!cpu)
+        return NULL;
+    struct caller known = {.site = caller->site, .scope = caller->scope}; // the entry may move
+    pool_call = &call;
+    void *pointer = cpu->alloc(cpu->self, device, size, dtype);
+    pool_call = NULL;
+    if (pointer)
+        scratch_record_tvms(&known, pointer, size);
+    return pointer;
+}
+
+const struct call *workspace_pool_call(void) {
+    return pool_call;
+}
 
 NOINLINE static void *request_workspace(const struct workspace_methods *tvm, struct device device,
                                         size_t size, struct ledger_dtype dtype, struct call call) {
@@ -36,10 +63,14 @@ void *workspace_alloc(const struct workspace_methods *tvm, struct device device,
     return request_workspace(tvm, device, size, dtype, call);
 }
 
-bool workspace_release(struct device device, void *pointer) {
+bool workspace_release(const struct workspace_methods *cpu, struct device device, void *pointer) {
     struct thread *thread = thread_current;
     enum scratch_freed freed =
         thread && device.type == DEVICE_CPU ? scratch_free(thread, pointer) : SCRATCH_UNKNOWN;
+    if (freed == SCRATCH_FOR_TVM && cpu) {
+        cpu->free(cpu->self, device, pointer);
+        return true;
+    }
     return freed == SCRATCH_FREED ||
            (freed == SCRATCH_UNKNOWN && release_block(device, pointer, RELEASE_WORKSPACE));
 }

@@ -9,12 +9,21 @@
 #define THIS_CALL \
     ((struct call){.address = __builtin_return_address(0), .frame = __builtin_dwarf_cfa()})
 
-// For a block that scratch_try_alloc has declined.
+// The fast path of runtime/scratch.h, or NULL. `cpu` has the methods of the CPU's DeviceAPI, and
+// may be NULL.
+void *workspace_try_scratch(const struct workspace_methods *cpu, struct device device, size_t size,
+                            struct ledger_dtype dtype, struct call call);
+
+// The call for which TVM's pool is at work on that path, outside any request. NULL if there is
+// none.
+const struct call *workspace_pool_call(void);
+
+// For a block that workspace_try_scratch has declined.
 void *workspace_alloc(const struct workspace_methods *tvm, struct device device, size_t size,
                       struct ledger_dtype dtype, struct call call);
 
-// Returns true if tvmem freed the block. Otherwise the hook must pass it to TVM.
-bool workspace_release(struct device device, void *pointer);
+// Returns true if the block has been freed. Otherwise the hook must pass it to TVM.
+bool workspace_release(const struct workspace_methods *cpu, struct device device, void *pointer);
 
 // Passes such a block to TVM's own C function. That will bring it to the DeviceAPI's hook, where
 // workspace_is_forwarded then holds for it.

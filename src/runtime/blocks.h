@@ -26,6 +26,7 @@ struct block {
     uint32_t thread, serial;
     uint32_t stamp;  // runtime/stamps.h keeps these two
     bool was_passed; // to a kernel
+    uint8_t scope;   // as in the site's key, which a damaged ledger may have lost
 };
 
 #define BLOCK_MOST_BYTES (((uint64_t)1 << 48) - 1)

@@ -20,7 +20,7 @@ static bool may_release(const struct block *block, const struct thread *thread, 
     bool routed = block->backing.routed;
     if (how != RELEASE_WORKSPACE && !(routed && is_workspace(block->backing.scope)))
         return true;
-    return block->site && is_workspace(block->site->key.scope) &&
+    return block->site && is_workspace(block->scope) &&
            (!routed || (thread && block->thread == thread->id));
 }
 

@@ -34,6 +34,7 @@ void request_open(struct request *request, struct thread *thread, const struct a
     request->ask.call.frame = ask->call.frame;
     request->ask.pooled = ask->pooled;
     request->ask.kept = ask->kept;
+    request->ask.fills_pool = ask->fills_pool;
     request->thread = thread;
     request->outer = thread->request;
     request->scope = NULL;

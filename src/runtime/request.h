@@ -31,6 +31,7 @@ struct ask {
     const char *mem_scope; // may be NULL; it must outlive the hook's frame
     struct call call;      // for workspace
     bool pooled;           // TVM may answer from a pool, whose blocks are held already
+    bool fills_pool;       // TVM's workspace pool asks, so the block is held and not yet in use
     bool kept;             // TVM is known to keep the block in a pool once it is freed
 };
 

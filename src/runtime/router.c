@@ -82,7 +82,8 @@ struct admitted router_pass(struct router_frame *frame, size_t size) {
 // Within a workspace request, an inner hook is TVM's own pool fetching a block. That pool will
 // keep the block and free it in its own way, so it must be TVM's.
 static bool feeds_workspace_pool(const struct router_frame *frame) {
-    return frame->request->ask.role == ROLE_WORKSPACE && !router_is_outermost(frame);
+    return frame->request->ask.role == ROLE_WORKSPACE &&
+           (!router_is_outermost(frame) || frame->request->ask.fills_pool);
 }
 
 static bool may_supply(const struct router_frame *frame, size_t alignment) {
@@ -141,7 +142,7 @@ void *router_leave(struct entered entered, void *pointer) {
     bool outermost = router_is_outermost(frame);
     if (asked_tvm && !(outermost && request->ask.pooled)) // a pool's blocks come by an inner hook
         note_answer_of_tvm(request, pointer, frame->size_from_tvm);
-    if (outermost && pointer && request_scope(request)) {
+    if (outermost && pointer && !request->ask.fills_pool && request_scope(request)) {
         uses_record(request, pointer);
         request_recorded(request);
     }

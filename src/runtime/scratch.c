@@ -32,7 +32,7 @@ static void *push(struct thread *thread, const struct caller *caller, void *poin
                   size_t alignment) {
     bool bumped = caller->bump && alignment == SCRATCH_USUAL_ALIGNMENT;
     enum scratch_source source = bumped ? SCRATCH_BY_BUMP : SCRATCH_BY_HEAP;
-    scratch_push(&thread->scratch, caller->site, pointer, size, alignment,
+    scratch_push(&thread->scratch, caller, pointer, size, alignment,
                  alignment ? source : SCRATCH_BY_TVM, is_shared(caller->site));
     return pointer;
 }
@@ -47,26 +47,33 @@ static struct scratch_block take_out(struct scratch_stack *stack, unsigned index
 
 static struct backing backing_of(const struct scratch_block *block) {
     return (struct backing){.size = block->size,
-                            .scope = (uint8_t)block->site->key.scope,
+                            .scope = block->scope,
                             .alignment_log = block->alignment_log,
                             .present = true,
                             .routed = true};
 }
 
-void *scratch_try_alloc(struct device device, size_t size, struct call call) {
+const struct caller *scratch_find_caller(struct device device, size_t size, struct call call) {
     struct thread *thread = thread_current;
     if (!thread || thread->request || lock_reentered())
         return NULL;
     const struct caller *caller =
         callers_probe(&thread->callers, place_caller_key(thread, device, call));
-    if (!caller->site || !scratch_allows(thread, caller, size))
-        return NULL;
+    return caller->site && scratch_allows(thread, caller, size) ? caller : NULL;
+}
+
+void *scratch_try_alloc(const struct caller *caller, size_t size) {
+    struct thread *thread = thread_current;
     void *pointer = scratch_bump(thread, caller, size);
     if (pointer)
         return pointer;
     size_t alignment = scratch_alignment();
-    pointer = supply_try_alloc(thread, scopes_at(caller->site->key.scope), size, alignment, true);
+    pointer = supply_try_alloc(thread, scopes_at(caller->scope), size, alignment, true);
     return pointer ? push(thread, caller, pointer, size, alignment) : NULL;
+}
+
+void scratch_record_tvms(const struct caller *caller, void *pointer, size_t size) {
+    push(thread_current, caller, pointer, size, 0);
 }
 
 enum scratch_freed scratch_free(struct thread *thread, void *pointer) {
@@ -97,6 +104,7 @@ static bool move_oldest(struct thread *thread) {
     charge_renew(&thread->charge, stack);
     event_alloc(block.site, &(struct ledger_block){.bytes = block.size, .dimensions = -1}, false);
     entry->site = block.site;
+    entry->scope = block.scope;
     entry->size = block.size;
     entry->shape = 0;
     entry->thread = thread->id;
@@ -118,6 +126,7 @@ void scratch_strand(struct thread *thread) {
 static void give_site(struct thread *thread, const struct scope *scope, struct caller *caller,
                       const struct ledger_site_key *key) {
     caller->site = stats_site(key);
+    caller->scope = scope->index;
     if (scope->heap && scope->heap->allocator == &bump_allocator && !is_shared(caller->site) &&
         scratch_alignment() == SCRATCH_USUAL_ALIGNMENT)
         caller->bump = &thread->locals[scope->heap_index];

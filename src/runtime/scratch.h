@@ -22,8 +22,12 @@ enum { SCRATCH_USUAL_ALIGNMENT = 128 }; // enough for the default build of every
 size_t scratch_alignment(void);
 void scratch_require_alignment(size_t alignment);
 
-// Allocates and records, or returns NULL to send the request through the router.
-void *scratch_try_alloc(struct device device, size_t size, struct call call);
+// The thread's entry for this caller, or NULL if the block must go through the router.
+const struct caller *scratch_find_caller(struct device device, size_t size, struct call call);
+// For such a caller: allocates from its scope's heap and records, or returns NULL.
+void *scratch_try_alloc(const struct caller *caller, size_t size);
+// For such a caller: records a block from TVM's pool.
+void scratch_record_tvms(const struct caller *caller, void *pointer, size_t size);
 
 enum scratch_freed { SCRATCH_UNKNOWN, SCRATCH_FREED, SCRATCH_FOR_TVM };
 
@@ -49,21 +53,22 @@ static inline bool scratch_allows(const struct thread *thread, const struct call
 }
 
 // `alignment` is 0 for a block of TVM's. `shared` is as for event_small_alloc.
-static inline void scratch_push(struct scratch_stack *stack, struct ledger_site *site,
+static inline void scratch_push(struct scratch_stack *stack, const struct caller *caller,
                                 void *pointer, size_t size, size_t alignment,
                                 enum scratch_source source, bool shared) {
     unsigned depth = stack->depth;
     DEBUG_ASSERT(depth < SCRATCH_DEPTH);
     stack->blocks[depth] =
         (struct scratch_block){.pointer = pointer,
-                               .site = site,
+                               .site = caller->site,
+                               .scope = caller->scope,
                                .size = (uint32_t)size,
                                .source = source,
                                .alignment_log = alignment ? (uint8_t)__builtin_ctzl(alignment) : 0};
     atomic_signal_fence(memory_order_release); // a signal handler that exits reads the stack
     stack->depth = depth + 1;
     stack->live += size;
-    event_small_alloc(site, size, shared);
+    event_small_alloc(caller->site, size, shared);
 }
 
 // Serves a caller whose site is the thread's own and whose allocator is `bump`, or returns NULL.
@@ -72,7 +77,7 @@ static inline void *scratch_bump(struct thread *thread, const struct caller *cal
         return NULL;
     void *pointer = bump_push(caller->bump, size, SCRATCH_USUAL_ALIGNMENT);
     if (LIKELY(pointer))
-        scratch_push(&thread->scratch, caller->site, pointer, size, SCRATCH_USUAL_ALIGNMENT,
+        scratch_push(&thread->scratch, caller, pointer, size, SCRATCH_USUAL_ALIGNMENT,
                      SCRATCH_BY_BUMP, false);
     return pointer;
 }

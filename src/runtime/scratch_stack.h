@@ -15,7 +15,7 @@ struct scratch_block {
     void *pointer;
     struct ledger_site *site;
     uint32_t size;
-    uint8_t source, alignment_log;
+    uint8_t source, alignment_log, scope;
 };
 
 struct scratch_stack {

@@ -20,7 +20,7 @@ void uses_end(struct block *block, bool at_exit) {
     event_free(block->site, block->size, at_exit);
     event_shape_free(block->shape);
     stamps_end(block);
-    if (UNLIKELY(limit_applies(block->device, scopes_at(block->site->key.scope)->role)))
+    if (UNLIKELY(limit_applies(block->device, scopes_at(block->scope)->role)))
         limit_give_back(block->size);
     block->site = NULL;
 }
@@ -85,6 +85,7 @@ static void begin_use(struct request *request, struct block *block,
     uses_end(block, false); // TVM freed it by a way that has no hook
     give_backing(request, block);
     block->site = site_for(thread, key);
+    block->scope = request->scope->index;
     block->size = request->block.bytes & BLOCK_MOST_BYTES;
     block->shape = event_shape_alloc(key->scope, &request->block);
     block->thread = thread->id;

@@ -98,8 +98,9 @@ void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsign
         return alloc_data(role, size, alignment);
     struct call call = {(const char *)harness_alloc + place, NULL};
     void *pointer = scratch_try_bump(cpu, size, call);
-    if (!pointer)
-        pointer = scratch_try_alloc(cpu, size, call);
+    const struct caller *caller = pointer ? NULL : scratch_find_caller(cpu, size, call);
+    if (caller)
+        pointer = scratch_try_alloc(caller, size);
     return pointer ? pointer : alloc_workspace(size, call);
 }
 
