@@ -64,9 +64,10 @@ static uintptr_t dynamic_value(const struct image *image, int64_t tag) {
 }
 
 // The loader adds the base to these in place, except where the segment is read-only (the vDSO).
+// gVisor's vDSO is linked at an address above its own, so a comparison with the base cannot tell.
 static const void *dynamic_table(const struct image *image, int64_t tag) {
     uintptr_t value = dynamic_value(image, tag);
-    return (const void *)(value && value < image->base ? value + image->base : value);
+    return (const void *)(value && !image_holds(image, value, 1, 0) ? value + image->base : value);
 }
 
 struct symbols {
