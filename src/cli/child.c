@@ -3,6 +3,7 @@
 
 #include "cli/preload.h"
 #include "cli/relay.h"
+#include "cli/streams.h"
 #include "report/model/str.h"
 
 #include <errno.h>
@@ -140,6 +141,8 @@ struct child child_run_watched(char **command, const struct child_streams *strea
     sigset_t received;
     sigemptyset(&received);
     if (pid > 0) {
+        if (!streams)
+            streams_release();
         watch_start(watch, pid);
         relay_run(pid, witness, &received);
         struct proc_stat zombie;
@@ -149,6 +152,7 @@ struct child child_run_watched(char **command, const struct child_streams *strea
     }
     child.seconds = now() - start;
     watch_stop(watch);
+    streams_restore();
     munmap(start_error, sizeof *start_error);
     witness_end(witness);
 

@@ -20,10 +20,11 @@ struct child_streams {
     const char *input, *output, *errors;
 };
 
-// With NULL `streams` the command shares tvmem's. It gets the signal mask and the ignored signals
-// that tvmem got, and is killed if tvmem is. Afterwards only SIGINT, SIGTERM, SIGHUP, SIGQUIT,
-// SIGPIPE and job control act on tvmem: a late signal for the command must not cost the report.
-// The watch has been prepared, or is NULL. Stopping it does not count in `seconds`.
+// With NULL `streams` the command takes over tvmem's, as cli/streams.h explains. It gets the signal
+// mask and the ignored signals that tvmem got, and is killed if tvmem is. Afterwards only SIGINT,
+// SIGTERM, SIGHUP, SIGQUIT, SIGPIPE and job control act on tvmem: a late signal for the command
+// must not cost the report. The watch has been prepared, or is NULL. Stopping it does not count in
+// `seconds`.
 struct child child_run_watched(char **command, const struct child_streams *streams,
                                struct watch *watch);
 

@@ -4,7 +4,7 @@ statistics_sources = files('ab/statistics.c', 'ab/student.c', 'watch/history.c')
 cli_sources = statistics_sources + files(
   'main.c', 'ab.c', 'check.c', 'diff.c', 'mark.c', 'report.c', 'run.c', 'top.c',
   'aftermath.c', 'child.c', 'cli.c', 'phase_option.c', 'preload.c', 'relay.c', 'screen.c',
-  'subject.c', 'watch.c', 'witness.c', 'writers.c',
+  'streams.c', 'subject.c', 'watch.c', 'witness.c', 'writers.c',
   'check/culprits.c', 'check/gate.c', 'check/limits.c',
   'watch/census.c', 'watch/orphans.c', 'watch/pages.c', 'watch/sharing.c', 'watch/tree.c',
   'ab/holdings.c', 'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c',

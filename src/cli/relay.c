@@ -6,6 +6,8 @@
 // Signals are handled in batches, so that a flood costs one question per batch and starves nothing.
 #include "cli/relay.h"
 
+#include "cli/streams.h"
+
 #include <errno.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -18,6 +20,7 @@ enum { BATCH = 256, FIRST_REAL_TIME = 32 };
 // Supervisors such as systemd signal every process in turn, and may reach the witness after tvmem.
 static const struct timespec grace = {.tv_nsec = 20 * NS_PER_MS};
 static const struct timespec retry_interval = {.tv_nsec = NS_PER_MS};
+static const struct timespec poll_interval = {.tv_nsec = STREAMS_POLL_NS};
 
 struct batch {
     siginfo_t items[BATCH];
@@ -57,7 +60,9 @@ static void take_batch(const struct relay *relay, struct batch *batch) {
     for (int signal = SIGRTMIN; relay->refused.count && signal <= SIGRTMAX; signal++)
         sigdelset(&wanted, signal);
     const struct timespec at_once = {0};
-    const struct timespec *timeout = relay->refused.count ? &retry_interval : NULL;
+    const struct timespec *timeout = relay->refused.count     ? &retry_interval
+                                     : streams_need_polling() ? &poll_interval
+                                                              : NULL;
     batch->count = 0;
     for (siginfo_t info; batch->count < BATCH && sigtimedwait(&wanted, &info, timeout) > 0;) {
         timeout = &at_once;
@@ -81,12 +86,12 @@ static void ask_witness(struct relay *relay, const struct batch *batch) {
     }
 }
 
-static bool reached_program(struct relay *relay, const siginfo_t *info) {
+static bool was_sent_to_group(struct relay *relay, const siginfo_t *info) {
     uint64_t *witnessed = &relay->witnessed[info->si_signo];
     if (info->si_code == SI_QUEUE || !*witnessed)
         return false;
     *witnessed -= is_real_time(info->si_signo);
-    return getpgid(relay->program) == getpgrp();
+    return true;
 }
 
 // The newer signal has erased the witness's copy of this one, and may have reached the program.
@@ -97,11 +102,11 @@ static bool is_cancelled(int signal, const sigset_t *pending) {
     return false;
 }
 
-// Returns false if the program's queue is full. Unlike sigqueue, this keeps the sender's identity.
-static bool deliver(pid_t program, const siginfo_t *info) {
+// Returns false if the target's queue is full. Unlike sigqueue, this keeps the sender's identity.
+static bool deliver(pid_t target, const siginfo_t *info) {
     long result = info->si_code == SI_QUEUE
-                      ? syscall(SYS_rt_sigqueueinfo, program, info->si_signo, info)
-                      : kill(program, info->si_signo);
+                      ? syscall(SYS_rt_sigqueueinfo, target, info->si_signo, info)
+                      : kill(target, info->si_signo);
     return result == 0 || errno != EAGAIN;
 }
 
@@ -109,6 +114,14 @@ static void pass_on(struct relay *relay, const siginfo_t *info) {
     struct batch *refused = &relay->refused;
     if ((is_real_time(info->si_signo) && refused->count) || !deliver(relay->program, info))
         refused->items[refused->count++] = *info;
+}
+
+// The program has signalled its parent, which without tvmem would be tvmem's. That knows the
+// program by tvmem's pid. A container's first process has no parent.
+static void pass_up(siginfo_t info) {
+    info.si_pid = getpid();
+    if (getppid())
+        deliver(getppid(), &info);
 }
 
 static void retry_refused(struct relay *relay) {
@@ -128,8 +141,15 @@ static void relay_batch(struct relay *relay, sigset_t *received) {
     sigset_t pending;
     sigpending(&pending);
     for (const siginfo_t *info = batch.items; info < batch.items + batch.count; info++) {
+        bool to_group = was_sent_to_group(relay, info);
+        bool from_program = info->si_code <= 0 && info->si_pid == relay->program;
+        if (from_program && !to_group) {
+            pass_up(*info);
+            continue;
+        }
         sigaddset(received, info->si_signo);
-        if (!reached_program(relay, info) && !is_cancelled(info->si_signo, &pending))
+        bool reached_program = to_group && getpgid(relay->program) == getpgrp();
+        if (!reached_program && !is_cancelled(info->si_signo, &pending))
             pass_on(relay, info);
     }
     // Standard signals merge, so one of the witness's may stand for the next of tvmem's as well.
@@ -184,6 +204,7 @@ void relay_run(pid_t program, struct witness witness, sigset_t *received) {
         if (state.si_pid)
             stop_with_program(&relay, state.si_status);
         relay_batch(&relay, received);
+        streams_poll(program);
     }
     setrlimit(RLIMIT_SIGPENDING, &limit);
 }

@@ -1,4 +1,5 @@
-// Stands in for a running program: tvmem's signals go to it, and tvmem stops when it stops.
+// Stands in for a running program: tvmem's signals go to it, its signals to tvmem go on to tvmem's
+// parent, and tvmem stops when it stops.
 #pragma once
 
 #include "cli/witness.h"

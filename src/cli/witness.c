@@ -1,6 +1,7 @@
 // Both ends of the conversation with the witness.
 #include "cli/witness.h"
 
+#include "cli/streams.h"
 #include "os/os.h"
 
 #include <errno.h>
@@ -42,9 +43,7 @@ static _Noreturn void serve(int socket, pid_t parent) {
     // Under tvmem's name, `pkill tvmem` would reach it too, and pass for a signal to the group.
     prctl(PR_SET_NAME, "signal-witness");
     memset(program_invocation_name, '-', strlen(program_invocation_name));
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        if (fd != socket)
-            close(fd);
+    streams_close_inherited();
     for (pid_t request; recv(socket, &request, sizeof request, 0) == sizeof request;) {
         if (request == COLLECT)
             send_counts(socket, parent);
