@@ -1,6 +1,6 @@
 hook_sources = files(
-  'hooks/alignment.c', 'hooks/backend.c', 'hooks/c_api.c', 'hooks/card.c', 'hooks/device.c',
-  'hooks/getters.c',
+  'hooks/alignment.c', 'hooks/backend.c', 'hooks/bus_errors.c', 'hooks/c_api.c', 'hooks/card.c',
+  'hooks/device.c', 'hooks/getters.c',
   'hooks/inspect.c', 'hooks/libc_calls.c', 'hooks/operators.c', 'hooks/originals.c',
   'hooks/other_malloc.c', 'hooks/parallel.c', 'hooks/patch.c', 'hooks/process.c', 'hooks/scan.c',
   'hooks/start.c', 'hooks/storage.c', 'hooks/workspace.c',

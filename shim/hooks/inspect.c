@@ -4,6 +4,7 @@
 #include "abi/abi.h"
 #include "abi/ffi_version.h"
 #include "hooks/device.h"
+#include "hooks/libc_calls.h"
 #include "hooks/process.h"
 #include "hooks/scan.h"
 #include "os/loaded.h"
@@ -27,6 +28,7 @@ void inspect_image(const struct image *image) {
     recording_note_load(image);
     if (settings_active() && image_symbol(image, "Py_GetVersion", NULL))
         recording_find_python();
+    libc_calls_watch(image);
 }
 
 NOINLINE static void *find_late(enum original which) {

@@ -1,11 +1,13 @@
-// The calls to libc that tvmem's allocators would otherwise be in the way of. The shim exports only
-// TVM's symbols, so it rebinds each library's own references instead.
+// The calls to libc that tvmem would otherwise be in the way of: those that set limits, and those
+// of hooks/bus_errors.h. The shim exports only TVM's symbols, so it rebinds each library's own
+// references instead.
 //
 // Idle memory must be gone before the first malloc under a new limit. One that is set in another
 // way is noticed later: see alloc/room.h.
 #include "hooks/libc_calls.h"
 
 #include "alloc/room.h"
+#include "hooks/bus_errors.h"
 #include "hooks/patch.h"
 #include "host/interposed.h"
 #include "os/loaded.h"
@@ -60,7 +62,7 @@ static int hook_mlockall(int flags) {
     return checked(result);
 }
 
-static const struct rebound_call calls[] = {
+static const struct rebound_call limit_calls[] = {
     {"setrlimit", hook_setrlimit, (void **)&real.setrlimit},
     {"setrlimit64", hook_setrlimit64, (void **)&real.setrlimit64},
     {"prlimit", hook_prlimit, (void **)&real.prlimit},
@@ -68,23 +70,32 @@ static const struct rebound_call calls[] = {
     {"mlockall", hook_mlockall, (void **)&real.mlockall},
 };
 
-static bool rebind(const struct image *image, void *unused) {
-    for (size_t i = 0; i < COUNT_OF(calls); i++)
-        if (*calls[i].definition && image_imports(image, calls[i].name))
-            patch_references(image, calls[i].name, calls[i].hook);
+static bool rebind(const struct image *image, void *list) {
+    const struct rebound_calls *calls = list;
+    for (size_t i = 0; i < calls->count && !image_is_shim(image); i++)
+        if (*calls->items[i].definition && image_imports(image, calls->items[i].name))
+            patch_references(image, calls->items[i].name, calls->items[i].hook);
     return false;
 }
 
+// The first time, that is in every image.
+static void watch(const struct image *image, struct rebound_calls calls, bool is_first) {
+    for (size_t i = 0; is_first && i < calls.count; i++)
+        *calls.items[i].definition = loaded_first(calls.items[i].name, NULL);
+    if (is_first)
+        loaded_each(rebind, &calls);
+    else
+        rebind(image, &calls);
+}
+
 void libc_calls_watch(const struct image *image) {
-    static bool begun;
-    if (!settings_active() || !settings_use_arenas())
+    static atomic_bool begun;
+    if (!settings_active())
         return;
-    if (begun) {
-        rebind(image, NULL);
-        return;
-    }
-    begun = true;
-    for (size_t i = 0; i < COUNT_OF(calls); i++)
-        *calls[i].definition = loaded_first(calls[i].name, NULL);
-    loaded_each(rebind, NULL);
+    bool is_first = !atomic_exchange(&begun, true);
+    if (settings_use_arenas())
+        watch(image, (struct rebound_calls){limit_calls, COUNT_OF(limit_calls)}, is_first);
+    watch(image, bus_errors_calls(), is_first);
+    if (is_first)
+        bus_errors_start();
 }

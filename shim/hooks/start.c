@@ -1,7 +1,6 @@
 // How the shim learns of the program, and of each library that is loaded.
 #include "abi/abi.h"
 #include "hooks/inspect.h"
-#include "hooks/libc_calls.h"
 #include "hooks/other_malloc.h"
 #include "hooks/process.h"
 #include "os/loaded.h"
@@ -19,7 +18,6 @@ static void inspect_at(uintptr_t address, bool program) {
     loaded_refresh();
     if (loaded_find(address, &image) && program == !image.path[0]) {
         inspect_image(&image);
-        libc_calls_watch(&image);
         other_malloc_watch(&image);
     }
     gate_leave();

@@ -1,5 +1,6 @@
 // The library's side of tvmem.h. It leaves errno alone, as the calls do without the library.
 #include "api/tvmem.h"
+#include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/os.h"
 #include "runtime/phases.h"
@@ -28,7 +29,7 @@ static struct ledger_level cpu_level(void) {
     thread_settle(thread_current);
     struct ledger_level level = stats_cpu_level();
     lock_drop();
-    return level;
+    return ledger_loss() ? (struct ledger_level){0} : level;
 }
 
 // The caller's struct may be an older or a newer one.

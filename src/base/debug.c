@@ -6,6 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
+_Atomic bool debug_is_off;
+
 void debug_fail(const char *file, int line, const char *condition) {
     char text[512];
     snprintf(text, sizeof text, "tvmem: assertion failed at %s:%d: %s\n", file, line, condition);

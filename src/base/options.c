@@ -107,6 +107,13 @@ static bool parse_huge_pages(struct options *options, const char *value) {
     return parse_switch(value, &options->huge_pages);
 }
 
+static bool parse_command(struct options *options, const char *value) {
+    if (!options_is_word(value, "short") && !options_is_word(value, "full"))
+        return false;
+    options->full_command = options_is_word(value, "full");
+    return true;
+}
+
 static bool parse_frames(struct options *options, const char *value) {
     return options_number(value, 0, OPTIONS_MOST_FRAMES, &options->frames);
 }
@@ -155,6 +162,8 @@ const struct option_spec option_specs[OPTION_COUNT] = {
      "on", parse_operators},
     {"TVMEM_HUGE_PAGES", "huge-pages", 0, "on|off",
      "ask for huge pages for the arenas' large ranges", "on or off", "off", parse_huge_pages},
+    {"TVMEM_COMMAND", "command", 0, "short|full", "full records all of the command's arguments",
+     "short or full", "short", parse_command},
 };
 
 void options_default(struct options *options) {
@@ -166,6 +175,11 @@ void options_default(struct options *options) {
                                 .sites = 16384,
                                 .idle = OPTIONS_IDLE_AUTO};
     parse_out(options, OPTIONS_DEFAULT_OUT);
+}
+
+bool options_use_arenas(const struct options *options) {
+    return allocator_specs[options->data].has_arena ||
+           allocator_specs[options->workspace].has_arena;
 }
 
 bool options_set(struct options *options, const struct option_spec *spec, const char *value) {

@@ -43,7 +43,7 @@ struct options {
     enum allocator_kind data, workspace;
     enum gpu_pool gpu_pool;
     bool workspace_chosen;
-    bool report, operators, huge_pages;
+    bool report, operators, huge_pages, full_command;
     unsigned frames, sites;
     uint64_t limit; // 0: none
     uint64_t idle;
@@ -57,7 +57,7 @@ struct option_spec {
     bool (*parse)(struct options *, const char *value);
 };
 
-enum { OPTION_COUNT = 11 };
+enum { OPTION_COUNT = 12 };
 extern const struct option_spec option_specs[OPTION_COUNT];
 
 void options_default(struct options *options);
@@ -65,6 +65,9 @@ void options_default(struct options *options);
 // Ignores surrounding blanks and the case of names; an empty or NULL value changes nothing.
 // Returns false, and changes nothing, for a value that is not valid.
 bool options_set(struct options *options, const struct option_spec *spec, const char *value);
+
+// Do they ask for an allocator that has an arena?
+bool options_use_arenas(const struct options *options);
 
 // The kind that `name` names, if it can serve data, or workspace when `workspace` is set.
 bool options_allocator(const char *name, bool workspace, enum allocator_kind *kind);

@@ -7,6 +7,7 @@
 #include "report/analysis/run.h"
 #include "report/gather.h"
 #include "report/load.h"
+#include "report/model/names.h"
 #include "report/model/str.h"
 
 #include <stdlib.h>
@@ -128,6 +129,12 @@ static bool is_same_stretch(const struct report *a, const struct report *b) {
     return run_is_same(&a->run, &b->run) && is_of_same_phase(a, b);
 }
 
+static struct judged judged_of(struct region *region, const char *path, struct report *report) {
+    OWNED_TEXT *allocator = names_allocator(report);
+    return (struct judged){
+        .path = path, .report = report, .allocator = region_text(region, allocator)};
+}
+
 // The files of one run become one.
 static struct runs join_runs(struct region *region, const struct reports *reports,
                              char *const *paths) {
@@ -140,7 +147,7 @@ static struct runs join_runs(struct region *region, const struct reports *report
         if (at < runs.count)
             run_merge(runs.items[at].report, &report->run);
         else
-            *LIST_ADD(region, &runs) = (struct judged){.path = paths[i], .report = report};
+            *LIST_ADD(region, &runs) = judged_of(region, paths[i], report);
     }
     return runs;
 }
@@ -153,7 +160,8 @@ int check_main(int argc, char **argv) {
     struct runs runs = join_runs(&region, &reports, argv + optind);
     OWNED_REPORT *earlier =
         names.baseline ? load_all(&region, &names.baseline, 1, names.phase).items[0] : NULL;
-    struct judged baseline = {.path = names.baseline, .report = earlier};
+    struct judged baseline =
+        earlier ? judged_of(&region, names.baseline, earlier) : (struct judged){0};
     for (size_t i = 0; earlier && i < runs.count; i++)
         if (!is_of_same_phase(earlier, runs.items[i].report))
             cli_fail("%s and %s are not of the same phase; name it with --phase", names.baseline,

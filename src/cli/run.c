@@ -25,12 +25,15 @@
 enum { HOST_OPTION = 256, FIRST_LONG_OPTION };
 enum { TOP_SITES = 5, MOST_FULL_REPORTS = 4 };
 
+static const struct option_spec *const allocator_option = &option_specs[0];
+
 static char *build_help(void) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     fputs("Usage: tvmem run [options] -- COMMAND [ARGUMENT...]\n\n"
           "Runs the command with the library preloaded, prints a report on standard error, and\n"
-          "passes the command's exit status on. Each process that uses TVM leaves a ledger.\n\n",
+          "passes the command's exit status on. Each process that uses TVM leaves a ledger.\n"
+          "TVM's own allocator is measured, unless another is named.\n\n",
           out);
     for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
          spec++) {
@@ -38,11 +41,13 @@ static char *build_help(void) {
             spec->letter ? str_format("-%c, --%s %s", spec->letter, spec->flag, spec->argument)
                          : str_format("--%s %s", spec->flag, spec->argument);
         fprintf(out, "  %-20s %s (%s)\n%23s%s\n%23sdefault: %s\n", name, spec->help, spec->variable,
-                "", spec->valid, "", spec->fallback);
+                "", spec->valid, "", spec == allocator_option ? "tvm" : spec->fallback);
     }
     fprintf(out, "  %-20s record the host's malloc and mmap too\n%23son or off\n%23sdefault: on\n",
             "--host on|off", "", "");
-    fputs("\nExample:\n  tvmem run --allocator tvm -o stock.ledger -- python model.py\n", out);
+    fputs("\nExample:\n  tvmem run -o model.ledger -- python model.py\n"
+          "  tvmem run --allocator jemalloc -- python model.py   # as under LD_PRELOAD\n",
+          out);
     return buffer_take(&buffer);
 }
 
@@ -68,6 +73,8 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
             }
         }
     }
+    if (options_is_word(str_or(getenv(allocator_option->variable), ""), ""))
+        setenv(allocator_option->variable, allocator_specs[ALLOCATOR_TVM].name, true);
     options_default(options);
     for (int i = 0; i < OPTION_COUNT; i++) {
         const struct option_spec *spec = &option_specs[i];
@@ -78,6 +85,9 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
     }
     if (optind == argc)
         cli_fail("run needs a command, as in 'tvmem run -- python model.py'");
+    if (!options_use_arenas(options) && (options->idle != OPTIONS_IDLE_AUTO || options->huge_pages))
+        cli_say("%s has no effect without an arena; add --allocator jemalloc",
+                options->huge_pages ? "--huge-pages" : "--idle");
 }
 
 // The shim never replaces a file. So that `-o FILE` names the new run, an earlier run's ledger is
@@ -89,11 +99,15 @@ static char *clear_output(const char *path) {
         return NULL;
     bool regular = S_ISREG(status.st_mode);
     struct ledger_contents *old = regular ? ledger_read_path(path, &error) : NULL;
-    bool replaceable = old ? !old->writer_alive : regular && !status.st_size;
+    bool replaceable = old ? !old->writer_alive && !old->writer_hidden : regular && !status.st_size;
     if (!old && !replaceable && !S_ISLNK(status.st_mode))
         cli_fail("%s exists and is not a ledger that tvmem can read, so it is left alone; choose "
                  "another name with -o",
                  path);
+    if (old && old->writer_hidden)
+        cli_say("%s is left alone, and the new ledger gets another name: its process is in another "
+                "pid namespace, and on overlayfs tvmem cannot tell whether that still runs",
+                path);
     contents_free(old);
     char *aside = str_format("%s.%d.previous", path, getpid());
     if (replaceable && rename(path, aside) == 0)

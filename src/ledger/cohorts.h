@@ -16,7 +16,7 @@ void cohorts_settle_late(struct ledger_cohorts *cohorts, uint64_t call, uint64_t
 
 // A stamp outside the cohorts belongs to the nearest.
 static inline size_t cohorts_index(const struct ledger_cohorts *cohorts, uint64_t stamp) {
-    return min_u64(excess(stamp >> cohorts->shift, cohorts->first), LEDGER_COHORTS - 1);
+    return min_u64(excess(stamp >> cohorts->shift % 64, cohorts->first), LEDGER_COHORTS - 1);
 }
 
 static inline void cohorts_add(struct ledger_amount *sum, struct ledger_amount amount) {

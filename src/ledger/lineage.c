@@ -26,9 +26,7 @@ uint64_t lineage_run_of_directory(const char *directory) {
 static uint64_t id_of(const struct proc_stat *process) {
     char boot[40];
     size_t length = os_read_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
-    struct stat pids = {0};
-    stat("/proc/self/ns/pid", &pids);
-    uint64_t key[] = {pids.st_ino, (uint64_t)process->pid, process->start_ticks};
+    uint64_t key[] = {proc_pid_namespace(), (uint64_t)process->pid, process->start_ticks};
     return as_id(hash_bytes(hash_bytes(0, boot, length), key, sizeof key));
 }
 
@@ -104,6 +102,7 @@ void lineage_save(struct ledger_header *header) {
     struct proc_stat self = {0};
     struct proc_stat parent;
     header->saved_time = os_now();
+    header->pid_namespace = proc_pid_namespace();
     bool has_parent = proc_stat(0, &self) && self.pid == header->pid && self.parent &&
                       proc_stat(self.parent, &parent);
     header->image = self.image;
@@ -111,6 +110,26 @@ void lineage_save(struct ledger_header *header) {
     bool is_eldest = header->run == id_of(&self); // then its siblings are of other runs
     header->sibling_count =
         has_parent && !is_eldest ? list_children(parent.pid, header->siblings) : 0;
+}
+
+static bool seek_ledger(char *mapping, void *found) {
+    const char *path = strchr(mapping, '/');
+    char start[sizeof LEDGER_MAGIC];
+    struct stat status;
+    *(bool *)found = path && strstr(mapping, " rw-s 00000000 ") && stat(path, &status) == 0 &&
+                     S_ISREG(status.st_mode) && os_read_file(path, start, sizeof start) &&
+                     strcmp(start, LEDGER_MAGIC) == 0;
+    return !*(bool *)found;
+}
+
+bool lineage_has_recorded_ancestor(const struct ledger_header *header) {
+    bool found = header->donor_pid != 0;
+    struct proc_stat process = {0};
+    for (int i = 0; !found && i < PROC_MOST_ANCESTORS && proc_stat(process.parent, &process) &&
+                    process.parent && has_library(process.parent);
+         i++)
+        proc_each_piece(process.parent, "maps", '\n', seek_ledger, &found);
+    return found;
 }
 
 void lineage_end(struct ledger_header *header) {

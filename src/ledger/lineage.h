@@ -19,5 +19,8 @@ void lineage_inherit(struct ledger_header *header, uint64_t allocations);
 // Just before the ledger gets its file.
 void lineage_save(struct ledger_header *header);
 
+// Was it forked from a process with a ledger, or has any ancestor in its run one now?
+bool lineage_has_recorded_ancestor(const struct ledger_header *header);
+
 // As the process ends.
 void lineage_end(struct ledger_header *header);

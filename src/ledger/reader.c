@@ -10,9 +10,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 // How every version begins.
 struct start {
@@ -114,6 +116,14 @@ static bool pid_is_writers(const struct ledger_header *header) {
            proc_start_ticks(header->pid) == header->start_ticks;
 }
 
+// Overlayfs drops the writer's lock, and a pid tells nothing outside its namespace.
+static bool may_hide_writer(int fd, const struct ledger_header *header) {
+    struct statfs system;
+    bool has_ended = header->finished || (header->end_time && header->end_time != LEDGER_UNKNOWN);
+    return !has_ended && header->pid_namespace != proc_pid_namespace() &&
+           fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
     bool in_use = ledger_file_in_use(fileno(stream));
     struct ledger_contents *ledger = contents_create();
@@ -125,6 +135,8 @@ struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
         contents_finish(ledger);
         bool has_pid = pid_is_writers(&ledger->header);
         ledger->writer_alive = in_use || has_pid;
+        ledger->writer_hidden =
+            !ledger->writer_alive && may_hide_writer(fileno(stream), &ledger->header);
         if (has_pid && ledger->totals.last_rss != LEDGER_UNKNOWN)
             ledger->totals.last_rss = os_memory(ledger->header.pid).rss;
         if (validity_check(ledger, error))

@@ -2,6 +2,7 @@
 // that it uses, since the program may limit or lock that at any time.
 #include "ledger/writer.h"
 
+#include "base/command.h"
 #include "ledger/file.h"
 #include "ledger/lineage.h"
 #include "os/lock.h"
@@ -19,8 +20,16 @@
 #define RETRY_NS (100 * NS_PER_MS)
 
 static struct ledger_header *ledger;
-static size_t mapped;
+static atomic_size_t mapped;
 static struct ledger_file file;
+
+// The header has these too, but may be overwritten.
+static ledger_ref used;
+static pid_t pid;
+static uint64_t canary;
+
+static _Atomic enum ledger_loss loss;
+_Atomic bool *ledger_fork_mark = &(_Atomic bool){true};
 
 // While the ledger is in a file: room for the copy that a fork needs, which must not fail.
 static void *standby;
@@ -32,25 +41,67 @@ static size_t wanted_end;
 static int stall_cause;
 
 static void stamp_process(void) {
-    ledger->pid = getpid();
+    ledger->pid = pid = getpid();
     ledger->parent_pid = getppid();
+    ledger->canary = canary = os_now_exact();
+    *ledger_fork_mark = true;
 }
 
-bool ledger_begin(void) {
+// It takes no lock, so that any thread or handler can call it.
+NOINLINE static bool lose(enum ledger_loss cause) {
+    int saved = errno;
+    debug_is_off = true;
+    loss = cause;
+    bool replaced = os_map_over(ledger, mapped);
+    errno = saved;
+    return replaced;
+}
+
+enum ledger_loss ledger_loss(void) {
+    return atomic_load_explicit(&loss, memory_order_relaxed);
+}
+
+bool ledger_handle_fault(const void *address) {
+    return ledger && (uintptr_t)address - (uintptr_t)ledger < mapped && lose(LEDGER_DAMAGED);
+}
+
+void ledger_leave_parents(void) {
+    if (LIKELY(ledger_is_own()))
+        return;
+    lose(LEDGER_OF_PARENT);
+    *ledger_fork_mark = true;
+}
+
+// The canary changes each time, so that an older copy of this very ledger fails too.
+static void check(void) {
+    ledger_leave_parents();
+    if (LIKELY(ledger->canary == canary))
+        ledger->canary = ++canary;
+    else if (!ledger_loss())
+        lose(LEDGER_DAMAGED);
+}
+
+bool ledger_begin(bool full_command) {
     ASSERT_LOCKED();
-    struct ledger_header *header = os_map_apart(GROWTH_STEP);
+    _Atomic bool *mark = os_map_wiped_on_fork();
+    struct ledger_header *header = mark ? os_map_apart(GROWTH_STEP) : NULL;
     if (!header)
         return false;
+    *mark = true;
+    ledger_fork_mark = mark;
     mapped = GROWTH_STEP;
     memcpy(header->magic, LEDGER_MAGIC, sizeof header->magic);
     header->version = LEDGER_VERSION;
     header->size = sizeof *header;
-    header->used = header->size;
+    header->used = used = header->size;
     header->command_size =
         (uint32_t)os_read_file("/proc/self/cmdline", header->command, sizeof header->command);
+    if (!full_command)
+        header->command_size = (uint32_t)command_shorten(header->command, header->command_size);
     ledger = header;
     stamp_process();
     lineage_begin(ledger);
+    lock_set_check(check);
     return true;
 }
 
@@ -64,11 +115,13 @@ void ledger_describe(const struct ledger_settings *settings) {
 }
 
 void ledger_add_hook(enum ledger_hook hook) {
+    ledger_leave_parents();
     if (ledger && !(__atomic_load_n(&ledger->hooks, __ATOMIC_RELAXED) & 1U << hook))
         __atomic_fetch_or(&ledger->hooks, 1U << hook, __ATOMIC_RELAXED);
 }
 
 void ledger_drop_hook(enum ledger_hook hook) {
+    ledger_leave_parents();
     __atomic_fetch_and(&ledger->hooks, ~(1U << hook), __ATOMIC_RELAXED);
 }
 
@@ -83,7 +136,11 @@ void ledger_finish(void) {
 }
 
 pid_t ledger_pid(void) {
-    return ledger->pid;
+    return pid;
+}
+
+uintptr_t ledger_address(void) {
+    return (uintptr_t)ledger;
 }
 
 bool ledger_has_marks(void) {
@@ -102,7 +159,7 @@ bool ledger_publish(const char *directory, const char *pattern) {
     ASSERT_LOCKED();
     ledger->start_ticks = proc_start_ticks(0);
     lineage_save(ledger);
-    int fd = ledger_file_create(&file, directory, pattern, ledger, ledger->used, mapped);
+    int fd = ledger_file_create(&file, directory, pattern, ledger, used, mapped);
     if (fd < 0)
         return false;
     void *spare = os_map(mapped);
@@ -121,6 +178,10 @@ bool ledger_publish(const char *directory, const char *pattern) {
     unlink(file.path);
     errno = error;
     return false;
+}
+
+bool ledger_has_recorded_ancestor(void) {
+    return lineage_has_recorded_ancestor(ledger);
 }
 
 const char *ledger_path(void) {
@@ -146,7 +207,7 @@ static size_t capacity(void) {
 
 bool ledger_has_spare_room(size_t most) {
     uint64_t room = min_u64(capacity(), os_limit(RLIMIT_FSIZE));
-    return !stalled && ledger->used < min_u64(most, room / 4);
+    return !ledger_stalled() && used < min_u64(most, room / 4);
 }
 
 static bool grow_standby(size_t size) {
@@ -177,7 +238,7 @@ static int grow(size_t end) {
 }
 
 static bool make_room(size_t end) {
-    if (stalled)
+    if (ledger_stalled())
         return false;
     int error = end > mapped ? grow(end) : 0;
     if (!error)
@@ -189,11 +250,11 @@ static bool make_room(size_t end) {
 }
 
 bool ledger_stalled(void) {
-    return atomic_load_explicit(&stalled, memory_order_relaxed);
+    return atomic_load_explicit(&stalled, memory_order_relaxed) || ledger_loss();
 }
 
 bool ledger_retry_due(void) {
-    return os_now() >= retry_time;
+    return !ledger_loss() && os_now() >= retry_time;
 }
 
 bool ledger_retry(void) {
@@ -224,6 +285,12 @@ void *ledger_items(ledger_ref ref) {
     return record_at(ref) + 1;
 }
 
+void *ledger_checked_items(ledger_ref ref, size_t size) {
+    return ref && ref % 8 == 0 && ref + sizeof(struct ledger_record) + size <= used
+               ? ledger_items(ref)
+               : NULL;
+}
+
 ledger_ref ledger_ref_of(const void *items) {
     return (ledger_ref)((const char *)items - sizeof(struct ledger_record) - (const char *)ledger);
 }
@@ -233,13 +300,14 @@ static ledger_ref append(struct ledger_record record, const void *content, size_
     ASSERT_LOCKED();
     DEBUG_ASSERT(content_size <= record.size);
     record.size = (uint32_t)round_up(record.size, 8);
-    ledger_ref ref = ledger->used;
+    ledger_ref ref = used;
     size_t end = ref + sizeof record + record.size;
     if (!make_room(end))
         return 0;
     *record_at(ref) = record;
     memcpy(ledger_items(ref), content, content_size);
-    __atomic_store_n(&ledger->used, (uint32_t)end, __ATOMIC_RELEASE);
+    used = (ledger_ref)end;
+    __atomic_store_n(&ledger->used, used, __ATOMIC_RELEASE);
     return ref;
 }
 
@@ -263,12 +331,13 @@ ledger_ref ledger_append_text(const char *text, size_t length) {
 }
 
 static ledger_ref end_of(ledger_ref ref) {
-    return ref + (ledger_ref)sizeof(struct ledger_record) + record_at(ref)->size;
+    return (ledger_ref)min_u64(
+        ref + sizeof(struct ledger_record) + round_up(record_at(ref)->size, 8), used);
 }
 
 static inline size_t count_records(void) {
     size_t count = 0;
-    for (ledger_ref ref = ledger->size; ref < ledger->used; ref = end_of(ref))
+    for (ledger_ref ref = sizeof *ledger; ref < used; ref = end_of(ref))
         count++;
     return count;
 }
@@ -289,7 +358,8 @@ void ledger_set_count(ledger_ref table, size_t count) {
 }
 
 ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref) {
-    for (ref = ref ? end_of(ref) : ledger->size; ref < ledger->used; ref = end_of(ref))
+    for (ref = ref ? end_of(ref) : sizeof *ledger; ref + sizeof(struct ledger_record) < used;
+         ref = end_of(ref))
         if (record_at(ref)->kind == kind)
             return ref;
     return 0;
@@ -299,19 +369,20 @@ ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref) {
 __attribute__((no_sanitize("thread"))) void ledger_before_fork(void) {
     ledger->forks++;
     if (standby)
-        memcpy(standby, ledger, ledger->used);
+        memcpy(standby, ledger, used);
 }
 
 static uint64_t count_allocations(void) {
-    ledger_ref totals = ledger_next(RECORD_TOTALS, 0);
-    return totals ? ((const struct ledger_totals *)ledger_items(totals))->allocations : 0;
+    const struct ledger_totals *totals =
+        ledger_checked_items(ledger_next(RECORD_TOTALS, 0), sizeof *totals);
+    return totals ? totals->allocations : 0;
 }
 
 ptrdiff_t ledger_after_fork(bool child) {
     ptrdiff_t moved = 0;
     if (!child) {
         if (standby)
-            os_discard(standby, os_round_up_to_page(ledger->used));
+            os_discard(standby, os_round_up_to_page(used));
         return moved;
     }
     if (standby && !replace_mapping(standby)) {

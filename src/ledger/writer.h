@@ -1,6 +1,11 @@
 // This process's ledger. It begins in private memory and moves into a shared file mapping at the
 // same address. The writer owns the header; a record belongs to the module that appended it.
 //
+// Anyone may truncate or overwrite the file, and the program must go on. The ledger is then *lost*:
+// zeros take the place of the mapping, and it is stalled for good. That is noticed at the next
+// fault or lock_take, so for a moment the ledger can hold anything. Therefore check every index,
+// count or reference that is read from it, and let nothing in it decide how a block is freed.
+//
 // Whatever changes the ledger's size or place needs the lock. The rest needs none.
 #pragma once
 
@@ -9,7 +14,8 @@
 #include "os/os.h"
 
 // Nothing else here may be called until this has succeeded, unless it says so.
-bool ledger_begin(void);
+// `full_command` keeps all of the command's arguments.
+bool ledger_begin(bool full_command);
 
 struct ledger_settings {
     const char *allocator, *workspace_allocator;
@@ -28,8 +34,26 @@ void ledger_finish(void);
 // The process ends now, but not by a normal exit.
 void ledger_note_end(void);
 
+// Why the ledger is lost. A child of _Fork or a raw clone has run no fork handler, so it has no
+// copy of its own, and must leave its parent's alone.
+enum ledger_loss { LEDGER_INTACT, LEDGER_DAMAGED, LEDGER_OF_PARENT };
+enum ledger_loss ledger_loss(void);
+
+// For a handler of SIGBUS. Returns whether the fault was in the ledger, and has been cured.
+bool ledger_handle_fault(const void *address);
+
+// False in such a child, until ledger_leave_parents has been called. Call that before any write
+// that does not hold the lock.
+extern _Atomic bool *ledger_fork_mark;
+static inline bool ledger_is_own(void) {
+    return atomic_load_explicit(ledger_fork_mark, memory_order_relaxed);
+}
+void ledger_leave_parents(void);
+
 // The process that the ledger describes.
 pid_t ledger_pid(void);
+
+uintptr_t ledger_address(void);
 
 // Has `tvmem mark` written to the file? The second also takes the notice away.
 bool ledger_has_marks(void);
@@ -38,6 +62,8 @@ void ledger_clear_marks(void);
 // Moves the ledger into a new file. On failure it stays in memory; returns false with errno set.
 bool ledger_publish(const char *directory, const char *pattern);
 
+// As lineage_has_recorded_ancestor.
+bool ledger_has_recorded_ancestor(void);
 // The file's path; after a failed ledger_publish, the one that was tried.
 const char *ledger_path(void);
 bool ledger_published(void);
@@ -61,6 +87,8 @@ ledger_ref ledger_append_table(enum ledger_kind kind, size_t item_size, size_t c
 // A pointer to a record lasts until ledger_after_fork.
 const struct ledger_record *ledger_record(ledger_ref ref);
 void *ledger_items(ledger_ref ref);
+// As ledger_items, for a reference that was read from the ledger. NULL if it is 0 or out of range.
+void *ledger_checked_items(ledger_ref ref, size_t size);
 ledger_ref ledger_ref_of(const void *items);
 
 // A reader in another process that sees a write made after this sees those made before it too.

@@ -17,6 +17,7 @@ enum { SPINS = 100, MOST_YIELDS = 100 };
 
 static atomic_int state;
 static atomic_uint inside, forks_waiting;
+static void (*check)(void);
 static THREAD_LOCAL unsigned depth;
 THREAD_LOCAL unsigned lock_busy;
 
@@ -42,6 +43,12 @@ void lock_take(void) {
     rank_take(RANK_LOCK);
     if (!__libc_single_threaded && UNLIKELY(!try_take()))
         take_slowly();
+    if (LIKELY(check))
+        check();
+}
+
+void lock_set_check(void (*new_check)(void)) {
+    check = new_check;
 }
 
 void lock_drop(void) {

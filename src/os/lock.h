@@ -11,6 +11,9 @@
 void lock_take(void);
 void lock_drop(void);
 
+// From now on lock_take calls this once it has the lock.
+void lock_set_check(void (*check)(void));
+
 // Opens a function that needs the lock, or one that may take it.
 #define ASSERT_LOCKED() ASSERT_HELD(RANK_LOCK)
 #define ASSERT_UNLOCKED() ASSERT_MAY_TAKE(RANK_LOCK)

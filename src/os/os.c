@@ -57,6 +57,17 @@ void *os_map_like_malloc(size_t size) {
     return map(0, size, 0);
 }
 
+bool os_map_over(void *pages, size_t size) {
+    return map((uintptr_t)pages, size, MAP_NORESERVE | MAP_FIXED) != NULL;
+}
+
+void *os_map_wiped_on_fork(void) {
+    void *page = os_map(os_page_bytes());
+    if (page)
+        madvise(page, os_page_bytes(), MADV_WIPEONFORK);
+    return page;
+}
+
 void *os_map_file(int fd, size_t size) {
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     return pages == MAP_FAILED ? NULL : pages;

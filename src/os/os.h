@@ -32,6 +32,10 @@ void *os_map_apart(size_t size);
 // Refused when malloc would be, and as huge as the system's default makes them.
 void *os_map_like_malloc(size_t size);
 
+// As os_map, in the place of whatever lies at `pages`.
+bool os_map_over(void *pages, size_t size);
+// A page that reads as zeros again in the child of any fork, from Linux 4.14.
+void *os_map_wiped_on_fork(void);
 // The start of a file, shared with it.
 void *os_map_file(int fd, size_t size);
 

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -71,6 +72,11 @@ static bool seek_inner_pid(char *line, void *pid) {
         return true;
     *(pid_t *)pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
     return false;
+}
+
+uint64_t proc_pid_namespace(void) {
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
 }
 
 pid_t proc_inner_pid(pid_t pid) {

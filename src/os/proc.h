@@ -29,6 +29,9 @@ bool proc_stat(pid_t pid, struct proc_stat *stat);
 // When a live process started; 0 if it is gone or a zombie.
 uint64_t proc_start_ticks(pid_t pid);
 
+// The inode of the calling process's pid namespace; 0 if it is unknown.
+uint64_t proc_pid_namespace(void);
+
 // The pid that the process itself sees, which differs in a container.
 pid_t proc_inner_pid(pid_t pid);
 

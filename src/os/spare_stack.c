@@ -23,6 +23,7 @@ NOINLINE void spare_stack_run(void (*function)(void *), void *argument) {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); // the ledger may raise it, and a blocked one is fatal
     pthread_sigmask(SIG_SETMASK, &all, &before);
     char *stack = atomic_exchange(&kept, NULL);
     if (!stack)

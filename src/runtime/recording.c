@@ -75,7 +75,7 @@ static bool make_ledger(void) {
     if (tried)
         return false;
     tried = true;
-    if (!ledger_begin())
+    if (!ledger_begin(settings()->full_command))
         return false;
     warnings_start();
     stats_start(settings()->sites);
@@ -155,13 +155,16 @@ void recording_finish(void) {
         lock_take();
         thread_settle(thread_current);
         stats_warn_of_stall();
+        saving_note_loss();
         lookout_at_end();
         lookout_drop_lock();
     }
-    if (saving_is_deferred())
+    if (saving_is_deferred() || ledger_loss())
         return;
     ledger_finish();
-    if (settings()->report && !saving_left_to_run())
+    // A parent may be reading this process's output. But with no file, the report is all there is.
+    if (settings()->report && !saving_left_to_run() &&
+        !(ledger_published() && ledger_has_recorded_ancestor()))
         exit_report_print();
 }
 

@@ -23,7 +23,7 @@ void recording_find_python(void);
 // A library has been loaded, so addresses may mean other code from now on.
 void recording_note_load(const struct image *image);
 
-// Marks a normal exit, and prints the report unless `tvmem run` will.
+// Marks a normal exit, and prints the report unless `tvmem run` or an ancestor will.
 void recording_finish(void);
 
 void recording_before_fork(void);

@@ -31,7 +31,7 @@ void saving_prepare(void) {
 static bool tell_run(const char *target) {
     char link[PATH_MAX + 48];
     for (uint64_t tag = os_now(); run_directory[0]; tag++) {
-        snprintf(link, sizeof link, "%s/%d.%" PRIu64, run_directory, ledger_pid(), tag);
+        snprintf(link, sizeof link, "%s/%d.%" PRIu64, run_directory, getpid(), tag);
         if (symlink(target, link) == 0)
             return true;
         if (errno != EEXIST)
@@ -61,9 +61,28 @@ bool saving_is_deferred(void) {
     return deferred;
 }
 
+static void tell_of_loss(void *unused) {
+    if (ledger_loss() == LEDGER_DAMAGED)
+        log_print(
+            "nothing more is recorded: the ledger was truncated or overwritten, or its disk is "
+            "full: %s",
+            ledger_path());
+    tell_run(OPTIONS_RUN_UNSAVED);
+}
+
+NOINLINE void saving_note_loss(void) {
+    static enum ledger_loss told;
+    ASSERT_LOCKED();
+    if (told != ledger_loss())
+        spare_stack_run(tell_of_loss, NULL);
+    told = ledger_loss();
+}
+
 void saving_ensure_file(void) {
     ASSERT_LOCKED();
-    if (UNLIKELY(deferred))
+    if (UNLIKELY(ledger_loss()))
+        saving_note_loss();
+    else if (UNLIKELY(deferred))
         saving_create_file();
 }
 

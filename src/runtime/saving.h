@@ -13,5 +13,8 @@ void saving_defer(void);
 bool saving_is_deferred(void);
 void saving_ensure_file(void);
 
+// If the ledger is lost, says so once. saving_ensure_file does too.
+void saving_note_loss(void);
+
 // Will `tvmem run` print the report?
 bool saving_left_to_run(void);

@@ -84,6 +84,7 @@ enum scratch_freed scratch_free(struct thread *thread, void *pointer) {
     if (!above)
         return SCRATCH_UNKNOWN;
     struct scratch_block block = take_out(stack, above - 1);
+    ledger_leave_parents();
     event_small_free(block.site, block.size, is_shared(block.site));
     if (block.source == SCRATCH_BY_TVM)
         return SCRATCH_FOR_TVM;

@@ -11,6 +11,7 @@
 
 #include "alloc/bump.h"
 #include "base/debug.h"
+#include "ledger/writer.h"
 #include "runtime/place.h"
 #include "stats/events.h"
 
@@ -49,7 +50,8 @@ void scratch_strand(struct thread *thread);
 static inline bool scratch_allows(const struct thread *thread, const struct caller *caller,
                                   size_t size) {
     return size <= caller->largest && thread->scratch.live + size <= thread->charge.bytes &&
-           thread->scratch.depth < SCRATCH_DEPTH && !callers_are_stale(&thread->callers);
+           thread->scratch.depth < SCRATCH_DEPTH && !callers_are_stale(&thread->callers) &&
+           ledger_is_own();
 }
 
 // `alignment` is 0 for a block of TVM's. `shared` is as for event_small_alloc.
@@ -95,7 +97,7 @@ static inline void *scratch_try_bump(struct device device, size_t size, struct c
 // scratch_free for such a block, if it is the newest.
 static inline bool scratch_try_unbump(void *pointer) {
     struct thread *thread = thread_current;
-    if (UNLIKELY(!thread || !thread->scratch.depth))
+    if (UNLIKELY(!thread || !thread->scratch.depth || !ledger_is_own()))
         return false;
     struct scratch_stack *stack = &thread->scratch;
     const struct scratch_block *block = &stack->blocks[stack->depth - 1];

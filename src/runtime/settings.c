@@ -31,7 +31,7 @@ static bool has_arena(enum allocator_kind kind) {
 }
 
 bool settings_use_arenas(void) {
-    return has_arena(options.data) || has_arena(options.workspace);
+    return options_use_arenas(&options);
 }
 
 static void leave_blocks_to_checker(void) {

@@ -21,7 +21,7 @@ void ages_note_progress(void) {
 
 // NULL if it has none.
 static struct ledger_cohorts *cohorts_of(const struct ledger_ages *ages) {
-    return ages->cohorts ? ledger_items(ages->cohorts) : NULL;
+    return ledger_checked_items(ages->cohorts, sizeof(struct ledger_cohorts));
 }
 
 // Once another call has ended, the late frees were no teardown.
@@ -30,8 +30,9 @@ static void settle_late(struct ledger_ages *ages) {
     if (!ages->late.blocks || ages->late_call == ages_now())
         return;
     ages->longest_idle = max_u64(ages->longest_idle, ages->late_idle);
-    if (ages->cohorts)
-        cohorts_settle_late(cohorts_of(ages), ages->late_call, ages->late_idle);
+    struct ledger_cohorts *cohorts = cohorts_of(ages);
+    if (cohorts)
+        cohorts_settle_late(cohorts, ages->late_call, ages->late_idle);
     ages->late = (struct ledger_amount){0};
     ages->late_idle = 0;
 }
@@ -94,6 +95,7 @@ void ages_use(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint6
     insert(ages, owner, new_stamp, bytes);
     ages->longest_idle = max_u64(ages->longest_idle, new_stamp - stamp);
     ages->reuses += again;
-    if (ages->cohorts)
-        cohorts_note_return(cohorts_of(ages), new_stamp - stamp, 1);
+    struct ledger_cohorts *cohorts = cohorts_of(ages);
+    if (cohorts)
+        cohorts_note_return(cohorts, new_stamp - stamp, 1);
 }

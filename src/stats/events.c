@@ -19,7 +19,7 @@ uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block,
     totals_begin_change(site->key.scope, block->bytes);
     uint64_t epoch = account_alloc(site, block, waiting);
     totals_end_change();
-    timeline_update(levels_scope(site->key.scope)->device);
+    timeline_update(levels_device_index(site->key.scope));
     return epoch;
 }
 
@@ -42,7 +42,7 @@ void event_retry(uint32_t scope, uint64_t emptied) {
 }
 
 uint16_t event_shape_alloc(uint32_t scope, const struct ledger_block *block) {
-    uint16_t shape = shape_table_get(levels_scope(scope)->device, block);
+    uint16_t shape = shape_table_get(levels_device_index(scope), block);
     shape_table_count(shape, 1, false);
     return shape;
 }
@@ -55,7 +55,7 @@ uint16_t event_reshape(uint16_t shape, uint32_t scope, const struct ledger_block
                        uint64_t epoch) {
     bool at_peak = levels_device_of(scope)->epoch > epoch;
     shape_table_count(shape, -1, at_peak);
-    shape = shape_table_get(levels_scope(scope)->device, block);
+    shape = shape_table_get(levels_device_index(scope), block);
     shape_table_count(shape, 1, at_peak);
     return shape;
 }
@@ -76,7 +76,7 @@ void event_no_name(struct ledger_site *site, const struct ledger_block *block) {
 void event_hold(uint32_t scope, int64_t change) {
     timeline_before_change();
     levels_hold(scope, change);
-    timeline_note_highs(levels_scope(scope)->device);
+    timeline_note_highs(levels_device_index(scope));
 }
 
 void event_kernels_done(uint64_t count) {
@@ -116,7 +116,7 @@ void event_small_charged(struct ledger_site *site, const struct ledger_block *bl
     totals_begin_change(site->key.scope, block->bytes);
     levels_check_peak(site->key.scope);
     totals_end_change();
-    timeline_update(levels_scope(site->key.scope)->device);
+    timeline_update(levels_device_index(site->key.scope));
 }
 
 static struct phase_point point_now(void) {
@@ -139,6 +139,7 @@ void event_marks(void) {
 }
 
 void event_kernel(ledger_ref thread) {
+    ledger_leave_parents();
     if (thread)
         ((struct ledger_thread *)ledger_items(thread))->kernels++;
 }

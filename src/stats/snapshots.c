@@ -59,14 +59,18 @@ bool snapshots_phase_has_room(void) {
 void snapshots_store_for_phase(const struct ledger_snapshot *snapshot,
                                const struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS]) {
     const struct ledger_phase *phase = phase_table_present();
-    struct ledger_snapshot *slot = ledger_items(phase->snapshot);
+    size_t hosts_size = LEDGER_PHASE_HOSTS * sizeof *hosts;
+    struct ledger_snapshot *slot = ledger_checked_items(phase->snapshot, sizeof *slot);
+    struct ledger_phase_host *stored_hosts = ledger_checked_items(phase->hosts, hosts_size);
+    if (!slot || !stored_hosts)
+        return;
     begin_store(slot, snapshot);
-    memcpy(ledger_items(phase->hosts), hosts, LEDGER_PHASE_HOSTS * sizeof *hosts);
+    memcpy(stored_hosts, hosts, hosts_size);
     __atomic_store_n(&slot->serial, 1, __ATOMIC_RELEASE);
 }
 
 struct ledger_snapshot *snapshots_of_phase(void) {
-    ledger_ref record = phase_table_present()->snapshot;
-    struct ledger_snapshot *slot = record ? ledger_items(record) : NULL;
+    struct ledger_snapshot *slot =
+        ledger_checked_items(phase_table_present()->snapshot, sizeof *slot);
     return slot && slot->serial ? slot : NULL;
 }

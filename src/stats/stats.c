@@ -51,7 +51,7 @@ bool stats_have_room(struct device device) {
 uint32_t stats_add_scope(struct device device, enum ledger_role role, const char *mem_scope) {
     uint32_t scope = levels_add_scope(device, role, mem_scope);
     site_table_add_scope(scope);
-    timeline_add_device(levels_scope(scope)->device);
+    timeline_add_device(levels_device_index(scope));
     return scope;
 }
 

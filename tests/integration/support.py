@@ -139,8 +139,10 @@ class Run:
         return one(self.sites(**wanted))
 
 
-def profile(*command, flags=(), out="run.ledger", **options):
-    done = tvmem("run", "-o", out, *Library.flags, *flags, "--", *command, **options)
+def profile(*command, flags=(), out="run.ledger", env=None, **options):
+    """With the arenas, which is the harder case, unless `flags` or `env` names an allocator."""
+    env = {"TVMEM_ALLOCATOR": "jemalloc"} | (env or {})
+    done = tvmem("run", "-o", out, *Library.flags, *flags, "--", *command, env=env, **options)
     report = read(out)
     assert_adds_up(report)
     return Run(done.stdout, done.stderr, report)

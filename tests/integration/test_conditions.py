@@ -392,3 +392,19 @@ def test_top_follows_a_pid_into_a_container_to_its_end(lifetimes, pid_namespace,
             wait_until(lambda: has_shown(b"finished") or top.poll())
         assert top.returncode == 0
         os.close(ours), os.close(theirs)
+
+
+def test_run_leaves_a_live_ledger_of_another_pid_namespace_on_overlayfs(lifetimes, pid_namespace):
+    for name in ["disk", "lower", "upper", "work"]:
+        os.mkdir(name)
+    mount = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none disk"
+    container = [*pid_namespace, "sh", "-c", f'{mount} && exec "$@"', "sh"]
+    if execute(*container, "true", status=None).returncode:
+        pytest.skip("this machine does not allow that mount")
+    command = recorded(lifetimes, "grow_unseen", out="disk/live")
+    with start(*container, *command) as program:
+        program.stdout.readline()
+        live = Path(f"/proc/{only_child(program.pid)}/cwd/disk/live")
+        before = live.stat().st_ino
+        done = tvmem("run", "-o", live, "--", lifetimes, "grow_unseen")
+        assert live.stat().st_ino == before and "left alone" in done.stderr

@@ -1,4 +1,5 @@
 // Option values as people type them, and the ledger's name.
+#include "base/command.h"
 #include "base/size.h"
 #include "harness.h"
 #include "ledger/file.h"
@@ -111,5 +112,37 @@ Test(options, list_every_allocator_that_they_accept) {
             cr_assert_eq(options_set(&options, option, name), strstr(option->valid, name) != NULL,
                          "%s in --%s", name, option->flag);
         }
+    }
+}
+
+Test(command, keeps_the_program_and_its_script_or_module) {
+    static const char *const cases[][2] = {
+        {"./serve|model.so|--token=x|", "./serve|"},
+        {"/usr/bin/python3.11|serve.py|--token|x|", "/usr/bin/python3.11|serve.py|"},
+        {"python|-u|-X|key=x|-Wignore|serve.py|x|", "python|serve.py|"},
+        {"python|-m|app|x|", "python|-m|app|"},
+        {"python|-Bum|app|x|", "python|-m|app|"},
+        {"python|-umapp|x|", "python|-mapp|"},
+        {"python|-c|token = 'x'|y|", "python|-c|"},
+        {"python|-ictoken|", "python|-c|"},
+        {"python|--check-hash-based-pycs|never|--|-odd.py|x|", "python|-odd.py|"},
+        {"python|-|x|", "python|-|"},
+        {"python|-m|", "python|"},
+        {"python|-W", "python|"},
+        {"python|cut.p", "python|cut.p"},
+        {"worker: app --token x|||", "worker:|"},
+        {"", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char words[64] = "";
+        size_t size = strlen(cases[i][0]);
+        for (size_t at = 0; at < size; at++)
+            words[at] = (char)(cases[i][0][at] == '|' ? '\0' : cases[i][0][at]);
+        size = command_shorten(words, size);
+        for (size_t at = 0; at < size; at++)
+            words[at] = (char)(words[at] ? words[at] : '|');
+        cr_assert_str_eq(words, cases[i][1]);
+        for (size_t at = size; at < sizeof words; at++)
+            cr_assert_eq(words[at], 0, "%s", cases[i][0]);
     }
 }

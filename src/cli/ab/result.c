@@ -1,12 +1,16 @@
 // Summarizes each variant, compares it with the baseline, and looks for winners.
 #include "cli/ab/result.h"
 
+#include "base/command.h"
 #include "cli/ab/verdict.h"
 #include "cli/ab/warnings.h"
+#include "report/model/buffer.h"
 #include "report/model/shell.h"
 #include "report/model/str.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 // The metrics that get a verdict. The kernel counts resident pages in batches, and a lead under a
 // millisecond or a MiB is no reason to choose an allocator.
@@ -110,10 +114,21 @@ static struct lineup line_up(const struct variant *variants, size_t count) {
     return lineup;
 }
 
+static char *describe_command(char **command) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    size_t size = 0;
+    for (char **word = command; *word; word++)
+        size += fwrite(*word, 1, strlen(*word) + 1, out);
+    OWNED_TEXT *words = buffer_take(&buffer);
+    bool is_full = options_is_word(str_or(getenv("TVMEM_COMMAND"), ""), "full");
+    return shell_command(words, is_full ? size : command_shorten(words, size));
+}
+
 struct result result_build(struct region *region, const struct variant *variants, size_t count,
                            char **command, unsigned runs) {
     struct lineup lineup = line_up(variants, count);
-    OWNED_TEXT *line = shell_command(command);
+    OWNED_TEXT *line = describe_command(command);
     struct result result = {.command = region_text(region, line),
                             .runs = runs,
                             .confidence = 1 - lineup.risk,

@@ -12,6 +12,7 @@
 #include "report/model/tvm_names.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define RANGE_IN_A_PHASE "in a phase, several processes are measured each alone"
 #define RANGE_IN_A_RUN "it is not known which small tensors several processes had at one moment"
@@ -64,7 +65,7 @@ static int compare_peak(const struct gate *gate, const struct judged *judged, co
                 peak.least == peak.most ? ", and the baseline's is known less well" : "",
                 judged->report->phase ? RANGE_IN_A_PHASE : RANGE_IN_A_RUN);
     else if (certain || status == STATUS_EXCEEDED)
-        limits_print(&gate->terminal, figure, peak, run->ledger_count, limits);
+        limits_print(&gate->terminal, figure, peak, run->ledger_count, limits, judged->allocator);
     return status;
 }
 
@@ -117,16 +118,16 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
     for (size_t i = 0; i < report->findings.count; i++) {
         const struct report_finding *finding = &report->findings.items[i];
         if (report_is_leak(finding)) {
-            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: %s: %s", finding->kind,
-                          finding->message);
+            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: %s: %s (%s)", finding->kind,
+                          finding->message, judged->allocator);
             own++;
         }
     }
     for (size_t i = 0; i < report->run.leaks.count; i++) {
         const struct report_leak *leak = &report->run.leaks.items[i];
         if (!own || leak->pid != report->pid) {
-            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak in pid %" PRIu64 ": %s",
-                          leak->pid, leak->message);
+            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak in pid %" PRIu64 ": %s (%s)",
+                          leak->pid, leak->message, judged->allocator);
             others++;
         }
     }
@@ -134,7 +135,7 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
         return STATUS_EXCEEDED;
     if (is_blocked(judged, SUBJECT_LEAKS))
         return STATUS_ERROR;
-    terminal_line(&gate->terminal, STYLE_PLAIN, "ok: no leak was found");
+    terminal_wrap(&gate->terminal, STYLE_PLAIN, "ok: no leak was found (%s)", judged->allocator);
     for (size_t i = 0; i < report->phases.count; i++)
         if (report_phase_has_leak(&report->phases.items[i]))
             terminal_wrap(&gate->terminal, STYLE_PLAIN,
@@ -188,7 +189,8 @@ static int compare_rss(const struct gate *gate, const struct judged *judged, str
     if (status == STATUS_ERROR)
         explain_range(judged);
     else
-        limits_print(&gate->terminal, "peak RSS", rss, judged->report->run.process_count, limits);
+        limits_print(&gate->terminal, "peak RSS", rss, judged->report->run.process_count, limits,
+                     judged->allocator);
     return status;
 }
 
@@ -279,6 +281,10 @@ int gate_judge(const struct gate *gate, const struct judged *judged,
         terminal_wrap(
             &gate->terminal, STYLE_PLAIN,
             "note: the process has not reached a normal exit; this checks what it did until then");
+    if (baseline && strcmp(baseline->allocator, judged->allocator) != 0)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "note: the baseline ran with %s, and this with %s", baseline->allocator,
+                      judged->allocator);
     if (baseline && run_is_same(&baseline->report->run, &judged->report->run) &&
         baseline->report->pid != judged->report->pid)
         return judge_within_run(gate, judged, baseline);

@@ -8,6 +8,7 @@
 struct judged {
     const char *path;
     struct report *report; // its `run` is always filled in
+    const char *allocator; // as names_allocator has it
 };
 
 struct gate {

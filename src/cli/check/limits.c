@@ -38,14 +38,14 @@ int limits_compare(struct range figure, struct limits limits) {
 }
 
 void limits_print(const struct terminal *terminal, const char *name, struct range figure,
-                  uint64_t processes, struct limits limits) {
+                  uint64_t processes, struct limits limits, const char *allocator) {
     bool holds = limits_compare(figure, limits) == STATUS_OK;
     uint64_t bytes = holds ? figure.most : figure.least;
     const char *end = figure.least == figure.most ? "" : holds ? "at most " : "at least ";
     OWNED_TEXT *together = str_format(", for %" PRIu64 " processes at one moment,", processes);
-    terminal_wrap(terminal, holds ? STYLE_PLAIN : STYLE_ALERT,
-                  "%s: the %s of %s%s (%" PRIu64 " bytes)%s is %s %s", holds ? "ok" : "FAILED",
-                  name, end, SIZE(bytes), bytes, processes > 1 ? together : "",
-                  holds ? "within" : "over",
-                  bytes <= limits.strict.bytes ? limits.strict.name : limits.lenient.name);
+    terminal_wrap(
+        terminal, holds ? STYLE_PLAIN : STYLE_ALERT,
+        "%s: the %s of %s%s (%" PRIu64 " bytes)%s is %s %s (%s)", holds ? "ok" : "FAILED", name,
+        end, SIZE(bytes), bytes, processes > 1 ? together : "", holds ? "within" : "over",
+        bytes <= limits.strict.bytes ? limits.strict.name : limits.lenient.name, allocator);
 }

@@ -30,4 +30,4 @@ int limits_compare(struct range figure, struct limits limits);
 
 // The verdict, for a figure that limits_compare can tell.
 void limits_print(const struct terminal *terminal, const char *name, struct range figure,
-                  uint64_t processes, struct limits limits);
+                  uint64_t processes, struct limits limits, const char *allocator);

@@ -28,18 +28,9 @@ static const char *const hook_names[HOOK_COUNT] = {[HOOK_DATA_SPACE] = "data-spa
                                                    [HOOK_HOST] = "host",
                                                    [HOOK_FFI_ONLY] = "ffi-only"};
 
-static char *command_of(const struct ledger_header *header) {
-    char *words[sizeof header->command + 1];
-    size_t count = 0;
-    for (size_t at = 0; at < header->command_size; at += strlen(header->command + at) + 1)
-        words[count++] = (char *)header->command + at;
-    words[count] = NULL;
-    return shell_command(words);
-}
-
 static void add_process(const struct ledger_contents *ledger, struct report *report) {
     const struct ledger_header *header = &ledger->header;
-    OWNED_TEXT *command = command_of(header);
+    OWNED_TEXT *command = shell_command(header->command, header->command_size);
     report->pid = (uint64_t)header->pid;
     report->parent_pid = (uint32_t)header->parent_pid;
     report->command = report_share_text(report, command);

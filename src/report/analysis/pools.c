@@ -21,7 +21,7 @@ static bool is_fitted(const struct ledger_contents *ledger, const struct ledger_
 
 char *pools_remedy(const struct ledger_contents *ledger, const struct ledger_scope *scope) {
     if (scope->device == LEDGER_CPU)
-        return str_copy("run with tvmem's default allocator");
+        return str_copy(NAMES_PRELOAD);
     bool could_fit = device_is_gpu(scope->device_type) && !is_fitted(ledger, scope);
     return str_format("%sgive the VM %s",
                       could_fit ? "run with --gpu-pool fit (TVMEM_GPU_POOL=fit), or " : "",

@@ -140,6 +140,8 @@ static void write_shared_views(struct page *page) {
     OWNED_REGION region = {0};
     OWNED_TEXT *state = names_state(page->report);
     json_out_text(json_out_key(&page->out, "state"), state);
+    OWNED_TEXT *allocator = names_allocator(page->report);
+    json_out_text(json_out_key(&page->out, "allocator"), allocator);
     OWNED_TEXT *run = run_headline(page->report);
     json_out_text(json_out_key(&page->out, "run"), run);
     write_savings(page);

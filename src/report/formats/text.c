@@ -1,7 +1,6 @@
 // Lays the report out to fit one screen.
 #include "report/formats/text.h"
 
-#include "base/options.h"
 #include "base/size.h"
 #include "report/analysis/lookalikes.h"
 #include "report/analysis/run.h"
@@ -29,11 +28,10 @@ enum {
 
 static void print_process(const struct terminal *terminal, const struct report *report) {
     OWNED_TEXT *state = names_state(report);
-    bool fits = strcmp(str_or(report->gpu_pool, ""), gpu_pool_names[GPU_POOL_FIT]) == 0;
-    terminal_line(terminal, STYLE_HEADING, "tvmem: %s", str_or(report->command, "?"));
-    terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s; allocator %s, workspace %s%s",
-                  report->pid, state, str_or(report->allocator, "?"),
-                  str_or(report->workspace_allocator, "?"), fits ? ", GPU pool fit" : "");
+    OWNED_TEXT *allocator = names_allocator(report);
+    OWNED_TEXT *subject = str_format("%s (%s)", str_or(report->command, "?"), allocator);
+    terminal_row(terminal, STYLE_HEADING, subject, "tvmem: ");
+    terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s", report->pid, state);
     phases_text_heading(terminal, report);
     OWNED_TEXT *whole_run = run_headline(report);
     if (whole_run)

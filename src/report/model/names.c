@@ -2,6 +2,7 @@
 #include "report/model/names.h"
 
 #include "base/debug.h"
+#include "base/options.h"
 #include "base/size.h"
 #include "report/model/buffer.h"
 #include "report/model/cpp_names.h"
@@ -130,6 +131,15 @@ static const char *name_signal(uint64_t number) {
         NAMED(SIGIO),   NAMED(SIGPWR),    NAMED(SIGSYS)};
 #undef NAMED
     return number < COUNT_OF(names) ? names[number] : NULL;
+}
+
+char *names_allocator(const struct report *report) {
+    const char *data = str_or(report->allocator, "?");
+    const char *workspace = str_or(report->workspace_allocator, "?");
+    bool is_same = strcmp(data, workspace) == 0;
+    bool fits = strcmp(str_or(report->gpu_pool, ""), gpu_pool_names[GPU_POOL_FIT]) == 0;
+    return str_format("allocator %s%s%s%s", data, is_same ? "" : ", workspace ",
+                      is_same ? "" : workspace, fits ? ", GPU pool fit" : "");
 }
 
 char *names_state(const struct report *report) {

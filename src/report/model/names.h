@@ -4,6 +4,9 @@
 #include "ledger/format.h"
 #include "report/model/report.h"
 
+// The cure for TVM's pool on the CPU.
+#define NAMES_PRELOAD "start the program with LD_PRELOAD=$(tvmem --library)"
+
 // Stands for the sites that a full site table had no room for.
 #define NAMES_OVERFLOW "(sites beyond the table)"
 
@@ -46,6 +49,8 @@ char *names_part(const struct report_part *part);
 // Such as "Save 12.0 MiB".
 char *names_saving(const struct report_advice *advice);
 
+// Such as "allocator tvm" or "allocator jemalloc, workspace bump".
+char *names_allocator(const struct report *report);
 // Such as "finished" or "killed by SIGKILL".
 char *names_state(const struct report *report);
 

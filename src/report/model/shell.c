@@ -28,11 +28,11 @@ char *shell_quote(const char *word) {
     return buffer_take(&buffer);
 }
 
-char *shell_command(char *const *words) {
+char *shell_command(const char *words, size_t size) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
-    for (char *const *word = words; *word; word++) {
-        OWNED_TEXT *quoted = shell_quote(*word);
+    for (const char *word = words; word < words + size; word += strlen(word) + 1) {
+        OWNED_TEXT *quoted = shell_quote(word);
         fprintf(out, "%s%s", word == words ? "" : " ", quoted);
     }
     return buffer_take(&buffer);

@@ -75,7 +75,7 @@ void host_catch_up(void) {
     missed_take_all(catch_up);
 }
 
-// A child of raw clone or _Fork has its parent's ledger, and maybe a lock that nobody will drop.
+// A child of raw clone or _Fork may have a lock that nobody will drop.
 static bool try_enter(void) {
     return ledger_pid() == getpid() && gate_try_enter();
 }

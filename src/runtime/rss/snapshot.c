@@ -117,7 +117,8 @@ static void store(const struct ledger_snapshot *snapshot, unsigned purposes) {
         struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS] = {0};
         host_sites_list_largest(snapshots_next_serial(), hosts);
         snapshots_store_for_phase(snapshot, hosts);
-        taken.of_phase = ledger_ref_of(snapshots_of_phase());
+        const struct ledger_snapshot *stored = snapshots_of_phase();
+        taken.of_phase = stored ? ledger_ref_of(stored) : 0;
     }
     if (taken.is_of_run)
         snapshots_store(snapshot);

@@ -49,8 +49,7 @@ static void add_to_file(struct surveyor *surveyor, const struct smaps_entry *ent
 }
 
 static bool holds_ledger(const struct smaps_entry *entry) {
-    uintptr_t totals = (uintptr_t)ledger_items(ledger_next(RECORD_TOTALS, 0));
-    return entry->start <= totals && totals < entry->end;
+    return entry->start <= ledger_address() && ledger_address() < entry->end;
 }
 
 static bool is_own(const struct smaps_entry *entry) {

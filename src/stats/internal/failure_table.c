@@ -14,7 +14,7 @@ static struct ledger_failure *described;
 static uint32_t its_device;
 
 static void keep_if_fullest(struct ledger_site *site) {
-    if (levels_scope(site->key.scope)->device != its_device || site_key_is_overflow(&site->key) ||
+    if (levels_device_index(site->key.scope) != its_device || site_key_is_overflow(&site->key) ||
         site->live <= described->fullest_bytes)
         return;
     described->fullest_site = ledger_ref_of(site);
@@ -25,7 +25,8 @@ static void describe_device(struct ledger_failure *failure, uint32_t device) {
     for (uint32_t i = 0; i < levels_scope_count(); i++) {
         const struct ledger_scope *scope = levels_scope(i);
         if (scope->device == device)
-            failure->idle[scope->role] += excess(scope->level.held, scope->level.counted);
+            failure->idle[scope->role % ROLE_COUNT] +=
+                excess(scope->level.held, scope->level.counted);
     }
     failure->in_use = levels_device(device)->level.counted;
     described = failure;
@@ -44,6 +45,6 @@ void failure_table_add(struct ledger_site *site, struct ledger_failure failure) 
     if (site_key_is_overflow(&site->key) || records == MOST_FAILURES)
         return;
     failure.site = ledger_ref_of(site);
-    describe_device(&failure, levels_scope(site->key.scope)->device);
+    describe_device(&failure, levels_device_index(site->key.scope));
     records += ledger_append(RECORD_FAILURE, &failure, sizeof failure, 1) != 0;
 }

@@ -9,32 +9,33 @@
 #include <stdio.h>
 
 static ledger_ref scope_table, device_table;
+static uint32_t scope_count, device_count;
 static uint64_t last_epoch;
-
-static uint32_t count_of(ledger_ref table) {
-    return ledger_record(table)->count;
-}
 
 struct ledger_scope *levels_scope(uint32_t scope) {
     ASSERT_LOCKED();
-    DEBUG_ASSERT(scope < count_of(scope_table));
-    return (struct ledger_scope *)ledger_items(scope_table) + scope;
+    DEBUG_ASSERT(scope < scope_count);
+    return (struct ledger_scope *)ledger_items(scope_table) + min_u64(scope, LEDGER_SCOPES - 1);
 }
 
 struct ledger_device *levels_device(uint32_t index) {
-    return (struct ledger_device *)ledger_items(device_table) + index;
+    return (struct ledger_device *)ledger_items(device_table) + index % LEDGER_DEVICES;
+}
+
+uint32_t levels_device_index(uint32_t scope) {
+    return levels_scope(scope)->device % LEDGER_DEVICES;
 }
 
 struct ledger_device *levels_device_of(uint32_t scope) {
-    return levels_device(levels_scope(scope)->device);
+    return levels_device(levels_device_index(scope));
 }
 
 uint32_t levels_scope_count(void) {
-    return count_of(scope_table);
+    return scope_count;
 }
 
 uint32_t levels_device_count(void) {
-    return count_of(device_table);
+    return device_count;
 }
 
 // stats_start explains the order.
@@ -42,7 +43,7 @@ void levels_start(void) {
     scope_table = ledger_append_table(RECORD_SCOPE, sizeof(struct ledger_scope), LEDGER_SCOPES);
     device_table = ledger_append_table(RECORD_DEVICE, sizeof(struct ledger_device), LEDGER_DEVICES);
     levels_device(LEDGER_CPU)->type = DEVICE_CPU;
-    ledger_set_count(device_table, 1);
+    ledger_set_count(device_table, ++device_count);
 }
 
 // Its index, which is the next free one if it is new.
@@ -50,24 +51,24 @@ static uint32_t find_device(struct device device) {
     if (device.type == DEVICE_CPU)
         return LEDGER_CPU;
     uint32_t index = 0;
-    while (index < count_of(device_table) &&
+    while (index < device_count &&
            (levels_device(index)->type != device.type || levels_device(index)->id != device.id))
         index++;
     return index;
 }
 
 bool levels_have_room(struct device device) {
-    return count_of(scope_table) < LEDGER_SCOPES && find_device(device) < LEDGER_DEVICES;
+    return scope_count < LEDGER_SCOPES && find_device(device) < LEDGER_DEVICES;
 }
 
 uint32_t levels_add_scope(struct device device, enum ledger_role role, const char *mem_scope) {
     DEBUG_ASSERT(levels_have_room(device));
-    uint32_t device_index = find_device(device);
-    if (device_index == count_of(device_table)) {
+    uint32_t device_index = find_device(device) % LEDGER_DEVICES;
+    if (device_index == device_count) {
         *levels_device(device_index) = (struct ledger_device){.type = device.type, .id = device.id};
-        ledger_set_count(device_table, device_index + 1);
+        ledger_set_count(device_table, ++device_count);
     }
-    uint32_t index = count_of(scope_table);
+    uint32_t index = scope_count;
     struct ledger_scope *scope = (struct ledger_scope *)ledger_items(scope_table) + index;
     *scope = (struct ledger_scope){.device_type = device.type,
                                    .device_id = device.id,
@@ -75,7 +76,7 @@ uint32_t levels_add_scope(struct device device, enum ledger_role role, const cha
                                    .role = role,
                                    .resident_idle = LEDGER_UNKNOWN};
     snprintf(scope->mem_scope, sizeof scope->mem_scope, "%s", mem_scope);
-    ledger_set_count(scope_table, index + 1);
+    ledger_set_count(scope_table, ++scope_count);
     return index;
 }
 
@@ -85,14 +86,14 @@ const struct ledger_level *levels_cpu(void) {
 
 uint64_t levels_bytes(void) {
     uint64_t bytes = 0;
-    for (uint32_t i = 0; i < count_of(device_table); i++)
+    for (uint32_t i = 0; i < device_count; i++)
         bytes += levels_device(i)->level.counted;
     return bytes;
 }
 
 uint64_t levels_tensor_bytes(void) {
     uint64_t bytes = 0;
-    for (uint32_t i = 0; i < count_of(scope_table); i++)
+    for (uint32_t i = 0; i < scope_count; i++)
         bytes += levels_scope(i)->role == ROLE_TENSOR ? levels_scope(i)->level.counted : 0;
     return bytes;
 }
@@ -148,21 +149,21 @@ void levels_check_peak(uint32_t index) {
 }
 
 void levels_begin_visit(uint64_t time) {
-    for (uint32_t i = 0; i < count_of(scope_table); i++)
+    for (uint32_t i = 0; i < scope_count; i++)
         levels_scope(i)->visit = visit_begin_level(&levels_scope(i)->level, 0, 0);
-    for (uint32_t i = 0; i < count_of(device_table); i++)
+    for (uint32_t i = 0; i < device_count; i++)
         levels_device(i)->visit = visit_begin_level(&levels_device(i)->level, time, ++last_epoch);
 }
 
 void levels_restart(void) {
-    for (uint32_t i = 0; i < count_of(scope_table); i++) {
+    for (uint32_t i = 0; i < scope_count; i++) {
         struct ledger_level *level = &levels_scope(i)->level;
         levels_scope(i)->resident_idle = LEDGER_UNKNOWN;
         levels_scope(i)->retries = levels_scope(i)->most_emptied = 0;
         level->peak = level->counted;
         level->peak_held = level->held;
     }
-    for (uint32_t i = 0; i < count_of(device_table); i++) {
+    for (uint32_t i = 0; i < device_count; i++) {
         mark_peak(levels_device(i), 0);
         levels_device(i)->level.peak_held = levels_device(i)->level.held;
     }

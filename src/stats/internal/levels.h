@@ -14,6 +14,7 @@ uint32_t levels_add_scope(struct device device, enum ledger_role role, const cha
 
 struct ledger_scope *levels_scope(uint32_t scope);
 struct ledger_device *levels_device(uint32_t device);
+uint32_t levels_device_index(uint32_t scope);
 struct ledger_device *levels_device_of(uint32_t scope);
 const struct ledger_level *levels_cpu(void);
 

@@ -74,7 +74,7 @@ static void end_visit_of_site(struct ledger_site *site) {
         visit_involves(site, device) ? find_or_add(&of_sites, key) : find(&of_sites, key);
     if (sum) {
         const struct ledger_phase_level *earlier =
-            find(&of_levels, key_of_device(levels_scope(site->key.scope)->device));
+            find(&of_levels, key_of_device(levels_device_index(site->key.scope)));
         visit_add_site(sum, site, device, earlier ? earlier->peak : 0);
     }
     site->visit = visit_begin_site(site);
@@ -101,13 +101,14 @@ bool phase_sums_end_visit(uint32_t phase, uint64_t time) {
     return ending.is_whole;
 }
 
-static void empty(ledger_ref ref, void *unused) {
+static void empty(ledger_ref ref, void *sums) {
     size_t key_size = sizeof(struct ledger_phase_key);
-    memset((char *)ledger_items(ref) + key_size, 0, ledger_record(ref)->item_size - key_size);
+    memset((char *)ledger_items(ref) + key_size, 0,
+           ((const struct sums *)sums)->item_size - key_size);
 }
 
 void phase_sums_restart(void) {
-    index_each(&of_sites.index, empty, NULL);
-    index_each(&of_levels.index, empty, NULL);
+    index_each(&of_sites.index, empty, &of_sites);
+    index_each(&of_levels.index, empty, &of_levels);
     levels_begin_visit(0);
 }

@@ -57,8 +57,9 @@ static bool add(const char *name, struct phase_point point) {
                                    .hosts = phase->hosts,
                                    .is_incomplete = has_refused};
     memcpy(phase->name, name, strlen(name));
-    if (phase->snapshot)
-        ((struct ledger_snapshot *)ledger_items(phase->snapshot))->serial = 0;
+    struct ledger_snapshot *snapshot = ledger_checked_items(phase->snapshot, sizeof *snapshot);
+    if (snapshot)
+        snapshot->serial = 0;
     return true;
 }
 

@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 static ledger_ref table;
+static uint32_t count;
 static uint64_t step;
 static _Atomic uint64_t next_call;
 
@@ -23,7 +24,8 @@ void progress_start(void) {
 void progress_restart(uint64_t calls) {
     step = 1;
     next_call = calls + step;
-    ledger_set_count(table, 0);
+    count = 0;
+    ledger_set_count(table, count);
 }
 
 bool progress_is_due(uint64_t calls) {
@@ -35,7 +37,6 @@ void progress_note(uint64_t calls) {
     if (!progress_is_due(calls))
         return;
     struct ledger_progress *points = ledger_items(table);
-    uint32_t count = ledger_record(table)->count;
     if (count == LEDGER_PROGRESS_POINTS) {
         count /= 2;
         for (size_t i = 0; i < count; i++)
@@ -50,6 +51,7 @@ void progress_note(uint64_t calls) {
                                              .data = memory.data,
                                              .in_use = levels_bytes(),
                                              .host_in_use = totals_host_bytes()};
-    ledger_set_count(table, count + (memory.rss != 0));
+    count += memory.rss != 0;
+    ledger_set_count(table, count);
     next_call = calls + step;
 }

@@ -11,7 +11,7 @@ enum { MOST_SHAPES = 4096, BUCKETS = 1024, NEVER_REUSED = 64, REUSE_PROBES = 8 }
 
 static struct slot {
     ledger_ref record;
-    uint16_t next; // in its bucket
+    uint16_t bucket, next; // the next in that bucket
 } slots[MOST_SHAPES + 1];
 static uint16_t buckets[BUCKETS];
 static uint16_t count, latest, reuse_hand;
@@ -56,7 +56,7 @@ static uint16_t take_unused(void) {
         save_share_of_peak(shape);
         if (shape->blocks || shape->blocks_at_peak)
             continue;
-        uint16_t *link = bucket_of(&shape->block);
+        uint16_t *link = &buckets[slots[reuse_hand].bucket];
         while (*link != reuse_hand)
             link = &slots[*link].next;
         *link = slots[reuse_hand].next;
@@ -88,6 +88,7 @@ NOINLINE static uint16_t find_or_add(uint32_t device, const struct ledger_block 
     if (!number)
         return 0;
     *shape_at(number) = (struct ledger_shape){.device = device, .block = *block};
+    slots[number].bucket = (uint16_t)(bucket - buckets);
     slots[number].next = *bucket;
     *bucket = number;
     return number;

@@ -6,6 +6,7 @@
 #include "ledger/intern.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
+#include "stats/internal/levels.h"
 #include "stats/site_key.h"
 
 static ledger_ref overflow_table;
@@ -18,7 +19,7 @@ void site_table_start(unsigned most_sites) {
 }
 
 static struct ledger_site *overflow_of(uint32_t scope) {
-    return (struct ledger_site *)ledger_items(overflow_table) + scope;
+    return (struct ledger_site *)ledger_items(overflow_table) + scope % LEDGER_SCOPES;
 }
 
 static struct ledger_site new_site(const struct ledger_site_key *key) {
@@ -84,11 +85,11 @@ NOINLINE struct ledger_site *site_table_get(const struct ledger_site_key *key) {
 
 static void visit_record(ledger_ref ref, void *visitor) {
     site_table_visitor *visit = *(site_table_visitor **)visitor;
-    for (uint32_t i = 0; i < ledger_record(ref)->count; i++)
-        visit((struct ledger_site *)ledger_items(ref) + i);
+    visit(ledger_items(ref));
 }
 
 void site_table_each(site_table_visitor *visit) {
-    visit_record(overflow_table, &visit);
+    for (uint32_t scope = 0; scope < levels_scope_count(); scope++)
+        visit(overflow_of(scope));
     index_each(&sites, visit_record, &visit);
 }

@@ -49,6 +49,10 @@ void thread_table_retire(ledger_ref thread) {
 void thread_table_restart(void) {
     ASSERT_LOCKED();
     record_count = retired_count = 0;
-    for (ledger_ref ref = ledger_next(RECORD_THREAD, 0); ref; ref = ledger_next(RECORD_THREAD, ref))
-        record_at(ref)->kernels = 0;
+    for (ledger_ref ref = ledger_next(RECORD_THREAD, 0); ref;
+         ref = ledger_next(RECORD_THREAD, ref)) {
+        struct ledger_thread *record = ledger_checked_items(ref, sizeof *record);
+        if (record)
+            record->kernels = 0;
+    }
 }

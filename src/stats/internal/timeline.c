@@ -48,15 +48,20 @@ void timeline_restart(void) {
     timeline_hurry();
 }
 
+static uint32_t count_of(const struct track *track) {
+    return (uint32_t)min_u64(ledger_record(track->table)->count, LEDGER_SAMPLES);
+}
+
 // NULL before the first.
 static const struct ledger_sample *last_sample(void) {
     const struct ledger_sample *samples = ledger_items(tracks[LEDGER_CPU].table);
-    size_t count = ledger_record(tracks[LEDGER_CPU].table)->count;
+    size_t count = count_of(&tracks[LEDGER_CPU]);
     return count ? &samples[count - 1] : NULL;
 }
 
 uint64_t timeline_rss(void) {
-    return last_sample() ? last_sample()->rss : 0;
+    const struct ledger_sample *last = last_sample();
+    return last ? last->rss : 0;
 }
 
 void timeline_hurry(void) {
@@ -84,15 +89,17 @@ static void halve(struct track *track) {
 
 static void store(struct track *track, struct ledger_sample sample) {
     struct ledger_sample *samples = ledger_items(track->table);
-    const struct ledger_record *record = ledger_record(track->table);
-    if (sample.time < track->slot_end) {
-        samples[record->count - 1] = merge(&samples[record->count - 1], sample);
+    uint32_t count = count_of(track);
+    if (count && sample.time < track->slot_end) {
+        samples[count - 1] = merge(&samples[count - 1], sample);
         return;
     }
-    if (record->count == LEDGER_SAMPLES)
+    if (count == LEDGER_SAMPLES) {
         halve(track);
-    samples[record->count] = sample;
-    ledger_set_count(track->table, record->count + 1);
+        count /= 2;
+    }
+    samples[count] = sample;
+    ledger_set_count(track->table, count + 1);
     track->slot_end = sample.time + track->stretch;
 }
 
@@ -127,13 +134,14 @@ static void sample_all_devices(struct ledger_sample sample) {
 // One sample would spread the highs from before the wait, and from its end, over all of it.
 NOINLINE static void note_wait(uint64_t now) {
     uint64_t stretch = tracks[LEDGER_CPU].stretch;
-    if (!last_sample() || now - last_activity < LEAST_NOTED_STRETCHES * stretch)
+    const struct ledger_sample *last = last_sample();
+    if (!last || now - last_activity < LEAST_NOTED_STRETCHES * stretch)
         return;
     struct ledger_sample sample = {.time = last_activity,
                                    .work = totals_work(),
-                                   .rss = last_sample()->rss,
-                                   .data = last_sample()->data,
-                                   .most_rss = last_sample()->rss};
+                                   .rss = last->rss,
+                                   .data = last->data,
+                                   .most_rss = last->rss};
     sample_all_devices(sample);
     sample.time = now - stretch;
     sample_all_devices(sample);
@@ -149,9 +157,10 @@ void timeline_before_change(void) {
 
 NOINLINE void timeline_sample(struct os_memory memory) {
     timeline_before_change();
-    if (!memory.rss && last_sample()) { // as when the program has no descriptor left
-        memory.rss = last_sample()->rss;
-        memory.data = last_sample()->data;
+    const struct ledger_sample *last = last_sample();
+    if (!memory.rss && last) { // as when the program has no descriptor left
+        memory.rss = last->rss;
+        memory.data = last->data;
     }
     // A high-water mark that has risen since the last sample was reached within this stretch.
     bool spiked = totals_note_peak_rss(memory.peak_rss);

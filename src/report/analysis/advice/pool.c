@@ -35,10 +35,10 @@ static void advise_on_scope(const struct advisor *advisor, uint32_t index) {
             ? str_format(" The peak will then be another one, of %s; run again for advice on that.",
                          SIZE(next_peak))
             : str_copy("");
-    OWNED_TEXT *message = str_format(
-        "At the peak TVM's pool keeps %s of freed storage, most from %s; give the VM %s, or run "
-        "with tvmem's default allocator.%s",
-        SIZE(snapshot->tvm_idle[ROLE_STORAGE]), name, tvm_names_no_pool_option, hidden);
+    OWNED_TEXT *message =
+        str_format("At the peak TVM's pool keeps %s of freed storage, most from %s; give the VM "
+                   "%s, or " NAMES_PRELOAD " (--allocator jemalloc measures that).%s",
+                   SIZE(snapshot->tvm_idle[ROLE_STORAGE]), name, tvm_names_no_pool_option, hidden);
     advisor_give(advisor, "pool", saves, (struct host_place){site->location, site->python_line},
                  message);
 }

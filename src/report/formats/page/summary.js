@@ -71,9 +71,7 @@ function showSummary() {
 
   document.title = `tvmem: ${report.command}`;
   byId("command").textContent = report.command;
-  byId("process").textContent =
-    `pid ${report.pid}, ${views.state}; allocator ${report.allocator}, workspace ${report.workspace_allocator}` +
-    (report.gpu_pool === "fit" ? ", GPU pool fit" : "");
+  byId("process").textContent = `pid ${report.pid}, ${views.state}; ${views.allocator}`;
   if (views.run) make(byId("process"), "p", views.run);
   if (rssPeak) showRss();
   else byId("rss").remove();
