@@ -8,10 +8,10 @@ import re
 import shutil
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
-from support import Library, tvmem
+from support import MIB, tvmem
 
-from .programs import generate
 from .sides import Side
 
 BATCH = 50  # programs for each start of a server
@@ -36,6 +36,8 @@ def faults_of_program(program, stock):
 def differences(stock, other, has_reports):
     if other.status != stock.status:
         yield f"status {other.status}, and {stock.status} on stock TVM"
+    if stock.peak_rss and other.peak_rss and other.peak_rss > stock.peak_rss * 1.03 + 8 * MIB:
+        yield f"peak RSS {other.peak_rss // MIB} MiB, and {stock.peak_rss // MIB} on stock TVM"
     yield from first_difference("stdout", stock.stdout.splitlines(), other.stdout.splitlines())
     expected = stock.stderr.splitlines()
     actual = [line for line in other.stderr.splitlines() if not OWN_LINE.match(line)]
@@ -74,15 +76,16 @@ class Comparison:
         self.batches = queue.SimpleQueue()
         self.failures = {}
 
-    def run(self, seeds):
+    def run(self, programs):
         """Returns a description of each failure, by seed."""
         alike = defaultdict(list)
-        for program in map(generate, seeds):
-            alike[program.settings if self.shim else ()].append(program)
-        for settings, programs in sorted(alike.items(), key=lambda item: -len(item[1])):
-            for first in range(0, len(programs), BATCH):
-                self.batches.put((dict(settings), programs[first : first + BATCH]))
+        for program in programs:
+            alike[program.settings if self.shim else ((),)].append(program)
         workers = len(os.sched_getaffinity(0)) + 1  # one more, as programs also sleep
+        size = min(BATCH, max(1, len(programs) // workers // 2))
+        for settings, group in sorted(alike.items(), key=lambda item: -len(item[1])):
+            for first in range(0, len(group), size):
+                self.batches.put((settings, group[first : first + size]))
         for _ in range(workers):
             self.batches.put(None)
         with ThreadPoolExecutor(workers) as pool:
@@ -92,20 +95,30 @@ class Comparison:
     def work(self, number):
         with Side(self.scratch / f"stock-{number}", self.libraries, {}) as stock:
             for settings, programs in iter(self.batches.get, None):
-                variables = settings | {"LD_PRELOAD": Library.path} if self.shim else {}
                 folder = self.scratch / f"batch-{programs[0].seed}"
-                with Side(folder, self.libraries, variables) as other:
+                with ExitStack() as stack:
+                    others = [
+                        stack.enter_context(Side(folder / str(i), self.libraries, dict(variables)))
+                        for i, variables in enumerate(settings)
+                    ]
                     for program in programs:
-                        self.compare(program, stock, other)
+                        self.try_program(program, stock, others)
                 shutil.rmtree(folder)
 
-    def compare(self, program, stock, other):
+    def try_program(self, program, stock, others):
         folder = self.kept / str(program.seed)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
         path = folder / ("program.txt" if program.native else "program.py")
         path.write_text(program.text)
-        expected, actual = stock.run(program, path), other.run(program, path)
+        expected = stock.run(program, path)
+        if all(self.compare(program, path, expected, stock, other) for other in others):
+            shutil.rmtree(folder)
+
+    def compare(self, program, path, expected, stock, other):
+        """Returns whether they are alike. Otherwise the evidence is kept beside the program."""
+        folder = path.parent
+        actual = other.run(program, path)
         has_reports = other.variables.get("TVMEM_REPORT") == "text"
         faults = [
             *faults_of_program(program, expected),
@@ -116,16 +129,16 @@ class Comparison:
         if not faults:
             for ledger in actual.ledgers:
                 ledger.unlink()
-            shutil.rmtree(folder)
-            return
+            return True
         for ledger in actual.ledgers:
             shutil.move(ledger, folder)
         for name, side in [("stock", stock), ("other", other)]:
             (folder / f"{name}.sh").write_text(side.shell_command(program, path) + "\n")
             for stream in ["stdout", "stderr"]:
                 shutil.copy(side.folder / stream, folder / f"{name}.{stream}")
-        how = ["served" if program.served else "fresh", *map("=".join, program.settings)]
+        how = ["served" if program.served else "fresh", *map("=".join, other.settings.items())]
         how += [f"ulimit {program.ulimit}"] if program.ulimit else []
         title = f"seed {program.seed} ({', '.join(how)}): {path}"
         self.failures[program.seed] = "\n    ".join([title, *faults])
         print(self.failures[program.seed], flush=True)
+        return False

@@ -1,8 +1,9 @@
-"""The kernels and the model that generated programs call. `export_kernels.py FILE` exports them."""
+"""The kernels and models that generated programs call. `export_kernels.py FILE` exports them."""
 
 import sys
 
 import tvm
+from model_sizes import BOUND, FIXED_LENGTHS
 from tvm import relax
 from tvm.script import tirx as T
 
@@ -29,6 +30,20 @@ def kernel(name, loop):
     return function.with_attr("global_symbol", name)
 
 
+def add_network(builder, name, length, attributes=None):
+    """Its values have five sizes, and several are alive at once."""
+    op = relax.op
+    x = relax.Var("x", relax.TensorType((length,), "int32"))
+    with builder.function(name, [x], attrs=attributes):
+        twice = builder.emit(op.add(x, x))
+        wide = builder.emit(op.concat([twice, x, twice]))
+        mixed = builder.emit(op.bitwise_xor(wide, op.concat([x, twice, x])))
+        total = builder.emit(op.max(mixed, keepdims=True))
+        pair = builder.emit(op.add(op.concat([x, twice]), total))
+        widest = builder.emit(op.concat([pair, mixed]))
+        builder.emit_func_output(op.add(twice, op.min(widest, keepdims=True)))
+
+
 def module():
     builder = relax.BlockBuilder()
     builder.add_func(kernel("serial", T.serial), "serial")
@@ -38,6 +53,11 @@ def module():
         twice = builder.emit(relax.op.add(x, x))
         joined = builder.emit(relax.op.concat([twice, x]))
         builder.emit_func_output(relax.op.bitwise_xor(joined, relax.op.concat([x, twice])))
+    for length in FIXED_LENGTHS:
+        add_network(builder, f"fixed_{length}", length)
+    add_network(builder, "varying", tvm.tirx.Var("n", "int64"))
+    bound = {"tir_var_upper_bound": {"n": BOUND}, "relax.memory_plan_dynamic_func_output": True}
+    add_network(builder, "bounded", tvm.tirx.Var("n", "int64"), bound)
     return builder.get()
 
 

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from random import Random
 
-from support import PAIRS
+from support import HOST_SHIM, PAIRS, SHIM, Library
 
+from .memory_programs import MemoryWriter
 from .native_programs import NativeWriter
 from .python_programs import PythonWriter
 
@@ -20,6 +21,11 @@ VARIATIONS = [
     ("TVMEM_REPORT", "text"),
 ]
 ULIMITS = ["-v 12000000", "-d 12000000", "-f 200", "-n 64"]
+# As under `tvmem run`, and as under a bare preload.
+BOTH_USES = (
+    (("LD_PRELOAD", str(HOST_SHIM)), ("TVMEM_REPORT", "none"), ("TVMEM_ALLOCATOR", "tvm")),
+    (("LD_PRELOAD", str(SHIM)), ("TVMEM_REPORT", "none")),
+)
 
 
 @dataclass(frozen=True)
@@ -28,13 +34,13 @@ class Program:
     native: bool
     served: bool  # forked from a server that has imported TVM, and not started afresh
     ulimit: str
-    settings: tuple
+    settings: tuple  # for each run with the shim, its variables as pairs
     text: str
     status: int
 
 
 def choose_settings(random):
-    settings = {"TVMEM_REPORT": "none"}
+    settings = {"LD_PRELOAD": str(Library.path), "TVMEM_REPORT": "none"}
     if random.random() < 0.4:
         settings["TVMEM_ALLOCATOR"], settings["TVMEM_WORKSPACE"] = random.choice(PAIRS)
     if random.random() < 0.3:
@@ -49,4 +55,9 @@ def generate(seed):
     ulimit = random.choice(ULIMITS) if not served and random.random() < 0.25 else ""
     settings = choose_settings(random)
     text, status = (NativeWriter if native else PythonWriter)(random).program()
-    return Program(seed, native, served, ulimit, settings, text, status)
+    return Program(seed, native, served, ulimit, (settings,), text, status)
+
+
+def generate_for_memory(seed):
+    text, status = MemoryWriter(Random(seed)).program()
+    return Program(seed, False, False, "", BOTH_USES, text, status)

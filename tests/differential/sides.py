@@ -24,6 +24,7 @@ class Outcome:
     stdout: str
     stderr: str
     ledgers: list
+    peak_rss: int | None  # from a program that leaves it in the file `peak`
 
 
 def kill_group(leader):
@@ -38,6 +39,7 @@ class Side:
         folder.mkdir(parents=True)
         self.folder = folder
         self.libraries = libraries
+        self.settings = settings
         self.variables = {
             "DIFFERENTIAL_LIBRARIES": libraries,
             "PYTHONPATH": HERE,
@@ -72,6 +74,8 @@ class Side:
     def run(self, program, path):
         for name in ["stdout", "stderr"]:
             (self.folder / name).write_bytes(b"")
+        peak = self.folder / "peak"
+        peak.unlink(missing_ok=True)
         pid, status = self.run_served(path) if program.served else self.run_fresh(program, path)
         stdout, stderr = (
             (self.folder / name).read_text(errors="replace") for name in ["stdout", "stderr"]
@@ -79,7 +83,8 @@ class Side:
         ledgers = set(self.folder.glob("*.ledger"))
         if self.server:
             ledgers -= set(self.folder.glob(f"*.{self.server.pid}.ledger"))
-        return Outcome(pid, status, stdout, stderr, sorted(ledgers))
+        peak_rss = int(peak.read_text()) if peak.exists() else None
+        return Outcome(pid, status, stdout, stderr, sorted(ledgers), peak_rss)
 
     def start(self, command, **options):
         # Files, not pipes: a server's children share them, and tvmem prints to no other stderr.

@@ -1,7 +1,7 @@
 """Generated programs must do the same with the shim as without it.
 
-TVMEM_TEST_PROGRAMS chooses the seeds, as N or FIRST-LAST. A program that fails is kept in
-build/differential, with both sides' output and a script that runs each side again.
+TVMEM_TEST_PROGRAMS and TVMEM_TEST_PEAKS choose the seeds, as N or FIRST-LAST. A program that fails
+is kept under build/differential, with both sides' output and a script that runs each side again.
 """
 
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from differential.comparison import Comparison
+from differential.programs import generate, generate_for_memory
 from differential.sides import HERE
 
 from conftest import BUILT, WITH_RUNTIME, making
@@ -35,12 +36,12 @@ def parts(build):
 
 @pytest.fixture
 def compare(parts, capsys):
-    def run(choice, shim):
+    def run(generator, choice, shim):
         first, _, last = choice.rpartition("-")
         seeds = range(int(first or 1), int(last) + 1)
         assert seeds, f"{choice} names no seed"
-        kept = KEPT if shim else KEPT / "stock"
-        failures = Comparison(Path.cwd(), kept, parts, shim).run(seeds)
+        kept = KEPT / generator.__name__ / ("shim" if shim else "stock")
+        failures = Comparison(Path.cwd(), kept, parts, shim).run(list(map(generator, seeds)))
         count = f"{len(failures)} of {len(seeds)} programs differ"
         if failures:
             pytest.fail("\n".join([*failures.values(), count]), pytrace=False)
@@ -51,8 +52,12 @@ def compare(parts, capsys):
 
 
 def test_programs_do_the_same_with_the_shim(compare, either_library):
-    compare(os.environ.get("TVMEM_TEST_PROGRAMS", "100"), shim=True)
+    compare(generate, os.environ.get("TVMEM_TEST_PROGRAMS", "100"), shim=True)
+
+
+def test_the_peak_rss_is_near_stock_in_both_uses(compare):
+    compare(generate_for_memory, os.environ.get("TVMEM_TEST_PEAKS", "12"), shim=True)
 
 
 def test_programs_do_the_same_twice_on_stock(compare):
-    compare(os.environ.get("TVMEM_TEST_STOCK_PROGRAMS", "15"), shim=False)
+    compare(generate, os.environ.get("TVMEM_TEST_STOCK_PROGRAMS", "15"), shim=False)
