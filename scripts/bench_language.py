@@ -1,9 +1,13 @@
 """The benchmark's language model: distilgpt2 generating greedily on the Relax VM, on one thread.
 
+Each step gives a cache that is one row longer. `fixed` repeats one step instead.
+
 Usage: bench_language.py compile DIRECTORY
-       bench_language.py run DIRECTORY pooled|naive
+       bench_language.py varied|fixed DIRECTORY pooled|naive
 """
 
+import ctypes
+import json
 import math
 import sys
 from collections.abc import Iterator
@@ -12,9 +16,13 @@ from pathlib import Path
 
 import numpy as np
 import tvm
-from tvm import relax, te, topi
+from numpy.typing import NDArray
+from tvm import relax, s_tir, te, topi
 
-from decoding import Array, Weights, export, load_weights, matvec, measure, save_weights
+from bench_runner import time_outputs
+
+Array = NDArray[np.float32]
+Weights = dict[str, tvm.runtime.Tensor]
 
 LAYERS = 6
 HEADS = 12
@@ -27,8 +35,65 @@ PROJECTIONS = ("c_attn.weight", "c_proj.weight", "c_fc.weight")
 
 PROMPT = [464, 2106, 286, 262, 3644, 2540, 287, 262]  # The history of the computer began in the
 CHECKED_TOKENS = 16
-TIMED_TOKENS = 64  # with the prompt's, which take a step each like the others
-KV_CACHE = "vm.builtin.attention_kv_cache"
+TIMED_TOKENS = 200  # with the prompt's, which take a step each like the others
+FIXED_POSITION = 64
+LANES = 16  # one cache line; 64 read memory a third more slowly
+
+
+def matvec(matrix: te.Tensor, vector: te.Tensor) -> te.Tensor:
+    """Each row is summed in LANES separate parts, so its length must be a multiple of that."""
+    rows, columns = matrix.shape
+    assert int(columns) % LANES == 0
+    chunk = te.reduce_axis((0, columns // LANES), "chunk")
+    parts = te.compute(
+        (rows, LANES),
+        lambda i, j: te.sum(matrix[i, chunk * LANES + j] * vector[chunk * LANES + j], chunk),
+        "parts",
+    )
+    lane = te.reduce_axis((0, LANES), "lane")
+    return te.compute((rows,), lambda i: te.sum(parts[i, lane], lane), "product")
+
+
+def vectorize_matvecs(module: tvm.IRModule) -> tvm.IRModule:
+    """Makes each function named matvec* read its matrix once, in order, in whole vectors."""
+    schedule = s_tir.Schedule(module)
+    for name in module.get_global_vars():
+        if name.name_hint.startswith("matvec"):
+            schedule.work_on(name.name_hint)
+            parts = schedule.get_sblock("parts")
+            row, _ = schedule.get_loops(schedule.get_sblock("product"))
+            schedule.compute_at(parts, row)
+            _, lane, chunk = schedule.get_loops(parts)
+            schedule.reorder(chunk, lane)
+            schedule.vectorize(lane)
+            schedule.decompose_reduction(parts, chunk)
+    return schedule.mod
+
+
+def export(module: tvm.IRModule, library: Path) -> None:
+    target = tvm.target.Target({"kind": "llvm", "mcpu": tvm.target.codegen.llvm_get_system_cpu()})
+    tvm.compile(vectorize_matvecs(module), target=target).export_library(str(library))
+
+
+def save_weights(weights: dict[str, Array], stem: Path) -> None:
+    shapes = {name: weight.shape for name, weight in weights.items()}
+    stem.with_suffix(".json").write_text(json.dumps(shapes))
+    with stem.with_suffix(".weights").open("wb") as file:
+        for weight in weights.values():
+            file.write(weight.tobytes())
+
+
+def load_weights(stem: Path) -> Weights:
+    """Reads straight into the tensors: a staging copy would count in the peak RSS."""
+    weights = {}
+    path = stem.with_suffix(".weights")
+    with path.open("rb") as file:
+        for name, shape in json.loads(stem.with_suffix(".json").read_text()).items():
+            weights[name] = tvm.runtime.empty(shape, "float32")
+            storage = (ctypes.c_float * math.prod(shape)).from_address(weights[name].data_ptr())
+            if file.readinto(storage) != ctypes.sizeof(storage):
+                raise EOFError(f"{path} ends within {name}")
+    return weights
 
 
 def embed(words: te.Tensor, places: te.Tensor, token: te.Tensor, position: te.Tensor) -> te.Tensor:
@@ -63,12 +128,14 @@ def attention_mix(scores: te.Tensor, values: te.Tensor) -> te.Tensor:
 
 
 def build(shapes: dict[str, tuple[int, ...]]) -> tvm.IRModule:
-    """main(token, position, [length], *caches, *weights) fills the caches and picks a token."""
+    """main(token, position, *caches, *weights) gives the next token and the longer caches."""
     length = tvm.tirx.Var("length", "int64")
     token = relax.Var("token", relax.TensorType((), "int32"))
     position = relax.Var("position", relax.TensorType((), "int32"))
-    extent = relax.Var("extent", relax.ShapeType([length]))
-    caches = [relax.Var(f"cache{i}", relax.AnyType()) for i in range(2 * LAYERS)]
+    caches = [
+        relax.Var(f"cache{i}", relax.TensorType((length, WIDTH), "float32"))
+        for i in range(2 * LAYERS)
+    ]
     weights = {
         name: relax.Var(name, relax.TensorType(shape, "float32")) for name, shape in shapes.items()
     }
@@ -81,43 +148,37 @@ def build(shapes: dict[str, tuple[int, ...]]) -> tvm.IRModule:
     def project(x: relax.Var, name: str) -> relax.Var:
         return emit(topi.add, emit(matvec, weights[f"{name}.weight"], x), weights[f"{name}.bias"])
 
-    def remember(cache: relax.Var, row: relax.Var) -> relax.Var:
-        """Appends the row and gives all rows so far."""
-        append, view = (relax.ExternFunc(f"{KV_CACHE}_{verb}") for verb in ("append", "view"))
-        longer = builder.emit(relax.Call(append, [cache, row], ty_args=[relax.AnyType()]))
-        shape = relax.ShapeExpr([length, WIDTH])
-        rows = relax.TensorType(shape, "float32")
-        return builder.emit(relax.Call(view, [longer, shape], ty_args=[rows]))
+    def remember(index: int, row: relax.Var) -> relax.Var:
+        caches[index] = builder.emit(relax.op.concat([caches[index], row]))
+        return caches[index]
 
-    parameters = [token, position, extent, *caches, *weights.values()]
-    with builder.function("main", parameters, pure=False):
+    with builder.function("main", [token, position, *caches, *weights.values()]):
         x = emit(embed, weights["wte.weight"], weights["wpe.weight"], token, position)
         for i in range(LAYERS):
             joined = project(normalize(x, f"h.{i}.ln_1"), f"h.{i}.attn.c_attn")
             query, key, value = (emit(third, joined, which) for which in range(3))
-            scores = emit(attention_scores, query, remember(caches[2 * i], key))
-            mixed = emit(attention_mix, scores, remember(caches[2 * i + 1], value))
+            scores = emit(attention_scores, query, remember(2 * i, key))
+            mixed = emit(attention_mix, scores, remember(2 * i + 1, value))
             x = emit(topi.add, x, project(mixed, f"h.{i}.attn.c_proj"))
             hidden = emit(gelu, project(normalize(x, f"h.{i}.ln_2"), f"h.{i}.mlp.c_fc"))
             x = emit(topi.add, x, project(hidden, f"h.{i}.mlp.c_proj"))
         logits = emit(matvec, weights["wte.weight"], normalize(x, "ln_f"))
-        builder.emit_func_output(emit(topi.argmax, logits, 0))
+        builder.emit_func_output([emit(topi.argmax, logits, 0), *caches])
     return builder.get()
 
 
-def generate(vm: relax.VirtualMachine, weights: Weights) -> Iterator[int]:
+def generate(vm: relax.VirtualMachine, weights: Weights, fixed: bool = False) -> Iterator[int]:
     """The model's choice after each token: first the prompt's tokens, then its own."""
     step = vm["main"]
-    create = tvm.get_global_func(f"{KV_CACHE}_create")
-    no_rows = tvm.runtime.empty((0, WIDTH), "float32")
-    room = tvm.runtime.ShapeTuple([TIMED_TOKENS, WIDTH])
-    caches = [create(no_rows, room, 0) for _ in range(2 * LAYERS)]
+    rows = FIXED_POSITION if fixed else 0
+    caches = [tvm.runtime.tensor(np.zeros((rows, WIDTH), "float32")) for _ in range(2 * LAYERS)]
     chosen = 0
-    for position in count():
-        token = PROMPT[position] if position < len(PROMPT) else chosen
-        inputs = [tvm.runtime.tensor(np.array(value, np.int32)) for value in (token, position)]
-        extent = tvm.runtime.ShapeTuple([position + 1])
-        chosen = int(step(*inputs, extent, *caches, *weights.values()).numpy())
+    for i in count():
+        token = PROMPT[i] if i < len(PROMPT) else chosen
+        inputs = [np.array(value, np.int32) for value in (token, rows if fixed else i)]
+        choice, *longer = step(*map(tvm.runtime.tensor, inputs), *caches, *weights.values())
+        caches = caches if fixed else longer
+        chosen = int(choice.numpy())
         yield chosen
 
 
@@ -181,20 +242,19 @@ def compile_model(directory: Path) -> None:
     unchecked.rename(library)
 
 
-def run(directory: Path, pool: str) -> None:
+def run(shapes: str, directory: Path, pool: str) -> None:
     vm = open_vm(directory / "language.so", pool)
-
-    def steps(weights: Weights) -> Iterator[bytes]:
-        return (token.to_bytes(4, "little") for token in generate(vm, weights))
-
-    measure(directory / "language", steps, TIMED_TOKENS)
+    fixed = shapes == "fixed"
+    tokens = generate(vm, load_weights(directory / "language"), fixed)
+    steps = FIXED_POSITION if fixed else TIMED_TOKENS
+    time_outputs(token.to_bytes(4, "little") for token in islice(tokens, steps))
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
         case ["compile", where]:
             compile_model(Path(where))
-        case ["run", where, "pooled" | "naive" as pool_kind]:
-            run(Path(where), pool_kind)
+        case ["varied" | "fixed" as kind, where, "pooled" | "naive" as pool_kind]:
+            run(kind, Path(where), pool_kind)
         case _:
             sys.exit(__doc__)

@@ -4,20 +4,20 @@ Usage: bench_model.py compile DIRECTORY
        bench_model.py fixed|varied DIRECTORY pooled|naive
 """
 
-import hashlib
-import json
 import sys
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import tvm
 from tvm import relax
 
+from bench_runner import time_outputs
+
 FIXED_LENGTH = 128
 FIXED_REQUESTS = 6
-VARIED_LENGTHS = (8, 256)
-VARIED_REQUESTS = 10
+VARIED_LENGTHS = (8, 401)
+VARIED_REQUESTS = 25
 
 
 def compile_model(directory: Path) -> None:
@@ -45,17 +45,14 @@ def serve(name: str, directory: Path, pool: str) -> None:
     lengths = [FIXED_LENGTH] * FIXED_REQUESTS
     if name == "varied":
         lengths = random.integers(*VARIED_LENGTHS, size=VARIED_REQUESTS).tolist()
-    digest = hashlib.sha256()
-    start = time.perf_counter()
-    for length in lengths:
-        tokens = random.integers(1000, 20000, size=(1, length))
-        arrays = [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
-        output = vm["main"](*map(tvm.runtime.tensor, arrays), *weights)
-        digest.update(output.numpy().tobytes())
-    seconds = time.perf_counter() - start
-    status = Path("/proc/self/status").read_text()
-    peak_rss = int(status.split("VmHWM:")[1].split()[0]) * 1024
-    print(json.dumps({"seconds": seconds, "peak_rss": peak_rss, "output": digest.hexdigest()}))
+
+    def outputs() -> Iterator[bytes]:
+        for length in lengths:
+            tokens = random.integers(1000, 20000, size=(1, length))
+            arrays = [tokens, np.ones_like(tokens), np.zeros_like(tokens)]
+            yield vm["main"](*map(tvm.runtime.tensor, arrays), *weights).numpy().tobytes()
+
+    time_outputs(outputs())
 
 
 if __name__ == "__main__":

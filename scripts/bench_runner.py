@@ -1,5 +1,6 @@
 """Runs commands in interleaved rounds and compares them round by round."""
 
+import hashlib
 import json
 import os
 import statistics
@@ -7,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,6 @@ Metric = Callable[[Sample], float]
 
 TOOL = str(ROOT / "build/tvmem")
 SHIM = str(ROOT / "build/libtvmem.so")
-HOST_SHIM = str(ROOT / "build/libtvmem-host.so")
 
 
 @dataclass
@@ -47,12 +47,22 @@ class Spread:
         return f"{self.median:.2f} ({self.low:.2f} to {self.high:.2f})"
 
 
+def time_outputs(outputs: Iterable[bytes]) -> None:
+    """For a workload: prints its JSON line."""
+    digest = hashlib.sha256()
+    start = time.perf_counter()
+    for output in outputs:
+        digest.update(output)
+    seconds = time.perf_counter() - start
+    peak_rss = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    print(json.dumps({"seconds": seconds, "peak_rss": peak_rss, "output": digest.hexdigest()}))
+
+
 def run_once(variant: Variant) -> Sample:
-    """The workload's JSON line, its whole time, its ledger's size and, once, its report."""
+    """The workload's JSON line."""
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("TVMEM_", "LD_PRELOAD"))}
     environment = {**inherited, "TVMEM_REPORT": "none", "TVMEM_OUT": "run.ledger"}
     with tempfile.TemporaryDirectory() as directory:
-        start = time.perf_counter()
         done = subprocess.run(
             variant.command,
             env=environment | variant.environment,
@@ -61,17 +71,10 @@ def run_once(variant: Variant) -> Sample:
             text=True,
             check=False,
         )
-        whole = time.perf_counter() - start
-        lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
-        if done.returncode or not lines or "cannot be preloaded" in done.stderr:
-            sys.exit(f"bench: {variant.name} failed: {done.stderr}")
-        sample: Sample = json.loads(lines[-1]) | {"whole_seconds": whole}
-        ledger = Path(directory, "run.ledger")
-        if ledger.exists():
-            sample["ledger_bytes"] = ledger.stat().st_size
-            if not variant.samples:
-                command = [TOOL, "report", "--format", "json", str(ledger)]
-                sample["report"] = json.loads(subprocess.check_output(command))
+    lines = [line for line in done.stdout.splitlines() if line.startswith("{")]
+    if done.returncode or not lines or "cannot be preloaded" in done.stderr:
+        sys.exit(f"bench: {variant.name} failed: {done.stderr}")
+    sample: Sample = json.loads(lines[-1])
     return sample
 
 

@@ -6,17 +6,13 @@
 #include <tvm/runtime/tensor.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstring>
 #include <fstream>
 #include <random>
 #include <string>
-#include <thread>
 #include <vector>
-
-extern "C" void (*const many_kernels[])(); // from kernels.c
 
 namespace {
 
@@ -36,24 +32,15 @@ size_t status_bytes(const std::string &key) {
 }
 
 template <typename Work> void measure(size_t operations, size_t peak_in_use, Work work) {
-    Tensor::Empty({1}, bytes, cpu); // set-up that is paid once is measured by the start-up row
+    Tensor::Empty({1}, bytes, cpu); // set-up is paid once
     size_t rss = status_bytes("VmRSS:");
     auto start = std::chrono::steady_clock::now();
     work();
     std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    std::printf("{\"seconds\": %.9f, \"operations\": %zu, \"rss_growth\": %zu, \"rss\": %zu, "
+    std::printf("{\"seconds\": %.9f, \"operations\": %zu, \"rss_growth\": %zu, \"peak_rss\": %zu, "
                 "\"peak_in_use\": %zu}\n",
-                time.count(), operations, status_bytes("VmHWM:") - rss, status_bytes("VmRSS:"),
+                time.count(), operations, status_bytes("VmHWM:") - rss, status_bytes("VmHWM:"),
                 peak_in_use);
-}
-
-template <typename Work> void on_threads(size_t count, Work work) {
-    std::vector<std::thread> others;
-    for (size_t i = 1; i < count; i++)
-        others.emplace_back(work, i);
-    work(0);
-    for (auto &thread : others)
-        thread.join();
 }
 
 template <typename Work> __attribute__((noinline)) void frames_deep(size_t depth, Work &work) {
@@ -94,19 +81,19 @@ void dynamic(bool rising, AllocatorType type) {
 }
 
 void large() {
-    constexpr size_t rounds = 60, size = 64 * mib;
+    constexpr size_t rounds = 500, size = 4 * mib;
     measure(rounds, size, [] {
         for (size_t i = 0; i < rounds; i++)
             fill(Tensor::Empty({size}, bytes, cpu)->data, size);
     });
 }
 
-void workspace(size_t threads) {
+void workspace() {
     constexpr size_t rounds = 3000000;
     // Kernels call through pointers, too.
     auto *volatile take = TVMBackendAllocWorkspace;
     auto *volatile give = TVMBackendFreeWorkspace;
-    auto work = [&](size_t) {
+    measure(3 * rounds, 124000, [&] {
         for (size_t i = 0; i < rounds; i++) {
             void *a = take(kDLCPU, 0, 4000, kDLFloat, 32);
             void *b = take(kDLCPU, 0, 20000, kDLFloat, 32);
@@ -115,18 +102,6 @@ void workspace(size_t threads) {
             give(kDLCPU, 0, b);
             give(kDLCPU, 0, a);
         }
-    };
-    measure(3 * rounds, 124000 * threads, [&] { on_threads(threads, work); });
-}
-
-// The first pass, in which each kernel's stack is taken, is not timed.
-void kernels(size_t count) {
-    constexpr size_t calls = 6000000;
-    for (size_t i = 0; i < count; i++)
-        many_kernels[i]();
-    measure(calls, 0, [&] {
-        for (size_t i = 0, at = 0; i < calls; i++, at = at + 1 == count ? 0 : at + 1)
-            many_kernels[at]();
     });
 }
 
@@ -139,27 +114,9 @@ __attribute__((noinline)) Tensor small_tensor(size_t number) {
     return Tensor::Empty({1, 8, 64}, bytes, cpu);
 }
 
-// Each thread replaces the oldest of `live` small tensors, `count` times.
-void small(size_t count, size_t live, size_t threads) {
-    constexpr size_t padding = 16; // so that no two threads write to one cache line
-    std::vector<std::vector<Tensor>> rings(threads, std::vector<Tensor>(live + padding));
-    auto replace = [&](size_t times) {
-        on_threads(threads, [&](size_t thread) {
-            std::vector<Tensor> ring = std::move(rings[thread]);
-            auto work = [&] {
-                for (size_t i = 0, at = 0; i < times; i++, at = at + 1 == live ? 0 : at + 1)
-                    ring[at] = small_tensor(i);
-            };
-            frames_deep(30, work);
-            rings[thread] = std::move(ring);
-        });
-    };
-    replace(live);
-    measure(count, 0, [&] { replace(count); });
-}
-
 // Each small tensor goes to a kernel before it is freed.
-void passed(size_t count, const std::string &library) {
+void small(const std::string &library) {
+    constexpr size_t count = 1000000;
     tvm::ffi::Module module = tvm::ffi::Module::LoadFromFile(library);
     tvm::ffi::Function kernel = module->GetFunction("empty").value();
     auto work = [&] {
@@ -167,49 +124,6 @@ void passed(size_t count, const std::string &library) {
             kernel(small_tensor(i));
     };
     measure(count, 0, [&] { frames_deep(30, work); });
-}
-
-// One thread makes small tensors, and the other frees them.
-void handoff(size_t count) {
-    constexpr size_t batch = 32, batches = 8;
-    std::vector<Tensor> queue(batch * batches);
-    alignas(64) std::atomic<size_t> made = 0;
-    alignas(64) std::atomic<size_t> freed = 0;
-    auto make = [&] {
-        for (size_t at = 0; at < count; made = at += batch) {
-            while (at - freed == queue.size())
-                std::this_thread::yield();
-            for (size_t i = at; i < at + batch; i++)
-                queue[i % queue.size()] = small_tensor(i);
-        }
-    };
-    auto free = [&] {
-        for (size_t at = 0; at < count; freed = at += batch) {
-            while (at == made)
-                std::this_thread::yield();
-            for (size_t i = at; i < at + batch; i++)
-                queue[i % queue.size()] = Tensor();
-        }
-    };
-    measure(count, 0, [&] {
-        on_threads(2, [&](size_t thread) { thread ? free() : frames_deep(30, make); });
-    });
-}
-
-// 16 MiB of each size in turn, of which one tensor in 64 is kept.
-void sizes() {
-    std::vector<Tensor> kept;
-    measure(1, 0, [&] {
-        for (int64_t size = 64; size <= int64_t{mib}; size *= 2) {
-            std::vector<Tensor> all(16 * mib / size);
-            for (auto &tensor : all) {
-                tensor = Tensor::Empty({size}, bytes, cpu);
-                fill(tensor->data, size);
-            }
-            for (size_t i = 0; i < all.size(); i += 64)
-                kept.push_back(all[i]);
-        }
-    });
 }
 
 } // namespace
@@ -220,18 +134,10 @@ int main(int argc, char **argv) {
         dynamic(words[1] == "rising", words[2] == "naive" ? kNaive : kPooled);
     else if (words.size() == 1 && words[0] == "large")
         large();
-    else if (words.size() == 2 && words[0] == "workspace")
-        workspace(std::stoul(words[1]));
-    else if (words.size() == 2 && words[0] == "kernels")
-        kernels(std::stoul(words[1]));
-    else if (words.size() == 4 && words[0] == "small")
-        small(std::stoul(words[1]), std::stoul(words[2]), std::stoul(words[3]));
-    else if (words.size() == 3 && words[0] == "passed")
-        passed(std::stoul(words[1]), words[2]);
-    else if (words.size() == 2 && words[0] == "handoff")
-        handoff(std::stoul(words[1]));
-    else if (words.size() == 1 && words[0] == "sizes")
-        sizes();
+    else if (words.size() == 1 && words[0] == "workspace")
+        workspace();
+    else if (words.size() == 2 && words[0] == "small")
+        small(words[1]);
     else
         return std::fputs("usage: see main() in micro.cc\n", stderr), 2;
 }
