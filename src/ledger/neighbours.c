@@ -22,7 +22,8 @@ uint64_t neighbours_run_of(const char *path) {
     bool read = fread(&header, sizeof header, 1, stream) == 1;
     fclose(stream);
     bool has_run = read && memcmp(header.magic, LEDGER_MAGIC, sizeof header.magic) == 0 &&
-                   header.version == LEDGER_VERSION && header.size >= sizeof header;
+                   header.version == LEDGER_VERSION &&
+                   header.size >= LEDGER_THROUGH(struct ledger_header, watched);
     return has_run ? header.run : 0;
 }
 

@@ -1,9 +1,12 @@
 """Each piece of advice is tested by taking it: the kernel's peak must fall by about the figure."""
 
+import os
+import re
+
 import pytest
 
 from rss import high_water_mark, python_place, whole_process
-from support import one, profile
+from support import BUILD, execute, one, profile
 
 ONLY_OBSERVE = ["--allocator", "tvm"]
 
@@ -36,7 +39,7 @@ def take_advice(case, kind, mark, words, **options):
         ),
         ("embedded", "load-spike", "load_module", "detach_params", {}),
         ("compiler", "compiler-loaded", "compiler", "TVM_USE_RUNTIME_LIB=1", {}),
-        ("retained", "heap-retained", "retained", "malloc_trim(0)", {}),
+        ("retained", "heap-retained", "retained", "malloc_trim(0)", {"flags": ONLY_OBSERVE}),
         ("refilled", "heap-retained", "refilled", "malloc_trim(0)", {}),
         ("pool", "pool", "pool", 'memory_cfg="naive"', {"flags": ONLY_OBSERVE}),
         ("pool_after_spike", "pool", "pool", "another one", {"flags": ONLY_OBSERVE}),
@@ -57,8 +60,15 @@ def test_the_bytes_reserved_fall_by_the_figure(case, words):
     assert saved == pytest.approx(promised, rel=0.2)
 
 
-def test_tvmems_own_allocator_needs_no_advice_on_the_pool():
-    assert profile(*whole_process("pool")).report["advice"] == []
+def test_the_pool_advice_gives_a_line_that_saves_as_much():
+    observed = profile(*whole_process("pool"), flags=ONLY_OBSERVE)
+    advice = one(observed.report["advice"])
+    line = re.search(r"LD_PRELOAD=\$\(.*?\)", advice["message"])[0]
+    env = {"PATH": f"{BUILD}:{os.environ['PATH']}"}
+    done = execute("sh", "-c", f'{line} "$@"', "sh", *whole_process("pool"), env=env)
+    saved = high_water_mark(observed.stdout) - high_water_mark(done.stdout)
+    assert saved == pytest.approx(advice["saves_bytes"], rel=0.2)
+    assert "Save" not in done.stderr
 
 
 def test_the_largest_saving_comes_first():

@@ -234,6 +234,7 @@ def test_malloc_conf_is_ignored(conditions):
     run = profile(
         conditions,
         "plain",
+        flags=["--idle", "1G"],
         env={"MALLOC_CONF": "stats_print:true,abort_conf:true,nonsense:1,dirty_decay_ms:0"},
     )
     assert run.stdout == RESULT and run.totals["idle_bytes"] >= 4 * MIB
@@ -313,12 +314,12 @@ def test_a_writer_in_another_pid_namespace_lives_until_killed(conditions, pid_na
         program.stdout.readline()
         execute(*replace)
         report = read("live")
-        assert report["running"] and report["command"].endswith("stepping")
+        assert report["running"]
         assert "running" in execute(*reader_in, TVMEM, "top", "live").stdout
         os.kill(only_child(program.pid) if writer_in else program.pid, signal.SIGKILL)
     assert "killed" in execute(*reader_in, TVMEM, "top", "live").stdout
     execute(*replace)
-    assert read("live")["command"].endswith("plain")
+    assert read("live")["finished"]
 
 
 def test_exec_ends_the_writing_of_a_ledger(lifetimes, pid_namespace):

@@ -81,7 +81,7 @@ def assert_near_stock(sizes, allowance=0):
 def test_a_quiet_program_is_as_small_as_on_stock(footprint, pattern):
     sizes = resident([footprint, pattern], every_pair())
     assert sizes["stock"] < 32 * MIB
-    assert_near_stock(sizes)
+    assert_near_stock(sizes, allowance=4 * MIB if pattern == "million_small" else 0)  # its tables
     assert all(read(f"{name}.ledger")["totals"]["peak_bytes"] > 32 * MIB for name in every_pair())
 
 

@@ -124,7 +124,7 @@ def test_address_sanitizer_is_noticed_in_a_program_without_pie(bridge):
         "ASAN_OPTIONS": "detect_leaks=0",
     }
     command = ["setarch", "-R", TVMEM, "run", "-o", "run.ledger", *Library.flags, "--"]
-    execute(*command, *any_python(bridge, "one_line"), env=env)
+    execute(*command, *any_python(bridge, "one_line"), env=env | {"TVMEM_ALLOCATOR": "jemalloc"})
     assert "sanitizer" in one(read("run.ledger")["warnings"])
 
 

@@ -93,7 +93,7 @@ def test_a_site_counts_the_blocks_that_it_had_at_the_peak():
 
 @pytest.mark.parametrize(("number", "name"), [(9, "SIGKILL"), (11, "SIGSEGV"), (40, "signal 40")])
 def test_a_fatal_signal_is_named(number, name):
-    assert f", killed by {name};" in shown(loading_model() | {"finished": False, "signal": number})
+    assert f", killed by {name}\n" in shown(loading_model() | {"finished": False, "signal": number})
 
 
 def test_shapes_add_up_to_the_peak():

@@ -296,7 +296,7 @@ def test_the_wrapper_cleans_up_and_dies_only_of_sigint(launch, verb, number, sta
 
 def test_ab_under_nohup_outlives_a_hangup():
     tvmem(
-        *["ab", "--runs", "1", "--", "sh", "-c", "kill -HUP $PPID"],
+        *["ab", "--runs", "1", "--", "sh", "-c", "(kill -HUP $PPID); true"],
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
     )
 

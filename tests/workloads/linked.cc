@@ -61,8 +61,9 @@ void arenas(const Arguments &arguments) {
     Allocator *pool = MemoryManager::GetOrCreateAllocator(cpu, kPooled);
     for (int round = 0; round < 3; round++) { // later rounds come from the thread's caches
         for (int64_t size : {int64_t{0}, int64_t{4096}, int64_t{100000}, 9 * mib}) {
-            show("cpu:0/tensor/global", make_tensor(size)->data);
-            show("cpu:1/tensor/global", Tensor::Empty({size}, bytes, DLDevice{kDLCPU, 1})->data);
+            int64_t small = std::min<int64_t>(size, 100000); // a large tensor has a mapping instead
+            show("cpu:0/tensor/global", make_tensor(small)->data);
+            show("cpu:1/tensor/global", Tensor::Empty({small}, bytes, DLDevice{kDLCPU, 1})->data);
             show("cpu:0/storage/global", pool->Empty({size}, bytes, cpu)->data);
             void *scratch = take_workspace(size);
             show("cpu:0/workspace/global", scratch);
