@@ -26,7 +26,7 @@ recorder_sources = api_sources + capture_sources + writer_sources + files(
   'stats/internal/timeline.c', 'stats/internal/totals.c',
   'alloc/allocator.c', 'alloc/arena.c', 'alloc/bump.c', 'alloc/fit.c',
   'alloc/heap.c', 'alloc/isolation.c', 'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c',
-  'alloc/pool.c', 'alloc/purge.c', 'alloc/room.c', 'alloc/split.c',
+  'alloc/pool.c', 'alloc/purge.c', 'alloc/repeats.c', 'alloc/room.c', 'alloc/split.c',
   'os' / processor / 'call_on_stack.S', 'os/checker.c', 'os/glibc_heap.c',
   'os/image.c', 'os/loaded.c',
   'os/lock.c', 'os/output.c', 'os/ranges.c', 'os/rank.c', 'os/residency.c', 'os/spare_stack.c',

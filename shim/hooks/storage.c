@@ -1,5 +1,6 @@
 // Alloc stays TVM's, because its bounds checks rely on its rounding. The pool is bypassed in Free:
-// a CPU block of tvmem's is released instead of kept, so the pool stays empty.
+// a CPU block of tvmem's is released instead of kept, so the pool stays empty. alloc/repeats.h has
+// the exception.
 #include "hooks/storage.h"
 
 #include "abi/values.h"
@@ -47,6 +48,7 @@ struct instance {
     const void *_Atomic self;
     _Alignas(8) _Atomic struct device device; // type 0 until known
     atomic_size_t bypassed_bytes;             // freed past the pool since it was last cleared
+    struct repeats repeats;
 };
 
 static struct instance instances[MOST_INSTANCES];
@@ -73,9 +75,10 @@ static int kind_of(const void *self) {
 static void hook_free(void *self, const struct buffer *buffer) {
     bool pooled = kind_of(self) == PLAIN_POOL;
     struct instance *instance = pooled ? instance_of(self) : NULL;
+    bool bypasses = pooled && !(instance && repeats_use_pool(&instance->repeats));
     struct gpu_pool_block fitted =
         gpu_pool_before_free(self, buffer->device, buffer->data, buffer->size);
-    if (!release_block(buffer->device, buffer->data, pooled ? RELEASE_IF_ROUTED : RELEASE_USE))
+    if (!release_block(buffer->device, buffer->data, bypasses ? RELEASE_IF_ROUTED : RELEASE_USE))
         ((free_method *)original_of(self, FREE))(self, buffer);
     else if (instance)
         instance->bypassed_bytes += buffer->size;
@@ -98,6 +101,9 @@ static void clear(void *self) {
 }
 
 static void hook_clear(void *self) {
+    struct instance *instance = instance_of(self);
+    if (instance)
+        repeats_restart(&instance->repeats);
     clear(self);
     upkeep_reclaim();
 }
@@ -110,7 +116,8 @@ static struct admitted enter_flat(struct router_frame *frame, void *self, struct
                       .pooled = true,
                       .kept = kind_of(self) == PLAIN_POOL};
     struct admitted admitted = router_enter_sized(frame, &ask, size);
-    if (ask.kept && router_pool_overgrown(admitted) && original_of(self, CLEAR))
+    struct instance *instance = ask.kept && original_of(self, CLEAR) ? instance_of(self) : NULL;
+    if (instance && router_must_empty_pool(admitted, &instance->repeats))
         clear(self);
     return admitted;
 }

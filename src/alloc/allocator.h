@@ -19,6 +19,7 @@ struct heap {
     // back. `dirty` is the part that may be resident.
     atomic_size_t free, dirty;
     atomic_size_t pooled_peak; // what it may go on holding: see alloc/purge.h
+    atomic_uint purges;        // for holding more than that
 };
 
 struct allocator {

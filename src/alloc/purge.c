@@ -77,6 +77,8 @@ void purge_if_due(struct heap *heap) {
     }
     size_t peak = heap->pooled_peak;
     size_t slack = max_u64(peak / SLACK_ONE_PART_IN, LEAST_SLACK);
-    if (UNLIKELY(idle_in(heap) > excess(peak, used_by(heap)) + slack))
-        spare_stack_run(purge, heap);
+    if (LIKELY(idle_in(heap) <= excess(peak, used_by(heap) + heap->arena.pages.mapped) + slack))
+        return;
+    heap->purges++;
+    spare_stack_run(purge, heap);
 }

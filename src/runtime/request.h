@@ -32,7 +32,7 @@ struct ask {
     struct call call;      // for workspace
     bool pooled;           // TVM may answer from a pool, whose blocks are held already
     bool fills_pool;       // TVM's workspace pool asks, so the block is held and not yet in use
-    bool kept;             // TVM is known to keep the block in a pool once it is freed
+    bool kept;             // the heap may keep its pages once it is freed, in place of TVM's pool
 };
 
 // What runtime/gpu_pool.h has made of a request. The rest is unset while `pool` is NULL.

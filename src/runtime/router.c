@@ -169,21 +169,24 @@ void router_close(struct router_frame *frame) {
 
 UNWINDING_HANDLER(router_unwinding, router_close(innermost))
 
-static struct scope *scope_of(struct admitted admitted) {
-    struct request *request = admitted.entered.frame->request;
-    return request ? request_scope(request) : NULL;
-}
-
-bool router_pool_overgrown(struct admitted admitted) {
-    if (LIKELY(!room_shortage()) || settings()->data == ALLOCATOR_TVM)
-        return false;
-    const struct scope *scope = scope_of(admitted);
-    if (!scope || scope->device.type != DEVICE_CPU)
-        return false;
+static bool is_overgrown(const struct scope *scope) {
     lock_take();
     struct ledger_level level = stats_scope_level(scope->index);
     lock_drop();
     return level.held > 2 * level.peak + MIB; // a pool rounds small blocks up to pages
+}
+
+bool router_must_empty_pool(struct admitted admitted, struct repeats *repeats) {
+    struct request *request = admitted.entered.frame->request;
+    const struct scope *scope = request ? request_scope(request) : NULL;
+    if (!scope || scope->device.type != DEVICE_CPU || settings()->data == ALLOCATOR_TVM)
+        return false;
+    if (UNLIKELY(room_shortage()))
+        return is_overgrown(scope);
+    bool must_empty = scope->heap && repeats_note(repeats, scope->heap, admitted.size);
+    if (repeats_use_pool(repeats))
+        request->ask.kept = false; // TVM keeps the block, so the arena need not
+    return must_empty;
 }
 
 struct admitted router_fit(struct admitted admitted, void *allocator, void (*clear)(void *)) {

@@ -16,6 +16,7 @@
 // All steps work when nothing can be recorded, and then leave the allocation to TVM.
 #pragma once
 
+#include "alloc/repeats.h"
 #include "os/unwinding.h"
 #include "runtime/request.h"
 
@@ -69,9 +70,9 @@ bool router_is_outermost(const struct router_frame *frame);
 // Is a request for this device open on this thread?
 bool router_is_open(struct device device);
 
-// Does TVM's own pool hold far more than this request's scope needs, while tvmem cannot bypass it
-// for want of room?
-bool router_pool_overgrown(struct admitted admitted);
+// For the hook of TVM's storage pool: must that be emptied first? It fills as alloc/repeats.h says,
+// and when tvmem cannot bypass it for want of room.
+bool router_must_empty_pool(struct admitted admitted, struct repeats *repeats);
 
 // These three serve runtime/gpu_pool.h.
 

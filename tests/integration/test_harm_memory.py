@@ -96,6 +96,15 @@ def test_what_tvm_would_pool_is_kept(footprint):
     assert int(execute(footprint, "second_request", env=with_tvmem()).stdout) < 20
 
 
+def test_shapes_that_repeat_take_no_page_faults_and_a_new_one_empties_the_pool(footprint):
+    faults, pooled = map(int, execute(footprint, "repeated_shapes").stdout.split())
+    assert faults < 20 and pooled > 64 * MIB
+    faults, pooled = map(
+        int, execute(footprint, "repeated_shapes", env=with_tvmem()).stdout.split()
+    )
+    assert faults < 20 and pooled == 0
+
+
 def test_split_keeps_nothing_when_told_to(footprint):
     env = with_tvmem(TVMEM_IDLE=0, **allocators(("split", "split")))
     assert_near_stock(resident([footprint, "bursts"], {"split": env}))

@@ -156,6 +156,31 @@ void second_request(const Arguments &) {
     std::printf("%ld\n", page_faults() - before);
 }
 
+// A U-Net's sizes, whose result stays alive through the next request. Prints the page faults of a
+// late request, and how much the pool holds after other sizes have followed.
+void repeated_shapes(const Arguments &) {
+    Allocator *pool = MemoryManager::GetOrCreateAllocator(cpu, kPooled);
+    auto take = [&](int64_t size) {
+        Tensor tensor = pool->Empty({size}, bytes, cpu);
+        std::memset(tensor->data, 1, size);
+        return tensor;
+    };
+    Tensor result;
+    long before = 0;
+    for (int request = 0; request < 8; request++) {
+        before = page_faults();
+        std::vector<Tensor> skips;
+        for (int64_t size : {12 * mib, 6 * mib, 3 * mib})
+            skips.push_back((take(size), take(size)));
+        for (; !skips.empty(); skips.pop_back())
+            result = (take(2 * skips.back()->shape[0]), take(mib));
+    }
+    std::printf("%ld ", page_faults() - before);
+    result = Tensor();
+    take(5 * mib);
+    std::printf("%zu\n", pool->UsedMemory());
+}
+
 void many_live(const Arguments &) {
     std::vector<Tensor> tensors(10000);
     for (Tensor &tensor : tensors)
@@ -296,6 +321,7 @@ int main(int argc, char **argv) {
                      {"sparsely_written", sparsely_written},
                      {"unpooled", unpooled},
                      {"second_request", second_request},
+                     {"repeated_shapes", repeated_shapes},
                      {"many_live", many_live},
                      {"freed_elsewhere", freed_elsewhere},
                      {"interleaved", interleaved},
