@@ -10,9 +10,11 @@
 
 // jemalloc's thread cache ignores MALLOCX_ARENA, so it is off; arena.c has one per arena. Its test
 // of madvise crashes when mmap fails, and nothing here needs zeroed pages, hence trust_madvise.
-// With `retain` it would map ahead, and keep address space for ever.
+// With `retain` it would map ahead, and keep address space for ever. Its decay would purge
+// pages that a steady program uses in every call.
 const char *malloc_conf = "narenas:1,tcache:false,oversize_threshold:0,lg_extent_max_active_fit:10,"
-                          "dss:disabled,muzzy_decay_ms:0,trust_madvise:true,retain:false";
+                          "dss:disabled,dirty_decay_ms:-1,muzzy_decay_ms:0,trust_madvise:true,"
+                          "retain:false";
 
 // jemalloc would write to descriptor 2, whatever that is by now. Its failures show as NULL anyway.
 static void discard_message(void *unused, const char *message) {}
