@@ -41,7 +41,7 @@ EXPORT void *TVMBackendAllocWorkspace(int type, int id, uint64_t size, int code,
     return LIKELY(pointer) ? pointer : backend_alloc(device, size, code, bits, THIS_CALL);
 }
 
-FLATTEN NOINLINE static int backend_free(struct device device, void *pointer) {
+NOINLINE static int backend_free(struct device device, void *pointer) {
     if (workspace_release(device_cpu_workspace(), device, pointer))
         return 0;
     int (*original)(int, int, void *) = inspect_original(ORIGINAL_FREE_WORKSPACE);

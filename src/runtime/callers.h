@@ -27,11 +27,12 @@ struct caller {
     uint32_t largest;
     struct ledger_site *site; // once it has had a block
     struct heap_local *bump;  // set with `site`, if scratch_try_bump may serve it
-    uint8_t scope;            // set with `site`
 
     // For a launch.
     ledger_ref python_stack;
     bool tasks_allocate;
+
+    uint8_t scope; // set with `site`
 };
 
 enum { CALLERS_AT_FIRST = 32 };

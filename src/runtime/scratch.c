@@ -28,8 +28,8 @@ static bool is_shared(const struct ledger_site *site) {
 }
 
 // `alignment` is 0 for a block of TVM's.
-static void *push(struct thread *thread, const struct caller *caller, void *pointer, size_t size,
-                  size_t alignment) {
+static inline void *push(struct thread *thread, const struct caller *caller, void *pointer,
+                         size_t size, size_t alignment) {
     bool bumped = caller->bump && alignment == SCRATCH_USUAL_ALIGNMENT;
     enum scratch_source source = bumped ? SCRATCH_BY_BUMP : SCRATCH_BY_HEAP;
     scratch_push(&thread->scratch, caller, pointer, size, alignment,
@@ -62,7 +62,7 @@ const struct caller *scratch_find_caller(struct device device, size_t size, stru
     return caller->site && scratch_allows(thread, caller, size) ? caller : NULL;
 }
 
-void *scratch_try_alloc(const struct caller *caller, size_t size) {
+NOINLINE void *scratch_try_alloc(const struct caller *caller, size_t size) {
     struct thread *thread = thread_current;
     void *pointer = scratch_bump(thread, caller, size);
     if (pointer)

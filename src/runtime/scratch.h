@@ -87,7 +87,7 @@ static inline void *scratch_bump(struct thread *thread, const struct caller *cal
 // scratch_try_alloc for such a caller, if it is in its home slot. A search would cost registers.
 static inline void *scratch_try_bump(struct device device, size_t size, struct call call) {
     struct thread *thread = thread_current;
-    if (UNLIKELY(!thread))
+    if (UNLIKELY(!thread || !thread->took_workspace))
         return NULL;
     struct caller_key key = place_caller_key(thread, device, call);
     const struct caller *caller = &thread->callers.table[callers_home(&thread->callers, key)];
@@ -97,7 +97,7 @@ static inline void *scratch_try_bump(struct device device, size_t size, struct c
 // scratch_free for such a block, if it is the newest.
 static inline bool scratch_try_unbump(void *pointer) {
     struct thread *thread = thread_current;
-    if (UNLIKELY(!thread || !thread->scratch.depth || !ledger_is_own()))
+    if (UNLIKELY(!ledger_is_own() || !thread || !thread->scratch.depth))
         return false;
     struct scratch_stack *stack = &thread->scratch;
     const struct scratch_block *block = &stack->blocks[stack->depth - 1];
