@@ -17,11 +17,19 @@ static struct {
 } real;
 
 static struct sigaction programs; // its action
-static THREAD_LOCAL bool seems_blocked;
+
+// A mask with these blocks signals wholesale. They stand in for SIGBUS, so the kernel saves,
+// restores and hands on that fact as it does any mask.
+static bool blocks_faults(const sigset_t *mask) {
+    return sigismember(mask, SIGSEGV) && sigismember(mask, SIGILL) && sigismember(mask, SIGFPE);
+}
 
 static void pass_on(siginfo_t *info, ucontext_t *context) {
     struct sigaction action = programs;
     bool is_fault = info->si_code > 0 && info->si_code != BUS_MCEERR_AO;
+    // If the saved mask has SIGBUS itself, a call such as sigsuspend has let it in.
+    bool seems_blocked =
+        blocks_faults(&context->uc_sigmask) && !sigismember(&context->uc_sigmask, SIGBUS);
     if (seems_blocked && !is_fault) { // it waits, or goes to another thread
         sigaddset(&context->uc_sigmask, SIGBUS);
         real.pthread_sigmask(SIG_BLOCK, &context->uc_sigmask, NULL);
@@ -64,7 +72,8 @@ static int hook_sigaction(int signal, const struct sigaction *action, struct sig
         return result;
     if (old && old->sa_sigaction == handle)
         *old = programs;
-    step_in_front();
+    if (action)
+        step_in_front();
     return result;
 }
 
@@ -87,20 +96,14 @@ static sighandler_t hook_sysv_signal(int signal, sighandler_t handler) {
 }
 
 static int change_mask(mask_function *change, int how, const sigset_t *set, sigset_t *old) {
-    bool was_blocked = seems_blocked;
-    bool names_it = set && sigismember(set, SIGBUS);
     sigset_t rest;
-    if (names_it && how != SIG_UNBLOCK) {
+    if (set && how != SIG_UNBLOCK && blocks_faults(set)) {
         rest = *set;
         sigdelset(&rest, SIGBUS);
         set = &rest;
     }
-    if (names_it || (set && how == SIG_SETMASK))
-        seems_blocked = names_it && how != SIG_UNBLOCK;
     int result = change(how, set, old);
-    if (result != 0)
-        seems_blocked = was_blocked;
-    else if (old && was_blocked)
+    if (result == 0 && old && blocks_faults(old))
         sigaddset(old, SIGBUS);
     return result;
 }

@@ -2,8 +2,8 @@
 // when the file has been truncated, or a copy-on-write file system is full.
 //
 // The program must still find SIGBUS as it has set it. So the shim's handler stays in front of the
-// program's and passes on every other SIGBUS. And a thread that blocks the signal only seems to,
-// since the kernel ends a process that faults while it is blocked.
+// program's and passes on every other SIGBUS. And a thread that blocks all signals only seems to
+// block this one, since the kernel ends a process that faults while it is blocked.
 #pragma once
 
 #include "host/interposed.h"

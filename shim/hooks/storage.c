@@ -75,7 +75,8 @@ static int kind_of(const void *self) {
 static void hook_free(void *self, const struct buffer *buffer) {
     bool pooled = kind_of(self) == PLAIN_POOL;
     struct instance *instance = pooled ? instance_of(self) : NULL;
-    bool bypasses = pooled && !(instance && repeats_use_pool(&instance->repeats));
+    bool bypasses =
+        pooled && !(instance && repeats_note_free(&instance->repeats, buffer->data, buffer->size));
     struct gpu_pool_block fitted =
         gpu_pool_before_free(self, buffer->device, buffer->data, buffer->size);
     if (!release_block(buffer->device, buffer->data, bypasses ? RELEASE_IF_ROUTED : RELEASE_USE))

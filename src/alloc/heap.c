@@ -21,12 +21,8 @@ bool heap_create(struct heap *heap, enum allocator_kind kind) {
     return true;
 }
 
-static bool has_arena(const struct heap *heap) {
-    return heap->arena.active != NULL;
-}
-
 bool heap_is_open(const struct heap *heap) {
-    return LIKELY(!room_shortage()) || !has_arena(heap);
+    return LIKELY(!room_shortage()) || !heap_has_arena(heap);
 }
 
 void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment,
@@ -35,11 +31,11 @@ void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_
     DEBUG_ASSERT(alignment >= sizeof(void *) && !(alignment & (alignment - 1)));
     lock_busy++;
     void *block = NULL;
-    if (UNLIKELY(!kept && !purge_may_keep(size)) && has_arena(heap))
+    if (UNLIKELY(!kept && !purge_may_keep(size)) && heap_has_arena(heap))
         block = pages_map_block(&heap->arena.pages, size, alignment);
     if (LIKELY(!block))
         block = heap->allocator->alloc(heap, local, size, alignment);
-    if (LIKELY(has_arena(heap))) {
+    if (LIKELY(heap_has_arena(heap))) {
         if (kept)
             purge_note_pooled(heap);
         purge_if_due(heap);
@@ -56,7 +52,7 @@ bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t 
     bool known = (UNLIKELY(size >= PURGE_LEAST_UNMAPPED) && heap->arena.pages.mapped &&
                   pages_unmap_block(&heap->arena.pages, block, size)) ||
                  heap->allocator->free(heap, local, block, size, alignment);
-    if (LIKELY(has_arena(heap)))
+    if (LIKELY(heap_has_arena(heap)))
         purge_if_due(heap);
     lock_busy--;
     return known;
@@ -74,7 +70,7 @@ void heap_abandon(struct heap *heap, struct heap_local *local) {
 }
 
 void heap_forget_peak(struct heap *heap) {
-    if (!has_arena(heap))
+    if (!heap_has_arena(heap))
         return;
     lock_busy++;
     heap->pooled_peak = 0;

@@ -7,6 +7,10 @@
 // `heap` must outlive the process. Not to be called from two threads at once.
 bool heap_create(struct heap *heap, enum allocator_kind kind);
 
+static inline bool heap_has_arena(const struct heap *heap) {
+    return heap->arena.active != NULL;
+}
+
 // False once it may only free: see alloc/room.h.
 bool heap_is_open(const struct heap *heap);
 

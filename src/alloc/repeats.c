@@ -2,11 +2,21 @@
 #include "alloc/repeats.h"
 
 #include "alloc/purge.h"
+#include "os/os.h"
+#include "os/residency.h"
+#include "os/spare_stack.h"
 
+#define LEAST_SPARSE MIB
+#define LEAST_FRESH (32 * MIB)
+enum { CHECKS_PER_NEW_SIZE = 4 };
 enum { LEAST_PURGES = 2 }; // a second call often has one, as the first one's result is still alive
 
-static bool add_if_new(struct repeats *repeats, size_t size) {
-    uint32_t pages = (uint32_t)((size - 1) / (4 * KIB)); // as the pool rounds
+// As the pool rounds.
+static uint32_t pages_of(size_t size) {
+    return (uint32_t)(round_up(size, 4 * KIB) / (4 * KIB));
+}
+
+static bool add_if_new(struct repeats *repeats, uint32_t pages) {
     for (size_t i = 0; i < REPEATS_SIZES && repeats->sizes[i]; i++)
         if (repeats->sizes[i] == pages)
             return false;
@@ -14,20 +24,52 @@ static bool add_if_new(struct repeats *repeats, size_t size) {
     return true;
 }
 
-bool repeats_note(struct repeats *repeats, const struct heap *heap, size_t size) {
+struct repeats_choice repeats_note_alloc(struct repeats *repeats, size_t size, unsigned purges,
+                                         bool is_overgrown) {
     bool was_pooling = repeats_use_pool(repeats);
-    if (size >= PURGE_LEAST_UNMAPPED && add_if_new(repeats, size)) {
+    bool had_fresh = repeats->fresh != 0;
+    bool is_new = size >= PURGE_LEAST_UNMAPPED && add_if_new(repeats, pages_of(size));
+    if (is_new) {
         repeats->state = REPEATS_BYPASS;
-        repeats->purges = heap->purges;
-    } else if (was_pooling && heap_held(heap) > 2 * heap->pooled_peak + MIB) {
-        repeats->state = REPEATS_TOO_MANY;
-    } else if (repeats->state == REPEATS_BYPASS && heap->purges - repeats->purges >= LEAST_PURGES) {
+        repeats->purges = purges;
+        repeats->fresh = size >= LEAST_FRESH ? pages_of(size) : 0;
+        repeats->checks = CHECKS_PER_NEW_SIZE;
+    } else if (was_pooling && is_overgrown) {
+        repeats->state = REPEATS_OVERGROWN;
+    } else if (repeats->state == REPEATS_BYPASS && purges - repeats->purges >= LEAST_PURGES) {
         repeats->state = REPEATS_POOL;
     }
-    return was_pooling && !repeats_use_pool(repeats);
+    bool is_pooling = repeats_use_pool(repeats);
+    return (struct repeats_choice){.must_empty =
+                                       (was_pooling && !is_pooling) || (had_fresh && is_new),
+                                   .kept = !is_pooling && !(is_new && size >= LEAST_FRESH)};
+}
+
+struct probe {
+    uintptr_t address;
+    bool is_resident;
+};
+
+static void ask_kernel(void *argument) {
+    struct probe *probe = argument;
+    struct residency residency = residency_open(true);
+    probe->is_resident = residency_of(&residency, probe->address, 1, false) != 0;
+    residency_close(&residency);
+}
+
+bool repeats_note_free(struct repeats *repeats, const void *block, size_t size) {
+    if (size >= LEAST_SPARSE && repeats->state == REPEATS_BYPASS && repeats->checks > 0) {
+        repeats->checks--;
+        struct probe probe = {.address = (uintptr_t)block + size - 2 * os_page_bytes()};
+        spare_stack_run(ask_kernel, &probe);
+        if (!probe.is_resident)
+            repeats->state = REPEATS_POOL;
+    }
+    return repeats_use_pool(repeats) || (size >= LEAST_FRESH && pages_of(size) == repeats->fresh);
 }
 
 void repeats_restart(struct repeats *repeats) {
+    repeats->fresh = 0;
     repeats->state = REPEATS_BYPASS;
     repeats->next = 0;
     for (size_t i = 0; i < REPEATS_SIZES; i++)

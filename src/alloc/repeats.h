@@ -1,28 +1,47 @@
 // Decides when TVM's storage pool serves a program better than the arena alone.
 //
-// An arena holds little more than its peak in use. A model of fixed shape often cannot be packed
-// that tightly, and would then be purged and fault its pages in again in every call. TVM's pool is
-// made for such a model. So when the arena keeps being purged although no size is new, freed blocks
-// go to that pool, and the program is as large and as fast as on stock TVM. That ends at the first
-// new size, or if the pool grows to twice the peak in use.
+// An arena holds little more than its peak in use, and moves blocks about to manage that. Two kinds
+// of model lose by it. One of fixed shape often cannot be packed so tightly, so it is purged and
+// faults its pages in again in every call. One that is planned at an upper bound writes only the
+// start of each block, and so touches new pages wherever a block moves.
+//
+// TVM's pool is made for both. So freed blocks go there once the arena has been purged twice with
+// no new size in between, or a large block is freed with its end unwritten. That ends at the next
+// new size, or if the pool is overgrown.
+//
+// From 32 MiB glibc always maps, so stock TVM gives a new size new pages, and programs rely on
+// that. Such a block gets a mapping of its own, and the pool keeps it until the next new size.
 //
 // Any thread may call this. A race can only move a change of state.
 #pragma once
 
-#include "alloc/heap.h"
+#include "base/base.h"
+
+#include <stdatomic.h>
 
 enum { REPEATS_SIZES = 128 };
 
 // Of one pool. Starts zeroed.
 struct repeats {
-    _Atomic enum { REPEATS_BYPASS, REPEATS_POOL, REPEATS_TOO_MANY } state;
-    atomic_uint purges; // the heap's count when a size was last new
+    _Atomic enum { REPEATS_BYPASS, REPEATS_POOL, REPEATS_OVERGROWN } state;
+    atomic_uint purges;     // the heap's count when a size was last new
+    atomic_int checks;      // how many more freed blocks are asked about
+    _Atomic uint32_t fresh; // the latest new size if it was that large, or else 0
     atomic_uint next;
-    _Atomic uint32_t sizes[REPEATS_SIZES]; // the latest large ones, in 4 KiB
+    _Atomic uint32_t sizes[REPEATS_SIZES]; // the latest large ones. Sizes here count 4 KiB
 };
 
-// Call before each allocation. Returns whether the pool must be emptied now.
-bool repeats_note(struct repeats *repeats, const struct heap *heap, size_t size);
+struct repeats_choice {
+    bool must_empty; // the pool, before this allocation
+    bool kept;       // as for heap_alloc
+};
+
+// Call before each allocation, with the heap's count of purges.
+struct repeats_choice repeats_note_alloc(struct repeats *repeats, size_t size, unsigned purges,
+                                         bool is_overgrown);
+// Call before each free. Returns whether the block goes to the pool, which it never does if the
+// pool's allocations are not noted.
+bool repeats_note_free(struct repeats *repeats, const void *block, size_t size);
 
 static inline bool repeats_use_pool(const struct repeats *repeats) {
     return repeats->state == REPEATS_POOL;

@@ -162,7 +162,7 @@ const struct option_spec option_specs[OPTION_COUNT] = {
      "on", parse_operators},
     {"TVMEM_HUGE_PAGES", "huge-pages", 0, "on|off",
      "ask for huge pages for the arenas' large ranges", "on or off", "off", parse_huge_pages},
-    {"TVMEM_COMMAND", "command", 0, "short|full", "full records all of the command's arguments",
+    {"TVMEM_COMMAND", "command", 0, "KIND", "full records all of the command's arguments",
      "short or full", "short", parse_command},
 };
 

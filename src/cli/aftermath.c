@@ -132,6 +132,11 @@ static void read_ledger(struct aftermath *aftermath, const char *path, uint64_t 
     struct error error;
     struct ledger_contents *ledger = ledger_read_regular(path, &error);
     struct report *report = ledger ? load_contents(ledger, symbols, true, &error) : NULL;
+    if (report && report->pid != pid) { // another ledger has been copied over it
+        report_free(report);
+        report = NULL;
+        error_set(&error, "it is now the ledger of another process");
+    }
     if (report) {
         run_member_add(&aftermath->members, path, ledger, report);
         *LIST_ADD(aftermath->region, &aftermath->processes) =
@@ -139,7 +144,7 @@ static void read_ledger(struct aftermath *aftermath, const char *path, uint64_t 
     } else if (aftermath->speaks) {
         cli_say("cannot read %s: %s", path, error.text);
     }
-    if (!report || report->pid != pid || !contents_has_lineage(ledger))
+    if (!report || !contents_has_lineage(ledger))
         run_gaps_note(&aftermath->outside.gaps, GAP_MISSING, pid);
     contents_free(ledger);
 }

@@ -7,6 +7,7 @@
 #include "cli/relay.h"
 
 #include "cli/streams.h"
+#include "os/proc.h"
 
 #include <errno.h>
 #include <sys/resource.h>
@@ -54,7 +55,7 @@ static bool is_from_outside(const struct relay *relay, const siginfo_t *info) {
 
 // Waits for one signal and takes the others that are pending. A standard signal is taken once, and
 // not together with one that cancels it. Real-time ones stay queued behind any that were refused.
-static void take_batch(const struct relay *relay, struct batch *batch) {
+static void take_batch(const struct relay *relay, struct batch *batch, bool may_wait) {
     sigset_t wanted;
     sigfillset(&wanted);
     for (int signal = SIGRTMIN; relay->refused.count && signal <= SIGRTMAX; signal++)
@@ -63,6 +64,8 @@ static void take_batch(const struct relay *relay, struct batch *batch) {
     const struct timespec *timeout = relay->refused.count     ? &retry_interval
                                      : streams_need_polling() ? &poll_interval
                                                               : NULL;
+    if (!may_wait)
+        timeout = &at_once;
     batch->count = 0;
     for (siginfo_t info; batch->count < BATCH && sigtimedwait(&wanted, &info, timeout) > 0;) {
         timeout = &at_once;
@@ -116,8 +119,8 @@ static void pass_on(struct relay *relay, const siginfo_t *info) {
         refused->items[refused->count++] = *info;
 }
 
-// The program has signalled its parent, which without tvmem would be tvmem's. That knows the
-// program by tvmem's pid. A container's first process has no parent.
+// The program, or a process that it started, has signalled its parent. Without tvmem that would be
+// tvmem's own, which knows the program by tvmem's pid. A container's first process has no parent.
 static void pass_up(siginfo_t info) {
     info.si_pid = getpid();
     if (getppid())
@@ -131,19 +134,28 @@ static void retry_refused(struct relay *relay) {
         pass_on(relay, &relay->refused.items[i]);
 }
 
-static void relay_batch(struct relay *relay, sigset_t *received) {
+static bool is_from_program(const struct relay *relay, const siginfo_t *info) {
+    return info->si_code <= 0 &&
+           (info->si_pid == relay->program || proc_descends_from(info->si_pid, relay->program));
+}
+
+static void relay_batch(struct relay *relay, sigset_t *received, bool may_wait) {
     struct batch batch;
-    take_batch(relay, &batch);
+    take_batch(relay, &batch, may_wait);
     retry_refused(relay);
     if (!batch.count)
         return;
+    bool from_program[BATCH]; // asked at once, since a sender may soon be gone
+    for (size_t i = 0; i < batch.count; i++)
+        from_program[i] = i && batch.items[i].si_pid == batch.items[i - 1].si_pid
+                              ? from_program[i - 1]
+                              : is_from_program(relay, &batch.items[i]);
     ask_witness(relay, &batch);
     sigset_t pending;
     sigpending(&pending);
     for (const siginfo_t *info = batch.items; info < batch.items + batch.count; info++) {
         bool to_group = was_sent_to_group(relay, info);
-        bool from_program = info->si_code <= 0 && info->si_pid == relay->program;
-        if (from_program && !to_group) {
+        if (from_program[info - batch.items] && !to_group) {
             pass_up(*info);
             continue;
         }
@@ -203,8 +215,9 @@ void relay_run(pid_t program, struct witness witness, sigset_t *received) {
             break;
         if (state.si_pid)
             stop_with_program(&relay, state.si_status);
-        relay_batch(&relay, received);
+        relay_batch(&relay, received, true);
         streams_poll(program);
     }
+    relay_batch(&relay, received, false); // the program may have signalled just before its end
     setrlimit(RLIMIT_SIGPENDING, &limit);
 }

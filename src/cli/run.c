@@ -99,15 +99,11 @@ static char *clear_output(const char *path) {
         return NULL;
     bool regular = S_ISREG(status.st_mode);
     struct ledger_contents *old = regular ? ledger_read_path(path, &error) : NULL;
-    bool replaceable = old ? !old->writer_alive && !old->writer_hidden : regular && !status.st_size;
+    bool replaceable = old ? !old->writer_alive : regular && !status.st_size;
     if (!old && !replaceable && !S_ISLNK(status.st_mode))
         cli_fail("%s exists and is not a ledger that tvmem can read, so it is left alone; choose "
                  "another name with -o",
                  path);
-    if (old && old->writer_hidden)
-        cli_say("%s is left alone, and the new ledger gets another name: its process is in another "
-                "pid namespace, and on overlayfs tvmem cannot tell whether that still runs",
-                path);
     contents_free(old);
     char *aside = str_format("%s.%d.previous", path, getpid());
     if (replaceable && rename(path, aside) == 0)

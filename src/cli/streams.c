@@ -49,7 +49,9 @@ void streams_release(void) {
     struct stat output;
     is_polled = fcntl(STDERR_FILENO, F_GETFD) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
                 (S_ISFIFO(errors.st_mode) || S_ISSOCK(errors.st_mode));
-    is_also_output = fstat(STDOUT_FILENO, &output) == 0 && is_errors(&output);
+    // A socket cannot be opened again, and the report would be lost.
+    is_also_output =
+        S_ISFIFO(errors.st_mode) && fstat(STDOUT_FILENO, &output) == 0 && is_errors(&output);
     close_inherited_but(STDERR_FILENO);
 }
 

@@ -71,14 +71,6 @@ pid_t writers_of_file(const char *path) {
     return mapped ? pid : 0;
 }
 
-static bool descends_from(pid_t pid, pid_t ancestor) {
-    struct proc_stat stat = {.parent = pid};
-    for (int i = 0; i < PROC_MOST_ANCESTORS && stat.parent && proc_stat(stat.parent, &stat); i++)
-        if (stat.parent == ancestor)
-            return true;
-    return false;
-}
-
 struct search {
     struct region *region;
     pid_t ancestor; // 0 for every process
@@ -95,7 +87,7 @@ static void add_if_writer(struct search *search, pid_t pid) {
 
 static void consider(pid_t pid, void *context) {
     struct search *search = context;
-    if (!search->ancestor || descends_from(pid, search->ancestor))
+    if (!search->ancestor || proc_descends_from(pid, search->ancestor))
         add_if_writer(search, pid);
 }
 

@@ -10,7 +10,6 @@ struct ledger_contents {
     struct ledger_header header;
     struct ledger_totals totals;
     bool writer_alive;  // when the reading began
-    bool writer_hidden; // it may be alive all the same: neither its lock nor its pid can tell
     bool has_novelties; // records that today's writer would not make
 
     const struct ledger_device *devices; // the first is the CPU

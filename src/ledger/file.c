@@ -201,3 +201,15 @@ bool ledger_file_grow(struct ledger_file *file, size_t size) {
         file->size = size;
     return grown;
 }
+
+void ledger_file_set_aside(const struct ledger_file *file) {
+    char name[PATH_MAX + 16];
+    char start[sizeof LEDGER_MAGIC];
+    snprintf(name, sizeof name, "%s.incomplete", file->path);
+    int fd = reopen(file);
+    if (fd < 0)
+        return;
+    os_close(fd);
+    if (os_read_file(file->path, start, sizeof start) && strcmp(start, LEDGER_MAGIC) == 0)
+        rename(file->path, name);
+}

@@ -33,3 +33,7 @@ void ledger_file_take_turn(int fd);
 
 // Returns false with errno set.
 bool ledger_file_grow(struct ledger_file *file, size_t size);
+
+// If the file still reads as a ledger, adds ".incomplete" to its name, so that no gate passes on
+// its figures. It needs a deep stack.
+void ledger_file_set_aside(const struct ledger_file *file);

@@ -91,8 +91,7 @@ struct ledger_header {
 
     uint64_t gpu_pool; // as in base/options.h
 
-    uint64_t pid_namespace; // its inode; 0 if unknown
-    uint64_t canary;        // by which the writer notices that the file has been overwritten
+    uint64_t canary; // by which the writer notices that the file has been overwritten
 };
 
 // Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.

@@ -26,7 +26,9 @@ uint64_t lineage_run_of_directory(const char *directory) {
 static uint64_t id_of(const struct proc_stat *process) {
     char boot[40];
     size_t length = os_read_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
-    uint64_t key[] = {proc_pid_namespace(), (uint64_t)process->pid, process->start_ticks};
+    struct stat pids = {0};
+    stat("/proc/self/ns/pid", &pids);
+    uint64_t key[] = {pids.st_ino, (uint64_t)process->pid, process->start_ticks};
     return as_id(hash_bytes(hash_bytes(0, boot, length), key, sizeof key));
 }
 
@@ -102,7 +104,6 @@ void lineage_save(struct ledger_header *header) {
     struct proc_stat self = {0};
     struct proc_stat parent;
     header->saved_time = os_now();
-    header->pid_namespace = proc_pid_namespace();
     bool has_parent = proc_stat(0, &self) && self.pid == header->pid && self.parent &&
                       proc_stat(self.parent, &parent);
     header->image = self.image;

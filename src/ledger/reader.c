@@ -13,6 +13,7 @@
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
@@ -116,12 +117,29 @@ static bool pid_is_writers(const struct ledger_header *header) {
            proc_start_ticks(header->pid) == header->start_ticks;
 }
 
-// Overlayfs drops the writer's lock, and a pid tells nothing outside its namespace.
-static bool may_hide_writer(int fd, const struct ledger_header *header) {
+static bool may_run(const struct ledger_header *header) {
+    return !header->finished && (!header->end_time || header->end_time == LEDGER_UNKNOWN);
+}
+
+// Overlayfs drops the writer's lock. But the kernel tells whether another process maps a page.
+static bool is_mapped_on_overlayfs(int fd) {
+    enum { PAGES = 2, PRESENT_BIT = 63, EXCLUSIVE_BIT = 56 }; // the header is within two pages
     struct statfs system;
-    bool has_ended = header->finished || (header->end_time && header->end_time != LEDGER_UNKNOWN);
-    return !has_ended && header->pid_namespace != proc_pid_namespace() &&
-           fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+    if (fstatfs(fd, &system) != 0 || system.f_type != OVERLAYFS_SUPER_MAGIC)
+        return false;
+    char *pages = mmap(NULL, PAGES * os_page_bytes(), PROT_READ, MAP_SHARED | MAP_POPULATE, fd, 0);
+    if (pages == MAP_FAILED)
+        return false;
+    uint64_t entries[PAGES] = {0};
+    int pagemap = os_open("/proc/self/pagemap", O_RDONLY);
+    off_t first = (off_t)((uintptr_t)pages / os_page_bytes() * sizeof *entries);
+    bool is_known = pread(pagemap, entries, sizeof entries, first) > 0;
+    os_close(pagemap);
+    os_unmap(pages, PAGES * os_page_bytes());
+    for (size_t i = 0; is_known && i < PAGES; i++)
+        if (entries[i] >> PRESENT_BIT && !(entries[i] >> EXCLUSIVE_BIT & 1))
+            return true;
+    return false;
 }
 
 struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
@@ -134,9 +152,8 @@ struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
     if (read_records(stream, ledger, error)) {
         contents_finish(ledger);
         bool has_pid = pid_is_writers(&ledger->header);
-        ledger->writer_alive = in_use || has_pid;
-        ledger->writer_hidden =
-            !ledger->writer_alive && may_hide_writer(fileno(stream), &ledger->header);
+        ledger->writer_alive = in_use || has_pid ||
+                               (may_run(&ledger->header) && is_mapped_on_overlayfs(fileno(stream)));
         if (has_pid && ledger->totals.last_rss != LEDGER_UNKNOWN)
             ledger->totals.last_rss = os_memory(ledger->header.pid).rss;
         if (validity_check(ledger, error))

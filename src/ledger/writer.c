@@ -184,6 +184,10 @@ bool ledger_has_recorded_ancestor(void) {
     return lineage_has_recorded_ancestor(ledger);
 }
 
+void ledger_set_file_aside(void) {
+    ledger_file_set_aside(&file);
+}
+
 const char *ledger_path(void) {
     return file.path;
 }
@@ -195,6 +199,7 @@ bool ledger_published(void) {
 bool ledger_send(int fd) {
     static struct ledger_header header; // a copy, as other threads may still append
     header = *ledger;
+    header.used = __atomic_load_n(&used, __ATOMIC_ACQUIRE);
     return output_write(fd, &header, sizeof header) &&
            output_write(fd, ledger + 1, header.used - sizeof header);
 }
@@ -306,7 +311,7 @@ static ledger_ref append(struct ledger_record record, const void *content, size_
         return 0;
     *record_at(ref) = record;
     memcpy(ledger_items(ref), content, content_size);
-    used = (ledger_ref)end;
+    __atomic_store_n(&used, (ledger_ref)end, __ATOMIC_RELEASE);
     __atomic_store_n(&ledger->used, used, __ATOMIC_RELEASE);
     return ref;
 }

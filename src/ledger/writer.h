@@ -39,6 +39,9 @@ void ledger_note_end(void);
 enum ledger_loss { LEDGER_INTACT, LEDGER_DAMAGED, LEDGER_OF_PARENT };
 enum ledger_loss ledger_loss(void);
 
+// For a damaged ledger, as ledger_file_set_aside.
+void ledger_set_file_aside(void);
+
 // For a handler of SIGBUS. Returns whether the fault was in the ledger, and has been cured.
 bool ledger_handle_fault(const void *address);
 

@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -74,9 +73,12 @@ static bool seek_inner_pid(char *line, void *pid) {
     return false;
 }
 
-uint64_t proc_pid_namespace(void) {
-    struct stat status;
-    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+bool proc_descends_from(pid_t pid, pid_t ancestor) {
+    struct proc_stat stat = {.parent = pid};
+    for (int i = 0; i < PROC_MOST_ANCESTORS && stat.parent && proc_stat(stat.parent, &stat); i++)
+        if (stat.parent == ancestor)
+            return true;
+    return false;
 }
 
 pid_t proc_inner_pid(pid_t pid) {

@@ -29,8 +29,8 @@ bool proc_stat(pid_t pid, struct proc_stat *stat);
 // When a live process started; 0 if it is gone or a zombie.
 uint64_t proc_start_ticks(pid_t pid);
 
-// The inode of the calling process's pid namespace; 0 if it is unknown.
-uint64_t proc_pid_namespace(void);
+// False too if the process is gone.
+bool proc_descends_from(pid_t pid, pid_t ancestor);
 
 // The pid that the process itself sees, which differs in a container.
 pid_t proc_inner_pid(pid_t pid);

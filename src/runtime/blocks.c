@@ -10,6 +10,8 @@
 
 enum { FIRST_CAPACITY = 2048, LEAST_SHRUNK = 16384 };
 
+_Static_assert(FIRST_CAPACITY * sizeof(struct block) % (64 * KIB) == 0, "whole pages of any size");
+
 static struct block *table;
 static size_t capacity, count;
 static atomic_bool roomy;
@@ -40,11 +42,13 @@ NOINLINE static bool resize(size_t wanted) {
         return false;
     table = fresh;
     capacity = wanted;
-    for (size_t i = 0; i < old_capacity; i++)
-        if (old[i].pointer)
-            *probe(old[i].device, old[i].pointer) = old[i];
-    if (old)
-        os_unmap(old, old_capacity * sizeof *old);
+    // Piece by piece, so that the two tables are never both resident.
+    for (size_t start = 0; start < old_capacity; start += FIRST_CAPACITY) {
+        for (size_t i = start; i < start + FIRST_CAPACITY; i++)
+            if (old[i].pointer)
+                *probe(old[i].device, old[i].pointer) = old[i];
+        os_unmap(&old[start], FIRST_CAPACITY * sizeof *old);
+    }
     return true;
 }
 
@@ -70,7 +74,7 @@ struct block *blocks_find(struct device device, const void *pointer) {
 }
 
 struct block *blocks_add(struct device device, void *pointer) {
-    if (UNLIKELY(count * 2 >= capacity))
+    if (UNLIKELY(count >= capacity / 4 * 3))
         grow();
     if (UNLIKELY(count + 1 >= capacity))
         return blocks_find(device, pointer);

@@ -183,10 +183,13 @@ bool router_must_empty_pool(struct admitted admitted, struct repeats *repeats) {
         return false;
     if (UNLIKELY(room_shortage()))
         return is_overgrown(scope);
-    bool must_empty = scope->heap && repeats_note(repeats, scope->heap, admitted.size);
-    if (repeats_use_pool(repeats))
-        request->ask.kept = false; // TVM keeps the block, so the arena need not
-    return must_empty;
+    if (!scope->heap || !heap_has_arena(scope->heap) || settings()->idle != OPTIONS_IDLE_AUTO)
+        return false;
+    struct repeats_choice choice =
+        repeats_note_alloc(repeats, admitted.size, scope->heap->purges,
+                           repeats_use_pool(repeats) && is_overgrown(scope));
+    request->ask.kept = choice.kept;
+    return choice.must_empty;
 }
 
 struct admitted router_fit(struct admitted admitted, void *allocator, void (*clear)(void *)) {

@@ -17,6 +17,7 @@
 
 static char directory[PATH_MAX], run_directory[PATH_MAX];
 static bool deferred, run_knows;
+static enum ledger_loss told;
 
 void saving_prepare(void) {
     const char *run = secure_getenv(OPTIONS_RUN_VARIABLE);
@@ -63,6 +64,11 @@ bool saving_is_deferred(void) {
 
 static void tell_of_loss(void *unused) {
     if (ledger_loss() == LEDGER_DAMAGED)
+        ledger_set_file_aside();
+    if (told == ledger_loss())
+        return;
+    told = ledger_loss();
+    if (told == LEDGER_DAMAGED)
         log_print(
             "nothing more is recorded: the ledger was truncated or overwritten, or its disk is "
             "full: %s",
@@ -71,18 +77,16 @@ static void tell_of_loss(void *unused) {
 }
 
 NOINLINE void saving_note_loss(void) {
-    static enum ledger_loss told;
     ASSERT_LOCKED();
-    if (told != ledger_loss())
+    if (ledger_loss())
         spare_stack_run(tell_of_loss, NULL);
-    told = ledger_loss();
 }
 
 void saving_ensure_file(void) {
     ASSERT_LOCKED();
-    if (UNLIKELY(ledger_loss()))
+    if (UNLIKELY(ledger_loss() != told))
         saving_note_loss();
-    else if (UNLIKELY(deferred))
+    else if (UNLIKELY(deferred) && !told)
         saving_create_file();
 }
 

@@ -13,7 +13,8 @@ void saving_defer(void);
 bool saving_is_deferred(void);
 void saving_ensure_file(void);
 
-// If the ledger is lost, says so once. saving_ensure_file does too.
+// If the ledger is lost, says so once, and sets its file aside. saving_ensure_file does so the
+// first time, when a copy over the file may not have ended yet.
 void saving_note_loss(void);
 
 // Will `tvmem run` print the report?

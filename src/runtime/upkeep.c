@@ -11,7 +11,6 @@
 #include "runtime/rss/lookout.h"
 #include "runtime/settings.h"
 #include "runtime/thread.h"
-#include "stats/stats.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -19,11 +18,13 @@
 // glibc's heap is trimmed whenever the arenas have grown by this much, and by this part of the RSS.
 #define LEAST_TRIM_STEP (2 * MIB)
 enum { TRIM_ONE_PART_IN = 64 };
-// A trim visits every free chunk. So growth pays for it, at about what its own page faults cost.
-#define TRIM_NS_PER_KIB 500
+// A trim visits every free chunk, and the program faults in again what it still needed. Growth pays
+// for both, at about what its own page faults cost.
+enum { EARNED_NS_PER_KIB = 500, REFAULT_NS_PER_KIB = 250 };
 #define MOST_TRIM_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
 
 static _Atomic int64_t trim_credit_ns = MOST_TRIM_CREDIT_NS;
+static _Atomic uint64_t last_trimmed;
 static atomic_size_t trim_step = LEAST_TRIM_STEP;
 
 NOINLINE void upkeep_reclaim(void) {
@@ -63,7 +64,7 @@ void upkeep_after_heap_use(void) {
 
 NOINLINE static void trim_glibc_heap(void) {
     size_t growth = pages_growth();
-    int64_t credit = trim_credit_ns + (int64_t)(growth / KIB * TRIM_NS_PER_KIB);
+    int64_t credit = trim_credit_ns + (int64_t)(growth / KIB * EARNED_NS_PER_KIB);
     if (credit < 0)
         return;
     pages_reset_growth();
@@ -71,13 +72,16 @@ NOINLINE static void trim_glibc_heap(void) {
         return;
     int saved = errno;
     lookout_before_purge();
+    uint64_t rss = os_memory(0).rss;
     uint64_t began = os_thread_time();
     malloc_trim(0);
-    credit -= (int64_t)(os_thread_time() - began);
+    uint64_t time = os_thread_time() - began;
+    // What two trims in a row release is taken to be the same pages, which were needed in between.
+    uint64_t trimmed = excess(rss, os_memory(0).rss);
+    uint64_t refaulted = min_u64(trimmed, atomic_exchange(&last_trimmed, trimmed));
+    credit -= (int64_t)(time + refaulted / KIB * REFAULT_NS_PER_KIB);
     trim_credit_ns = credit < MOST_TRIM_CREDIT_NS ? credit : MOST_TRIM_CREDIT_NS;
-    lock_take();
-    trim_step = max_u64(LEAST_TRIM_STEP, stats_rss() / TRIM_ONE_PART_IN);
-    lock_drop();
+    trim_step = max_u64(LEAST_TRIM_STEP, rss / TRIM_ONE_PART_IN);
     errno = saved;
 }
 

@@ -14,6 +14,7 @@ from support import MIB, tvmem
 
 from .sides import Side
 
+LAYOUTS = 24  # of stock's heap that are tried
 BATCH = 50  # programs for each start of a server
 # tvmem's messages, and the frames of its hooks, but not of its wrapper, in TVM's tracebacks.
 OWN_LINE = re.compile(r'tvmem: |  File "(.*/)?shim/hooks/(?!operators)\w+\.c", line ')
@@ -36,8 +37,6 @@ def faults_of_program(program, stock):
 def differences(stock, other, has_reports):
     if other.status != stock.status:
         yield f"status {other.status}, and {stock.status} on stock TVM"
-    if stock.peak_rss and other.peak_rss and other.peak_rss > stock.peak_rss * 1.03 + 8 * MIB:
-        yield f"peak RSS {other.peak_rss // MIB} MiB, and {stock.peak_rss // MIB} on stock TVM"
     yield from first_difference("stdout", stock.stdout.splitlines(), other.stdout.splitlines())
     expected = stock.stderr.splitlines()
     actual = [line for line in other.stderr.splitlines() if not OWN_LINE.match(line)]
@@ -45,6 +44,10 @@ def differences(stock, other, has_reports):
         expected = [line for line in expected if line]
         actual = [line for line in actual if line in expected]
     yield from first_difference("stderr", expected, actual)
+
+
+def is_too_large(peak_rss, stocks):
+    return peak_rss > stocks * 1.03 + 8 * MIB
 
 
 def faults_of_ledgers(outcome, settings):
@@ -75,6 +78,7 @@ class Comparison:
         self.shim = shim
         self.batches = queue.SimpleQueue()
         self.failures = {}
+        self.explained = []  # peaks that are too high only for some layouts of stock's heap
 
     def run(self, programs):
         """Returns a description of each failure, by seed."""
@@ -115,6 +119,23 @@ class Comparison:
         if all(self.compare(program, path, expected, stock, other) for other in others):
             shutil.rmtree(folder)
 
+    def faults_of_peak(self, program, path, stock, expected, actual):
+        """Stock's own peak moves with the layout of glibc's heap, which follows the environment.
+        A peak that stock nearly reaches in another layout is no fault."""
+        if not is_too_large(actual, expected):
+            return []
+        others = []
+        for padding in range(1, LAYOUTS):
+            others.append(stock.run(program, path, padding).peak_rss)
+            if not is_too_large(actual, others[-1]):
+                break
+        sizes = ", ".join(str(peak // MIB) for peak in [expected, *others])
+        text = f"peak RSS {actual // MIB} MiB; on stock TVM {sizes}"
+        if is_too_large(actual, others[-1]):
+            return [text]
+        self.explained.append(f"seed {program.seed}: {text}")
+        return []
+
     def compare(self, program, path, expected, stock, other):
         """Returns whether they are alike. Otherwise the evidence is kept beside the program."""
         folder = path.parent
@@ -124,6 +145,8 @@ class Comparison:
             *faults_of_program(program, expected),
             *differences(expected, actual, has_reports),
         ]
+        if program.compares_peak and not faults:
+            faults += self.faults_of_peak(program, path, stock, expected.peak_rss, actual.peak_rss)
         if self.shim:
             faults += faults_of_ledgers(actual, other.variables)
         if not faults:

@@ -37,6 +37,7 @@ class Program:
     settings: tuple  # for each run with the shim, its variables as pairs
     text: str
     status: int
+    compares_peak: bool = False
 
 
 def choose_settings(random):
@@ -60,4 +61,4 @@ def generate(seed):
 
 def generate_for_memory(seed):
     text, status = MemoryWriter(Random(seed)).program()
-    return Program(seed, False, False, "", BOTH_USES, text, status)
+    return Program(seed, False, False, "", BOTH_USES, text, status, compares_peak=True)

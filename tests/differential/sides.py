@@ -71,12 +71,15 @@ class Side:
         limit = f"ulimit -S {program.ulimit}; " if program.ulimit else ""
         return limit + self.with_variables(interpreter, path)
 
-    def run(self, program, path):
+    def run(self, program, path, padding=0):
+        """`padding` adds variables, which shifts what Python puts in the heap after them."""
         for name in ["stdout", "stderr"]:
             (self.folder / name).write_bytes(b"")
         peak = self.folder / "peak"
         peak.unlink(missing_ok=True)
-        pid, status = self.run_served(path) if program.served else self.run_fresh(program, path)
+        pid, status = (
+            self.run_served(path) if program.served else self.run_fresh(program, path, padding)
+        )
         stdout, stderr = (
             (self.folder / name).read_text(errors="replace") for name in ["stdout", "stderr"]
         )
@@ -99,8 +102,9 @@ class Side:
                 **options,
             )
 
-    def run_fresh(self, program, path):
-        process = self.start(self.shell_command(program, path), stdin=subprocess.DEVNULL)
+    def run_fresh(self, program, path, padding):
+        pads = "".join(f"export PAD{i}={'x' * (500 + 90 * i)}; " for i in range(1, padding + 1))
+        process = self.start(pads + self.shell_command(program, path), stdin=subprocess.DEVNULL)
         try:
             return process.pid, process.wait(PATIENCE)
         except subprocess.TimeoutExpired:

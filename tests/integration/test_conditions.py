@@ -407,5 +407,12 @@ def test_run_leaves_a_live_ledger_of_another_pid_namespace_on_overlayfs(lifetime
         program.stdout.readline()
         live = Path(f"/proc/{only_child(program.pid)}/cwd/disk/live")
         before = live.stat().st_ino
-        done = tvmem("run", "-o", live, "--", lifetimes, "grow_unseen")
-        assert live.stat().st_ino == before and "left alone" in done.stderr
+        replace = ["run", "-o", live, "--", lifetimes, "grow_unseen"]
+        tvmem(*replace)
+        assert live.stat().st_ino == before and read(live)["running"]
+        folder = os.open(live.parent, os.O_RDONLY)  # which keeps the mount
+        os.kill(only_child(program.pid), signal.SIGKILL)
+    replace[2] = f"/proc/{os.getpid()}/fd/{folder}/live"
+    tvmem(*replace)
+    assert read(replace[2])["finished"]
+    os.close(folder)

@@ -41,8 +41,12 @@ def compare(parts, capsys):
         seeds = range(int(first or 1), int(last) + 1)
         assert seeds, f"{choice} names no seed"
         kept = KEPT / generator.__name__ / ("shim" if shim else "stock")
-        failures = Comparison(Path.cwd(), kept, parts, shim).run(list(map(generator, seeds)))
+        comparison = Comparison(Path.cwd(), kept, parts, shim)
+        failures = comparison.run(list(map(generator, seeds)))
         count = f"{len(failures)} of {len(seeds)} programs differ"
+        with capsys.disabled():
+            for text in comparison.explained:
+                print(f"\nglibc's layout explains {text}", end="")
         if failures:
             pytest.fail("\n".join([*failures.values(), count]), pytrace=False)
         with capsys.disabled():

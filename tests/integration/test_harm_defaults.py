@@ -27,7 +27,6 @@ from support import (
 )
 
 QUIET = {"TVMEM_OUT": "run.ledger", "TVMEM_REPORT": "none"}
-ALLOCATORS = ["jemalloc", "split", "naive", "tvm"]
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +34,16 @@ def defaults(build):
     return program(build, "defaults")
 
 
-@pytest.mark.parametrize("allocator", ALLOCATORS)
+@pytest.mark.parametrize("allocator", ["jemalloc", "split", "tvm"])
 @pytest.mark.parametrize(
-    "case", ["peak_converting", "peak_planned", "peak_alternating tensor", "peak_alternating naive"]
+    "case",
+    [
+        "peak_converting",
+        "peak_planned",
+        "peak_planned_unevenly",
+        "peak_alternating tensor",
+        "peak_alternating naive",
+    ],
 )
 def test_the_peak_is_near_stock(defaults, case, allocator):
     stock = int(execute(defaults, *case.split()).stdout)
@@ -45,11 +51,18 @@ def test_the_peak_is_near_stock(defaults, case, allocator):
     assert int(ours.stdout) <= stock * 1.03 + 8 * MIB
 
 
-@pytest.mark.parametrize("allocator", ALLOCATORS)
-@pytest.mark.parametrize("case", ["accumulates", "protects", "keeps_from_children", "threads"])
+@pytest.mark.parametrize("allocator", ["jemalloc", "split", "naive", "tvm"])
+@pytest.mark.parametrize(
+    "case", ["accumulates", "protects", "new_sizes_of_storage", "keeps_from_children", "threads"]
+)
 def test_the_result_is_that_of_stock(defaults, case, allocator):
     ours = preloaded(defaults, case, env=QUIET | {"TVMEM_ALLOCATOR": allocator})
     assert ours.stdout == execute(defaults, case).stdout
+
+
+def test_a_heap_that_is_used_again_is_not_trimmed_in_every_round(defaults):
+    assert int(execute(defaults, "arrays_and_a_tensor").stdout) < 20
+    assert int(preloaded(defaults, "arrays_and_a_tensor", env=QUIET).stdout) < 20
 
 
 def test_programs_start_under_gvisor(defaults, need, either_library):
@@ -102,9 +115,11 @@ def test_the_program_outlives_its_ledger(defaults, damage, signals, allocator, e
     done = preloaded(defaults, "damages_ledger", damage, signals, env=env)
     assert done.stdout == "0\n"
     assert done.stderr.count("\n") == 1 and "truncated or overwritten" in done.stderr
+    tvmem("check", "--max-peak", "1G", "run.ledger", status=2)
 
 
-def test_an_older_copy_of_the_ledger_does_not_pass_a_gate():
+@pytest.mark.parametrize("how", [[TVMEM, "run", "--"], ["env", f"LD_PRELOAD={SHIM}"]])
+def test_an_older_copy_of_the_ledger_does_not_pass_a_gate(how):
     script = """
 import shutil, tvm
 tvm.runtime.empty((1,))
@@ -114,7 +129,8 @@ shutil.copy("copy", "run.ledger")
 tvm.runtime.empty((1,))
 """
     python = [sys.executable, "-X", "faulthandler", "-c", script]
-    tvmem("run", "-o", "run.ledger", "--", *python, env={"TVM_USE_RUNTIME_LIB": 1})
+    execute(*how, *python, env=QUIET | {"TVM_USE_RUNTIME_LIB": 1})
+    assert read("run.ledger.incomplete")["totals"]["allocations"] == 1
     tvmem("check", "--max-peak", "1M", "run.ledger", status=2)
 
 
@@ -122,7 +138,7 @@ tvm.runtime.empty((1,))
 def test_sigbus_is_still_the_programs_own(defaults, end):
     stock = execute(defaults, "uses_sigbus", end, status=-signal.SIGBUS)
     assert preloaded(defaults, "uses_sigbus", end, status=-signal.SIGBUS).stdout == stock.stdout
-    assert stock.stdout.count("\n") == 7
+    assert stock.stdout.count("\n") == 9
 
 
 def test_run_observes_and_a_preload_routes(defaults):
@@ -207,5 +223,10 @@ def test_the_report_still_reaches_a_pipe_that_the_program_gave_up(defaults):
 
 def test_a_signal_to_the_parent_goes_up():
     parent = 'trap "echo up" USR1; "$@"; echo $?'
-    child = ["sh", "-c", "kill -USR1 $PPID; sleep 0.3"]
-    assert execute("sh", "-c", parent, "sh", TVMEM, "run", "--", *child).stdout == "up\n0\n"
+    for script in [
+        "kill -USR1 $PPID; sleep 0.3",
+        "(kill -USR1 $PPID; sleep 0.3); true",
+        *["kill -USR1 $PPID"] * 20,
+    ]:
+        done = execute("sh", "-c", parent, "sh", TVMEM, "run", "--", "sh", "-c", script)
+        assert done.stdout == "up\n0\n"

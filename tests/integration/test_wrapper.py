@@ -295,10 +295,16 @@ def test_the_wrapper_cleans_up_and_dies_only_of_sigint(launch, verb, number, sta
 
 
 def test_ab_under_nohup_outlives_a_hangup():
-    tvmem(
-        *["ab", "--runs", "1", "--", "sh", "-c", "(kill -HUP $PPID); true"],
+    waits = "touch started; until [ -e sent ]; do sleep 0.01; done"
+    with start(
+        *[TVMEM, "ab", "--runs", "1", "--", "sh", "-c", waits],
         preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
-    )
+    ) as wrapper:
+        wait_until(Path("started").exists)
+        wrapper.send_signal(signal.SIGHUP)
+        Path("sent").touch()
+        wrapper.communicate()
+    assert wrapper.returncode == 0
 
 
 def test_killing_the_wrapper_leaves_no_process_behind(job):

@@ -12,6 +12,7 @@
 #include <fstream>
 #include <random>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <thread>
@@ -61,6 +62,23 @@ void peak_planned(const Arguments &) {
     print_peak();
 }
 
+// The same with several sizes, and a result that outlives its request, so blocks could move about.
+void peak_planned_unevenly(const Arguments &) {
+    auto take = [](int64_t size) {
+        Tensor tensor = storage(size * mib);
+        std::memset(tensor->data, 1, size * mib / 3);
+        return tensor;
+    };
+    Tensor result;
+    for (int request = 0; request < 6; request++) {
+        Tensor twice = take(12);
+        Tensor mixed = (take(36), take(36));
+        Tensor pair = (take(24), take(24));
+        result = (take(60), take(12));
+    }
+    print_peak();
+}
+
 // A large tensor and a large array take turns.
 void peak_alternating(const Arguments &arguments) {
     for (int round = 0; round < 3; round++) {
@@ -71,6 +89,25 @@ void peak_alternating(const Arguments &arguments) {
         asm volatile("" : : "r"(array.data()) : "memory");
     }
     print_peak();
+}
+
+// A service's loop: arrays in glibc's heap, and then a smaller tensor. Prints the page faults of a
+// late round, beyond the tensor's own.
+void arrays_and_a_tensor(const Arguments &) {
+    std::vector<char>(30 * mib, 1).clear();
+    auto faults = [] {
+        rusage usage{};
+        getrusage(RUSAGE_SELF, &usage);
+        return usage.ru_minflt;
+    };
+    long taken = 0;
+    for (int round = 0; round < 50; round++) {
+        taken = -faults();
+        std::vector<std::vector<char>>(2, std::vector<char>(8 * mib, 1)).clear();
+        taken += faults();
+        filled(4 * mib);
+    }
+    std::printf("%ld\n", taken);
 }
 
 // Above 32 MiB, stock TVM always takes a tensor from new pages.
@@ -86,6 +123,16 @@ void *some_pages_of(const Tensor &tensor) {
 void protects(const Arguments &) {
     for (int round = 0; round < 2; round++)
         REQUIRE(mprotect(some_pages_of(filled(40 * mib)), mib, PROT_READ) == 0);
+}
+
+// Storage of a size that TVM's pool has not had comes from new pages too.
+void new_sizes_of_storage(const Arguments &) {
+    for (int64_t size : {48 * mib, 44 * mib, 40 * mib}) {
+        Tensor output = storage(size);
+        std::printf("%d\n", static_cast<char *>(output->data)[2 * mib]);
+        std::memset(output->data, 1, size);
+        REQUIRE(mprotect(some_pages_of(output), mib, PROT_READ) == 0);
+    }
 }
 
 int status_of(pid_t child) {
@@ -225,15 +272,27 @@ void uses_sigbus(const Arguments &arguments) {
     std::printf("%d\n", std::signal(SIGBUS, SIG_IGN) == SIG_DFL);
     raise(SIGBUS);
 
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, SIGBUS);
+    static sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
     std::printf("%d\n", std::signal(SIGBUS, SIG_DFL) == SIG_IGN);
-    sigprocmask(SIG_BLOCK, &only, nullptr);
-    print_sigbus_state();
+    sigprocmask(SIG_BLOCK, &all, nullptr);
+    std::thread(print_sigbus_state).join();
     kill(getpid(), SIGBUS);
-    std::printf("%d\n", sigwaitinfo(&only, nullptr));
-    sigprocmask(SIG_UNBLOCK, &only, nullptr);
+    std::printf("%d\n", sigwaitinfo(&all, nullptr));
+
+    static volatile sig_atomic_t received;
+    std::signal(SIGBUS, [](int number) { received = number; });
+    sigprocmask(SIG_SETMASK, &all, nullptr);
+    raise(SIGBUS);
+    std::printf("%d\n", received);
+    while (!received)
+        sigsuspend(&none);
+    sigprocmask(SIG_UNBLOCK, &all, nullptr);
+
+    std::signal(SIGUSR1, [](int) { sigprocmask(SIG_BLOCK, &all, nullptr); });
+    raise(SIGUSR1);
+    print_sigbus_state();
 
     struct sigaction once = {};
     once.sa_sigaction = [](int, siginfo_t *info, void *) { siglongjmp(recovery, info->si_code); };
@@ -252,8 +311,11 @@ int main(int argc, char **argv) {
     return run_case(argc, argv,
                     {{"peak_converting", peak_converting},
                      {"peak_planned", peak_planned},
+                     {"peak_planned_unevenly", peak_planned_unevenly},
                      {"peak_alternating", peak_alternating},
+                     {"arrays_and_a_tensor", arrays_and_a_tensor},
                      {"accumulates", accumulates},
+                     {"new_sizes_of_storage", new_sizes_of_storage},
                      {"protects", protects},
                      {"keeps_from_children", keeps_from_children},
                      {"threads", threads},

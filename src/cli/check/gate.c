@@ -88,7 +88,7 @@ static int check_device(const struct gate *gate, const struct judged *judged,
         return limited;
     struct range earlier = baseline_peak(baseline->report, device);
     struct limits limits = limits_of_baseline(gate->tolerance, earlier);
-    // A whole run's range is a few small tensors wide, and the same run must pass against itself.
+    // A stored run may have a range a few small tensors wide, and must still pass against itself.
     limits.by_ends = !judged->report->phase && earlier.most != INT64_MAX;
     int compared = compare_peak(gate, judged, device, GAUGE_IN_USE, limits, certain);
     if (compared == STATUS_EXCEEDED)

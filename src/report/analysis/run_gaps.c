@@ -12,7 +12,7 @@
 enum { TVM = SUBJECT_PEAK | SUBJECT_LEAKS, ALL = TVM | SUBJECT_RSS };
 
 const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
-    [GAP_UNSAVED] = {"unsaved", TVM, TVM, "a process could not save its ledger"},
+    [GAP_UNSAVED] = {"unsaved", TVM, TVM, "a process could not save its ledger, or lost it"},
     [GAP_MISSING] = {"missing", ALL, TVM, "the ledger of a process is missing or cannot be read"},
     [GAP_UNOBSERVED] = {"unobserved", TVM, TVM, "a process loaded TVM without tvmem's library"},
     [GAP_NO_HOOK] = {"no-hook", TVM, TVM,

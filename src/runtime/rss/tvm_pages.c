@@ -17,7 +17,7 @@ struct large {
 };
 
 static bool has_arena(const struct scope *scope) {
-    return scope->heap && scope->heap->allocator != &naive_allocator;
+    return scope->heap && heap_has_arena(scope->heap);
 }
 
 static void count_large(struct census *census, struct watched *entry, struct tvm_pages *scopes,
