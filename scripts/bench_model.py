@@ -15,7 +15,7 @@ from tvm import relax
 from bench_runner import time_outputs
 
 FIXED_LENGTH = 128
-FIXED_REQUESTS = 6
+FIXED_REQUESTS = 20
 VARIED_LENGTHS = (8, 401)
 VARIED_REQUESTS = 25
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -79,13 +80,12 @@ def run_once(variant: Variant) -> Sample:
 
 
 def interleave(title: str, variants: list[Variant], rounds: int) -> None:
-    """Each round runs every variant once, starting one further on."""
+    """Each round runs every variant once, in a new order: a run can be slowed by the one before."""
     start = time.monotonic()
     print(f"{title}: {rounds} rounds of {len(variants)}", end="", file=sys.stderr, flush=True)
     run_once(variants[0])  # warms the page cache
     for turn in range(rounds):
-        for i in range(len(variants)):
-            variant = variants[(turn + i) % len(variants)]
+        for variant in random.Random(turn).sample(variants, len(variants)):
             variant.samples.append(run_once(variant))
         print(".", end="", file=sys.stderr, flush=True)
     print(f" {time.monotonic() - start:.0f} s", file=sys.stderr)

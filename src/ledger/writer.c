@@ -29,7 +29,8 @@ static pid_t pid;
 static uint64_t canary;
 
 static _Atomic enum ledger_loss loss;
-_Atomic bool *ledger_fork_mark = &(_Atomic bool){true};
+static _Atomic bool has_no_ledger_yet = true;
+_Atomic bool *ledger_fork_mark = &has_no_ledger_yet;
 
 // While the ledger is in a file: room for the copy that a fork needs, which must not fail.
 static void *standby;
