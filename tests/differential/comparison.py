@@ -14,7 +14,7 @@ from support import MIB, tvmem
 
 from .sides import Side
 
-LAYOUTS = 24  # of stock's heap that are tried
+LAYOUTS = 16  # of glibc's heap that are tried
 BATCH = 50  # programs for each start of a server
 # tvmem's messages, and the frames of its hooks, but not of its wrapper, in TVM's tracebacks.
 OWN_LINE = re.compile(r'tvmem: |  File "(.*/)?shim/hooks/(?!operators)\w+\.c", line ')
@@ -78,7 +78,7 @@ class Comparison:
         self.shim = shim
         self.batches = queue.SimpleQueue()
         self.failures = {}
-        self.explained = []  # peaks that are too high only for some layouts of stock's heap
+        self.explained = []  # peaks that are too high only in some layouts of glibc's heap
 
     def run(self, programs):
         """Returns a description of each failure, by seed."""
@@ -119,21 +119,19 @@ class Comparison:
         if all(self.compare(program, path, expected, stock, other) for other in others):
             shutil.rmtree(folder)
 
-    def faults_of_peak(self, program, path, stock, expected, actual):
-        """Stock's own peak moves with the layout of glibc's heap, which follows the environment.
-        A peak that stock nearly reaches in another layout is no fault."""
-        if not is_too_large(actual, expected):
-            return []
-        others = []
-        for padding in range(1, LAYOUTS):
-            others.append(stock.run(program, path, padding).peak_rss)
-            if not is_too_large(actual, others[-1]):
-                break
-        sizes = ", ".join(str(peak // MIB) for peak in [expected, *others])
-        text = f"peak RSS {actual // MIB} MiB; on stock TVM {sizes}"
-        if is_too_large(actual, others[-1]):
+    def faults_of_peak(self, program, path, sides, outcomes):
+        """A peak moves with the layout of glibc's heap, which follows the environment, on stock TVM
+        too. A fault of tvmem's shows in every layout."""
+        stocks, ours = ([outcome.peak_rss] for outcome in outcomes)
+        while is_too_large(min(ours), max(stocks)) and len(stocks) < LAYOUTS:
+            for side, peaks in zip(sides, [stocks, ours], strict=True):
+                peaks.append(side.run(program, path, padding=len(peaks)).peak_rss)
+        in_mib = [", ".join(str(peak // MIB) for peak in peaks) for peaks in [ours, stocks]]
+        text = "peak RSS {} MiB; on stock TVM {}".format(*in_mib)
+        if is_too_large(min(ours), max(stocks)):
             return [text]
-        self.explained.append(f"seed {program.seed}: {text}")
+        if len(stocks) > 1:
+            self.explained.append(f"seed {program.seed}: {text}")
         return []
 
     def compare(self, program, path, expected, stock, other):
@@ -145,10 +143,10 @@ class Comparison:
             *faults_of_program(program, expected),
             *differences(expected, actual, has_reports),
         ]
-        if program.compares_peak and not faults:
-            faults += self.faults_of_peak(program, path, stock, expected.peak_rss, actual.peak_rss)
         if self.shim:
             faults += faults_of_ledgers(actual, other.variables)
+        if program.compares_peak and not faults:
+            faults += self.faults_of_peak(program, path, [stock, other], [expected, actual])
         if not faults:
             for ledger in actual.ledgers:
                 ledger.unlink()
