@@ -5,7 +5,7 @@
 #include "os/lock.h"
 #include "runtime/calls.h"
 #include "runtime/phases.h"
-#include "runtime/recording.h"
+#include "stats/stats.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -62,8 +62,11 @@ static void survive(uint64_t seed) {
     for (int round = 0; round < 3; round++) {
         scribble(&seed, kind);
         work(&seed, 300);
-        recording_before_fork();
-        recording_after_fork(true);
+        lock_take(); // as in the child of a fork
+        ledger_after_fork(true);
+        stats_inherit();
+        thread_after_fork_in_child(0);
+        lock_drop();
     }
 }
 
