@@ -46,23 +46,24 @@ struct repeats_choice repeats_note_alloc(struct repeats *repeats, size_t size, u
 }
 
 struct probe {
-    uintptr_t address;
-    bool is_resident;
+    uintptr_t start, end;
+    bool is_sparse; // its start has been written, and its end has not
 };
 
 static void ask_kernel(void *argument) {
     struct probe *probe = argument;
     struct residency residency = residency_open(true);
-    probe->is_resident = residency_of(&residency, probe->address, 1, false) != 0;
+    probe->is_sparse = residency_of(&residency, probe->start, 1, false) &&
+                       !residency_of(&residency, probe->end - 2 * os_page_bytes(), 1, false);
     residency_close(&residency);
 }
 
 bool repeats_note_free(struct repeats *repeats, const void *block, size_t size) {
     if (size >= LEAST_SPARSE && repeats->state == REPEATS_BYPASS && repeats->checks > 0) {
         repeats->checks--;
-        struct probe probe = {.address = (uintptr_t)block + size - 2 * os_page_bytes()};
+        struct probe probe = {.start = (uintptr_t)block, .end = (uintptr_t)block + size};
         spare_stack_run(ask_kernel, &probe);
-        if (!probe.is_resident)
+        if (probe.is_sparse)
             repeats->state = REPEATS_POOL;
     }
     return repeats_use_pool(repeats) || (size >= LEAST_FRESH && pages_of(size) == repeats->fresh);

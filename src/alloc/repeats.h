@@ -6,8 +6,8 @@
 // start of each block, and so touches new pages wherever a block moves.
 //
 // TVM's pool is made for both. So freed blocks go there once the arena has been purged twice with
-// no new size in between, or a large block is freed with its end unwritten. That ends at the next
-// new size, or if the pool is overgrown.
+// no new size in between, or a large block is freed with only its start written. That ends at the
+// next new size, or if the pool is overgrown.
 //
 // From 32 MiB glibc always maps, so stock TVM gives a new size new pages, and programs rely on
 // that. Such a block gets a mapping of its own, and the pool keeps it until the next new size.
