@@ -89,4 +89,6 @@ struct ledger_snapshot {
 
     struct ledger_file_part files[LEDGER_FILES]; // the largest
     struct ledger_file_part other_files;
+
+    uint64_t shared; // mapped shared memory. A file without this field has it among its files
 };

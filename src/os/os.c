@@ -207,6 +207,7 @@ static void parse_status_line(const char *line, struct os_memory *memory) {
     } fields[] = {{"VmRSS:", &memory->rss},
                   {"VmHWM:", &memory->peak_rss},
                   {"RssAnon:", &memory->anonymous},
+                  {"RssShmem:", &memory->shared},
                   {"VmData:", &memory->data}};
     for (size_t i = 0; (line[0] == 'V' || line[0] == 'R') && i < COUNT_OF(fields); i++)
         if (strncmp(line, fields[i].key, strlen(fields[i].key)) == 0)

@@ -100,6 +100,7 @@ void os_wake(atomic_int *word);
 struct os_memory {
     uint64_t rss, peak_rss;
     uint64_t anonymous; // of `rss`
+    uint64_t shared;    // of `rss`: shared anonymous mappings, memfd, System V and tmpfs files
     uint64_t data;      // private writable address space, touched or not
 };
 

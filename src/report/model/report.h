@@ -72,6 +72,13 @@ struct report_findings {
     LIST_OF(struct report_finding);
 };
 
+// Whether the floor of memory has stopped rising. All zero if that was not judged.
+struct report_floor {
+    const struct spelling *spelling;
+    bool level;
+    const char *message; // if it is not level: what grew or is unknown, and how to settle it
+};
+
 struct report_point {
     const struct spelling *spelling;
     double seconds;
@@ -227,6 +234,7 @@ struct report_phase {
     struct report_totals totals;
     struct report_rss_peak rss_peak;
     struct report_findings findings;
+    struct report_floor floor;
     struct report_devices devices;
     struct report_scopes scopes;
     struct report_host_sites host_sites; // the largest
@@ -304,6 +312,7 @@ struct report {
     struct report_rss_peak rss_peak;
     struct report_run run;
     struct report_findings findings;
+    struct report_floor floor;
     struct {
         LIST_OF(struct report_advice);
     } advice; // largest first

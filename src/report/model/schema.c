@@ -83,6 +83,12 @@ static const struct field finding_fields[] = {
 };
 static const struct record_type finding_type = DESCRIBE(report_finding, finding_fields);
 
+static const struct field floor_fields[] = {
+    VALUE(report_floor, "level", level, REQUIRED),
+    VALUE(report_floor, "message", message, OPTIONAL),
+};
+static const struct record_type floor_type = DESCRIBE(report_floor, floor_fields);
+
 #define POINT                                                    \
     VALUE(report_point, "seconds", seconds, REQUIRED),           \
         VALUE(report_point, "live_bytes", live_bytes, REQUIRED), \
@@ -246,6 +252,7 @@ static const struct field phase_fields[] = {
     NESTED(report_phase, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type,
            .zero = FIELD_ZERO_NULL),
     NESTED(report_phase, "findings", findings, REQUIRED, RECORDS, &finding_type),
+    NESTED(report_phase, "floor", floor, OPTIONAL, RECORD, &floor_type, .zero = FIELD_ZERO_NULL),
     NESTED(report_phase, "devices", devices, REQUIRED, RECORDS, &phase_device_type),
     NESTED(report_phase, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
     NESTED(report_phase, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
@@ -329,6 +336,7 @@ static const struct field report_fields[] = {
     NESTED(report, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type, .zero = FIELD_ZERO_NULL),
     NESTED(report, "run", run, OPTIONAL, RECORD, &run_type, .zero = FIELD_ZERO_NULL),
     NESTED(report, "findings", findings, REQUIRED, RECORDS, &finding_type),
+    NESTED(report, "floor", floor, OPTIONAL, RECORD, &floor_type, .zero = FIELD_ZERO_NULL),
     NESTED(report, "advice", advice, OPTIONAL, RECORDS, &advice_type),
     NESTED(report, "phases", phases, OPTIONAL, RECORDS, &phase_type),
     NESTED(report, "devices", devices, OPTIONAL, RECORDS, &device_type),

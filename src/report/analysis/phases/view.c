@@ -137,6 +137,7 @@ struct report *phase_view(const struct report *whole, const struct report_phase 
                             .warnings = whole->warnings,
                             .totals = phase->totals,
                             .rss_peak = phase->rss_peak,
+                            .floor = phase->floor,
                             .scopes = phase->scopes,
                             .host_sites = phase->host_sites};
     view->totals.figures.peak_bytes = phase->peak_bytes;
