@@ -18,7 +18,7 @@ recorder_sources = api_sources + capture_sources + writer_sources + files(
   'runtime/rss/missed.c', 'runtime/rss/snapshot.c', 'runtime/rss/survey.c',
   'runtime/rss/tvm_blocks.c', 'runtime/rss/tvm_pages.c', 'runtime/rss/watched.c',
   'stats/ages.c', 'stats/events.c', 'stats/host_sites.c', 'stats/snapshots.c', 'stats/stats.c',
-  'stats/tag_table.c',
+  'stats/reusable_sites.c', 'stats/tag_table.c',
   'stats/internal/account.c', 'stats/internal/failure_table.c', 'stats/internal/levels.c',
   'stats/internal/marks.c',
   'stats/internal/phase_sums.c', 'stats/internal/phase_table.c', 'stats/internal/progress.c',

@@ -10,6 +10,7 @@
 #include "capture/memo.h"
 #include "capture/python.h"
 #include "ledger/intern.h"
+#include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/lock.h"
 #include "os/os.h"
@@ -47,10 +48,23 @@ void stack_forget(void) {
 struct frames {
     struct ledger_frame items[OPTIONS_MOST_FRAMES];
     size_t count;
-    bool partial; // a frame's text or module had no room
+    bool partial;      // a frame's text or module had no room
+    ledger_ref record; // to write them over; 0 to intern them
 };
 
+// A reference to an empty record is not valid, so there is always one frame.
+static ledger_ref rewrite_frames(const struct frames *frames) {
+    size_t count = max_u64(frames->count, 1);
+    lock_take();
+    memcpy(ledger_items(frames->record), frames->items, count * sizeof *frames->items);
+    ledger_set_count(frames->record, count);
+    lock_drop();
+    return frames->record;
+}
+
 static ledger_ref store_frames(const struct frames *frames, struct memo *memo, uint64_t hash) {
+    if (frames->record)
+        return rewrite_frames(frames);
     lock_take();
     ledger_ref ref =
         frames->count && !frames->partial ? intern_stack(frames->items, frames->count) : 0;
@@ -84,9 +98,9 @@ static const char *image_path(const struct image *image, char buffer[PATH_MAX]) 
     return found ? buffer : image->path;
 }
 
-static ledger_ref store_module(const struct image *image) {
+static ledger_ref store_module(const struct image *image, bool use_reserve) {
     uint64_t known;
-    if (memo_find(&modules, (uintptr_t)image->headers, &known))
+    if (memo_find(&modules, (uintptr_t)image->headers, &known) && (known || !use_reserve))
         return (ledger_ref)known;
     char buffer[PATH_MAX];
     const char *path = image_path(image, buffer);
@@ -99,8 +113,10 @@ static ledger_ref store_module(const struct image *image) {
             (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
     }
     lock_take();
+    intern_use_reserve(use_reserve);
     module.path = intern_text(path, strlen(path));
     ledger_ref ref = module.path ? intern_module(&module) : 0;
+    intern_use_reserve(false);
     memo_keep(&modules, (uintptr_t)image->headers, ref);
     lock_drop();
     return ref;
@@ -108,7 +124,7 @@ static ledger_ref store_module(const struct image *image) {
 
 struct new_native_stack {
     struct walk walk;
-    ledger_ref ref;
+    ledger_ref ref; // on entry, as `record` in struct frames
 };
 
 // Walks again, now that there is room to keep the addresses.
@@ -119,14 +135,14 @@ static void store_native(void *argument) {
     walk.addresses = addresses;
     walk.trace = NULL;
     walk_run(&walk);
-    struct frames frames = {.count = walk.count};
+    struct frames frames = {.count = walk.count, .record = stack->ref};
     struct image image = {0};
     ledger_ref module = 0;
     for (size_t i = 0; i < walk.count; i++) {
         if (!image_holds(&image, addresses[i] - 1, 1, PF_X)) {
             if (!loaded_find(addresses[i] - 1, &image))
                 image = (struct image){0};
-            module = image.headers ? store_module(&image) : 0;
+            module = image.headers ? store_module(&image, frames.record) : 0;
             frames.partial |= image.headers && !module;
         }
         frames.items[i] = (struct ledger_frame){module, 0, module ? addresses[i] - image.base : 0};
@@ -134,15 +150,17 @@ static void store_native(void *argument) {
     stack->ref = store_frames(&frames, &native_stacks, walk.hash);
 }
 
+static struct walk walk_from(const struct walk_origin *origin) {
+    return (struct walk){
+        .origin = *origin, .skip_from = shim_start, .skip_to = shim_end, .most = most_frames};
+}
+
 NOINLINE static ledger_ref walk_native(const struct walk_origin *origin,
                                        const struct walk_origin *beyond, struct walk_trace *trace,
                                        bool may_store) {
-    struct new_native_stack stack = {.walk = {.origin = *origin,
-                                              .beyond = beyond,
-                                              .skip_from = shim_start,
-                                              .skip_to = shim_end,
-                                              .most = most_frames,
-                                              .trace = trace}};
+    struct new_native_stack stack = {.walk = walk_from(origin)};
+    stack.walk.beyond = beyond;
+    stack.walk.trace = trace;
     walk_run(&stack.walk);
     uint64_t known;
     if (memo_find(&native_stacks, stack.walk.hash, &known))
@@ -195,21 +213,25 @@ static ledger_ref store_python_text(const struct python_text *text) {
 static void add_frame(const struct python_frame *frame, void *context) {
     struct frames *frames = context;
     lock_take();
+    intern_use_reserve(frames->record);
     struct ledger_frame stored = {store_python_text(&frame->file),
                                   store_python_text(&frame->function), frame->line};
+    intern_use_reserve(false);
     lock_drop();
-    frames->items[frames->count++] = stored;
-    frames->partial |= !stored.source || !stored.function;
+    if (stored.source && stored.function)
+        frames->items[frames->count++] = stored;
+    else
+        frames->partial = true;
 }
 
 struct new_python_stack {
     uint64_t hash;
-    ledger_ref ref;
+    ledger_ref ref; // on entry, as `record` in struct frames
 };
 
 static void store_python(void *argument) {
     struct new_python_stack *stack = argument;
-    struct frames frames = {.count = 0};
+    struct frames frames = {.record = stack->ref};
     python_walk(most_frames, add_frame, &frames);
     stack->ref = store_frames(&frames, &python_stacks, stack->hash);
 }
@@ -236,4 +258,25 @@ ledger_ref stack_python(void) {
 
 ledger_ref stack_python_if_known(void) {
     return find_python(false);
+}
+
+NOINLINE uint64_t stack_digest(const struct walk_origin *origin, bool with_python) {
+    ASSERT_UNLOCKED();
+    uint64_t of_python = with_python ? python_digest(most_frames) : 0;
+    if (!origin)
+        return of_python;
+    struct walk walk = walk_from(origin);
+    walk_run(&walk);
+    return hash_word(hash_word(walk.hash, generation), of_python);
+}
+
+NOINLINE void stack_rewrite_native(ledger_ref record, const struct walk_origin *origin) {
+    ASSERT_UNLOCKED();
+    spare_stack_run(store_native,
+                    &(struct new_native_stack){.walk = walk_from(origin), .ref = record});
+}
+
+void stack_rewrite_python(ledger_ref record) {
+    ASSERT_UNLOCKED();
+    spare_stack_run(store_python, &(struct new_python_stack){.ref = record});
 }

@@ -29,5 +29,14 @@ ledger_ref stack_python(void);
 ledger_ref stack_native_if_known(const struct walk_origin *origin);
 ledger_ref stack_python_if_known(void);
 
+// Stands for the stacks that are asked for, stored or not. `origin` may be NULL.
+uint64_t stack_digest(const struct walk_origin *origin, bool with_python);
+
+// These write the stack over an earlier one, in a record that has room for the most frames. Texts
+// and modules come out of intern.h's reserve. Without that, a Python frame is left out, and a
+// native one has no module.
+void stack_rewrite_native(ledger_ref record, const struct walk_origin *origin);
+void stack_rewrite_python(ledger_ref record);
+
 // Addresses may now mean other code, or the ledger has room again.
 void stack_forget(void);

@@ -137,6 +137,22 @@ void contents_finish(struct ledger_contents *ledger) {
         ledger->totals = *totals;
 }
 
+void contents_drop_later_references(struct ledger_contents *ledger) {
+    ledger_ref end = ledger->header.used;
+    const struct list *frames = &ledger->store->kinds[RECORD_STACK];
+    for (size_t i = 0; i < frames->count; i++) {
+        struct ledger_frame *frame = (struct ledger_frame *)frames->items + i;
+        if (frame->source >= end || frame->function >= end || !frame->source)
+            *frame = (struct ledger_frame){0};
+    }
+    const struct list *sites = &ledger->store->kinds[RECORD_HOST_SITE];
+    for (size_t i = 0; i < sites->count; i++) {
+        struct ledger_host_site *site = (struct ledger_host_site *)sites->items + i;
+        if (site->native_stack >= end || site->python_stack >= end)
+            site->native_stack = site->python_stack = 0;
+    }
+}
+
 const struct contents_record *contents_record_at(const struct ledger_contents *ledger,
                                                  size_t index) {
     const struct list *records = &ledger->store->records;

@@ -101,6 +101,10 @@ void *contents_add(struct ledger_contents *ledger, enum ledger_kind kind, ledger
 // Sets the typed lists, after the last contents_add.
 void contents_finish(struct ledger_contents *ledger);
 
+// A writer that runs may have written over a host site or its stacks while they were read. They can
+// then refer to records past the end that was read, and this makes those references none.
+void contents_drop_later_references(struct ledger_contents *ledger);
+
 struct contents_record {
     ledger_ref ref;
     enum ledger_kind kind;

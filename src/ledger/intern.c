@@ -8,7 +8,8 @@
 enum { LONGEST_TEXT = 4095 };
 
 static struct ledger_index records;
-static bool closed;
+static bool closed, uses_reserve;
+static size_t reserve = 2 * MIB;
 
 struct content {
     enum ledger_kind kind;
@@ -24,16 +25,22 @@ static bool holds(ledger_ref ref, const void *wanted) {
            memcmp(ledger_items(ref), content->items, content->item_size * content->count) == 0;
 }
 
+static bool has_room(void) {
+    return uses_reserve ? reserve && ledger_is_half_empty() : !closed;
+}
+
 static ledger_ref intern(enum ledger_kind kind, const void *items, size_t item_size, size_t count) {
     struct content content = {.kind = kind, .items = items, .item_size = item_size, .count = count};
     uint64_t hash = hash_bytes(kind, items, item_size * count);
     ledger_ref ref = index_find(&records, hash, holds, &content);
-    if (ref || closed || !index_make_room(&records))
+    if (ref || !has_room() || !index_make_room(&records))
         return ref;
     ref = kind == RECORD_TEXT ? ledger_append_text(items, count)
                               : ledger_append(kind, items, item_size, count);
     if (ref)
         index_add(&records, hash, ref);
+    if (ref && uses_reserve)
+        reserve = excess(reserve, sizeof(struct ledger_record) + item_size * count);
     return ref;
 }
 
@@ -51,4 +58,8 @@ ledger_ref intern_stack(const struct ledger_frame *frames, size_t count) {
 
 void intern_close(void) {
     closed = true;
+}
+
+void intern_use_reserve(bool use) {
+    uses_reserve = use;
 }

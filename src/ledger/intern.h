@@ -15,3 +15,7 @@ ledger_ref intern_stack(const struct ledger_frame *frames, size_t count);
 
 // From now on no new record has room.
 void intern_close(void);
+
+// Until this is called with false, new records come out of a small reserve, closed or not. Keep the
+// lock meanwhile.
+void intern_use_reserve(bool use);

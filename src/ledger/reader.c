@@ -156,6 +156,8 @@ struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
                                (may_run(&ledger->header) && is_mapped_on_overlayfs(fileno(stream)));
         if (has_pid && ledger->totals.last_rss != LEDGER_UNKNOWN)
             ledger->totals.last_rss = os_memory(ledger->header.pid).rss;
+        if (ledger->writer_alive)
+            contents_drop_later_references(ledger);
         if (validity_check(ledger, error))
             return ledger;
     }

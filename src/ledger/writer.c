@@ -211,9 +211,16 @@ static size_t capacity(void) {
     return min_u64(LEDGER_MOST_BYTES, max_u64(MIB, round_up(limit / 256, GROWTH_STEP)));
 }
 
+static size_t largest_size(void) {
+    return min_u64(capacity(), os_limit(RLIMIT_FSIZE));
+}
+
 bool ledger_has_spare_room(size_t most) {
-    uint64_t room = min_u64(capacity(), os_limit(RLIMIT_FSIZE));
-    return !ledger_stalled() && used < min_u64(most, room / 4);
+    return !ledger_stalled() && used < min_u64(most, largest_size() / 4);
+}
+
+bool ledger_is_half_empty(void) {
+    return !ledger_stalled() && used < largest_size() / 2;
 }
 
 static bool grow_standby(size_t size) {

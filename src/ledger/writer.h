@@ -109,6 +109,9 @@ ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref);
 // quarter of what it may grow to?
 bool ledger_has_spare_room(size_t most);
 
+// For records that can be used again, which may go on after that.
+bool ledger_is_half_empty(void);
+
 // A ledger that has failed to grow is *stalled*: nothing is appended until ledger_retry succeeds.
 bool ledger_stalled(void);
 bool ledger_retry_due(void);

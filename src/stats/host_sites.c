@@ -3,6 +3,7 @@
 
 #include "base/fields.h"
 #include "base/hash.h"
+#include "ledger/format_growth.h"
 #include "ledger/index.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
@@ -23,25 +24,36 @@ struct ledger_host_site *host_sites_at(ledger_ref site) {
 
 static bool has_key(ledger_ref ref, const void *key) {
     const struct ledger_host_site *site = host_sites_at(ref);
-    struct host_site_key own = {site->kind, site->native_stack, site->python_stack, site->overflow,
-                                (uint32_t)site->tag};
+    struct host_site_key own = {.kind = site->kind,
+                                .native_stack = site->native_stack,
+                                .python_stack = site->python_stack,
+                                .overflow = site->overflow,
+                                .tag = (uint32_t)site->tag};
     return fields_equal(&own, key, sizeof own);
 }
 
-NOINLINE static ledger_ref add(const struct host_site_key *key, uint64_t hash) {
-    if (!index_make_room(&by_key) ||
-        (count == capacity && !os_grow_array((void **)&all, &capacity, sizeof *all)))
+static struct ledger_host_site new_site(const struct host_site_key *key) {
+    return (struct ledger_host_site){.kind = key->kind,
+                                     .native_stack = key->native_stack,
+                                     .python_stack = key->python_stack,
+                                     .overflow = key->overflow,
+                                     .tag = key->tag};
+}
+
+static ledger_ref append(const struct host_site_key *key) {
+    if (count == capacity && !os_grow_array((void **)&all, &capacity, sizeof *all))
         return 0;
-    struct ledger_host_site site = {.kind = key->kind,
-                                    .native_stack = key->native_stack,
-                                    .python_stack = key->python_stack,
-                                    .overflow = key->overflow,
-                                    .tag = key->tag};
+    struct ledger_host_site site = new_site(key);
     ledger_ref ref = ledger_append(RECORD_HOST_SITE, &site, sizeof site, 1);
-    if (ref) {
-        index_add(&by_key, hash, ref);
+    if (ref)
         all[count++] = ref;
-    }
+    return ref;
+}
+
+NOINLINE static ledger_ref add(const struct host_site_key *key, uint64_t hash) {
+    ledger_ref ref = index_make_room(&by_key) ? append(key) : 0;
+    if (ref)
+        index_add(&by_key, hash, ref);
     return ref;
 }
 
@@ -50,6 +62,27 @@ ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
         hash_word(hash_word(hash_word(key->kind, key->native_stack), key->python_stack), key->tag);
     ledger_ref ref = index_find(&by_key, hash, has_key, key);
     return ref || !may_add ? ref : add(key, hash);
+}
+
+ledger_ref host_sites_add_blank(void) {
+    return append(&(struct host_site_key){0});
+}
+
+void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
+    struct ledger_host_site *site = host_sites_at(ref);
+    DEBUG_ASSERT(!site->live);
+    struct host_site_key rest = {.kind = site->kind, .overflow = true};
+    ledger_ref overflow = site->allocations ? host_sites_get(&rest, true) : 0;
+    if (overflow)
+        host_sites_at(overflow)->allocations += site->allocations;
+    struct ledger_host_site fresh = new_site(key);
+    fresh.ages.cohorts = site->ages.cohorts;
+    *site = fresh;
+    struct ledger_cohorts *cohorts = ledger_checked_items(fresh.ages.cohorts, sizeof *cohorts);
+    if (cohorts) { // the owner stays whole, for a reader at any moment
+        size_t kept = LEDGER_THROUGH(struct ledger_cohorts, owner);
+        memset((char *)cohorts + kept, 0, sizeof *cohorts - kept);
+    }
 }
 
 static void count_bytes(struct ledger_host_site *site, int64_t change) {

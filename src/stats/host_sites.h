@@ -9,10 +9,18 @@ struct host_site_key {
     uint32_t kind;
     ledger_ref native_stack, python_stack;
     uint32_t overflow, tag;
+    uint32_t reusable; // counts the reusable sites from 1; 0 for any other
 };
 
 // 0 if it is new, and either `may_add` is not set or there is no room.
 ledger_ref host_sites_get(const struct host_site_key *key, bool may_add);
+
+// For reusable_sites.c: a site that host_sites_get does not find, or 0 if there is no room.
+ledger_ref host_sites_add_blank(void);
+
+// Gives such a site to another place. It must hold nothing. Its allocations so far pass to the
+// overflow entry, whose presence tells a reader that some places are not on record.
+void host_sites_reuse(ledger_ref site, const struct host_site_key *key);
 
 struct ledger_host_site *host_sites_at(ledger_ref site);
 

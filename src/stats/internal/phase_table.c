@@ -18,13 +18,17 @@ static char last_name[LEDGER_PHASE_NAME_BYTES]; // that the program or its user 
 static atomic_bool awaits_kernel;
 static bool has_refused; // a phase, for want of room. A later visit to it would seem its first
 
-static struct ledger_phase *phase_at(uint32_t index) {
+uint32_t phase_table_count(void) {
+    return count;
+}
+
+struct ledger_phase *phase_table_at(uint32_t index) {
     ASSERT_LOCKED();
     return ledger_items(records[index]);
 }
 
 struct ledger_phase *phase_table_present(void) {
-    return count ? phase_at(present) : NULL;
+    return count ? phase_table_at(present) : NULL;
 }
 
 uint32_t phase_table_index(void) {
@@ -50,7 +54,7 @@ static bool add(const char *name, struct phase_point point) {
         records[count] = add_record();
     if (!records[count])
         return false;
-    struct ledger_phase *phase = phase_at(count++);
+    struct ledger_phase *phase = phase_table_at(count++);
     *phase = (struct ledger_phase){.start_time = point.time,
                                    .first_call = point.calls,
                                    .snapshot = phase->snapshot,
@@ -64,7 +68,7 @@ static bool add(const char *name, struct phase_point point) {
 }
 
 static void begin_visit(uint32_t index, struct phase_point point) {
-    struct ledger_phase *phase = phase_at(index);
+    struct ledger_phase *phase = phase_table_at(index);
     phase->visit_call = point.calls;
     phase->work_rss = 0;
     last_noted_call = point.calls;
@@ -76,7 +80,7 @@ static void begin_visit(uint32_t index, struct phase_point point) {
 void phase_table_restart(uint64_t calls) {
     struct phase_point point = {.calls = calls};
     while (count)
-        phase_at(--count)->visits = 0;
+        phase_table_at(--count)->visits = 0;
     has_refused = false;
     awaits_kernel = !last_name[0];
     phase_sums_restart();
@@ -93,7 +97,7 @@ void phase_table_start(void) {
 // `count` if there is none.
 static uint32_t find(const char *name) {
     uint32_t index = 0;
-    while (index < count && strcmp(phase_at(index)->name, name) != 0)
+    while (index < count && strcmp(phase_table_at(index)->name, name) != 0)
         index++;
     return index;
 }
@@ -113,14 +117,14 @@ static void enter(const char *name, struct phase_point point) {
         has_refused = true;
         return;
     }
-    struct ledger_phase *ending = phase_at(present);
+    struct ledger_phase *ending = phase_table_at(present);
     ending->is_incomplete |= !phase_sums_end_visit(present, point.time);
     ending->end_time = point.time;
     ending->end_call = point.calls;
     ending->calls += excess(point.calls, ending->visit_call);
     ending->rss_growth += ending->rss - ending->visit_rss;
-    phase_at(index)->kernel_peak = ending->kernel_peak;
-    phase_at(index)->visit_rss = ending->rss;
+    phase_table_at(index)->kernel_peak = ending->kernel_peak;
+    phase_table_at(index)->visit_rss = ending->rss;
     begin_visit(index, point);
     phase_table_note_rss(ending->rss, ending->kernel_peak, point);
 }
@@ -146,7 +150,7 @@ void phase_table_enter_at_kernel(struct phase_point point) {
 // A look that finds nothing new reads no RSS, so the one before may be the last with the work in
 // it.
 void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point point) {
-    struct ledger_phase *phase = phase_at(present);
+    struct ledger_phase *phase = phase_table_at(present);
     if (!phase->visit_rss)
         phase->visit_rss = rss;
     if (point.calls != last_noted_call)

@@ -18,6 +18,9 @@ void phase_table_restart(uint64_t calls);
 struct ledger_phase *phase_table_present(void);
 uint32_t phase_table_index(void);
 
+uint32_t phase_table_count(void);
+struct ledger_phase *phase_table_at(uint32_t index);
+
 // Ends the present visit and begins one to the phase with this name, which must fit and be UTF-8.
 // Before phase_table_start it only keeps the name.
 void phase_table_enter(const char *name, struct phase_point point);
