@@ -40,4 +40,5 @@ host_sources = {
 # In both.
 common_sources = files(
   'base/command.c', 'base/debug.c', 'base/escape.c', 'base/options.c', 'base/size.c', 'os/os.c',
-  'os/proc.c', 'os/smaps.c', 'ledger/cohorts.c', 'ledger/file.c', 'ledger/lineage.c', 'ledger/visit.c')
+  'os/proc.c', 'os/smaps.c', 'ledger/cohorts.c', 'ledger/file.c', 'ledger/lineage.c', 'ledger/notes.c',
+  'ledger/visit.c')

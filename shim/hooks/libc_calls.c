@@ -1,6 +1,6 @@
 // The calls to libc that tvmem would otherwise be in the way of: those that set limits, and those
-// of hooks/bus_errors.h. The shim exports only TVM's symbols, so it rebinds each library's own
-// references instead.
+// of hooks/bus_errors.h and hooks/process_calls.h. The shim exports only TVM's symbols, so it
+// rebinds each library's own references instead.
 //
 // Idle memory must be gone before the first malloc under a new limit. One that is set in another
 // way is noticed later: see alloc/room.h.
@@ -9,12 +9,15 @@
 #include "alloc/room.h"
 #include "hooks/bus_errors.h"
 #include "hooks/patch.h"
+#include "hooks/process_calls.h"
 #include "host/interposed.h"
 #include "os/loaded.h"
+#include "runtime/saving.h"
 #include "runtime/settings.h"
 #include "runtime/upkeep.h"
 
 #include <errno.h>
+#include <gnu/lib-names.h>
 #include <sys/resource.h>
 
 // The definitions. The shim's own references will not do: in a program without PIE they can lead
@@ -72,16 +75,33 @@ static const struct rebound_call limit_calls[] = {
 
 static bool rebind(const struct image *image, void *list) {
     const struct rebound_calls *calls = list;
-    for (size_t i = 0; i < calls->count && !image_is_shim(image); i++)
+    if (image_is_shim(image))
+        return false;
+    for (size_t i = 0; i < calls->count; i++)
         if (*calls->items[i].definition && image_imports(image, calls->items[i].name))
             patch_references(image, calls->items[i].name, calls->items[i].hook);
     return false;
 }
 
+static void *find_any(const char *name) {
+    return loaded_first(name, NULL);
+}
+
+// A program may have a `wait` or a `kill` of its own, with other arguments.
+static void *find_in_libc(const char *name) {
+    struct image image;
+    void *definition = loaded_first(name, &image);
+    bool is_libc =
+        definition && (image_is_named(&image, LIBC_SO) || image_is_named(&image, LIBPTHREAD_SO) ||
+                       image_is_named(&image, LIBRT_SO));
+    return is_libc ? definition : NULL;
+}
+
 // The first time, that is in every image.
-static void watch(const struct image *image, struct rebound_calls calls, bool is_first) {
+static void watch(const struct image *image, struct rebound_calls calls,
+                  void *(*find)(const char *name), bool is_first) {
     for (size_t i = 0; is_first && i < calls.count; i++)
-        *calls.items[i].definition = loaded_first(calls.items[i].name, NULL);
+        *calls.items[i].definition = find(calls.items[i].name);
     if (is_first)
         loaded_each(rebind, &calls);
     else
@@ -90,12 +110,20 @@ static void watch(const struct image *image, struct rebound_calls calls, bool is
 
 void libc_calls_watch(const struct image *image) {
     static atomic_bool begun;
+    static atomic_bool begun_as_parent;
+    if (saving_run_directory())
+        watch(image, process_calls_of_parent(), find_in_libc,
+              !atomic_exchange(&begun_as_parent, true));
     if (!settings_active())
         return;
     bool is_first = !atomic_exchange(&begun, true);
     if (settings_use_arenas())
-        watch(image, (struct rebound_calls){limit_calls, COUNT_OF(limit_calls)}, is_first);
-    watch(image, bus_errors_calls(), is_first);
+        watch(image, (struct rebound_calls){limit_calls, COUNT_OF(limit_calls)}, find_any,
+              is_first);
+    watch(image, bus_errors_calls(), find_any, is_first);
+    watch(image, process_calls_of_own(), find_any, is_first);
+    if (!interposed_host())
+        watch(image, process_calls_of_exit(), find_any, is_first);
     if (is_first)
         bus_errors_start();
 }

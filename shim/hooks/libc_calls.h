@@ -1,4 +1,4 @@
-// Has the program's calls that set limits, lock memory or change namespaces tell the shim.
+// Has the program's calls that set limits, handle SIGBUS, or start and end processes tell the shim.
 #pragma once
 
 #include "os/image.h"

@@ -20,7 +20,7 @@ static void after_fork_in_child(void) {
 }
 
 static void at_exit(int status, void *unused) {
-    recording_finish();
+    recording_finish(status);
 }
 
 void process_prepare(void) {

@@ -37,7 +37,6 @@ enum { OPTIONS_MOST_FRAMES = 256, OPTIONS_MOST_SITES = 65536 };
 
 // Names the directory in which `tvmem run` collects a link to each ledger. Not for users.
 #define OPTIONS_RUN_VARIABLE "TVMEM_RUN"
-#define OPTIONS_RUN_UNSAVED "unsaved" // the target of the link for a ledger that has no file
 
 struct options {
     enum allocator_kind data, workspace;

@@ -1,10 +1,11 @@
 // What `tvmem run` does once its command has ended: it puts what it saw from outside into the
-// run's ledgers, and reads them.
+// run's ledgers, and reads them. Other verbs can work out the same while the command runs.
 #pragma once
 
 #include "cli/child.h"
-#include "cli/preload.h"
+#include "cli/run_notes.h"
 #include "report/model/report.h"
+#include "report/symbols/symbols.h"
 
 // A process whose ledger could be read.
 struct aftermath_process {
@@ -18,6 +19,9 @@ struct aftermath_processes {
 
 // Oldest first. The caller frees each report. With `speaks`, it says what went wrong.
 struct aftermath_processes aftermath_collect(struct region *region, uint64_t run,
-                                             const struct ledger_paths *ledgers,
+                                             const struct run_notes *notes,
                                              const struct child *child, const struct watch *watch,
                                              bool speaks);
+
+// As gather_live. It changes no file.
+struct report *aftermath_of_live_run(uint64_t run, struct symbols *symbols);

@@ -1,5 +1,7 @@
 // `tvmem check`: a gate for CI. This file reads the options and the runs; check/ judges them.
 #include "base/size.h"
+#include "cli/aftermath.h"
+#include "cli/check/baseline.h"
 #include "cli/check/gate.h"
 #include "cli/cli.h"
 #include "cli/phase_option.h"
@@ -16,14 +18,15 @@
 static const char help[] =
     "Usage: tvmem check [options] FILE...\n\n"
     "Checks the whole run that each ledger or JSON report came from. The status is 0 if every\n"
-    "condition holds, 1 if one is exceeded, and 2 if it could not be checked. A peak of several\n"
-    "processes is the most that they held at one moment, with shared bytes counted once.\n\n"
-    "  --max-rss SIZE   the peak RSS, such as 1G\n"
+    "condition holds, 1 if one is exceeded, and 2 if the evidence is not there, as after a crash.\n"
+    "A peak of several processes is the most that they held at one moment, with shared bytes\n"
+    "counted once.\n\n"
+    "  --max-rss SIZE   the peak RSS with the run's shared memory, such as 1G\n"
     "  --max-peak SIZE  the most of TVM's bytes in use at once, on each device\n"
     "  --max-held SIZE  the most held at once, in use or idle in a pool, on each device\n"
-    "  --no-leaks       there must be no 'leak' or 'outside-tvm' finding\n"
+    "  --no-leaks       memory must have stopped rising\n"
     "  --baseline FILE  TVM's peak must not pass that of an earlier run\n"
-    "  --rss            nor must the peak RSS\n"
+    "  --rss            nor must the peak RSS, less libraries' clean pages\n"
     "  --tolerance N    by how much they may: a percentage such as 5%, or a size (default 0)\n"
     "  --phase NAME     judge that phase alone, in the baseline too\n"
     "  --sysroot DIR    take names from this copy of another machine's binaries\n\n"
@@ -100,7 +103,7 @@ static struct names parse_options(int argc, char **argv, struct gate *gate) {
 
 // `phase` may be NULL.
 static struct reports load_all(struct region *region, char *const *paths, size_t count,
-                               const char *phase) {
+                               const char *phase, bool is_baseline) {
     struct reports reports = {0};
     struct symbols *symbols = symbols_open();
     for (size_t i = 0; i < count; i++) {
@@ -110,9 +113,11 @@ static struct reports load_all(struct region *region, char *const *paths, size_t
             cli_fail("cannot read %s: %s", paths[i], error.text);
         *LIST_ADD(region, &reports) = report;
     }
-    gather_runs(&reports, paths, symbols);
+    gather_runs(&reports, paths, symbols, aftermath_of_live_run);
     symbols_close(symbols);
     for (size_t i = 0; i < count; i++) {
+        if (is_baseline)
+            baseline_apply_edits(reports.items[i], paths[i], phase);
         if (phase)
             reports.items[i] = phase_option_narrow_run(reports.items[i], paths[i], phase);
         run_include_own(reports.items[i]);
@@ -156,10 +161,10 @@ int check_main(int argc, char **argv) {
     struct gate gate = {.terminal = terminal_for(stdout)};
     struct names names = parse_options(argc, argv, &gate);
     OWNED_REGION region = {0};
-    struct reports reports = load_all(&region, argv + optind, argc - optind, names.phase);
+    struct reports reports = load_all(&region, argv + optind, argc - optind, names.phase, false);
     struct runs runs = join_runs(&region, &reports, argv + optind);
     OWNED_REPORT *earlier =
-        names.baseline ? load_all(&region, &names.baseline, 1, names.phase).items[0] : NULL;
+        names.baseline ? load_all(&region, &names.baseline, 1, names.phase, true).items[0] : NULL;
     struct judged baseline =
         earlier ? judged_of(&region, names.baseline, earlier) : (struct judged){0};
     for (size_t i = 0; earlier && i < runs.count; i++)

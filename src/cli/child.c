@@ -130,6 +130,7 @@ struct child child_run_watched(char **command, const struct child_streams *strea
         return (struct child){.start_error = errno};
     block_signals();
     struct witness witness = witness_start();
+    reaper_adopt_orphans();
     pid_t parent = getpid();
     double start = now();
     pid_t pid = fork();
@@ -140,18 +141,23 @@ struct child child_run_watched(char **command, const struct child_streams *strea
     struct child child = {.start_error = pid < 0 ? errno : 0, .pid = pid};
     sigset_t received;
     sigemptyset(&received);
+    struct reaper reaper = {.command = pid, .witness = &witness, .watch = watch};
     if (pid > 0) {
         if (!streams)
             streams_release();
-        watch_start(watch, pid);
-        relay_run(pid, witness, &received);
-        struct proc_stat zombie;
-        child.start_ticks = proc_stat(pid, &zombie) ? zombie.start_ticks : 0;
+        watch_start(watch, pid, witness.pid);
+        relay_run(&reaper, &received);
+        struct proc_stat zombie = {0};
+        proc_stat(pid, &zombie);
+        child.start_ticks = zombie.start_ticks;
+        watch_note_reaped(watch, zombie.child_faults);
         wait4(pid, &child.status, 0, &child.usage);
         child.start_error = *start_error;
     }
     child.seconds = now() - start;
     watch_stop(watch);
+    reaper_collect(&reaper);
+    child.peak_rss = max_u64((uint64_t)child.usage.ru_maxrss * KIB, reaper.peak_rss);
     streams_restore();
     munmap(start_error, sizeof *start_error);
     witness_end(witness);

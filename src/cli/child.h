@@ -13,6 +13,7 @@ struct child {
     int interrupt; // a signal to tvmem that asks it to end, or that ended the command; or 0
     double seconds;
     struct rusage usage;
+    uint64_t peak_rss; // the kernel's highest for any one process, orphans included
 };
 
 // Paths for the command's standard streams.

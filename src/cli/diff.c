@@ -125,6 +125,12 @@ static void print_runs(const struct terminal *terminal, const struct report *bef
                   before->run.process_count, after->run.process_count);
     print_total(terminal, STYLE_PLAIN, "peak RSS", before->run.peak_rss_bytes.value,
                 after->run.peak_rss_bytes.value);
+    OWNED_TEXT *rss_before = run_describe_rss(&before->run);
+    OWNED_TEXT *rss_after = run_describe_rss(&after->run);
+    if (before->run.peak_rss_bound_bytes.value != before->run.peak_rss_bytes.value ||
+        after->run.peak_rss_bound_bytes.value != after->run.peak_rss_bytes.value)
+        terminal_wrap(terminal, STYLE_PLAIN, "Those are the least that it was: %s -> %s",
+                      rss_before, rss_after);
     print_total(terminal, STYLE_PLAIN, "TVM's peak",
                 run_device_peak(&before->run, tvm_names_cpu, GAUGE_IN_USE),
                 run_device_peak(&after->run, tvm_names_cpu, GAUGE_IN_USE));

@@ -4,6 +4,8 @@
 #include "base/options.h"
 #include "cli/cli.h"
 #include "config.h"
+#include "ledger/notes.h"
+#include "os/os.h"
 #include "report/model/buffer.h"
 #include "report/model/str.h"
 
@@ -11,13 +13,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SEPARATORS " :"
 
-static char *directory;
+static char *outer, *directory;
 
 const char *preload_library(bool host) {
     static char path[PATH_MAX];
@@ -44,20 +49,67 @@ void preload_remove_directory(void) {
     if (listing)
         closedir(listing);
     rmdir(directory);
+    rmdir(outer);
+}
+
+static bool is_open_to_all(const char *path) {
+    OWNED_TEXT *real = realpath(path, NULL);
+    struct stat status;
+    for (char *slash; real && (slash = strrchr(real, '/')); *slash = '\0')
+        if (stat(real, &status) != 0 || !(status.st_mode & S_IXOTH))
+            return false;
+    return real != NULL;
+}
+
+// A worker may change its user, so any user may write to it. But only the run knows its name, since
+// the directory around it cannot be listed.
+static void make_directory(const char *parent) {
+    enum { LONGEST_PARENT = NOTES_DIRECTORY_BYTES - 64 };
+    if (!parent || parent[0] != '/' || strpbrk(parent, SEPARATORS "$") ||
+        strlen(parent) > LONGEST_PARENT)
+        return;
+    OWNED_TEXT *around = str_format("%s/tvmem-XXXXXX", parent);
+    if (!mkdtemp(around))
+        return;
+    OWNED_TEXT *name = NULL;
+    uint64_t secret[2];
+    if (getentropy(secret, sizeof secret) == 0)
+        name = str_format("%s/%016" PRIx64 "%016" PRIx64, around, secret[0], secret[1]);
+    if (!name || mkdir(name, S_IRWXU) != 0) {
+        rmdir(around);
+        return;
+    }
+    chmod(name, S_ISVTX | S_IRWXU | S_IWGRP | S_IXGRP | S_IWOTH | S_IXOTH);
+    chmod(around, S_IRWXU | S_IXGRP | S_IXOTH);
+    outer = str_copy(around);
+    directory = str_copy(name);
+    atexit(preload_remove_directory);
+    setenv(OPTIONS_RUN_VARIABLE, directory, true);
+}
+
+// A store to a mapped hole could fault on a full disk, so the byte is written. Without room for it
+// there is no file.
+static void make_missed_file(void) {
+    OWNED_TEXT *path = str_format("%s/" NOTES_MISSED_FILE, directory);
+    int fd = os_limit(RLIMIT_FSIZE) ? os_open(path, O_WRONLY | O_CREAT | O_EXCL) : -1;
+    if (fd < 0)
+        return;
+    if (!os_write(fd, "", 1))
+        unlink(path);
+    close(fd);
 }
 
 const char *preload_directory(void) {
+    if (directory)
+        return directory;
     const char *parents[] = {getenv("TMPDIR"), "/tmp", "/dev/shm"};
-    for (size_t i = 0; !directory && i < COUNT_OF(parents); i++) {
-        if (!parents[i] || parents[i][0] != '/' || strpbrk(parents[i], SEPARATORS "$"))
-            continue;
-        OWNED_TEXT *name = str_format("%s/tvmem-XXXXXX", parents[i]);
-        if (!mkdtemp(name))
-            continue;
-        directory = str_copy(name);
-        atexit(preload_remove_directory);
-        setenv(OPTIONS_RUN_VARIABLE, directory, true);
-    }
+    for (size_t i = 0; !directory && geteuid() == 0 && i < COUNT_OF(parents); i++)
+        if (parents[i] && is_open_to_all(parents[i]))
+            make_directory(parents[i]);
+    for (size_t i = 0; !directory && i < COUNT_OF(parents); i++)
+        make_directory(parents[i]);
+    if (directory)
+        make_missed_file();
     return directory;
 }
 
@@ -142,32 +194,4 @@ void preload_set_output(const char *parent, const char *pattern) {
     fprintf(out, "%s%s", *pattern == '/' ? "" : "/", pattern);
     OWNED_TEXT *value = buffer_take(&buffer);
     setenv("TVMEM_OUT", value, true);
-}
-
-static int is_ledger_link(const struct dirent *entry) {
-    return entry->d_name[0] >= '0' && entry->d_name[0] <= '9';
-}
-
-struct ledger_paths preload_take_ledgers(struct region *region) {
-    struct ledger_paths ledgers = {0};
-    struct dirent **entries = NULL;
-    int count = directory ? scandir(directory, &entries, is_ledger_link, versionsort) : 0;
-    uint64_t *pids = region_alloc(region, count > 0 ? count * sizeof *pids : 0);
-    ledgers.pids = pids;
-    for (int i = 0; i < count; i++) {
-        OWNED_TEXT *link = str_format("%s/%s", directory, entries[i]->d_name);
-        char target[PATH_MAX] = "";
-        ssize_t length = readlink(link, target, sizeof target - 1);
-        if (length > 0) {
-            pids[ledgers.count] = strtoull(entries[i]->d_name, NULL, 10);
-            // A path is bytes and must come back as it was, which region_text would not ensure.
-            bool saved = strcmp(target, OPTIONS_RUN_UNSAVED) != 0;
-            *LIST_ADD(region, &ledgers) =
-                saved ? memcpy(region_alloc(region, length + 1), target, length) : NULL;
-        }
-        unlink(link);
-        free(entries[i]);
-    }
-    free(entries);
-    return ledgers;
 }

@@ -1,13 +1,13 @@
-// Prepares the environment of a program that is to run under the shim, and collects its ledgers.
+// Prepares the environment of a program that is to run under the shim.
 #pragma once
 
-#include "report/model/list.h"
+#include "base/base.h"
 
 // The shim that belongs to this binary: libtvmem.so, or with `host` the build of it that also
 // records malloc and mmap. Fails if there is none.
 const char *preload_library(bool host);
 
-// Makes the private directory in which each process leaves a link to its ledger, and returns it.
+// Makes the directory for the notes of ledger/notes.h, and returns it.
 // It is removed at exit. NULL if no temporary directory can be written.
 const char *preload_directory(void);
 
@@ -21,12 +21,3 @@ void preload_set(const char *shim, const char *allocator);
 
 // Sets TVMEM_OUT to an absolute form of `pattern`.
 void preload_set_output(const char *directory, const char *pattern);
-
-struct ledger_paths {
-    LIST_OF(const char *);
-    const uint64_t *pids; // one for each path
-};
-
-// The ledgers made since the last call, oldest first, in `region`. A path is NULL for a process
-// that could not save one.
-struct ledger_paths preload_take_ledgers(struct region *region);

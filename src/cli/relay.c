@@ -205,8 +205,9 @@ static struct rlimit leave_room_for_program(void) {
     return limit;
 }
 
-void relay_run(pid_t program, struct witness witness, sigset_t *received) {
-    struct relay relay = {.program = program, .witness = witness};
+void relay_run(struct reaper *reaper, sigset_t *received) {
+    pid_t program = reaper->command;
+    struct relay relay = {.program = program, .witness = *reaper->witness};
     struct rlimit limit = leave_room_for_program();
     for (;;) {
         siginfo_t state = {0};
@@ -216,6 +217,7 @@ void relay_run(pid_t program, struct witness witness, sigset_t *received) {
         if (state.si_pid)
             stop_with_program(&relay, state.si_status);
         relay_batch(&relay, received, true);
+        reaper_collect(reaper);
         streams_poll(program);
     }
     relay_batch(&relay, received, false); // the program may have signalled just before its end

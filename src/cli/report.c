@@ -1,5 +1,6 @@
 // `tvmem report`: shows a ledger or a JSON report in one of the formats.
 #include "base/options.h"
+#include "cli/aftermath.h"
 #include "cli/cli.h"
 #include "cli/phase_option.h"
 #include "cli/verbs.h"
@@ -186,7 +187,7 @@ int report_main(int argc, char **argv) {
     }
     // The text of one process shows nothing of its run, and an exiting program must not wait.
     if (!settings.at_exit && (reports.count > 1 || settings.format != formats[0]))
-        gather_runs(&reports, argv + optind, symbols);
+        gather_runs(&reports, argv + optind, symbols, aftermath_of_live_run);
     symbols_close(symbols);
     if (settings.phase)
         keep_phase(&reports, argv + optind, settings.phase);

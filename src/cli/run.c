@@ -5,20 +5,17 @@
 #include "cli/child.h"
 #include "cli/cli.h"
 #include "cli/preload.h"
+#include "cli/run_output.h"
 #include "cli/verbs.h"
-#include "ledger/file.h"
 #include "ledger/lineage.h"
-#include "ledger/reader.h"
 #include "report/formats/processes_text.h"
 #include "report/formats/text.h"
 #include "report/model/buffer.h"
 #include "report/model/str.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -90,34 +87,6 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
                 options->huge_pages ? "--huge-pages" : "--idle");
 }
 
-// The shim never replaces a file. So that `-o FILE` names the new run, an earlier run's ledger is
-// moved aside here; the caller puts it back if the new run makes none. Returns its new path.
-static char *clear_output(const char *path) {
-    struct stat status;
-    struct error error;
-    if (lstat(path, &status) != 0)
-        return NULL;
-    bool regular = S_ISREG(status.st_mode);
-    struct ledger_contents *old = regular ? ledger_read_path(path, &error) : NULL;
-    bool replaceable = old ? !old->writer_alive : regular && !status.st_size;
-    if (!old && !replaceable && !S_ISLNK(status.st_mode))
-        cli_fail("%s exists and is not a ledger that tvmem can read, so it is left alone; choose "
-                 "another name with -o",
-                 path);
-    contents_free(old);
-    char *aside = str_format("%s.%d.previous", path, getpid());
-    if (replaceable && rename(path, aside) == 0)
-        return aside;
-    free(aside);
-    return NULL;
-}
-
-static void check_output_directory(const char *path) {
-    OWNED_TEXT *parent = str_format("%.*s/", (int)(strrchr(path, '/') - path), path);
-    if (access(parent, F_OK) != 0)
-        cli_fail("cannot put the ledger in %s: %s", parent, strerror(errno));
-}
-
 static struct list_rank rank_process(const void *item, const void *context) {
     const struct report_totals *totals = &((const struct aftermath_process *)item)->report->totals;
     return (struct list_rank){.first =
@@ -143,7 +112,8 @@ static void print_reports(const struct aftermath_processes *processes) {
     struct reports reports = {0};
     for (size_t i = 0; i < processes->count; i++)
         *LIST_ADD(&region, &reports) = processes->items[i].report;
-    if (reports.count > 1 || run_exceeds_own(reports.items[0])) {
+    if (reports.count > 1 ||
+        (run_exceeds_own(reports.items[0]) && reports.items[0]->run.process_count > 1)) {
         terminal_gap(&terminal);
         processes_text_table(&terminal, &reports);
     }
@@ -154,14 +124,13 @@ static void print_reports(const struct aftermath_processes *processes) {
 }
 
 // A program that fails may never have got as far as loading TVM, or even as far as main.
-static void explain_no_ledger(const char *program, const struct child *child, bool older_ledger) {
-    const char *note = older_ledger ? "; the ledger there is from an earlier run" : "";
+static void explain_no_ledger(const char *program, const struct child *child) {
     if (child->status)
         cli_say("nothing was recorded: %s ended with status %d before tvmem saw it or its children "
-                "load TVM%s",
-                program, child_exit_status(child), note);
+                "load TVM",
+                program, child_exit_status(child));
     else
-        cli_say("no TVM was found in %s or its children, so nothing was recorded%s", program, note);
+        cli_say("no TVM was found in %s or its children, so nothing was recorded", program);
 }
 
 int run_main(int argc, char **argv) {
@@ -170,33 +139,26 @@ int run_main(int argc, char **argv) {
     parse_options(argc, argv, &options, &host);
     char **command = argv + optind;
     OWNED_TEXT *here = getcwd(NULL, 0);
-    char path[PATH_MAX];
-    if (!ledger_file_name(path, here ? here : ".", options.out, basename(command[0]), 0))
-        cli_fail("the ledger's path is too long");
-    if (!strchr(options.out, '%'))
-        check_output_directory(path);
+    struct run_output output =
+        run_output_clear(str_or(here, "."), options.out, basename(command[0]));
     // Without the directory, each process prints its own report at exit.
     const char *directory = preload_directory();
     preload_set(preload_library(host), NULL);
-    preload_set_output(here ? here : ".", options.out);
-    OWNED_TEXT *previous = strstr(options.out, "%p") ? NULL : clear_output(path);
-    OWNED_TEXT *mark = directory ? str_format(OPTIONS_RUN_VARIABLE "=%s", directory) : NULL;
-    struct watch *watch = directory ? watch_prepare(mark) : NULL;
+    preload_set_output(str_or(here, "."), options.out);
+    struct watch *watch = directory ? watch_prepare(directory) : NULL;
 
     struct child child = child_run_watched(command, NULL, watch);
 
     signal(SIGPIPE, SIG_IGN); // a report that cannot be written must not change the exit status
     signal(SIGXFSZ, SIG_IGN);
-    if (previous && access(path, F_OK) == 0)
-        unlink(previous);
-    else if (previous)
-        rename(previous, path);
     OWNED_REGION region = {0};
-    struct ledger_paths ledgers = preload_take_ledgers(&region);
+    struct run_notes notes =
+        directory ? run_notes_read(&region, "", directory, true) : (struct run_notes){0};
+    run_output_finish(&output, &region, &notes.ledgers);
     struct aftermath_processes processes = {0};
-    if (ledgers.count)
-        processes = aftermath_collect(&region, lineage_run_of_directory(directory), &ledgers,
-                                      &child, watch, options.report);
+    if (notes.ledgers.count)
+        processes = aftermath_collect(&region, lineage_run_of_directory(directory), &notes, &child,
+                                      watch, options.report);
     watch_free(watch);
     if (child.start_error) {
         cli_say("cannot run %s: %s", command[0], strerror(child.start_error));
@@ -204,8 +166,8 @@ int run_main(int argc, char **argv) {
         if (WIFSIGNALED(child.status))
             cli_say("%s was ended by signal %d (%s)", command[0], WTERMSIG(child.status),
                     strsignal(WTERMSIG(child.status)));
-        if (directory && !ledgers.count)
-            explain_no_ledger(command[0], &child, previous != NULL);
+        if (directory && !notes.ledgers.count)
+            explain_no_ledger(command[0], &child);
         if (processes.count)
             print_reports(&processes);
     }

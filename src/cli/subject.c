@@ -54,7 +54,6 @@ static void refresh_rss(struct report *report, pid_t pid) {
     struct os_memory memory = os_memory(pid);
     if (!memory.rss)
         return;
-    totals->peak_rss_bytes = report_known(memory.peak_rss);
     totals->rss_bytes = report_known(memory.rss);
     totals->other_bytes = report_known(excess(memory.rss, totals->figures.held_bytes));
 }

@@ -2,53 +2,72 @@
 // core. It takes no signal and no lock, and never allocates, so it cannot disturb the relay.
 #include "cli/watch.h"
 
-#include "cli/watch/history.h"
+#include "cli/watch/shared_memory.h"
 #include "cli/watch/sharing.h"
+#include "ledger/lineage.h"
+#include "ledger/notes.h"
 #include "os/os.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #define SHORTEST_REST (10 * NS_PER_MS)
 #define LONGEST_REST NS_PER_SECOND
 #define LONGEST_UNSEARCHED NS_PER_SECOND
 #define LINGER (100 * NS_PER_MS)
+#define LINGER_WHILE_BUSY (2 * NS_PER_SECOND)
+#define LONGEST_UNSCANNED NS_PER_SECOND
+#define LEAST_SCANNED (256 * KIB)
 #define STACK_BYTES (256 * KIB)
 
 // What measuring may take beyond its share: at any time, and to settle a large doubt.
 #define ALLOWANCE (30 * NS_PER_MS)
 #define LARGE_ALLOWANCE (150 * NS_PER_MS)
 
-enum { PATIENCE_SECONDS = 5 };
+enum { PATIENCE_SECONDS = 5, NAME_BYTES = 64 };
 
 // With fewer in the whole run, one look would stand for all of its later half.
 enum { LEAST_STEADY_LOOKS = 6 };
 
 // Each job takes one part in so many of the time.
 enum { POLL_ONE_PART_IN = 200, SEARCH_ONE_PART_IN = 400, MEASURE_ONE_PART_IN = 400 };
+enum { SCAN_ONE_PART_IN = 400 };
 
 // A doubt of one part in so many of the sum is worth a measurement.
 enum { SMALL_DOUBT = 50, LARGE_DOUBT = 10, URGENT_DOUBT = 4 };
 
+// It has no pointers, so that another process can copy it.
 struct watch {
     struct tree tree;
-    struct sharing sharing;
-    pid_t command;
+    char directory[NOTES_DIRECTORY_BYTES];
+    char root[32]; // of a copy: what to put before the run's paths
+    int file;      // the memfd that holds it, or -1
+    pid_t command, witness;
+    _Atomic uint64_t reaped_faults;
+    bool lacks_high_water;
     pthread_t thread;
     bool started, stopped;
     atomic_int ending;
 
-    struct sharing_sum sum; // at the last poll
-    uint64_t changes;       // the tree's, then
-    uint64_t peak_rss;
+    struct sharing_sum sum;              // at the last poll
+    uint64_t changes;                    // the tree's, then
+    struct shared_memory_sum shared_sum; // its part in that
+    uint64_t peak_rss, shared_at_peak, files_at_peak;
+    uint64_t most_swapped, most_hugetlb;
     uint64_t unsettled; // what the sum may have been, since the last measurement
     uint64_t missed;    // the same, of what no measurement can settle any more
     uint64_t spiked;    // what the sum was, if the spikes between two polls came together
 
     bool wants_steady;
-    uint64_t start_time;
+    uint64_t start_time, duration;
     uint64_t looks; // that the histories hold
-    struct history sums, doubts;
+    struct history sums, doubts, shared_sums;
 
     uint64_t rest;
     uint64_t rested; // the thread's CPU time when it last lay down, since waking costs too
@@ -57,6 +76,11 @@ struct watch {
     uint64_t longest_unsearched;
     uint64_t search_time; // from when another is allowed
     uint64_t paid_until;  // when measuring is back within its share
+    uint64_t scanned, scan_paid_until;
+
+    // A copy leaves these out.
+    struct sharing sharing;
+    struct shared_memory shared;
 };
 
 static uint64_t own_cpu_time(void) {
@@ -90,7 +114,31 @@ static bool should_measure(const struct watch *watch, struct sharing_sum sum) {
     if ((sum.bytes + sum.doubt <= watch->peak_rss && !watch->wants_steady) ||
         sum.doubt < sum.bytes / (calm ? SMALL_DOUBT : URGENT_DOUBT))
         return false;
-    return debt < (calm && sum.doubt >= sum.bytes / LARGE_DOUBT ? LARGE_ALLOWANCE : ALLOWANCE);
+    return debt < (calm ? LARGE_ALLOWANCE : ALLOWANCE);
+}
+
+static void scan_if_due(struct watch *watch) {
+    uint64_t now = os_now();
+    uint64_t change = shared_memory_poll(&watch->shared, &watch->tree);
+    uint64_t debt = excess(watch->scan_paid_until, now) / SCAN_ONE_PART_IN;
+    bool is_large = change >= watch->sum.bytes / SMALL_DOUBT;
+    bool is_due = change >= LEAST_SCANNED ? debt < (is_large ? LARGE_ALLOWANCE : ALLOWANCE)
+                                          : !debt && now >= watch->scanned + LONGEST_UNSCANNED;
+    if (!is_due)
+        return;
+    uint64_t start = own_cpu_time();
+    shared_memory_scan(&watch->shared, &watch->tree);
+    watch->tree.lost_track |= watch->shared.is_full;
+    watch->scanned = now;
+    watch->scan_paid_until =
+        max_u64(watch->scan_paid_until, now) + (own_cpu_time() - start) * SCAN_ONE_PART_IN;
+}
+
+static struct sharing_sum estimate(struct watch *watch) {
+    struct sharing_sum sum = sharing_estimate(&watch->sharing, &watch->tree);
+    watch->shared_sum = shared_memory_estimate(&watch->shared, &watch->tree);
+    sum.bytes += watch->shared_sum.bytes;
+    return sum;
 }
 
 static struct sharing_sum measure(struct watch *watch) {
@@ -98,11 +146,11 @@ static struct sharing_sum measure(struct watch *watch) {
     if (watch->unsettled > watch->sum.bytes + watch->sum.doubt)
         watch->missed = max_u64(watch->missed, watch->unsettled);
     uint64_t start = own_cpu_time();
-    sharing_measure(&watch->sharing, &watch->tree);
+    sharing_measure(&watch->sharing, &watch->shared.tmpfs, &watch->tree);
     watch->paid_until =
         max_u64(watch->paid_until, os_now()) + (own_cpu_time() - start) * MEASURE_ONE_PART_IN;
     watch->unsettled = 0;
-    return sharing_estimate(&watch->sharing, &watch->tree);
+    return estimate(watch);
 }
 
 // What the live programs may have added between the two polls.
@@ -127,8 +175,10 @@ static struct gains find_gains(const struct watch *watch, struct sharing_sum sum
             gains.of_old += excess(most, before);
         else
             gains.of_new += excess(most, one->share.shared);
-        uint64_t with_others =
-            min_u64(watch->sum.bytes + excess(most, before), sum.bytes + excess(most, now));
+        // It may have mapped shared memory that the sum has already.
+        uint64_t mappable = excess(watch->shared_sum.bytes, one->usage.shared);
+        uint64_t with_others = min_u64(watch->sum.bytes + excess(most, before),
+                                       sum.bytes + excess(most, now + mappable));
         gains.highest = max_u64(gains.highest, max_u64(with_others, one->usage.peak_rss));
     }
     return gains;
@@ -145,10 +195,31 @@ static void note_ended(struct watch *watch, struct gains gains) {
     }
 }
 
+// Bytes that no look can have seen as resident: those of a process that came and went between two,
+// those that were swapped out, and shared memory that has not been scanned.
+static uint64_t count_unseen(struct watch *watch) {
+    struct tree *tree = &watch->tree;
+    uint64_t swapped = 0;
+    uint64_t hugetlb = 0;
+    for (size_t i = 0; i < tree->live_count; i++) {
+        swapped += tree->live[i].usage.swapped;
+        hugetlb = max_u64(hugetlb, tree->live[i].usage.hugetlb);
+    }
+    watch->most_swapped = max_u64(watch->most_swapped, swapped);
+    watch->most_hugetlb = max_u64(watch->most_hugetlb, hugetlb);
+    tree->reaped_faults += atomic_exchange(&watch->reaped_faults, 0);
+    return tree_take_unseen_faults(tree) * os_page_bytes() + swapped + watch->shared_sum.doubt;
+}
+
 // After each poll.
 static void take_in(struct watch *watch, struct sharing_sum sum) {
     struct gains gains = find_gains(watch, sum);
-    watch->peak_rss = max_u64(watch->peak_rss, gains.highest);
+    if (gains.highest > watch->peak_rss) {
+        watch->peak_rss = gains.highest;
+        watch->shared_at_peak = watch->shared_sum.bytes;
+        watch->files_at_peak = sum.files;
+    }
+    watch->spiked = max_u64(watch->spiked, sum.bytes + count_unseen(watch));
     uint64_t if_gains_came_first =
         min_u64(watch->sum.bytes + gains.of_old + gains.of_new, sum.bytes + gains.lost);
     watch->spiked = max_u64(watch->spiked, if_gains_came_first);
@@ -162,6 +233,8 @@ static void remember(struct watch *watch) {
     uint64_t time = os_now() - watch->start_time;
     history_note(&watch->sums, time, watch->sum.bytes);
     history_note(&watch->doubts, time, watch->sum.doubt);
+    history_note(&watch->shared_sums, time, watch->shared_sum.bytes);
+    watch->duration = time;
     watch->looks++;
 }
 
@@ -174,7 +247,8 @@ static void look(struct watch *watch) {
     if (tree->live_count < live_before)
         watch->missed = max_u64(watch->missed, watch->unsettled);
     search_if_due(watch);
-    struct sharing_sum sum = sharing_estimate(&watch->sharing, tree);
+    scan_if_due(watch);
+    struct sharing_sum sum = estimate(watch);
     bool measures = should_measure(watch, sum);
     take_in(watch, sum);
     // Measuring polls again, and may take long.
@@ -188,13 +262,18 @@ static void look(struct watch *watch) {
     watch->rested = own_cpu_time();
 }
 
-static bool may_have_members(const struct watch *watch) {
-    return watch->tree.live_count || watch->search_wanted;
+// One that is busy may only be slow to end, as on a machine under load.
+static bool should_linger(const struct watch *watch, uint64_t waited) {
+    const struct tree *tree = &watch->tree;
+    for (size_t i = 0; i < tree->live_count; i++)
+        if (!tree->live[i].is_asleep && waited < LINGER_WHILE_BUSY)
+            return true;
+    return (tree->live_count || watch->search_wanted) && waited < LINGER;
 }
 
 static void *keep_watch(void *context) {
     struct watch *watch = context;
-    tree_add(&watch->tree, watch->command);
+    tree_start(&watch->tree, watch->command, watch->witness);
     while (!watch->ending) {
         look(watch);
         remember(watch);
@@ -202,19 +281,92 @@ static void *keep_watch(void *context) {
     }
     remember(watch); // the last look holds until the command's end
     look(watch);
-    for (uint64_t start = os_now(); may_have_members(watch) && os_now() - start < LINGER;) {
+    for (uint64_t start = os_now(); should_linger(watch, os_now() - start);) {
         os_wait(&watch->ending, true, SHORTEST_REST);
         look(watch);
     }
     return NULL;
 }
 
-struct watch *watch_prepare(const char *mark) {
-    struct watch *watch = os_map(sizeof *watch);
-    if (watch && tree_prepare(&watch->tree, mark))
-        return watch;
-    watch_free(watch);
-    return NULL;
+// Its size tells a watch of another version of tvmem.
+static void name_file(char name[NAME_BYTES], uint64_t run) {
+    snprintf(name, NAME_BYTES, "tvmem-%016" PRIx64 "-%zu", run, sizeof(struct watch));
+}
+
+// In a memfd, where `check` can read it while the command runs.
+static struct watch *map_watch(uint64_t run) {
+    char name[NAME_BYTES];
+    name_file(name, run);
+    bool may_grow = os_limit(RLIMIT_FSIZE) >= sizeof(struct watch);
+    int file = may_grow ? memfd_create(name, MFD_CLOEXEC) : -1;
+    bool has_room = file >= 0 && ftruncate(file, sizeof(struct watch)) == 0;
+    struct watch *watch = has_room ? os_map_file(file, sizeof *watch) : os_map(sizeof *watch);
+    if (watch)
+        watch->file = file;
+    return watch;
+}
+
+struct watch *watch_prepare(const char *directory) {
+    struct watch *watch = map_watch(lineage_run_of_directory(directory));
+    if (!watch || !tree_prepare(&watch->tree)) {
+        watch_free(watch);
+        return NULL;
+    }
+    snprintf(watch->directory, sizeof watch->directory, "%s", directory);
+    watch->lacks_high_water = !os_memory(0).peak_rss;
+    shared_memory_prepare(&watch->shared);
+    return watch;
+}
+
+struct seeker {
+    char link[NAME_BYTES + 32];
+    struct watch *copy;
+};
+
+static void copy_if_watch(int folder, const char *name, void *context) {
+    enum { SIZE = offsetof(struct watch, sharing) };
+    struct seeker *seeker = context;
+    char link[sizeof seeker->link] = "";
+    if (seeker->copy || readlinkat(folder, name, link, sizeof link - 1) <= 0 ||
+        strcmp(link, seeker->link) != 0)
+        return;
+    int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    struct watch *copy = os_map(sizeof *copy);
+    if (copy && read(file, copy, SIZE) == SIZE && copy->looks) {
+        copy->file = -1;
+        copy->stopped = true;
+        seeker->copy = copy;
+    } else if (copy) {
+        os_unmap(copy, sizeof *copy);
+    }
+    close(file);
+}
+
+// A tvmem that keeps watch has two threads.
+static void seek_watch(pid_t pid, void *context) {
+    struct seeker *seeker = context;
+    struct proc_stat stat;
+    if (seeker->copy || !proc_stat(pid, &stat) || stat.threads != 2)
+        return;
+    proc_each_descriptor(pid, copy_if_watch, seeker);
+    if (seeker->copy)
+        snprintf(seeker->copy->root, sizeof seeker->copy->root, "/proc/%d/root", pid);
+}
+
+struct watch *watch_copy_live(uint64_t run) {
+    char name[NAME_BYTES];
+    struct seeker seeker = {0};
+    name_file(name, run);
+    snprintf(seeker.link, sizeof seeker.link, "/memfd:%s (deleted)", name);
+    proc_each_process(seek_watch, &seeker);
+    return seeker.copy;
+}
+
+void watch_note_reaped(struct watch *watch, uint64_t faults) {
+    if (watch)
+        watch->reaped_faults += faults;
 }
 
 void watch_want_steady(struct watch *watch) {
@@ -222,11 +374,12 @@ void watch_want_steady(struct watch *watch) {
         watch->wants_steady = true;
 }
 
-void watch_start(struct watch *watch, pid_t command) {
+void watch_start(struct watch *watch, pid_t command, pid_t witness) {
     pthread_attr_t attributes;
     if (!watch || pthread_attr_init(&attributes) != 0)
         return;
     watch->command = command;
+    watch->witness = witness;
     watch->searched = watch->start_time = os_now();
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     watch->started = pthread_create(&watch->thread, &attributes, keep_watch, watch) == 0;
@@ -248,12 +401,22 @@ void watch_stop(struct watch *watch) {
 bool watch_result(const struct watch *watch, struct watch_result *result) {
     if (!watch || !watch->stopped || watch->tree.lost_track)
         return false;
-    // Few faults copy a shared page, so a small doubt about them says nothing.
-    bool doubts = watch->missed > watch->peak_rss + watch->peak_rss / LARGE_DOUBT;
+    bool is_live = watch->root[0];
+    uint64_t missed = max_u64(watch->missed, is_live ? watch->unsettled : 0);
     *result = (struct watch_result){.peak_rss = watch->peak_rss,
-                                    .most_rss = max_u64(watch->spiked, doubts ? watch->missed : 0),
+                                    .most_rss = max_u64(watch->spiked, missed),
                                     .longest_unsearched = watch->longest_unsearched,
-                                    .tree = &watch->tree};
+                                    .tree = &watch->tree,
+                                    .root = watch->root,
+                                    .directory = watch->directory,
+                                    .shared_at_peak = watch->shared_at_peak,
+                                    .files_at_peak = watch->files_at_peak,
+                                    .swapped = watch->most_swapped,
+                                    .hugetlb = watch->most_hugetlb,
+                                    .start_time = watch->start_time,
+                                    .duration = watch->duration,
+                                    .shared = &watch->shared_sums,
+                                    .lacks_high_water = watch->lacks_high_water};
     if (watch->wants_steady && watch->looks >= LEAST_STEADY_LOOKS) {
         result->steady_rss = history_later_median(&watch->sums);
         result->steady_doubt = history_later_median(&watch->doubts);
@@ -262,6 +425,9 @@ bool watch_result(const struct watch *watch, struct watch_result *result) {
 }
 
 void watch_free(struct watch *watch) {
-    if (watch && watch->started == watch->stopped)
-        os_unmap(watch, sizeof *watch);
+    if (!watch || watch->started != watch->stopped)
+        return;
+    if (watch->file >= 0)
+        close(watch->file);
+    os_unmap(watch, sizeof *watch);
 }

@@ -1,6 +1,7 @@
 // The calls that map memory and give it back, and the exit that runs no handlers.
 #include "host/next.h"
 #include "os/os.h"
+#include "runtime/recording.h"
 #include "runtime/rss/host.h"
 
 #include <stdarg.h>
@@ -89,8 +90,7 @@ INTERPOSER int madvise(void *start, size_t size, int advice) {
 
 // This is how multiprocessing's workers leave.
 INTERPOSER void _exit(int status) {
-    if (host_is_recording())
-        host_before_exit();
+    recording_note_exit_now(status);
     next()->exit_now(status);
 }
 

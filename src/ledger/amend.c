@@ -1,4 +1,4 @@
-// The writer has ended, so nothing else changes the file.
+// The writer has ended, or never writes these fields, so nothing else changes them.
 #include "ledger/amend.h"
 
 #include "ledger/editing.h"
@@ -15,32 +15,64 @@ static bool open_target(struct editing *target, const char *path, uint64_t pid,
     return !target->ledger->writer_alive || error_set(error, "its process still runs");
 }
 
-static bool set_total(const struct editing *target, size_t field, uint64_t value,
-                      struct error *error) {
-    return editing_set_word(target, editing_offset_of(target, RECORD_TOTALS, 0) + field, value,
-                            error);
+void amend_contents(struct ledger_contents *ledger, const struct ledger_ending *ending) {
+    struct ledger_header *header = &ledger->header;
+    struct ledger_totals *totals = &ledger->totals;
+    header->end_time = ending->end_time;
+    header->signal = ending->signal;
+    header->peak_rss_time = ending->peak_rss_time;
+    if (ending->dismissed)
+        header->dismissed = true;
+    if (ending->has_exited)
+        header->exit_status = ending->exit_status;
+    if (ending->peak_rss && totals->peak_rss != LEDGER_UNKNOWN) {
+        totals->peak_rss = max_u64(totals->peak_rss, ending->peak_rss);
+        header->watched = true;
+    }
+    if (totals->last_rss != LEDGER_UNKNOWN)
+        totals->last_rss = ending->last_rss;
 }
 
-static bool raise_peak_rss(const struct editing *target, uint64_t seen, struct error *error) {
-    uint64_t recorded = target->ledger->totals.peak_rss;
-    if (!seen || recorded == LEDGER_UNKNOWN)
-        return true;
-    return set_total(target, offsetof(struct ledger_totals, peak_rss), max_u64(recorded, seen),
-                     error) &&
-           editing_set_word(target, offsetof(struct ledger_header, watched), true, error);
+// A file from an older library may end before the field.
+static bool store_header_word(const struct editing *target, size_t field, struct error *error) {
+    const struct ledger_header *header = &target->ledger->header;
+    return field + sizeof(uint64_t) > header->size ||
+           editing_write(target, field, (const char *)header + field, sizeof(uint64_t), error);
+}
+
+static bool store_total(const struct editing *target, size_t field, uint64_t value,
+                        struct error *error) {
+    return value == LEDGER_UNKNOWN ||
+           editing_set_word(target, editing_offset_of(target, RECORD_TOTALS, 0) + field, value,
+                            error);
 }
 
 bool amend_ending(const char *path, uint64_t pid, const struct ledger_ending *ending,
                   struct error *error) {
+#define FIELD(name) offsetof(struct ledger_header, name)
+    static const size_t fields[] = {FIELD(end_time),  FIELD(signal),      FIELD(peak_rss_time),
+                                    FIELD(dismissed), FIELD(exit_status), FIELD(watched)};
+#undef FIELD
     OWNED_EDITING target = {0};
-    return open_target(&target, path, pid, error) &&
-           editing_set_word(&target, offsetof(struct ledger_header, end_time), ending->end_time,
-                            error) &&
-           editing_set_word(&target, offsetof(struct ledger_header, signal), ending->signal,
-                            error) &&
-           raise_peak_rss(&target, ending->peak_rss, error) &&
-           (target.ledger->totals.last_rss == LEDGER_UNKNOWN ||
-            set_total(&target, offsetof(struct ledger_totals, last_rss), ending->last_rss, error));
+    if (!open_target(&target, path, pid, error))
+        return false;
+    amend_contents(target.ledger, ending);
+    const struct ledger_totals *totals = &target.ledger->totals;
+    bool stored =
+        store_total(&target, offsetof(struct ledger_totals, peak_rss), totals->peak_rss, error) &&
+        store_total(&target, offsetof(struct ledger_totals, last_rss), totals->last_rss, error);
+    for (size_t i = 0; stored && i < COUNT_OF(fields); i++)
+        stored = store_header_word(&target, fields[i], error);
+    return stored;
+}
+
+bool amend_name_wanted(const char *path, struct error *error) {
+    OWNED_EDITING target = {0};
+    if (!editing_open(&target, path, 0, error))
+        return false;
+    if (target.ledger->header.name_wanted == LEDGER_UNKNOWN)
+        return error_set(error, "an older tvmem is recording it");
+    return editing_set_word(&target, offsetof(struct ledger_header, name_wanted), true, error);
 }
 
 // The header's `used` changes last, and until then no reader looks at the new bytes.

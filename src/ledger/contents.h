@@ -9,8 +9,10 @@
 struct ledger_contents {
     struct ledger_header header;
     struct ledger_totals totals;
-    bool writer_alive;  // when the reading began
-    bool has_novelties; // records that today's writer would not make
+    bool writer_alive;    // when the reading began
+    bool is_copy;         // the writer lives, and writes to another file
+    bool has_current_rss; // the peak RSS has just been read from the live writer
+    bool has_novelties;   // records that today's writer would not make
 
     const struct ledger_device *devices; // the first is the CPU
     const struct ledger_scope *scopes;

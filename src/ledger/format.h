@@ -92,6 +92,20 @@ struct ledger_header {
     uint64_t gpu_pool; // as in base/options.h
 
     uint64_t canary; // by which the writer notices that the file has been overwritten
+
+    uint64_t exit_status; // as given to exit or _exit; LEDGER_UNKNOWN until then
+    uint64_t dismissed;   // 1 if it made an exec, or is a worker of TVM's that its pool killed
+
+    // What it has started besides forks, and how often it has made or opened shared memory. Under a
+    // bare preload, nothing else tells that a run has more than its ledgers show.
+    uint64_t spawns, shared_objects;
+
+    // When it exited: the kernel's high-water mark, and the bytes that RSS leaves out.
+    uint64_t last_peak_rss, swapped, hugetlb;
+
+    // Set by `tvmem run`.
+    uint64_t peak_rss_time; // when it saw the RSS reach its peak, by the monotonic clock
+    uint64_t name_wanted;   // 1 if a later run asked for this file's name while it was in use
 };
 
 // Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.

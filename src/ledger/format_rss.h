@@ -90,5 +90,5 @@ struct ledger_snapshot {
     struct ledger_file_part files[LEDGER_FILES]; // the largest
     struct ledger_file_part other_files;
 
-    uint64_t shared; // mapped shared memory. A file without this field has it among its files
+    uint64_t shared; // of all the files' bytes, those in shared memory
 };

@@ -11,6 +11,8 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 // Never 0 or LEDGER_UNKNOWN.
@@ -61,6 +63,20 @@ static uint64_t find_run(void) {
 void lineage_begin(struct ledger_header *header) {
     header->run = find_run();
     header->start_time = os_now();
+    header->exit_status = LEDGER_UNKNOWN;
+}
+
+static uint64_t largest_child(void) {
+    struct rusage children = {0};
+    getrusage(RUSAGE_CHILDREN, &children);
+    return (uint64_t)children.ru_maxrss * KIB;
+}
+
+void lineage_count_earlier_children(struct ledger_header *header) {
+    siginfo_t unused;
+    bool has_had_any = largest_child() || syscall(SYS_waitid, P_ALL, 0, &unused,
+                                                  WEXITED | WNOHANG | WNOWAIT, NULL) == 0;
+    header->spawns = has_had_any && !header->forks;
 }
 
 void lineage_inherit(struct ledger_header *header, uint64_t allocations) {
@@ -71,6 +87,8 @@ void lineage_inherit(struct ledger_header *header, uint64_t allocations) {
     }
     header->start_time = os_now();
     header->saved_time = header->end_time = header->forks = header->largest_child = 0;
+    header->spawns = header->shared_objects = header->dismissed = header->name_wanted = 0;
+    header->exit_status = LEDGER_UNKNOWN;
 }
 
 struct children {
@@ -133,9 +151,14 @@ bool lineage_has_recorded_ancestor(const struct ledger_header *header) {
     return found;
 }
 
-void lineage_end(struct ledger_header *header) {
-    struct rusage children = {0};
-    getrusage(RUSAGE_CHILDREN, &children);
-    header->largest_child = (uint64_t)children.ru_maxrss * KIB;
+void lineage_end(struct ledger_header *header, int status) {
+    struct os_memory memory = os_memory(0);
+    header->last_peak_rss = memory.peak_rss;
+    // What a fork wrote to a shared mapping stays when it ends. A ledger on tmpfs is smaller.
+    header->shared_objects += header->forked && memory.shared > header->used + MIB;
+    header->swapped = memory.swapped;
+    header->hugetlb = memory.hugetlb;
+    header->largest_child = largest_child();
+    header->exit_status = (uint8_t)status;
     header->end_time = os_now();
 }

@@ -12,6 +12,9 @@ uint64_t lineage_run_of_directory(const char *directory);
 // For a new ledger.
 void lineage_begin(struct ledger_header *header);
 
+// When TVM is loaded. Any children until then count as one spawn.
+void lineage_count_earlier_children(struct ledger_header *header);
+
 // In the child of a fork, while the header still has the parent's pid. `allocations` is the
 // parent's count of them.
 void lineage_inherit(struct ledger_header *header, uint64_t allocations);
@@ -22,5 +25,5 @@ void lineage_save(struct ledger_header *header);
 // Was it forked from a process with a ledger, or has any ancestor in its run one now?
 bool lineage_has_recorded_ancestor(const struct ledger_header *header);
 
-// As the process ends.
-void lineage_end(struct ledger_header *header);
+// As the process exits with `status`. It may be in a signal handler.
+void lineage_end(struct ledger_header *header, int status);

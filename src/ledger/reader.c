@@ -7,6 +7,7 @@
 #include "ledger/version2.h"
 #include "os/os.h"
 #include "os/proc.h"
+#include "os/smaps.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -142,8 +143,67 @@ static bool is_mapped_on_overlayfs(int fd) {
     return false;
 }
 
+struct namesake {
+    const struct ledger_header *header;
+    pid_t pid;
+};
+
+static void seek_namesake(pid_t pid, void *context) {
+    struct namesake *search = context;
+    if (proc_start_ticks(pid) == search->header->start_ticks &&
+        proc_inner_pid(pid) == search->header->pid)
+        search->pid = pid;
+}
+
+// The pid that a writer in a container has here; 0 if it cannot be seen from here.
+static pid_t find_in_container(const struct ledger_header *header) {
+    struct namesake search = {.header = header};
+    proc_each_process(seek_namesake, &search);
+    return search.pid;
+}
+
+struct mapped_file {
+    uint64_t inode;
+    bool found;
+};
+
+static bool seek_file(char *line, void *context) {
+    struct mapped_file *search = context;
+    struct smaps_entry entry = smaps_parse_heading(line);
+    search->found = entry.inode == search->inode;
+    return !search->found;
+}
+
+static bool has_mapped(pid_t pid, int fd) {
+    struct stat status;
+    struct mapped_file search = {.inode = fstat(fd, &status) == 0 ? status.st_ino : 0};
+    return search.inode && proc_each_piece(pid, "maps", '\n', seek_file, &search) && search.found;
+}
+
+static void raise_peak_rss(struct ledger_contents *ledger, uint64_t bytes) {
+    if (ledger->totals.peak_rss != LEDGER_UNKNOWN && bytes != LEDGER_UNKNOWN)
+        ledger->totals.peak_rss = max_u64(ledger->totals.peak_rss, bytes);
+}
+
+// The library reads the RSS only when it is called, so a live writer's is read afresh.
+static void look_at_writer(struct ledger_contents *ledger, int fd, bool is_locked) {
+    const struct ledger_header *header = &ledger->header;
+    bool is_mapped = is_locked || (may_run(header) && is_mapped_on_overlayfs(fd));
+    pid_t pid = pid_is_writers(header)             ? header->pid
+                : is_mapped && header->start_ticks ? find_in_container(header)
+                                                   : 0;
+    ledger->writer_alive = is_mapped || pid;
+    ledger->is_copy = pid && !is_mapped && !has_mapped(pid, fd);
+    struct os_memory memory = pid ? os_memory(pid) : (struct os_memory){0};
+    ledger->has_current_rss = memory.peak_rss != 0;
+    if (pid && ledger->totals.last_rss != LEDGER_UNKNOWN)
+        ledger->totals.last_rss = memory.rss;
+    if (!header->finished)
+        raise_peak_rss(ledger, pid ? memory.peak_rss : header->last_peak_rss);
+}
+
 struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
-    bool in_use = ledger_file_in_use(fileno(stream));
+    bool is_locked = ledger_file_in_use(fileno(stream));
     struct ledger_contents *ledger = contents_create();
     if (!ledger) {
         error_set(error, "out of memory");
@@ -151,11 +211,7 @@ struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
     }
     if (read_records(stream, ledger, error)) {
         contents_finish(ledger);
-        bool has_pid = pid_is_writers(&ledger->header);
-        ledger->writer_alive = in_use || has_pid ||
-                               (may_run(&ledger->header) && is_mapped_on_overlayfs(fileno(stream)));
-        if (has_pid && ledger->totals.last_rss != LEDGER_UNKNOWN)
-            ledger->totals.last_rss = os_memory(ledger->header.pid).rss;
+        look_at_writer(ledger, fileno(stream), is_locked);
         if (ledger->writer_alive)
             contents_drop_later_references(ledger);
         if (validity_check(ledger, error))

@@ -126,12 +126,30 @@ void ledger_drop_hook(enum ledger_hook hook) {
     __atomic_fetch_and(&ledger->hooks, ~(1U << hook), __ATOMIC_RELAXED);
 }
 
-void ledger_note_end(void) {
-    lineage_end(ledger);
+void ledger_count_earlier_children(void) {
+    lineage_count_earlier_children(ledger);
 }
 
-void ledger_finish(void) {
-    ledger_note_end();
+void ledger_count_spawns(int change) {
+    ledger_leave_parents();
+    __atomic_fetch_add(&ledger->spawns, (uint64_t)change, __ATOMIC_RELAXED);
+}
+
+void ledger_count_shared_object(void) {
+    ledger_leave_parents();
+    __atomic_fetch_add(&ledger->shared_objects, 1, __ATOMIC_RELAXED);
+}
+
+void ledger_set_dismissed(bool dismissed) {
+    ledger->dismissed = dismissed;
+}
+
+void ledger_note_end(int status) {
+    lineage_end(ledger, status);
+}
+
+void ledger_finish(int status) {
+    ledger_note_end(status);
     ledger_keep_order();
     ledger->finished = 1;
 }

@@ -28,11 +28,17 @@ void ledger_describe(const struct ledger_settings *settings);
 void ledger_add_hook(enum ledger_hook hook);
 void ledger_drop_hook(enum ledger_hook hook);
 
-// Marks a normal exit.
-void ledger_finish(void);
+// For the header's fields of these names.
+void ledger_count_earlier_children(void);
+void ledger_count_spawns(int change);
+void ledger_count_shared_object(void);
+void ledger_set_dismissed(bool dismissed);
 
-// The process ends now, but not by a normal exit.
-void ledger_note_end(void);
+// Marks a normal exit.
+void ledger_finish(int status);
+
+// The process ends now, by _exit.
+void ledger_note_end(int status);
 
 // Why the ledger is lost. A child of _Fork or a raw clone has run no fork handler, so it has no
 // copy of its own, and must leave its parent's alone.

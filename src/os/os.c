@@ -200,18 +200,19 @@ void os_wake(atomic_int *word) {
     errno = saved;
 }
 
-static void parse_status_line(const char *line, struct os_memory *memory) {
+// Returns whether a later line may be wanted.
+static bool parse_status_line(const char *line, struct os_memory *memory) {
     const struct {
         const char *key;
         uint64_t *bytes;
-    } fields[] = {{"VmRSS:", &memory->rss},
-                  {"VmHWM:", &memory->peak_rss},
-                  {"RssAnon:", &memory->anonymous},
-                  {"RssShmem:", &memory->shared},
-                  {"VmData:", &memory->data}};
-    for (size_t i = 0; (line[0] == 'V' || line[0] == 'R') && i < COUNT_OF(fields); i++)
+    } fields[] = {{"VmRSS:", &memory->rss},           {"VmHWM:", &memory->peak_rss},
+                  {"RssAnon:", &memory->anonymous},   {"RssShmem:", &memory->shared},
+                  {"VmData:", &memory->data},         {"VmSwap:", &memory->swapped},
+                  {"HugetlbPages:", &memory->hugetlb}};
+    for (size_t i = 0; strchr("VRH", line[0]) && i < COUNT_OF(fields); i++)
         if (strncmp(line, fields[i].key, strlen(fields[i].key)) == 0)
             *fields[i].bytes = strtoull(line + strlen(fields[i].key), NULL, 10) * KIB;
+    return strncmp(line, "Threads:", strlen("Threads:")) != 0;
 }
 
 // The file is read in pieces: its list of groups, which comes first, can be of any length.
@@ -224,12 +225,12 @@ struct os_memory os_memory(pid_t pid) {
     if (pid)
         snprintf(piece, sizeof piece, "/proc/%d/status", pid);
     int fd = os_open(piece, O_RDONLY);
-    for (long size;
-         fd >= 0 && !memory.data && (size = syscall(SYS_read, fd, piece, sizeof piece)) > 0;) {
+    bool wants_more = fd >= 0;
+    for (long size; wants_more && (size = syscall(SYS_read, fd, piece, sizeof piece)) > 0;) {
         for (long i = 0; i < size; i++) {
             if (piece[i] == '\n') {
                 line[length] = '\0';
-                parse_status_line(line, &memory);
+                wants_more &= parse_status_line(line, &memory);
                 length = 0;
             } else if (length < sizeof line - 1) {
                 line[length++] = piece[i];

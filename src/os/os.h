@@ -101,7 +101,8 @@ struct os_memory {
     uint64_t rss, peak_rss;
     uint64_t anonymous; // of `rss`
     uint64_t shared;    // of `rss`: shared anonymous mappings, memfd, System V and tmpfs files
-    uint64_t data;      // private writable address space, touched or not
+    uint64_t swapped, hugetlb; // beside `rss`
+    uint64_t data;             // private writable address space, touched or not
 };
 
 // For `pid` 0, the calling process. All zero without /proc.

@@ -20,9 +20,9 @@ enum {
     STAT_PARENT = 4,
     STAT_FLAGS = 9,
     STAT_MINOR_FAULTS = 10,
+    STAT_CHILD_FAULTS = 11,
     STAT_THREADS = 20,
     STAT_START_TICKS = 22,
-    STAT_START_CODE = 26,
     STAT_START_STACK = 28,
     STAT_EXIT_SIGNAL = 38,
 };
@@ -49,12 +49,13 @@ bool proc_stat(pid_t pid, struct proc_stat *stat) {
                                .parent = (pid_t)fields[STAT_PARENT],
                                .is_zombie = name_end[2] == 'Z' || name_end[2] == 'X',
                                .is_exiting = fields[STAT_FLAGS] & FLAG_EXITING,
-                               .has_code = fields[STAT_START_CODE] != 0,
+                               .is_asleep = name_end[2] != 'R' && name_end[2] != 'D',
                                .forked = fields[STAT_FLAGS] & FLAG_FORKED_WITHOUT_EXEC,
                                .is_thread = (int64_t)fields[STAT_EXIT_SIGNAL] < 0,
                                .threads = fields[STAT_THREADS],
                                .start_ticks = fields[STAT_START_TICKS],
                                .faults = fields[STAT_MINOR_FAULTS],
+                               .child_faults = fields[STAT_CHILD_FAULTS],
                                .image = fields[STAT_START_STACK]};
     memcpy(stat->name, name + 1, min_u64(name_end - name - 1, sizeof stat->name - 1));
     return true;
@@ -108,18 +109,28 @@ static bool visit_pieces(int fd, char *buffer, size_t size, char separator,
     return any;
 }
 
+static bool visit_file(const char *path, char *buffer, size_t size, char separator,
+                       proc_text_visitor *visit, void *context) {
+    int fd = os_open(path, O_RDONLY);
+    if (fd < 0)
+        return false;
+    bool read = visit_pieces(fd, buffer, size, separator, visit, context);
+    os_close(fd);
+    return read;
+}
+
 bool proc_each_piece_in(char *buffer, size_t size, pid_t pid, const char *file, char separator,
                         proc_text_visitor *visit, void *context) {
     if (pid)
         snprintf(buffer, size, "/proc/%d/%s", pid, file);
     else
         snprintf(buffer, size, "/proc/thread-self/%s", file);
-    int fd = os_open(buffer, O_RDONLY);
-    if (fd < 0)
-        return false;
-    bool read = visit_pieces(fd, buffer, size, separator, visit, context);
-    os_close(fd);
-    return read;
+    return visit_file(buffer, buffer, size, separator, visit, context);
+}
+
+bool proc_each_line(const char *path, proc_text_visitor *visit, void *context) {
+    char buffer[BUFFER_BYTES];
+    return visit_file(path, buffer, sizeof buffer, '\n', visit, context);
 }
 
 bool proc_each_piece(pid_t pid, const char *file, char separator, proc_text_visitor *visit,
@@ -128,23 +139,49 @@ bool proc_each_piece(pid_t pid, const char *file, char separator, proc_text_visi
     return proc_each_piece_in(buffer, sizeof buffer, pid, file, separator, visit, context);
 }
 
-static bool each_number(const char *folder, proc_id_visitor *visit, void *context) {
-    int fd = os_open(folder, O_RDONLY | O_DIRECTORY);
-    if (fd < 0)
-        return false;
+bool proc_each_entry(int folder, proc_entry_visitor *visit, void *context) {
     _Alignas(struct dirent64) char buffer[BUFFER_BYTES];
     long size;
-    while ((size = syscall(SYS_getdents64, fd, buffer, sizeof buffer)) > 0) {
+    while ((size = syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0) {
         for (long at = 0; at < size;) {
             const struct dirent64 *entry = (const struct dirent64 *)(buffer + at);
-            pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-            if (id > 0)
-                visit(id, context);
+            if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+                visit(folder, entry->d_name, context);
             at += entry->d_reclen;
         }
     }
-    os_close(fd);
     return size == 0;
+}
+
+static bool each_in(const char *path, proc_entry_visitor *visit, void *context) {
+    int fd = os_open(path, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return false;
+    bool is_whole = proc_each_entry(fd, visit, context);
+    os_close(fd);
+    return is_whole;
+}
+
+bool proc_each_descriptor(pid_t pid, proc_entry_visitor *visit, void *context) {
+    char path[PATH_BYTES];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    return each_in(path, visit, context);
+}
+
+struct id_visit {
+    proc_id_visitor *visit;
+    void *context;
+};
+
+static void visit_if_number(int folder, const char *name, void *context) {
+    const struct id_visit *ids = context;
+    pid_t id = (pid_t)strtol(name, NULL, 10);
+    if (id > 0)
+        ids->visit(id, ids->context);
+}
+
+static bool each_number(const char *path, proc_id_visitor *visit, void *context) {
+    return each_in(path, visit_if_number, &(struct id_visit){visit, context});
 }
 
 bool proc_each_process(proc_id_visitor *visit, void *context) {

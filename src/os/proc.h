@@ -12,11 +12,12 @@ struct proc_stat {
     char name[PROC_NAME_BYTES];
     bool is_zombie;  // its main thread has ended; others may not have
     bool is_exiting; // its main thread has begun to end
-    bool has_code;   // false in the middle of an exec, until its new environment is in place
+    bool is_asleep;  // its main thread is neither ready to run nor waiting for a disk
     bool forked;     // and has made no exec since
     bool is_thread;  // and not its process's main one
     uint64_t threads, faults;
-    uint64_t start_ticks; // clock ticks since boot
+    uint64_t child_faults; // of those that it has waited for, with their children's
+    uint64_t start_ticks;  // clock ticks since boot
 
     // Where its first stack begins, which a fork keeps and an exec changes. 0 if it may not be
     // read, and for a moment during an exec or an exit.
@@ -45,6 +46,15 @@ bool proc_each_piece_in(char *buffer, size_t size, pid_t pid, const char *file, 
 // The same, with a buffer of one page.
 bool proc_each_piece(pid_t pid, const char *file, char separator, proc_text_visitor *visit,
                      void *context);
+
+// The same for the lines of a file that is about the whole machine.
+bool proc_each_line(const char *path, proc_text_visitor *visit, void *context);
+
+// Visits the names in an open folder, or the links for a process's descriptors. False if they could
+// not be read to their end.
+typedef void proc_entry_visitor(int folder, const char *name, void *context);
+bool proc_each_entry(int folder, proc_entry_visitor *visit, void *context);
+bool proc_each_descriptor(pid_t pid, proc_entry_visitor *visit, void *context);
 
 // These visit in rising order, and return false if the list could not be read to its end.
 typedef void proc_id_visitor(pid_t id, void *context);

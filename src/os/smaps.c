@@ -6,6 +6,7 @@
 #include <linux/limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 
 struct reader {
     smaps_visitor *visit;
@@ -15,20 +16,34 @@ struct reader {
 };
 
 // Such as "7f00-7f20 r-xp 00000000 08:01 1234   /usr/lib/libc.so.6".
-static void read_heading(struct reader *reader, char *line) {
-    struct smaps_entry *entry = &reader->entry;
-    *entry = (struct smaps_entry){.name = reader->name};
-    entry->start = strtoull(line, &line, 16);
-    entry->end = strtoull(line + 1, &line, 16);
-    entry->accessible = strncmp(line, " ---", strlen(" ---")) != 0;
+struct smaps_entry smaps_parse_heading(char *line) {
+    struct smaps_entry entry = {0};
+    entry.start = strtoull(line, &line, 16);
+    entry.end = strtoull(line + 1, &line, 16);
+    entry.accessible = strncmp(line, " ---", strlen(" ---")) != 0;
     strtoull(line + strlen(" r-xp"), &line, 16); // the offset
-    entry->device = strtoull(line, &line, 16) << 32;
-    entry->device |= strtoull(line + 1, &line, 16);
-    entry->inode = strtoull(line, &line, 10);
-    line += strspn(line, " ");
-    size_t length = strnlen(line, sizeof reader->name - 1);
-    memcpy(reader->name, line, length);
+    unsigned major = (unsigned)strtoul(line, &line, 16);
+    entry.device = makedev(major, (unsigned)strtoul(line + 1, &line, 16));
+    entry.inode = strtoull(line, &line, 10);
+    entry.name = line + strspn(line, " ");
+    return entry;
+}
+
+bool smaps_is_shared_memory(const char *name) {
+    static const char *const starts[] = {"/dev/zero", "[anon_shmem", "/SYSV",
+                                         "/memfd:", "/dev/shm/"};
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (strncmp(name, starts[i], strlen(starts[i])) == 0)
+            return true;
+    return false;
+}
+
+static void read_heading(struct reader *reader, char *line) {
+    reader->entry = smaps_parse_heading(line);
+    size_t length = strnlen(reader->entry.name, sizeof reader->name - 1);
+    memcpy(reader->name, reader->entry.name, length);
     reader->name[length] = '\0';
+    reader->entry.name = reader->name;
 }
 
 static bool read_size(const char *line, const char *key, uint64_t *bytes) {

@@ -15,6 +15,12 @@ struct smaps_entry {
     uint64_t private_clean, private_dirty; // pages with no other user
 };
 
+// For a line of /proc/PID/maps, which has no sizes. The name points into the line.
+struct smaps_entry smaps_parse_heading(char *line);
+
+// Does a mapping's name tell that it is of shared memory? A file on another tmpfs is too.
+bool smaps_is_shared_memory(const char *name);
+
 typedef void smaps_visitor(const struct smaps_entry *entry, void *context);
 
 // Visits this process's mappings in rising order. False if the list cannot be read.

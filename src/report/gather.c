@@ -77,7 +77,8 @@ static bool is_whole(const struct report_run *run) {
 }
 
 // A command is often given every ledger of a run, which is then gathered only once.
-void gather_runs(const struct reports *reports, char *const *paths, struct symbols *symbols) {
+void gather_runs(const struct reports *reports, char *const *paths, struct symbols *symbols,
+                 gather_live *ask_live) {
     OWNED_REPORT *whole = NULL;
     uint64_t gathered = 0;
     for (size_t i = 0; i < reports->count; i++) {
@@ -86,12 +87,11 @@ void gather_runs(const struct reports *reports, char *const *paths, struct symbo
         uint64_t run = lacks_run ? neighbours_run_of(paths[i]) : 0;
         if (run && run != gathered) {
             report_free(whole);
-            whole = gather(run, paths, reports->count, symbols);
+            whole = ask_live(run, symbols);
+            whole = whole ? whole : gather(run, paths, reports->count, symbols);
             gathered = run;
         }
-        if (run && whole->run.id) {
-            report->run = (struct report_run){0};
-            run_merge(report, &whole->run);
-        }
+        if (run && whole->run.id)
+            run_set(report, &whole->run);
     }
 }

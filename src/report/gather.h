@@ -4,9 +4,15 @@
 #include "report/analysis/run_member.h"
 #include "report/symbols/symbols.h"
 
+// Gives a report with nothing in it but the run, if a `tvmem run` is still watching that. Else
+// NULL.
+typedef struct report *gather_live(uint64_t run, struct symbols *symbols);
+
 // Each report was loaded from the path with its index. Where that is a ledger that lacks its whole
-// run, this completes the report's `run` from the ledgers in the folders of all the paths.
-void gather_runs(const struct reports *reports, char *const *paths, struct symbols *symbols);
+// run, this completes the report's `run`: by `ask_live`, or else from the ledgers in the folders of
+// all the paths.
+void gather_runs(const struct reports *reports, char *const *paths, struct symbols *symbols,
+                 gather_live *ask_live);
 
 // The report of a ledger that the user did not name, or NULL. It also becomes one of `members`,
 // unless that is NULL.

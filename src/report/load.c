@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 
 char *load_run_json(const struct report_run *run) {
     struct buffer buffer;
@@ -27,7 +28,7 @@ static bool add_stored_run(struct report *report, const char *json, struct error
         fclose(stream);
     if (!stored || !stored->run.id)
         return error_set(error, "the ledger is corrupt: its account of the run is not valid");
-    run_merge(report, &stored->run);
+    run_set(report, &stored->run);
     return true;
 }
 
@@ -40,10 +41,26 @@ struct report *load_contents(const struct ledger_contents *ledger, struct symbol
     return NULL;
 }
 
+// Otherwise the other ledgers of its run cannot be sought beside it.
+static bool has_folder(FILE *stream) {
+    struct stat status;
+    return stream != stdin && (fstat(fileno(stream), &status) != 0 || S_ISREG(status.st_mode));
+}
+
+static void add_run_of_one(struct report *report, const struct ledger_contents *ledger) {
+    struct run_members members = {0};
+    run_member_add(&members, "-", ledger, report);
+    run_member_finish(&members);
+    run_build(report, ledger->header.run, &members, &(struct run_outside){0}, NULL);
+    region_free(&members.region);
+}
+
 static struct report *load_ledger(FILE *stream, struct symbols *symbols, bool omit_printed,
                                   struct error *error) {
     struct ledger_contents *ledger = ledger_read(stream, error);
     struct report *report = ledger ? load_contents(ledger, symbols, omit_printed, error) : NULL;
+    if (report && !report->run.id && contents_has_lineage(ledger) && !has_folder(stream))
+        add_run_of_one(report, ledger);
     contents_free(ledger);
     return report;
 }

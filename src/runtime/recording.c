@@ -110,6 +110,7 @@ static void activate(bool checked) {
     pages_set_huge(settings()->huge_pages);
     purge_set_observer(lookout_before_purge);
     blocks_start();
+    ledger_count_earlier_children();
     saving_create_file();
     thread_start();
     settings_activate();
@@ -148,7 +149,15 @@ void recording_begin_for_ffi(void) {
     ledger_add_hook(HOOK_FFI_ONLY);
 }
 
-void recording_finish(void) {
+void recording_note_exit_now(int status) {
+    if (!settings_active_here())
+        return;
+    if (host_is_recording())
+        host_before_exit();
+    ledger_note_end(status);
+}
+
+void recording_finish(int status) {
     if (!settings_active_here())
         return;
     if (!lock_reentered()) {
@@ -161,7 +170,7 @@ void recording_finish(void) {
     }
     if (saving_is_deferred() || ledger_loss())
         return;
-    ledger_finish();
+    ledger_finish(status);
     // A parent may be reading this process's output. But with no file, the report is all there is.
     if (settings()->report && !saving_left_to_run() &&
         !(ledger_published() && ledger_has_recorded_ancestor()))

@@ -24,7 +24,10 @@ void recording_find_python(void);
 void recording_note_load(const struct image *image);
 
 // Marks a normal exit, and prints the report unless `tvmem run` or an ancestor will.
-void recording_finish(void);
+void recording_finish(int status);
+
+// The process leaves by _exit, perhaps from a signal handler.
+void recording_note_exit_now(int status);
 
 void recording_before_fork(void);
 void recording_after_fork(bool child);

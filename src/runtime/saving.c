@@ -2,6 +2,7 @@
 #include "runtime/saving.h"
 
 #include "base/log.h"
+#include "ledger/notes.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/os.h"
@@ -9,13 +10,14 @@
 #include "runtime/settings.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static char directory[PATH_MAX], run_directory[PATH_MAX];
+static char directory[PATH_MAX], run_directory[NOTES_DIRECTORY_BYTES];
+static volatile char *missed;
 static bool deferred, run_knows;
 static enum ledger_loss told;
 
@@ -27,18 +29,30 @@ void saving_prepare(void) {
         directory[0] = '.';
 }
 
-// A symbolic link costs no file space, so it works under `ulimit -f`. One pid can have many: after
-// exec, or in several pid namespaces. Their names sort by time.
+const char *saving_run_directory(void) {
+    return run_directory[0] ? run_directory : NULL;
+}
+
+// A fork keeps the mapping, even if it then changes its root or its user.
+static void map_missed(void) {
+    char path[NOTES_DIRECTORY_BYTES + sizeof NOTES_MISSED_FILE];
+    snprintf(path, sizeof path, "%s/" NOTES_MISSED_FILE, run_directory);
+    int fd = os_open(path, O_RDWR);
+    if (fd < 0)
+        return;
+    missed = os_map_file(fd, 1);
+    os_close(fd);
+}
+
 static bool tell_run(const char *target) {
-    char link[PATH_MAX + 48];
-    for (uint64_t tag = os_now(); run_directory[0]; tag++) {
-        snprintf(link, sizeof link, "%s/%d.%" PRIu64, run_directory, getpid(), tag);
-        if (symlink(target, link) == 0)
-            return true;
-        if (errno != EEXIST)
-            break;
-    }
-    return false;
+    if (!run_directory[0])
+        return false;
+    if (!missed)
+        map_missed();
+    bool has_told = notes_leave(run_directory, NOTE_LEDGER, getpid(), target);
+    if (!has_told && missed)
+        *missed = 1;
+    return has_told;
 }
 
 static void create_file(void *unused) {
@@ -47,7 +61,7 @@ static void create_file(void *unused) {
     if (!published)
         log_warn("the ledger is not saved (%s), so a kill loses the figures: cannot create %s",
                  strerrordesc_np(errno), ledger_path());
-    run_knows = tell_run(published ? ledger_path() : OPTIONS_RUN_UNSAVED) && published;
+    run_knows = tell_run(published ? ledger_path() : NOTES_UNSAVED) && published;
 }
 
 void saving_create_file(void) {
@@ -73,7 +87,7 @@ static void tell_of_loss(void *unused) {
             "nothing more is recorded: the ledger was truncated or overwritten, or its disk is "
             "full: %s",
             ledger_path());
-    tell_run(OPTIONS_RUN_UNSAVED);
+    tell_run(NOTES_UNSAVED);
 }
 
 NOINLINE void saving_note_loss(void) {

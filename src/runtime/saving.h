@@ -6,6 +6,9 @@
 // Notes the directories, before the program can change them.
 void saving_prepare(void);
 
+// That of ledger/notes.h; NULL unless the process runs under the tool.
+const char *saving_run_directory(void);
+
 void saving_create_file(void);
 
 // A forked child gets its own file only if it allocates. Until then its file is *deferred*.

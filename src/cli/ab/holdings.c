@@ -2,6 +2,7 @@
 #include "cli/ab/holdings.h"
 
 #include "cli/preload.h"
+#include "cli/run_notes.h"
 #include "report/analysis/run.h"
 #include "report/gather.h"
 #include "report/model/tvm_names.h"
@@ -26,14 +27,14 @@ static struct holdings holdings_of(const struct report_run *run) {
 
 struct holdings holdings_take(void) {
     OWNED_REGION region = {0};
-    struct ledger_paths ledgers = preload_take_ledgers(&region);
+    struct run_note_list ledgers = run_notes_read(&region, "", preload_directory(), true).ledgers;
     struct run_members members = {0};
     struct symbols *symbols = symbols_open();
     for (size_t i = 0; i < ledgers.count; i++) {
-        if (!ledgers.items[i])
+        if (!ledgers.items[i].path)
             continue;
-        report_free(gather_load(ledgers.items[i], &members, symbols));
-        unlink(ledgers.items[i]);
+        report_free(gather_load(ledgers.items[i].path, &members, symbols));
+        unlink(ledgers.items[i].path);
     }
     symbols_close(symbols);
     run_member_finish(&members);

@@ -18,7 +18,6 @@
 enum { NOTABLE_PEAK_DOUBT = 32, NOTABLE_STEADY_DOUBT = 10 };
 
 static char *output_path, *reference_path, *errors_path;
-static char *mark; // by which the watch knows an orphan
 
 void trial_start(void) {
     const char *directory = preload_directory();
@@ -27,7 +26,6 @@ void trial_start(void) {
     output_path = str_format("%s/output", directory);
     reference_path = str_format("%s/reference", directory);
     errors_path = str_format("%s/errors", directory);
-    mark = str_format(OPTIONS_RUN_VARIABLE "=%s", directory);
     preload_set_output(directory, "ledger.%p");
     setenv("TVMEM_STACKS", "0", true);
     setenv("TVMEM_REPORT", "none", true);
@@ -101,7 +99,7 @@ static void record_rss(struct variant *variant, const struct child *child,
                        const struct watch *watch) {
     struct watch_result seen = {0};
     bool watched = watch_result(watch, &seen);
-    uint64_t peak = max_u64(seen.peak_rss, (uint64_t)child->usage.ru_maxrss * KIB);
+    uint64_t peak = max_u64(seen.peak_rss, child->peak_rss);
     variant->values[METRIC_RSS][variant->runs] = (double)peak;
     variant->values[METRIC_STEADY_RSS][variant->runs] = (double)seen.steady_rss;
     variant->gaps[GAP_UNWATCHED] |= !watched;
@@ -145,7 +143,7 @@ static struct child run_command(const struct trials *trials, struct watch *watch
 
 void trial_run(struct trials *trials, struct variant *variant, bool measured) {
     variant_prepare(variant, false);
-    struct watch *watch = watch_prepare(mark);
+    struct watch *watch = watch_prepare(preload_directory());
     watch_want_steady(watch);
     struct child child = run_command(trials, watch);
     struct holdings holdings = holdings_take();
@@ -157,7 +155,7 @@ void trial_run(struct trials *trials, struct variant *variant, bool measured) {
 
 void trial_observe(const struct trials *trials, struct variant *variant, size_t run) {
     variant_prepare(variant, true);
-    struct watch *watch = watch_prepare(mark);
+    struct watch *watch = watch_prepare(preload_directory());
     struct child child = run_command(trials, watch);
     struct holdings holdings = holdings_take();
     if (!child.status)

@@ -1,11 +1,12 @@
-// A condition fails if what was counted exceeds it. It holds only if nothing that was left out is
-// known to matter. Anything else could not be checked.
+// A condition fails if what was counted exceeds it. It holds only if the run has all the evidence
+// that it needs, which report/analysis/run_gaps.c lists. Anything else could not be checked.
 #include "cli/check/gate.h"
 
 #include "base/size.h"
 #include "cli/check/culprits.h"
 #include "cli/check/limits.h"
 #include "cli/cli.h"
+#include "report/analysis/rss_peak.h"
 #include "report/analysis/run.h"
 #include "report/analysis/run_lists.h"
 #include "report/model/str.h"
@@ -17,36 +18,36 @@
 #define RANGE_IN_A_PHASE "in a phase, several processes are measured each alone"
 #define RANGE_IN_A_RUN "it is not known which small tensors several processes had at one moment"
 
+enum { NOTABLE_ONE_PART_IN = 32 };
+
 int gate_worse(int first_status, int second_status) {
     return first_status == STATUS_EXCEEDED || second_status == STATUS_OK ? first_status
                                                                          : second_status;
 }
 
-// Says why the subject cannot be checked, if that is so.
-static bool is_blocked(const struct judged *judged, enum run_subject subject) {
+// The subjects for which the run lacks evidence.
+static unsigned blocked_subjects(const struct judged *judged) {
     const struct report_run *run = &judged->report->run;
-    bool blocked = false;
-    for (size_t i = 0; i < run->gaps.count; i++) {
-        if (run_gaps_kind(&run->gaps.items[i])->blocks & subject) {
-            cli_say("cannot check %swith %s: %s", subject == SUBJECT_LEAKS ? "for leaks " : "",
-                    judged->path, run->gaps.items[i].message);
-            blocked = true;
-        }
-    }
+    unsigned blocked = 0;
+    for (size_t i = 0; i < run->gaps.count; i++)
+        blocked |= run_gaps_kind(&run->gaps.items[i])->blocks;
     return blocked;
+}
+
+static void explain_blocked(const struct judged *judged, unsigned subjects) {
+    const struct report_run *run = &judged->report->run;
+    for (size_t i = 0; i < run->gaps.count; i++) {
+        unsigned blocked = run_gaps_kind(&run->gaps.items[i])->blocks & subjects;
+        if (blocked)
+            cli_say("cannot check %swith %s: %s", blocked == SUBJECT_LEAKS ? "for leaks " : "",
+                    judged->path, run->gaps.items[i].message);
+    }
 }
 
 static struct range peak_of(const struct report_run *run, const char *name, enum gauge gauge) {
     const struct report_run_device *device = run_lists_find_device(run, name);
     struct report_run_peak peak = device ? device->peaks[gauge] : (struct report_run_peak){0};
     return (struct range){peak.bytes, run_lists_most(peak)};
-}
-
-// People edit a baseline's totals, so these stand alone where it is the only ledger of its run.
-static struct range baseline_peak(const struct report *baseline, const char *device) {
-    uint64_t own = report_device_peak(baseline, device, GAUGE_IN_USE);
-    return baseline->run.ledger_count > 1 ? peak_of(&baseline->run, device, GAUGE_IN_USE)
-                                          : (struct range){own, own};
 }
 
 // An "ok" is printed only if it is `certain`.
@@ -86,7 +87,7 @@ static int check_device(const struct gate *gate, const struct judged *judged,
     limited = gate_worse(limited, check_limit(gate, judged, device, GAUGE_HELD, certain));
     if (!baseline)
         return limited;
-    struct range earlier = baseline_peak(baseline->report, device);
+    struct range earlier = peak_of(&baseline->report->run, device, GAUGE_IN_USE);
     struct limits limits = limits_of_baseline(gate->tolerance, earlier);
     // A stored run may have a range a few small tensors wide, and must still pass against itself.
     limits.by_ends = !judged->report->phase && earlier.most != INT64_MAX;
@@ -99,8 +100,8 @@ static int check_device(const struct gate *gate, const struct judged *judged,
 static int check_peaks(const struct gate *gate, const struct judged *judged,
                        const struct judged *baseline) {
     const struct report_run *run = &judged->report->run;
-    bool certain = !is_blocked(judged, SUBJECT_PEAK);
-    if (baseline && is_blocked(baseline, SUBJECT_PEAK)) {
+    bool certain = !(blocked_subjects(judged) & SUBJECT_PEAK);
+    if (baseline && blocked_subjects(baseline) & SUBJECT_PEAK) {
         baseline = NULL;
         certain = false;
     }
@@ -133,23 +134,16 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
     }
     if (own || others)
         return STATUS_EXCEEDED;
-    if (is_blocked(judged, SUBJECT_LEAKS))
+    if (blocked_subjects(judged) & SUBJECT_LEAKS)
         return STATUS_ERROR;
-    terminal_wrap(&gate->terminal, STYLE_PLAIN, "ok: no leak was found (%s)", judged->allocator);
+    terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                  "ok: no leak was found, and memory has stopped rising (%s)", judged->allocator);
     for (size_t i = 0; i < report->phases.count; i++)
         if (report_phase_has_leak(&report->phases.items[i]))
             terminal_wrap(&gate->terminal, STYLE_PLAIN,
                           "note: the phase '%s' kept growing, though the whole run shows no "
                           "leak; --phase judges it alone",
                           report->phases.items[i].name);
-    if (report->sites.count && !report->totals.kernel_calls)
-        terminal_wrap(&gate->terminal, STYLE_PLAIN,
-                      "not counted: growth below a site's earlier high, which only the calls of "
-                      "kernels can show");
-    if (!report_has_hook(report, "host"))
-        terminal_wrap(&gate->terminal, STYLE_PLAIN,
-                      "not counted: growth outside TVM, unless RSS rose through the whole run; "
-                      "'tvmem run' records the host's memory");
     return STATUS_OK;
 }
 
@@ -183,31 +177,56 @@ static void explain_range(const struct judged *judged) {
             why_rss_is_unsure(judged->report));
 }
 
-static int compare_rss(const struct gate *gate, const struct judged *judged, struct limits limits) {
-    struct range rss = rss_of(judged->report);
+// An "ok" is printed only if it is `certain`.
+static int compare_rss(const struct gate *gate, const struct judged *judged, const char *name,
+                       struct range rss, struct limits limits, bool certain) {
     int status = limits_compare(rss, limits);
-    if (status == STATUS_ERROR)
+    if (status == STATUS_ERROR && certain)
         explain_range(judged);
-    else
-        limits_print(&gate->terminal, "peak RSS", rss, judged->report->run.process_count, limits,
+    else if (status == STATUS_EXCEEDED || certain)
+        limits_print(&gate->terminal, name, rss, judged->report->run.process_count, limits,
                      judged->allocator);
+    return certain ? status : gate_worse(status, STATUS_ERROR);
+}
+
+static uint64_t library_bytes_of(const struct report *report) {
+    struct maybe_count bytes = report->run.library_bytes;
+    return bytes.known ? bytes.value : rss_peak_library_bytes(&report->rss_peak);
+}
+
+static struct range lowered(struct range range, uint64_t bytes) {
+    return (struct range){excess(range.least, bytes),
+                          range.most == UINT64_MAX ? range.most : excess(range.most, bytes)};
+}
+
+// Libraries are left out unless one side does not tell how much they had.
+static int compare_rss_with_baseline(const struct gate *gate, const struct judged *judged,
+                                     const struct judged *baseline, bool certain) {
+    uint64_t own = library_bytes_of(judged->report);
+    uint64_t earlier = library_bytes_of(baseline->report);
+    if (!own || !earlier)
+        own = earlier = 0;
+    struct limits limits =
+        limits_of_baseline(gate->tolerance, lowered(rss_of(baseline->report), earlier));
+    int status = compare_rss(gate, judged, own ? "peak RSS without libraries" : "peak RSS",
+                             lowered(rss_of(judged->report), own), limits, certain);
+    if (status == STATUS_ERROR && certain)
+        explain_range(baseline);
     return status;
 }
 
 static int check_rss(const struct gate *gate, const struct judged *judged,
                      const struct judged *baseline) {
-    if (is_blocked(judged, SUBJECT_RSS) || (baseline && is_blocked(baseline, SUBJECT_RSS)))
-        return STATUS_ERROR;
+    bool certain = !(blocked_subjects(judged) & SUBJECT_RSS);
     int status = STATUS_OK;
     if (gate->max_rss.known)
-        status = compare_rss(gate, judged, limits_fixed(gate->max_rss.value));
-    if (baseline) {
-        int compared = compare_rss(gate, judged,
-                                   limits_of_baseline(gate->tolerance, rss_of(baseline->report)));
-        if (compared == STATUS_ERROR)
-            explain_range(baseline);
-        status = gate_worse(status, compared);
-    }
+        status = compare_rss(gate, judged, "peak RSS", rss_of(judged->report),
+                             limits_fixed(gate->max_rss.value), certain);
+    if (baseline)
+        status =
+            gate_worse(status, blocked_subjects(baseline) & SUBJECT_RSS
+                                   ? STATUS_ERROR
+                                   : compare_rss_with_baseline(gate, judged, baseline, certain));
     if (status == STATUS_EXCEEDED)
         culprits_of_rss(&gate->terminal, judged->path, judged->report);
     return status;
@@ -222,7 +241,13 @@ static void print_uncounted(const struct gate *gate, const struct report *report
         terminal_wrap(terminal, STYLE_PLAIN,
                       "not counted: memory that is not TVM's. The RSS peaked at %s%s; "
                       "--max-rss checks that",
-                      SIZE(rss), run->watched || run->process_count == 1 ? "" : " or more");
+                      SIZE(rss), rss_of(report).most == rss ? "" : " or more");
+    uint64_t unwritten = max_u64(run->unwritten_bytes, report->rss_peak.unwritten_bytes);
+    if (subjects & SUBJECT_RSS && unwritten > max_u64(rss / NOTABLE_ONE_PART_IN, MIB))
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: %s that TVM reserved and never wrote; with that the peak "
+                      "would be %s",
+                      SIZE(unwritten), SIZE(report_capped_sum(rss, unwritten)));
     OWNED_TEXT *devices = run_describe_devices(run);
     if (subjects & (SUBJECT_PEAK | SUBJECT_RSS) && !gate->max_peaks[GAUGE_HELD].known && *devices)
         terminal_wrap(terminal, STYLE_PLAIN,
@@ -242,8 +267,11 @@ static int judge(const struct gate *gate, const struct judged *judged,
     int status = subjects & SUBJECT_PEAK ? check_peaks(gate, judged, baseline) : STATUS_OK;
     if (subjects & SUBJECT_RSS)
         status = gate_worse(status, check_rss(gate, judged, gate->compares_rss ? baseline : NULL));
-    if (subjects & SUBJECT_LEAKS)
-        status = gate_worse(status, check_leaks(gate, judged));
+    int leaks = subjects & SUBJECT_LEAKS ? check_leaks(gate, judged) : STATUS_OK;
+    status = gate_worse(status, leaks);
+    explain_blocked(judged, leaks == STATUS_EXCEEDED ? subjects & ~SUBJECT_LEAKS : subjects);
+    if (baseline)
+        explain_blocked(baseline, SUBJECT_PEAK | (gate->compares_rss ? SUBJECT_RSS : 0));
     print_uncounted(gate, judged->report, subjects);
     if (baseline && !baseline->report->run.id && judged->report->run.process_count > 1)
         terminal_wrap(&gate->terminal, STYLE_PLAIN,
@@ -277,10 +305,6 @@ int gate_judge(const struct gate *gate, const struct judged *judged,
     if (judged->report->phase)
         terminal_wrap(&gate->terminal, STYLE_PLAIN, "note: this checks the phase '%s' alone",
                       judged->report->phase);
-    if (!judged->report->finished)
-        terminal_wrap(
-            &gate->terminal, STYLE_PLAIN,
-            "note: the process has not reached a normal exit; this checks what it did until then");
     if (baseline && strcmp(baseline->allocator, judged->allocator) != 0)
         terminal_wrap(&gate->terminal, STYLE_PLAIN,
                       "note: the baseline ran with %s, and this with %s", baseline->allocator,

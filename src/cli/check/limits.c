@@ -7,9 +7,22 @@
 
 #include <inttypes.h>
 
+// One decimal of a GiB is too coarse for a verdict: 1.25 GiB would read as 1.3.
+static struct size_text format_closely(uint64_t bytes) {
+    struct size_text out = size_format(bytes);
+    if (bytes < GIB || bytes >= KIB * GIB)
+        return out;
+    size_t length = (size_t)snprintf(out.text, sizeof out.text, "%.3f", (double)bytes / GIB);
+    while (out.text[length - 1] == '0' && out.text[length - 2] != '.')
+        length--;
+    snprintf(out.text + length, sizeof out.text - length, " GiB");
+    return out;
+}
+#define CLOSELY(bytes) (format_closely(bytes).text)
+
 struct limits limits_fixed(uint64_t bytes) {
     struct limit limit = {.bytes = bytes};
-    snprintf(limit.name, sizeof limit.name, "the limit of %s", SIZE(bytes));
+    snprintf(limit.name, sizeof limit.name, "the limit of %s", CLOSELY(bytes));
     return (struct limits){.strict = limit, .lenient = limit};
 }
 
@@ -18,8 +31,8 @@ static struct limit limit_above(struct tolerance tolerance, uint64_t earlier) {
     uint64_t allowance =
         share < (double)INT64_MAX ? report_capped_sum(tolerance.bytes, (uint64_t)share) : INT64_MAX;
     struct limit limit = {.bytes = report_capped_sum(earlier, allowance)};
-    snprintf(limit.name, sizeof limit.name, "the baseline's %s plus %s", SIZE(earlier),
-             SIZE(allowance));
+    snprintf(limit.name, sizeof limit.name, "the baseline's %s plus %s", CLOSELY(earlier),
+             CLOSELY(allowance));
     return limit;
 }
 
@@ -46,6 +59,6 @@ void limits_print(const struct terminal *terminal, const char *name, struct rang
     terminal_wrap(
         terminal, holds ? STYLE_PLAIN : STYLE_ALERT,
         "%s: the %s of %s%s (%" PRIu64 " bytes)%s is %s %s (%s)", holds ? "ok" : "FAILED", name,
-        end, SIZE(bytes), bytes, processes > 1 ? together : "", holds ? "within" : "over",
+        end, CLOSELY(bytes), bytes, processes > 1 ? together : "", holds ? "within" : "over",
         bytes <= limits.strict.bytes ? limits.strict.name : limits.lenient.name, allocator);
 }

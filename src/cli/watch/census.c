@@ -33,11 +33,6 @@ bool census_update(struct census *census) {
     return true;
 }
 
-bool census_is_undecided(const struct census *census, pid_t pid) {
-    const struct census_entry *entry = find(&census->current, pid);
-    return entry && !entry->decided;
-}
-
 uint64_t census_newest_pid(void) {
     char load[128];
     os_read_file("/proc/loadavg", load, sizeof load);

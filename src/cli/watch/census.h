@@ -24,8 +24,5 @@ struct census {
 // Lists the processes again; new ones are undecided. False, with no change, if /proc fails.
 bool census_update(struct census *census);
 
-// False also for a pid that is not listed.
-bool census_is_undecided(const struct census *census, pid_t pid);
-
 // The pid that the kernel gave out last, to a process or a thread. 0 if it does not say.
 uint64_t census_newest_pid(void);

@@ -16,5 +16,11 @@ struct history {
 // Times must not go back.
 void history_note(struct history *history, uint64_t time, uint64_t value);
 
+// The lowest and the highest value from one time to another.
+struct history_range {
+    uint64_t least, most;
+};
+struct history_range history_between(const struct history *history, uint64_t from, uint64_t to);
+
 // The median over time, from half of the last time noted to that time. 0 if there is none.
 uint64_t history_later_median(const struct history *history);

@@ -1,7 +1,7 @@
 // Anonymous pages are shared only by forks, which are all in the run, so their PSS adds up. A
 // file's PSS is also divided with strangers, and adds up to too little if there are any. So a file
 // counts with that sum or with the most that one process has of it, whichever is more. Shared
-// memory has an inode, and counts as a file.
+// memory is left to shared_memory.c.
 #include "cli/watch/pages.h"
 
 #include "base/hash.h"
@@ -9,6 +9,7 @@
 
 struct reading {
     pid_t pid;
+    const struct tmpfs *tmpfs;
     struct pages_files *files;
     struct pages_share *share;
 };
@@ -54,13 +55,15 @@ static void count_mapping(const struct smaps_entry *mapping, void *context) {
     uint64_t shared_pss = (uint64_t)((double)shared * part);
     reading->share->shared += shared;
     reading->share->shared_pss += shared_pss;
-    if (of_file)
+    if (of_file && !tmpfs_has(reading->tmpfs, mapping->device))
         count_file(reading, mapping, of_file,
                    excess(mapping->pss, mapping->anonymous - shared + shared_pss));
 }
 
-bool pages_count(pid_t pid, struct pages_files *files, struct pages_share *share) {
+bool pages_count(pid_t pid, const struct tmpfs *tmpfs, struct pages_files *files,
+                 struct pages_share *share) {
     *share = (struct pages_share){0};
-    return smaps_each_of(pid, count_mapping,
-                         &(struct reading){.pid = pid, .files = files, .share = share});
+    return smaps_each_of(
+        pid, count_mapping,
+        &(struct reading){.pid = pid, .tmpfs = tmpfs, .files = files, .share = share});
 }

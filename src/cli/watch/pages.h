@@ -1,7 +1,7 @@
 // Counts how much of a process's memory others have too. It is slow.
 #pragma once
 
-#include "base/base.h"
+#include "cli/watch/tmpfs.h"
 
 #include <sys/types.h>
 
@@ -24,4 +24,5 @@ struct pages_share {
 };
 
 // False if the process is gone or may not be read.
-bool pages_count(pid_t pid, struct pages_files *files, struct pages_share *share);
+bool pages_count(pid_t pid, const struct tmpfs *tmpfs, struct pages_files *files,
+                 struct pages_share *share);

@@ -82,26 +82,28 @@ struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree) 
         most_mapped = max_u64(most_mapped, program->usage.mapped);
     }
     sharing->surplus = min_u64(sharing->surplus, duplicates);
-    sum.bytes += sharing->surplus + max_u64(mapped, most_mapped) - duplicates;
+    sum.files = max_u64(mapped, most_mapped);
+    sum.bytes += sharing->surplus + sum.files - duplicates;
     return sum;
 }
 
 // Returns its proportional part of the shared bytes. One that may not be read shares nothing.
-static uint64_t measure_program(struct sharing *sharing, struct tree_program *program) {
+static uint64_t measure_program(struct sharing *sharing, const struct tmpfs *tmpfs,
+                                struct tree_program *program) {
     struct pages_share share;
     settle_alone(program);
-    if (program->borrows || !pages_count(program->reader, &sharing->files, &share))
+    if (program->borrows || !pages_count(program->reader, tmpfs, &sharing->files, &share))
         return 0;
     program->share.shared = share.shared;
     program->share.mapped = share.mapped;
     return share.shared_pss;
 }
 
-void sharing_measure(struct sharing *sharing, struct tree *tree) {
+void sharing_measure(struct sharing *sharing, const struct tmpfs *tmpfs, struct tree *tree) {
     memset(&sharing->files, 0, sizeof sharing->files);
     uint64_t shared_once = 0;
     for (size_t i = 0; i < tree->live_count; i++)
-        shared_once += measure_program(sharing, &tree->live[i]);
+        shared_once += measure_program(sharing, tmpfs, &tree->live[i]);
     uint64_t counted = 0;
     for (size_t i = 0; i < tree->live_count; i++) {
         uint64_t duplicates = shared_with_older(tree, &tree->live[i]);

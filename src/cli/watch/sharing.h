@@ -1,4 +1,5 @@
-// Tells what the live programs hold together, with shared pages counted once.
+// Tells what the live programs hold together, with shared pages counted once. It leaves out shared
+// memory, which cli/watch/shared_memory.h counts.
 //
 // Only smaps knows which pages are shared, and it is too slow for every poll. But sharing changes
 // less often than RSS does. So it is *measured* now and then, and in between the sum follows the
@@ -18,10 +19,11 @@ struct sharing {
 
 struct sharing_sum {
     uint64_t bytes, doubt;
+    uint64_t files; // of the bytes
 };
 
 // Call after each poll or search.
 struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree);
 
 // Removes the doubt. It polls the tree too.
-void sharing_measure(struct sharing *sharing, struct tree *tree);
+void sharing_measure(struct sharing *sharing, const struct tmpfs *tmpfs, struct tree *tree);

@@ -1,4 +1,4 @@
-// A process is a member if its parent is, or if it is an orphan of the command.
+// A process is a member if it descends from tvmem, to which the command's orphans pass.
 #include "cli/watch/tree.h"
 
 #include "os/os.h"
@@ -6,6 +6,11 @@
 
 #include <string.h>
 #include <unistd.h>
+
+#define RISE_STEP (2 * MIB)
+
+// The peak's time moves with a rise of one part in so many.
+enum { PEAK_ONE_PART_IN = 64 };
 
 // What one look at a process gives.
 struct sight {
@@ -27,10 +32,14 @@ static void read_usage(struct sight *sight) {
         sight->reader = reader ? reader : sight->reader;
         memory = os_memory(sight->reader);
     }
-    sight->usage = (struct tree_usage){.anonymous = memory.anonymous,
-                                       .mapped = excess(memory.rss, memory.anonymous),
-                                       .peak_rss = memory.peak_rss,
-                                       .faults = sight->stat.faults};
+    sight->usage =
+        (struct tree_usage){.anonymous = memory.anonymous,
+                            .mapped = excess(memory.rss, memory.anonymous + memory.shared),
+                            .shared = memory.shared,
+                            .swapped = memory.swapped,
+                            .hugetlb = memory.hugetlb,
+                            .peak_rss = memory.peak_rss,
+                            .faults = sight->stat.faults};
 }
 
 // After read_usage. In the middle of an exec, a process can show no memory and yet live on.
@@ -71,13 +80,25 @@ static void look_for_tvm(struct tree_program *program) {
     proc_each_piece(program->reader, "maps", '\n', seek_runtime, &program->has_tvm);
 }
 
+static void note_highs(struct tree_program *program) {
+    const struct tree_usage *usage = &program->usage;
+    if (usage->peak_rss > program->dated_rss + program->dated_rss / PEAK_ONE_PART_IN) {
+        program->dated_rss = usage->peak_rss;
+        program->peak_time = os_now();
+    }
+    program->peak_rss = max_u64(program->peak_rss, usage->peak_rss);
+    if (usage->anonymous >= program->rise.bytes + RISE_STEP)
+        program->rise = (struct tree_rise){usage->anonymous, os_now(), program->rise.count + 1};
+}
+
 static void update(struct tree_program *program, const struct sight *sight) {
     program->parent = sight->stat.parent;
     program->reader = sight->reader;
     program->image = program->image ? program->image : sight->stat.image;
     memcpy(program->name, sight->stat.name, sizeof program->name);
     program->usage = program->borrows ? (struct tree_usage){0} : sight->usage;
-    program->peak_rss = max_u64(program->peak_rss, program->usage.peak_rss);
+    program->is_asleep = sight->stat.is_asleep;
+    note_highs(program);
     look_for_tvm(program);
 }
 
@@ -88,7 +109,9 @@ static void begin_program(struct tree *tree, struct tree_program *program,
                                      .inner_pid = proc_inner_pid(sight->stat.pid),
                                      .start_ticks = sight->stat.start_ticks,
                                      .forked = sight->stat.forked,
-                                     .borrows = borrows};
+                                     .borrows = borrows,
+                                     .child_faults = sight->stat.child_faults,
+                                     .start_time = os_now()};
     update(program, sight);
     tree->changes++;
 }
@@ -106,6 +129,9 @@ static void end_program(struct tree *tree, const struct tree_program *program, b
     *place = *program;
     place->replaced = replaced;
     place->end_time = os_now();
+    if (!replaced) // the command's own peak is known from the kernel, so its faults are not counted
+        tree->seen_faults +=
+            program->child_faults + (program->pid == tree->command ? 0 : program->usage.faults);
     tree->changes++;
 }
 
@@ -118,14 +144,26 @@ static void admit(struct tree *tree, struct sight *sight) {
     if (is_ending(sight))
         return;
     begin_program(tree, &tree->live[tree->live_count], sight);
+    tree->reaped_faults += sight->stat.child_faults;
     tree->live_count++;
     tree->process_count++;
 }
 
-void tree_add(struct tree *tree, pid_t pid) {
+void tree_start(struct tree *tree, pid_t command, pid_t witness) {
     struct sight sight;
-    if (read_stat(pid, &sight))
+    tree->command = command;
+    tree->witness = witness;
+    bool lives = read_stat(command, &sight);
+    tree->start_ticks = sight.stat.start_ticks;
+    if (lives)
         admit(tree, &sight);
+}
+
+uint64_t tree_take_unseen_faults(struct tree *tree) {
+    uint64_t unseen = excess(tree->reaped_faults, tree->seen_faults);
+    tree->seen_faults = excess(tree->seen_faults, tree->reaped_faults);
+    tree->reaped_faults = 0;
+    return unseen;
 }
 
 static bool has_made_exec(const struct tree_program *program, const struct proc_stat *stat) {
@@ -143,9 +181,13 @@ static bool poll_program(struct tree *tree, struct tree_program *program) {
         end_program(tree, program, false);
         return false;
     }
+    tree->reaped_faults += excess(sight.stat.child_faults, program->child_faults);
+    program->child_faults = sight.stat.child_faults;
     if (has_made_exec(program, &sight.stat)) {
+        uint64_t written = program->written;
         end_program(tree, program, true);
         begin_program(tree, program, &sight);
+        program->written = written;
     } else {
         program->borrows = program->borrows && borrows_memory(tree, &sight);
         update(program, &sight);
@@ -173,51 +215,34 @@ void tree_poll(struct tree *tree) {
     }
 }
 
-bool tree_prepare(struct tree *tree, const char *mark) {
+bool tree_prepare(struct tree *tree) {
     struct proc_stat stat;
     if (!proc_stat(0, &stat) || stat.pid != getpid() || !census_update(&tree->census))
         return false;
     for (size_t i = 0; i < tree->census.current.count; i++)
         tree->census.current.items[i].decided = true; // they are older than the command
     tree->newest_pid = tree->tried_pid = census_newest_pid();
-    orphans_prepare(&tree->orphans, mark, stat.parent);
+    tree->root = stat.pid;
     return true;
 }
 
-// The kernel hands children on only once it has freed their parent's memory, which can take long.
-// So a member that has just ended may still be named as a parent.
-static bool has_member_as_parent(struct tree *tree, const struct proc_stat *stat) {
-    enum { LAST_ENDED = 64 };
-    if (tree_find(tree, stat->parent))
-        return true;
-    for (size_t i = excess(tree->ended_count, LAST_ENDED); i < tree->ended_count; i++) {
-        const struct tree_program *ended = &tree->ended[i];
-        struct proc_stat parent;
-        if (ended->pid == stat->parent && proc_stat(ended->pid, &parent) &&
-            parent.start_ticks == ended->start_ticks)
-            return true;
+enum kinship { KINSHIP_STRANGER, KINSHIP_MEMBER, KINSHIP_UNDECIDED };
+
+// An ancestor that cannot be read has just ended, or else is hidden from this user.
+static enum kinship kinship_of(struct tree *tree, struct proc_stat stat) {
+    for (struct proc_stat next; stat.start_ticks >= tree->start_ticks; stat = next) {
+        if (stat.parent == tree->root)
+            return stat.pid == tree->witness ? KINSHIP_STRANGER : KINSHIP_MEMBER;
+        if (tree_find(tree, stat.parent))
+            return KINSHIP_MEMBER;
+        if (!stat.parent)
+            break;
+        if (proc_stat(stat.parent, &next))
+            continue;
+        bool is_hidden = proc_stat(stat.pid, &next) && next.parent == stat.parent;
+        return is_hidden ? KINSHIP_STRANGER : KINSHIP_UNDECIDED;
     }
-    return false;
-}
-
-// May miss a member, but costs most strangers no further read.
-static bool is_plainly_member(struct tree *tree, const struct proc_stat *stat) {
-    return has_member_as_parent(tree, stat) ||
-           (orphans_is_adopter(&tree->orphans, stat->parent) &&
-            orphans_kinship(&tree->orphans, stat) == KINSHIP_MEMBER);
-}
-
-static bool is_losing_parent(const struct proc_stat *stat) {
-    struct proc_stat parent;
-    return stat->parent && (!proc_stat(stat->parent, &parent) || parent.is_exiting);
-}
-
-static enum kinship kinship_of(struct tree *tree, const struct proc_stat *stat) {
-    if (has_member_as_parent(tree, stat))
-        return KINSHIP_MEMBER;
-    if (orphans_is_adopter(&tree->orphans, stat->parent) || is_losing_parent(stat))
-        return orphans_kinship(&tree->orphans, stat);
-    return census_is_undecided(&tree->census, stat->parent) ? KINSHIP_UNDECIDED : KINSHIP_STRANGER;
+    return KINSHIP_STRANGER;
 }
 
 // Returns false if the process is still in doubt, or has ended and may have left an unlisted child.
@@ -228,7 +253,7 @@ static bool decide(struct tree *tree, struct census_entry *entry) {
     struct sight sight;
     if (!read_stat(entry->pid, &sight) || (sight.stat.is_exiting && !proc_live_thread(entry->pid)))
         return false;
-    enum kinship kinship = kinship_of(tree, &sight.stat);
+    enum kinship kinship = kinship_of(tree, sight.stat);
     entry->decided = kinship != KINSHIP_UNDECIDED;
     if (kinship == KINSHIP_MEMBER)
         admit(tree, &sight);
@@ -256,7 +281,7 @@ bool tree_try_newest(struct tree *tree) {
          pid++) {
         struct sight sight;
         if (!tree_find(tree, (pid_t)pid) && read_stat((pid_t)pid, &sight) &&
-            !sight.stat.is_thread && is_plainly_member(tree, &sight.stat))
+            !sight.stat.is_thread && kinship_of(tree, sight.stat) == KINSHIP_MEMBER)
             admit(tree, &sight);
     }
     tree->tried_pid = before;

@@ -5,6 +5,7 @@
 #include "base/size.h"
 #include "ledger/peak.h"
 #include "report/analysis/advice/advice.h"
+#include "report/analysis/counters.h"
 #include "report/analysis/figures.h"
 #include "report/analysis/findings.h"
 #include "report/analysis/phases/phases.h"
@@ -42,6 +43,8 @@ static void add_process(const struct ledger_contents *ledger, struct report *rep
     report->running = !header->finished && ledger->writer_alive;
     report->forked = header->forked;
     report->signal = contents_has_lineage(ledger) ? header->signal : 0;
+    report->exit_status = counters_reported(header->exit_status);
+    report->dismissed = header->dismissed == 1;
     for (unsigned i = 0; i < HOOK_COUNT; i++)
         if (header->hooks & 1U << i)
             report_add_text(report, &report->hooks, hook_names[i]);
@@ -82,6 +85,7 @@ struct report *build_report(const struct ledger_contents *ledger, struct symbols
     shapes_add(ledger, report);
     struct host_entries hosts = host_sites_entries(&region, ledger);
     rss_peak_describe(&report->rss_peak, ledger, &hosts, stacks, report);
+    rss_peak_add_unwritten(report, ledger, &sites);
     report->host_sites = host_sites_describe(&hosts, stacks, report);
     struct judge judge = {.ledger = ledger, .sites = &sites, .stacks = stacks, .report = report};
     report->findings = findings_find(judge_of_process(judge));

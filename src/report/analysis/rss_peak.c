@@ -2,17 +2,22 @@
 // leave over is unknown.
 #include "report/analysis/rss_peak.h"
 
+#include "os/smaps.h"
 #include "report/analysis/counters.h"
 #include "report/analysis/figures.h"
 #include "report/analysis/late_growth.h"
 #include "report/model/names.h"
 #include "report/model/str.h"
 
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 #define MOST_BYTES ((uint64_t)1 << 48) // so that no sum of a damaged file's parts can overflow
 #define LEAST_SPLIT MIB
 #define OTHER_PLACES "other places"
+#define OTHER_FILES "other files"
+#define UNMAPPED "shared memory that it has not mapped"
 
 enum { MOST_HOST_PARTS = 24, NEAR_ONE_PART_IN = 64 };
 
@@ -64,23 +69,34 @@ static struct host_place place_of(const struct divider *divider,
                 : (struct host_place){0};
 }
 
-// The kernel has nowhere to put these pages, though they are a file's.
-static bool is_shared_memory(const char *path) {
-    return str_starts_with_any(path, STR_LIST("/dev/", "/memfd:", "/SYSV"));
+// NULL unless the file is shared memory. Its name tells, or else this machine's file system does.
+static const char *name_if_shared(const struct divider *divider, const char *path, uint64_t bytes) {
+    if (str_starts_with_any(path, STR_LIST("/dev/zero", "[anon_shmem")))
+        return "anonymous shared mappings";
+    if (str_starts_with_any(path, STR_LIST("/SYSV")))
+        return "System V segments";
+    struct statfs system;
+    bool is_shared =
+        smaps_is_shared_memory(path) ||
+        (bytes <= counters_reported(divider->snapshot->shared).value && !strstr(path, ".so") &&
+         statfs(path, &system) == 0 && system.f_type == TMPFS_MAGIC);
+    return is_shared ? path : NULL;
 }
 
 static void add_file(struct divider *divider, const struct ledger_file_part *file,
                      const char *fallback) {
     const char *path = str_or(contents_text(divider->ledger, file->path), fallback);
     uint64_t written = min_u64(file->written, file->bytes);
-    uint64_t clean = is_shared_memory(path) ? 0 : file->bytes - written;
+    const char *shared = file->path ? name_if_shared(divider, path, file->bytes - written) : NULL;
+    bool is_device = str_starts_with_any(path, STR_LIST("/dev/"));
+    uint64_t clean = shared || is_device ? 0 : file->bytes - written;
     if (!file->bytes)
         return;
     if (min_u64(clean, file->bytes - clean) < LEAST_SPLIT)
         clean = clean > file->bytes / 2 ? file->bytes : 0;
     struct report_part part = {
-        .kind = "file",
-        .name = path,
+        .kind = shared ? "shared" : "file",
+        .name = str_or(shared, path),
         .python_line =
             place_of(divider, contents_host_site(divider->ledger, file->site)).python_line};
     part.bytes = file->bytes - clean;
@@ -134,8 +150,8 @@ static void add_parts(struct divider *divider, const uint64_t tvm[ROLE_COUNT]) {
         add_host(divider, &divider->hosts->items[i]);
     add_plain(divider, "host", OTHER_PLACES, divider->hosts->unlisted);
     for (size_t i = 0; i < LEDGER_FILES; i++)
-        add_file(divider, &snapshot->files[i], "other files");
-    add_file(divider, &snapshot->other_files, "other files");
+        add_file(divider, &snapshot->files[i], OTHER_FILES);
+    add_file(divider, &snapshot->other_files, OTHER_FILES);
     add_plain(divider, "heap", "malloc", snapshot->heap);
     add_plain(divider, "heap", "the program's own malloc, and whatever else has no stack",
               snapshot->other_malloc);
@@ -185,17 +201,35 @@ static uint64_t fit_parts(struct report_rss_peak *peak) {
     return fitted;
 }
 
+// A program that fills its tensors and then waits shows the rise only when it next calls TVM.
+static uint64_t time_of_rise(const struct ledger_contents *ledger, size_t index, uint64_t near) {
+    const struct ledger_sample *sample = &ledger->samples[index];
+    while (sample > ledger->samples && sample[-1].work == sample->work &&
+           sample[-1].rss + sample[-1].live >= near)
+        sample--;
+    return sample->time;
+}
+
 // On a plateau, the snapshot can come long after the peak was reached.
-static uint64_t time_of_peak(const struct ledger_contents *ledger, uint64_t peak) {
+static uint64_t time_in_ledger(const struct ledger_contents *ledger, uint64_t peak) {
     uint64_t near = peak - peak / NEAR_ONE_PART_IN;
     uint64_t time = ledger->snapshot->moment.time;
     for (size_t i = 0; i < ledger->sample_count; i++) {
-        const struct ledger_sample *sample = &ledger->samples[i];
-        if (sample->most_rss >= near)
-            return ledger->snapshot->rss >= near ? min_u64(time, sample->time) : sample->time;
+        if (ledger->samples[i].most_rss < near)
+            continue;
+        uint64_t risen = time_of_rise(ledger, i, near);
+        return ledger->snapshot->rss >= near ? min_u64(time, risen) : risen;
     }
     return ledger->sample_count ? max_u64(time, ledger->samples[ledger->sample_count - 1].time)
                                 : time;
+}
+
+// `tvmem run` sees the rise itself, a little late. The ledger is more exact where it agrees.
+static uint64_t time_of_peak(const struct ledger_contents *ledger, uint64_t peak) {
+    const struct ledger_header *header = &ledger->header;
+    uint64_t own = time_in_ledger(ledger, peak);
+    uint64_t watched = excess(counters_reported(header->peak_rss_time).value, header->start_time);
+    return watched && watched < own ? watched : own;
 }
 
 static bool rose_after_snapshot(const struct ledger_contents *ledger, uint64_t peak) {
@@ -231,6 +265,8 @@ void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_content
     if (is_late)
         peak->estimated_bytes =
             late_growth_share_out(ledger, peak->bytes - snapshot->rss, hosts, tvm);
+    for (enum ledger_role role = 0; role < ROLE_COUNT; role++)
+        peak->unwritten_bytes += min_u64(excess(snapshot->tvm_in_use[role], tvm[role]), MOST_BYTES);
     struct ledger_place place = is_late ? snapshot->latest_place : snapshot->place;
     struct host_place named =
         host_sites_place(stacks, report, place.native_stack, place.python_stack);
@@ -252,4 +288,50 @@ void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_content
         *LIST_ADD(&report->region, &peak->parts) =
             (struct report_part){.kind = "unknown", .name = "not explained", .bytes = unknown};
     LIST_SORT(&peak->parts, rank_part, NULL);
+}
+
+// Blocks that came after the snapshot and were never written do not raise the RSS, so no later
+// snapshot has them. Each of a site's blocks is taken to be as full as the fullest.
+void rss_peak_add_unwritten(struct report *report, const struct ledger_contents *ledger,
+                            const struct joined_sites *sites) {
+    uint64_t unwritten = 0;
+    for (size_t i = 0; i < sites->count; i++) {
+        const struct ledger_site *sum = &sites->items[i].sum;
+        uint64_t touched;
+        if (ledger->scopes[sum->key.scope].device == LEDGER_CPU &&
+            sum->most_touched != LEDGER_UNKNOWN && sum->blocks_at_peak &&
+            !__builtin_mul_overflow(sum->blocks_at_peak, sum->most_touched, &touched))
+            unwritten = report_capped_sum(unwritten, excess(sum->at_peak, touched));
+    }
+    struct report_rss_peak *peak = &report->rss_peak;
+    unwritten = max_u64(unwritten, excess(report->totals.figures.peak_bytes, peak->bytes));
+    if (peak->bytes)
+        peak->unwritten_bytes = max_u64(peak->unwritten_bytes, unwritten);
+}
+
+void rss_peak_add_unmapped(struct report *report, uint64_t shared, uint64_t run_peak) {
+    struct report_rss_peak *peak = &report->rss_peak;
+    for (size_t i = 0; i < peak->parts.count; i++)
+        if (strcmp(peak->parts.items[i].kind, "shared") == 0)
+            shared = excess(shared, peak->parts.items[i].bytes);
+    uint64_t bytes = min_u64(shared, excess(run_peak, peak->bytes));
+    if (!peak->bytes || bytes <= max_u64(peak->bytes / NEAR_ONE_PART_IN, LEAST_SPLIT))
+        return;
+    *LIST_ADD(&report->region, &peak->parts) =
+        (struct report_part){.kind = "shared", .name = UNMAPPED, .bytes = bytes};
+    peak->bytes += bytes;
+    LIST_SORT(&peak->parts, rank_part, NULL);
+}
+
+// The small files, which have no names, are nearly all libraries.
+uint64_t rss_peak_library_bytes(const struct report_rss_peak *peak) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < peak->parts.count; i++) {
+        const struct report_part *part = &peak->parts.items[i];
+        const char *suffix = strstr(basename(part->name), ".so");
+        if (part->reclaimable && ((suffix && strchr(". ", suffix[strlen(".so")])) ||
+                                  strcmp(part->name, OTHER_FILES) == 0))
+            bytes = report_capped_sum(bytes, part->bytes);
+    }
+    return bytes;
 }

@@ -87,7 +87,7 @@ static void note_mapper(struct slicer *slicer, const struct report_site *site) {
 
 static void add_part(struct slicer *slicer, const struct report_part *part) {
     struct names_path path = {.root = part->kind, .leaf = part->name};
-    if (strcmp(part->kind, "file") == 0 && part->python_line) {
+    if (str_starts_with_any(part->kind, STR_LIST("file", "shared")) && part->python_line) {
         uint32_t place = place_of_line(slicer, part->python_line).number;
         path.frames = slicer->mappers.items[place];
     }

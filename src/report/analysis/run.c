@@ -2,6 +2,8 @@
 #include "report/analysis/run.h"
 
 #include "base/size.h"
+#include "report/analysis/counters.h"
+#include "report/analysis/rss_peak.h"
 #include "report/analysis/run_join.h"
 #include "report/analysis/run_lists.h"
 #include "report/analysis/run_phases.h"
@@ -14,6 +16,7 @@
 #include <string.h>
 
 #define NOTABLE_BYTES (16 * MIB)
+#define NOTABLE_SHARED (4 * MIB)
 
 // The kernel's counts are not exact, so a process is larger only by more than one part in so many.
 enum { LARGER_ONE_PART_IN = 20 };
@@ -43,20 +46,28 @@ static void bound_cpu_peak(struct report_run *run, const struct run_members *mem
 
 // Nothing limits what a process took after the last look at it.
 static bool has_stale_rss(const struct run_member *member) {
-    return !member->header->finished && !member->header->watched && !member->header->end_time;
+    const struct ledger_header *header = member->header;
+    return member->running ? !member->has_current_rss
+                           : !header->finished && !header->watched && !header->end_time;
 }
 
-// One that has not ended is judged by what it has done so far.
-static bool has_rss_bound(const struct run_member *member) {
-    return member->load.peak_rss.known && (!has_stale_rss(member) || member->running);
+// An older ledger has none of the counts.
+static uint64_t known(uint64_t count) {
+    return counters_reported(count).value;
 }
 
+// A ledger whose process made an exec stands for nothing that came after.
 static bool has_unknown_children(const struct run_members *members,
                                  const struct run_member *member) {
-    uint64_t known = 0;
-    for (size_t i = 0; member->header->forks && i < members->count; i++)
-        known += members->items[i].header->parent_pid == member->header->pid;
-    return known < member->header->forks;
+    const struct ledger_header *header = member->header;
+    uint64_t children = report_capped_sum(header->forks, known(header->spawns));
+    bool is_continued = header->dismissed != 1;
+    for (size_t i = 0; (children || !is_continued) && i < members->count; i++) {
+        const struct ledger_header *other = members->items[i].header;
+        children = excess(children, other->parent_pid == header->pid && other->dismissed != 1);
+        is_continued |= other->pid == header->pid && other->start_time > header->start_time;
+    }
+    return children || !is_continued;
 }
 
 static bool is_untimed(const struct run_member *member) {
@@ -68,19 +79,46 @@ static bool is_untimed(const struct run_member *member) {
     return !member->running && member->end == RUN_NO_END && ends_with_bytes;
 }
 
+// What a watch would have seen.
+static void note_unwatched(struct run_gaps *gaps, const struct run_members *members,
+                           const struct run_member *member) {
+    const struct ledger_header *header = member->header;
+    run_gap_set found = run_gap_if(has_stale_rss(member), GAP_STALE_RSS) |
+                        run_gap_if(has_unknown_children(members, member), GAP_FORKS) |
+                        run_gap_if(known(header->shared_objects), GAP_SHARED_UNWATCHED) |
+                        run_gap_if(known(header->swapped), GAP_SWAPPED) |
+                        run_gap_if(known(header->hugetlb), GAP_HUGETLB);
+    run_gaps_note_all(gaps, found, (uint64_t)header->pid);
+    if (header->donor_pid && !run_member_donor(members, member))
+        run_gaps_note(gaps, GAP_MISSING, header->donor_pid);
+}
+
 static void note_gaps(struct run_gaps *gaps, const struct run_members *members,
                       const struct run_member *member, bool watched) {
-    const struct ledger_header *header = member->header;
-    run_gap_set found =
-        member->gaps | run_gap_if(member->is_blind, GAP_NO_HOOK) |
-        run_gap_if(member->running, GAP_RUNNING) |
-        run_gap_if(members->count > 1 && is_untimed(member), GAP_UNTIMED) |
-        run_gap_if(!watched && !member->running && has_stale_rss(member), GAP_STALE_RSS);
-    run_gaps_note_all(gaps, found, (uint64_t)header->pid);
-    if (!watched && has_unknown_children(members, member))
-        run_gaps_note(gaps, GAP_FORKS, 0);
-    if (!watched && header->donor_pid && !run_member_donor(members, member))
-        run_gaps_note(gaps, GAP_MISSING, header->donor_pid);
+    uint64_t pid = (uint64_t)member->header->pid;
+    run_gap_set found = member->gaps | run_gap_if(member->is_blind, GAP_NO_HOOK) |
+                        run_gap_if(member->running, GAP_RUNNING) |
+                        run_gap_if(members->count > 1 && is_untimed(member), GAP_UNTIMED);
+    run_gaps_note_all(gaps, found, pid);
+    run_gaps_note_floor(gaps, member->load.floor, pid);
+    if (!watched)
+        note_unwatched(gaps, members, member);
+}
+
+// Processes share their libraries' pages.
+static void set_parts(struct report_run *run, const struct run_members *members,
+                      const struct run_outside *outside) {
+    uint64_t libraries = 0;
+    for (size_t i = 0; i < members->count; i++) {
+        libraries = max_u64(libraries, members->items[i].library_bytes);
+        run->unwritten_bytes =
+            report_capped_sum(run->unwritten_bytes, members->items[i].unwritten_bytes);
+    }
+    if (outside->watched && run->process_count > 1)
+        libraries = min_u64(libraries, outside->file_bytes);
+    run->library_bytes = report_known(libraries);
+    if (outside->watched)
+        run->shared_bytes = report_known(outside->shared_bytes);
 }
 
 // No process alone can have had more than all of them together.
@@ -88,21 +126,28 @@ static void set_rss(struct report_run *run, const struct run_members *members,
                     const struct run_outside *outside) {
     uint64_t least = outside->peak_rss;
     bool bounded = !run_gaps_has(run, GAP_FORKS) && !run_gaps_has(run, GAP_MISSING) &&
-                   !run_gaps_has(run, GAP_UNSAVED);
+                   !run_gaps_has(run, GAP_UNSAVED) && !run_gaps_has(run, GAP_STALE_RSS) &&
+                   !run_gaps_has(run, GAP_SHARED_UNWATCHED);
     for (size_t i = 0; i < members->count; i++) {
         least = max_u64(least, members->items[i].load.peak_rss.value);
-        bounded &= has_rss_bound(&members->items[i]);
+        bounded &= members->items[i].load.peak_rss.known;
     }
     // A child that was larger than any member is not one of them, and its time is unknown.
     for (size_t i = 0; i < members->count; i++)
         bounded &= members->items[i].header->largest_child <= least + least / LARGER_ONE_PART_IN;
     if (least)
         run->peak_rss_bytes = report_known(least);
+    if (run_gaps_has(run, GAP_NO_HIGH_WATER))
+        return;
     if (outside->watched)
         run->peak_rss_bound_bytes = report_known(report_capped_sum(least, outside->doubt));
     else if (bounded)
         run->peak_rss_bound_bytes =
             report_known(max_u64(least, run_join_rss_bound(members, run_member_most_rss)));
+}
+
+static struct maybe_count larger(struct maybe_count a, struct maybe_count b) {
+    return (struct maybe_count){a.known || b.known, max_u64(a.value, b.value)};
 }
 
 // `dropped` is a kind of gap that is left behind, or NULL.
@@ -113,12 +158,22 @@ static void merge(struct report *report, const struct report_run *other,
     run_phases_merge(report, other);
     run->watched = (!run->id || run->watched) && other->watched;
     run->id = report_share_text(report, other->id);
+    run->shared_bytes = larger(run->shared_bytes, other->shared_bytes);
+    run->library_bytes = larger(run->library_bytes, other->library_bytes);
+    run->unwritten_bytes = max_u64(run->unwritten_bytes, other->unwritten_bytes);
     run->process_count = max_u64(run->process_count, other->process_count);
     run->ledger_count = max_u64(run->ledger_count, other->ledger_count);
 }
 
 void run_merge(struct report *report, const struct report_run *other) {
     merge(report, other, NULL);
+}
+
+void run_set(struct report *report, const struct report_run *run) {
+    report->run = (struct report_run){0};
+    run_merge(report, run);
+    if (run->ledger_count == 1)
+        rss_peak_add_unmapped(report, run->shared_bytes.value, run->peak_rss_bytes.value);
 }
 
 void run_build(struct report *report, uint64_t id, const struct run_members *members,
@@ -141,12 +196,13 @@ void run_build(struct report *report, uint64_t id, const struct run_members *mem
     }
     bound_cpu_peak(run, members);
     // A process that loads only tvm-ffi is no fault, unless all do.
-    if (!sees_data && !gaps.kinds[GAP_NO_HOOK].count)
+    if (!sees_data)
         run_gaps_note(&gaps, GAP_NO_HOOK, 0);
     for (size_t i = 0; i < outside->other_count; i++)
         run_lists_add_process(report, &report->run, outside->others[i].process);
     run_gaps_add(&gaps, report, &report->run);
     set_rss(run, members, outside);
+    set_parts(run, members, outside);
     run_phases_build(report, members, outside);
     if (stored)
         merge(report, stored,
@@ -156,14 +212,14 @@ void run_build(struct report *report, uint64_t id, const struct run_members *mem
 static void make_run_of_process(struct report *report) {
     struct maybe_count rss = report->totals.peak_rss_bytes;
     report->run = (struct report_run){.process_count = 1, .ledger_count = 1, .peak_rss_bytes = rss};
-    bool is_stale = !report->finished && !report->running;
+    bool is_stale = !report->finished;
     const struct report_phase *phase =
         report->phase ? report_find_phase(report, report->phase) : NULL;
     if (!is_stale)
         report->run.peak_rss_bound_bytes = phase ? phase->peak_rss_bound_bytes : rss;
     struct run_gaps gaps = {0};
     run_gaps_note_all(
-        &gaps, run_gaps_of_process(report) | (phase ? run_gaps_of_phase(report, phase) : 0), 0);
+        &gaps, run_gaps_of_process(report, false) | (phase ? run_gaps_of_phase(phase) : 0), 0);
     run_gaps_note(&gaps, GAP_ALONE, 0);
     if (!report_sees_data(report))
         run_gaps_note(&gaps, GAP_NO_HOOK, 0);
@@ -188,9 +244,22 @@ static void unbound_missing_held(struct report *report) {
     }
 }
 
+// An older tvmem stored less of a run, and nothing of its other processes' floors.
+static void add_own_gaps(struct report *report) {
+    const struct report_run *run = &report->run;
+    struct run_gaps gaps = {0};
+    if (run->library_bytes.known)
+        return;
+    run_gaps_note_all(&gaps, run_gaps_of_life(report), report->pid);
+    run_gaps_note_floor(&gaps, run->ledger_count > 1 ? (struct report_floor){0} : report->floor,
+                        report->pid);
+    run_gaps_add(&gaps, report, &report->run);
+}
+
 void run_include_own(struct report *report) {
     if (!report->run.id)
         make_run_of_process(report);
+    add_own_gaps(report);
     unbound_missing_held(report);
     for (size_t i = 0; i < report_device_count(report); i++) {
         struct report_device own = report_device_at(report, i);
@@ -209,21 +278,36 @@ struct report_run run_narrow_to_own(struct report *report) {
 
 bool run_exceeds_own(const struct report *report) {
     uint64_t own = report->totals.peak_rss_bytes.value;
-    uint64_t more = excess(report->run.peak_rss_bytes.value, own);
-    return report->run.ledger_count > 1 ||
-           (report->run.process_count > 1 && more > max_u64(own / 10, NOTABLE_BYTES));
+    const struct report_run *run = &report->run;
+    uint64_t more =
+        excess(max_u64(run->peak_rss_bytes.value, run->peak_rss_bound_bytes.value), own);
+    return run->ledger_count > 1 || more > max_u64(own / 10, NOTABLE_BYTES);
+}
+
+char *run_describe_rss(const struct report_run *run) {
+    uint64_t least = run->peak_rss_bytes.value;
+    struct maybe_count most = run->peak_rss_bound_bytes;
+    if (!most.known)
+        return str_format("at least %s", SIZE(least));
+    return most.value > least ? str_format("%s to %s", SIZE(least), SIZE(most.value))
+                              : str_copy(SIZE(least));
 }
 
 char *run_headline(const struct report *report) {
     const struct report_run *run = &report->run;
     if (!run_exceeds_own(report))
         return NULL;
+    OWNED_TEXT *rss = run_describe_rss(run);
+    OWNED_TEXT *shared =
+        run->shared_bytes.value < NOTABLE_SHARED
+            ? NULL
+            : str_format(" (%s of it shared memory)", SIZE(run->shared_bytes.value));
     OWNED_TEXT *devices = run_describe_devices(run);
-    return str_format(
-        "The whole run of %" PRIu64 " processes: peak RSS %s%s, TVM's peak %s%s%s. "
-        "What follows is of this one alone.",
-        run->process_count, run->watched ? "" : "at least ", SIZE(run->peak_rss_bytes.value),
-        SIZE(run_device_peak(run, tvm_names_cpu, GAUGE_IN_USE)), *devices ? "; " : "", devices);
+    return str_format("The whole run of %" PRIu64 " process%s: peak RSS %s%s, TVM's peak %s%s%s.%s",
+                      run->process_count, run->process_count > 1 ? "es" : "", rss,
+                      str_or(shared, ""), SIZE(run_device_peak(run, tvm_names_cpu, GAUGE_IN_USE)),
+                      *devices ? "; " : "", devices,
+                      run->process_count > 1 ? " What follows is of this one alone." : "");
 }
 
 char *run_describe_devices(const struct report_run *run) {

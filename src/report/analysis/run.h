@@ -15,14 +15,21 @@ void run_include_own(struct report *report);
 // Makes the run one of the report's own process alone. Returns what it was.
 struct report_run run_narrow_to_own(struct report *report);
 
+// Gives the report this run. If its process had the only ledger, its peak RSS gets the run's shared
+// memory as a part.
+void run_set(struct report *report, const struct report_run *run);
+
 // Takes in another account of the same run: the higher of each figure, and all that either lists.
 void run_merge(struct report *report, const struct report_run *other);
 
-// Do other processes add anything notable to the report's own?
+// Does the run add anything notable to the report's own process?
 bool run_exceeds_own(const struct report *report);
 
 // A sentence on the whole run if they do, and otherwise NULL.
 char *run_headline(const struct report *report);
+
+// Such as "1.0 GiB", "1.0 GiB to 1.2 GiB" or "at least 1.0 GiB".
+char *run_describe_rss(const struct report_run *run);
 
 // Such as "cuda:0 peak 1.0 GiB, most held 3.0 GiB", for each device but the CPU. It may be empty.
 char *run_describe_devices(const struct report_run *run);

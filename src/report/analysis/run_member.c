@@ -1,6 +1,7 @@
 // Wherever a ledger leaves a doubt, the larger figure is taken: a gate must not pass on a guess.
 #include "report/analysis/run_member.h"
 
+#include "report/analysis/rss_peak.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
 
@@ -24,10 +25,12 @@ static void add_device(struct region *region, struct run_load *load, const char 
 
 static struct run_load load_of(struct region *region, const struct report_totals *totals,
                                const struct report_devices *devices,
-                               const struct report_findings *findings) {
+                               const struct report_findings *findings, struct report_floor floor) {
     struct run_load load = {.own_peak =
                                 excess(totals->figures.peak_bytes, totals->inherited_bytes_at_peak),
-                            .peak_rss = totals->peak_rss_bytes};
+                            .peak_rss = totals->peak_rss_bytes,
+                            .floor.level = floor.level};
+    load.floor.message = floor.message ? region_text(region, floor.message) : NULL;
     add_device(region, &load, tvm_names_cpu, &totals->figures);
     for (size_t i = 0; i < devices->count; i++)
         add_device(region, &load, devices->items[i].name, &devices->items[i].figures);
@@ -50,13 +53,13 @@ static void add_phases(struct region *region, struct run_member *member,
     for (size_t i = 0; i < report->phases.count; i++) {
         const struct report_phase *phase = &report->phases.items[i];
         struct run_member_phase *added = &member->phases.items[i];
-        *added = (struct run_member_phase){
-            .name = region_text(region, phase->name),
-            .start = time_at(member, phase->start_seconds),
-            .end = time_at(member, phase->end_seconds),
-            .load = load_of(region, &phase->totals, &phase->devices, &phase->findings),
-            .most_rss = phase->peak_rss_bound_bytes.value,
-            .gaps = run_gaps_of_phase(report, phase)};
+        *added = (struct run_member_phase){.name = region_text(region, phase->name),
+                                           .start = time_at(member, phase->start_seconds),
+                                           .end = time_at(member, phase->end_seconds),
+                                           .load = load_of(region, &phase->totals, &phase->devices,
+                                                           &phase->findings, phase->floor),
+                                           .most_rss = phase->peak_rss_bound_bytes.value,
+                                           .gaps = run_gaps_of_phase(phase)};
         last = !last || added->end >= last->end ? added : last;
     }
     if (last)
@@ -77,8 +80,14 @@ static struct run_member describe(struct region *region, const char *path,
         .running = report->running,
         .sees_data = report_sees_data(report),
         .is_blind = !report_sees_data(report) && !report_has_hook(report, "ffi-only"),
-        .gaps = run_gaps_of_process(report),
-        .load = load_of(region, &report->totals, &report->devices, &report->findings),
+        .has_current_rss = ledger->has_current_rss,
+        .library_bytes = rss_peak_library_bytes(&report->rss_peak),
+        .unwritten_bytes = report->rss_peak.unwritten_bytes,
+        .gaps = run_gaps_of_process(report, ledger->header.limit != 0) |
+                run_gap_if(ledger->is_copy && report->running && !report->dismissed, GAP_COPY) |
+                run_gap_if(ledger->header.name_wanted == 1, GAP_NAME_WANTED),
+        .load =
+            load_of(region, &report->totals, &report->devices, &report->findings, report->floor),
         .end = ledger->header.end_time ? ledger->header.end_time : RUN_NO_END,
         .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0};
     add_phases(region, &member, report);
@@ -92,6 +101,19 @@ static bool is_same_ledger(const struct ledger_header *a, const struct ledger_he
            a->parent == b->parent;
 }
 
+static void add_calls(struct run_members *members, const struct ledger_contents *ledger) {
+    uint64_t before = ledger->totals.first_call;
+    for (size_t i = 0; i < ledger->progress_count; i++) {
+        const struct ledger_progress *point = &ledger->progress[i];
+        if (point->calls <= before)
+            continue;
+        *LIST_ADD(&members->region, &members->calls) =
+            (struct run_calls){.time = report_capped_sum(ledger->header.start_time, point->time),
+                               .count = min_u64(point->calls - before, UINT32_MAX)};
+        before = point->calls;
+    }
+}
+
 void run_member_add(struct run_members *members, const char *path,
                     const struct ledger_contents *ledger, const struct report *report) {
     if (!contents_has_lineage(ledger))
@@ -102,8 +124,10 @@ void run_member_add(struct run_members *members, const char *path,
             place = &members->items[i];
     if (place && place->allocations >= ledger->totals.allocations)
         return;
-    if (!place)
+    if (!place) {
         place = LIST_ADD(&members->region, members);
+        add_calls(members, ledger);
+    }
     *place = describe(&members->region, path, ledger, report);
 }
 

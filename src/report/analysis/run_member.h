@@ -12,6 +12,7 @@ struct run_load {
     } devices; // the CPU first
     struct maybe_count peak_rss;
     struct texts leaks;
+    struct report_floor floor;
 };
 
 struct run_member_phase {
@@ -28,7 +29,7 @@ struct run_member {
     uint64_t allocations;
     uint64_t most_leased; // in use on the CPU beyond its history
     run_gap_set gaps;
-    bool running, sees_data;
+    bool running, sees_data, has_current_rss;
     bool is_blind;         // it has a TVM runtime whose tensors it did not see
     bool has_child_member; // its children are taken to be among the members
 
@@ -39,14 +40,23 @@ struct run_member {
     struct run_stretches *histories; // one for each of the load's devices
     uint64_t end;                    // by when it had ended; RUN_NO_END if nothing tells
 
+    uint64_t library_bytes, unwritten_bytes; // at its peak RSS
     uint64_t first_rss;
     uint64_t missed_rss; // the part of its peak that the watch of `tvmem run` did not see
 };
 
 #define RUN_NO_END UINT64_MAX
 
+// So many calls had ended by this time, since the member's previous entry.
+struct run_calls {
+    uint64_t time, count;
+};
+
 struct run_members {
     struct region region;
+    struct {
+        LIST_OF(struct run_calls);
+    } calls; // of all of them
     LIST_OF(struct run_member);
 };
 

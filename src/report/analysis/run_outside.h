@@ -10,9 +10,10 @@ struct run_other {
 };
 
 struct run_outside {
-    bool watched;      // it saw the processes while they ran
-    uint64_t peak_rss; // if it did not, the largest single one's
-    uint64_t doubt;    // by how much the RSS may have been higher than it saw
+    bool watched;                      // it saw the processes while they ran
+    uint64_t peak_rss;                 // if it did not, the largest single one's
+    uint64_t doubt;                    // by how much the RSS may have been higher than it saw
+    uint64_t shared_bytes, file_bytes; // of the peak that it saw
     uint64_t process_count;
     const struct run_other *others;
     size_t other_count;

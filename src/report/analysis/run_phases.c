@@ -3,6 +3,7 @@
 // peaks, in which a process that lived beside the phase without having it counts whole.
 #include "report/analysis/run_phases.h"
 
+#include "report/analysis/rss_peak.h"
 #include "report/analysis/run_lists.h"
 
 #include <string.h>
@@ -108,6 +109,7 @@ static void build(struct report *report, struct report_run *phase,
         if (own) {
             add_member(report, phase, member, own);
             run_gaps_note_all(&gaps, own->gaps, (uint64_t)member->header->pid);
+            run_gaps_note_floor(&gaps, own->load.floor, (uint64_t)member->header->pid);
         } else if (member->header->start_time <= period.end && member->end >= period.start) {
             add_load(report, phase, &member->load, (uint64_t)member->header->pid, true);
             raise_rss_bound(phase, run_member_most_rss(member));
@@ -148,10 +150,15 @@ void run_phases_narrow(struct report *view, const struct report_run *whole) {
     if (!whole->id)
         return;
     const struct report_run *phase = run_phases_find(whole, view->phase);
-    view->run = (struct report_run){.id = whole->id,
-                                    .watched = whole->watched,
-                                    .process_count = whole->process_count,
-                                    .ledger_count = whole->ledger_count};
-    LIST_APPEND(&view->region, &view->run.gaps, whole->gaps.items, whole->gaps.count);
+    view->run = (struct report_run){
+        .id = whole->id,
+        .watched = whole->watched,
+        .process_count = whole->process_count,
+        .ledger_count = whole->ledger_count,
+        .library_bytes = {whole->library_bytes.known, rss_peak_library_bytes(&view->rss_peak)},
+        .unwritten_bytes = view->rss_peak.unwritten_bytes};
+    for (size_t i = 0; i < whole->gaps.count; i++) // each phase has a floor of its own
+        if (run_gaps_kind(&whole->gaps.items[i]) != &run_gap_kinds[GAP_FLOOR])
+            *LIST_ADD(&view->region, &view->run.gaps) = whole->gaps.items[i];
     run_lists_merge(view, &view->run, phase ? phase : whole, true, NULL);
 }

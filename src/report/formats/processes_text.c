@@ -91,8 +91,10 @@ static void explain_sum(const struct terminal *terminal, const struct report_run
     }
     terminal_wrap(terminal, STYLE_FAINT,
                   "The sum's peaks are the most that the whole run held at one moment, with "
-                  "inherited bytes and shared pages counted once.%s",
-                  run->watched ? "" : " Its RSS was not measured, and may have been higher.");
+                  "inherited bytes and shared pages counted once.");
+    OWNED_TEXT *rss = run_describe_rss(run);
+    if (run->peak_rss_bound_bytes.value != run->peak_rss_bytes.value)
+        terminal_wrap(terminal, STYLE_HEADING, "The run's peak RSS is known only as %s.", rss);
 }
 
 void processes_text_table(const struct terminal *terminal, const struct reports *reports) {
@@ -108,8 +110,13 @@ void processes_text_table(const struct terminal *terminal, const struct reports 
         sum.peak = run_device_peak(run, tvm_names_cpu, GAUGE_IN_USE);
         sum.rss = run->peak_rss_bytes;
     }
-    terminal_line(terminal, STYLE_HEADING, ROW, "sum", SIZE(sum.peak), RSS(sum.rss), SIZE(sum.live),
-                  "", NUMBER(sum.allocations), "", "");
+    if (one_run && run->shared_bytes.value > run->peak_rss_bytes.value / NOTABLE_ONE_PART_IN)
+        terminal_line(terminal, STYLE_PLAIN, ROW, "-", "-", SIZE(run->shared_bytes.value), "-", "-",
+                      "-", "  ", "(shared memory)");
+    bool is_least = one_run && run->peak_rss_bound_bytes.value != run->peak_rss_bytes.value;
+    OWNED_TEXT *rss = str_format("%s%s", is_least ? ">=" : "", RSS(sum.rss));
+    terminal_line(terminal, STYLE_HEADING, ROW, "sum", SIZE(sum.peak), rss, SIZE(sum.live), "",
+                  NUMBER(sum.allocations), "", "");
     OWNED_TEXT *devices = run_describe_devices(run);
     if (one_run && *devices)
         terminal_wrap(terminal, STYLE_HEADING, "Together: %s", devices);

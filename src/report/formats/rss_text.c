@@ -10,9 +10,6 @@
 
 enum { BAR_CELLS = 72, MOST_ADVICE = 5 };
 
-// `top` reads the kernel's peak afresh. Within this share of it, the account still describes it.
-#define STALE_SHARE 0.03
-
 static const struct kind {
     const char *name;
     char mark;
@@ -22,6 +19,7 @@ static const struct kind {
     {.name = "tvm-idle", .mark = '+', .style = STYLE_CYAN},
     {.name = "host", .mark = '=', .style = STYLE_MAGENTA},
     {.name = "file", .mark = '~', .style = STYLE_GREEN},
+    {.name = "shared", .mark = '%', .style = STYLE_CYAN},
     {.name = "heap", .mark = ':', .style = STYLE_YELLOW},
     {.name = "heap-free", .mark = '.', .style = STYLE_YELLOW},
     {.name = "stack", .mark = '^', .style = STYLE_PLAIN},
@@ -108,14 +106,10 @@ static void print_legend(const struct terminal *terminal, const struct segments 
 
 static void print_caveats(const struct terminal *terminal, const struct report *report) {
     const struct report_rss_peak *peak = &report->rss_peak;
-    uint64_t kernels_peak = report->totals.peak_rss_bytes.value;
     if (peak->estimated_bytes)
         terminal_wrap(terminal, STYLE_PLAIN,
                       "%s of this is inferred, not measured: it came after the last snapshot.",
                       SIZE(peak->estimated_bytes));
-    if (report->running && !report->phase &&
-        (double)excess(kernels_peak, peak->bytes) > STALE_SHARE * (double)kernels_peak)
-        terminal_wrap(terminal, STYLE_PLAIN, "RSS has since reached %s.", SIZE(kernels_peak));
 }
 
 bool rss_text_peak(const struct terminal *terminal, const struct report *report) {

@@ -49,9 +49,14 @@ static void print_notices(const struct terminal *terminal, const struct report *
         terminal_line(terminal, STYLE_ALERT,
                       "... and %zu more findings in the HTML and JSON reports",
                       findings - MOST_FINDINGS);
+    bool may_leak = report->floor.message && !report->floor.level;
+    for (size_t i = 0; i < findings; i++)
+        may_leak &= !report_is_leak(&report->findings.items[i]);
+    if (may_leak)
+        terminal_wrap(terminal, STYLE_PLAIN, "growth: %s", report->floor.message);
     for (size_t i = 0; i < report->warnings.count; i++)
         terminal_wrap(terminal, STYLE_PLAIN, "warning: %s", report->warnings.items[i]);
-    if (findings || report->warnings.count)
+    if (findings || may_leak || report->warnings.count)
         terminal_gap(terminal);
 }
 

@@ -148,8 +148,14 @@ char *names_state(const struct report *report) {
         return str_format("killed by %s", signal);
     if (report->signal)
         return str_format("killed by signal %" PRIu64, report->signal);
+    if (report->exit_status.value)
+        return str_format("exited with status %" PRIu64, report->exit_status.value);
     if (report->finished)
         return str_copy("finished");
+    if (report->exit_status.known)
+        return str_copy("left by _exit");
+    if (report->dismissed)
+        return str_copy("replaced by another program");
     return str_copy(report->running ? "running" : "killed or left by _exit");
 }
 

@@ -206,6 +206,7 @@ struct report_part {
 struct report_rss_peak {
     const struct spelling *spelling;
     uint64_t bytes, estimated_bytes;
+    uint64_t unwritten_bytes; // that TVM had reserved, and that are not among these
     double seconds;
     const char *phase, *location, *python_line;
     struct {
@@ -280,6 +281,9 @@ struct report_run {
     uint64_t process_count, ledger_count;
     struct maybe_count peak_rss_bytes;       // unless it was watched, at least this
     struct maybe_count peak_rss_bound_bytes; // at most this
+    struct maybe_count shared_bytes;         // of that peak, in shared memory; only if watched
+    struct maybe_count library_bytes;        // of that peak, in libraries' clean pages
+    uint64_t unwritten_bytes;                // the processes' own, added up
     struct {
         LIST_OF(struct report_run_device);
     } devices; // the CPU too
@@ -305,7 +309,9 @@ struct report {
     uint64_t schema, pid, parent_pid;
     const char *command, *allocator, *workspace_allocator, *gpu_pool;
     bool finished, running, forked;
-    uint64_t signal;   // that ended the process; 0 if none is known to have
+    uint64_t signal; // that ended the process; 0 if none is known to have
+    struct maybe_count exit_status;
+    bool dismissed;    // it made an exec, or is a worker of TVM's that its pool killed
     const char *phase; // that the whole report is of; NULL if it is of the process's whole life
     struct texts hooks, warnings;
     struct report_totals totals;

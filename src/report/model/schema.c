@@ -220,6 +220,7 @@ static const struct record_type part_type = DESCRIBE(report_part, part_fields);
 static const struct field rss_peak_fields[] = {
     VALUE(report_rss_peak, "bytes", bytes, REQUIRED),
     VALUE(report_rss_peak, "estimated_bytes", estimated_bytes, OPTIONAL),
+    VALUE(report_rss_peak, "unwritten_bytes", unwritten_bytes, OPTIONAL),
     VALUE(report_rss_peak, "seconds", seconds, OPTIONAL),
     VALUE(report_rss_peak, "phase", phase, OPTIONAL),
     VALUE(report_rss_peak, "location", location, OPTIONAL),
@@ -312,6 +313,9 @@ static const struct field run_fields[] = {
     VALUE(report_run, "watched", watched, REQUIRED),
     VALUE(report_run, "process_count", process_count, REQUIRED),
     VALUE(report_run, "ledger_count", ledger_count, REQUIRED),
+    VALUE(report_run, "shared_bytes", shared_bytes, OPTIONAL),
+    VALUE(report_run, "library_bytes", library_bytes, OPTIONAL),
+    VALUE(report_run, "unwritten_bytes", unwritten_bytes, OPTIONAL),
     RUN_FIGURES,
     NESTED(report_run, "phases", phases, OPTIONAL, RECORDS, &run_phase_type),
 };
@@ -329,6 +333,8 @@ static const struct field report_fields[] = {
     VALUE(report, "running", running, UNCHECKED),
     VALUE(report, "forked", forked, UNCHECKED),
     VALUE(report, "signal", signal, OPTIONAL, .zero = FIELD_ZERO_NULL),
+    VALUE(report, "exit_status", exit_status, OPTIONAL),
+    VALUE(report, "dismissed", dismissed, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
     VALUE(report, "phase", phase, OPTIONAL),
     VALUE(report, "hooks", hooks, REQUIRED),
     VALUE(report, "warnings", warnings, REQUIRED),

@@ -68,6 +68,11 @@ char *tvm_names_dtype(unsigned code, unsigned bits, unsigned lanes) {
     return lanes > 1 ? str_format("%sx%u", scalar, lanes) : str_copy(scalar);
 }
 
+bool tvm_names_is_worker_module(const char *module) {
+    return strcmp(module, "tvm.exec.popen_worker") == 0 ||
+           strcmp(module, "tvm.exec.disco_worker") == 0;
+}
+
 bool tvm_names_is_runtime_library(const char *path) {
     return str_starts_with_any(basename(path), STR_LIST("libtvm.so", "libtvm_runtime.so"));
 }

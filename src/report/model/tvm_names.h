@@ -35,5 +35,8 @@ bool tvm_names_is_compiler(const char *path);
 // The name of the kernel that a symbol belongs to; NULL if the symbol does not tell.
 char *tvm_names_kernel(const char *symbol);
 
+// Is it the Python module of a worker that TVM's own pools start, and kill when they are done?
+bool tvm_names_is_worker_module(const char *module);
+
 // Is it a library that holds TVM's allocators?
 bool tvm_names_is_runtime_library(const char *path);

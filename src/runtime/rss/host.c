@@ -193,6 +193,5 @@ void host_before_exit(void) {
     lock_tables();
     thread_settle(thread_current);
     lookout_at_end();
-    ledger_note_end();
     unlock_and_leave_safely(saved);
 }

@@ -95,6 +95,7 @@ static int64_t count(const struct work *work, const struct residency *residency,
                                          .kernel_peak = work->memory.peak_rss,
                                          .place = work->place,
                                          .latest_place = work->place,
+                                         .shared = work->memory.shared,
                                          .own = survey.own + own_tables()};
     host_sites_begin_shares(serial);
     uint64_t explained = snapshot->own + count_files(snapshot, serial) +

@@ -2,6 +2,7 @@
 // guard below it, and another of glibc's arenas by its alignment.
 #include "runtime/rss/survey.h"
 
+#include "base/hash.h"
 #include "ledger/intern.h"
 #include "ledger/writer.h"
 #include "os/glibc_heap.h"
@@ -14,6 +15,8 @@
 #define ARENA_BYTES (64 * MIB)
 #define LARGEST_GUARD (64 * KIB)
 #define LEAST_NAMED (256 * KIB)
+
+enum { KIND_BYTES = 6 }; // of the name of shared memory: "/dev/z", "/dev/s", "/memfd" or the like
 
 struct surveyor {
     struct survey *survey;
@@ -59,7 +62,13 @@ static bool is_own(const struct smaps_entry *entry) {
 static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry) {
     const struct range *mapping = ranges_find(mappings_all(), entry->start);
     ledger_ref site = mapping && !mappings_is_anonymous(mapping) ? (ledger_ref)mapping->value : 0;
-    struct survey_file *file = is_own(entry) ? NULL : file_for(surveyor->survey, entry, site);
+    struct smaps_entry identity = *entry;
+    // Each piece of shared memory is a file, and a program may have thousands. Those of one kind
+    // and site count as one, under the name of one of them.
+    if (smaps_is_shared_memory(entry->name))
+        identity = (struct smaps_entry){.device = UINT64_MAX,
+                                        .inode = hash_bytes(0, entry->name, KIND_BYTES)};
+    struct survey_file *file = is_own(entry) ? NULL : file_for(surveyor->survey, &identity, site);
     surveyor->file = file;
     add_to_file(surveyor, entry);
     // A library's zeroed data comes next, and has no name of its own.
@@ -118,7 +127,7 @@ static void add_entry(const struct smaps_entry *entry, void *context) {
         survey->own = survey->main_heap = survey->stack_bytes = 0;
         surveyor->has_begun = true;
     }
-    if (entry->inode || holds_ledger(entry))
+    if (entry->inode || smaps_is_shared_memory(entry->name) || holds_ledger(entry))
         add_file(surveyor, entry);
     else
         add_anonymous(surveyor, entry);

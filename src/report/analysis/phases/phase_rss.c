@@ -92,6 +92,7 @@ static void explain(struct report_phase *phase, const struct judge *whole,
     ledger.snapshot = snapshot_of(&ledger, stored);
     if (!ledger.snapshot)
         return;
+    ledger.header.peak_rss_time = 0;
     ledger.header.finished = true; // nothing is to be inferred
     ledger.totals.peak_rss = stored->peak_rss;
     ledger.samples =

@@ -132,6 +132,8 @@ struct report *phase_view(const struct report *whole, const struct report_phase 
                             .running = whole->running,
                             .forked = whole->forked,
                             .signal = whole->signal,
+                            .exit_status = whole->exit_status,
+                            .dismissed = whole->dismissed,
                             .phase = phase->name,
                             .hooks = whole->hooks,
                             .warnings = whole->warnings,

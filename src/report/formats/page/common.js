@@ -36,6 +36,6 @@ function change(bytes) {
 
 // The class that gives a kind of part its colour. A report may name any kind, so not all are classes.
 function kindClass(kind) {
-  const kinds = ["tvm", "tvm-idle", "host", "file", "heap", "heap-free", "stack", "tvmem"];
+  const kinds = ["tvm", "tvm-idle", "host", "file", "shared", "heap", "heap-free", "stack", "tvmem"];
   return `kind-${kinds.includes(kind) ? kind : "unknown"}`;
 }
