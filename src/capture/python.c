@@ -1,4 +1,5 @@
 // One table of offsets per minor version of CPython (64-bit, with the GIL), from its headers.
+// _Py_DebugOffsets would not spare us the table: its own members move with each minor version.
 #include "capture/python.h"
 
 #include "base/hash.h"
@@ -28,6 +29,7 @@ static const struct layout layouts[] = {
     {12, 56, 0, 8, 0, 56, 72, 70, 112, 120, 68, 136, 192, 40, 56},
     {13, 72, -1, 8, 0, 56, 72, 70, 112, 120, 68, 136, 200, 40, 56},
     {14, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
+    {15, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
 };
 
 // The same in all of them.

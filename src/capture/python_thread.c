@@ -31,6 +31,7 @@ static const struct layout layouts[] = {
     {.minor = 12, .bare_values = VALUES_IN_DICTS_WORD, .type_keys = 880},
     {.minor = 13, .bare_values = VALUES_AFTER_OBJECT, .type_keys = 880, .values_first = 8},
     {.minor = 14, .bare_values = VALUES_AFTER_OBJECT, .type_keys = 880, .values_first = 8},
+    {.minor = 15, .bare_values = VALUES_AFTER_OBJECT, .type_keys = 888, .values_first = 8},
 };
 
 // The same in every version that has them.

@@ -64,7 +64,7 @@ void recording_find_python(void) {
     if (support == PYTHON_KNOWN)
         ledger_add_hook(HOOK_PYTHON);
     else if (support == PYTHON_UNKNOWN)
-        log_note("Python %s is not a version whose frames tvmem can read (CPython 3.10 to 3.14); "
+        log_note("Python %s is not a version whose frames tvmem can read (CPython 3.10 to 3.15); "
                  "stacks show native frames",
                  version);
 }

@@ -10,7 +10,7 @@ import pytest
 from support import WORKLOADS, ledgers, line_of, one, profile, read, tvmem
 from wheel_paths import ROOT
 
-VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
+VERSIONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 SCRIPT = WORKLOADS / "python_lines.py"
 
 
@@ -85,7 +85,7 @@ def test_threads_have_pythons_names(bridge, version):
         1007: "pool_0",
         1008: "x" * 60,
         1009: "forker",
-        1011: "spoiled" if version == "3.14" else kernels_name,  # 3.14 tells the kernel too
+        1011: "spoiled" if version >= "3.14" else kernels_name,  # from 3.14 the kernel is told
         1012: kernels_name,
     }
 
