@@ -8,6 +8,7 @@
 
 #define ABI_DEVICE_API "_ZN3tvm7runtime9DeviceAPI"
 #define ABI_DEVICE_VTABLE "_ZTVN3tvm7runtime9DeviceAPIE"
+#define ABI_DEVICE_TYPE_INFO "_ZTIN3tvm7runtime9DeviceAPIE"
 #define ABI_GET ABI_DEVICE_API "3GetE8DLDeviceb"
 #define ABI_GET_0_7 ABI_DEVICE_API "3GetE9DLContextb"
 #define ABI_ALLOC_WORKSPACE ABI_DEVICE_API "14AllocWorkspaceE8DLDevicem10DLDataType"
@@ -21,8 +22,16 @@
 #define ABI_GET_ALLOCATOR_0_8 ABI_MANAGER("2vm", "8DLDevice")
 #define ABI_GET_ALLOCATOR_0_7 ABI_MANAGER("2vm", "9DLContext")
 
-#define ABI_GET_FUNCTION "_ZN3tvm3ffi9ModuleObj11GetFunctionERKNS0_6StringEb"
+#define ABI_FFI_CREATE "TVMFFIFunctionCreate"
+#define ABI_FFI_RELEASE "TVMFFIObjectDecRef" // from 0.22
+#define ABI_CLEAR_IMPORTS "_ZN3tvm3ffi9ModuleObj12ClearImportsEv"
 #define ABI_MODULE_VTABLE "_ZTVN3tvm3ffi9ModuleObjE"
+
+// What a module's kind() returns.
+#define ABI_KIND_LIBRARY "library"
+#define ABI_KIND_LLVM "llvm"
+#define ABI_KIND_ORC "orcjit"
+#define ABI_KIND_VM "relax.VirtualMachine"
 
 // Class names, as RTTI spells them.
 #define ABI_CLASS_PREFIX "N3tvm"
@@ -38,7 +47,7 @@
 enum { VTABLE_HEAD_WORDS = 2, VTABLE_TYPE_INFO = -1, TYPE_INFO_NAME = 1, TYPE_INFO_BASE = 2 };
 
 // Slots of a ModuleObj, which has no virtual destructor.
-enum { MODULE_KIND = 0, MODULE_PROPERTIES = 1, MODULE_GET_FUNCTION = 2 };
+enum { MODULE_KIND = 0, MODULE_PROPERTIES = 1, MODULE_GET_FUNCTION = 2, MODULE_IMPLEMENTS = 3 };
 
 // Type indices.
 enum {
@@ -61,8 +70,8 @@ struct ffi_version {
     uint32_t major, minor, patch;
 };
 
-// The newest tvm-ffi that the wrapper in operators.c has been tested with.
-#define FFI_NEWEST ((struct ffi_version){0, 1, 16})
+// The series of tvm-ffi whose C interface this file describes.
+enum { FFI_MAJOR = 0, FFI_MINOR = 1 };
 
 // An object's header up to TVM 0.21.
 struct legacy_object {
@@ -77,10 +86,6 @@ struct ffi_object {
     uint32_t padding;
     void (*deleter)(struct ffi_object *, int flags);
 };
-
-#define FFI_ONE_STRONG ((uint64_t)1)
-#define FFI_ONE_WEAK ((uint64_t)1 << 32)
-enum { FFI_DELETE_CONTENT = 1, FFI_DELETE_SPACE = 2 };
 
 // Follows the header of a string or a shape.
 struct array_body {
@@ -97,9 +102,12 @@ struct ffi_any {
     };
 };
 
+typedef int ffi_safe_call(void *self, const struct ffi_any *, int32_t count,
+                          struct ffi_any *result);
+
 struct ffi_function {
     struct ffi_object header;
-    int (*safe_call)(struct ffi_function *, const struct ffi_any *, int32_t, struct ffi_any *);
+    ffi_safe_call *safe_call;
     void (*cpp_call)(struct ffi_function *, const struct ffi_any *, int32_t, struct ffi_any *);
 };
 

@@ -77,16 +77,3 @@ const struct dl_tensor *values_tensor(const struct ffi_any *value) {
         return (const struct dl_tensor *)((const struct ffi_object *)value->pointer + 1);
     return value->type == FFI_TENSOR_POINTER ? value->pointer : NULL;
 }
-
-void values_release(struct ffi_object *object) {
-    uint64_t before = __atomic_fetch_sub(&object->references, FFI_ONE_STRONG, __ATOMIC_ACQ_REL);
-    if ((uint32_t)before != 1 || !object->deleter)
-        return;
-    if (before == FFI_ONE_STRONG + FFI_ONE_WEAK) {
-        object->deleter(object, FFI_DELETE_CONTENT | FFI_DELETE_SPACE);
-        return;
-    }
-    object->deleter(object, FFI_DELETE_CONTENT);
-    if (__atomic_fetch_sub(&object->references, FFI_ONE_WEAK, __ATOMIC_ACQ_REL) == FFI_ONE_WEAK)
-        object->deleter(object, FFI_DELETE_SPACE);
-}

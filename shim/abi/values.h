@@ -17,6 +17,3 @@ struct array_body values_text(const struct ffi_any *value);
 
 // NULL unless the value is a tensor.
 const struct dl_tensor *values_tensor(const struct ffi_any *value);
-
-// Drops a strong reference.
-void values_release(struct ffi_object *object);

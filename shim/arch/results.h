@@ -4,7 +4,6 @@
 //
 //   RESULT_CALL(type, function, place, ...)  calls a C++ function; `type` is its type in C
 //   RESULT_ENTRY(name, function)             declares `name`, by which C++ can call a C function
-//   RESULT_EXPORT(symbol, function)          exports such an entry under the string `symbol`
 //
 // The C function must be a RESULT_FUNCTION. It has at most eight arguments, each in one register.
 #pragma once

@@ -1,10 +1,8 @@
 // The exported functions through which TVM hands out its objects. Each passes the call on, and has
 // the object's vtable hooked before its first use.
 #include "abi/abi.h"
-#include "arch/results.h"
 #include "hooks/device.h"
 #include "hooks/inspect.h"
-#include "hooks/operators.h"
 #include "hooks/storage.h"
 
 static void *get_device(enum original which, struct device device, bool allow_missing) {
@@ -35,13 +33,3 @@ EXPORT_GET_DEVICE(getters_device_0_7, ABI_GET_0_7, ORIGINAL_GET_0_7)
 EXPORT_GET_ALLOCATOR(getters_allocator, ABI_GET_ALLOCATOR, ORIGINAL_GET_ALLOCATOR)
 EXPORT_GET_ALLOCATOR(getters_allocator_0_8, ABI_GET_ALLOCATOR_0_8, ORIGINAL_GET_ALLOCATOR_0_8)
 EXPORT_GET_ALLOCATOR(getters_allocator_0_7, ABI_GET_ALLOCATOR_0_7, ORIGINAL_GET_ALLOCATOR_0_7)
-
-// ModuleObj::GetFunction(name, query_imports).
-RESULT_FUNCTION void *getters_function(void *result, void *self, const void *name,
-                                       bool query_imports) {
-    void *original = inspect_original(ORIGINAL_GET_FUNCTION);
-    operators_adopt(self);
-    RESULT_CALL(__typeof__(getters_function), original, result, self, name, query_imports);
-    return result;
-}
-RESULT_EXPORT(ABI_GET_FUNCTION, getters_function);

@@ -2,9 +2,9 @@
 #include "hooks/inspect.h"
 
 #include "abi/abi.h"
-#include "abi/ffi_version.h"
 #include "hooks/device.h"
 #include "hooks/libc_calls.h"
+#include "hooks/operators.h"
 #include "hooks/process.h"
 #include "hooks/scan.h"
 #include "os/loaded.h"
@@ -17,14 +17,16 @@ void inspect_image(const struct image *image) {
     process_prepare();
     if (image_is_shim(image))
         return;
-    ffi_version_note_image(image);
-    if (originals_note_image(image)) {
+    operators_note_image(image);
+    bool is_runtime = originals_note_image(image);
+    if (is_runtime) {
         recording_begin();
         device_forget_attached();
     }
-    scan_image(image);
-    if (image_symbol(image, ABI_GET_FUNCTION, NULL))
+    is_runtime |= scan_image(image);
+    if (image_symbol(image, ABI_FFI_RELEASE, NULL))
         recording_begin_for_ffi();
+    operators_update_hook(image, is_runtime);
     recording_note_load(image);
     if (settings_active() && image_symbol(image, "Py_GetVersion", NULL))
         recording_find_python();

@@ -1,164 +1,61 @@
-// A module's GetFunction is hooked, and each function that it returns is wrapped: a kernel in one
-// that knows its name, and a VM's function in one that counts the call.
+// GetFunction is hooked in every class of modules, and wraps the kernels and VM functions that it
+// returns. The ledger has HOOK_OPERATORS only while no kernel can have escaped that.
 #include "hooks/operators.h"
 
-#include "abi/ffi_version.h"
+#include "abi/ffi.h"
 #include "abi/values.h"
 #include "arch/code.h"
 #include "arch/results.h"
-#include "base/hash.h"
+#include "base/log.h"
 #include "hooks/patch.h"
+#include "hooks/wrapper.h"
 #include "ledger/writer.h"
-#include "os/loaded.h"
 #include "os/lock.h"
-#include "runtime/calls.h"
-#include "runtime/kernel.h"
-#include "runtime/request.h"
 #include "runtime/settings.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-enum { LONGEST_NAME = 256, MOST_DECLINED = 32 };
+enum { LONGEST_NAME = 256 };
 
 // The VM's shape arithmetic runs between a storage and the kernel that it is for.
 #define SHAPE_FUNCTION "shape_func"
 
-// It forwards both ways of calling: going through safe_call alone would change an exception's type.
-struct wrapper {
-    // tvm-ffi reads the word before an object to learn who allocated it. Zero means nobody it
-    // knows.
-    void *allocation_header[2];
-    struct ffi_function function;
-    struct ffi_function *inner;
-    ledger_ref op;      // of a kernel
-    uint32_t identity;  // of a VM's function, the same each time that it is looked up
-    bool calls_by_name; // it runs whichever function its first argument names
-};
+static struct patch_set modules;     // each is marked with the number of its tvm-ffi
+static const char *_Atomic obstacle; // why some kernels go unwrapped
 
-struct arguments {
-    const struct ffi_any *values;
-    int32_t count;
-};
-
-static struct patch_set modules; // a VM is marked
-static void *_Atomic declined[MOST_DECLINED];
-static atomic_uint declined_count;
-
-static struct wrapper *wrapper_of(void *function) {
-    return (struct wrapper *)((char *)function - offsetof(struct wrapper, function));
+static void warn(void) {
+    static atomic_bool warned;
+    if (obstacle && settings_active() && !atomic_exchange(&warned, true))
+        log_warn("kernels are not wrapped, so storage has no operator: %s", obstacle);
 }
 
-// The VM asks for storage as plain bytes. The kernel's argument has the shape that users know.
-static void describe(const void *context, const void *pointer, struct ledger_block *block) {
-    const struct arguments *arguments = context;
-    for (int32_t i = arguments->count; i-- > 0;) {
-        const struct dl_tensor *tensor = values_tensor(&arguments->values[i]);
-        if (!tensor || tensor->data != pointer || (uint32_t)tensor->dimensions > LEDGER_DIMENSIONS)
-            continue;
-        // The planner also puts a small tensor into storage that it sized for a larger one.
-        if (request_bytes_of(tensor->dimensions, tensor->shape, tensor->dtype) != block->bytes)
-            continue;
-        block->dimensions = tensor->dimensions;
-        block->dtype = tensor->dtype;
-        for (int d = 0; d < LEDGER_DIMENSIONS; d++)
-            block->shape[d] = d < tensor->dimensions ? tensor->shape[d] : 0;
+static void give_up(const char *reason) {
+    ledger_withhold_hook(HOOK_OPERATORS);
+    if (!obstacle)
+        obstacle = reason;
+    warn();
+}
+
+static bool holds_kernels(const char *kind) {
+    return strcmp(kind, ABI_KIND_LIBRARY) == 0 || strcmp(kind, ABI_KIND_LLVM) == 0 ||
+           strcmp(kind, ABI_KIND_ORC) == 0;
+}
+
+static void wrap(const struct patch *patch, void *result, void *module, const void *name_object) {
+    const char *kind = ((const char *(*)(void *))patch->vtable[MODULE_KIND])(module);
+    bool is_vm = strcmp(kind, ABI_KIND_VM) == 0;
+    if (!is_vm && !holds_kernels(kind))
+        return;
+    struct ffi_function **function = ffi_optional_function(result);
+    if (!function) {
+        give_up("tvm-ffi's GetFunction returns a value of an unknown form");
         return;
     }
-}
-
-static void note_tensors(const struct ffi_any *values, int32_t count) {
-    for (int32_t i = 0; i < count; i++) {
-        const struct dl_tensor *tensor = values_tensor(&values[i]);
-        if (tensor)
-            calls_note_tensor(tensor->device, tensor->data);
-    }
-}
-
-// tvm-ffi leaves functions whose names begin like these four out of the traceback of an error.
-static int ffi_call_safe(struct ffi_function *function, const struct ffi_any *values, int32_t count,
-                         struct ffi_any *result) {
-    const struct wrapper *wrapper = wrapper_of(function);
-    KERNEL_FRAME(frame);
-    kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
-    note_tensors(values, count);
-    int status = wrapper->inner->safe_call(wrapper->inner, values, count, result);
-    calls_end_kernel(status != 0);
-    return status;
-}
-
-static void ffi_call_cpp(struct ffi_function *function, const struct ffi_any *values, int32_t count,
-                         struct ffi_any *result) {
-    const struct wrapper *wrapper = wrapper_of(function);
-    KERNEL_FRAME(frame);
-    kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
-    note_tensors(values, count);
-    wrapper->inner->cpp_call(wrapper->inner, values, count, result);
-    calls_end_kernel(false);
-}
-
-NOINLINE static uint32_t identity_of_call(struct ffi_function *function,
-                                          const struct ffi_any *values, int32_t count) {
-    const struct wrapper *wrapper = wrapper_of(function);
-    if (!wrapper->calls_by_name || count < 1)
-        return wrapper->identity;
-    struct array_body name = values_text(&values[0]);
-    return (uint32_t)hash_bytes(wrapper->identity, name.data, name.size);
-}
-
-static int ffi_call_safe_vm(struct ffi_function *function, const struct ffi_any *values,
-                            int32_t count, struct ffi_any *result) {
-    struct ffi_function *inner = wrapper_of(function)->inner;
-    CALLS_VM_FRAME(frame, identity_of_call(function, values, count));
-    return inner->safe_call(inner, values, count, result);
-}
-
-static void ffi_call_cpp_vm(struct ffi_function *function, const struct ffi_any *values,
-                            int32_t count, struct ffi_any *result) {
-    struct ffi_function *inner = wrapper_of(function)->inner;
-    CALLS_VM_FRAME(frame, identity_of_call(function, values, count));
-    inner->cpp_call(inner, values, count, result);
-}
-
-static void delete_wrapper(struct ffi_object *object, int flags) {
-    struct wrapper *wrapper = wrapper_of(object);
-    if (flags & FFI_DELETE_CONTENT)
-        values_release(&wrapper->inner->header);
-    if (flags & FFI_DELETE_SPACE)
-        free(wrapper);
-}
-
-// Optional<Function> is one pointer, except in a few releases of tvm-ffi, where it is an Any cell.
-// `vm` is NULL for a kernel.
-static void wrap(void *result, const void *name_reference, const void *vm) {
-    struct ffi_function **slot = result;
-    if ((uintptr_t)*slot == FFI_FUNCTION)
-        slot = (struct ffi_function **)&((struct ffi_any *)result)->pointer;
-    struct ffi_function *inner = *slot;
-    if ((uintptr_t)inner < LEAST_PAGE_BYTES || inner->header.type != FFI_FUNCTION ||
-        inner->safe_call == ffi_call_safe || inner->safe_call == ffi_call_safe_vm)
-        return;
     char name[LONGEST_NAME];
-    values_string(name_reference, name, sizeof name);
-    bool is_kernel = name[0] && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0;
-    struct wrapper *wrapper = is_kernel ? malloc(sizeof *wrapper) : NULL;
-    if (!wrapper)
-        return;
-    struct ffi_object header = {FFI_ONE_STRONG + FFI_ONE_WEAK, FFI_FUNCTION, 0, delete_wrapper};
-    struct ffi_function function =
-        vm ? (struct ffi_function){header, ffi_call_safe_vm, ffi_call_cpp_vm}
-           : (struct ffi_function){header, ffi_call_safe, ffi_call_cpp};
-    if (!inner->cpp_call)
-        function.cpp_call = NULL;
-    *wrapper = (struct wrapper){.function = function, .inner = inner};
-    if (vm) {
-        wrapper->identity = (uint32_t)hash_bytes((uintptr_t)vm, name, strlen(name));
-        wrapper->calls_by_name = strcmp(name, "invoke_stateful") == 0;
-    } else {
-        wrapper->op = kernel_name(name);
-        ledger_add_hook(HOOK_OPERATORS);
-    }
-    *slot = &wrapper->function;
+    values_string(name_object, name, sizeof name);
+    if (*function && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0 &&
+        !(name[0] && wrapper_put(ffi_at(patch->mark), function, name, is_vm ? module : NULL)))
+        give_up("tvm-ffi did not make a wrapper that works");
 }
 
 typedef void *get_function_method(void *result, void *self, const void *name);
@@ -166,41 +63,48 @@ typedef void *get_function_method(void *result, void *self, const void *name);
 RESULT_FUNCTION void *operators_get_function(void *result, void *self, const void *name) {
     const struct patch *patch = patch_of(&modules, self);
     RESULT_CALL(get_function_method, patch->originals[0], result, self, name);
-    if (settings_active() && !lock_reentered() && ffi_version_allows_wrappers())
-        wrap(result, name, patch->mark ? self : NULL);
+    if (settings_active() && !lock_reentered() && !ffi_objection())
+        wrap(patch, result, self, name);
     return result;
 }
 RESULT_ENTRY(hook_get_function, operators_get_function);
 
-// The JIT's module has no RTTI, so modules are told apart by what kind() returns. That also shows
-// that the vtable begins as expected.
+static void patch_class(const struct image *image, void **vtable) {
+    const struct patch_hook hooks[PATCH_SLOTS] = {{MODULE_GET_FUNCTION, hook_get_function}};
+    int ffi = ffi_find(image);
+    if (ffi < 0)
+        give_up("tvm-ffi is linked in and does not export its functions");
+    else if (!patch_install(&modules, image, vtable, hooks, ffi))
+        give_up("a module's vtable cannot be patched");
+}
+
+// The base class may be hidden, so kind() must show that the vtable begins as expected.
 void operators_patch(const struct image *image, void **vtable) {
+    if (!settings()->operators || vtable[MODULE_GET_FUNCTION] == hook_get_function)
+        return;
+    if (code_returns_text(image, vtable[MODULE_KIND], ABI_KIND_LIBRARY) ||
+        code_returns_text(image, vtable[MODULE_KIND], ABI_KIND_VM))
+        patch_class(image, vtable);
+    else
+        give_up("tvm-ffi's ModuleObj has an unknown layout");
+}
+
+void operators_note_image(const struct image *image) {
     if (!settings()->operators)
         return;
-    bool is_vm = code_returns_text(image, vtable[MODULE_KIND], "relax.VirtualMachine");
-    if (is_vm || code_returns_text(image, vtable[MODULE_KIND], "library") ||
-        code_returns_text(image, vtable[MODULE_KIND], "llvm"))
-        patch_install(&modules, image, vtable,
-                      (struct patch_hook[PATCH_SLOTS]){{MODULE_GET_FUNCTION, hook_get_function}},
-                      is_vm);
+    ffi_note_image(image);
+    if (ffi_objection())
+        give_up(ffi_objection());
+    else
+        ffi_each_module_class(image, patch_class);
 }
 
-static void adopt(void *self) {
-    void **vtable = *(void ***)self;
-    for (size_t i = 0; i < MOST_DECLINED; i++)
-        if (declined[i] == vtable)
-            return;
-    if (lock_reentered())
+void operators_update_hook(const struct image *image, bool is_runtime) {
+    if (!settings()->operators || !settings_active())
         return;
-    struct image image;
-    if (loaded_find((uintptr_t)vtable, &image))
-        operators_patch(&image, vtable);
-    if (!patch_of(&modules, self))
-        declined[declined_count++ % MOST_DECLINED] = vtable;
-}
-
-void operators_adopt(void *module) {
-    if (settings_active() && settings()->operators && !patch_of(&modules, module) &&
-        ffi_version_allows_wrappers())
-        adopt(module);
+    warn();
+    if (is_runtime && ffi_find(image) < 0) // as before TVM 0.22
+        ledger_withhold_hook(HOOK_OPERATORS);
+    if (modules.count)
+        ledger_add_hook(HOOK_OPERATORS);
 }

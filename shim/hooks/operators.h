@@ -1,8 +1,13 @@
-// Names kernels without symbols, from TVM 0.22.
+// Names kernels without symbols, from TVM 0.22. All of it runs inside the gate.
 #pragma once
 
 #include "os/image.h"
 
-// Both do nothing unless the class is a module of kernels, or the Relax VM.
+// Hooks the classes of modules in a newly loaded image.
+void operators_note_image(const struct image *image);
+
+// For the class of library modules or of the Relax VM, when its RTTI has been found.
 void operators_patch(const struct image *image, void **vtable);
-void operators_adopt(void *module);
+
+// Call after those two. Tells the ledger whether every kernel will be wrapped.
+void operators_update_hook(const struct image *image, bool is_runtime);

@@ -22,7 +22,6 @@ static const char *const names[ORIGINAL_COUNT] = {
     [ORIGINAL_GET_ALLOCATOR] = ABI_GET_ALLOCATOR,
     [ORIGINAL_GET_ALLOCATOR_0_8] = ABI_GET_ALLOCATOR_0_8,
     [ORIGINAL_GET_ALLOCATOR_0_7] = ABI_GET_ALLOCATOR_0_7,
-    [ORIGINAL_GET_FUNCTION] = ABI_GET_FUNCTION,
 };
 
 static atomic_uint defined_twice; // a bit per symbol
@@ -67,17 +66,15 @@ static void rebind(const struct image *image, enum original which) {
 }
 
 bool originals_note_image(const struct image *image) {
-    bool refreshed = false;
     bool runtime = false;
     for (enum original i = 0; i < ORIGINAL_COUNT; i++) {
         void *definition = image_symbol(image, names[i], NULL);
         if (!definition)
             continue;
-        if (!refreshed)
+        if (!runtime)
             refresh();
-        refreshed = true;
+        runtime = true;
         absent = 0;
-        runtime |= i != ORIGINAL_GET_FUNCTION; // tvm-ffi also serves programs that have no TVM
         if (definition != originals[i])
             defined_twice |= 1U << i;
     }

@@ -7,6 +7,7 @@
 #include "hooks/operators.h"
 #include "hooks/storage.h"
 #include "ledger/writer.h"
+#include "os/loaded.h"
 #include "runtime/recording.h"
 #include "runtime/settings.h"
 
@@ -68,12 +69,12 @@ static bool holds_constants(const struct image *image, const Elf64_Phdr *segment
             (tables && tables->p_vaddr - segment->p_vaddr < segment->p_memsz));
 }
 
-void scan_image(const struct image *image) {
-    // Scanning every library would touch hundreds of MiB in a large process.
-    if (!image_imports(image, "posix_memalign") && !image_symbol(image, ABI_MODULE_VTABLE, NULL) &&
-        (image->path[0] || !image_symbol(image, "posix_memalign", NULL)))
-        return;
-    struct found found = {0};
+static bool may_hold_runtime(const struct image *image) {
+    return image_imports(image, "posix_memalign") ||
+           (!image->path[0] && image_symbol(image, "posix_memalign", NULL));
+}
+
+static void scan_segments(const struct image *image, struct found *found) {
     for (size_t i = 0; i < image->header_count; i++) {
         const Elf64_Phdr *segment = &image->headers[i];
         // Vtables need relocation, and so lie in RELRO, except in a program without PIE.
@@ -81,27 +82,68 @@ void scan_image(const struct image *image) {
         bool unprotected = segment->p_type == PT_LOAD && (segment->p_flags & PF_W) &&
                            !image_segment(image, PT_GNU_RELRO);
         if (segment->p_type == PT_GNU_RELRO || constant || unprotected)
-            scan_segment(image, segment, &found);
+            scan_segment(image, segment, found);
     }
-    if (!found.cpu)
-        return;
-    recording_begin();
-    if (!settings_active())
-        return;
+}
+
+// Figures that lack a device are no evidence, whatever other runtimes and devices have added.
+static void note_missed_device(const struct image *image) {
+    device_warn_unknown(image);
+    ledger_withhold_hook(HOOK_DATA_SPACE);
+    ledger_withhold_hook(HOOK_C_API);
+}
+
+static void patch_device(const struct image *image, void **vtable,
+                         const struct device_layout *layout) {
+    device_patch(image, vtable, layout);
+    if (!loaded_shim_holds((uintptr_t)vtable[layout->free]))
+        note_missed_device(image);
+}
+
+static void patch_runtime(const struct image *image, const struct found *found) {
     struct device_layout layout;
     bool exported = image_symbol(image, ABI_DEVICE_VTABLE, NULL);
     if (!(exported ? layout_from_base(image, &layout)
-                   : layout_from_cpu(image, found.cpu, &layout))) {
-        device_warn_unknown(image);
+                   : layout_from_cpu(image, found->cpu, &layout))) {
+        note_missed_device(image);
         return;
     }
     if (!exported)
         ledger_add_hook(HOOK_RTTI);
-    device_patch(image, found.cpu, &layout);
-    for (size_t i = 0; i < found.other_count; i++) {
-        if (storage_is_allocator(vtable_class_name(found.others[i], 0)))
-            storage_patch(image, found.others[i], &layout);
+    if (found->cpu)
+        patch_device(image, found->cpu, &layout);
+    for (size_t i = 0; i < found->other_count; i++) {
+        if (storage_is_allocator(vtable_class_name(found->others[i], 0)))
+            storage_patch(image, found->others[i], &layout);
         else
-            device_patch(image, found.others[i], &layout);
+            patch_device(image, found->others[i], &layout);
     }
+}
+
+// A device's own library, such as CUDA's. DeviceAPI::Get shows its class only in the first runtime.
+static void patch_backend(const struct image *image, const struct found *found) {
+    struct device_layout layout;
+    if (!device_layout_of(loaded_resolve(image, ABI_DEVICE_VTABLE), &layout))
+        return;
+    for (size_t i = 0; i < found->other_count; i++)
+        if (!storage_is_allocator(vtable_class_name(found->others[i], 0)))
+            patch_device(image, found->others[i], &layout);
+}
+
+bool scan_image(const struct image *image) {
+    bool is_backend = image_imports(image, ABI_DEVICE_TYPE_INFO);
+    // The class of the CPU may get another name. A program may only hold a copy of the base vtable.
+    bool exports_base = image->path[0] && image_symbol(image, ABI_DEVICE_VTABLE, NULL);
+    struct found found = {0};
+    // Scanning every library would touch hundreds of MiB in a large process.
+    if (is_backend || may_hold_runtime(image) || image_symbol(image, ABI_MODULE_VTABLE, NULL))
+        scan_segments(image, &found);
+    bool is_runtime = found.cpu || exports_base;
+    if (is_runtime)
+        recording_begin();
+    if (settings_active() && is_runtime)
+        patch_runtime(image, &found);
+    else if (settings_active() && is_backend)
+        patch_backend(image, &found);
+    return is_runtime;
 }

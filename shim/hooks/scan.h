@@ -4,4 +4,5 @@
 
 #include "os/image.h"
 
-void scan_image(const struct image *image);
+// Returns whether the image holds a runtime.
+bool scan_image(const struct image *image);

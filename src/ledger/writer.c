@@ -115,15 +115,23 @@ void ledger_describe(const struct ledger_settings *settings) {
     ledger->limit = settings->limit;
 }
 
+static atomic_uint withheld_hooks;
+
 void ledger_add_hook(enum ledger_hook hook) {
     ledger_leave_parents();
-    if (ledger && !(__atomic_load_n(&ledger->hooks, __ATOMIC_RELAXED) & 1U << hook))
-        __atomic_fetch_or(&ledger->hooks, 1U << hook, __ATOMIC_RELAXED);
+    if (!ledger ||
+        (__atomic_load_n(&ledger->hooks, __ATOMIC_RELAXED) | withheld_hooks) & 1U << hook)
+        return;
+    __atomic_fetch_or(&ledger->hooks, 1U << hook, __ATOMIC_SEQ_CST);
+    __atomic_fetch_and(&ledger->hooks, ~withheld_hooks,
+                       __ATOMIC_SEQ_CST); // by another thread, just now
 }
 
-void ledger_drop_hook(enum ledger_hook hook) {
+void ledger_withhold_hook(enum ledger_hook hook) {
     ledger_leave_parents();
-    __atomic_fetch_and(&ledger->hooks, ~(1U << hook), __ATOMIC_RELAXED);
+    withheld_hooks |= 1U << hook;
+    if (ledger)
+        __atomic_fetch_and(&ledger->hooks, ~(1U << hook), __ATOMIC_SEQ_CST);
 }
 
 void ledger_count_earlier_children(void) {

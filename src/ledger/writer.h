@@ -26,7 +26,9 @@ void ledger_describe(const struct ledger_settings *settings);
 
 // Does nothing before ledger_begin.
 void ledger_add_hook(enum ledger_hook hook);
-void ledger_drop_hook(enum ledger_hook hook);
+
+// The ledger lacks the hook from now on, even if it is added later.
+void ledger_withhold_hook(enum ledger_hook hook);
 
 // For the header's fields of these names.
 void ledger_count_earlier_children(void);

@@ -125,11 +125,9 @@ const struct walk_origin *kernel_locate(struct thread *thread) {
     return kernel ? &kernel->frame->caller : NULL;
 }
 
-static void abandon_kernel(void) {
+void kernel_abandon(void) {
     struct thread *thread = thread_current;
     const struct open_kernel *kernel = thread ? find_innermost(&thread->kernels) : NULL;
     if (kernel)
         close_kernel(thread, (unsigned)(kernel - thread->kernels.open));
 }
-
-UNWINDING_HANDLER(kernel_unwinding, abandon_kernel())

@@ -138,8 +138,7 @@ static void ensure_begun(void) {
 void recording_begin(void) {
     ensure_begun();
     has_runtime = true;
-    if (settings_active())
-        ledger_drop_hook(HOOK_FFI_ONLY);
+    ledger_withhold_hook(HOOK_FFI_ONLY);
 }
 
 void recording_begin_for_ffi(void) {

@@ -172,8 +172,9 @@ def kernel_call(build, libraries):
 def test_kernels_are_wrapped_only_for_a_known_tvm_ffi(kernel_call, build, version):
     standin = build("standin_ffi_version.so", "standin_ffi_version.c")
     run = unharmed(*kernel_call, env={"LD_PRELOAD": standin, "STANDIN_FFI_VERSION": version})
-    known = version == "0.1.16"
+    known = version.startswith("0.1.")
     assert ("operators" in run.report["hooks"]) == known
+    assert run.totals["kernel_calls"] == 2 * known
     assert ["tvm-ffi" in warning for warning in run.report["warnings"]] == [True] * (not known)
     assert run.scope(WORKSPACE)["peak_bytes"] == 8 * MIB
 

@@ -23,8 +23,6 @@
     __asm__(".hidden " #name "\n" RESULT_BRIDGE(#name, function)); \
     __attribute__((visibility("hidden"))) void name(void)
 
-#define RESULT_EXPORT(symbol, function) __asm__(RESULT_BRIDGE(symbol, function))
-
 // In result_call.S. Its first argument points at a function and a place.
 extern __attribute__((visibility("hidden"))) char result_call[];
 

@@ -5,7 +5,3 @@
 
 #define RESULT_ENTRY(name, function) \
     static __typeof__(function)(name) __attribute__((alias(#function)))
-
-#define RESULT_EXPORT(symbol, function)                    \
-    __typeof__(function) function##_export __asm__(symbol) \
-        __attribute__((alias(#function), visibility("default")))

@@ -1,0 +1,127 @@
+// Compiled kernels and TVM's wheels fix tvm-ffi's C interface and ModuleObj's vtable for all of
+// 0.1. How an object is allocated and freed is not fixed, so tvm-ffi does that itself.
+#include "abi/ffi.h"
+
+#include "abi/vtable.h"
+#include "os/loaded.h"
+#include "os/lock.h"
+#include "os/os.h"
+
+#include <stdio.h>
+
+enum { MOST_COPIES = 32 };
+
+static struct ffi copies[MOST_COPIES];
+static int copy_count;
+static const char *_Atomic objection;
+
+// kind() and GetFunction() are pure, and the methods after each of them are not.
+static bool base_agrees(void *const *vtable) {
+    void *const *slots = vtable + VTABLE_HEAD_WORDS;
+    void *pure = slots[MODULE_KIND];
+    return slots[MODULE_PROPERTIES] != pure && slots[MODULE_GET_FUNCTION] == pure &&
+           slots[MODULE_IMPLEMENTS] != pure;
+}
+
+static const char *objection_to(const struct image *image) {
+    static char other_series[96];
+    void (*get_version)(struct ffi_version *) = image_symbol(image, "TVMFFIGetVersion", NULL);
+    struct ffi_version version = {FFI_MAJOR, FFI_MINOR, 0}; // the first release cannot say
+    if (get_version)
+        get_version(&version);
+    if (version.major != FFI_MAJOR || version.minor != FFI_MINOR) {
+        snprintf(other_series, sizeof other_series,
+                 "this tvmem knows tvm-ffi %d.%d, and this is %u.%u.%u", FFI_MAJOR, FFI_MINOR,
+                 version.major, version.minor, version.patch);
+        return other_series;
+    }
+    // A program may hold a copy of the vtable, and nothing else of tvm-ffi.
+    void *const *base = image_symbol(image, ABI_MODULE_VTABLE, NULL);
+    if (base && image_symbol(image, ABI_FFI_CREATE, NULL) &&
+        !(base_agrees(base) && image_symbol(image, ABI_CLEAR_IMPORTS, NULL)))
+        return "tvm-ffi's ModuleObj has an unknown layout";
+    return NULL;
+}
+
+void ffi_note_image(const struct image *image) {
+    if (!objection)
+        objection = objection_to(image);
+}
+
+const char *ffi_objection(void) {
+    return objection;
+}
+
+// A library may leave it to the program to load tvm-ffi.
+static void *resolve(const struct image *image, const char *name) {
+    void *definition = loaded_resolve(image, name);
+    return definition || !image_imports(image, ABI_FFI_RELEASE) ? definition
+                                                                : loaded_first(name, NULL);
+}
+
+int ffi_find(const struct image *image) {
+    ASSERT_IN_GATE();
+    struct ffi found = {resolve(image, ABI_FFI_CREATE), resolve(image, ABI_FFI_RELEASE)};
+    if (objection || !found.create || !found.release)
+        return -1;
+    lock_take();
+    int number = 0;
+    while (number < copy_count &&
+           (copies[number].create != found.create || copies[number].release != found.release))
+        number++;
+    if (number == copy_count && number < MOST_COPIES)
+        copies[copy_count++] = found;
+    lock_drop();
+    return number < MOST_COPIES ? number : -1;
+}
+
+const struct ffi *ffi_at(int number) {
+    return &copies[number];
+}
+
+struct class_search {
+    const struct image *image, *ffi;
+    void (*visit)(const struct image *, void **vtable);
+    void *const *base;
+};
+
+// The word may be an import instead. In a vtable it follows ImportModule, as it does in the base's.
+static void try_word(void **word, void *context) {
+    const struct class_search *search = context;
+    int length = vtable_length(search->ffi, search->base);
+    int slot = MODULE_IMPLEMENTS;
+    while (slot < length && search->base[slot] != *word)
+        slot++;
+    void **vtable = word - slot;
+    void **head = vtable - VTABLE_HEAD_WORDS;
+    if (slot < length && vtable != search->base &&
+        image_holds(search->image, (uintptr_t)head, sizeof *head, PF_R) && !*head &&
+        word[-1] == search->base[slot - 1] && vtable_length(search->image, vtable) >= length)
+        search->visit(search->image, vtable);
+}
+
+// Every subclass inherits ClearImports, so the loader has a relocation for that slot of each.
+void ffi_each_module_class(const struct image *image,
+                           void (*visit)(const struct image *, void **vtable)) {
+    if (!image_imports(image, ABI_CLEAR_IMPORTS) && !image_symbol(image, ABI_CLEAR_IMPORTS, NULL))
+        return;
+    struct image ffi;
+    void *const *base = loaded_find((uintptr_t)resolve(image, ABI_FFI_CREATE), &ffi)
+                            ? image_symbol(&ffi, ABI_MODULE_VTABLE, NULL)
+                            : NULL;
+    if (base)
+        image_each_slot(image, ABI_CLEAR_IMPORTS, try_word,
+                        &(struct class_search){image, &ffi, visit, base + VTABLE_HEAD_WORDS});
+}
+
+// It is one pointer, except in 0.1.13 to 0.1.13.post1, where it is an Any cell.
+struct ffi_function **ffi_optional_function(void *optional) {
+    struct ffi_function **word = optional;
+    if ((uintptr_t)*word == FFI_FUNCTION)
+        word = (struct ffi_function **)&((struct ffi_any *)optional)->pointer;
+    uintptr_t address = (uintptr_t)*word;
+    bool is_known = !address || (address % _Alignof(struct ffi_function) == 0 &&
+                                 os_readable(address + offsetof(struct ffi_object, type)) &&
+                                 (*word)->header.type == FFI_FUNCTION);
+    return is_known ? word : NULL;
+}

@@ -1,0 +1,9 @@
+// Puts a function of the shim's around a kernel or a VM's function.
+#pragma once
+
+#include "abi/ffi.h"
+
+// Replaces `*function`, whose reference the wrapper takes over. `vm` is NULL for a kernel. Returns
+// false, with nothing changed, if the wrapper could not be made or did not work.
+bool wrapper_put(const struct ffi *ffi, struct ffi_function **function, const char *name,
+                 const void *vm);
