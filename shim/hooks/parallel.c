@@ -15,11 +15,9 @@ struct tasks {
     struct launch launch;
 };
 
-UNWINDING_HANDLER(parallel_task_unwinding, kernel_abandon())
-
 static int run_task(int task, void *environment, void *data) {
     const struct tasks *tasks = data;
-    KERNEL_FRAME(frame, parallel_task_unwinding);
+    KERNEL_FRAME(frame);
     kernel_enter_task(&frame, &tasks->launch.context);
     return tasks->function(task, environment, tasks->data);
 }

@@ -73,7 +73,7 @@ UNWINDING_HANDLER(wrapper_unwinding, (calls_end_kernel(true), kernel_abandon()))
 // tvm-ffi leaves functions whose names begin with ffi_call_ out of the traceback of an error.
 NOINLINE static int ffi_call_kernel(const struct wrapper *wrapper, const struct ffi_any *values,
                                     int32_t count, struct ffi_any *result) {
-    KERNEL_FRAME(frame, wrapper_unwinding);
+    KERNEL_FRAME_WITH(frame, wrapper_unwinding);
     kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
     note_tensors(values, count);
     int status = wrapper->inner->safe_call(wrapper->inner, values, count, result);
@@ -90,7 +90,7 @@ static int ffi_call_safe_kernel(void *wrapper, const struct ffi_any *values, int
 static void ffi_call_cpp_kernel(struct ffi_function *function, const struct ffi_any *values,
                                 int32_t count, struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
-    KERNEL_FRAME(frame, wrapper_unwinding);
+    KERNEL_FRAME_WITH(frame, wrapper_unwinding);
     kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
     note_tensors(values, count);
     wrapper->inner->cpp_call(wrapper->inner, values, count, result);

@@ -131,3 +131,5 @@ void kernel_abandon(void) {
     if (kernel)
         close_kernel(thread, (unsigned)(kernel - thread->kernels.open));
 }
+
+UNWINDING_HANDLER(kernel_unwinding, kernel_abandon())

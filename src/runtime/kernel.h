@@ -8,9 +8,12 @@
 #include "runtime/thread.h"
 
 // Opens a function that runs a kernel or a task, and leaves that however the function ends.
-// os/unwinding.h has the rules for such a function. Its handler must call kernel_abandon.
-#define KERNEL_FRAME(name, handler) \
-    ON_UNWINDING(handler);          \
+// os/unwinding.h has the rules for such a function.
+#define KERNEL_FRAME(name) KERNEL_FRAME_WITH(name, kernel_unwinding)
+
+// The same with another handler, which must call kernel_abandon.
+#define KERNEL_FRAME_WITH(name, handler) \
+    ON_UNWINDING(handler);               \
     struct kernel_frame name CLEANUP(kernel_leave) = {.caller = WALK_FROM_CALLER}
 void kernel_leave(struct kernel_frame *frame);
 void kernel_abandon(void);

@@ -100,13 +100,11 @@ static void apply(const struct slot *slot, bool allocated) {
             model.sites[role][op].at_peak = model.sites[role][op].live;
 }
 
-UNWINDING_HANDLER(accounting_unwinding, kernel_abandon())
-
 NOINLINE static void run_kernel(struct slot *slot) {
     char name[2] = {(char)('0' + slot->op)};
     if (slot->role == ROLE_STORAGE) // the VM allocates before the kernel
         slot->pointer = harness_alloc(slot->role, slot->size, 64, 0);
-    KERNEL_FRAME(frame, accounting_unwinding);
+    KERNEL_FRAME(frame);
     kernel_enter(&frame, kernel_name(name), NULL, NULL);
     if (slot->role != ROLE_STORAGE)
         slot->pointer = harness_alloc(slot->role, slot->size, 64, 0);
@@ -162,7 +160,7 @@ static const struct figures *figures_of(const json_t *site, struct figures all[R
 // The first kernel ends a phase, and storage that another thread had waiting would stay in that
 // phase, at a site of its own.
 NOINLINE static void run_first_kernel(void) {
-    KERNEL_FRAME(frame, accounting_unwinding);
+    KERNEL_FRAME(frame);
     kernel_enter(&frame, kernel_name("0"), NULL, NULL);
 }
 
