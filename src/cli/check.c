@@ -167,6 +167,7 @@ int check_main(int argc, char **argv) {
         names.baseline ? load_all(&region, &names.baseline, 1, names.phase, true).items[0] : NULL;
     struct judged baseline =
         earlier ? judged_of(&region, names.baseline, earlier) : (struct judged){0};
+    baseline.is_baseline = true;
     for (size_t i = 0; earlier && i < runs.count; i++)
         if (!is_of_same_phase(earlier, runs.items[i].report))
             cli_fail("%s and %s are not of the same phase; name it with --phase", names.baseline,

@@ -99,6 +99,11 @@ def conditions(build):
 
 
 @pytest.fixture(scope="session")
+def evidence(build):
+    return build("evidence", "evidence.cc", *WITH_RUNTIME)
+
+
+@pytest.fixture(scope="session")
 def bridge(build):
     return build("python_bridge.so", "python_bridge.cc", *WITH_RUNTIME)
 

@@ -77,7 +77,6 @@ def test_values_as_people_type_them(conditions):
 
 def test_a_new_run_replaces_only_an_old_ledger(conditions):
     pids = [profile(conditions, "plain").report["pid"] for _ in range(2)]
-    tvmem("run", "-o", "run.ledger", "--", "true")
     assert os.listdir() == ["run.ledger"] and read("run.ledger")["pid"] == pids[1] != pids[0]
     assert "is a ledger" in tvmem("report", "-o", "run.ledger", "run.ledger", status=2).stderr
     Path("notes").write_text("mine")

@@ -71,7 +71,9 @@ def test_stored_phases_and_tags_open_whole(name):
         items = [{key: item[key] for key in keys} for item in stored[kind]]
         assert as_stored(opened[kind], items) == items
     tvmem("check", "--phase", "answer", "--no-leaks", SAMPLES / name, status=1)
-    tvmem("check", "--phase", "log", "--no-leaks", "--max-peak", "19M", SAMPLES / name)
+    tvmem("check", "--phase", "log", "--max-peak", "19M", SAMPLES / name)
+    has_floor = name.endswith(".ledger")  # which an older JSON report lacks
+    tvmem("check", "--phase", "log", "--no-leaks", SAMPLES / name, status=0 if has_floor else 2)
 
 
 def without_symbols(report):
@@ -256,16 +258,17 @@ def test_sites_match_when_lines_and_addresses_move(linked, libraries):
 def test_check_holds_exactly_at_its_bound():
     report = json.loads(SAMPLE.read_text())
     peak = report["totals"]["peak_bytes"]
-    tvmem("check", "--max-peak", peak, SAMPLE)
-    assert "sample.py" in tvmem("check", "--max-peak", peak - 1, SAMPLE, status=1).stdout
+    Path("finished").write_text(json.dumps(report | {"finished": True}))
+    tvmem("check", "--max-peak", peak, "finished")
+    assert "sample.py" in tvmem("check", "--max-peak", peak - 1, "finished", status=1).stdout
     report["totals"]["peak_bytes"] = int(peak / 1.04)
     for text in [
         json.dumps(report),
         "\ufeff" + json.dumps(report, indent="\t", sort_keys=True).replace("\n", "\r\n"),
     ]:
         Path("baseline").write_bytes(text.encode())
-        tvmem("check", "--baseline", "baseline", "--tolerance", "5%", SAMPLE)
-        tvmem("check", "--baseline", "baseline", "--tolerance", "3%", SAMPLE, status=1)
+        tvmem("check", "--baseline", "baseline", "--tolerance", "5%", "finished")
+        tvmem("check", "--baseline", "baseline", "--tolerance", "3%", "finished", status=1)
 
 
 def wait_for(terminal, wanted):

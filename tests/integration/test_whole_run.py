@@ -5,8 +5,6 @@ import re
 import shlex
 import signal
 import sys
-import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -31,64 +29,15 @@ from support import (
     tvmem,
     wait_until,
 )
+from watching import check, gaps, held_by, holding, let_watch_look, watched
 
 SIZE = 64  # MiB, for each worker
 BRIEF_WORKERS = 8
-LONGEST_UNSEARCHED = 1  # seconds, after which the watch's next look finds a new process
 
 
 @pytest.fixture(scope="session")
 def program(build):
     return build("whole_run", "whole_run.cc", *WITH_RUNTIME)
-
-
-def number_in(path, key):
-    return int(re.search(rf"^{key}:\s+(\d+)", Path(path).read_text(), re.MULTILINE)[1])
-
-
-def let_watch_look(wrapper):
-    """Counts how often the watch's thread has slept, so a slow machine only waits longer."""
-    tasks = Path(f"/proc/{wrapper.pid}/task")
-    thread = one(wait_until(lambda: [t for t in tasks.iterdir() if t.name != str(wrapper.pid)]))
-
-    def looks():
-        return number_in(thread / "status", "voluntary_ctxt_switches")
-
-    time.sleep(LONGEST_UNSEARCHED)
-    enough = looks() + 4
-    wait_until(lambda: looks() >= enough)
-
-
-def family_of(workers):
-    return {*workers, *(number_in(f"/proc/{pid}/status", "PPid") for pid in workers)}
-
-
-def held_by(pids):
-    """The kernel's figure. Strangers map the same files, so those count by RSS and not by PSS."""
-    keys = ["Pss_Anon", "Pss_Shmem"]
-    ours = sum(number_in(f"/proc/{pid}/smaps_rollup", key) for pid in pids for key in keys)
-    return (ours + max(number_in(f"/proc/{pid}/status", "RssFile") for pid in pids)) * KIB
-
-
-@contextmanager
-def holding(process, count):
-    """Gives the pids of the next processes to reach their peak, and then lets them go on."""
-    yield [int(process.stdout.readline()) for _ in range(count)]
-    process.stdin.write("." * count)
-    process.stdin.flush()
-
-
-def watched(*command, rounds=(3,), out="run.ledger"):
-    """Returns the kernel's highest figure for the holders and their parents, and the report."""
-    most = 0
-    with start(TVMEM, "run", "-o", out, "--", *command) as wrapper:
-        for count in rounds:
-            with holding(wrapper, count) as pids:
-                let_watch_look(wrapper)
-                most = max(most, held_by(family_of(pids) - {wrapper.pid}))
-        text = wrapper.communicate()[1]
-    assert wrapper.returncode == 0, text
-    return most, text
 
 
 def bare(*command, rounds=(3,), library=SHIM):
@@ -102,18 +51,8 @@ def bare(*command, rounds=(3,), library=SHIM):
     return most
 
 
-def check(*arguments, status=0):
-    """What it printed, without the line breaks."""
-    done = tvmem("check", *arguments, status=status)
-    return " ".join((done.stdout + done.stderr).split())
-
-
 def cpu_peak(run):
     return one(device["peak_bytes"] for device in run["devices"] if device["name"] == "cpu")
-
-
-def gaps(run):
-    return [gap["kind"] for gap in run["not_counted"]]
 
 
 @pytest.mark.parametrize(
@@ -263,11 +202,13 @@ def test_tvm_without_the_library_is_noticed_below_an_earlier_peak(program):
     assert "without tvmem's library" in check("--max-peak", "1G", "run.ledger", status=2)
 
 
-def test_a_bare_preload_allows_for_a_child_as_large_as_itself():
+def test_a_bare_preload_passes_no_run_with_a_child_that_it_did_not_see():
     child = "import subprocess, sys; subprocess.run([sys.executable, '-c', 'bytes(1) * (1 << 27)'])"
     preloaded(sys.executable, "-c", f"import tvm; {child}", env={"TVMEM_OUT": "run.ledger"})
-    own = read("run.ledger")["totals"]["peak_rss_bytes"]
-    assert "between" in check("--max-rss", own + 100 * MIB, "run.ledger", status=2)
+    for condition in ["--max-rss", "--max-peak"]:
+        assert "nothing watched them" in check(condition, "9G", "run.ledger", status=2)
+    with open("run.ledger") as ledger:
+        tvmem("check", "--max-rss", "9G", "-", stdin=ledger, status=2)
 
 
 @pytest.mark.parametrize("host", ["on", "off"])
@@ -279,14 +220,14 @@ def test_a_process_killed_at_its_peak_gets_the_kernels_figure(program, host):
     assert 201 * MIB < report["totals"]["peak_rss_bytes"] < 232 * MIB
     assert report["totals"]["peak_rss_bytes"] == report["run"]["peak_rss_bytes"]
     check("--max-rss", "200M", "run.ledger", status=1)
-    check("--max-rss", "232M", "run.ledger")
+    assert "was killed" in check("--max-rss", "232M", "run.ledger", status=2)
 
 
 def test_a_process_that_outlives_the_command_is_counted_later(program):
     with start(TVMEM, "run", "-o", "run.ledger", "--", program, "outliving", SIZE) as wrapper:
         with holding(wrapper, 1) as (worker,):
             assert wrapper.wait() == 0
-            assert "after the command had ended" in check("--max-rss", "1G", "run.ledger")
+            assert "after the command had ended" in check("--max-rss", "1G", "run.ledger", status=2)
         with holding(wrapper, 1):
             check("--max-peak", "1M", "run.ledger", status=1)
     wait_until(lambda: process_state(worker) in (None, "Z"))
@@ -355,10 +296,10 @@ def test_a_bare_preload_passes_no_rss_that_it_did_not_see(program):
         ("spawned", ["spawning", big], 0),
     ]:
         preloaded(program, *case, env={"TVMEM_OUT": name}, status=status)
-        assert "'tvmem run' measures it" in check("--max-rss", "100M", name, status=2)
+        assert "record it with 'tvmem run'" in check("--max-rss", "100M", name, status=2)
     env = {"LD_PRELOAD": HOST_SHIM, "TVMEM_OUT": "with_host"}
     execute(program, "killed", 200, env=env, status=-signal.SIGKILL)
-    assert "or more" in check("--max-rss", "1G", "with_host", status=2)
+    assert "did not exit" in check("--max-rss", "1G", "with_host", status=2)
 
 
 def test_a_damaged_ledger_of_the_run_cannot_pass(program):
@@ -381,7 +322,8 @@ def test_a_damaged_account_of_the_run_is_refused(program):
 @pytest.mark.parametrize("name", ["v1.ledger", "v1.json", "v2.ledger"])
 def test_an_older_file_stands_for_its_process_alone(name):
     assert read(SAMPLES / name).get("run") is None
-    assert "not counted: any other process" in check("--max-peak", "1G", SAMPLES / name)
+    said = check("--max-peak", "1G", SAMPLES / name, status=2)  # each of these was killed
+    assert "not counted: any other process" in said and "did not exit" in said
 
 
 def test_top_takes_the_pid_of_the_wrapper(program):

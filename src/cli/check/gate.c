@@ -25,19 +25,24 @@ int gate_worse(int first_status, int second_status) {
                                                                          : second_status;
 }
 
+static unsigned blocked_by(const struct judged *judged, const struct report_gap *gap) {
+    const struct run_gap_kind *kind = run_gaps_kind(gap);
+    return judged->is_baseline ? run_gaps_blocks_as_baseline(kind) : kind->blocks;
+}
+
 // The subjects for which the run lacks evidence.
 static unsigned blocked_subjects(const struct judged *judged) {
     const struct report_run *run = &judged->report->run;
     unsigned blocked = 0;
     for (size_t i = 0; i < run->gaps.count; i++)
-        blocked |= run_gaps_kind(&run->gaps.items[i])->blocks;
+        blocked |= blocked_by(judged, &run->gaps.items[i]);
     return blocked;
 }
 
 static void explain_blocked(const struct judged *judged, unsigned subjects) {
     const struct report_run *run = &judged->report->run;
     for (size_t i = 0; i < run->gaps.count; i++) {
-        unsigned blocked = run_gaps_kind(&run->gaps.items[i])->blocks & subjects;
+        unsigned blocked = blocked_by(judged, &run->gaps.items[i]) & subjects;
         if (blocked)
             cli_say("cannot check %swith %s: %s", blocked == SUBJECT_LEAKS ? "for leaks " : "",
                     judged->path, run->gaps.items[i].message);

@@ -9,6 +9,7 @@ struct judged {
     const char *path;
     struct report *report; // its `run` is always filled in
     const char *allocator; // as names_allocator has it
+    bool is_baseline;
 };
 
 struct gate {

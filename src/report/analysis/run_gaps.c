@@ -81,7 +81,7 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
     [GAP_STALE_RSS] =
         {"stale-rss", CURRENT_RSS,
          "a process's RSS dates from its last call into TVM, and may have risen since",
-         "check it where its processes can be seen, or once 'tvmem run' has ended"},
+         USE_RUN ", and check a running one where its processes can be seen"},
 
     [GAP_UNWRAPPED] =
         {"unwrapped", WRAPPED_KERNELS,
@@ -122,6 +122,16 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
     [GAP_HUGETLB] = {"hugetlb", 0, "hugetlb pages, which have a limit of their own",
                      .concerns = SUBJECT_RSS},
 };
+
+// With these a run may only have had more than it shows, which makes a baseline stricter.
+unsigned run_gaps_blocks_as_baseline(const struct run_gap_kind *kind) {
+    static const enum run_gap only_low[] = {GAP_FORKS, GAP_OUTLIVED, GAP_SHARED_UNWATCHED,
+                                            GAP_UNKNOWN_END, GAP_STALE_RSS};
+    for (size_t i = 0; i < COUNT_OF(only_low); i++)
+        if (kind == &run_gap_kinds[only_low[i]])
+            return 0;
+    return kind->blocks;
+}
 
 const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap) {
     static const struct run_gap_kind newer = {.blocks = ALL};

@@ -51,6 +51,8 @@ struct run_gap_kind {
 
 extern const struct run_gap_kind run_gap_kinds[GAP_COUNT];
 
+unsigned run_gaps_blocks_as_baseline(const struct run_gap_kind *kind);
+
 // A kind from a newer tvmem blocks every subject.
 const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap);
 

@@ -1,0 +1,69 @@
+"""Holds the processes of a run at their peak while `tvmem run` and the test both look at them."""
+
+import re
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from support import KIB, TVMEM, one, start, tvmem, wait_until
+
+LONGEST_UNSEARCHED = 1  # seconds, after which the watch's next look finds a new process
+
+
+def number_in(path, key):
+    return int(re.search(rf"^{key}:\s+(\d+)", Path(path).read_text(), re.MULTILINE)[1])
+
+
+def let_watch_look(wrapper):
+    """Counts how often the watch's thread has slept, so a slow machine only waits longer."""
+    tasks = Path(f"/proc/{wrapper.pid}/task")
+    thread = one(wait_until(lambda: [t for t in tasks.iterdir() if t.name != str(wrapper.pid)]))
+
+    def looks():
+        return number_in(thread / "status", "voluntary_ctxt_switches")
+
+    time.sleep(LONGEST_UNSEARCHED)
+    enough = looks() + 4
+    wait_until(lambda: looks() >= enough)
+
+
+def family_of(workers):
+    return {*workers, *(number_in(f"/proc/{pid}/status", "PPid") for pid in workers)}
+
+
+def held_by(pids):
+    """The kernel's figure. Strangers map the same files, so those count by RSS and not by PSS."""
+    keys = ["Pss_Anon", "Pss_Shmem"]
+    ours = sum(number_in(f"/proc/{pid}/smaps_rollup", key) for pid in pids for key in keys)
+    return (ours + max(number_in(f"/proc/{pid}/status", "RssFile") for pid in pids)) * KIB
+
+
+@contextmanager
+def holding(process, count):
+    """Gives the pids of the next processes to reach their peak, and then lets them go on."""
+    yield [int(process.stdout.readline()) for _ in range(count)]
+    process.stdin.write("." * count)
+    process.stdin.flush()
+
+
+def watched(*command, rounds=(3,), out="run.ledger"):
+    """Returns the kernel's highest figure for the holders and their parents, and the report."""
+    most = 0
+    with start(TVMEM, "run", "-o", out, "--", *command) as wrapper:
+        for count in rounds:
+            with holding(wrapper, count) as pids:
+                let_watch_look(wrapper)
+                most = max(most, held_by(family_of(pids) - {wrapper.pid}))
+        text = wrapper.communicate()[1]
+    assert wrapper.returncode == 0, text
+    return most, text
+
+
+def check(*arguments, status=0):
+    """What it printed, without the line breaks."""
+    done = tvmem("check", *arguments, status=status)
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def gaps(run):
+    return [gap["kind"] for gap in run["not_counted"]]
