@@ -66,8 +66,7 @@ static bool has_ledger(const struct run_members *members, const struct tree_prog
 // One that began late may still be starting up.
 static bool was_growing(const struct tree_program *program, const struct eighths *eighths) {
     return program->start_time <= eighths->ends[2] && eighths->ends[2] < eighths->ends[6] &&
-           program->rise.count >= LEAST_RISES && program->rise.time >= eighths->ends[6] &&
-           program->usage.anonymous + LEAST_NOTABLE >= program->rise.bytes;
+           program->rise.count >= LEAST_RISES && program->rise.time >= eighths->ends[6];
 }
 
 static struct list_rank rank_by_rss(const void *item, const void *context) {

@@ -137,7 +137,8 @@ static void scan_if_due(struct watch *watch) {
 static struct sharing_sum estimate(struct watch *watch) {
     struct sharing_sum sum = sharing_estimate(&watch->sharing, &watch->tree);
     watch->shared_sum = shared_memory_estimate(&watch->shared, &watch->tree);
-    sum.bytes += watch->shared_sum.bytes;
+    sum.shared = watch->shared_sum.bytes;
+    sum.bytes += sum.shared;
     return sum;
 }
 
@@ -214,10 +215,10 @@ static uint64_t count_unseen(struct watch *watch) {
 // After each poll.
 static void take_in(struct watch *watch, struct sharing_sum sum) {
     struct gains gains = find_gains(watch, sum);
-    if (gains.highest > watch->peak_rss) {
+    if (gains.highest > watch->peak_rss) { // which may have been between the two polls
         watch->peak_rss = gains.highest;
-        watch->shared_at_peak = watch->shared_sum.bytes;
-        watch->files_at_peak = sum.files;
+        watch->shared_at_peak = max_u64(watch->sum.shared, sum.shared);
+        watch->files_at_peak = max_u64(watch->sum.files, sum.files);
     }
     watch->spiked = max_u64(watch->spiked, sum.bytes + count_unseen(watch));
     uint64_t if_gains_came_first =

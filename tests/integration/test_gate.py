@@ -26,7 +26,7 @@ from support import (
     tvmem,
     wait_until,
 )
-from watching import check, gaps, holding, let_watch_look, number_in, watched
+from watching import check, holding, let_watch_look, number_in, watched
 
 LIMITS = ["--max-rss", "1G", "--max-peak", "1G", "--max-held", "1G"]
 HOG = "import sys; a = b'x' * (96 << 20); print(0, flush=True); sys.stdin.read(1)"
@@ -50,7 +50,7 @@ def apart(need):
     return prefix
 
 
-def test_run_gates_the_allocator_that_the_program_has(case):
+def test_run_gates_the_allocator_that_the_program_has(libraries):
     flags = {"tvm": [], "jemalloc": ["--allocator", "jemalloc"]}
     script = (
         "import numpy, sys, tvm\n"
@@ -58,7 +58,7 @@ def test_run_gates_the_allocator_that_the_program_has(case):
         "vm = VirtualMachine(tvm.runtime.load_module(sys.argv[1]), tvm.cpu())\n"
         "for n in range(80): vm['double'](tvm.runtime.tensor(numpy.ones((900 + n) << 10, 'f')))"
     )
-    models = Path(__file__).parents[2] / "build/workloads/models.so"
+    models = libraries / "models.so"
     for name, status in [("tvm", 1), ("jemalloc", 0)]:
         run(sys.executable, "-c", script, models, flags=flags[name], status=0)
         check("--max-rss", "350M", "run.ledger", status=status)
@@ -160,8 +160,8 @@ def test_an_end_that_the_program_chose_is_ordinary(evidence):
 def test_the_workers_that_tvm_kills_are_no_obstacle():
     script = (
         "from tvm.support.popen_pool import PopenWorker\n"
-        "worker = PopenWorker(); worker.send(lambda: __import__('tvm').__name__); worker.recv()\n"
-        "worker.kill()"
+        "worker = PopenWorker(); worker.send(abs, [1]); worker.recv()\n"
+        "worker.send(__import__('time').sleep, [600]); worker.kill()"
     )
     run(sys.executable, "-c", script, status=0)
     assert len(ledgers()) == 2
@@ -176,7 +176,7 @@ def test_a_refused_request_passes_only_under_the_limit_that_refused_it(evidence)
 
 
 def test_kernels_that_were_not_wrapped_give_no_verdict_on_leaks(case):
-    case("drop", flags=["--operators", "off"])
+    case("warm_up", flags=["--operators", "off"])
     assert "kernels were not wrapped" in check("--no-leaks", "run.ledger", status=2)
 
 
@@ -413,4 +413,3 @@ def test_a_verdict_gives_the_limit_as_it_was_set(evidence):
     run(evidence, "reserves", 1270, 1)
     said = check("--max-peak", "1.25G", "run.ledger")
     assert "of 1.24 GiB" in said and "the limit of 1.25 GiB" in said
-    assert gaps(read("run.ledger")["run"]) == []

@@ -19,7 +19,7 @@ struct sharing {
 
 struct sharing_sum {
     uint64_t bytes, doubt;
-    uint64_t files; // of the bytes
+    uint64_t files, shared; // of the bytes; the caller adds the second
 };
 
 // Call after each poll or search.

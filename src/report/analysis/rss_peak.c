@@ -17,7 +17,7 @@
 #define LEAST_SPLIT MIB
 #define OTHER_PLACES "other places"
 #define OTHER_FILES "other files"
-#define UNMAPPED "shared memory that it has not mapped"
+#define UNMAPPED "shared memory that is not mapped"
 
 enum { MOST_HOST_PARTS = 24, NEAR_ONE_PART_IN = 64 };
 
@@ -309,18 +309,26 @@ void rss_peak_add_unwritten(struct report *report, const struct ledger_contents 
         peak->unwritten_bytes = max_u64(peak->unwritten_bytes, unwritten);
 }
 
+// A segment that came and went between two snapshots is among the unknown bytes.
 void rss_peak_add_unmapped(struct report *report, uint64_t shared, uint64_t run_peak) {
     struct report_rss_peak *peak = &report->rss_peak;
-    for (size_t i = 0; i < peak->parts.count; i++)
-        if (strcmp(peak->parts.items[i].kind, "shared") == 0)
-            shared = excess(shared, peak->parts.items[i].bytes);
-    uint64_t bytes = min_u64(shared, excess(run_peak, peak->bytes));
-    if (!peak->bytes || bytes <= max_u64(peak->bytes / NEAR_ONE_PART_IN, LEAST_SPLIT))
+    uint64_t none = 0;
+    uint64_t *unknown = &none;
+    for (size_t i = 0; i < peak->parts.count; i++) {
+        struct report_part *part = &peak->parts.items[i];
+        shared = excess(shared, strcmp(part->kind, "shared") == 0 ? part->bytes : 0);
+        unknown = strcmp(part->kind, "unknown") == 0 ? &part->bytes : unknown;
+    }
+    uint64_t beyond = min_u64(shared, excess(run_peak, peak->bytes));
+    uint64_t within = min_u64(shared - beyond, *unknown);
+    if (!peak->bytes || beyond + within <= max_u64(peak->bytes / NEAR_ONE_PART_IN, LEAST_SPLIT))
         return;
+    *unknown -= within;
+    peak->bytes += beyond;
     *LIST_ADD(&report->region, &peak->parts) =
-        (struct report_part){.kind = "shared", .name = UNMAPPED, .bytes = bytes};
-    peak->bytes += bytes;
+        (struct report_part){.kind = "shared", .name = UNMAPPED, .bytes = beyond + within};
     LIST_SORT(&peak->parts, rank_part, NULL);
+    peak->parts.count -= !peak->parts.items[peak->parts.count - 1].bytes;
 }
 
 // The small files, which have no names, are nearly all libraries.
