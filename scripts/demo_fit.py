@@ -3,6 +3,7 @@
 Usage: demo_fit.py before|after DIRECTORY
 """
 
+import ctypes
 import os
 import sys
 from pathlib import Path
@@ -16,6 +17,8 @@ def serve(directory: Path, advised: bool) -> None:
     import tvm
     from tvm.runtime.vm import VirtualMachine
 
+    if advised:
+        ctypes.CDLL(tvm.__path__[0] + "/lib/libtvm_runtime_extra.so")
     vm = VirtualMachine(tvm.runtime.load_module(str(directory / "wide.so")), tvm.cpu())
     stored = np.load(directory / "wide.npz")
     arrays = stored if advised else dict(stored)  # the file itself gives one array at a time

@@ -13,7 +13,7 @@ recorder_sources = api_sources + capture_sources + writer_sources + files(
   'runtime/stall.c', 'runtime/stamps.c', 'runtime/successors.c', 'runtime/supply.c',
   'runtime/tags.c', 'runtime/thread.c', 'runtime/thread_exit.c',
   'runtime/upkeep.c', 'runtime/uses.c',
-  'runtime/rss/census.c', 'runtime/rss/host.c', 'runtime/rss/host_place.c',
+  'runtime/rss/census.c', 'runtime/rss/compiler.c', 'runtime/rss/host.c', 'runtime/rss/host_place.c',
   'runtime/rss/libraries.c', 'runtime/rss/lookout.c', 'runtime/rss/mappings.c',
   'runtime/rss/missed.c', 'runtime/rss/snapshot.c', 'runtime/rss/survey.c',
   'runtime/rss/tvm_blocks.c', 'runtime/rss/tvm_pages.c', 'runtime/rss/watched.c',

@@ -8,6 +8,9 @@ NOINLINE bool block_confirm(size_t size, const void *caller) {
     static THREAD_LOCAL unsigned seed;
     if (!seed)
         seed = ++threads;
-    return (size >= WATCHED_LEAST_BYTES || samples_confirm(&block_sampler, seed)) &&
+    if (compiler_is_watched(caller))
+        compiler_note_malloc();
+    return (size >= WATCHED_LEAST_BYTES ||
+            (samples_due(&block_sampler, 0) && samples_confirm(&block_sampler, seed))) &&
            !host_ignores(caller);
 }

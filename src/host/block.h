@@ -1,6 +1,7 @@
 // What malloc's interposers and those of C++'s operators do around the real call.
 #pragma once
 
+#include "runtime/rss/compiler.h"
 #include "runtime/rss/host.h"
 #include "runtime/rss/samples.h"
 #include "runtime/rss/watched.h"
@@ -13,7 +14,8 @@ bool block_confirm(size_t size, const void *caller);
 // Is a block of this size to be recorded?
 static inline bool block_is_wanted(size_t size, const void *caller) {
     return host_is_recording() &&
-           UNLIKELY(size >= WATCHED_LEAST_BYTES || samples_due(&block_sampler, size)) &&
+           UNLIKELY(size >= WATCHED_LEAST_BYTES || samples_due(&block_sampler, size) ||
+                    compiler_is_watched(caller)) &&
            block_confirm(size, caller);
 }
 

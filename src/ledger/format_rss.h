@@ -30,6 +30,18 @@ struct ledger_host_share {
     struct ledger_spell spell; // the latest by then. Its end is filled in when it comes
 };
 
+// The RSS around a spell. The timeline cannot give this: its clock is coarse, and how much falls
+// into one of its stretches depends on the machine's speed.
+struct ledger_spell_rss {
+    uint64_t peak_at_begin, peak_at_end; // the process's peak until then
+
+    // Among the readings after its end, less what the site still had; 0 if there was none. These
+    // are kept only for a share of LEDGER_LARGE_SHARE, and the least only while the tensors last.
+    uint64_t most_after, least_after;
+};
+
+#define LEDGER_LARGE_SHARE MIB
+
 // The numbers are stored, so new kinds go last.
 enum ledger_host_kind {
     HOST_BLOCK,   // from malloc
@@ -55,6 +67,9 @@ struct ledger_host_site {
     struct ledger_ages ages;
     uint64_t tag;    // as in a site's key
     uint64_t phases; // a bit for each in which it has allocated
+
+    uint64_t peak_at_begin, peak_at_end;  // of `spell`, as in ledger_spell_rss
+    struct ledger_spell_rss share_rss[2]; // of the shares' spells
 };
 
 // One file's resident pages.
@@ -63,6 +78,35 @@ struct ledger_file_part {
     ledger_ref site; // the host site that mapped it
     uint64_t bytes;
     uint64_t written; // private copies among them, which the kernel cannot drop
+};
+
+// The libraries libtvm_runtime_NAME.so that `import tvm` loads along with the compiler. The numbers
+// are stored, so new ones go last.
+enum ledger_runtime {
+    RUNTIME_EXTRA,
+    RUNTIME_CUDA,
+    RUNTIME_ROCM,
+    RUNTIME_VULKAN,
+    RUNTIME_OPENCL,
+    RUNTIME_METAL,
+    RUNTIME_HEXAGON,
+    RUNTIME_COUNT
+};
+
+static inline const char *ledger_runtime_file(enum ledger_runtime runtime) {
+    static const char *const files[RUNTIME_COUNT] = {
+        "libtvm_runtime_extra.so",  "libtvm_runtime_cuda.so",   "libtvm_runtime_rocm.so",
+        "libtvm_runtime_vulkan.so", "libtvm_runtime_opencl.so", "libtvm_runtime_metal.so",
+        "libtvm_runtime_hexagon.so"};
+    return files[runtime];
+}
+
+// TVM's compiler, if `import tvm` loaded it while the host was recorded. Otherwise all zero.
+struct ledger_compiler {
+    uint64_t size; // of its library's mapping
+    ledger_ref python_stack;
+    uint32_t runtimes;  // a bit for each
+    uint64_t is_needed; // the program has used it since, or may have
 };
 
 // What the RSS was made of. The table has two, written in turn, so that a kill leaves one whole.
@@ -91,4 +135,10 @@ struct ledger_snapshot {
     struct ledger_file_part other_files;
 
     uint64_t shared; // of all the files' bytes, those in shared memory
+
+    uint64_t freed_at_exit; // to malloc until then, while Python was shutting down
+
+    // These two are of the whole run, and go on changing in the latest snapshot.
+    uint64_t peak_without_idle[ROLE_COUNT]; // the highest RSS less the role's idle bytes on the CPU
+    struct ledger_compiler compiler;
 };

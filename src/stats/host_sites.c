@@ -9,6 +9,7 @@
 #include "os/lock.h"
 #include "os/os.h"
 #include "stats/ages.h"
+#include "stats/internal/levels.h"
 #include "stats/internal/phase_table.h"
 #include "stats/internal/totals.h"
 #include "stats/snapshots.h"
@@ -16,6 +17,13 @@
 static struct ledger_index by_key;
 static ledger_ref *all;
 static size_t count, capacity;
+static uint64_t peak_rss; // as of the last reading
+
+// For each of the two snapshots, the sites that have a large share in it.
+static struct site_list {
+    ledger_ref *sites;
+    size_t count, capacity;
+} large[2];
 
 struct ledger_host_site *host_sites_at(ledger_ref site) {
     ASSERT_LOCKED();
@@ -95,8 +103,11 @@ void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t st
     if (!ref)
         return;
     struct ledger_host_site *site = host_sites_at(ref);
-    if (!site->spell.most || site->spell.has_ended)
+    if (!site->spell.most || site->spell.has_ended) {
         site->spell = (struct ledger_spell){.began = snapshots_moment()};
+        site->peak_at_begin = peak_rss;
+        site->peak_at_end = 0;
+    }
     site->allocations++;
     site->blocks++;
     site->phases |= (uint64_t)1 << phase_table_index();
@@ -109,9 +120,13 @@ void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t st
 static void end_spell(struct ledger_host_site *site) {
     site->spell.ended = snapshots_moment();
     site->spell.has_ended = true;
-    for (size_t i = 0; i < COUNT_OF(site->shares); i++)
-        if (site->shares[i].snapshot && !site->shares[i].spell.has_ended)
+    site->peak_at_end = peak_rss;
+    for (size_t i = 0; i < COUNT_OF(site->shares); i++) {
+        if (site->shares[i].snapshot && !site->shares[i].spell.has_ended) {
             site->shares[i].spell = site->spell;
+            site->share_rss[i].peak_at_end = peak_rss;
+        }
+    }
 }
 
 void host_sites_free(ledger_ref ref, uint64_t bytes, uint32_t stamp) {
@@ -126,11 +141,42 @@ void host_sites_free(ledger_ref ref, uint64_t bytes, uint32_t stamp) {
         end_spell(site);
 }
 
+static void note_rss_after(struct ledger_host_site *site, size_t share, uint64_t rss) {
+    struct ledger_spell_rss *around = &site->share_rss[share];
+    uint64_t tensors_then = site->shares[share].spell.ended.tensor_bytes;
+    rss = excess(rss, site->spell.has_ended ? site->live : 0);
+    around->most_after = max_u64(around->most_after, rss);
+    if (levels_tensor_bytes() >= tensors_then - tensors_then / 8)
+        around->least_after = around->least_after ? min_u64(around->least_after, rss) : rss;
+}
+
+void host_sites_note_rss(uint64_t rss, uint64_t peak) {
+    peak_rss = peak;
+    for (size_t share = 0; share < COUNT_OF(large); share++) {
+        for (size_t i = 0; i < large[share].count; i++) {
+            struct ledger_host_site *site = host_sites_at(large[share].sites[i]);
+            if (site->shares[share].spell.has_ended)
+                note_rss_after(site, share, rss);
+        }
+    }
+}
+
+static void list_site(struct site_list *list, ledger_ref site) {
+    if (list->count < list->capacity ||
+        os_grow_array((void **)&list->sites, &list->capacity, sizeof site))
+        list->sites[list->count++] = site;
+}
+
 void host_sites_begin_shares(uint64_t snapshot) {
+    large[snapshot % 2].count = 0;
     for (size_t i = 0; i < count; i++) {
         struct ledger_host_site *site = host_sites_at(all[i]);
         site->shares[snapshot % 2] = (struct ledger_host_share){
             .snapshot = snapshot, .live = site->live, .blocks = site->blocks, .spell = site->spell};
+        site->share_rss[snapshot % 2] = (struct ledger_spell_rss){
+            .peak_at_begin = site->peak_at_begin, .peak_at_end = site->peak_at_end};
+        if (site->live >= LEDGER_LARGE_SHARE)
+            list_site(&large[snapshot % 2], all[i]);
     }
 }
 
@@ -159,9 +205,10 @@ void host_sites_list_largest(uint64_t snapshot,
 }
 
 void host_sites_inherit(void) {
+    peak_rss = large[0].count = large[1].count = 0;
     for (size_t i = 0; i < count; i++) {
         struct ledger_host_site *site = host_sites_at(all[i]);
-        site->allocations = site->phases = 0;
+        site->allocations = site->phases = site->peak_at_begin = site->peak_at_end = 0;
         site->spell = (struct ledger_spell){.began = snapshots_moment(), .most = site->live};
         site->shares[0] = site->shares[1] = (struct ledger_host_share){0};
     }

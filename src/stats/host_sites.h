@@ -29,6 +29,9 @@ struct ledger_host_site *host_sites_at(ledger_ref site);
 void host_sites_alloc(ledger_ref site, uint64_t bytes, uint64_t size, uint32_t stamp);
 void host_sites_free(ledger_ref site, uint64_t bytes, uint32_t stamp);
 
+// A reading of the RSS and of its high-water mark, for the figures around each spell.
+void host_sites_note_rss(uint64_t rss, uint64_t peak);
+
 // Gives each site a share in the snapshot, with nothing resident yet.
 void host_sites_begin_shares(uint64_t snapshot);
 void host_sites_add_resident(ledger_ref site, uint64_t snapshot, uint64_t bytes);

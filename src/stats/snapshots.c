@@ -12,6 +12,10 @@
 static ledger_ref table;
 static uint64_t last_serial;
 
+// Each new snapshot gets these.
+static uint64_t freed_at_exit, peak_without_idle[ROLE_COUNT];
+static struct ledger_compiler compiler;
+
 static struct ledger_snapshot *slot_of(uint64_t serial) {
     ASSERT_LOCKED();
     return (struct ledger_snapshot *)ledger_items(table) + serial % 2;
@@ -24,6 +28,7 @@ void snapshots_start(void) {
 
 void snapshots_restart(void) {
     slot_of(0)->serial = slot_of(1)->serial = last_serial = 0;
+    memset(peak_without_idle, 0, sizeof peak_without_idle);
 }
 
 struct ledger_moment snapshots_moment(void) {
@@ -42,14 +47,60 @@ static void begin_store(struct ledger_snapshot *slot, const struct ledger_snapsh
     *slot = *snapshot;
 }
 
+// `slot` may be NULL.
+static void show_whole_run(struct ledger_snapshot *slot) {
+    if (!slot)
+        return;
+    memcpy(slot->peak_without_idle, peak_without_idle, sizeof peak_without_idle);
+    slot->compiler = compiler;
+}
+
 void snapshots_store(const struct ledger_snapshot *snapshot) {
     struct ledger_snapshot *slot = slot_of(++last_serial);
     begin_store(slot, snapshot);
+    slot->freed_at_exit = freed_at_exit;
+    show_whole_run(slot);
     __atomic_store_n(&slot->serial, last_serial, __ATOMIC_RELEASE);
 }
 
 struct ledger_snapshot *snapshots_latest(void) {
     return last_serial ? slot_of(last_serial) : NULL;
+}
+
+void snapshots_note_freed_at_exit(uint64_t bytes) {
+    ASSERT_LOCKED();
+    freed_at_exit += bytes;
+}
+
+// A pool that another thread is giving back has left the counters before it has left the RSS. So it
+// counts as held until the process next grows.
+void snapshots_note_rss(uint64_t rss, bool has_grown) {
+    static uint64_t most_held[ROLE_COUNT];
+    struct ledger_level now[ROLE_COUNT] = {0};
+    for (uint32_t i = 0; i < levels_scope_count(); i++) {
+        const struct ledger_scope *scope = levels_scope(i);
+        uint32_t role = scope->role;
+        if (scope->device == LEDGER_CPU && role < ROLE_COUNT) {
+            now[role].held += scope->level.held;
+            now[role].counted += scope->level.counted;
+        }
+    }
+    for (enum ledger_role role = 0; role < ROLE_COUNT; role++) {
+        most_held[role] = max_u64(now[role].held, has_grown ? 0 : most_held[role]);
+        uint64_t idle = excess(most_held[role], now[role].counted);
+        peak_without_idle[role] = max_u64(peak_without_idle[role], excess(rss, idle));
+    }
+    show_whole_run(snapshots_latest());
+}
+
+struct ledger_compiler snapshots_compiler(void) {
+    ASSERT_LOCKED();
+    return compiler;
+}
+
+void snapshots_set_compiler(struct ledger_compiler changed) {
+    compiler = changed;
+    show_whole_run(snapshots_latest());
 }
 
 bool snapshots_phase_has_room(void) {

@@ -76,6 +76,7 @@ class Ledger:
 
 DEVICE_SAMPLES = 96
 SNAPSHOT_PLACES, SNAPSHOT_FILES, FILE_PART_SIZE, FILE_PARTS = 48, 192, 24, 41
+SNAPSHOT_COMPILER_STACK = 1224
 REFERENCES = {  # their offsets within an item
     MODULE: [0],
     STACK: [0, 4],
@@ -88,6 +89,7 @@ REFERENCES = {  # their offsets within an item
     SNAPSHOT: [
         *range(SNAPSHOT_PLACES, SNAPSHOT_PLACES + 16, 4),
         *(SNAPSHOT_FILES + n * FILE_PART_SIZE + at for n in range(FILE_PARTS) for at in (0, 4)),
+        SNAPSHOT_COMPILER_STACK,
     ],
     PHASE: [248, 252],
     PHASE_SITE: [8],

@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +110,73 @@ def blob(cured=""):
     serve(tvm, weights.values())
 
 
+def paused(cured=""):
+    """The thread is held up right after it frees the copy, as it can be on a busy machine."""
+    if cured:
+        return blob(cured)
+    tvm = import_runtime()
+    weights = [tvm.runtime.empty((WEIGHT_BYTES // 4,), "float32") for _ in range(WEIGHTS)]
+    rows = np.fromfile(FILES / "weights.raw", "float32")  # at: paused
+    for index, weight in enumerate(weights):
+        weight.copyfrom(rows.reshape(WEIGHTS, -1)[index])
+    del rows
+    time.sleep(0.3)
+    serve(tvm, weights)
+
+
+def read_one_by_one():
+    with (FILES / "weights.raw").open("rb") as file:
+        for _ in range(WEIGHTS):
+            yield np.fromfile(file, "float32", WEIGHT_BYTES // 4)
+
+
+def repacked(cured=""):
+    """A kernel makes the weights that are served from those in the file, which stays mapped."""
+    tvm = import_runtime()
+    vm = load_vm(tvm)
+    if cured:
+        rows = read_one_by_one()
+    else:
+        rows = np.memmap(FILES / "weights.raw", "float32", "r").reshape(WEIGHTS, -1)  # at: repacked
+    serve(tvm, [vm["double"](tvm.runtime.tensor(row)) for row in rows])
+
+
+def results_of_mapped_inputs():
+    """As `repacked`, but the file has the requests, and nothing reads the results again."""
+    tvm = import_runtime()
+    vm = load_vm(tvm)
+    rows = np.memmap(FILES / "weights.raw", "float32", "r").reshape(WEIGHTS, -1)
+    return [vm["double"](tvm.runtime.tensor(row)) for row in rows]
+
+
+def import_for_gpu():
+    tvm = import_runtime()
+    ctypes.CDLL(f"{tvm.__path__[0]}/lib/libtvm_runtime_cuda.so")
+    return tvm
+
+
+def file_for_gpu(cured=""):
+    tvm = import_for_gpu()
+    if cured:
+        rows = read_one_by_one()
+    else:
+        rows = np.fromfile(FILES / "weights.raw", "float32")  # at: file_for_gpu
+        rows = rows.reshape(WEIGHTS, -1)
+    weights = [tvm.runtime.tensor(row, tvm.cuda()) for row in rows]
+    serve(tvm, [tvm.runtime.tensor(ones(MIB))])
+    return weights
+
+
+def blob_for_gpu(cured=""):
+    tvm = import_for_gpu()
+    path = FILES / "weights.params"
+    if cured:
+        weights = tvm.runtime.load_param_dict_from_file(str(path))
+    else:
+        weights = tvm.runtime.load_param_dict(path.open("rb").read())  # at: blob_for_gpu
+    return [weight.copyto(tvm.cuda()) for weight in weights.values()]
+
+
 def embedded(cured=""):
     tvm = import_runtime()
     vm = load_vm(tvm, "detached.so" if cured else "embedded.so")
@@ -151,11 +219,6 @@ def data_set():
     serve(tvm, [tvm.runtime.tensor(written[: 4 * MIB].view("float32"))])
 
 
-def compiler(cured=""):
-    tvm = import_runtime() if cured else __import__("tvm")  # at: compiler
-    serve(tvm, [tvm.runtime.tensor(ones(WEIGHT_BYTES))])
-
-
 def blob_and_compiler():
     __import__("tvm")
     blob()
@@ -186,6 +249,29 @@ def sparse_cache(cured=""):
     serve(tvm, [tvm.runtime.tensor(ones(MIB))])
 
 
+def one_long_request():
+    """It fills the planned storage once, after so many short ones that checks are rationed."""
+    tvm = import_runtime()
+    np.full(320 * MIB, 1, "uint8")
+    vm = load_vm(tvm, memory_cfg="naive")
+    short = tvm.runtime.tensor(ones(4096))
+    for x in [*[short] * 3000, tvm.runtime.tensor(ones(64 * MIB)), short]:
+        vm["loose"](x)
+
+
+def paged_cache(tokens):
+    """TVM's paged KV cache, at 8 KiB a token. Nothing is put into it, so it needs no kernels."""
+    tvm = import_runtime()
+    shape, unused = importlib.import_module("tvm_ffi").Shape, lambda *_: None
+    sizes = [shape([1, int(tokens), 16, 16, 0]), shape([0, 1]), 8, 8, 128, 128, shape([0])]
+    rope = [False, 0, 1.0, 1e4, None, tvm.runtime.empty((), "float32")]
+    kernels = [unused, None, *[[]] * 8, [unused], *[unused] * 4]
+    create = tvm.get_global_func("vm.builtin.paged_attention_kv_cache_create")
+    cache = create(*sizes, *rope, *kernels)  # at: paged_cache
+    serve(tvm, [tvm.runtime.tensor(ones(MIB))])
+    return cache
+
+
 def retained(cured=""):
     tvm = import_runtime()
     records = [b"x" * (30000 + i) for i in range(2500)]  # at: retained
@@ -210,12 +296,49 @@ def refilled(cured=""):
     del table
 
 
+def peak_at_exit():
+    """Python's shutdown frees the heap, and then memory is touched, as CUDA's libraries do."""
+    import_runtime()
+
+    class Holder:
+        def __del__(self, size=64 * MIB):
+            self.records = self.records[::100] + self.records[-1:]
+            self.table = b"y" * size
+
+    sys.modules["holder"] = Holder()
+    sys.modules["holder"].records = [b"x" * (30000 + i) for i in range(2500)]
+
+
 def pool(cured=""):
     tvm = import_runtime()
     vm = load_vm(tvm, memory_cfg="naive" if cured else "pooled")
     longest = ones(3 * MIB)
     for step in range(100):
         vm["double"](tvm.runtime.tensor(longest[step * 2000 :]))  # at: pool
+
+
+def pool_in_engine():
+    """A stand-in for an engine such as MLC-LLM: installed code makes the VM and calls it."""
+    code = pool.__code__.replace(co_filename="/opt/site-packages/engine.py")
+    type(pool)(code, globals())("")
+
+
+def threads_in_turn():
+    """Each of six threads needs 24 MiB of workspace, and all live to the end."""
+    tvm = import_runtime()
+    vm, x = load_vm(tvm), tvm.runtime.tensor(ones(24 * MIB))
+    turn, together = threading.Lock(), threading.Barrier(6)
+
+    def work():
+        with turn:
+            vm["with_workspace"](x)  # at: threads_in_turn
+        together.wait()
+
+    workers = [threading.Thread(target=work) for _ in range(6)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
 
 
 def pool_after_spike(cured=""):

@@ -23,7 +23,7 @@ char *pools_remedy(const struct ledger_contents *ledger, const struct ledger_sco
     if (scope->device == LEDGER_CPU)
         return str_copy(NAMES_PRELOAD);
     bool could_fit = device_is_gpu(scope->device_type) && !is_fitted(ledger, scope);
-    return str_format("%sgive the VM %s",
+    return str_format("%sgive the VM %s if your code makes it",
                       could_fit ? "run with --gpu-pool fit (TVMEM_GPU_POOL=fit), or " : "",
                       tvm_names_no_pool_option);
 }

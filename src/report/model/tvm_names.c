@@ -8,34 +8,41 @@
 #define KERNEL_BODY_SUFFIX "_compute_"
 #define KERNEL_ENTRY_PREFIX "__tvm_ffi_"
 
+enum { RPC_STEP = 128 };
+
 const char tvm_names_cpu[] = "cpu";
 const char tvm_names_no_pool_option[] = "memory_cfg=\"naive\"";
 const char tvm_names_cure_copies[] =
     "save them once with tvm.runtime.save_param_dict_to_file, and load them with "
     "load_param_dict_from_file, which reads straight into the tensors";
 const char tvm_names_cure_embedded[] =
-    "compile with the weights as parameters (relax.frontend.detach_params), and load them with "
-    "tvm.runtime.load_param_dict_from_file";
+    "import the model with keep_params_in_input=True (ONNX) or keep_params_as_input=True (torch), "
+    "take the weights out with relax.frontend.detach_params, and save them with "
+    "tvm.runtime.save_param_dict_to_file; then load them with load_param_dict_from_file, and pass "
+    "them in their first order after the inputs";
 const char tvm_names_cure_compiler[] =
-    "set TVM_USE_RUNTIME_LIB=1, and take VirtualMachine from tvm.runtime.vm instead of tvm.relax";
-const char tvm_names_cure_compiler_on_gpu[] =
-    "TVM then leaves the GPU's runtime out too, so load it with ctypes.CDLL, as "
-    "tvm/lib/libtvm_runtime_cuda.so for CUDA";
+    "set TVM_USE_RUNTIME_LIB=1, remove any import of tvm.relax, tvm.topi, tvm.script or tvm.s_tir "
+    "(VirtualMachine is also in tvm.runtime.vm), and after importing tvm call";
 const char tvm_names_cure_upper_bound[] =
-    "lower tir_var_upper_bound, or the size that the model was compiled for, to what is used";
+    "lower tir_var_upper_bound, or the size that the model was compiled for, to the most that it "
+    "must serve";
 
 char *tvm_names_device(int32_t type, int32_t id) {
-    enum { RPC_STEP = 128 };
     static const char *const names[] = {
         [1] = tvm_names_cpu, [2] = "cuda",     [3] = "cuda_host",     [4] = "opencl",
         [7] = "vulkan",      [8] = "metal",    [9] = "vpi",           [10] = "rocm",
         [11] = "rocm_host",  [12] = "ext_dev", [13] = "cuda_managed", [14] = "oneapi",
         [15] = "webgpu",     [16] = "hexagon"};
     uint32_t local = (uint32_t)type % RPC_STEP;
-    OWNED_TEXT *remote = type >= RPC_STEP ? str_format("rpc%d.", type / RPC_STEP - 1) : NULL;
+    OWNED_TEXT *remote =
+        tvm_names_is_remote(type) ? str_format("rpc%d.", type / RPC_STEP - 1) : NULL;
     if (local < COUNT_OF(names) && names[local])
         return str_format("%s%s:%d", remote ? remote : "", names[local], id);
     return str_format("%sdevice%u:%d", remote ? remote : "", local, id);
+}
+
+bool tvm_names_is_remote(int32_t type) {
+    return type >= RPC_STEP;
 }
 
 char *tvm_names_dtype(unsigned code, unsigned bits, unsigned lanes) {
@@ -98,6 +105,15 @@ bool tvm_names_is_kernel_glue(const char *function) {
 
 bool tvm_names_is_python_file(const char *file) {
     return str_contains_any(file, STR_LIST("-packages/tvm/", "/python/tvm/", "/tvm_ffi/"));
+}
+
+bool tvm_names_is_installed(const char *file) {
+    return str_contains_any(file, STR_LIST("/site-packages/", "/dist-packages/"));
+}
+
+bool tvm_names_is_fixed_buffer(const char *dtype, const int64_t *shape, size_t dimensions) {
+    enum { KV_CACHE_INDICES = 32 << 20 };
+    return dtype && strcmp(dtype, "int32") == 0 && dimensions == 1 && shape[0] == KV_CACHE_INDICES;
 }
 
 bool tvm_names_is_compiler(const char *path) {

@@ -1,6 +1,7 @@
 // Each entry takes its stacks first, and then the lock for the tables and the lookout.
 #include "runtime/rss/host.h"
 
+#include "capture/python.h"
 #include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/lock.h"
@@ -14,6 +15,7 @@
 #include "runtime/settings.h"
 #include "stats/ages.h"
 #include "stats/events.h"
+#include "stats/snapshots.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
@@ -31,6 +33,7 @@ void host_start(void) {
     if (!glibc_heap_is_used() && loaded_first("malloc", &image))
         image_span(&image, &other_malloc.start, &other_malloc.end);
     ledger_add_hook(HOOK_HOST);
+    lookout_be_thorough();
     host_recording = true;
 }
 
@@ -145,6 +148,8 @@ NOINLINE size_t host_release_block(void *pointer) {
     size_t size = block ? block->size : 0;
     if (block)
         lookout_before_release(weight_of(size));
+    if (block && UNLIKELY(python_exiting()))
+        snapshots_note_freed_at_exit(weight_of(size));
     forget_block(block);
     unlock_and_leave(saved);
     return size;

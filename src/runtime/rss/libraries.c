@@ -4,6 +4,7 @@
 #include "os/loaded.h"
 #include "os/lock.h"
 #include "os/os.h"
+#include "runtime/rss/compiler.h"
 #include "runtime/rss/host.h"
 #include "runtime/rss/host_place.h"
 #include "runtime/rss/lookout.h"
@@ -42,4 +43,5 @@ NOINLINE void libraries_note(const struct image *image) {
     }
     struct host_site_key key = host_place_key(HOST_LIBRARY, &WALK_FROM_CALLER);
     add(image, &key);
+    compiler_note_library(image);
 }

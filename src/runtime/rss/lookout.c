@@ -6,8 +6,11 @@
 #include "runtime/saving.h"
 #include "runtime/settings.h"
 #include "stats/events.h"
+#include "stats/host_sites.h"
 #include "stats/snapshots.h"
 #include "stats/stats.h"
+
+#include <stdatomic.h>
 
 #define LEAST_STEP (64 * KIB)
 #define LEAST_CLIMB (2 * MIB)
@@ -27,12 +30,22 @@ static uint64_t gained;              // allocated less released, since the last 
 static uint64_t step = LEAST_STEP;
 static uint64_t first_rss;
 static struct os_usage last_usage; // when the RSS was last read
-static uint64_t last_rss;
+static uint64_t last_rss, last_peak;
+static bool has_grown;       // by a step, since then
 static uint64_t unread_rise; // of the high-water mark, too small to have been worth a reading
 static struct ledger_place latest_place;
 static struct budget climbing;
 static unsigned check_ins; // since the last look
+static atomic_bool thorough;
 THREAD_LOCAL uint64_t lookout_unfinished;
+
+void lookout_be_thorough(void) {
+    thorough = true;
+}
+
+bool lookout_is_thorough(void) {
+    return atomic_load_explicit(&thorough, memory_order_relaxed);
+}
 
 static bool has_file(void) {
     return settings_active() && !saving_is_deferred();
@@ -81,6 +94,14 @@ static struct os_memory read_memory(struct os_usage usage) {
     struct os_memory memory = event_sample();
     if (!memory.rss && usage.peak_rss > last_usage.peak_rss)
         memory.rss = memory.peak_rss = usage.peak_rss;
+    last_usage = usage;
+    last_rss = memory.rss;
+    if (memory.rss) {
+        snapshots_note_rss(memory.peak_rss > last_peak ? memory.peak_rss : memory.rss, has_grown);
+        has_grown = false;
+        last_peak = max_u64(last_peak, memory.peak_rss);
+        host_sites_note_rss(memory.rss, last_peak);
+    }
     return memory;
 }
 
@@ -111,12 +132,12 @@ NOINLINE static void look(enum occasion occasion, bool by_malloc) {
     if (occasion == AT_END || occasion == AT_PHASE_END ||
         (may_have_risen && (occasion == AT_SPIKE || usage.peak_rss >= wanted.lower))) {
         struct os_memory memory = read_memory(usage);
-        last_usage = usage;
-        last_rss = memory.rss;
         if (memory.rss >= wanted.lower)
             take_snapshot(occasion, memory, wanted, by_malloc);
         else if (memory.rss < last_snapshot_rss())
             gained = 0; // the peak is over
+    } else if (lookout_is_thorough() && usage.faults != last_usage.faults) {
+        read_memory(usage);
     }
     unread_rise = excess(usage.peak_rss, last_usage.peak_rss);
     struct ledger_snapshot *latest = snapshots_latest();
@@ -129,6 +150,7 @@ NOINLINE static void look(enum occasion occasion, bool by_malloc) {
 
 NOINLINE static void look_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
     look(AT_CLIMB, by_malloc);
+    has_grown = true;
     latest_place = place;
     struct ledger_snapshot *latest = snapshots_latest();
     if (latest) {
@@ -169,7 +191,7 @@ NOINLINE void lookout_finish(void) {
 void lookout_restart(void) {
     last_usage = os_usage();
     first_rss = last_usage.peak_rss;
-    allocated = released = last_rss = 0;
+    allocated = released = last_rss = last_peak = 0;
     gained = 0;
     snapshot_forget();
 }

@@ -14,6 +14,11 @@
 #include "os/lock.h"
 #include "runtime/rss/snapshot.h"
 
+// From now on a look reads the RSS whenever a page has been faulted in, however far below the peak.
+// Advice needs those readings to come at the same points in every run. Neither needs the lock.
+void lookout_be_thorough(void);
+bool lookout_is_thorough(void);
+
 // These need the lock, which lookout_drop_lock must then drop. Call them before the block enters or
 // leaves the tables.
 

@@ -2,6 +2,7 @@
 #include "runtime/rss/tvm_blocks.h"
 
 #include "base/budget.h"
+#include "base/hash.h"
 #include "os/spare_stack.h"
 #include "runtime/rss/lookout.h"
 #include "runtime/rss/tvm_pages.h"
@@ -26,12 +27,30 @@ static void measure_touched(void *argument) {
     residency_close(&residency);
 }
 
+// No page can have become resident without a fault. Sites that share a slot only check more often.
+static bool has_faulted_since_check(const struct ledger_site *site) {
+    enum { SLOTS = 256 };
+    static struct check {
+        const struct ledger_site *site;
+        uint64_t faults;
+    } checks[SLOTS];
+    struct check *last = &checks[hash_word(0, (uintptr_t)site) % SLOTS];
+    struct check now = {site, os_usage().faults};
+    bool has_faulted = last->site != now.site || last->faults != now.faults;
+    *last = now;
+    return has_faulted;
+}
+
+static bool is_check_due(const struct ledger_site *site) {
+    return lookout_is_thorough() ? has_faulted_since_check(site)
+                                 : budget_allows(&checking, os_now());
+}
+
 // A site's first block is always checked. Nothing is learnt from one that is hardly larger than
 // what the site is known to write.
 NOINLINE static void check_touched(const struct block *block) {
     uint64_t known = block->site->most_touched;
-    if (known != LEDGER_UNKNOWN &&
-        (block->size <= known + known / 8 || !budget_allows(&checking, os_now())))
+    if (known != LEDGER_UNKNOWN && (block->size <= known + known / 8 || !is_check_due(block->site)))
         return;
     uint64_t began = os_now_exact();
     spare_stack_run(measure_touched, (void *)block);

@@ -3,6 +3,8 @@
 
 #include "report/analysis/advice/rules.h"
 
+#include <string.h>
+
 static struct list_rank rank_advice(const void *item, const void *context) {
     return (struct list_rank){.first = ((const struct report_advice *)item)->saves_bytes};
 }
@@ -16,4 +18,15 @@ void advice_add(const struct advisor *advisor) {
     for (size_t i = 0; i < COUNT_OF(rules); i++)
         rules[i](advisor);
     LIST_SORT(&advisor->report->advice, rank_advice, NULL);
+}
+
+// Processes inherit the variable that leaves the compiler out, and another may need the compiler.
+void advice_fit_to_run(struct report *report) {
+    if (report->run.ledger_count <= 1)
+        return;
+    uint32_t kept = 0;
+    for (size_t i = 0; i < report->advice.count; i++)
+        if (strcmp(report->advice.items[i].kind, COMPILER_LOADED) != 0)
+            report->advice.items[kept++] = report->advice.items[i];
+    report->advice.count = kept;
 }

@@ -12,6 +12,9 @@ struct advisor {
     struct report *report;
 };
 
+// The peak RSS without libraries' clean pages, of which the page cache decides how many are mapped.
+uint64_t advisor_steady_peak(const struct advisor *advisor);
+
 // Is a saving large enough to mention?
 bool advisor_is_worth(const struct advisor *advisor, uint64_t bytes);
 
@@ -20,10 +23,10 @@ void advisor_give(const struct advisor *advisor, const char *kind, uint64_t save
 
 struct host_place advisor_place_of(const struct advisor *advisor, const struct host_entry *entry);
 
-// The highest RSS in the stretches of the timeline that lie wholly before a time, or wholly after
-// it. A change can take the peak no lower than what it leaves alone.
-uint64_t advisor_rss_before(const struct advisor *advisor, uint64_t time);
-uint64_t advisor_rss_after(const struct advisor *advisor, uint64_t time);
+// The RSS around the spell in which the entry was at the peak. A change can take the peak no lower
+// than what it leaves alone.
+struct ledger_spell_rss advisor_rss_around(const struct advisor *advisor,
+                                           const struct host_entry *entry);
 
-// The lowest that was sampled; the peak if nothing was.
-uint64_t advisor_least_rss_after(const struct advisor *advisor, uint64_t time);
+// The highest RSS less what TVM held idle for the role.
+uint64_t advisor_peak_without_idle(const struct advisor *advisor, enum ledger_role role);

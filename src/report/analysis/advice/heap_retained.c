@@ -38,11 +38,11 @@ void heap_retained_advise(const struct advisor *advisor) {
     if (!freer)
         return; // there is no telling how high the RSS was before the heap was freed
     // Trimming cannot undo the RSS of the time when those pages were in use.
-    const struct ledger_spell *spell = &freer->share.spell;
-    uint64_t freed_at = spell->has_ended ? spell->ended.time : snapshot->moment.time;
-    uint64_t saves =
-        min_u64(snapshot->heap_trimmable,
-                excess(advisor->report->rss_peak.bytes, advisor_rss_before(advisor, freed_at + 1)));
+    uint64_t until_freed = advisor_rss_around(advisor, freer).peak_at_end;
+    // A library's destructors can make the peak. No program can trim what was freed just before.
+    uint64_t at_exit = snapshot->freed_at_exit == LEDGER_UNKNOWN ? 0 : snapshot->freed_at_exit;
+    uint64_t saves = min_u64(excess(snapshot->heap_trimmable, at_exit),
+                             excess(advisor->report->rss_peak.bytes, until_freed));
     if (!advisor_is_worth(advisor, saves))
         return;
     struct host_place place = advisor_place_of(advisor, freer);

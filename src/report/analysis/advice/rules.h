@@ -3,6 +3,8 @@
 
 #include "report/analysis/advice/advisor.h"
 
+#define COMPILER_LOADED "compiler-loaded"
+
 void load_spike_advise(const struct advisor *advisor);
 void compiler_loaded_advise(const struct advisor *advisor);
 void untouched_advise(const struct advisor *advisor);

@@ -14,20 +14,35 @@ static uint64_t untouched_at_peak(const struct ledger_site *site) {
     return site->at_peak - site->blocks_at_peak * site->most_touched;
 }
 
+// Without the host recorded, a freed block is measured only when time allows, and a fuller one may
+// have been missed. The snapshot bounds what can have been untouched.
+static uint64_t most_untouched(const struct ledger_contents *ledger, enum ledger_role role) {
+    if (ledger->header.hooks & 1U << HOOK_HOST)
+        return UINT64_MAX;
+    uint64_t reserved = 0;
+    for (size_t i = 0; i < ledger->scope_count; i++)
+        if (ledger->scopes[i].device == LEDGER_CPU && ledger->scopes[i].role == role)
+            reserved += ledger->scopes[i].level.peak;
+    return excess(reserved, ledger->snapshot->tvm[role] + ledger->snapshot->tvm_idle[role]);
+}
+
 static void advise_on_role(const struct advisor *advisor, enum ledger_role role) {
     const struct report_site *main = NULL;
     uint64_t reserved = 0;
     uint64_t untouched = 0;
     for (size_t i = 0; i < advisor->sites->count; i++) { // largest first
         const struct ledger_site *sum = &advisor->sites->items[i].sum;
+        const struct report_site *site = &advisor->report->sites.items[i];
         uint64_t bytes = untouched_at_peak(sum);
-        if (!bytes || advisor->ledger->scopes[sum->key.scope].role != role)
+        if (!bytes || advisor->ledger->scopes[sum->key.scope].role != role ||
+            tvm_names_is_fixed_buffer(site->dtype, site->shape.items, site->shape.count))
             continue;
-        main = main ? main : &advisor->report->sites.items[i];
+        main = main ? main : site;
         reserved += sum->at_peak;
         untouched += bytes;
     }
-    if (!main || !advisor_is_worth(advisor, untouched))
+    untouched = min_u64(untouched, most_untouched(advisor->ledger, role));
+    if (!main || untouched < reserved / 2 || !advisor_is_worth(advisor, untouched))
         return;
     OWNED_TEXT *name = names_site(main);
     OWNED_TEXT *message =
