@@ -141,6 +141,9 @@ static void add_watched(struct region *region, const struct observed *observed,
     outside->process_count = watch->tree->process_count;
     outside->shared_bytes = watch->shared_at_peak;
     outside->file_bytes = watch->files_at_peak;
+    uint64_t beside = history_between(watch->shared, 0, watch->duration).most;
+    beside = max_u64(beside, watch->shared_at_peak) + watch->swapped;
+    outside->beside_rss = beside >= LEAST_NOTABLE ? beside : 0;
     if (watch->lacks_high_water && max_u64(outside->process_count, members->count) > 1)
         run_gaps_note(&outside->gaps, GAP_NO_HIGH_WATER, 0);
     if (watch->swapped >= LEAST_NOTABLE)

@@ -60,6 +60,7 @@ def test_memory_that_nobody_maps_is_counted_once(evidence, alone, kind, pieces):
     assert "% shared" in text
     check("--max-rss", f"{SIZE}M", "run.ledger", status=1)
     check("--max-rss", f"{SIZE + 48}M", "run.ledger")
+    check("--phase", "startup", "--max-rss", f"{SIZE}M", "run.ledger", status=2)
 
 
 @pytest.mark.parametrize("privileged", [True, False])

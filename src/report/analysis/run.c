@@ -61,6 +61,7 @@ static bool has_unknown_children(const struct run_members *members,
                                  const struct run_member *member) {
     const struct ledger_header *header = member->header;
     uint64_t children = report_capped_sum(header->forks, known(header->spawns));
+    children = max_u64(children, header->largest_child != 0); // as by a raw clone
     bool is_continued = header->dismissed != 1;
     for (size_t i = 0; (children || !is_continued) && i < members->count; i++) {
         const struct ledger_header *other = members->items[i].header;

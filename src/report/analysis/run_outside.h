@@ -14,6 +14,7 @@ struct run_outside {
     uint64_t peak_rss;                 // if it did not, the largest single one's
     uint64_t doubt;                    // by how much the RSS may have been higher than it saw
     uint64_t shared_bytes, file_bytes; // of the peak that it saw
+    uint64_t beside_rss; // the most that it had outside any process's RSS, if that is notable
     uint64_t process_count;
     const struct run_other *others;
     size_t other_count;

@@ -118,6 +118,7 @@ static void build(struct report *report, struct report_run *phase,
     for (size_t i = 0; i < outside->other_count; i++)
         if (!outside->others[i].end || outside->others[i].end >= period.start)
             raise_rss_bound(phase, outside->others[i].process.peak_rss_bytes.value);
+    raise_rss_bound(phase, outside->beside_rss);
     run_gaps_add(&gaps, report, phase);
     tighten(phase, &report->run);
 }
