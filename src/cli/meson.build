@@ -7,7 +7,8 @@ cli_sources = statistics_sources + files(
   'phase_option.c', 'preload.c', 'reaper.c', 'relay.c',
   'run_notes.c', 'run_output.c', 'screen.c', 'streams.c', 'subject.c', 'watch.c', 'witness.c', 'writers.c',
   'check/baseline.c', 'check/culprits.c', 'check/gate.c', 'check/limits.c',
-  'watch/census.c', 'watch/pages.c', 'watch/shared_memory.c', 'watch/sharing.c', 'watch/tmpfs.c',
+  'watch/census.c', 'watch/pages.c', 'watch/published.c',
+  'watch/shared_memory.c', 'watch/sharing.c', 'watch/tmpfs.c',
   'watch/tree.c',
   'ab/holdings.c', 'ab/result.c', 'ab/result_json.c', 'ab/table.c', 'ab/trial.c', 'ab/variant.c',
   'ab/verdict.c', 'ab/warnings.c')

@@ -108,7 +108,9 @@ static void take_name(struct region *region, struct run_note *ledger) {
 
 void run_output_finish(struct run_output *output, struct region *region,
                        struct run_note_list *ledgers) {
-    for (size_t i = 0; output->path && pattern_has(output->pattern, 'e') && i < ledgers->count; i++)
+    if (!output->path)
+        return;
+    for (size_t i = 0; pattern_has(output->pattern, 'e') && i < ledgers->count; i++)
         take_name(region, &ledgers->items[i]);
     if (output->previous && access(output->path, F_OK) == 0)
         unlink(output->previous);

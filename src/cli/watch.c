@@ -2,19 +2,15 @@
 // core. It takes no signal and no lock, and never allocates, so it cannot disturb the relay.
 #include "cli/watch.h"
 
+#include "cli/watch/published.h"
 #include "cli/watch/shared_memory.h"
 #include "cli/watch/sharing.h"
 #include "ledger/lineage.h"
 #include "ledger/notes.h"
 #include "os/os.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <time.h>
 
 #define SHORTEST_REST (10 * NS_PER_MS)
@@ -30,7 +26,7 @@
 #define ALLOWANCE (30 * NS_PER_MS)
 #define LARGE_ALLOWANCE (150 * NS_PER_MS)
 
-enum { PATIENCE_SECONDS = 5, NAME_BYTES = 64 };
+enum { PATIENCE_SECONDS = 5 };
 
 // With fewer in the whole run, one look would stand for all of its later half.
 enum { LEAST_STEADY_LOOKS = 6 };
@@ -289,26 +285,11 @@ static void *keep_watch(void *context) {
     return NULL;
 }
 
-// Its size tells a watch of another version of tvmem.
-static void name_file(char name[NAME_BYTES], uint64_t run) {
-    snprintf(name, NAME_BYTES, "tvmem-%016" PRIx64 "-%zu", run, sizeof(struct watch));
-}
-
-// In a memfd, where `check` can read it while the command runs.
-static struct watch *map_watch(uint64_t run) {
-    char name[NAME_BYTES];
-    name_file(name, run);
-    bool may_grow = os_limit(RLIMIT_FSIZE) >= sizeof(struct watch);
-    int file = may_grow ? memfd_create(name, MFD_CLOEXEC) : -1;
-    bool has_room = file >= 0 && ftruncate(file, sizeof(struct watch)) == 0;
-    struct watch *watch = has_room ? os_map_file(file, sizeof *watch) : os_map(sizeof *watch);
+struct watch *watch_prepare(const char *directory) {
+    int file;
+    struct watch *watch = published_map(lineage_run_of_directory(directory), sizeof *watch, &file);
     if (watch)
         watch->file = file;
-    return watch;
-}
-
-struct watch *watch_prepare(const char *directory) {
-    struct watch *watch = map_watch(lineage_run_of_directory(directory));
     if (!watch || !tree_prepare(&watch->tree)) {
         watch_free(watch);
         return NULL;
@@ -319,50 +300,19 @@ struct watch *watch_prepare(const char *directory) {
     return watch;
 }
 
-struct seeker {
-    char link[NAME_BYTES + 32];
-    struct watch *copy;
-};
-
-static void copy_if_watch(int folder, const char *name, void *context) {
-    enum { SIZE = offsetof(struct watch, sharing) };
-    struct seeker *seeker = context;
-    char link[sizeof seeker->link] = "";
-    if (seeker->copy || readlinkat(folder, name, link, sizeof link - 1) <= 0 ||
-        strcmp(link, seeker->link) != 0)
-        return;
-    int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return;
-    struct watch *copy = os_map(sizeof *copy);
-    if (copy && read(file, copy, SIZE) == SIZE && copy->looks) {
-        copy->file = -1;
-        copy->stopped = true;
-        seeker->copy = copy;
-    } else if (copy) {
-        os_unmap(copy, sizeof *copy);
-    }
-    close(file);
-}
-
-// A tvmem that keeps watch has two threads.
-static void seek_watch(pid_t pid, void *context) {
-    struct seeker *seeker = context;
-    struct proc_stat stat;
-    if (seeker->copy || !proc_stat(pid, &stat) || stat.threads != 2)
-        return;
-    proc_each_descriptor(pid, copy_if_watch, seeker);
-    if (seeker->copy)
-        snprintf(seeker->copy->root, sizeof seeker->copy->root, "/proc/%d/root", pid);
-}
-
 struct watch *watch_copy_live(uint64_t run) {
-    char name[NAME_BYTES];
-    struct seeker seeker = {0};
-    name_file(name, run);
-    snprintf(seeker.link, sizeof seeker.link, "/memfd:%s (deleted)", name);
-    proc_each_process(seek_watch, &seeker);
-    return seeker.copy;
+    struct watch *copy = os_map(sizeof *copy);
+    if (!copy)
+        return NULL;
+    pid_t keeper = published_copy(run, sizeof *copy, copy, offsetof(struct watch, sharing));
+    copy->file = -1;
+    copy->started = true;
+    copy->stopped = true;
+    snprintf(copy->root, sizeof copy->root, "/proc/%d/root", keeper);
+    if (keeper && copy->looks)
+        return copy;
+    watch_free(copy);
+    return NULL;
 }
 
 void watch_note_reaped(struct watch *watch, uint64_t faults) {

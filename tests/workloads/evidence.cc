@@ -65,7 +65,7 @@ void reserves(const Arguments &arguments) {
 
 // The way to end is a status, or a signal's number below zero.
 void end_by(int way) {
-    Tensor tensor = filled_tensor(mib);
+    filled_tensor(mib);
     struct rlimit no_core {};
     setrlimit(RLIMIT_CORE, &no_core);
     if (way < 0)

@@ -44,9 +44,9 @@ enum run_subject { SUBJECT_PEAK = 1, SUBJECT_LEAKS = 2, SUBJECT_RSS = 4 };
 struct run_gap_kind {
     const char *name;
     unsigned blocks;    // the subjects that cannot pass with it
+    unsigned concerns;  // others for which it is worth saying
     const char *text;   // what is left out; the pids follow
     const char *remedy; // what to do about it, if it blocks any
-    unsigned concerns;  // other subjects for which it is worth saying
 };
 
 extern const struct run_gap_kind run_gap_kinds[GAP_COUNT];
