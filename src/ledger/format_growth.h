@@ -24,12 +24,19 @@ struct ledger_cohorts {
     // How many blocks were used or freed after they had lain idle, by the place of the highest bit
     // in that count of calls. It leaves out the late ones, and those that were hardly idle.
     uint64_t returns[LEDGER_IDLE_CLASSES];
+
+    uint64_t history[LEDGER_PROGRESS_POINTS]; // the owner's live bytes at each point of progress
 };
 
-// The CPU's figures at the end of a call. The points are evenly spaced in calls.
+// The process's figures at the end of a call. The points are evenly spaced in calls. A process that
+// has made no call has one point, for its first fork, or none.
 struct ledger_progress {
     uint64_t calls, time;
-    uint64_t held, rss, data; // `data` is the address space that may be written
-    uint64_t in_use;          // on all devices
-    uint64_t host_in_use;     // in blocks and anonymous mappings
+    uint64_t held, rss, data;   // the CPU's. `data` is the address space that may be written
+    uint64_t in_use;            // on all devices
+    uint64_t host_in_use;       // in blocks and anonymous mappings
+    uint64_t anonymous, shared; // of `rss`
+    uint64_t peak_rss;          // the kernel's high-water mark
+    uint64_t idle;              // held and not in use, on all devices
+    uint64_t work;              // as in a site
 };

@@ -25,6 +25,7 @@
 #include "runtime/settings.h"
 #include "runtime/thread.h"
 #include "runtime/thread_exit.h"
+#include "stats/ages.h"
 #include "stats/stats.h"
 
 #include <errno.h>
@@ -186,6 +187,7 @@ void recording_before_fork(void) {
         return;
     if (!forked_in_handler) {
         thread_settle(thread_current);
+        ages_note_fork();
         heap_before_fork();
     }
     census_note_fork();

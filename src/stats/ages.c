@@ -19,6 +19,10 @@ void ages_note_progress(void) {
     progress_note(ages_now());
 }
 
+void ages_note_fork(void) {
+    progress_note_fork(ages_now());
+}
+
 // NULL if it has none.
 static struct ledger_cohorts *cohorts_of(const struct ledger_ages *ages) {
     return ledger_checked_items(ages->cohorts, sizeof(struct ledger_cohorts));
@@ -44,6 +48,8 @@ NOINLINE static void begin_cohorts(struct ledger_ages *ages, const void *owner) 
                                      .late = {ages->late}};
     ages->cohorts = ledger_append(RECORD_COHORTS, &cohorts, sizeof cohorts, 1);
     ages->is_unsorted = !ages->cohorts;
+    if (ages->cohorts)
+        progress_follow(ages, owner);
 }
 
 static void insert(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint64_t bytes) {

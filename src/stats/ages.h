@@ -25,6 +25,7 @@ bool ages_end_call(void);
 // The rest needs the lock.
 
 void ages_note_progress(void);
+void ages_note_fork(void);
 
 // `ages` is a member of `owner`, which is a site or a host site with a record to itself.
 void ages_add(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint64_t bytes);

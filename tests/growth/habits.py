@@ -8,6 +8,7 @@ run can tell a first fill from a leak.
 import collections
 import gc
 import itertools
+import mmap
 
 import numpy as np
 
@@ -152,6 +153,55 @@ def host_log(random, model, requests):
             yield
 
 
+def paged_chats(random, model, requests):
+    """Kernels keep getting the pages of a chat, until it ends."""
+    while True:
+        pages = []
+        for _ in range(random.randint(3, requests // 4)):
+            pages.append(model.tensor(32 * KIB))
+            model.read(random.choice(pages))
+            yield
+
+
+def trimmed_context(random, model, requests):
+    """One block grows up to a limit, and then either slides or begins again."""
+    limit = random.randint(3, min(100, requests // 3))
+    slides = random.random() < 0.5
+    for request in forever():
+        length = min(request, limit) if slides else request % limit
+        context = model.tensor((1 + length) * 16 * KIB)
+        model.read(context)
+        yield
+
+
+def shared_batch(size):
+    batch = np.frombuffer(mmap.mmap(-1, size), "uint8")
+    batch[:] = 1
+    return batch
+
+
+def shared_window(random, model, requests):
+    recent = collections.deque(maxlen=random.randint(2, min(50, requests // 3)))
+    while True:
+        model.answer(KIB)
+        recent.append(shared_batch(256 * KIB))
+        yield
+
+
+def record(random):
+    """About 400 bytes, in Python's own arenas."""
+    return {"id": str(random.random()), "scores": [random.random() for _ in range(3)]}
+
+
+def busy_heap(random, model, requests):
+    """Each request makes objects and arrays of any size, and keeps them until the next."""
+    while True:
+        model.answer(KIB)
+        objects = [record(random) for _ in range(int(2000 ** random.random()))]
+        objects.append(np.ones(random.randrange(1, 2048) * KIB, "uint8"))
+        yield
+
+
 def kept_answers(random, model, requests):
     every = random.randint(1, max(1, requests // 20))
     kept = []
@@ -246,11 +296,128 @@ def host_crumbs(random, model, requests):
         yield
 
 
+def searched_answers(random, model, requests):
+    """A cache that never evicts. Kernels go on getting all of it."""
+    every = 1 + requests // 150
+    period = max(2, requests // random.randint(8, 30))
+    kept = []
+    for request in forever():
+        answer = model.answer(256 * KIB)
+        kept += [answer] * (request % every == 0)
+        for earlier in kept * (request % period == 0):
+            model.read(earlier)
+        yield
+
+
+def untrimmed_context(random, model, requests):
+    """One block is replaced by a longer one, after the old one has gone or before."""
+    gain = random.randint(512, 2048) // requests * KIB or KIB
+    frees_first = random.random() < 0.5
+    for request in forever():
+        if frees_first:
+            context = None
+        context = model.tensor((1 + request) * gain)
+        model.answer(KIB)
+        yield context
+
+
+def shared_mappings(random, model, requests):
+    size = random.randint(16, 48) * MIB // requests
+    kept = []
+    while True:
+        model.answer(KIB)
+        kept.append(shared_batch(size))
+        yield
+
+
+def released_at_last(random, model, requests):
+    """Only the shutdown lets go, and a few requests still follow."""
+    kept = []
+    for _ in range(int(random.uniform(0.8, 0.98) * requests)):
+        kept.append(model.answer(32 * KIB))
+        yield
+    kept.clear()
+    yield from plain(random, model, requests)
+
+
+def late_beside_an_old_block(random, model, requests):
+    start = random.uniform(0.75, 0.88) * requests
+    kept = []
+    for request in forever():
+        answer = model.answer(max(32 * KIB, 32 * MIB // requests // KIB * KIB))
+        kept += [answer] * (request == 0 or request >= start)
+        yield
+
+
+def rare_reloads(random, model, requests):
+    period = 1 + requests // random.randint(3, 5)
+    versions = []
+    while True:
+        versions.append(model.tensor(4 * MIB))
+        for _ in range(period):
+            model.answer(KIB)
+            yield
+
+
+def host_objects(random, model, requests):
+    count = 1 + random.randint(8, 24) * MIB // requests // 400
+    kept = []
+    while True:
+        model.answer(KIB)
+        kept += [record(random) for _ in range(count)]
+        yield
+
+
+def host_buffer(random, model, requests):
+    size = random.randint(8, 32) * MIB // requests
+    log = bytearray()
+    while True:
+        model.answer(KIB)
+        log += b"x" * size
+        yield
+
+
+def late_host_arrays(random, model, requests):
+    start = random.uniform(0.5, 0.85) * requests
+    size = int(random.randint(16, 32) * MIB / (requests - start))
+    kept = []
+    for request in forever():
+        model.answer(KIB)
+        kept += [np.ones(size, "uint8") for _ in range(request >= start)]
+        yield
+
+
+def few_large_answers(random, model, requests):
+    """Its program is cut short after a few requests."""
+    kept = []
+    while True:
+        kept.append(model.answer(4 * MIB))
+        yield
+
+
+def kept_without_calls(random, model, requests):
+    """As a tuner keeps its builds. Beside other habits it grows between their calls."""
+    size = random.randint(32, 64) * MIB // requests
+    kept = []
+    while True:
+        kept.append(b"x" * size)
+        yield
+
+
 HEALTHY = [
     *(plain, window, bursts, evicting_cache, memo, conversations, lazy_weights, experts),
     *(late_collection, warm_up, reloading, host_window, host_log, window_after_warm_up),
+    *(paged_chats, trimmed_context, shared_window, busy_heap),
 ]
-LEAKING = [
+# These must get a finding.
+PLAINLY_LEAKING = [
     *(kept_answers, kept_by_chance, late_start, early_stop, below_a_burst, out_of_a_window),
     *(old_models, host_arrays, host_crumbs, beside_a_long_session),
+]
+# These must not pass.
+LEAKING = [
+    *PLAINLY_LEAKING,
+    *(searched_answers, untrimmed_context, shared_mappings, released_at_last, rare_reloads),
+    *(late_beside_an_old_block, host_objects, host_buffer, late_host_arrays, kept_without_calls),
+    few_large_answers,
 ]

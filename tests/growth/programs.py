@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from .habits import HEALTHY, LEAKING
+from .habits import HEALTHY, LEAKING, few_large_answers, plain
 
 
 @dataclass
@@ -32,10 +32,13 @@ def generate(seed):
     habits = source.sample(HEALTHY, source.randint(1, 3))
     if seed % 2:
         habits[-1] = source.choice(LEAKING)
+    requests = int(40 * 50 ** source.random())
+    if habits[-1] is few_large_answers:
+        habits, requests = [plain] * (len(habits) - 1) + habits[-1:], source.randint(2, 6)
     return Program(
         seed,
         habits,
-        requests=int(40 * 50 ** source.random()),
+        requests,
         threads=source.choice([1, 1, 2, 3]),
         models=source.randint(1, 2),
         ending=source.choice(["returns", "keeps", "killed"]),

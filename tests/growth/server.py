@@ -14,12 +14,14 @@ import numpy as np
 import tvm
 from tvm.runtime.vm import VirtualMachine
 
+from .habits import KIB
 from .programs import generate
 
 
 class Model:
     def __init__(self, library):
         self.read = VirtualMachine(tvm.runtime.load_module(library), tvm.cpu())["double"]
+        self.weights = self.tensor(KIB)
 
     def tensor(self, size):
         return tvm.runtime.tensor(np.zeros(size // 4, "float32"))

@@ -65,6 +65,6 @@ def test_the_peak_of_several_processes_is_exact(build):
     tvmem("check", "--max-peak", 3 * HELD, "run.ledger")
 
 
-def test_a_pass_without_kernels_says_what_it_cannot_see(build):
+def test_tensors_that_pile_up_without_kernels_do_not_pass(build):
     profile(program(build, "small_tensors"), "freed_elsewhere")
-    assert "not counted: growth below" in tvmem("check", "--no-leaks", "run.ledger").stdout
+    assert "no calls counted" in tvmem("check", "--no-leaks", "run.ledger", status=2).stderr

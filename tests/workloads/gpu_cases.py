@@ -161,6 +161,14 @@ def loads_then_leaks():
     del kept
 
 
+def never_trims():
+    function = load()
+    for length in range(1, 100):
+        context = rows(16 * length)
+        function(rows(1))
+    return context
+
+
 def workers(order):
     """Two processes each take 64 MiB, and both live to the end."""
     (to_child, from_parent), (to_parent, from_child) = os.pipe(), os.pipe()

@@ -8,6 +8,7 @@
 #include "report/analysis/counters.h"
 #include "report/analysis/figures.h"
 #include "report/analysis/findings.h"
+#include "report/analysis/growth/verdict.h"
 #include "report/analysis/phases/phases.h"
 #include "report/analysis/rss_peak.h"
 #include "report/analysis/shapes.h"
@@ -88,7 +89,9 @@ struct report *build_report(const struct ledger_contents *ledger, struct symbols
     rss_peak_add_unwritten(report, ledger, &sites);
     report->host_sites = host_sites_describe(&hosts, stacks, report);
     struct judge judge = {.ledger = ledger, .sites = &sites, .stacks = stacks, .report = report};
-    report->findings = findings_find(judge_of_process(judge));
+    judge = judge_of_process(judge);
+    report->findings = findings_find(judge);
+    report->floor = verdict_of_process(&judge);
     phases_add(&judge, &hosts);
     advice_add(&(struct advisor){
         .ledger = ledger, .sites = &sites, .hosts = &hosts, .stacks = stacks, .report = report});

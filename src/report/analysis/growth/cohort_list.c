@@ -71,6 +71,9 @@ static void add_entry(struct region *region, struct cohort_list *list,
     list->last_freed = max_u64(list->last_freed, own_stamp(totals, ages->late_call));
     list->reuses = report_capped_sum(list->reuses, ages->reuses);
     list->is_unsorted |= ages->is_unsorted;
+    for (size_t i = 0; cohorts && i < LEDGER_PROGRESS_POINTS; i++)
+        if (cohorts->history[i] != LEDGER_UNKNOWN)
+            list->history.bytes[i] = report_capped_sum(list->history.bytes[i], cohorts->history[i]);
     if (cohorts)
         add_returns_of(list, *cohorts, ages, is_teardown);
     else
@@ -121,4 +124,5 @@ void cohort_list_join(struct region *region, struct cohort_list *list,
     list->reuses = report_capped_sum(list->reuses, other->reuses);
     list->is_unsorted |= other->is_unsorted;
     add_returns(list, other->returns);
+    series_add(&list->history, &other->history);
 }

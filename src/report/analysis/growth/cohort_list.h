@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ledger/contents.h"
+#include "report/analysis/growth/series.h"
 #include "report/model/list.h"
 
 struct cohort {
@@ -16,7 +17,8 @@ struct cohort_list {
     struct ledger_amount total; // with what the process inherited
     uint64_t longest_idle, last_taken, last_freed, reuses;
     uint64_t returns[LEDGER_IDLE_CLASSES];
-    bool is_unsorted; // some blocks' stamps are unknown
+    struct series history; // of the entries that have one
+    bool is_unsorted;      // some blocks' stamps are unknown
 };
 
 // The calls from `first` to before `end`.

@@ -10,15 +10,16 @@ bool floor_rose_with(const struct ledger_contents *ledger, const struct trail *t
         const struct ledger_progress *point =
             i < ledger->progress_count ? &ledger->progress[i] : NULL;
         uint64_t calls = point ? excess(point->calls, ledger->totals.first_call) : UINT64_MAX;
-        uint64_t bytes = !point                  ? at_end
-                         : kind == FLOOR_OF_HOST ? point->host_in_use
-                                                 : point->in_use;
+        uint64_t bytes = !point                    ? at_end
+                         : kind == FLOOR_OF_HOST   ? point->host_in_use
+                         : kind == FLOOR_OF_SHARED ? point->shared
+                                                   : point->in_use;
         if (bytes == LEDGER_UNKNOWN)
-            return true;
+            return kind != FLOOR_OF_SHARED;
         lowest = calls <= trail->first_call || !i ? bytes : min_u64(lowest, bytes);
         rise = max_u64(rise, bytes - lowest);
         if (calls > trail->last_call)
             break;
     }
-    return rise >= trail->amount.bytes / 2 || !ledger->progress_count;
+    return rise >= trail->amount.bytes / 2 || (!ledger->progress_count && kind != FLOOR_OF_SHARED);
 }

@@ -3,6 +3,7 @@
 #include "report/analysis/phases/phases.h"
 
 #include "report/analysis/figures.h"
+#include "report/analysis/growth/verdict.h"
 #include "report/analysis/phases/phase_findings.h"
 #include "report/analysis/phases/phase_rss.h"
 
@@ -149,6 +150,7 @@ static struct report_phase describe(const struct judge *whole, const struct host
     judge.phase = phase.name;
     judge.phase_bit = tally->bit;
     phase_findings_add(&phase, &judge);
+    phase.floor = verdict_of_phase(&judge, &phase, tally->is_last ? UINT64_MAX : stored->end_time);
     return phase;
 }
 
