@@ -24,9 +24,9 @@ void stats_start(unsigned most_sites) {
     levels_start();
     timeline_start();
     snapshots_start();
-    progress_start();
     marks_start();
     phase_table_start();
+    progress_start();
     tag_table_store();
     event_sample();
 }

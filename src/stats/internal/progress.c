@@ -16,7 +16,7 @@ struct followed {
     uint32_t ages_offset;
 };
 
-static ledger_ref table;
+static ledger_ref table; // 0 if the ledger had no room
 static uint32_t count;
 static uint64_t step, first_call;
 static _Atomic uint64_t next_call;
@@ -24,17 +24,18 @@ static struct followed *followed;
 static size_t followed_count, followed_capacity;
 
 void progress_start(void) {
-    table = ledger_append_table(RECORD_PROGRESS, sizeof(struct ledger_progress),
-                                LEDGER_PROGRESS_POINTS);
+    table = ledger_append_zeroed(RECORD_PROGRESS, sizeof(struct ledger_progress),
+                                 LEDGER_PROGRESS_POINTS);
     progress_restart(0);
 }
 
 void progress_restart(uint64_t calls) {
     step = 1;
     first_call = calls;
-    next_call = calls + step;
+    next_call = table ? calls + step : UINT64_MAX;
     count = 0;
-    ledger_set_count(table, count);
+    if (table)
+        ledger_set_count(table, count);
 }
 
 bool progress_is_due(uint64_t calls) {
@@ -111,7 +112,7 @@ void progress_note(uint64_t calls) {
 
 void progress_note_fork(uint64_t calls) {
     ASSERT_LOCKED();
-    if (calls == first_call && !count)
+    if (table && calls == first_call && !count)
         add_point(calls);
 }
 

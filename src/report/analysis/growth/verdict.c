@@ -139,8 +139,9 @@ static bool lacks_points(const struct judge *judge) {
 
 struct report_floor verdict_of_process(const struct judge *judge) {
     if (lacks_points(judge))
-        return undecided(judge, str_copy("the process could not read its own size from /proc "
-                                         "during its last calls. Run it where it can."));
+        return undecided(judge,
+                         str_copy("the process could not record its size "
+                                  "during its last calls. It needs /proc and a free descriptor."));
     return judge_points(judge, NULL, UINT64_MAX);
 }
 
