@@ -19,7 +19,7 @@ const char tvm_names_cure_embedded[] =
     "import the model with keep_params_in_input=True (ONNX) or keep_params_as_input=True (torch), "
     "take the weights out with relax.frontend.detach_params, and save them with "
     "tvm.runtime.save_param_dict_to_file; then load them with load_param_dict_from_file, and pass "
-    "them in their first order after the inputs";
+    "them after the inputs, in their original order";
 const char tvm_names_cure_compiler[] =
     "set TVM_USE_RUNTIME_LIB=1, remove any import of tvm.relax, tvm.topi, tvm.script or tvm.s_tir "
     "(VirtualMachine is also in tvm.runtime.vm), and after importing tvm call";
