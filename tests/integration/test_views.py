@@ -189,3 +189,11 @@ def test_weights_are_listed_by_shape():
         ("int8[1024,1024]", 5),
     ]
     assert "8 blocks" in tvmem("report", "run.ledger").stdout
+
+
+def test_a_row_does_not_pass_off_a_block_that_had_gone_as_one_of_its_own():
+    run = profile(sys.executable, WORKLOADS / "views.py", "outlived")
+    assert f"4.0 KiB  {TENSOR}, 1 block\n" in run.stderr and "16384" not in run.stderr
+    assert f"12.0 MiB  {TENSOR}, 12 blocks, largest ever float32[2048,1024]\n" in run.stderr
+    assert f"{TENSOR}, 2 blocks, largest float32[20000,1024]\n" in run.stderr
+    assert "largest ever" in on_terminal("report", "--by", "line", "run.ledger", columns=120)

@@ -20,6 +20,17 @@ def shapes():
             kept.append(make(dtype))
 
 
+def outlived():
+    """Each line has a large block that is gone by the peak."""
+    kept = []
+    for rows in [16384, 1]:
+        kept[:] = [tvm.runtime.empty((rows, 1024), "float32")]
+    for rows in [2048, *[256] * 12]:
+        kept.append(tvm.runtime.empty((rows, 1024), "float32"))
+        kept[1:] = kept[1:] if rows == 256 else []
+    kept += [tvm.runtime.empty((rows, 1024), "float32") for rows in [20000, 2]]
+
+
 def copied():
     array = np.ones(16 << 20, "float32")  # at: array
     return tvm.runtime.tensor(array)  # at: tensor

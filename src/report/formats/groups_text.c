@@ -54,7 +54,7 @@ static void print_cells(const struct terminal *terminal, const struct table *tab
         fprintf(out, " %6s", cells.blocks);
     fprintf(out, " %10s", cells.live);
     if (!table->has_allocations || terminal->columns >= WIDE_COLUMNS)
-        fprintf(out, " %10s", cells.largest);
+        fprintf(out, " %*s", table->by == BY_SHAPE ? 10 : 12, cells.largest);
     if (table->has_allocations)
         fprintf(out, " %11s", cells.allocations);
     if (table->has_device)
@@ -97,7 +97,7 @@ static void print_table(const struct terminal *terminal, const struct report *re
                                .share = "share",
                                .blocks = "blocks",
                                .live = "still live",
-                               .largest = table->by == BY_SHAPE ? "each" : "largest",
+                               .largest = table->by == BY_SHAPE ? "each" : "largest ever",
                                .allocations = "allocations",
                                .device = "device",
                                .name = title});

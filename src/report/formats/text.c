@@ -113,13 +113,18 @@ static uint64_t bytes_at(const struct report_site *site, enum moment moment) {
                : report_bytes_at(&site->counts, moment);
 }
 
+// 0 if unknown.
+static uint64_t blocks_at(const struct report_site *site, enum moment moment) {
+    if (moment == MOMENT_WORK_END && site->blocks_at_work_end.known)
+        return site->blocks_at_work_end.value;
+    return moment == MOMENT_PEAK ? site->blocks_at_peak.value
+                                 : excess(site->counts.allocations, site->frees);
+}
+
 // How many blocks the site had at that moment, or else how many it ever had.
 static char *count_blocks(const struct report_site *site, enum moment moment) {
     uint64_t allocations = site->counts.allocations;
-    uint64_t blocks =
-        moment == MOMENT_PEAK ? site->blocks_at_peak.value : excess(allocations, site->frees);
-    if (moment == MOMENT_WORK_END && site->blocks_at_work_end.known)
-        blocks = site->blocks_at_work_end.value;
+    uint64_t blocks = blocks_at(site, moment);
     if (site->inherited)
         return str_copy("inherited");
     if (blocks)
@@ -155,15 +160,30 @@ static const char **distinct_stacks(struct region *region, const struct report_s
     return stacks;
 }
 
-static void print_site(const struct terminal *terminal, const struct report_site *site,
-                       const char *stack, enum moment moment) {
+// Only the site's largest block of all is known, and it may not have been there at that moment. It
+// was if all the blocks were of its size, or if they were all that the site ever had.
+static char *name_largest(const struct report *report, const struct report_site *site,
+                          enum moment moment) {
+    uint64_t bytes = bytes_at(site, moment);
+    uint64_t blocks = blocks_at(site, moment);
+    uint64_t largest = site->counts.largest_bytes;
+    if (!largest || largest > bytes - excess(min_u64(blocks, bytes), 1))
+        return str_copy("");
+    bool has_all =
+        !report->phase && !site->inherited && max_u64(blocks, 1) == site->counts.allocations;
+    bool was_there = has_all || (bytes % largest == 0 && bytes / largest == blocks);
     OWNED_TEXT *block = names_block(site);
+    return str_format(", largest %s%s", was_there ? "" : "ever ", str_or(block, SIZE(largest)));
+}
+
+static void print_site(const struct terminal *terminal, const struct report *report,
+                       const struct report_site *site, const char *stack, enum moment moment) {
+    OWNED_TEXT *largest = name_largest(report, site, moment);
     OWNED_TEXT *count = count_blocks(site, moment);
     OWNED_TEXT *tag = names_tag(site);
     const char *op = site->overflow ? NAMES_OVERFLOW : site->op;
-    terminal_line(terminal, STYLE_PLAIN, "%10s  %s%s%s%s, %s, largest %s",
-                  SIZE(bytes_at(site, moment)), str_or(op, ""), op ? ": " : "", site->scope, tag,
-                  count, str_or(block, SIZE(site->counts.largest_bytes)));
+    terminal_line(terminal, STYLE_PLAIN, "%10s  %s%s%s%s, %s%s", SIZE(bytes_at(site, moment)),
+                  str_or(op, ""), op ? ": " : "", site->scope, tag, count, largest);
     if (*stack)
         terminal_row(terminal, STYLE_FAINT, stack, "%10s  ", "");
 }
@@ -195,7 +215,7 @@ void text_sites(const struct terminal *terminal, const struct report *report, co
     uint64_t rest = 0;
     for (size_t i = 0; i < sites.count; i++) {
         if (i < top)
-            print_site(terminal, sites.items[i], stacks[i], moment);
+            print_site(terminal, report, sites.items[i], stacks[i], moment);
         else
             rest += bytes_at(sites.items[i], moment);
     }

@@ -10,7 +10,7 @@ function showTables() {
   const atWorkEnd = views.sites.some((site) => site.bytes_at_work_end != null) && !report.running
     ? [bytes("When the work ended", "bytes_at_work_end")] : [];
   const growth = chosen ? [{ title: "Growth", key: "growth_bytes", format: change }] : [];
-  const largest = bytes("Largest", "largest_bytes");
+  const largest = bytes("Largest ever", "largest_bytes");
 
   const stackCell = (cell, site) => {
     const details = make(cell, "details");
@@ -92,6 +92,6 @@ function showTables() {
   table("shapes", [words("Shape", "name"), device, atPeak, blocks,
     { ...largest, title: "Each", format: (each) => (each ? size(each) : "") }, inUse], views.shapes, 15);
   sitesTable("sites", "filter", [words("Scope", "scope"), atPeak, blocks, ...atWorkEnd, inUse, ...growth, largest,
-    words("Shape", "block"), allocations], views.sites, 50);
+    words("Its shape", "block"), allocations], views.sites, 50);
   sitesTable("host-sites", "host-filter", [words("Kind", "scope"), ...hostColumns], views.host_sites, 25);
 }
