@@ -1,5 +1,5 @@
 hook_sources = files(
-  'hooks/alignment.c', 'hooks/backend.c', 'hooks/bus_errors.c', 'hooks/c_api.c', 'hooks/card.c',
+  'hooks/alignment.c', 'hooks/backend.c', 'hooks/bus_errors.c', 'hooks/c_api.c', 'hooks/card.c', 'hooks/card_identity.c',
   'hooks/device.c', 'hooks/getters.c',
   'hooks/inspect.c', 'hooks/libc_calls.c', 'hooks/operators.c', 'hooks/originals.c',
   'hooks/other_malloc.c', 'hooks/parallel.c', 'hooks/patch.c', 'hooks/process.c',

@@ -23,7 +23,7 @@ recorder_sources = api_sources + capture_sources + writer_sources + files(
   'stats/internal/marks.c',
   'stats/internal/phase_sums.c', 'stats/internal/phase_table.c', 'stats/internal/progress.c',
   'stats/internal/shape_table.c', 'stats/internal/site_table.c', 'stats/internal/thread_table.c',
-  'stats/internal/timeline.c', 'stats/internal/totals.c',
+  'stats/internal/card_table.c', 'stats/internal/timeline.c', 'stats/internal/totals.c',
   'alloc/allocator.c', 'alloc/arena.c', 'alloc/bump.c', 'alloc/fit.c',
   'alloc/heap.c', 'alloc/isolation.c', 'alloc/jemalloc.c', 'alloc/naive.c', 'alloc/pages.c',
   'alloc/pool.c', 'alloc/purge.c', 'alloc/repeats.c', 'alloc/room.c', 'alloc/split.c',

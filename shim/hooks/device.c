@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "hooks/alignment.h"
 #include "hooks/card.h"
+#include "hooks/card_identity.h"
 #include "hooks/patch.h"
 #include "hooks/workspace.h"
 #include "ledger/writer.h"
@@ -62,6 +63,8 @@ FLATTEN static void *hook_flat(void *self, struct device device, size_t size, si
     if (!pointer)
         pointer =
             ((flat_method *)original_of(self, FLAT))(self, device, admitted.size, alignment, dtype);
+    if (UNLIKELY(device.type == DEVICE_CUDA) && pointer)
+        card_identity_note(device);
     return router_leave(admitted.entered, pointer);
 }
 
@@ -108,6 +111,7 @@ void device_patch(const struct image *image, void **vtable, const struct device_
         patch_install(&devices, image, vtable, hooks, layout->current_stream)) {
         ledger_add_hook(HOOK_DATA_SPACE);
         ledger_add_hook(HOOK_WORKSPACE);
+        card_identity_note_runtime();
     }
 }
 

@@ -41,6 +41,7 @@ size_t contents_item_size(enum ledger_kind kind) {
         [RECORD_PHASE_HOST] = sizeof(struct ledger_phase_host),
         [RECORD_MARK] = sizeof(struct ledger_mark),
         [RECORD_TAG] = sizeof(struct ledger_tag),
+        [RECORD_CARD] = sizeof(struct ledger_card),
         [RECORD_DEVICE_SAMPLE] = sizeof(struct ledger_sample),
     };
     DEBUG_ASSERT(kind < RECORD_KIND_END && sizes[kind]);
@@ -128,6 +129,7 @@ void contents_finish(struct ledger_contents *ledger) {
     ledger->phase_levels = list_of(ledger, RECORD_PHASE_LEVEL, &ledger->phase_level_count);
     ledger->marks = list_of(ledger, RECORD_MARK, &ledger->mark_count);
     ledger->tags = list_of(ledger, RECORD_TAG, &ledger->tag_count);
+    ledger->cards = list_of(ledger, RECORD_CARD, &ledger->card_count);
     ledger->snapshot = latest_snapshot(ledger);
     size_t run_size;
     ledger->run_json = list_of(ledger, RECORD_RUN, &run_size);

@@ -42,6 +42,9 @@ struct ledger_contents {
     const struct ledger_tag *tags;
     size_t tag_count;
 
+    const struct ledger_card *cards;
+    size_t card_count;
+
     struct contents_store *store;
 };
 

@@ -29,6 +29,7 @@ enum {
     LEDGER_SIBLINGS = 128,
     LEDGER_TAGS = 1024,
     LEDGER_TAG_BYTES = 256,
+    LEDGER_CARD_BYTES = 64,
 };
 
 typedef uint32_t ledger_ref;
@@ -135,6 +136,7 @@ enum ledger_kind {
     RECORD_MARK,
     RECORD_TAG,
     RECORD_DEVICE_SAMPLE, // ledger_sample
+    RECORD_CARD,
     RECORD_KIND_END
 };
 
@@ -279,6 +281,7 @@ struct ledger_failure {
     uint64_t fullest_site, fullest_bytes; // the entry with the most in use; 0 if none has any
     uint64_t available, capacity;         // as its driver said; both 0 if it did not
     uint64_t waste; // the part of the idle storage that `--gpu-pool fit` had added to live blocks
+    uint64_t rounding; // that the driver had added to the blocks held
 };
 
 struct ledger_level {
@@ -299,6 +302,29 @@ struct ledger_device {
     uint64_t peak_time, held_at_peak;
     struct ledger_level_visit visit;
     uint64_t samples; // a reference; 0 for the CPU, whose are RECORD_SAMPLE, or without room
+};
+
+// How a card is named. Only two names of one kind compare. The numbers are stored.
+enum ledger_naming {
+    CARD_UNNAMED,
+    CARD_BY_UUID,     // or by the start of one
+    CARD_BY_INSTANCE, // a MIG instance's UUID. Two that differ may still share their memory
+    CARD_BY_BUS_ID,
+    CARD_BY_INDEX,     // among all of the machine's cards, in CUDA's default order
+    CARD_BY_BUS_ORDER, // the same, under CUDA_DEVICE_ORDER=PCI_BUS_ID
+    CARD_NAMING_END
+};
+
+// Which card a CUDA device is, in words that mean the same in every process.
+struct ledger_card {
+    uint32_t device, naming;
+    char id[LEDGER_CARD_BYTES];
+
+    // The driver rounds memory up to steps. `step` is 0 if it did not tell their size, and the
+    // other two then go by the usual one.
+    uint64_t step;
+    uint64_t most_rounding; // that it had added at one moment
+    uint64_t peak_in_steps; // the most held, with that
 };
 
 struct ledger_scope {

@@ -59,6 +59,11 @@ static bool valid_scope(const struct ledger_contents *ledger, const struct ledge
            ENDS_IN_NUL(scope->mem_scope);
 }
 
+static bool valid_card(const struct ledger_contents *ledger, const struct ledger_card *card) {
+    return card->device < ledger->device_count && ENDS_IN_NUL(card->id) &&
+           (card->step | card->most_rounding | card->peak_in_steps) < LARGEST_COUNTER;
+}
+
 static bool valid_shape(const struct ledger_contents *ledger, const struct ledger_shape *shape) {
     return shape->device < ledger->device_count && valid_block(&shape->block);
 }
@@ -130,6 +135,8 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
         return valid_phase_key(ledger, &((const struct ledger_phase_level *)item)->key);
     case RECORD_MARK:
         return ENDS_IN_NUL(((const struct ledger_mark *)item)->name);
+    case RECORD_CARD:
+        return valid_card(ledger, item);
     case RECORD_TAG:
         return ENDS_IN_NUL(((const struct ledger_tag *)item)->path);
     default:

@@ -36,6 +36,7 @@ static const size_t least_item[RECORD_KIND_END] = {
     [RECORD_PHASE_HOST] = LEDGER_THROUGH(struct ledger_phase_host, resident),
     [RECORD_MARK] = LEDGER_THROUGH(struct ledger_mark, name),
     [RECORD_TAG] = LEDGER_THROUGH(struct ledger_tag, path),
+    [RECORD_CARD] = LEDGER_THROUGH(struct ledger_card, peak_in_steps),
     [RECORD_DEVICE_SAMPLE] = LEDGER_THROUGH(struct ledger_sample, most_rss),
 };
 

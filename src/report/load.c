@@ -11,14 +11,26 @@
 #include "report/model/schema.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-char *load_run_json(const struct report_run *run) {
+static char *json_of(const struct report_run *run) {
     struct buffer buffer;
     json_writer_report(&(struct json_out){.stream = buffer_open(&buffer)},
                        &(struct report){.schema = REPORT_SCHEMA, .run = *run}, NULL, 0);
     return buffer_take(&buffer);
+}
+
+char *load_run_json(const struct report_run *run) {
+    struct report_run kept = *run;
+    char *json = json_of(&kept);
+    while (strlen(json) >= LEDGER_MOST_RUN_BYTES && kept.phases.count) {
+        free(json);
+        kept.phases.count = kept.phases.count * 3 / 4;
+        json = json_of(&kept);
+    }
+    return json;
 }
 
 static bool add_stored_run(struct report *report, const char *json, struct error *error) {

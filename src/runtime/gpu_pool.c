@@ -20,9 +20,13 @@ struct gpu_pool_state {
 static struct gpu_pool_state pools[MOST_POOLS];
 static atomic_uint pool_count;
 
-// What threads are about to ask a driver for. Each needs room for the others' too, or one would
-// take the room that another has just found.
-static _Atomic uint64_t claimed;
+// What threads are about to ask for on each device. Each needs room for the others' too, or one
+// would take the room that another has just found.
+static _Atomic uint64_t *claimed_on(struct device device) {
+    static _Atomic uint64_t claimed[DEVICE_ROCM + 1][LEDGER_DEVICES];
+    DEBUG_ASSERT(device_is_gpu(device.type));
+    return &claimed[device.type][(uint32_t)device.id % LEDGER_DEVICES];
+}
 
 // The VMs' functions that have asked for storage, each with the first call in which it did.
 static struct {
@@ -168,7 +172,7 @@ void gpu_pool_make_way(struct request *request, size_t size) {
         return;
     gpu_pool_drop_claim(request);
     request->claimed = size;
-    uint64_t by_others = atomic_fetch_add(&claimed, size);
+    uint64_t by_others = atomic_fetch_add(claimed_on(request->ask.device), size);
     if (request->fitting.pool) {
         if (by_others)
             make_way_in(request->fitting.pool, by_others + size);
@@ -180,7 +184,7 @@ void gpu_pool_make_way(struct request *request, size_t size) {
 }
 
 void gpu_pool_drop_claim(struct request *request) {
-    claimed -= request->claimed;
+    *claimed_on(request->ask.device) -= request->claimed;
     request->claimed = 0;
 }
 

@@ -25,14 +25,21 @@ void uses_end(struct block *block, bool at_exit) {
     block->site = NULL;
 }
 
+static void hold(const struct block *block, unsigned scope, int64_t change) {
+    if (UNLIKELY(block->device.type == DEVICE_CUDA))
+        event_hold_on_card(scope, block->pointer, change);
+    else
+        event_hold(scope, change);
+}
+
 // A heap counts what it holds by itself.
 void uses_set_backing(struct block *block, struct backing backing) {
     ASSERT_LOCKED();
     tvm_blocks_before_backing(block, backing);
     if (block->backing.present && !block->backing.routed)
-        event_hold(block->backing.scope, -(int64_t)block->backing.size);
+        hold(block, block->backing.scope, -(int64_t)block->backing.size);
     if (backing.present && !backing.routed)
-        event_hold(backing.scope, (int64_t)backing.size);
+        hold(block, backing.scope, (int64_t)backing.size);
     block->backing = backing;
 }
 

@@ -4,6 +4,7 @@
 #include "ledger/writer.h"
 #include "stats/ages.h"
 #include "stats/internal/account.h"
+#include "stats/internal/card_table.h"
 #include "stats/internal/failure_table.h"
 #include "stats/internal/levels.h"
 #include "stats/internal/marks.h"
@@ -77,6 +78,17 @@ void event_hold(uint32_t scope, int64_t change) {
     timeline_before_change();
     levels_hold(scope, change);
     timeline_note_highs(levels_device_index(scope));
+}
+
+void event_card(struct device device, struct ledger_card card) {
+    card.device = levels_find_device(device);
+    if (card.device < levels_device_count())
+        card_table_add(&card);
+}
+
+void event_hold_on_card(uint32_t scope, const void *pointer, int64_t change) {
+    event_hold(scope, change);
+    card_table_count(levels_device_index(scope), (uintptr_t)pointer, change);
 }
 
 void event_kernels_done(uint64_t count) {

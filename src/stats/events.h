@@ -1,6 +1,7 @@
 // The one way by which an allocation, a free or a kernel call reaches the statistics.
 #pragma once
 
+#include "base/device.h"
 #include "ledger/format.h"
 #include "os/os.h"
 
@@ -37,6 +38,12 @@ void event_no_name(struct ledger_site *site, const struct ledger_block *block);
 
 // More or fewer bytes are held for the scope, in use or idle.
 void event_hold(uint32_t scope, int64_t change);
+
+// What is known of a CUDA device, which must have a scope. The card's `device` is filled in here.
+void event_card(struct device device, struct ledger_card card);
+
+// As event_hold, for one block that TVM has from a CUDA driver.
+void event_hold_on_card(uint32_t scope, const void *pointer, int64_t change);
 
 // Moves the work clock on by kernel calls that event_kernel has counted.
 void event_kernels_done(uint64_t count);

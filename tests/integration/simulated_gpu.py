@@ -22,12 +22,18 @@ class GpuRun(Run):
         return sum(call[0] == name for call in self.calls)
 
     def held(self, card=0):
-        """What the driver had given out after each call."""
+        """What the driver had been asked for and not given back, after each call."""
         levels = [0]
         for name, its_card, size in self.calls:
             if its_card == card and name in ("malloc", "free"):
                 levels.append(levels[-1] + (size if name == "malloc" else -size))
         return levels
+
+    def taken(self, card=0):
+        """The most that the card had given out, in whole steps."""
+        return max(
+            size for name, its_card, size in self.calls if (name, its_card) == ("taken", card)
+        )
 
     def device(self, card=0):
         return one(device for device in self.report["devices"] if device["name"] == f"cuda:{card}")

@@ -71,7 +71,13 @@ def test_a_full_pool_is_told_from_a_request_that_is_too_large(gpu):
     idle = full.scope(STORAGE)["held_bytes"] - 8 * MIB  # the VM kept its last output
     assert "300.0 MiB (float32[76800,1024])" in message
     assert f"{idle / MIB:.1f} MiB idle in TVM's pool" in message
-    assert f"and {1016 - idle / MIB:.1f} MiB free" in message
+    taken = [
+        size
+        for name, _, size in full.calls[: full.calls.index(("refuse", 0, 300 * MIB))]
+        if name == "taken"
+    ][-1]
+    assert f"{(taken - idle) / MIB - 8:.1f} MiB lost to the driver's steps" in message
+    assert f"and {1024 - taken / MIB:.1f} MiB free" in message and "outside" not in message
     assert "The pool was full" in message and "--gpu-pool fit" in message
     assert "shrink" not in message
 
@@ -105,7 +111,8 @@ def test_the_gate_sees_bytes_held(gpu):
     most = max(run.held())
     Path("run.json").write_text(json.dumps(run.report))
     for path in ["run.ledger", "run.json"]:
-        assert "ok: the cuda:0 peak held" in tvmem("check", "--max-held", most, path).stdout
+        assert "ok: the cuda:0 peak held" in tvmem("check", "--max-held", run.taken(), path).stdout
+        tvmem("check", "--max-held", run.taken() - 1, path, status=2)
         failed = flat(tvmem("check", "--max-held", most - 1, path, status=1).stdout)
         assert f"({most} bytes) is over" in failed and f"held in {STORAGE}" in failed
         assert "pool-growth" in failed
@@ -117,6 +124,20 @@ def test_the_gate_sees_bytes_held(gpu):
     Path("edited.json").write_text(json.dumps(run.report))
     tvmem("check", "--max-held", most - 1, "edited.json", status=2)
     assert "'lots'" in tvmem("check", "--max-held", "lots", "run.ledger", status=2).stderr
+
+
+def test_the_gate_counts_the_drivers_steps(gpu):
+    run = gpu.profile("odd_sizes")
+    assert max(run.held()) < 83 * MIB and run.taken() == (20 * 4 + 10 * 2 + 40) * MIB
+    for phase in [[], ["--phase", "startup"]]:
+        unsure = tvmem("check", *phase, "--max-held", "139M", "run.ledger", status=2).stderr
+        assert "between 82.6 MiB and 140.0 MiB; the driver rounds" in flat(unsure)
+        passed = flat(tvmem("check", *phase, "--max-held", "140M", "run.ledger").stdout)
+        assert "not counted: what a card's driver takes for itself" in passed
+
+    gpu.profile("odd_sizes", STANDIN_CUDA_OLD=1)
+    passed = flat(tvmem("check", "--max-held", "83M", "run.ledger").stdout)
+    assert "not counted: the driver's steps" in passed and "up to 140.0 MiB" in passed
 
 
 def test_the_gate_does_not_pass_a_run_that_the_card_refused(gpu):
@@ -133,8 +154,8 @@ def test_processes_are_added_at_one_moment(gpu, order, mib):
     done = tvmem("run", "--", *gpu.command("workers", order), env=gpu.environment())
     assert f"Together: cuda:0 peak {mib}.0 MiB, most held {mib}.0 MiB" in done.stderr
     path = ledgers()[0]
-    for condition in ["--max-held", "--max-peak"]:
-        tvmem("check", condition, f"{mib + 1}M", path)
+    for condition, room in [("--max-held", 4), ("--max-peak", 1)]:  # a last row takes a whole step
+        tvmem("check", condition, f"{mib + room}M", path)
         failed = tvmem("check", condition, f"{mib - 1}M", path, status=1).stdout
         assert failed.count("64.0 MiB  pid") == 2
     report = read(path)
@@ -152,8 +173,8 @@ def test_phases_and_leaks(gpu):
     assert [device["peak_bytes"] for device in work] == [44 * MIB, 0]
     assert sum(phase[0]["growth_bytes"] for phase in [startup, work]) == 42 * MIB
     assert re.search(r"44.0 MiB +\+\d+.0 MiB +on cuda:0, most held 44.0 MiB", run.stderr)
-    tvmem("check", "--phase", "work", "--max-held", "44M", "run.ledger")
-    tvmem("check", "--phase", "startup", "--max-held", "44M", "run.ledger", status=1)
+    tvmem("check", "--phase", "work", "--max-held", "46M", "run.ledger")
+    tvmem("check", "--phase", "startup", "--max-held", "46M", "run.ledger", status=1)
     tvmem("check", "--phase", "work", "--no-leaks", "run.ledger", status=1)
 
     view = json.loads(tvmem("report", "--phase=work", "--format=json", "run.ledger").stdout)

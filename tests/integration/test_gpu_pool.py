@@ -60,7 +60,7 @@ def test_the_pool_makes_way_for_a_tensor(gpu):
 
 
 def test_rounding_costs_at_most_a_sixteenth_of_the_card(gpu):
-    spare = 512 - 170  # beside the outputs, and the one more that the VM keeps
+    spare = 512 - 41 * 6  # beside the outputs and one that the VM keeps, each of three steps
     assert gpu.fit("keeps_outputs", spare - 512 // 16, mib=512).failed == []
     message = gpu.fit("keeps_outputs", spare, mib=512).message("allocation-failed")
     assert "lost to rounding by --gpu-pool fit" in message and "--gpu-pool tvm" in message
@@ -69,6 +69,16 @@ def test_rounding_costs_at_most_a_sixteenth_of_the_card(gpu):
 def test_threads_do_not_take_each_others_room(gpu):
     assert gpu.stock("crowd", mib=256).failed
     assert gpu.fit("crowd", mib=256).failed == []
+
+
+def test_a_request_on_one_card_does_not_empty_the_pool_of_another(gpu):
+    def blocks_freed(other):
+        run = gpu.fit("tensor_during_request", other, mib=1024)
+        assert run.count("refuse") == 0
+        return run.count("free") - 52  # the plain tensors
+
+    assert blocks_freed(other=0) > 0
+    assert blocks_freed(other=1) == 0
 
 
 def test_a_refused_size_is_asked_for_again_exactly(gpu):

@@ -231,6 +231,44 @@ def test_names_past_the_limit_are_counted_together(serve):
     assert "more than 63 phases" in one(report["warnings"])
 
 
+def name_phases(service, prefix, count):
+    """A worker has 1 MiB in each of its phases, and ends."""
+    work = f"[(tvmem.phase(f'{prefix}{{n}}'), tensor(1)) and 0 for n in range({count})]"
+    service.do(f"os.wait()[1] if os.fork() else os._exit(not {work})")
+
+
+def test_a_run_has_room_for_the_phases_of_several_processes(serve):
+    service = serve()
+    name_phases(service, "a", 40)
+    service.do("os.wait()[1] if os.fork() else os._exit(not tensor(100))")
+    name_phases(service, "b", 40)
+    service.end()
+    worker = max(Path().glob("*.ledger"), key=lambda path: "b39" in names(read(path)))
+    for path in [worker, "run.ledger"]:
+        check("b39", "--max-peak", "10M", path=path)
+        check("b39", "--max-peak", "1M", status=1, path=path)
+
+
+def test_a_phase_that_a_process_counted_with_its_later_ones_is_not_passed(serve):
+    service = serve()
+    name_phases(service, "a", 70)
+    service.do("__import__('time').sleep(0.05)")  # the clock is coarse
+    service.do("os.wait()[1] if os.fork() else os._exit(tvmem.phase('a69') or not tensor(0.01))")
+    service.end()
+    assert "no room" in check("a69", "--max-peak", "1M", status=2)
+
+
+def test_a_phase_that_the_run_had_no_room_for_is_not_judged_by_the_whole_run(serve):
+    service = serve()
+    service.do("fork(lambda: tensor(100))", "tvmem.phase('small')", "tensor(1) and 0")
+    report = service.end().report
+    report["run"]["phases"] = [each for each in report["run"]["phases"] if each["name"] != "small"]
+    Path("run.json").write_text(json.dumps(report))
+    for flags in [["--max-peak", "10M"], ["--max-rss", "100M"], ["--no-leaks"]]:
+        assert "no room" in check("small", *flags, status=2, path="run.json")
+    check("small", "--max-peak", "1M", status=1, path="run.json")
+
+
 def test_a_mistake_gets_a_list_of_what_exists(serve):
     service = serve()
     gone = int(Path("/proc/sys/kernel/pid_max").read_text()) - 1

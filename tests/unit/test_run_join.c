@@ -5,10 +5,11 @@
 
 #define TICK (4 * NS_PER_MS)
 
-// Both live throughout. One has a block until the tick `freed`, and one from the tick `taken`.
-static uint64_t joint_peak(uint64_t freed, uint64_t taken) {
+// One has a block until the tick `freed`. The other has a ledger from the tick `saved`, and a block
+// from the tick `taken`. Neither ends.
+static uint64_t joint_peak(uint64_t freed, uint64_t saved, uint64_t taken) {
     struct run_stretch first[] = {{.start = TICK, .own = {MIB}}, {.start = freed * TICK}};
-    struct run_stretch second[] = {{.start = TICK}, {.start = taken * TICK, .own = {MIB}}};
+    struct run_stretch second[] = {{.start = saved * TICK}, {.start = taken * TICK, .own = {MIB}}};
     struct run_stretches histories[] = {{.items = first, .count = 2},
                                         {.items = second, .count = 2}};
     struct report_run_device cpu = {.name = "cpu", .peaks = {{.bytes = MIB}}};
@@ -23,7 +24,9 @@ static uint64_t joint_peak(uint64_t freed, uint64_t taken) {
 }
 
 Test(run_join, adds_up_blocks_that_may_have_met_within_a_tick) {
-    cr_assert_eq(joint_peak(11, 10), 2 * MIB);
-    cr_assert_eq(joint_peak(10, 10), 2 * MIB);
-    cr_assert_eq(joint_peak(9, 10), MIB);
+    cr_assert_eq(joint_peak(11, 1, 10), 2 * MIB);
+    cr_assert_eq(joint_peak(10, 1, 10), 2 * MIB);
+    cr_assert_eq(joint_peak(10, 10, 10), 2 * MIB);
+    cr_assert_eq(joint_peak(9, 1, 10), MIB);
+    cr_assert_eq(joint_peak(9, 10, 10), MIB);
 }

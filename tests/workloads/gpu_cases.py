@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import json
+import multiprocessing
 import os
 import random
 import sys
@@ -188,6 +190,52 @@ def workers(order):
         os.read(hear, 1)
     if not is_child:
         os.wait()
+
+
+def holds(variables, blocks, both):
+    """A block is a device's index and its MiB, as in 1:24. With "asks", it first uses CUDA."""
+    assert "asks" not in blocks or CARD.exist
+    os.environ.update(variables)
+    pairs = [map(int, block.split(":")) for block in blocks if block != "asks"]
+    kept = [rows(mib * ROWS_IN_A_MIB, tvm.cuda(index)) for index, mib in pairs]
+    both.wait()
+    del kept
+
+
+def side_by_side(plan):
+    """A forked worker sets its variables, and holds its blocks together with this process."""
+    variables, blocks, own_variables, own_blocks = json.loads(plan)
+    context = multiprocessing.get_context("fork")
+    both = context.Barrier(2, timeout=60)
+    worker = context.Process(target=holds, args=(variables, blocks, both))
+    worker.start()
+    holds(own_variables, own_blocks, both)
+    worker.join()
+
+
+def odd_sizes():
+    """Weights of just over 2 MiB, and small blocks of which only each eighth is kept."""
+    weights = [rows(2 * ROWS_IN_A_MIB + 1) for _ in range(20)]
+    small = [rows(ROWS_IN_A_MIB // 4) for _ in range(80)][::8]
+    weights.append(rows(40 * ROWS_IN_A_MIB))
+    del weights, small
+
+
+def tensor_during_request(other):
+    """400 MiB on the first card, while another thread asks card `other` for 700 MiB."""
+    serve(load(), lengths("random", 50))
+    driver = ctypes.CDLL("libcudart.so.13")
+    hook = ctypes.c_void_p.in_dll(driver, "standin_before_malloc")
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_size_t)
+    def meanwhile(size):
+        hook.value = None
+        thread = threading.Thread(target=rows, args=[400 * ROWS_IN_A_MIB])
+        thread.start()
+        thread.join()
+
+    hook.value = ctypes.cast(meanwhile, ctypes.c_void_p).value
+    rows(700 * ROWS_IN_A_MIB, tvm.cuda(int(other)))
 
 
 def waits():

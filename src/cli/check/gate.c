@@ -8,6 +8,7 @@
 #include "cli/cli.h"
 #include "report/analysis/rss_peak.h"
 #include "report/analysis/run.h"
+#include "report/analysis/run_cards.h"
 #include "report/analysis/run_lists.h"
 #include "report/model/str.h"
 #include "report/model/tvm_names.h"
@@ -17,6 +18,9 @@
 
 #define RANGE_IN_A_PHASE "in a phase, several processes are measured each alone"
 #define RANGE_IN_A_RUN "it is not known which small tensors several processes had at one moment"
+#define RANGE_OF_STEPS "the driver rounds blocks up, so give a limit above that"
+#define RANGE_OF_CARDS \
+    "it is not known which devices were on one card; allow for the higher, or record again"
 
 enum { NOTABLE_ONE_PART_IN = 32 };
 
@@ -55,6 +59,16 @@ static struct range peak_of(const struct report_run *run, const char *name, enum
     return (struct range){peak.bytes, run_lists_most(peak)};
 }
 
+static const char *why_peak_is_unsure(const struct report *report, const char *name,
+                                      enum gauge gauge) {
+    const struct report_run_device *device = run_lists_find_device(&report->run, name);
+    bool is_cpu = strcmp(name, tvm_names_cpu) == 0;
+    if (gauge == GAUGE_HELD && device->step_bytes && device->held_in_steps_bytes &&
+        device->peaks[GAUGE_IN_USE].bound_bytes <= device->peaks[GAUGE_IN_USE].bytes)
+        return RANGE_OF_STEPS;
+    return report->phase ? RANGE_IN_A_PHASE : is_cpu ? RANGE_IN_A_RUN : RANGE_OF_CARDS;
+}
+
 // An "ok" is printed only if it is `certain`.
 static int compare_peak(const struct gate *gate, const struct judged *judged, const char *device,
                         enum gauge gauge, struct limits limits, bool certain) {
@@ -69,7 +83,7 @@ static int compare_peak(const struct gate *gate, const struct judged *judged, co
         cli_say("cannot check the %s with %s: it was between %s and %s%s; %s", figure, judged->path,
                 SIZE(peak.least), SIZE(peak.most),
                 peak.least == peak.most ? ", and the baseline's is known less well" : "",
-                judged->report->phase ? RANGE_IN_A_PHASE : RANGE_IN_A_RUN);
+                why_peak_is_unsure(judged->report, device, gauge));
     else if (certain || status == STATUS_EXCEEDED)
         limits_print(&gate->terminal, figure, peak, run->ledger_count, limits, judged->allocator);
     return status;
@@ -81,8 +95,9 @@ static int check_limit(const struct gate *gate, const struct judged *judged, con
     if (!limit.known)
         return STATUS_OK;
     int status = compare_peak(gate, judged, device, gauge, limits_fixed(limit.value), certain);
+    OWNED_TEXT *own_name = run_cards_own_name(device);
     if (status == STATUS_EXCEEDED)
-        culprits_of_peak(&gate->terminal, judged->path, judged->report, device, gauge);
+        culprits_of_peak(&gate->terminal, judged->path, judged->report, own_name, gauge);
     return status;
 }
 
@@ -92,13 +107,16 @@ static int check_device(const struct gate *gate, const struct judged *judged,
     limited = gate_worse(limited, check_limit(gate, judged, device, GAUGE_HELD, certain));
     if (!baseline)
         return limited;
-    struct range earlier = peak_of(&baseline->report->run, device, GAUGE_IN_USE);
+    const struct report_run *before = &baseline->report->run;
+    struct range earlier =
+        peak_of(before, run_cards_counterpart(before, &judged->report->run, device), GAUGE_IN_USE);
     struct limits limits = limits_of_baseline(gate->tolerance, earlier);
     // A stored run may have a range a few small tensors wide, and must still pass against itself.
     limits.by_ends = !judged->report->phase && earlier.most != INT64_MAX;
     int compared = compare_peak(gate, judged, device, GAUGE_IN_USE, limits, certain);
+    OWNED_TEXT *own_name = run_cards_own_name(device);
     if (compared == STATUS_EXCEEDED)
-        culprits_of_growth(&gate->terminal, baseline->report, judged->report, device);
+        culprits_of_growth(&gate->terminal, baseline->report, judged->report, own_name);
     return gate_worse(limited, compared);
 }
 
@@ -237,6 +255,26 @@ static int check_rss(const struct gate *gate, const struct judged *judged,
     return status;
 }
 
+static void print_uncounted_on_cards(const struct terminal *terminal,
+                                     const struct report_run *run) {
+    for (size_t i = 0; i < run->devices.count; i++) {
+        const struct report_run_device *device = &run->devices.items[i];
+        if (device->step_bytes || strcmp(device->name, tvm_names_cpu) == 0)
+            continue;
+        OWNED_TEXT *guess = device->held_in_steps_bytes
+                                ? str_format(". If they are the usual 2 MiB, it held up to %s",
+                                             SIZE(device->held_in_steps_bytes))
+                                : NULL;
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: the driver's steps on %s, whose size is not known%s",
+                      device->name, str_or(guess, ""));
+    }
+    if (run->devices.count > 1)
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: what a card's driver takes for itself, and what other "
+                      "libraries and programs take from it");
+}
+
 static void print_uncounted(const struct gate *gate, const struct report *report,
                             unsigned subjects) {
     const struct terminal *terminal = &gate->terminal;
@@ -257,6 +295,8 @@ static void print_uncounted(const struct gate *gate, const struct report *report
     if (subjects & (SUBJECT_PEAK | SUBJECT_RSS) && !gate->max_peaks[GAUGE_HELD].known && *devices)
         terminal_wrap(terminal, STYLE_PLAIN,
                       "not counted: what devices hold (%s); --max-held checks that", devices);
+    if (subjects & SUBJECT_PEAK && gate->max_peaks[GAUGE_HELD].known)
+        print_uncounted_on_cards(terminal, run);
     for (size_t i = 0; i < run->gaps.count; i++) {
         const struct run_gap_kind *kind = run_gaps_kind(&run->gaps.items[i]);
         if (kind->concerns & subjects && !(kind->blocks & subjects))

@@ -48,8 +48,14 @@ static uint64_t held_by_tvm(const struct ledger_failure *failure) {
     return held;
 }
 
+static uint64_t rounding_of(const struct ledger_failure *failure) {
+    uint64_t beyond = excess(excess(failure->capacity, failure->available), held_by_tvm(failure));
+    return failure->rounding == LEDGER_UNKNOWN ? 0 : min_u64(failure->rounding, beyond);
+}
+
 static uint64_t taken_by_others(const struct ledger_failure *failure) {
-    return excess(excess(failure->capacity, failure->available), held_by_tvm(failure));
+    return excess(excess(failure->capacity, failure->available),
+                  held_by_tvm(failure) + rounding_of(failure));
 }
 
 static uint64_t waste_of(const struct ledger_failure *failure) {
@@ -77,6 +83,8 @@ static void print_contents(FILE *out, const struct judge *judge,
         fprintf(out, ", %s lost to rounding by --gpu-pool fit", SIZE(waste_of(failure)));
     if (failure->idle[ROLE_WORKSPACE])
         fprintf(out, ", %s idle as workspace", SIZE(failure->idle[ROLE_WORKSPACE]));
+    if (rounding_of(failure))
+        fprintf(out, ", %s lost to the driver's steps", SIZE(rounding_of(failure)));
     if (taken_by_others(failure))
         fprintf(out, ", %s taken outside this TVM", SIZE(taken_by_others(failure)));
     if (failure->capacity)

@@ -4,7 +4,7 @@
 #include "base/size.h"
 #include "report/analysis/counters.h"
 #include "report/analysis/rss_peak.h"
-#include "report/analysis/run_join.h"
+#include "report/analysis/run_cards.h"
 #include "report/analysis/run_lists.h"
 #include "report/analysis/run_phases.h"
 #include "report/model/buffer.h"
@@ -24,20 +24,16 @@ enum { LARGER_ONE_PART_IN = 20 };
 static void add_member(struct report *report, const struct run_members *members,
                        const struct run_member *member) {
     uint64_t pid = (uint64_t)member->header->pid;
-    for (size_t i = 0; i < member->load.devices.count; i++) {
-        const char *name = member->load.devices.items[i].name;
-        if (run_lists_find_device(&report->run, name))
-            continue;
-        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
-            run_lists_raise_peak(report, &report->run, name, gauge,
-                                 run_join_peak(members, name, gauge));
-    }
     for (size_t i = 0; members->count > 1 && i < member->load.leaks.count; i++)
         run_lists_add_leak(report, &report->run, pid, member->load.leaks.items[i]);
     run_lists_add_process(report, &report->run, run_member_process(member, &member->load));
 }
 
-static void bound_cpu_peak(struct report_run *run, const struct run_members *members) {
+static void add_cpu(struct report *report, const struct run_members *members) {
+    struct report_run *run = &report->run;
+    for (enum gauge gauge = 0; members->count && gauge < GAUGE_COUNT; gauge++)
+        run_lists_raise_peak(report, run, tvm_names_cpu, gauge,
+                             run_join_peak(members, tvm_names_cpu, gauge));
     if (members->count < 2)
         return;
     struct report_run_peak *peak = &run_lists_find_device(run, tvm_names_cpu)->peaks[GAUGE_IN_USE];
@@ -195,7 +191,8 @@ void run_build(struct report *report, uint64_t id, const struct run_members *mem
         add_member(report, members, &members->items[i]);
         note_gaps(&gaps, members, &members->items[i], watched);
     }
-    bound_cpu_peak(run, members);
+    add_cpu(report, members);
+    run_cards_add(report, members);
     // A process that loads only tvm-ffi is no fault, unless all do.
     if (!sees_data)
         run_gaps_note(&gaps, GAP_NO_HOOK, 0);
@@ -262,12 +259,10 @@ void run_include_own(struct report *report) {
         make_run_of_process(report);
     add_own_gaps(report);
     unbound_missing_held(report);
-    for (size_t i = 0; i < report_device_count(report); i++) {
-        struct report_device own = report_device_at(report, i);
-        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
-            run_lists_raise_peak(report, &report->run, own.name, gauge,
-                                 report_peak_of(&own.figures, gauge));
-    }
+    for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
+        run_lists_raise_peak(report, &report->run, tvm_names_cpu, gauge,
+                             report_peak_of(&report->totals.figures, gauge));
+    run_cards_include_own(report);
 }
 
 struct report_run run_narrow_to_own(struct report *report) {
@@ -311,15 +306,25 @@ char *run_headline(const struct report *report) {
                       run->process_count > 1 ? " What follows is of this one alone." : "");
 }
 
+static char *describe_peak(struct report_run_peak peak) {
+    if (peak.bound_bytes == INT64_MAX)
+        return str_format("%s or more", SIZE(peak.bytes));
+    return peak.bound_bytes > peak.bytes
+               ? str_format("%s to %s", SIZE(peak.bytes), SIZE(peak.bound_bytes))
+               : str_copy(SIZE(peak.bytes));
+}
+
 char *run_describe_devices(const struct report_run *run) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     size_t named = 0;
     for (size_t i = 0; i < run->devices.count; i++) {
         const struct report_run_device *device = &run->devices.items[i];
+        OWNED_TEXT *in_use = describe_peak(device->peaks[GAUGE_IN_USE]);
+        OWNED_TEXT *held = describe_peak(device->peaks[GAUGE_HELD]);
         if (strcmp(device->name, tvm_names_cpu) != 0)
-            fprintf(out, "%s%s peak %s, most held %s", named++ ? "; " : "", device->name,
-                    SIZE(device->peaks[GAUGE_IN_USE].bytes), SIZE(device->peaks[GAUGE_HELD].bytes));
+            fprintf(out, "%s%s peak %s, most held %s", named++ ? "; " : "", device->name, in_use,
+                    held);
     }
     return buffer_take(&buffer);
 }

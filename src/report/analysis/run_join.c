@@ -29,6 +29,7 @@ struct holder {
 
 struct join {
     struct region region;
+    struct numbering groups;
     struct {
         LIST_OF(struct step);
     } steps;
@@ -40,6 +41,7 @@ struct join {
 
 static void free_join(struct join *join) {
     region_free(&join->region);
+    numbering_free(&join->groups);
 }
 
 static void begin_holder(struct join *join, int64_t group) {
@@ -94,15 +96,26 @@ static uint64_t highest_sum(struct join *join) {
     return highest;
 }
 
-static void add_own(struct join *join, const struct run_member *member, const char *device,
-                    enum gauge gauge) {
+// A first block may have met what others freed in its tick. But a process that ended in that tick
+// is taken to be the one that this replaced.
+static uint64_t earliest_rise(const struct run_members *members, uint64_t start) {
+    for (size_t i = 0; i < members->count; i++)
+        if (members->items[i].end == start)
+            return start;
+    return excess(start, AHEAD_OF_TICK);
+}
+
+static void add_own(struct join *join, const struct run_members *members,
+                    const struct run_member *member, const char *device, enum gauge gauge,
+                    int64_t group) {
     struct run_stretches history = run_member_history(member, device);
-    begin_holder(join, ALONE);
+    uint64_t earliest = history.count ? earliest_rise(members, history.items[0].start) : 0;
+    begin_holder(join, group);
     for (size_t i = 0; i < history.count; i++) {
         uint64_t level = history.items[i].own[gauge];
-        bool rises = i && level > history.items[i - 1].own[gauge];
+        bool rises = level > (i ? history.items[i - 1].own[gauge] : 0);
         uint64_t start = excess(history.items[i].start, rises ? AHEAD_OF_TICK : 0);
-        add_step(join, max_u64(start, history.items[0].start), level);
+        add_step(join, max_u64(start, earliest), level);
     }
     end_holder(join, member->end);
 }
@@ -131,19 +144,22 @@ static void add_inherited(struct join *join, const struct run_member *member,
     end_holder(join, member->end);
 }
 
+static void add_history(struct join *join, const struct run_members *members,
+                        const struct run_member *member, const char *device, enum gauge gauge,
+                        int64_t group) {
+    const struct ledger_header *header = member->header;
+    add_own(join, members, member, device, gauge, group);
+    if (!header->forked)
+        return;
+    uint64_t key[] = {header->donor_pid, header->donor_start_time, header->donor_allocations};
+    begin_holder(join, numbering_add(&join->groups, key, sizeof key).number);
+    add_inherited(join, member, run_member_donor(members, member), device);
+}
+
 static void add_histories(struct join *join, const struct run_members *members, const char *device,
                           enum gauge gauge) {
-    OWNED_NUMBERING groups = {0};
-    for (size_t i = 0; i < members->count; i++) {
-        const struct run_member *member = &members->items[i];
-        const struct ledger_header *header = member->header;
-        add_own(join, member, device, gauge);
-        if (!header->forked)
-            continue;
-        uint64_t key[] = {header->donor_pid, header->donor_start_time, header->donor_allocations};
-        begin_holder(join, numbering_add(&groups, key, sizeof key).number);
-        add_inherited(join, member, run_member_donor(members, member), device);
-    }
+    for (size_t i = 0; i < members->count; i++)
+        add_history(join, members, &members->items[i], device, gauge, ALONE);
 }
 
 static void add_constant(struct join *join, uint64_t start, uint64_t end, uint64_t level) {
@@ -160,6 +176,21 @@ uint64_t run_join_peak(const struct run_members *members, const char *device, en
     for (size_t i = 0; i < members->count; i++)
         peak = max_u64(peak, run_member_peak(&members->items[i], device, gauge));
     return peak;
+}
+
+uint64_t run_join_devices(const struct run_members *members, struct run_devices devices,
+                          enum gauge gauge, run_join_extra *extra) {
+    CLEANUP(free_join) struct join join = {0};
+    for (size_t i = 0; i < devices.count; i++) {
+        const struct run_member *member = devices.items[i].member;
+        size_t index = devices.items[i].index;
+        uint64_t key[] = {(uintptr_t)member, (uint32_t)member->devices[index].type};
+        add_history(&join, members, member, member->load.devices.items[index].name, gauge,
+                    numbering_add(&join.groups, key, sizeof key).number);
+        if (extra)
+            add_constant(&join, member->header->saved_time, member->end, extra(devices.items[i]));
+    }
+    return highest_sum(&join);
 }
 
 uint64_t run_join_cpu_bound(const struct run_members *members) {

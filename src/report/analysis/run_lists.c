@@ -81,6 +81,20 @@ static void add_gap(struct report *report, struct report_run *run, const struct 
                             .message = report_share_text(report, gap->message)};
 }
 
+static void merge_device(struct report *report, struct report_run *run,
+                         const struct report_run_device *theirs) {
+    bool is_new = !run_lists_find_device(run, theirs->name);
+    for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+        struct report_run_peak *peak =
+            run_lists_raise_peak(report, run, theirs->name, gauge, theirs->peaks[gauge].bytes);
+        peak->bound_bytes = max_u64(peak->bound_bytes, theirs->peaks[gauge].bound_bytes);
+    }
+    struct report_run_device *ours = run_lists_find_device(run, theirs->name);
+    ours->by_card = (is_new || ours->by_card) && theirs->by_card;
+    ours->held_in_steps_bytes = max_u64(ours->held_in_steps_bytes, theirs->held_in_steps_bytes);
+    ours->step_bytes = max_u64(ours->step_bytes, theirs->step_bytes);
+}
+
 void run_lists_merge(struct report *report, struct report_run *run, const struct report_run *other,
                      bool is_first, const struct run_gap_kind *dropped) {
     bool bounded =
@@ -89,14 +103,8 @@ void run_lists_merge(struct report *report, struct report_run *run, const struct
     run->peak_rss_bound_bytes = bounded ? report_known(bound) : (struct maybe_count){0};
     if (other->peak_rss_bytes.value > run->peak_rss_bytes.value)
         run->peak_rss_bytes = other->peak_rss_bytes;
-    for (size_t i = 0; i < other->devices.count; i++) {
-        const struct report_run_device *theirs = &other->devices.items[i];
-        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
-            struct report_run_peak *ours =
-                run_lists_raise_peak(report, run, theirs->name, gauge, theirs->peaks[gauge].bytes);
-            ours->bound_bytes = max_u64(ours->bound_bytes, theirs->peaks[gauge].bound_bytes);
-        }
-    }
+    for (size_t i = 0; i < other->devices.count; i++)
+        merge_device(report, run, &other->devices.items[i]);
     for (size_t i = 0; i < other->processes.count; i++)
         run_lists_add_process(report, run, other->processes.items[i]);
     for (size_t i = 0; i < other->leaks.count; i++)

@@ -13,6 +13,12 @@ static void add_histories(struct region *region, struct run_member *member,
     member->histories = region_alloc(region, ledger->device_count * sizeof *member->histories);
     for (size_t i = 0; i < ledger->device_count; i++)
         member->histories[i] = run_history_of(region, ledger, report, i);
+    member->devices = region_alloc(region, ledger->device_count * sizeof *member->devices);
+    for (size_t i = 0; i < ledger->device_count; i++)
+        member->devices[i] = (struct run_member_device){.type = ledger->devices[i].type,
+                                                        .id = ledger->devices[i].id};
+    for (size_t i = 0; i < ledger->card_count; i++)
+        member->devices[ledger->cards[i].device].card = ledger->cards[i];
 }
 
 static void add_device(struct region *region, struct run_load *load, const char *name,

@@ -23,6 +23,11 @@ struct run_member_phase {
     run_gap_set gaps;
 };
 
+struct run_member_device {
+    int32_t type, id;
+    struct ledger_card card; // all zero if the ledger has none for it
+};
+
 struct run_member {
     const struct ledger_header *header;
     const char *command, *file_name;
@@ -37,8 +42,9 @@ struct run_member {
     struct {
         LIST_OF(struct run_member_phase);
     } phases;
-    struct run_stretches *histories; // one for each of the load's devices
-    uint64_t end;                    // by when it had ended; RUN_NO_END if nothing tells
+    struct run_stretches *histories;   // one for each of the load's devices
+    struct run_member_device *devices; // the same
+    uint64_t end;                      // by when it had ended; RUN_NO_END if nothing tells
 
     uint64_t library_bytes, unwritten_bytes; // at its peak RSS
     uint64_t first_rss;

@@ -14,5 +14,6 @@ void run_phases_merge(struct report *report, const struct report_run *other);
 // NULL if no process had it.
 struct report_run *run_phases_find(const struct report_run *run, const char *name);
 
-// Gives a report of one phase its run in that phase. If `whole` lacks the phase, it stands in.
+// Gives a report of one phase its run in that phase. If `whole` had no room for the phase, the
+// figures are ranges.
 void run_phases_narrow(struct report *view, const struct report_run *whole);

@@ -260,6 +260,9 @@ struct report_run_device {
         uint64_t bytes;
         uint64_t bound_bytes; // where the peak is known only to lie between the two; otherwise 0
     } peaks[GAUGE_COUNT];
+    bool by_card;                 // its processes were joined by the physical card, not by index
+    uint64_t held_in_steps_bytes; // at most, with the driver's rounding; 0 if there was none
+    uint64_t step_bytes;          // 0 if the driver did not tell it
 };
 
 struct report_process {

@@ -280,6 +280,10 @@ static const struct field run_device_fields[] = {
     VALUE(report_run_device, "peak_held_bytes", peaks[GAUGE_HELD].bytes, OPTIONAL),
     VALUE(report_run_device, "peak_held_bound_bytes", peaks[GAUGE_HELD].bound_bytes, OPTIONAL,
           .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "by_card", by_card, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "held_in_steps_bytes", held_in_steps_bytes, OPTIONAL,
+          .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "step_bytes", step_bytes, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
 };
 static const struct record_type run_device_type = DESCRIBE(report_run_device, run_device_fields);
 

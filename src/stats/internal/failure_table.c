@@ -3,6 +3,7 @@
 
 #include "ledger/writer.h"
 #include "os/lock.h"
+#include "stats/internal/card_table.h"
 #include "stats/internal/levels.h"
 #include "stats/internal/site_table.h"
 #include "stats/site_key.h"
@@ -29,6 +30,7 @@ static void describe_device(struct ledger_failure *failure, uint32_t device) {
                 excess(scope->level.held, scope->level.counted);
     }
     failure->in_use = levels_device(device)->level.counted;
+    failure->rounding = card_table_rounding(device);
     described = failure;
     its_device = device;
     site_table_each(keep_if_fullest);

@@ -46,8 +46,7 @@ void levels_start(void) {
     ledger_set_count(device_table, ++device_count);
 }
 
-// Its index, which is the next free one if it is new.
-static uint32_t find_device(struct device device) {
+uint32_t levels_find_device(struct device device) {
     if (device.type == DEVICE_CPU)
         return LEDGER_CPU;
     uint32_t index = 0;
@@ -58,12 +57,12 @@ static uint32_t find_device(struct device device) {
 }
 
 bool levels_have_room(struct device device) {
-    return scope_count < LEDGER_SCOPES && find_device(device) < LEDGER_DEVICES;
+    return scope_count < LEDGER_SCOPES && levels_find_device(device) < LEDGER_DEVICES;
 }
 
 uint32_t levels_add_scope(struct device device, enum ledger_role role, const char *mem_scope) {
     DEBUG_ASSERT(levels_have_room(device));
-    uint32_t device_index = find_device(device) % LEDGER_DEVICES;
+    uint32_t device_index = levels_find_device(device) % LEDGER_DEVICES;
     if (device_index == device_count) {
         *levels_device(device_index) = (struct ledger_device){.type = device.type, .id = device.id};
         ledger_set_count(device_table, ++device_count);

@@ -7,6 +7,9 @@
 void levels_start(void);
 
 // Is there room for one more scope on this device?
+// Its index, which is the next free one if it is new.
+uint32_t levels_find_device(struct device device);
+
 bool levels_have_room(struct device device);
 
 // Returns the new scope's index. There must be room.
