@@ -11,6 +11,7 @@
 #include "hooks/wrapper.h"
 #include "ledger/writer.h"
 #include "os/lock.h"
+#include "runtime/rss/compiler.h"
 #include "runtime/settings.h"
 
 #include <string.h>
@@ -53,6 +54,8 @@ static void wrap(const struct patch *patch, void *result, void *module, const vo
     }
     char name[LONGEST_NAME];
     values_string(name_object, name, sizeof name);
+    if (!*function)
+        compiler_note_lookup(name);
     if (*function && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0 &&
         !(name[0] && wrapper_put(ffi_at(patch->mark), function, name, is_vm ? module : NULL)))
         give_up("tvm-ffi did not make a wrapper that works");

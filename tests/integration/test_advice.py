@@ -179,7 +179,9 @@ for line in range(14000):
     [
         ["makes_target"],
         ["runs", "distinct"],
+        ["runs", "checked"],
         ["compiles_in_fork"],
+        ["compiles_in_child"],
     ],
     ids="-".join,
 )

@@ -2,6 +2,7 @@
 #include "report/analysis/run.h"
 
 #include "base/size.h"
+#include "report/analysis/advice/advice.h"
 #include "report/analysis/counters.h"
 #include "report/analysis/rss_peak.h"
 #include "report/analysis/run_cards.h"
@@ -169,6 +170,7 @@ void run_merge(struct report *report, const struct report_run *other) {
 void run_set(struct report *report, const struct report_run *run) {
     report->run = (struct report_run){0};
     run_merge(report, run);
+    advice_fit_to_run(report);
     if (run->ledger_count == 1)
         rss_peak_add_unmapped(report, run->shared_bytes.value, run->peak_rss_bytes.value);
 }
