@@ -1,4 +1,4 @@
-// An entry is a heading and then lines of sizes. Of those that are needed, "Anonymous" comes last.
+// An entry is a heading and then lines of sizes. Its flags come last.
 #include "os/smaps.h"
 
 #include "os/proc.h"
@@ -53,14 +53,23 @@ static bool read_size(const char *line, const char *key, uint64_t *bytes) {
     return true;
 }
 
+static void finish_entry(struct reader *reader) {
+    if (reader->entry.name)
+        reader->visit(&reader->entry, reader->context);
+}
+
 static bool read_line(char *line, void *context) {
     struct reader *reader = context;
     struct smaps_entry *entry = &reader->entry;
     if (line[0] < 'A' || line[0] > 'Z') {
+        finish_entry(reader);
         read_heading(reader, line);
-    } else if (read_size(line, "Anonymous:", &entry->anonymous)) {
-        reader->visit(entry, reader->context);
+    } else if (line[0] == 'V' && strncmp(line, "VmFlags:", strlen("VmFlags:")) == 0) {
+        entry->no_huge_pages = strstr(line, " nh");
+        entry->no_reserve = strstr(line, " nr");
+        entry->has_guard = strstr(line, " gu");
     } else {
+        read_size(line, "Anonymous:", &entry->anonymous);
         read_size(line, "Rss:", &entry->rss);
         read_size(line, "Pss:", &entry->pss);
         read_size(line, "Private_Clean:", &entry->private_clean);
@@ -72,7 +81,9 @@ static bool read_line(char *line, void *context) {
 bool smaps_each_of(pid_t pid, smaps_visitor *visit, void *context) {
     struct reader reader = {.visit = visit, .context = context};
     char text[8 * PATH_MAX]; // the kernel writes a line break in a path as four characters
-    return proc_each_piece_in(text, sizeof text, pid, "smaps", '\n', read_line, &reader);
+    bool is_read = proc_each_piece_in(text, sizeof text, pid, "smaps", '\n', read_line, &reader);
+    finish_entry(&reader);
+    return is_read;
 }
 
 bool smaps_each(smaps_visitor *visit, void *context) {

@@ -13,6 +13,8 @@ struct smaps_entry {
     uint64_t rss, anonymous;
     uint64_t pss;                          // each page divided by the number of its users
     uint64_t private_clean, private_dirty; // pages with no other user
+    bool no_huge_pages, no_reserve;
+    bool has_guard; // from MADV_GUARD_INSTALL
 };
 
 // For a line of /proc/PID/maps, which has no sizes. The name points into the line.

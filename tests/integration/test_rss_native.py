@@ -1,6 +1,9 @@
 """The peak RSS of C++ programs is explained, and recording it does them no harm."""
 
+import re
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -16,8 +19,8 @@ def host_memory(build):
 
 @pytest.fixture
 def explained(host_memory):
-    def run(case, **options):
-        done = profile("timeout", "--signal=KILL", 3 * HANG_SECONDS, host_memory, case, **options)
+    def run(*case, **options):
+        done = profile("timeout", "--signal=KILL", 3 * HANG_SECONDS, host_memory, *case, **options)
         assert_explained(done.report, done.stdout)
         return done.report
 
@@ -73,6 +76,14 @@ def test_static_data_is_the_programs_file(explained, host_memory):
 
 def test_the_stacks_of_threads(explained):
     assert part_bytes(explained("deep_stacks"), "stack") == about(8 * 4 * MIB)
+
+
+def test_stacks_with_no_guard_below_them(explained):
+    with ThreadPoolExecutor(1) as pool:
+        mappings = pool.submit(Path("/proc/self/smaps").read_text).result()
+    if not re.search(r"^VmFlags:.* nh", mappings, re.MULTILINE):
+        pytest.skip("this kernel does not mark the stacks of threads")
+    assert part_bytes(explained("deep_stacks", "unguarded"), "stack") == about(8 * 4 * MIB)
 
 
 def test_small_blocks_are_in_the_heap_and_sampled(explained):

@@ -105,8 +105,15 @@ void static_data(const Arguments &) {
     filled_tensor(8 * mib);
 }
 
-void deep_stacks(const Arguments &) {
+// With the argument "unguarded", no mapping lies below a stack, as from glibc 2.42.
+void deep_stacks(const Arguments &arguments) {
     enum { THREADS = 8 };
+    if (arguments == Arguments{"unguarded"}) {
+        pthread_attr_t attributes;
+        pthread_getattr_default_np(&attributes);
+        pthread_attr_setguardsize(&attributes, 0);
+        REQUIRE(pthread_setattr_default_np(&attributes) == 0);
+    }
     pthread_barrier_t together;
     pthread_barrier_init(&together, nullptr, THREADS);
     std::vector<std::thread> threads;

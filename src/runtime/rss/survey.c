@@ -1,5 +1,5 @@
-// The kernel names only files, the main heap and the main stack. A thread's stack is known by the
-// guard below it, and another of glibc's arenas by its alignment.
+// The kernel names only files, the main heap and the main stack. A thread's stack is known by its
+// flags or the guard below it, and another of glibc's arenas by its alignment.
 #include "runtime/rss/survey.h"
 
 #include "base/hash.h"
@@ -91,6 +91,12 @@ static bool follows_guard(const struct smaps_entry *previous, const struct smaps
            previous->end - previous->start <= LARGEST_GUARD;
 }
 
+// From glibc 2.42 and Linux 6.13, the guard lies within the stack's own mapping. From Linux 6.7,
+// MAP_STACK turns huge pages off. So does tvmem for its tables, but it reserves no swap for them.
+static bool has_flags_of_stack(const struct smaps_entry *entry) {
+    return entry->accessible && !entry->no_reserve && (entry->no_huge_pages || entry->has_guard);
+}
+
 // An arena reserves its whole size, and opens that up as it grows.
 static bool is_rest_of_arena(const struct survey *survey, const struct smaps_entry *entry) {
     return !entry->accessible && entry->end >= round_up(entry->start, ARENA_BYTES) &&
@@ -109,11 +115,13 @@ static void add_anonymous(struct surveyor *surveyor, const struct smaps_entry *e
         survey->main_heap = survey->main_heap ? survey->main_heap : entry->start;
     } else if (is_zeroed_data(surveyor, entry)) {
         add_to_file(surveyor, entry);
-    } else if (glibc_heap_is_used() && entry->accessible && entry->start % ARENA_BYTES == 0) {
+    } else if (glibc_heap_is_used() && entry->accessible && entry->start % ARENA_BYTES == 0 &&
+               !has_flags_of_stack(entry)) {
         add_range(&survey->heaps, entry->start, entry->end);
     } else if (is_rest_of_arena(survey, entry)) {
         add_range(&survey->heaps, entry->start, round_up(entry->start, ARENA_BYTES));
-    } else if (strcmp(entry->name, "[stack]") == 0 || follows_guard(&surveyor->previous, entry)) {
+    } else if (strcmp(entry->name, "[stack]") == 0 || has_flags_of_stack(entry) ||
+               follows_guard(&surveyor->previous, entry)) {
         add_range(&survey->stacks, entry->start, entry->end);
         survey->stack_bytes += entry->rss;
     }
