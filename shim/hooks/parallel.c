@@ -12,13 +12,13 @@ typedef int launch_function(task_function *, void *data, int tasks);
 struct tasks {
     task_function *function;
     void *data;
-    struct launch launch;
+    struct context context;
 };
 
 static int run_task(int task, void *environment, void *data) {
     const struct tasks *tasks = data;
     KERNEL_FRAME(frame);
-    kernel_enter_task(&frame, &tasks->launch.context);
+    kernel_enter_task(&frame, &tasks->context);
     return tasks->function(task, environment, tasks->data);
 }
 
@@ -35,10 +35,9 @@ NOINLINE static int launch(launch_function *original, task_function *function, v
     launching = true;
     outermost.function = function;
     outermost.data = data;
-    launch_begin(&outermost.launch, call);
+    outermost.context = launch_context(call);
     ledger_add_hook(HOOK_PARALLEL);
     int status = original(run_task, &outermost, tasks);
-    launch_end(&outermost.launch);
     launching = false;
     return status;
 }

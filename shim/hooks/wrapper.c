@@ -91,6 +91,7 @@ static void ffi_call_cpp_kernel(struct ffi_function *function, const struct ffi_
                                 int32_t count, struct ffi_any *result) {
     const struct wrapper *wrapper = wrapper_of(function);
     KERNEL_FRAME_WITH(frame, wrapper_unwinding);
+    frame.from_cpp = true;
     kernel_enter(&frame, wrapper->op, describe, &(struct arguments){values, count});
     note_tensors(values, count);
     wrapper->inner->cpp_call(wrapper->inner, values, count, result);

@@ -1,6 +1,6 @@
 // One thread's table of the *callers* that ask for workspace or launch tasks. Unwinding the stack
 // for each request would be slow, so it is done once. Afterwards a caller is known by its return
-// address, the depth of the stack, and the thread's context.
+// address, the depth of the stack, and the thread's context, which says who called the kernel.
 #pragma once
 
 #include "alloc/allocator.h"
@@ -27,10 +27,6 @@ struct caller {
     uint32_t largest;
     struct ledger_site *site; // once it has had a block
     struct heap_local *bump;  // set with `site`, if scratch_try_bump may serve it
-
-    // For a launch.
-    ledger_ref python_stack;
-    bool tasks_allocate;
 
     uint8_t scope; // set with `site`
 };

@@ -64,10 +64,11 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
     struct thread *thread = open_kernel(frame, &(struct context){.key.op = op});
     if (!thread)
         return;
-    if (thread->labels.count)
+    if (thread->labels.count) {
         successors_learn(thread, op);
+        labels_resolve(&thread->labels, op, describe, arguments);
+    }
     thread->last_op = op;
-    labels_resolve(&thread->labels, op, describe, arguments);
     thread_count_kernel(thread);
     if (UNLIKELY(event_first_kernel_due()) && !lock_reentered())
         phases_begin_at_kernel(thread);
@@ -103,12 +104,12 @@ is_in_place(const struct open_kernel *kernel, bool on_own_stack) {
            frame->caller.frame_pointer == kernel->content.caller.frame_pointer;
 }
 
-NOINLINE static const struct open_kernel *find_innermost(const struct kernels *kernels) {
+NOINLINE static struct open_kernel *find_innermost(struct kernels *kernels) {
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
     bool on_own_stack = own_stack_reaches(here);
-    const struct open_kernel *nearest = NULL;
+    struct open_kernel *nearest = NULL;
     for (unsigned i = kernels->count; i-- > 0;) {
-        const struct open_kernel *kernel = &kernels->open[i];
+        struct open_kernel *kernel = &kernels->open[i];
         uintptr_t place = (uintptr_t)kernel->frame;
         if (place > here && (!nearest || place < (uintptr_t)nearest->frame) &&
             is_in_place(kernel, on_own_stack))
@@ -117,12 +118,12 @@ NOINLINE static const struct open_kernel *find_innermost(const struct kernels *k
     return nearest;
 }
 
-const struct walk_origin *kernel_locate(struct thread *thread) {
+struct open_kernel *kernel_locate(struct thread *thread) {
     if (!thread->kernels.count)
         return NULL;
-    const struct open_kernel *kernel = find_innermost(&thread->kernels);
+    struct open_kernel *kernel = find_innermost(&thread->kernels);
     set_context(thread, kernel ? &kernel->context : NULL);
-    return kernel ? &kernel->frame->caller : NULL;
+    return kernel;
 }
 
 void kernel_abandon(void) {

@@ -30,5 +30,5 @@ void kernel_enter_task(struct kernel_frame *frame, const struct context *context
 void kernel_renew_context(struct thread *thread);
 
 // Sets the thread's context to that of the kernel whose frame is nearest above the caller's.
-// Returns where that kernel was called from, or NULL if there is none.
-const struct walk_origin *kernel_locate(struct thread *thread);
+// Returns that kernel, or NULL if there is none.
+struct open_kernel *kernel_locate(struct thread *thread);

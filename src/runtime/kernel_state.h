@@ -10,6 +10,7 @@ enum { KERNELS_OPEN = 16 };
 struct kernel_frame {
     uint64_t serial;
     struct walk_origin caller;
+    bool from_cpp; // as the VM calls a kernel, and Python does not
 };
 
 struct open_kernel {
@@ -18,8 +19,16 @@ struct open_kernel {
     struct context context;
 };
 
+// A VM calls its kernels from one place, so one call to it needs its stacks taken only once.
+struct vm_stacks {
+    uint32_t vm_entries;
+    struct walk_origin caller;
+    ledger_ref native, python;
+};
+
 struct kernels {
     unsigned count;
     uint32_t last_serial;
+    struct vm_stacks vm_stacks;
     struct open_kernel open[KERNELS_OPEN]; // oldest first
 };

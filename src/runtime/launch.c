@@ -1,28 +1,18 @@
-// Most parallel kernels take no workspace. For those, Python's frames are read only once.
+// A kernel that is not wrapped has no stacks in its context, so Python's frames are read here.
 #include "runtime/launch.h"
 
 #include "os/lock.h"
 #include "runtime/place.h"
 
-void launch_begin(struct launch *launch, struct call call) {
+struct context launch_context(struct call call) {
     struct thread *thread = thread_get();
-    launch->call = call;
-    launch->needed = false;
-    if (!thread || lock_reentered()) {
-        launch->context = (struct context){0};
-        return;
-    }
-    struct caller *caller = place_caller(thread, (struct device){0}, call);
-    if (caller->tasks_allocate || !caller->python_stack)
-        caller->python_stack = place_python_stack(thread);
-    launch->context = thread->context;
-    launch->context.key.launcher_stack = caller->stack;
-    launch->context.launcher_python_stack = caller->python_stack;
-    launch->context.launcher_needed = &launch->needed;
-}
-
-void launch_end(struct launch *launch) {
-    struct thread *thread = thread_current;
-    if (launch->needed && thread && !lock_reentered())
-        place_caller(thread, (struct device){0}, launch->call)->tasks_allocate = true;
+    if (!thread || lock_reentered())
+        return (struct context){0};
+    ledger_ref native_stack = place_caller(thread, (struct device){0}, call)->stack;
+    struct context context = thread->context;
+    context.key.native_stack = native_stack;
+    if (!context.has_stacks)
+        context.key.python_stack = stack_python();
+    context.has_stacks = context.is_task = true;
+    return context;
 }

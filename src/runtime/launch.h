@@ -4,12 +4,5 @@
 #include "runtime/callers.h"
 #include "runtime/context.h"
 
-// It must last for as long as its tasks may run.
-struct launch {
-    struct context context; // for the tasks
-    struct call call;
-    atomic_bool needed;
-};
-
-void launch_begin(struct launch *launch, struct call call);
-void launch_end(struct launch *launch);
+// The context for the tasks of a launch that the calling thread is about to begin.
+struct context launch_context(struct call call);

@@ -57,6 +57,8 @@ const struct caller *scratch_find_caller(struct device device, size_t size, stru
     struct thread *thread = thread_current;
     if (!thread || thread->request || lock_reentered())
         return NULL;
+    if (thread->kernels.count && !thread->context.has_stacks)
+        place_kernel(thread);
     const struct caller *caller =
         callers_probe(&thread->callers, place_caller_key(thread, device, call));
     return caller->site && scratch_allows(thread, caller, size) ? caller : NULL;
@@ -126,11 +128,14 @@ void scratch_strand(struct thread *thread) {
 
 static void give_site(struct thread *thread, const struct scope *scope, struct caller *caller,
                       const struct ledger_site_key *key) {
-    caller->site = stats_site(key);
+    struct ledger_site *site = stats_site(key);
+    if (caller->site && caller->site != site)
+        caller->largest = 0;
+    caller->site = site;
     caller->scope = scope->index;
-    if (scope->heap && scope->heap->allocator == &bump_allocator && !is_shared(caller->site) &&
-        scratch_alignment() == SCRATCH_USUAL_ALIGNMENT)
-        caller->bump = &thread->locals[scope->heap_index];
+    bool bumps = scope->heap && scope->heap->allocator == &bump_allocator && !is_shared(site) &&
+                 scratch_alignment() == SCRATCH_USUAL_ALIGNMENT;
+    caller->bump = bumps ? &thread->locals[scope->heap_index] : NULL;
 }
 
 NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
@@ -141,22 +146,26 @@ NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
         return false;
     if (caller->site && scratch_allows(thread, caller, block->bytes))
         return push(thread, caller, pointer, block->bytes, alignment);
+    bool keeps_site = caller->site && thread->context.has_stacks;
     struct ledger_site_key key =
-        caller->site ? caller->site->key : place_site_key(thread, scope, caller->stack);
+        keeps_site ? caller->site->key
+                   : place_site_key(thread, scope, place_caller_stack(thread, caller));
     lock_take();
     saving_ensure_file();
     if (UNLIKELY(event_marks_due()))
         thread_settle(thread);
     bool room = thread->scratch.depth < SCRATCH_DEPTH || move_oldest(thread);
     if (room) {
-        if (!caller->site)
+        // The charge may be for the same kernel's last call, made from another line.
+        bool takes_over = !caller->site && thread->charge.count > thread->scratch.depth;
+        if (!caller->site || !site_key_equal(&caller->site->key, &key))
             give_site(thread, scope, caller, &key);
         caller->largest = (uint32_t)max_u64(caller->largest, block->bytes);
         scopes_update_held();
         push(thread, caller, pointer, block->bytes, alignment);
         charge_renew(&thread->charge, &thread->scratch);
         DEBUG_ASSERT(thread->charge.bytes == thread->scratch.live);
-        event_small_charged(caller->site, block);
+        event_small_charged(caller->site, block, takes_over);
     }
     lock_drop();
     return room;

@@ -63,7 +63,7 @@ static struct caller *caller_of(const struct request *request) {
 
 struct ledger_site_key uses_key_of(const struct request *request) {
     ledger_ref stack = request->ask.role == ROLE_WORKSPACE
-                           ? caller_of(request)->stack
+                           ? place_caller_stack(request->thread, caller_of(request))
                            : place_native_stack(request->thread, &request->origin);
     return place_site_key(request->thread, request->scope, stack);
 }

@@ -122,11 +122,14 @@ void event_charge(struct ledger_site *site, int64_t change) {
     totals_end_change();
 }
 
-void event_small_charged(struct ledger_site *site, const struct ledger_block *block) {
+void event_small_charged(struct ledger_site *site, const struct ledger_block *block,
+                         bool takes_over) {
     timeline_before_change();
     account_keep_largest(&site->largest, block);
     totals_begin_change(site->key.scope, block->bytes);
     levels_check_peak(site->key.scope);
+    if (takes_over)
+        levels_renew_peak(site->key.scope);
     totals_end_change();
     timeline_update(levels_device_index(site->key.scope));
 }

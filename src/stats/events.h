@@ -64,7 +64,9 @@ void event_resident_idle(uint32_t scope, uint64_t bytes);
 void event_charge(struct ledger_site *site, int64_t change);
 
 // A small block has been added to its thread's charge, which may make a new peak.
-void event_small_charged(struct ledger_site *site, const struct ledger_block *block);
+// If it `takes_over` from freed blocks that the peak counts, the peak counts it in their place.
+void event_small_charged(struct ledger_site *site, const struct ledger_block *block,
+                         bool takes_over);
 
 // A phase begins. The name must be UTF-8, and neither empty nor too long for ledger_phase. This
 // one may come before there is a ledger.

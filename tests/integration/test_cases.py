@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from harm import functions, program
 from support import (
     KIB,
     MIB,
@@ -207,3 +208,42 @@ def test_failed_kernel(case, allocator):
     assert workspace["peak_held_bytes"] < 0.6 * MIB
     assert run.site(live_bytes=64 * KIB)["operator"] == "may_fail"
     assert run.kinds == []
+
+
+@pytest.mark.parametrize(
+    ("name", "blocks_a_call", "at_once"),
+    [("takes_64k", 1, 1), ("small_tasks", 2, 2), ("chain", 20, 1)],
+)
+def test_small_workspace_is_put_on_each_line_that_runs_its_kernel(
+    case, allocator, name, blocks_a_call, at_once
+):
+    run = case("two_callers", name, allocator=allocator)
+
+    def total(mark, key):
+        return sum(site[key] for site in run.sites(scope=WORKSPACE, python_line=python_line(mark)))
+
+    assert total("warm_up", "allocations") == 8 * blocks_a_call
+    assert total("serve", "allocations") == 5 * blocks_a_call
+    assert total("warm_up", "bytes_at_peak") == 0
+    assert total("serve", "bytes_at_peak") == at_once * 64 * KIB
+
+
+@pytest.mark.parametrize(
+    ("library", "kernel", "size", "operators"),
+    [
+        ("small_kernels", "takes_64k", 64 * KIB, "on"),
+        ("small_kernels", "takes_64k", 64 * KIB, "off"),
+        ("small_kernels", "small_tasks", 128 * KIB, "on"),
+        ("kernels", "takes_3m", 3 * MIB, "on"),
+        ("kernels", "takes_3m", 3 * MIB, "off"),
+    ],
+)
+def test_workspace_at_the_peak_has_the_native_caller_that_made_it(
+    build, libraries, library, kernel, size, operators
+):
+    command = [program(build, "callers"), "two_callers", libraries / f"{library}.so", kernel]
+    run = profile(*command, flags=["--operators", operators])
+    at_peak = [site for site in run.sites(scope=WORKSPACE) if site["bytes_at_peak"]]
+    assert sum(site["bytes_at_peak"] for site in at_peak) == size
+    for site in at_peak:
+        assert any("::serve(" in (function or "") for function in functions(site))

@@ -208,6 +208,31 @@ def workers(method):
     return weights
 
 
+def two_callers(name):
+    """Both lines run one kernel with small workspace, and the second makes the peak."""
+
+    def warm_up():
+        function(*arguments)  # at: warm_up
+
+    def serve():
+        request = tvm.runtime.empty((MIB,), "uint8")
+        function(*arguments)  # at: serve
+        del request
+
+    arguments = [tvm.runtime.tensor(floats(16))]
+    if name == "chain":
+        library = tvm.runtime.load_module(str(LIBRARIES / "small_model.so"))
+        function = relax.VirtualMachine(library, tvm.cpu())[name]
+    else:
+        function = tvm.runtime.load_module(str(LIBRARIES / "small_kernels.so"))[name]
+        arguments.append(tvm.runtime.tensor(floats(16)))
+    for _ in range(3):
+        warm_up()
+    for _ in range(5):
+        serve()
+        warm_up()
+
+
 def inner_loop():
     call(load_kernels()["inner_loop"])
 

@@ -92,10 +92,47 @@ def models():
     return builder.get()
 
 
+@I.ir_module
+class SmallKernels:
+    @T.prim_func(s_tir=True)
+    def takes_64k(a: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        t = T.alloc_buffer((16384,), "float32")
+        for i in range(4):
+            t[i] = a[i]
+        out[0] = t[T.Cast("int32", a[1])]
+
+    @T.prim_func(s_tir=True)
+    def small_tasks(a: T.Buffer((4,), "float32"), out: T.Buffer((4,), "float32")):
+        for task in T.parallel(2):
+            t = T.alloc_buffer((16384,), "float32")
+            for i in range(4):
+                t[i] = a[i]
+            out[task] = t[T.Cast("int32", a[1])]
+
+
+def small_model():
+    """`chain` runs takes_64k twenty times."""
+    builder = relax.BlockBuilder()
+    x = relax.Var("x", relax.TensorType((4,), "float32"))
+    with builder.function("chain", [x]):
+        kernel = builder.add_func(SmallKernels["takes_64k"], "takes_64k")
+        values = x
+        for _ in range(20):
+            values = builder.emit(relax.call_tir(kernel, [x], x.ty))
+        builder.emit_func_output(values)
+    return builder.get()
+
+
 def export(directory, triple=None):
     target = tvm.target.Target({"kind": "llvm", "mtriple": triple}) if triple else "llvm"
     linker = {"cc": f"{triple}-g++"} if triple else {}
-    for name, module in [("kernels", Kernels), ("models", models())]:
+    modules = {
+        "kernels": Kernels,
+        "models": models(),
+        "small_kernels": SmallKernels,
+        "small_model": small_model(),
+    }
+    for name, module in modules.items():
         tvm.compile(module, target=target).export_library(f"{directory}/{name}.so", **linker)
 
 

@@ -147,6 +147,17 @@ void levels_check_peak(uint32_t index) {
         mark_peak(device, device->visit.peak_time);
 }
 
+void levels_renew_peak(uint32_t scope) {
+    struct ledger_device *device = levels_device_of(scope);
+    if (device->level.counted != device->visit.peak)
+        return;
+    device->visit.peak_time = totals_time();
+    ledger_keep_order();
+    device->visit.epoch = ++last_epoch;
+    if (device->level.counted == device->level.peak)
+        mark_peak(device, device->visit.peak_time);
+}
+
 void levels_begin_visit(uint64_t time) {
     for (uint32_t i = 0; i < scope_count; i++)
         levels_scope(i)->visit = visit_begin_level(&levels_scope(i)->level, 0, 0);

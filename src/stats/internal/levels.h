@@ -38,6 +38,9 @@ void levels_hold(uint32_t scope, int64_t change);
 // Takes what is counted now as the peak, if it is higher.
 void levels_check_peak(uint32_t scope);
 
+// Takes it as the peak if it is just as high.
+void levels_renew_peak(uint32_t scope);
+
 // Takes what is counted and held now as the peaks of a new visit to a phase.
 void levels_begin_visit(uint64_t time);
 
