@@ -21,9 +21,11 @@ struct found {
     size_t other_count;
 };
 
+// In a library a type_info needs relocation, and so is writable. Following a pointer into its code
+// instead would make those pages resident.
 static const char *name_at(const struct image *image, void *const *type) {
     if ((uintptr_t)type % sizeof *type ||
-        !image_holds(image, (uintptr_t)type, 2 * sizeof *type, PF_R))
+        !image_holds(image, (uintptr_t)type, 2 * sizeof *type, image->base ? PF_W : PF_R))
         return NULL;
     const char *name = type[TYPE_INFO_NAME];
     bool whole = image_holds(image, (uintptr_t)name, LONGEST_NAME, PF_R);

@@ -2,6 +2,7 @@
 
 import re
 import resource
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 from conftest import WITH_RUNTIME
 from harm import HANG_SECONDS, NOT_PERMITTED, allocators, any_python, own_runtime, program, unharmed
 from support import (
+    KIB,
     MIB,
     PAIRS,
     STORAGE,
@@ -200,3 +202,10 @@ def test_a_child_that_cannot_remap_leaves_its_parents_ledger_alone(confined):
     assert (run.report["pid"], run.report["forked"]) == (int(run.stdout), False)
     assert (run.totals["allocations"], run.totals["frees"]) == (3, 3)
     assert run.totals["peak_bytes"] < 2 * MIB and run.report["finished"]
+
+
+def test_the_search_for_a_runtime_leaves_a_librarys_code_on_disk(build):
+    rss = "print(next(s.split()[1] for s in open('/proc/self/status') if 'VmRSS' in s))"
+    script = f"import ctypes, sys; ctypes.CDLL(sys.argv[1]); {rss}"
+    command = [sys.executable, "-c", script, build("much_code.so", "much_code.c")]
+    assert int(preloaded(*command).stdout) < int(execute(*command).stdout) + 16 * KIB
