@@ -88,11 +88,9 @@ static void scan_segments(const struct image *image, struct found *found) {
     }
 }
 
-// Figures that lack a device are no evidence, whatever other runtimes and devices have added.
 static void note_missed_device(const struct image *image) {
     device_warn_unknown(image);
-    ledger_withhold_hook(HOOK_DATA_SPACE);
-    ledger_withhold_hook(HOOK_C_API);
+    ledger_withhold_data_hooks();
 }
 
 static void patch_device(const struct image *image, void **vtable,

@@ -134,6 +134,11 @@ void ledger_withhold_hook(enum ledger_hook hook) {
         __atomic_fetch_and(&ledger->hooks, ~(1U << hook), __ATOMIC_SEQ_CST);
 }
 
+void ledger_withhold_data_hooks(void) {
+    ledger_withhold_hook(HOOK_DATA_SPACE);
+    ledger_withhold_hook(HOOK_C_API);
+}
+
 void ledger_count_earlier_children(void) {
     lineage_count_earlier_children(ledger);
 }

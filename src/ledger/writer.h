@@ -30,6 +30,9 @@ void ledger_add_hook(enum ledger_hook hook);
 // The ledger lacks the hook from now on, even if it is added later.
 void ledger_withhold_hook(enum ledger_hook hook);
 
+// For when some tensors go unrecorded: figures that lack them are no evidence.
+void ledger_withhold_data_hooks(void);
+
 // For the header's fields of these names.
 void ledger_count_earlier_children(void);
 void ledger_count_spawns(int change);

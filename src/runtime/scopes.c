@@ -3,6 +3,7 @@
 
 #include "alloc/room.h"
 #include "base/log.h"
+#include "ledger/writer.h"
 #include "os/lock.h"
 #include "os/spare_stack.h"
 #include "runtime/settings.h"
@@ -64,6 +65,7 @@ static void create(void *argument) {
     const char *name = unless_global(wanted->mem_scope);
     if (!stats_have_room(wanted->device)) {
         log_warn("there are too many devices or scopes; further ones are not recorded");
+        ledger_withhold_data_hooks();
         warned_full = true;
         return;
     }

@@ -180,6 +180,11 @@ def test_kernels_that_were_not_wrapped_give_no_verdict_on_leaks(case):
     assert "kernels were not wrapped" in check("--no-leaks", "run.ledger", status=2)
 
 
+def test_tensors_beyond_the_table_of_scopes_do_not_pass(evidence):
+    run(evidence, "uses_many_devices", status=0)
+    check("--max-peak", "98M", "run.ledger", status=2)
+
+
 def test_an_orphan_with_no_environment_is_counted(evidence):
     Path("hog.py").write_text(HOG)
     release, held = os.pipe()

@@ -95,6 +95,11 @@ void goes_on_after_refusal(const Arguments &arguments) {
     REQUIRE(false);
 }
 
+void uses_many_devices(const Arguments &arguments) {
+    for (int id = 0; id < 100; id++)
+        Tensor::Empty({id * mib}, bytes, {kDLCPU, id});
+}
+
 void kills_its_helper(const Arguments &arguments) {
     pid_t helper = start_worker([] { pause(); });
     REQUIRE(kill(helper, SIGKILL) == 0 && waitpid(helper, nullptr, 0) == helper);
@@ -214,6 +219,7 @@ int main(int argc, char **argv) {
                      {"exits", exits},
                      {"worker_ends", worker_ends},
                      {"goes_on_after_refusal", goes_on_after_refusal},
+                     {"uses_many_devices", uses_many_devices},
                      {"kills_its_helper", kills_its_helper},
                      {"becomes", becomes},
                      {"drops_root", drops_root},

@@ -50,9 +50,10 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
     [GAP_UNOBSERVED] = {"unobserved", EVERY_LEDGER,
                         .text = "a process loaded TVM without tvmem's library",
                         "pass LD_PRELOAD and the TVMEM_ variables on to it"},
-    [GAP_NO_HOOK] = {"no-hook", EVERY_LEDGER,
-                     .text = "no hook attached to TVM's tensors, so their figures mean nothing",
-                     "see the report's warnings; --max-rss needs no hook"},
+    [GAP_NO_HOOK] =
+        {"no-hook", EVERY_LEDGER,
+         .text = "no hook attached to some or all of TVM's tensors, so the figures lack them",
+         "see the report's warnings; --max-rss needs no hook"},
 
     [GAP_FORKS] =
         {"forks", EVERY_PROCESS,
