@@ -149,8 +149,10 @@ NOINLINE static void adopt(device_getter *original, void *api) {
     struct device_layout layout;
     if (device_layout_of(original, &layout) && loaded_find((uintptr_t)vtable, &image))
         device_patch(&image, vtable, &layout);
-    if (!patch_of(&devices, api))
-        last_unknown = vtable;
+    if (patch_of(&devices, api))
+        return;
+    last_unknown = vtable;
+    ledger_withhold_data_hooks();
 }
 
 NOINLINE void *device_get(device_getter *original, struct device device, bool allow_missing) {

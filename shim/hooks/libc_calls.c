@@ -100,8 +100,9 @@ static void *find_in_libc(const char *name) {
 // The first time, that is in every image.
 static void watch(const struct image *image, struct rebound_calls calls,
                   void *(*find)(const char *name), bool is_first) {
-    for (size_t i = 0; is_first && i < calls.count; i++)
-        *calls.items[i].definition = find(calls.items[i].name);
+    for (size_t i = 0; i < calls.count; i++) // before glibc 2.34, librt may come later
+        if (is_first || (!*calls.items[i].definition && image_imports(image, calls.items[i].name)))
+            *calls.items[i].definition = find(calls.items[i].name);
     if (is_first)
         loaded_each(rebind, &calls);
     else
@@ -110,10 +111,10 @@ static void watch(const struct image *image, struct rebound_calls calls,
 
 void libc_calls_watch(const struct image *image) {
     static atomic_bool begun;
-    static atomic_bool begun_as_parent;
+    static atomic_bool begun_under_tool;
     if (saving_run_directory())
-        watch(image, process_calls_of_parent(), find_in_libc,
-              !atomic_exchange(&begun_as_parent, true));
+        watch(image, process_calls_under_tool(), find_in_libc,
+              !atomic_exchange(&begun_under_tool, true));
     if (!settings_active())
         return;
     bool is_first = !atomic_exchange(&begun, true);

@@ -3,10 +3,13 @@
 
 #include "ledger/notes.h"
 #include "ledger/writer.h"
+#include "os/proc.h"
 #include "runtime/recording.h"
 #include "runtime/saving.h"
 #include "runtime/settings.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -31,7 +34,9 @@ static struct {
     typeof(&wait3) wait3;
     typeof(&wait4) wait4;
     typeof(&waitid) waitid;
-    typeof(&kill) kill;
+    typeof(&kill) kill, killpg;
+    typeof(&posix_fallocate) posix_fallocate, posix_fallocate64;
+    typeof(&fallocate) fallocate, fallocate64;
 } real;
 
 #define REBOUND(name) \
@@ -172,14 +177,61 @@ static int hook_waitid(idtype_t type, id_t id, siginfo_t *info, int options) {
     return result;
 }
 
-static int hook_kill(pid_t pid, int signal) {
-    if (signal == SIGKILL && pid > 0 && pid != getpid())
+// A process that has died already was killed by someone else.
+static void note_victim(pid_t pid, void *group) {
+    struct proc_stat stat;
+    if (pid != getpid() && proc_stat(pid, &stat) && !stat.is_exiting &&
+        (!group || stat.group == *(pid_t *)group))
         notes_leave(saving_run_directory(), NOTE_KILL, pid, "-");
+}
+
+// `target` is as for kill.
+static void note_kill(pid_t target, int signal) {
+    int saved = errno;
+    if (signal == SIGKILL && target > 0)
+        note_victim(target, NULL);
+    else if (signal == SIGKILL && target < -1)
+        proc_each_process(note_victim, &(pid_t){-target});
+    errno = saved;
+}
+
+static int hook_kill(pid_t pid, int signal) {
+    note_kill(pid, signal);
     return real.kill(pid, signal);
 }
 
-struct rebound_calls process_calls_of_parent(void) {
-    static const struct rebound_call calls[] = {REBOUND(wait),  REBOUND(waitpid), REBOUND(wait3),
-                                                REBOUND(wait4), REBOUND(waitid),  REBOUND(kill)};
+static int hook_killpg(pid_t group, int signal) {
+    note_kill(group > 0 ? -group : 0, signal);
+    return real.killpg(group, signal);
+}
+
+static int fallocated(int result, off_t size) {
+    if (result == 0)
+        saving_count_fallocated((uint64_t)size);
+    return result;
+}
+
+static int hook_posix_fallocate(int fd, off_t offset, off_t size) {
+    return fallocated(real.posix_fallocate(fd, offset, size), size);
+}
+
+static int hook_posix_fallocate64(int fd, off_t offset, off_t size) {
+    return fallocated(real.posix_fallocate64(fd, offset, size), size);
+}
+
+static int hook_fallocate(int fd, int mode, off_t offset, off_t size) {
+    return fallocated(real.fallocate(fd, mode, offset, size), size);
+}
+
+static int hook_fallocate64(int fd, int mode, off_t offset, off_t size) {
+    return fallocated(real.fallocate64(fd, mode, offset, size), size);
+}
+
+struct rebound_calls process_calls_under_tool(void) {
+    static const struct rebound_call calls[] = {
+        REBOUND(wait),      REBOUND(waitpid),         REBOUND(wait3),
+        REBOUND(wait4),     REBOUND(waitid),          REBOUND(kill),
+        REBOUND(killpg),    REBOUND(posix_fallocate), REBOUND(posix_fallocate64),
+        REBOUND(fallocate), REBOUND(fallocate64)};
     return (struct rebound_calls){calls, COUNT_OF(calls)};
 }

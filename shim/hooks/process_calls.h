@@ -10,5 +10,6 @@ struct rebound_calls process_calls_of_own(void);
 // _exit and _Exit, which only libtvmem-host.so exports.
 struct rebound_calls process_calls_of_exit(void);
 
-// Only a parent learns which signal ended its child. Rebind these in each process under the tool.
-struct rebound_calls process_calls_of_parent(void);
+// What the watch cannot see: the signal that ended a child, who sent it, and memory taken by
+// fallocate. Rebind these in each process under the tool, with TVM or not.
+struct rebound_calls process_calls_under_tool(void);

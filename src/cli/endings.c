@@ -19,8 +19,8 @@ bool endings_is_process_of(const struct tree_program *program, const struct ledg
     return program->inner_pid == header->pid && program->start_ticks == header->start_ticks;
 }
 
-// An image that could not be read stands for any. A fork that loads TVM for itself begins a ledger
-// that is not `forked`.
+// If the watch could not read the program's image, it matches any ledger's. A fork that loads TVM
+// for itself begins a ledger that is not `forked`.
 static bool may_have_written(const struct tree_program *program,
                              const struct ledger_header *header) {
     return endings_is_process_of(program, header) && (program->forked || !header->forked) &&

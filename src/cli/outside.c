@@ -4,11 +4,10 @@
 
 #include "base/size.h"
 #include "os/os.h"
+#include "report/analysis/run.h"
 #include "report/analysis/run_join.h"
 #include "report/model/str.h"
 
-// A doubt of less than one part in so many, or than so much, is within the error of the figures.
-enum { NOTABLE_ONE_PART_IN = 32 };
 #define LEAST_NOTABLE (2 * MIB)
 
 enum { LEAST_RISES = 4 }; // of a process without a ledger
@@ -38,11 +37,6 @@ static struct eighths eighths_of(const struct watch_result *watch, struct run_me
     return eighths;
 }
 
-static const char *keep(struct region *region, char *text) {
-    OWNED_TEXT *owned = text;
-    return region_text(region, owned);
-}
-
 static void judge_shared(struct region *region, const struct watch_result *watch,
                          const struct eighths *eighths, struct run_gaps *gaps) {
     uint64_t since[COUNT_OF(eighths->ends)];
@@ -50,10 +44,16 @@ static void judge_shared(struct region *region, const struct watch_result *watch
         since[i] = excess(eighths->ends[i], watch->start_time);
     uint64_t earlier = history_between(watch->shared, since[2], since[4]).most;
     uint64_t later = history_between(watch->shared, since[7], since[8]).least;
-    if (later >= earlier + LEAST_NOTABLE)
-        run_gaps_note_detail(gaps, GAP_SHARED_GREW, 0,
-                             keep(region, str_format("it rose from %s to %s in the later half",
-                                                     SIZE(earlier), SIZE(later))));
+    if (later < earlier + LEAST_NOTABLE) { // after the last call it must rise in both halves
+        uint64_t half = since[8] + excess(watch->duration, since[8]) / 2;
+        uint64_t between = history_between(watch->shared, since[8], half).most;
+        earlier = history_between(watch->shared, since[2], since[8]).most;
+        later = history_between(watch->shared, half, watch->duration).most;
+        if (between < earlier + LEAST_NOTABLE || later < between + LEAST_NOTABLE)
+            return;
+    }
+    OWNED_TEXT *detail = str_format("it rose from %s to %s", SIZE(earlier), SIZE(later));
+    run_gaps_note_detail(gaps, GAP_SHARED_GREW, 0, region_text(region, detail));
 }
 
 static bool has_ledger(const struct run_members *members, const struct tree_program *program) {
@@ -119,7 +119,7 @@ static uint64_t highest_unseen(const struct watch_result *watch, struct run_memb
         uint64_t inherited = member->header->forked ? member->first_rss : 0;
         uint64_t seen = writer ? writer->peak_rss : inherited;
         member->missed_rss = excess(member->load.peak_rss.value, seen);
-        if (member->missed_rss > member->load.peak_rss.value / NOTABLE_ONE_PART_IN)
+        if (member->missed_rss > member->load.peak_rss.value / RUN_RSS_ONE_PART_IN)
             beneath =
                 max_u64(beneath, writer && writer->end_time ? writer->run_rss : watch->peak_rss);
     }
@@ -163,13 +163,16 @@ void outside_describe(struct region *region, const struct observed *observed,
     uint64_t doubt =
         excess(max_u64(watch->most_rss, highest_unseen(watch, members)), outside->peak_rss) +
         drift_of_counters();
-    bool is_notable = doubt > max_u64(outside->peak_rss / NOTABLE_ONE_PART_IN, LEAST_NOTABLE);
+    bool is_notable = doubt > max_u64(outside->peak_rss / RUN_RSS_ONE_PART_IN, LEAST_NOTABLE);
     outside->doubt = is_notable ? doubt : 0;
     if (observed->notes->has_missed)
         run_gaps_note(&outside->gaps, GAP_UNSAVED, 0);
     if (!observed->child)
         run_gaps_note(&outside->gaps, GAP_RUNNING, 0);
     endings_note_gaps(observed, &outside->gaps);
+    outside->has_tool = true;
     if (watch->tree)
         add_watched(region, observed, members, outside);
+    else
+        run_gaps_note(&outside->gaps, GAP_WATCH_FAILED, 0);
 }

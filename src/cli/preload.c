@@ -87,14 +87,16 @@ static void make_directory(const char *parent) {
     setenv(OPTIONS_RUN_VARIABLE, directory, true);
 }
 
-// A store to a mapped hole could fault on a full disk, so the byte is written. Without room for it
-// there is no file.
-static void make_missed_file(void) {
-    OWNED_TEXT *path = str_format("%s/" NOTES_MISSED_FILE, directory);
-    int fd = os_limit(RLIMIT_FSIZE) ? os_open(path, O_WRONLY | O_CREAT | O_EXCL) : -1;
+// A store to a mapped hole could fault on a full disk, so the bytes are written. Without room for
+// them there is no file.
+static void make_counts_file(void) {
+    struct notes_counts none = {0};
+    OWNED_TEXT *path = str_format("%s/" NOTES_COUNTS_FILE, directory);
+    int fd =
+        os_limit(RLIMIT_FSIZE) >= sizeof none ? os_open(path, O_WRONLY | O_CREAT | O_EXCL) : -1;
     if (fd < 0)
         return;
-    if (!os_write(fd, "", 1))
+    if (!os_write(fd, &none, sizeof none))
         unlink(path);
     close(fd);
 }
@@ -109,7 +111,7 @@ const char *preload_directory(void) {
     for (size_t i = 0; !directory && i < COUNT_OF(parents); i++)
         make_directory(parents[i]);
     if (directory)
-        make_missed_file();
+        make_counts_file();
     return directory;
 }
 

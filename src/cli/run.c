@@ -154,7 +154,8 @@ int run_main(int argc, char **argv) {
     OWNED_REGION region = {0};
     struct run_notes notes =
         directory ? run_notes_read(&region, "", directory, true) : (struct run_notes){0};
-    run_output_finish(&output, &region, &notes.ledgers);
+    run_output_finish(&output, &region, &notes.ledgers,
+                      run_gaps_of_exit((uint64_t)child_exit_status(&child)) != 0);
     struct aftermath_processes processes = {0};
     if (notes.ledgers.count)
         processes = aftermath_collect(&region, lineage_run_of_directory(directory), &notes, &child,

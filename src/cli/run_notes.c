@@ -1,12 +1,12 @@
 // Any other file in the directory is no link, or has no pid in its name.
 #include "cli/run_notes.h"
 
-#include "os/os.h"
 #include "report/model/str.h"
 
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct run_note_list *list_for(struct run_notes *notes, const char *name) {
     if (name[1] < '0' || name[1] > '9')
@@ -46,9 +46,7 @@ struct run_notes run_notes_read(struct region *region, const char *root, const c
         free(entries[i]);
     }
     free(entries);
-    OWNED_TEXT *missed = str_format("%s/" NOTES_MISSED_FILE, folder);
-    char flag[2];
-    notes.has_missed = os_read_file(missed, flag, sizeof flag) && flag[0];
+    notes.has_missed = notes_read_counts(folder).missed != 0;
     return notes;
 }
 

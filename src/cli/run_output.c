@@ -9,6 +9,7 @@
 #include "report/model/str.h"
 
 #include <errno.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -37,14 +38,18 @@ static enum occupant occupant_of(const char *path) {
     return occupant;
 }
 
-// Its ledger cannot be moved while it runs, so it is marked instead.
-static void yield_to_live_run(const char *path) {
+static void mark(const char *path) {
     struct error error;
-    cli_say("%s is the ledger of a program that still runs, so this run's has the pid in its name",
-            path);
     if (!amend_name_wanted(path, &error))
         cli_say("cannot mark %s, so 'tvmem check' may take it for this run's: %s", path,
                 error.text);
+}
+
+// Its ledger cannot be moved while it runs, so it is marked instead.
+static void yield_to_live_run(const char *path) {
+    cli_say("%s is the ledger of a program that still runs, so this run's has the pid in its name",
+            path);
+    mark(path);
 }
 
 static void check_parent(const char *path) {
@@ -55,7 +60,7 @@ static void check_parent(const char *path) {
 
 struct run_output run_output_clear(const char *directory, const char *pattern,
                                    const char *program) {
-    struct run_output output = {.pattern = pattern};
+    struct run_output output = {.directory = directory, .pattern = pattern};
     char path[PATH_MAX];
     if (!ledger_file_name(path, directory, pattern, program, 0))
         cli_fail("the ledger's path is too long");
@@ -106,12 +111,39 @@ static void take_name(struct region *region, struct run_note *ledger) {
         ledger->path = memcpy(region_alloc(region, strlen(wanted) + 1), wanted, strlen(wanted));
 }
 
+// Any ledger that the pattern has named may be one that the run did not get as far as replacing.
+static void mark_namesakes(const struct run_output *output, uint64_t run) {
+    char pattern[PATH_MAX];
+    glob_t found = {0};
+    if (ledger_file_name(pattern, output->directory, output->pattern, "*", 0))
+        glob(pattern, GLOB_NOSORT, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        const char *path = found.gl_pathv[i];
+        uint64_t other = neighbours_run_of(path);
+        struct error error;
+        struct ledger_contents *ledger =
+            other && other != run ? ledger_read_path(path, &error) : NULL;
+        char own[PATH_MAX];
+        if (ledger &&
+            ledger_file_name(own, output->directory, output->pattern,
+                             basename(ledger->header.command), 0) &&
+            strcmp(own, path) == 0)
+            mark(path);
+        contents_free(ledger);
+    }
+    globfree(&found);
+}
+
 void run_output_finish(struct run_output *output, struct region *region,
-                       struct run_note_list *ledgers) {
+                       struct run_note_list *ledgers, bool has_failed) {
     if (!output->path)
         return;
     for (size_t i = 0; pattern_has(output->pattern, 'e') && i < ledgers->count; i++)
         take_name(region, &ledgers->items[i]);
+    if (pattern_has(output->pattern, 'e') && (has_failed || !ledgers->count))
+        mark_namesakes(output, ledgers->count && ledgers->items[0].path
+                                   ? neighbours_run_of(ledgers->items[0].path)
+                                   : 0);
     if (output->previous && access(output->path, F_OK) == 0)
         unlink(output->previous);
     else if (output->previous)

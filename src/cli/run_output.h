@@ -5,7 +5,7 @@
 #include "cli/run_notes.h"
 
 struct run_output {
-    const char *pattern;
+    const char *directory, *pattern;
     char *path;     // NULL if it has the pid in it, and so is new
     char *previous; // where the earlier run's ledger lies meanwhile; NULL if there is none
 };
@@ -16,4 +16,4 @@ struct run_output run_output_clear(const char *directory, const char *pattern, c
 // Deletes the earlier ledger if a new one has its name, and otherwise says where it is kept. It may
 // rename `ledgers`, whose paths lie in `region`.
 void run_output_finish(struct run_output *output, struct region *region,
-                       struct run_note_list *ledgers);
+                       struct run_note_list *ledgers, bool has_failed);

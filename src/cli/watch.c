@@ -38,7 +38,7 @@ enum { SCAN_ONE_PART_IN = 400 };
 // A doubt of one part in so many of the sum is worth a measurement.
 enum { SMALL_DOUBT = 50, LARGE_DOUBT = 10, URGENT_DOUBT = 4 };
 
-// It has no pointers, so that another process can copy it.
+// Up to `sharing` it has no pointers, so that another process can copy it.
 struct watch {
     struct tree tree;
     char directory[NOTES_DIRECTORY_BYTES];
@@ -296,7 +296,7 @@ struct watch *watch_prepare(const char *directory) {
     }
     snprintf(watch->directory, sizeof watch->directory, "%s", directory);
     watch->lacks_high_water = !os_memory(0).peak_rss;
-    shared_memory_prepare(&watch->shared);
+    shared_memory_prepare(&watch->shared, watch->directory);
     return watch;
 }
 

@@ -71,7 +71,7 @@ bool amend_name_wanted(const char *path, struct error *error) {
     if (!editing_open(&target, path, 0, error))
         return false;
     if (target.ledger->header.name_wanted == LEDGER_UNKNOWN)
-        return error_set(error, "an older tvmem is recording it");
+        return error_set(error, "it is from an older tvmem");
     return editing_set_word(&target, offsetof(struct ledger_header, name_wanted), true, error);
 }
 

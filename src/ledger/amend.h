@@ -20,5 +20,5 @@ bool amend_ending(const char *path, uint64_t pid, const struct ledger_ending *en
                   struct error *error);
 bool amend_run_record(const char *path, uint64_t pid, const char *json, struct error *error);
 
-// For a ledger whose writer lives. One from an older library cannot take it.
+// The writer may live. A ledger from an older library cannot take it.
 bool amend_name_wanted(const char *path, struct error *error);

@@ -104,9 +104,11 @@ struct ledger_header {
     // When it exited: the kernel's high-water mark, and the bytes that RSS leaves out.
     uint64_t last_peak_rss, swapped, hugetlb;
 
+    uint64_t is_under_tool; // 1 if `tvmem run` began its run, and is to store that
+
     // Set by `tvmem run`.
     uint64_t peak_rss_time; // when it saw the RSS reach its peak, by the monotonic clock
-    uint64_t name_wanted;   // 1 if a later run asked for this file's name while it was in use
+    uint64_t name_wanted;   // 1 if a later run may have wanted this file's name, and did not get it
 };
 
 // Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.

@@ -13,7 +13,10 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
+
+#define LEAST_NOTABLE_WRITING (8 * MIB)
 
 // Never 0 or LEDGER_UNKNOWN.
 static uint64_t as_id(uint64_t hash) {
@@ -47,10 +50,7 @@ static bool has_library(pid_t pid) {
     return found;
 }
 
-static uint64_t find_run(void) {
-    const char *directory = secure_getenv(OPTIONS_RUN_VARIABLE);
-    if (directory && *directory)
-        return lineage_run_of_directory(directory);
+static uint64_t find_eldest(void) {
     struct proc_stat eldest;
     if (!proc_stat(0, &eldest))
         return id_of(&(struct proc_stat){.pid = getpid(), .start_ticks = os_now()});
@@ -61,7 +61,9 @@ static uint64_t find_run(void) {
 }
 
 void lineage_begin(struct ledger_header *header) {
-    header->run = find_run();
+    const char *directory = secure_getenv(OPTIONS_RUN_VARIABLE);
+    header->is_under_tool = directory && *directory;
+    header->run = header->is_under_tool ? lineage_run_of_directory(directory) : find_eldest();
     header->start_time = os_now();
     header->exit_status = LEDGER_UNKNOWN;
 }
@@ -151,11 +153,29 @@ bool lineage_has_recorded_ancestor(const struct ledger_header *header) {
     return found;
 }
 
+// The folder's time changes with each file that anyone makes or removes there.
+bool lineage_may_have_filled_shm(pid_t pid, uint64_t start_ticks) {
+    char path[48] = "/dev/shm";
+    if (pid)
+        snprintf(path, sizeof path, "/proc/%d/root/dev/shm", pid);
+    struct stat folder;
+    struct timespec now;
+    struct timespec up;
+    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_BOOTTIME, &up);
+    time_t start = now.tv_sec - up.tv_sec + (time_t)(start_ticks / (uint64_t)sysconf(_SC_CLK_TCK));
+    struct proc_writes writes;
+    return stat(path, &folder) == 0 && folder.st_mtime + 1 >= start &&
+           (!proc_writes(pid, &writes) || writes.bytes >= LEAST_NOTABLE_WRITING);
+}
+
 void lineage_end(struct ledger_header *header, int status) {
     struct os_memory memory = os_memory(0);
     header->last_peak_rss = memory.peak_rss;
     // What a fork wrote to a shared mapping stays when it ends. A ledger on tmpfs is smaller.
     header->shared_objects += header->forked && memory.shared > header->used + MIB;
+    header->shared_objects +=
+        !header->is_under_tool && lineage_may_have_filled_shm(0, header->start_ticks);
     header->swapped = memory.swapped;
     header->hugetlb = memory.hugetlb;
     header->largest_child = largest_child();

@@ -6,6 +6,8 @@
 
 #include "ledger/format.h"
 
+#include <sys/types.h>
+
 // The id of the run for which `tvmem run` made this directory.
 uint64_t lineage_run_of_directory(const char *directory);
 
@@ -24,6 +26,9 @@ void lineage_save(struct ledger_header *header);
 
 // Was it forked from a process with a ledger, or has any ancestor in its run one now?
 bool lineage_has_recorded_ancestor(const struct ledger_header *header);
+
+// Has it written much, while files came or went in /dev/shm? `pid` 0 is the calling process.
+bool lineage_may_have_filled_shm(pid_t pid, uint64_t start_ticks);
 
 // As the process exits with `status`. It may be in a signal handler.
 void lineage_end(struct ledger_header *header, int status);

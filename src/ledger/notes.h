@@ -18,9 +18,20 @@ enum { NOTES_DIRECTORY_BYTES = 512 }; // the most, so that a handler's stack has
 
 #define NOTES_UNSAVED "unsaved"
 
-// A file of one byte there. A process that can no longer reach the directory sets it to 1, through
-// a mapping that it has made or inherited.
-#define NOTES_MISSED_FILE "missed"
+// One file there is for what the processes add up through a shared mapping. A fork keeps that, even
+// if it can no longer reach the directory.
+#define NOTES_COUNTS_FILE "counts"
+
+struct notes_counts {
+    uint64_t missed;     // notes that could not be left
+    uint64_t fallocated; // bytes, which the kernel counts neither as written nor as faults
+};
+
+// NULL if it cannot be mapped.
+struct notes_counts *notes_map_counts(const char *directory);
+
+// All zero if it cannot be read.
+struct notes_counts notes_read_counts(const char *directory);
 
 // These keep errno, and may be called in a signal handler.
 bool notes_leave(const char *directory, enum note_kind kind, pid_t pid, const char *target);

@@ -2,6 +2,7 @@
 #include "ledger/reader.h"
 
 #include "ledger/file.h"
+#include "ledger/lineage.h"
 #include "ledger/validity.h"
 #include "ledger/version1.h"
 #include "ledger/version2.h"
@@ -198,6 +199,8 @@ static void look_at_writer(struct ledger_contents *ledger, int fd, bool is_locke
     ledger->has_current_rss = memory.peak_rss != 0;
     if (pid && ledger->totals.last_rss != LEDGER_UNKNOWN)
         ledger->totals.last_rss = memory.rss;
+    if (pid && !header->shared_objects && !header->is_under_tool)
+        ledger->header.shared_objects = lineage_may_have_filled_shm(pid, header->start_ticks);
     if (!header->finished)
         raise_peak_rss(ledger, pid ? memory.peak_rss : header->last_peak_rss);
 }

@@ -209,10 +209,11 @@ static bool parse_status_line(const char *line, struct os_memory *memory) {
                   {"RssAnon:", &memory->anonymous},   {"RssShmem:", &memory->shared},
                   {"VmData:", &memory->data},         {"VmSwap:", &memory->swapped},
                   {"HugetlbPages:", &memory->hugetlb}};
-    for (size_t i = 0; strchr("VRH", line[0]) && i < COUNT_OF(fields); i++)
+    for (size_t i = 0; (line[0] == 'V' || line[0] == 'R' || line[0] == 'H') && i < COUNT_OF(fields);
+         i++)
         if (strncmp(line, fields[i].key, strlen(fields[i].key)) == 0)
             *fields[i].bytes = strtoull(line + strlen(fields[i].key), NULL, 10) * KIB;
-    return strncmp(line, "Threads:", strlen("Threads:")) != 0;
+    return line[0] != 'H'; // HugetlbPages is the last
 }
 
 // The file is read in pieces: its list of groups, which comes first, can be of any length.

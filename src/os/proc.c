@@ -18,6 +18,7 @@ enum { FLAG_EXITING = 0x4, FLAG_FORKED_WITHOUT_EXEC = 0x40 };
 enum {
     STAT_STATE = 3,
     STAT_PARENT = 4,
+    STAT_GROUP = 5,
     STAT_FLAGS = 9,
     STAT_MINOR_FAULTS = 10,
     STAT_CHILD_FAULTS = 11,
@@ -47,6 +48,7 @@ bool proc_stat(pid_t pid, struct proc_stat *stat) {
     }
     *stat = (struct proc_stat){.pid = (pid_t)strtol(text, NULL, 10),
                                .parent = (pid_t)fields[STAT_PARENT],
+                               .group = (pid_t)fields[STAT_GROUP],
                                .is_zombie = name_end[2] == 'Z' || name_end[2] == 'X',
                                .is_exiting = fields[STAT_FLAGS] & FLAG_EXITING,
                                .is_asleep = name_end[2] != 'R' && name_end[2] != 'D',
@@ -86,6 +88,22 @@ pid_t proc_inner_pid(pid_t pid) {
     pid_t inner = pid;
     proc_each_piece(pid, "status", '\n', seek_inner_pid, &inner);
     return inner;
+}
+
+static bool note_writes(char *line, void *context) {
+    struct proc_writes *writes = context;
+    if (strncmp(line, "wchar:", strlen("wchar:")) == 0)
+        writes->bytes = strtoull(line + strlen("wchar:"), NULL, 10);
+    else if (strncmp(line, "syscw:", strlen("syscw:")) == 0)
+        writes->calls = strtoull(line + strlen("syscw:"), NULL, 10);
+    return true;
+}
+
+bool proc_writes(pid_t pid, struct proc_writes *writes) {
+    char buffer[256];
+    *writes = (struct proc_writes){0};
+    return proc_each_piece_in(buffer, sizeof buffer, pid ? pid : getpid(), "io", '\n', note_writes,
+                              writes);
 }
 
 static bool visit_pieces(int fd, char *buffer, size_t size, char separator,

@@ -8,7 +8,7 @@
 enum { PROC_NAME_BYTES = 16, PROC_MOST_ANCESTORS = 64 };
 
 struct proc_stat {
-    pid_t pid, parent; // as /proc numbers them
+    pid_t pid, parent, group; // as /proc numbers them
     char name[PROC_NAME_BYTES];
     bool is_zombie;  // its main thread has ended; others may not have
     bool is_exiting; // its main thread has begun to end
@@ -35,6 +35,14 @@ bool proc_descends_from(pid_t pid, pid_t ancestor);
 
 // The pid that the process itself sees, which differs in a container.
 pid_t proc_inner_pid(pid_t pid);
+
+// To any file, pipe or socket, with those of the children that it has waited for.
+struct proc_writes {
+    uint64_t bytes, calls;
+};
+
+// For `pid` 0, the calling process. False if it does not tell.
+bool proc_writes(pid_t pid, struct proc_writes *writes);
 
 // Visits the pieces of /proc/PID/`file` that end in `separator`, until a visit returns false. A
 // piece longer than half the buffer may be cut. Returns false if the file could not be read, or was

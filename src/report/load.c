@@ -47,10 +47,16 @@ static bool add_stored_run(struct report *report, const char *json, struct error
 struct report *load_contents(const struct ledger_contents *ledger, struct symbols *symbols,
                              bool omit_printed, struct error *error) {
     struct report *report = build_report(ledger, symbols, omit_printed);
-    if (!ledger->run_json || add_stored_run(report, ledger->run_json, error))
+    if (!ledger->run_json)
         return report;
-    report_free(report);
-    return NULL;
+    if (!add_stored_run(report, ledger->run_json, error)) {
+        report_free(report);
+        return NULL;
+    }
+    struct run_gaps later = {0}; // than the stored run
+    run_gaps_note_all(&later, run_gap_if(ledger->header.name_wanted == 1, GAP_NAME_WANTED), 0);
+    run_gaps_add(&later, report, &report->run);
+    return report;
 }
 
 // Otherwise the other ledgers of its run cannot be sought beside it.

@@ -10,14 +10,12 @@
 #include "runtime/settings.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 static char directory[PATH_MAX], run_directory[NOTES_DIRECTORY_BYTES];
-static volatile char *missed;
 static bool deferred, run_knows;
 static enum ledger_loss told;
 
@@ -33,25 +31,27 @@ const char *saving_run_directory(void) {
     return run_directory[0] ? run_directory : NULL;
 }
 
-// A fork keeps the mapping, even if it then changes its root or its user.
-static void map_missed(void) {
-    char path[NOTES_DIRECTORY_BYTES + sizeof NOTES_MISSED_FILE];
-    snprintf(path, sizeof path, "%s/" NOTES_MISSED_FILE, run_directory);
-    int fd = os_open(path, O_RDWR);
-    if (fd < 0)
-        return;
-    missed = os_map_file(fd, 1);
-    os_close(fd);
+// Two threads may each map it, which does no harm.
+static struct notes_counts *run_counts(void) {
+    static struct notes_counts *_Atomic counts;
+    if (!counts)
+        counts = notes_map_counts(run_directory);
+    return counts;
+}
+
+void saving_count_fallocated(uint64_t bytes) {
+    struct notes_counts *counts = run_counts();
+    if (counts)
+        __atomic_fetch_add(&counts->fallocated, bytes, __ATOMIC_RELAXED);
 }
 
 static bool tell_run(const char *target) {
     if (!run_directory[0])
         return false;
-    if (!missed)
-        map_missed();
+    struct notes_counts *counts = run_counts();
     bool has_told = notes_leave(run_directory, NOTE_LEDGER, getpid(), target);
-    if (!has_told && missed)
-        *missed = 1;
+    if (!has_told && counts)
+        __atomic_fetch_add(&counts->missed, 1, __ATOMIC_RELAXED);
     return has_told;
 }
 

@@ -9,6 +9,9 @@ void saving_prepare(void);
 // That of ledger/notes.h; NULL unless the process runs under the tool.
 const char *saving_run_directory(void);
 
+// Only under the tool.
+void saving_count_fallocated(uint64_t bytes);
+
 void saving_create_file(void);
 
 // A forked child gets its own file only if it allocates. Until then its file is *deferred*.

@@ -84,6 +84,44 @@ def test_a_name_with_the_program_in_it_goes_to_the_new_run(evidence):
     for size in [1, 9]:
         run("sh", "-c", f"{evidence} loads {size}; true", out="%e.ledger")
     assert read(one(ledgers()))["totals"]["peak_bytes"] == 9 * MIB
+    each_limit("evidence.ledger", 0)
+    run("sh", "-c", "exit 3", out="%e.ledger")
+    each_limit("evidence.ledger", 2)
+
+
+def test_a_run_that_the_tool_did_not_see_to_its_end_does_not_pass(evidence):
+    with start(TVMEM, "run", "-o", "a", "--", "sh", "-c", f"{evidence} exits 0; echo; cat") as tool:
+        tool.stdout.readline()
+        tool.kill()
+    assert "has not stored it" in each_limit("a", 2)
+    line = f"exec 3<&0; {evidence} loads 1 <&3 >pid & until [ -s pid ]; do :; done; exit 1"
+    with start(TVMEM, "run", "-o", "b", "--", "sh", "-c", line) as tool:
+        assert tool.wait() == 1
+        each_limit("b", 2)
+        tool.communicate()
+    each_limit("b", 2)
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("sh -c 'kill -9 $$' & wait; kill -9 $! || true", 2),
+        ("sleep 600 & kill -9 $!; wait", 0),
+        ("setsid sh -c 'sleep 600 & echo; wait' >up & until [ -s up ]; do :; done; kill -9 -$!", 0),
+    ],
+)
+def test_only_a_kill_by_the_run_itself_is_ordinary(evidence, line, status):
+    run("sh", "-c", f"{evidence} loads 1; {line}", status=0)
+    each_limit("run.ledger", status)
+
+
+def test_a_phase_needs_a_level_floor_in_the_processes_beside_it(serve):
+    service = serve()
+    grow = "[kept.append(answer()) or [MODEL['double'](x) for x in kept] and 0 for _ in range(60)]"
+    service.do(f"fork(lambda: {grow})")
+    service.do("tvmem.phase('serve')", "[kernel() for _ in range(200)]")
+    service.end()
+    assert tvmem("check", "--phase", "serve", "--no-leaks", "run.ledger", status=None).returncode
 
 
 def test_a_name_that_two_runs_wanted_passes_for_neither(evidence):
@@ -393,6 +431,18 @@ def test_an_edit_to_one_process_of_several_is_refused(evidence):
     file = edited("run.ledger", setter((OWN_PEAK, MIB)))
     assert "edit run.devices" in check("--baseline", file, "run.ledger", status=2)
     check("--baseline", edited("run.ledger", setter((RUN_PEAK, MIB))), "run.ledger", status=1)
+
+
+def test_a_baseline_counts_mapped_files_however_many():
+    Path("shards").mkdir()
+    for shard in range(120):
+        Path(f"shards/{shard}").write_bytes(bytes(MIB))
+    script = "import mmap, sys, tvm; n = int(sys.argv[1])\n"
+    script += "files = [open(f'shards/{i}') for i in range(n)]\n"
+    script += "kept = [mmap.mmap(f.fileno(), 0, 1 | mmap.MAP_POPULATE, 1) for f in files]"
+    for count in [50, 120]:
+        run(sys.executable, "-c", script, count, out=f"{count}", status=0)
+    check("--baseline", "50", "--rss", "--tolerance", "20M", "120", status=1)
 
 
 @pytest.mark.parametrize(("name", "status"), [("libmodel.so.1", 0), ("weights.bin", 1)])

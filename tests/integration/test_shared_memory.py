@@ -46,7 +46,15 @@ def shared_parts(report):
 
 @pytest.mark.parametrize(
     ("kind", "pieces"),
-    [("posix", 4), ("posix", SIZE), ("file", 4), ("file", SIZE), ("memfd", 4), ("system_v", 4)],
+    [
+        ("posix", 4),
+        ("posix", SIZE),
+        ("file", 4),
+        ("file", SIZE),
+        ("fallocate", SIZE),
+        ("memfd", 4),
+        ("system_v", 4),
+    ],
 )
 def test_memory_that_nobody_maps_is_counted_once(evidence, alone, kind, pieces):
     def while_it_runs():
@@ -101,9 +109,9 @@ def test_shared_mappings_are_no_reclaimable_file(evidence):
     )
 
 
-@pytest.mark.parametrize("kind", ["posix", "memfd", "system_v"])
+@pytest.mark.parametrize("kind", ["posix", "file", "memfd", "system_v"])
 def test_a_bare_preload_passes_no_run_that_made_any(evidence, name, kind):
-    preloaded(evidence, "shares", kind, name, 1, 1, env={"TVMEM_OUT": "run.ledger"})
+    preloaded(evidence, "shares", kind, name, 1, 16, env={"TVMEM_OUT": "run.ledger"})
     assert "used shared memory" in check("--max-rss", "1G", "run.ledger", status=2)
     check("--max-peak", "1G", "run.ledger")
 
@@ -119,6 +127,16 @@ def test_segments_that_pile_up_are_no_level_floor(serve, name, unlinks, status):
         service.do("__import__('time').sleep(0.03)")  # for the watch to look
     service.end()
     assert ("never unlinked" in check("--no-leaks", "run.ledger", status=status)) != unlinks
+
+
+def test_segments_that_pile_up_after_the_last_call_are_no_level_floor(serve, name):
+    service = serve()
+    service.do("[kernel() for _ in range(200)]")
+    for step in range(24):
+        service.do(f"Path('/dev/shm/{name}{step}').write_bytes(bytes(4 * MIB))")
+        service.do("__import__('time').sleep(0.1)")  # for the watch to look
+    service.end()
+    assert "never unlinked" in check("--no-leaks", "run.ledger", status=2)
 
 
 def test_a_helper_that_grows_is_no_level_floor(serve):

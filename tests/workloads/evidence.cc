@@ -177,6 +177,11 @@ const std::map<std::string, void (*)(const std::string &name, int64_t size)> mak
          close(fd);
          rename(("/dev/shm/" + name + ".part").c_str(), ("/dev/shm/" + name).c_str());
      }},
+    {"fallocate",
+     [](const std::string &name, int64_t size) {
+         int fd = create("/dev/shm/" + name);
+         REQUIRE(posix_fallocate(fd, 0, size) == 0 && close(fd) == 0);
+     }},
     {"memfd",
      [](const std::string &name, int64_t size) { write_zeros(memfd_create("batch", 0), size); }},
     {"system_v",

@@ -3,6 +3,7 @@
 #include "cli/check/baseline.h"
 
 #include "cli/cli.h"
+#include "report/analysis/run.h"
 #include "report/analysis/run_lists.h"
 #include "report/analysis/run_phases.h"
 #include "report/model/names.h"
@@ -10,9 +11,6 @@
 #include "report/model/tvm_names.h"
 
 #include <string.h>
-
-// The watch and the process read the kernel's figure at different times.
-enum { RSS_ONE_PART_IN = 32 };
 
 enum { MOST_COPIES = 3 };
 
@@ -117,13 +115,13 @@ static void reconcile_rss(struct editor editor, struct stretch stretch) {
                                .recorded = {recorded, parts ? parts : of_peak, recorded},
                                .of_run = before.known ? &run->peak_rss_bytes.value : NULL,
                                .run_key = "run.peak_rss_bytes",
-                               .run_slack = recorded / RSS_ONE_PART_IN});
+                               .run_slack = recorded / RUN_RSS_ONE_PART_IN});
     if (!before.known || !run->peak_rss_bound_bytes.known)
         return;
     // The bound moves with the peak. One that was set below the peak is an edit too.
     uint64_t *bound = &run->peak_rss_bound_bytes.value;
     uint64_t peak = run->peak_rss_bytes.value;
-    bool was_peak = editor.is_alone && distance(*bound, recorded) <= recorded / RSS_ONE_PART_IN;
+    bool was_peak = editor.is_alone && distance(*bound, recorded) <= recorded / RUN_RSS_ONE_PART_IN;
     if (was_peak || *bound == before.value)
         *bound = peak;
     else if (*bound < peak && editor.is_alone)

@@ -22,7 +22,7 @@
 #define RANGE_OF_CARDS \
     "it is not known which devices were on one card; allow for the higher, or record again"
 
-enum { NOTABLE_ONE_PART_IN = 32 };
+#define NOTABLE_LIBRARY_BYTES (16 * MIB)
 
 int gate_worse(int first_status, int second_status) {
     return first_status == STATUS_EXCEEDED || second_status == STATUS_OK ? first_status
@@ -235,6 +235,10 @@ static int compare_rss_with_baseline(const struct gate *gate, const struct judge
                              lowered(rss_of(judged->report), own), limits, certain);
     if (status == STATUS_ERROR && certain)
         explain_range(baseline);
+    if (own > earlier + NOTABLE_LIBRARY_BYTES)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "not counted: libraries' clean pages, which rose from %s to %s",
+                      SIZE(earlier), SIZE(own));
     return status;
 }
 
@@ -286,7 +290,7 @@ static void print_uncounted(const struct gate *gate, const struct report *report
                       "--max-rss checks that",
                       SIZE(rss), rss_of(report).most == rss ? "" : " or more");
     uint64_t unwritten = max_u64(run->unwritten_bytes, report->rss_peak.unwritten_bytes);
-    if (subjects & SUBJECT_RSS && unwritten > max_u64(rss / NOTABLE_ONE_PART_IN, MIB))
+    if (subjects & SUBJECT_RSS && unwritten > max_u64(rss / RUN_RSS_ONE_PART_IN, MIB))
         terminal_wrap(terminal, STYLE_PLAIN,
                       "not counted: %s that TVM reserved and never wrote; with that the peak "
                       "would be %s",

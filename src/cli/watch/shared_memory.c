@@ -3,6 +3,7 @@
 #include "cli/watch/shared_memory.h"
 
 #include "base/hash.h"
+#include "ledger/notes.h"
 #include "os/os.h"
 #include "os/smaps.h"
 
@@ -190,22 +191,15 @@ static void scan_mappings(struct scan *scan) {
         smaps_each_of(scan->program->reader, note_resident, scan);
 }
 
-static bool add_written(char *line, void *written) {
-    char *value = strchr(line, ':');
-    uint64_t count = value ? strtoull(value + 1, NULL, 10) : 0;
-    if (strncmp(line, "wchar:", strlen("wchar:")) == 0)
-        *(uint64_t *)written += count;
-    else if (strncmp(line, "syscw:", strlen("syscw:")) == 0) // each may have begun a page
-        *(uint64_t *)written += count * os_page_bytes();
-    return true;
-}
-
-// A process's counts include those of the children that it has waited for. One that does not tell
-// may have written anything.
+// Each call may have begun a page. A process that does not tell may have written anything.
 static void count_writing(struct shared_memory *shared, struct tree *tree) {
+    uint64_t fallocated = notes_read_counts(shared->directory).fallocated;
+    shared->written += excess(fallocated, shared->fallocated);
+    shared->fallocated = max_u64(fallocated, shared->fallocated);
     for (struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++) {
-        uint64_t written = 0;
-        bool tells = proc_each_piece(one->pid, "io", '\n', add_written, &written);
+        struct proc_writes writes;
+        bool tells = proc_writes(one->pid, &writes);
+        uint64_t written = writes.bytes + writes.calls * os_page_bytes();
         struct proc_stat stat;
         if (tells)
             shared->written += excess(written, one->written);
@@ -297,7 +291,9 @@ void shared_memory_scan(struct shared_memory *shared, struct tree *tree) {
     shared->scans = number;
 }
 
-void shared_memory_prepare(struct shared_memory *shared) {
+void shared_memory_prepare(struct shared_memory *shared, const char *directory) {
+    shared->directory = directory;
+    shared->fallocated = notes_read_counts(directory).fallocated;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now); // as the times of files are
     shared->start = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;

@@ -31,7 +31,9 @@ struct shared_memory {
     struct tmpfs tmpfs;
     uint64_t used[TMPFS_MOST_MOUNTS]; // at the last scan
     bool has_files[TMPFS_MOST_MOUNTS];
-    uint64_t start; // in nanoseconds since 1970
+    const char *directory;
+    uint64_t fallocated; // as its notes last had it
+    uint64_t start;      // in nanoseconds since 1970
 
     struct shared_table {
         uint64_t scan;
@@ -53,8 +55,9 @@ struct shared_memory {
     uint64_t spare;      // of the run's writing before the last scan, what no file has taken
 };
 
-// Call on a zeroed struct, before the command starts.
-void shared_memory_prepare(struct shared_memory *shared);
+// Call on a zeroed struct, before the command starts. `directory` has the run's notes, and must
+// last.
+void shared_memory_prepare(struct shared_memory *shared, const char *directory);
 
 // After each poll of the tree. Returns by how much the last scan may be out of date.
 uint64_t shared_memory_poll(struct shared_memory *shared, struct tree *tree);

@@ -52,7 +52,7 @@ static bool add_mount(char *line, void *tmpfs) {
     unescape(fields[4]);
     struct tmpfs_mount *mount =
         find_or_add(tmpfs, makedev(major, (unsigned)strtoul(minor + 1, NULL, 10)));
-    if (mount && !mount->path[0] && access(fields[4], W_OK) == 0)
+    if (mount && !mount->path[0] && access(fields[4], R_OK | X_OK) == 0)
         snprintf(mount->path, sizeof mount->path, "%s", fields[4]);
     return true;
 }

@@ -331,14 +331,12 @@ void rss_peak_add_unmapped(struct report *report, uint64_t shared, uint64_t run_
     peak->parts.count -= !peak->parts.items[peak->parts.count - 1].bytes;
 }
 
-// The small files, which have no names, are nearly all libraries.
 uint64_t rss_peak_library_bytes(const struct report_rss_peak *peak) {
     uint64_t bytes = 0;
     for (size_t i = 0; i < peak->parts.count; i++) {
         const struct report_part *part = &peak->parts.items[i];
         const char *suffix = strstr(basename(part->name), ".so");
-        if (part->reclaimable && ((suffix && strchr(". ", suffix[strlen(".so")])) ||
-                                  strcmp(part->name, OTHER_FILES) == 0))
+        if (part->reclaimable && suffix && strchr(". ", suffix[strlen(".so")]))
             bytes = report_capped_sum(bytes, part->bytes);
     }
     return bytes;

@@ -192,6 +192,8 @@ void run_build(struct report *report, uint64_t id, const struct run_members *mem
         sees_data |= members->items[i].sees_data;
         add_member(report, members, &members->items[i]);
         note_gaps(&gaps, members, &members->items[i], watched);
+        if (members->items[i].header->is_under_tool == 1 && !outside->has_tool && !stored)
+            run_gaps_note(&gaps, GAP_NOT_STORED, 0);
     }
     add_cpu(report, members);
     run_cards_add(report, members);

@@ -4,6 +4,9 @@
 #include "report/analysis/run_member.h"
 #include "report/analysis/run_outside.h"
 
+// A run's peak RSS is good to one part in so many.
+enum { RUN_RSS_ONE_PART_IN = 32 };
+
 // `stored` is what `tvmem run` made of the run before all of its members had ended, or NULL.
 void run_build(struct report *report, uint64_t id, const struct run_members *members,
                const struct run_outside *outside, const struct report_run *stored);

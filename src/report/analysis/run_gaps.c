@@ -33,10 +33,10 @@ enum {
 #define USE_RUN "record it with 'tvmem run'"
 
 const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
-    [GAP_NAME_WANTED] =
-        {"name-wanted", OWN_FILE,
-         .text = "a later run asked for a ledger's name while this run was writing to it",
-         "give each run a name of its own with -o"},
+    [GAP_NAME_WANTED] = {"name-wanted", OWN_FILE,
+                         .text =
+                             "a later run may have wanted this ledger's name, and did not get it",
+                         "give each run a name of its own with -o"},
     [GAP_COPY] = {"copy", OWN_FILE,
                   .text = "a file is a copy of the ledger of a process that still runs",
                   "check the ledger itself"},
@@ -59,6 +59,15 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
         {"forks", EVERY_PROCESS,
          .text = "a process started others that left no ledger here, and nothing watched them",
          USE_RUN},
+    [GAP_NOT_STORED] = {"not-stored", EVERY_PROCESS,
+                        .text =
+                            "'tvmem run' began the run, but has not stored it and cannot be asked",
+                        "let it end by itself and after the processes that use TVM, or check where "
+                        "it can be seen"},
+    [GAP_WATCH_FAILED] = {"watch-failed", ALL_MEMORY,
+                          .text = "'tvmem run' could not follow all of the run",
+                          "it needs its own /proc, at most 4096 processes at once, and at most "
+                          "65536 new files on tmpfs"},
     [GAP_OUTLIVED] = {"outlived", ALL_MEMORY,
                       .text = "a process was still running after the command had ended",
                       "have the command wait for it, or end it"},
@@ -120,8 +129,8 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
                      .concerns = ALL},
     [GAP_ALONE] = {"alone", 0, .text = "any other process of its run", .concerns = ALL},
     [GAP_UNWATCHED] = {"unwatched", 0,
-                       .text = "any process without a ledger beside this one, and files written to "
-                               "/dev/shm, as 'tvmem run' has not measured the run",
+                       .text = "any process without a ledger beside this one, and files on "
+                               "tmpfs, as 'tvmem run' has not measured the run",
                        .concerns = ALL},
     [GAP_UNTIMED] =
         {"untimed", 0,
@@ -138,12 +147,14 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
                      .concerns = SUBJECT_RSS},
 };
 
-// With these a run may only have had more than it shows, which makes a baseline stricter.
+// With these a run may only have had more than it shows, which makes a baseline stricter. Nor need
+// a baseline be the latest run.
 unsigned run_gaps_blocks_as_baseline(const struct run_gap_kind *kind) {
-    static const enum run_gap only_low[] = {GAP_FORKS, GAP_OUTLIVED, GAP_SHARED_UNWATCHED,
-                                            GAP_UNKNOWN_END, GAP_STALE_RSS};
-    for (size_t i = 0; i < COUNT_OF(only_low); i++)
-        if (kind == &run_gap_kinds[only_low[i]])
+    static const enum run_gap harmless[] = {GAP_NAME_WANTED, GAP_WATCH_FAILED,     GAP_FORKS,
+                                            GAP_OUTLIVED,    GAP_SHARED_UNWATCHED, GAP_UNKNOWN_END,
+                                            GAP_STALE_RSS};
+    for (size_t i = 0; i < COUNT_OF(harmless); i++)
+        if (kind == &run_gap_kinds[harmless[i]])
             return 0;
     return kind->blocks;
 }

@@ -10,6 +10,7 @@ struct run_other {
 };
 
 struct run_outside {
+    bool has_tool;                     // `tvmem run` has filled this in
     bool watched;                      // it saw the processes while they ran
     uint64_t peak_rss;                 // if it did not, the largest single one's
     uint64_t doubt;                    // by how much the RSS may have been higher than it saw

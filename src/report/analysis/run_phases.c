@@ -158,6 +158,7 @@ static void build(struct report *report, struct report_run *phase,
             run_gaps_note_floor(&gaps, own->load.floor, (uint64_t)member->header->pid);
         } else if (is_beside(member, period)) {
             add_leaks(report, phase, &member->load, (uint64_t)member->header->pid);
+            run_gaps_note_floor(&gaps, member->load.floor, (uint64_t)member->header->pid);
             raise_rss_bound(phase, run_member_most_rss(member));
         }
         if (!own && phase_of(member, LEDGER_LAST_PHASE)) // it may have had it there
@@ -213,6 +214,7 @@ static void bound_by_whole(struct report *view, const struct report_run *whole) 
     struct run_gaps gaps = {0};
     if (whole->ledger_count > 1)
         run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, 0);
+    run_gaps_note_floor(&gaps, view->floor, view->pid);
     run_gaps_add(&gaps, view, run);
 }
 
