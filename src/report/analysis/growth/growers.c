@@ -5,16 +5,16 @@
 #define NEVER UINT64_MAX
 #define MOST_CREEP (32 * MIB)
 
-enum { CREEP_RATIO = 10 }; // to the jitter of the RSS
+enum { CREEP_RATIO = 20 }; // to the jitter of the RSS
 
 // TVM's bytes are exact. Python takes its arenas by the MiB, and a sample stands for half of one.
 // glibc's heap creeps up by a few MiB as it fragments.
 static const struct series_limits limits[GROWER_COUNT] = {
-    [GROWER_TVM] = {.any = MIB, .steady = GROWERS_LEAST_TVM},
-    [GROWER_SHARED] = {.any = 4 * MIB, .steady = 2 * MIB},
-    [GROWER_HOST] = {.any = 4 * MIB, .steady = 2 * MIB},
-    [GROWER_RSS] = {.any = GROWERS_LEAST_RSS, .steady = 4 * MIB},
-    [GROWER_POOL] = {.any = NEVER, .steady = 32 * MIB},
+    [GROWER_TVM] = {.any = MIB, .steady = GROWERS_LEAST_TVM, .smooth = 16 * KIB},
+    [GROWER_SHARED] = {.any = 4 * MIB, .steady = 2 * MIB, .smooth = 512 * KIB},
+    [GROWER_HOST] = {.any = 4 * MIB, .steady = 2 * MIB, .smooth = 512 * KIB},
+    [GROWER_RSS] = {.any = GROWERS_LEAST_RSS, .steady = 4 * MIB, .smooth = MIB},
+    [GROWER_POOL] = {.any = NEVER, .steady = 32 * MIB, .smooth = 8 * MIB},
 };
 
 struct place {
@@ -117,7 +117,7 @@ static struct grower find_among(const struct judge *judge, struct places places,
     for (size_t i = 0; i < places.count; i++) {
         const struct place *place = &places.items[i];
         struct grower grower = place->grower;
-        grower.rise = series_find_rise(&place->history, span, (struct series_limits){1, 1});
+        grower.rise = series_find_rise(&place->history, span, (struct series_limits){1, 1, 1});
         if (!grower.rise.bytes || is_handing_over(judge, place, span))
             continue;
         series_add(&together, &place->history);
@@ -202,12 +202,13 @@ uint64_t growers_creep(const struct ledger_contents *ledger) {
     return min_u64(series_jitter(&beyond, all), MOST_CREEP / CREEP_RATIO) * CREEP_RATIO;
 }
 
+// Where the host is recorded, its lines show all but smooth growth better.
 static struct series_limits limits_of_rss(const struct judge *judge, struct series_span span) {
-    uint64_t creep = growers_creep(judge->ledger);
+    uint64_t creep =
+        report_has_hook(judge->report, "host") ? MOST_CREEP : growers_creep(judge->ledger);
     struct series_limits least = limits[GROWER_RSS];
-    // The host's lines show all but steady growth better.
-    least.any = report_has_hook(judge->report, "host") ? MOST_CREEP : max_u64(least.any, creep);
     bool has_warmed_up = span.end - span.first >= SERIES_ENOUGH_POINTS;
+    least.any = max_u64(least.any, creep);
     least.steady = has_warmed_up ? max_u64(least.steady, creep) : least.any;
     return least;
 }

@@ -101,6 +101,15 @@ static size_t count_steps(const struct series *floor, struct series_rise rise) {
     return steps;
 }
 
+// Its step or two only ended a dip below the height that the figure mostly had before.
+static bool ends_dip(const struct series *series, const struct series *floor,
+                     struct series_span span, struct series_rise rise) {
+    size_t high = 0;
+    for (size_t i = span.first; i < rise.from; i++)
+        high += series->bytes[i] >= floor->bytes[rise.to] - rise.bytes / 4;
+    return count_steps(floor, rise) < LEAST_STEPS && high > (rise.from - span.first) / 2;
+}
+
 // Steps that come far apart have not stopped until the next is overdue.
 static bool awaits_step(const struct series *floor, struct series_span span,
                         struct series_rise rise) {
@@ -134,12 +143,14 @@ static struct series_rise find_late_rise(const struct series *series, struct ser
     uint64_t last = rise_of(&floor, quarter_of(span, 3), late.to).bytes;
     size_t steps = count_steps(&floor, late);
     bool is_smooth = steps * 8 >= (late.to - late.from) * 7;
-    bool is_steady = late.bytes >= (is_smooth ? limits.steady / 4 : limits.steady) &&
+    bool is_steady = late.bytes >= (is_smooth ? limits.smooth : limits.steady) &&
                      late.bytes > early / 4 * 3 && last > late.bytes / 8 && steps >= LEAST_STEPS;
     bool counts = is_steady || last >= limits.any ||
                   (late.bytes >= limits.any && awaits_step(&floor, span, late));
-    return counts && (rises_throughout(series, &floor, span, late) ||
-                      !is_excused(series, &floor, span, late))
+    bool is_above_noise = counts && late.bytes / 2 >= series_jitter(series, span) &&
+                          !ends_dip(series, &floor, span, late);
+    return is_above_noise && (rises_throughout(series, &floor, span, late) ||
+                              !is_excused(series, &floor, span, late))
                ? late
                : (struct series_rise){0};
 }

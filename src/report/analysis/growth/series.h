@@ -16,11 +16,11 @@ struct series_span {
     size_t first, end;
 };
 
-// The least that counts: of any rise in the last quarter, and of a steady one in the last half.
-// A quarter of that is enough if the floor rose at nearly every point. With too few points to tell
-// what kind of rise it is, `steady` applies.
+// The least rise that counts.
 struct series_limits {
-    uint64_t any, steady;
+    uint64_t any;    // in the last quarter
+    uint64_t steady; // in the last half, or over too few points to tell its kind
+    uint64_t smooth; // the same, if the floor rose at nearly every point
 };
 
 struct series_rise {
