@@ -180,8 +180,8 @@ static int hook_waitid(idtype_t type, id_t id, siginfo_t *info, int options) {
 // A process that has died already was killed by someone else.
 static void note_victim(pid_t pid, void *group) {
     struct proc_stat stat;
-    if (pid != getpid() && proc_stat(pid, &stat) && !stat.is_exiting &&
-        (!group || stat.group == *(pid_t *)group))
+    if (proc_stat(pid, &stat) && !stat.is_exiting &&
+        (group ? stat.group == *(pid_t *)group : pid != getpid()))
         notes_leave(saving_run_directory(), NOTE_KILL, pid, "-");
 }
 
@@ -190,8 +190,8 @@ static void note_kill(pid_t target, int signal) {
     int saved = errno;
     if (signal == SIGKILL && target > 0)
         note_victim(target, NULL);
-    else if (signal == SIGKILL && target < -1)
-        proc_each_process(note_victim, &(pid_t){-target});
+    else if (signal == SIGKILL && target != -1)
+        proc_each_process(note_victim, &(pid_t){target ? -target : getpgrp()});
     errno = saved;
 }
 

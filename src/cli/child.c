@@ -139,8 +139,7 @@ struct child child_run_watched(char **command, const struct child_streams *strea
         _exit(NOT_FOUND);
     }
     struct child child = {.start_error = pid < 0 ? errno : 0, .pid = pid};
-    sigset_t received;
-    sigemptyset(&received);
+    struct relay_received received = {0};
     struct reaper reaper = {.command = pid, .witness = &witness, .watch = watch};
     if (pid > 0) {
         if (!streams)
@@ -164,8 +163,9 @@ struct child child_run_watched(char **command, const struct child_streams *strea
 
     sigset_t pending;
     sigpending(&pending);
-    sigorset(&received, &received, &pending);
-    child.interrupt = find_interrupt(&child, &received);
+    sigorset(&received.signals, &received.signals, &pending);
+    child.interrupt = find_interrupt(&child, &received.signals);
+    child.interrupt_time = received.times[child.interrupt];
     for (size_t i = 0; i < COUNT_OF(interrupts); i++)
         unblock_signal(interrupts[i], &pending);
     for (size_t i = 0; i < COUNT_OF(also_for_tvmem); i++)

@@ -11,6 +11,7 @@ struct child {
     uint64_t start_ticks;
     int status;    // as from wait
     int interrupt; // a signal to tvmem that asks it to end, or that ended the command; or 0
+    uint64_t interrupt_time; // 0 unless it came while the command ran
     double seconds;
     struct rusage usage;
     uint64_t peak_rss; // the kernel's highest for any one process, orphans included

@@ -83,6 +83,15 @@ static bool is_dismissed_worker(const struct run_notes *notes, const struct ledg
     return is_worker && run_notes_find(&notes->kills, (uint64_t)header->pid, header->start_time);
 }
 
+// A signal to the whole group reaches the workers too. Python's then exit with an error, and a
+// parent that the signal ends may leave no note.
+static bool has_ended_on_interrupt(const struct child *child, uint64_t end_time) {
+    enum { BEFORE_MS = 200, AFTER_MS = 5000 };
+    return child && child->interrupt_time && !run_gaps_of_signal((uint64_t)child->interrupt) &&
+           end_time + BEFORE_MS * NS_PER_MS >= child->interrupt_time &&
+           end_time <= child->interrupt_time + AFTER_MS * NS_PER_MS;
+}
+
 struct ledger_ending endings_of(const struct observed *observed,
                                 const struct ledger_header *header) {
     const struct tree_program *writer = endings_find_writer(observed->watch.tree, header);
@@ -107,6 +116,9 @@ struct ledger_ending endings_of(const struct observed *observed,
         ending.end_time = writer->end_time;
     else if (!ending.end_time && observed->watch.tree)
         ending.end_time = unseen_end(&observed->watch, header);
+    if (!ending.signal && !ending.has_exited && !ending.dismissed && header->exit_status &&
+        has_ended_on_interrupt(observed->child, ending.end_time))
+        ending.signal = (uint64_t)observed->child->interrupt;
     return ending;
 }
 

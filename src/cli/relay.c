@@ -7,6 +7,7 @@
 #include "cli/relay.h"
 
 #include "cli/streams.h"
+#include "os/os.h"
 #include "os/proc.h"
 
 #include <errno.h>
@@ -139,7 +140,7 @@ static bool is_from_program(const struct relay *relay, const siginfo_t *info) {
            (info->si_pid == relay->program || proc_descends_from(info->si_pid, relay->program));
 }
 
-static void relay_batch(struct relay *relay, sigset_t *received, bool may_wait) {
+static void relay_batch(struct relay *relay, struct relay_received *received, bool may_wait) {
     struct batch batch;
     take_batch(relay, &batch, may_wait);
     retry_refused(relay);
@@ -159,7 +160,8 @@ static void relay_batch(struct relay *relay, sigset_t *received, bool may_wait) 
             pass_up(*info);
             continue;
         }
-        sigaddset(received, info->si_signo);
+        sigaddset(&received->signals, info->si_signo);
+        received->times[info->si_signo] = os_now();
         bool reached_program = to_group && getpgid(relay->program) == getpgrp();
         if (!reached_program && !is_cancelled(info->si_signo, &pending))
             pass_on(relay, info);
@@ -205,7 +207,7 @@ static struct rlimit leave_room_for_program(void) {
     return limit;
 }
 
-void relay_run(struct reaper *reaper, sigset_t *received) {
+void relay_run(struct reaper *reaper, struct relay_received *received) {
     pid_t program = reaper->command;
     struct relay relay = {.program = program, .witness = *reaper->witness};
     struct rlimit limit = leave_room_for_program();

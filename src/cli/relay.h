@@ -4,9 +4,15 @@
 
 #include "cli/reaper.h"
 
+// The signals that came from outside.
+struct relay_received {
+    sigset_t signals;
+    uint64_t times[NSIG]; // of the latest of each
+};
+
 // Returns once the reaper's command has ended, and leaves it to be reaped. Call with every signal
-// blocked. Adds each signal that came from outside to `received`.
-void relay_run(struct reaper *reaper, sigset_t *received);
+// blocked. Zero `received` first.
+void relay_run(struct reaper *reaper, struct relay_received *received);
 
 // Takes the signal's default action now, whatever its disposition and the mask. If the process
 // lives on, both are as before.

@@ -107,6 +107,7 @@ def test_a_run_that_the_tool_did_not_see_to_its_end_does_not_pass(evidence):
     [
         ("sh -c 'kill -9 $$' & wait; kill -9 $! || true", 2),
         ("sleep 600 & kill -9 $!; wait", 0),
+        ("timeout -s KILL 0.01 sleep 600 || true", 0),
         ("setsid sh -c 'sleep 600 & echo; wait' >up & until [ -s up ]; do :; done; kill -9 -$!", 0),
     ],
 )
@@ -162,6 +163,22 @@ def test_only_an_ordinary_end_passes(evidence, who, host):
         run(*command, flags=["--host", host], start_new_session=True)
         said = check(*LIMITS, "run.ledger", status=status)
         assert ("may not have reached its peak" in said) == bool(status), (way, said)
+
+
+def test_workers_may_fail_once_the_run_is_interrupted():
+    script = (
+        "import os, signal, tvm\n"
+        "if os.fork(): signal.signal(signal.SIGINT, signal.SIG_IGN); print(flush=True); os.wait()\n"
+        "else:\n"
+        "    signal.signal(signal.SIGINT, lambda *_: os._exit(1))\n"
+        "    tvm.runtime.empty([4], 'int8'); print(flush=True); os.read(0, 1)"
+    )
+    command = ["env", "--default-signal", TVMEM, "run", "-o", "run.ledger", sys.executable, "-c"]
+    with start(*command, script, start_new_session=True) as tool:
+        assert tool.stdout.read(2) == "\n\n"
+        os.killpg(tool.pid, signal.SIGINT)
+        assert tool.wait() == 0
+    assert "no kernel had run" in each_limit("run.ledger", 0)
 
 
 def test_a_command_that_fails_after_its_program_does_not_pass(evidence):

@@ -79,6 +79,14 @@ def test_what_a_worker_wrote_to_a_mapping_outlasts_it(evidence, alone, privilege
     check("--max-rss", f"{SIZE + 48}M", "run.ledger")
 
 
+@pytest.mark.parametrize("first", ["true", "rm /dev/shm/$0"])
+def test_a_file_that_an_earlier_run_left_hides_nothing(evidence, name, first):
+    Path(f"/dev/shm/{name}").write_bytes(bytes(SIZE * MIB))
+    fill = f"dd if=/dev/zero of=/dev/shm/$0 bs=1M count={SIZE}"
+    held("sh", "-c", f"{first}; {fill}; exec {evidence} loads 1", name)
+    check("--max-rss", f"{SIZE - 8}M", "run.ledger", status=1)
+
+
 def test_a_strangers_memory_is_left_out(evidence, name):
     def stranger():
         Path(f"/dev/shm/{name}").write_bytes(bytes(SIZE * MIB))

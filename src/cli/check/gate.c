@@ -185,7 +185,8 @@ static const char *why_rss_is_unsure(const struct report *report) {
     if (!report_has_hook(report, "host"))
         return "a phase's is measured only with the host recorded, as by 'tvmem run'";
     return report->run.process_count > 1 ? RANGE_IN_A_PHASE
-                                         : "the process ended before its last block was seen";
+                                         : "a phase's is measured from inside, which shows neither "
+                                           "its last block nor unmapped shared memory";
 }
 
 static void explain_range(const struct judged *judged) {
@@ -196,8 +197,9 @@ static void explain_range(const struct judged *judged) {
                             ? str_format("between %s and %s", SIZE(rss.least), SIZE(rss.most))
                         : rss.least ? str_format("%s or more", SIZE(rss.least))
                                     : str_copy("not recorded");
-    cli_say("cannot check the RSS with %s: its peak was %s; %s", judged->path, range,
-            why_rss_is_unsure(judged->report));
+    cli_say("cannot check the RSS with %s: its peak was %s; %s. Only a limit outside that range "
+            "gets a verdict",
+            judged->path, range, why_rss_is_unsure(judged->report));
 }
 
 // An "ok" is printed only if it is `certain`.

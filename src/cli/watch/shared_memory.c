@@ -51,6 +51,7 @@ static struct shared_object *find_object(struct scan *scan, uint64_t device, uin
     object->scan = table->scan;
     object->device = device;
     object->inode = inode;
+    object->was_sized = object->is_sized;
     object->is_sized = false;
     object->reader = 0;
     object->length = object->pss_sum = object->mapped = 0;
@@ -65,6 +66,8 @@ static struct shared_object *note_file(struct scan *scan, const struct tmpfs_fil
     if (object->bytes == UINT64_MAX) {
         object->is_new = file->born >= scan->shared->start;
         object->bytes = object->is_new ? 0 : file->bytes;
+        object->unclaimed =
+            file->changed >= scan->shared->start ? object->bytes : 0; // if rewritten
     }
     object->pending = excess(file->bytes, object->bytes);
     object->bytes = file->bytes;
@@ -102,12 +105,25 @@ static void note_listed(const struct tmpfs_file *file, void *context) {
     note_file(scan, file);
 }
 
+// Most faults are on a process's own memory, so they count only while its shared pages come and go.
+static uint64_t most_added(const struct shared_memory *shared) {
+    bool is_mapping = shared->moved_scan && shared->moved_scan >= shared->scans;
+    return shared->written + (is_mapping ? shared->faulted : 0);
+}
+
+static uint64_t rise_since_scan(const struct shared_memory *shared) {
+    return excess(shared->machine, shared->machine_low);
+}
+
 static void scan_mounts(struct scan *scan) {
     struct shared_memory *shared = scan->shared;
     for (size_t i = 0; i < shared->tmpfs.count; i++) {
         const struct tmpfs_mount *mount = &shared->tmpfs.mounts[i];
         uint64_t used = mount->path[0] ? tmpfs_used(mount) : 0;
-        if (used == shared->used[i] && !shared->has_files[i])
+        // A file may have taken the place of one as large.
+        bool may_have_changed =
+            used != shared->used[i] || (used && most_added(shared) >= LEAST_NOTABLE);
+        if (!may_have_changed && !shared->has_files[i])
             continue;
         scan->has_seen_file = false;
         tmpfs_each_file(mount, note_listed, scan);
@@ -209,12 +225,6 @@ static void count_writing(struct shared_memory *shared, struct tree *tree) {
     }
 }
 
-// Most faults are on a process's own memory, so they count only while its shared pages come and go.
-static uint64_t most_added(const struct shared_memory *shared) {
-    bool is_mapping = shared->moved_scan && shared->moved_scan >= shared->scans;
-    return shared->written + (is_mapping ? shared->faulted : 0);
-}
-
 // A child's writing shows only once it has been waited for, so both sides carry over to one more
 // scan. What the run has open takes its part first.
 static void share_out(struct shared_memory *shared, struct shared_table *table) {
@@ -226,11 +236,14 @@ static void share_out(struct shared_memory *shared, struct shared_table *table) 
             if (!object->is_sized || object->is_held == pass)
                 continue;
             uint64_t wanted = object->unclaimed + object->pending;
-            uint64_t claimed = object->is_held ? wanted : min_u64(wanted, left);
+            uint64_t claimed = min_u64(
+                wanted,
+                object->is_held ? max_u64(object->pending + left, rise_since_scan(shared)) : left);
             left = excess(left, claimed);
             object->own =
                 is_all_own(object) ? object->bytes : min_u64(object->own + claimed, object->bytes);
-            object->unclaimed = min_u64(wanted - claimed, object->pending);
+            object->unclaimed =
+                object->was_sized ? min_u64(wanted - claimed, object->pending) : wanted - claimed;
         }
     }
     shared->spare = min_u64(left, fresh);
@@ -249,7 +262,7 @@ static void add_up(struct shared_memory *shared, struct shared_table *table) {
         unseen += object->is_sized ? 0 : excess(object->length, bytes);
     }
     shared->unseen =
-        min_u64(unseen, excess(shared->machine, shared->machine_first + shared->bytes));
+        min_u64(unseen, excess(shared->machine, shared->machine_lowest + shared->bytes));
 }
 
 static bool seek_machine_bytes(char *line, void *bytes) {
@@ -259,10 +272,10 @@ static bool seek_machine_bytes(char *line, void *bytes) {
     return false;
 }
 
-static uint64_t machine_bytes(void) {
-    uint64_t bytes = 0;
-    proc_each_line("/proc/meminfo", seek_machine_bytes, &bytes);
-    return bytes;
+static void read_machine(struct shared_memory *shared) {
+    proc_each_line("/proc/meminfo", seek_machine_bytes, &shared->machine);
+    shared->machine_low = min_u64(shared->machine_low, shared->machine);
+    shared->machine_lowest = min_u64(shared->machine_lowest, shared->machine);
 }
 
 void shared_memory_scan(struct shared_memory *shared, struct tree *tree) {
@@ -274,19 +287,19 @@ void shared_memory_scan(struct shared_memory *shared, struct tree *tree) {
     scan.table->scan = number;
     scan.table->count = 0;
     shared->maps_others = false;
-    shared->machine = machine_bytes();
+    read_machine(shared);
     const struct tree_program *end = tree->live + tree->live_count;
     for (scan.program = tree->live; scan.program < end; scan.program++)
         proc_each_descriptor(scan.program->reader, note_descriptor, &scan);
+    count_writing(shared, tree);
     scan_mounts(&scan);
     proc_each_line("/proc/sysvipc/shm", note_segment, &scan);
     for (scan.program = tree->live; scan.program < end; scan.program++)
         if (!scan.program->borrows)
             scan_mappings(&scan);
-    count_writing(shared, tree);
     share_out(shared, scan.table);
     add_up(shared, scan.table);
-    shared->machine_scanned = shared->machine;
+    shared->machine_scanned = shared->machine_low = shared->machine;
     shared->written = shared->faulted = shared->newly_mapped = 0;
     shared->scans = number;
 }
@@ -301,11 +314,8 @@ void shared_memory_prepare(struct shared_memory *shared, const char *directory) 
     tmpfs_find_all(&shared->tmpfs);
     for (size_t i = 0; i < shared->tmpfs.count; i++)
         shared->used[i] = tmpfs_used(&shared->tmpfs.mounts[i]);
-    shared->machine_first = shared->machine_scanned = shared->machine = machine_bytes();
-}
-
-static uint64_t rise_since_scan(const struct shared_memory *shared) {
-    return excess(shared->machine, shared->machine_scanned);
+    read_machine(shared);
+    shared->machine_lowest = shared->machine_low = shared->machine_scanned = shared->machine;
 }
 
 static uint64_t fall_since_scan(const struct shared_memory *shared) {
@@ -313,7 +323,7 @@ static uint64_t fall_since_scan(const struct shared_memory *shared) {
 }
 
 uint64_t shared_memory_poll(struct shared_memory *shared, struct tree *tree) {
-    shared->machine = machine_bytes();
+    read_machine(shared);
     for (struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++) {
         const struct tree_usage *now = &one->usage;
         const struct tree_usage *before = &one->usage_before;

@@ -15,9 +15,9 @@ enum { SHARED_MEMORY_SLOTS = 1 << 17 };
 struct shared_object {
     uint64_t scan; // the slot is free unless this is its table's
     uint64_t device, inode;
-    bool is_held;  // the run has been seen to have it open for writing, or to create it
-    bool is_sized; // in this scan
-    bool is_new;   // it was made after the run began
+    bool is_held;             // the run has been seen to have it open for writing, or to create it
+    bool is_sized, was_sized; // in this scan, and in the one before
+    bool is_new;              // it was made after the run began
     uint64_t bytes, own;
     uint64_t pending;   // its growth since the scan before
     uint64_t unclaimed; // what of that the next scan may yet put down to the run
@@ -47,7 +47,9 @@ struct shared_memory {
     uint64_t bytes;  // at the last scan
     uint64_t unseen; // what mappings of unknown size may have had besides
     bool maps_others;
-    uint64_t machine_first, machine_scanned, machine; // the whole machine's shared memory
+
+    // The whole machine's shared memory: now, at the last scan, and its lows since that and ever.
+    uint64_t machine, machine_scanned, machine_low, machine_lowest;
 
     // Since the last scan: what the run may have written, and has newly mapped.
     uint64_t written, faulted, newly_mapped;

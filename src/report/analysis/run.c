@@ -103,6 +103,13 @@ static void note_gaps(struct run_gaps *gaps, const struct run_members *members,
         note_unwatched(gaps, members, member);
 }
 
+static void note_early_stop(struct run_gaps *gaps, const struct run_members *members) {
+    for (size_t i = 0; !members->calls.count && i < members->count; i++)
+        if (members->items[i].header->signal &&
+            !(members->items[i].gaps & run_gap_if(true, GAP_UNWRAPPED)))
+            run_gaps_note(gaps, GAP_STOPPED_EARLY, 0);
+}
+
 // Processes share their libraries' pages.
 static void set_parts(struct report_run *run, const struct run_members *members,
                       const struct run_outside *outside) {
@@ -195,6 +202,7 @@ void run_build(struct report *report, uint64_t id, const struct run_members *mem
         if (members->items[i].header->is_under_tool == 1 && !outside->has_tool && !stored)
             run_gaps_note(&gaps, GAP_NOT_STORED, 0);
     }
+    note_early_stop(&gaps, members);
     add_cpu(report, members);
     run_cards_add(report, members);
     // A process that loads only tvm-ffi is no fault, unless all do.

@@ -127,6 +127,10 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
     [GAP_RUNNING] = {"running", 0,
                      .text = "what is yet to come from a process that was still running",
                      .concerns = ALL},
+    [GAP_STOPPED_EARLY] = {"stopped-early", 0,
+                           .text = "any loading or work that was still to come when a signal ended "
+                                   "the run, in which no kernel had run",
+                           .concerns = ALL},
     [GAP_ALONE] = {"alone", 0, .text = "any other process of its run", .concerns = ALL},
     [GAP_UNWATCHED] = {"unwatched", 0,
                        .text = "any process without a ledger beside this one, and files on "
