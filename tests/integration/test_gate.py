@@ -116,6 +116,14 @@ def test_only_a_kill_by_the_run_itself_is_ordinary(evidence, line, status):
     each_limit("run.ledger", status)
 
 
+def test_a_phase_that_got_no_work_gives_no_verdict_on_leaks(serve):
+    service = serve()
+    service.do("[kernel() for _ in range(60)]", "tvmem.phase('serve')")
+    service.end()
+    assert "had no calls" in check("--phase", "serve", "--no-leaks", "run.ledger", status=2)
+    check("--no-leaks", "run.ledger")
+
+
 def test_a_phase_needs_a_level_floor_in_the_processes_beside_it(serve):
     service = serve()
     grow = "[kept.append(answer()) or [MODEL['double'](x) for x in kept] and 0 for _ in range(60)]"

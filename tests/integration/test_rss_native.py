@@ -65,7 +65,7 @@ def test_a_mapping_with_holes(explained):
 
 def test_shared_memory_is_not_called_reclaimable(explained):
     report = explained("shared_mapping")
-    assert bytes_from(report, "shared_mapping", "shared") == about(48 * MIB)
+    assert bytes_from(report, "shared_mapping", "file") == about(48 * MIB)
     assert part_bytes(report, "shared", reclaimable=False) >= 48 * MIB
 
 

@@ -5,6 +5,7 @@
 #define NEVER UINT64_MAX
 #define MOST_CREEP (32 * MIB)
 
+enum { FEW_BLOCKS = 3 };
 enum { CREEP_RATIO = 20 }; // to the jitter of the RSS
 
 // TVM's bytes are exact. Python takes its arenas by the MiB, and a sample stands for half of one.
@@ -20,6 +21,7 @@ static const struct series_limits limits[GROWER_COUNT] = {
 struct place {
     struct series history;
     uint64_t last_taken;
+    bool has_few_blocks; // so it can only grow by replacing them with larger ones
     struct grower grower;
 };
 
@@ -47,6 +49,7 @@ static void add_history(struct place *place, const struct cohort_list *cohorts) 
 static struct places places_of_tvm(struct region *region, const struct judge *judge) {
     struct places places = {0};
     list_extend(region, &places.any, sizeof *places.items, judge->sites->family_count);
+    uint64_t *blocks = region_alloc(region, places.count * sizeof *blocks);
     for (size_t i = 0; i < judge->sites->count; i++) {
         const struct report_site *site = &judge->report->sites.items[i];
         struct place *place = &places.items[judge->sites->items[i].family];
@@ -54,7 +57,10 @@ static struct places places_of_tvm(struct region *region, const struct judge *ju
         if (!place->grower.site ||
             site->bytes_at_work_end.value > place->grower.site->bytes_at_work_end.value)
             place->grower.site = site;
+        blocks[judge->sites->items[i].family] += site->blocks_at_work_end.value;
     }
+    for (size_t i = 0; i < places.count; i++)
+        places.items[i].has_few_blocks = blocks[i] <= FEW_BLOCKS;
     return places;
 }
 
@@ -71,11 +77,13 @@ static struct places places_of_host(struct region *region, const struct lines *l
     return places;
 }
 
-static void add_rest(struct region *region, struct places *places, struct series total) {
+static void add_rest(struct region *region, struct places *places, struct series total,
+                     enum grower_kind kind) {
     for (size_t place = 0; place < places->count; place++)
         for (size_t i = 0; i < LEDGER_PROGRESS_POINTS; i++)
             total.bytes[i] = excess(total.bytes[i], places->items[place].history.bytes[i]);
-    *LIST_ADD(region, places) = (struct place){.history = total, .last_taken = UINT64_MAX};
+    *LIST_ADD(region, places) = (struct place){
+        .history = total, .last_taken = UINT64_MAX, .has_few_blocks = kind == GROWER_TVM};
 }
 
 // It has stopped allocating and gone on freeing, as when other code takes over its window.
@@ -97,9 +105,9 @@ static bool has_risen_with(const struct series *total, struct series_rise rise) 
 
 static struct series_rise net_rise(struct series series, const struct series *handed_over,
                                    const struct series *total, struct series_span span,
-                                   enum grower_kind kind) {
+                                   struct series_limits least) {
     series_add(&series, handed_over);
-    struct series_rise rise = series_find_rise(&series, span, limits[kind]);
+    struct series_rise rise = series_find_rise(&series, span, least);
     return has_risen_with(total, rise) ? rise : (struct series_rise){0};
 }
 
@@ -117,17 +125,20 @@ static struct grower find_among(const struct judge *judge, struct places places,
     for (size_t i = 0; i < places.count; i++) {
         const struct place *place = &places.items[i];
         struct grower grower = place->grower;
-        grower.rise = series_find_rise(&place->history, span, (struct series_limits){1, 1, 1});
+        struct series_limits least = limits[kind];
+        least.at_any_pace = place->has_few_blocks;
+        grower.rise = series_find_rise(&place->history, span,
+                                       (struct series_limits){1, 1, 1, least.at_any_pace});
         if (!grower.rise.bytes || is_handing_over(judge, place, span))
             continue;
         series_add(&together, &place->history);
         largest = grower.rise.bytes > largest.rise.bytes ? grower : largest;
-        if (!series_find_rise(&place->history, span, limits[kind]).bytes)
+        if (!series_find_rise(&place->history, span, least).bytes)
             continue;
-        grower.rise = net_rise(place->history, &handed_over, total, span, kind);
+        grower.rise = net_rise(place->history, &handed_over, total, span, least);
         alone = grower.rise.bytes > alone.rise.bytes ? grower : alone;
     }
-    largest.rise = net_rise(together, &handed_over, total, span, kind);
+    largest.rise = net_rise(together, &handed_over, total, span, limits[kind]);
     return alone.rise.bytes ? alone : largest;
 }
 
@@ -169,7 +180,7 @@ static void blame_replaced_block(const struct judge *judge, struct places places
 static struct grower find_in_total(struct region *region, const struct judge *judge,
                                    struct places places, struct series total,
                                    struct series_span span, enum grower_kind kind) {
-    add_rest(region, &places, total);
+    add_rest(region, &places, total, kind);
     struct grower grower = find_among(judge, places, &total, span, kind);
     if (grower.rise.bytes && !grower.site && !grower.line)
         blame_replaced_block(judge, places, &grower);

@@ -144,7 +144,8 @@ static struct series_rise find_late_rise(const struct series *series, struct ser
     size_t steps = count_steps(&floor, late);
     bool is_smooth = steps * 8 >= (late.to - late.from) * 7;
     bool is_steady = late.bytes >= (is_smooth ? limits.smooth : limits.steady) &&
-                     late.bytes > early / 4 * 3 && last > late.bytes / 8 && steps >= LEAST_STEPS;
+                     (limits.at_any_pace || late.bytes > early / 4 * 3) && last > late.bytes / 8 &&
+                     steps >= LEAST_STEPS;
     bool counts = is_steady || last >= limits.any ||
                   (late.bytes >= limits.any && awaits_step(&floor, span, late));
     bool is_above_noise = counts && late.bytes / 2 >= series_jitter(series, span) &&
@@ -173,8 +174,7 @@ static struct series_rise find_released_rise(const struct series *series, struct
     rise.was_released = true;
     bool is_long =
         top - rise.from > length_of(span) / 3 && count_steps(&floor, rise) > length_of(span) / 8;
-    return is_long && find_late_rise(series, climb, limits).bytes &&
-                   !is_excused(series, &floor, climb, rise)
+    return is_long && rise.bytes >= limits.steady && !is_excused(series, &floor, climb, rise)
                ? rise
                : (struct series_rise){0};
 }

@@ -18,9 +18,10 @@ struct series_span {
 
 // The least rise that counts.
 struct series_limits {
-    uint64_t any;    // in the last quarter
-    uint64_t steady; // in the last half, or over too few points to tell its kind
-    uint64_t smooth; // the same, if the floor rose at nearly every point
+    uint64_t any;     // in the last quarter
+    uint64_t steady;  // in the last half, or over too few points to tell its kind
+    uint64_t smooth;  // the same, if the floor rose at nearly every point
+    bool at_any_pace; // otherwise a steady rise that is slowing down is a cache that fills
 };
 
 struct series_rise {

@@ -149,7 +149,11 @@ struct report_floor verdict_of_process(const struct judge *judge) {
 static struct report_floor judge_ends(const struct judge *judge, const struct report_phase *phase) {
     uint64_t tvm = growth_of_tvm(phase);
     uint64_t rss = excess(growth_of_rss(phase), tvm);
-    if (tvm < GROWERS_LEAST_TVM && rss < GROWERS_LEAST_RSS)
+    bool has_grown = tvm >= GROWERS_LEAST_TVM || rss >= GROWERS_LEAST_RSS;
+    if (!has_grown && phase->visits == 1 && !phase->totals.calls.value &&
+        contents_calls(judge->ledger))
+        return undecided(judge, str_copy("the phase had no calls to judge by; send it some work."));
+    if (!has_grown)
         return LEVEL;
     struct grower grower = {.kind = tvm < GROWERS_LEAST_TVM ? GROWER_RSS : GROWER_TVM};
     int64_t most = 0;
