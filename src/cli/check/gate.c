@@ -167,6 +167,10 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
                           "note: the phase '%s' kept growing, though the whole run shows no "
                           "leak; --phase judges it alone",
                           report->phases.items[i].name);
+    if (!report_has_hook(report, "host"))
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "not counted: growth outside TVM after the last call, below an earlier peak "
+                      "of the RSS; 'tvmem run' records the host's memory");
     return STATUS_OK;
 }
 
