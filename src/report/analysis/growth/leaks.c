@@ -15,7 +15,7 @@
 
 enum {
     BLOCK_OVERHEAD = 256, // about what even the smallest tensor costs
-    LONGEST_CLEAN = 4,  // stretch after a trail, in times its length; beyond that it was a warm-up
+    LONGEST_CLEAN = 6,  // stretch after a trail, in times its length; beyond that it was a warm-up
     LEAST_STOPPED = 12, // blocks
     CALLERS_SHOWN = 3,
 };

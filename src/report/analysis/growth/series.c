@@ -84,14 +84,15 @@ static bool has_hump(const struct series *series, struct series_span span, uint6
     return false;
 }
 
-// A hump of half the rise's size has a quarter of its height for half as long as the rise has had
-// half of it.
+// The figure must have fallen by half the rise. A hump of that size has a quarter of its height for
+// half as long as the rise has had half of it.
 static bool is_excused(const struct series *series, const struct series *floor,
                        struct series_span span, struct series_rise rise) {
     size_t length = 0;
     while (floor->bytes[rise.to - length] > floor->bytes[rise.from] + rise.bytes / 2)
         length++;
-    return has_hump(series, span, rise.bytes / 4, max_u64(length / 2, 1));
+    return series_largest_fall(series, span) >= rise.bytes / 2 &&
+           has_hump(series, span, rise.bytes / 4, max_u64(length / 2, 1));
 }
 
 static size_t count_steps(const struct series *floor, struct series_rise rise) {
