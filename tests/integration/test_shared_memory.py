@@ -100,6 +100,16 @@ def test_a_strangers_memory_is_left_out(evidence, name):
     check("--max-rss", "48M", "run.ledger")
 
 
+def test_a_services_log_does_not_claim_a_strangers_file(serve, name):
+    service = serve()
+    service.do("[kernel() for _ in range(200)]")
+    let_watch_look(service.runner)
+    service.do("Path('log').write_bytes(bytes(6 * MIB))")
+    Path(f"/dev/shm/{name}").write_bytes(bytes(SIZE * MIB))
+    let_watch_look(service.runner)
+    assert service.end().report["run"]["shared_bytes"] < SIZE * MIB / 32
+
+
 def test_of_an_older_file_only_the_mapped_pages_count(evidence, name):
     Path(f"/dev/shm/{name}").write_bytes(bytes(SIZE * MIB))
     report, _ = held(evidence, "maps_a_file", f"/dev/shm/{name}", 24)

@@ -240,6 +240,7 @@ static void share_out(struct shared_memory *shared, struct shared_table *table) 
                 wanted,
                 object->is_held ? max_u64(object->pending + left, rise_since_scan(shared)) : left);
             left = excess(left, claimed);
+            object->grown += object->pending;
             object->own =
                 is_all_own(object) ? object->bytes : min_u64(object->own + claimed, object->bytes);
             object->unclaimed =
@@ -247,6 +248,13 @@ static void share_out(struct shared_memory *shared, struct shared_table *table) 
         }
     }
     shared->spare = min_u64(left, fresh);
+}
+
+// It has grown far more than the run has written, so that writing went elsewhere, as to a log.
+static bool is_strangers(const struct shared_object *object) {
+    enum { LEAST_ONE_PART_IN = 4 };
+    return !object->is_held &&
+           object->own < min_u64(object->grown, object->bytes) / LEAST_ONE_PART_IN;
 }
 
 // The pages of a shared mapping stay when the process that wrote them ends.
@@ -257,7 +265,7 @@ static void add_up(struct shared_memory *shared, struct shared_table *table) {
         struct shared_object *object = &table->slots[table->order[i]];
         if (!object->is_sized && object->is_held)
             object->own = max_u64(object->own, object->mapped);
-        uint64_t bytes = max_u64(object->own, object->mapped);
+        uint64_t bytes = max_u64(is_strangers(object) ? 0 : object->own, object->mapped);
         shared->bytes += bytes;
         unseen += object->is_sized ? 0 : excess(object->length, bytes);
     }

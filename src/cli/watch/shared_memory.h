@@ -18,7 +18,7 @@ struct shared_object {
     bool is_held;             // the run has been seen to have it open for writing, or to create it
     bool is_sized, was_sized; // in this scan, and in the one before
     bool is_new;              // it was made after the run began
-    uint64_t bytes, own;
+    uint64_t bytes, own, grown;
     uint64_t pending;   // its growth since the scan before
     uint64_t unclaimed; // what of that the next scan may yet put down to the run
 
