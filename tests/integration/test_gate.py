@@ -166,7 +166,7 @@ def test_only_an_ordinary_end_passes(evidence, who, host):
             "command": [evidence, "ends", way],
             "worker": [evidence, "worker_ends", way],
             "in_a_pipe": ["sh", "-c", f"{line} | cat"],
-            "orphan": ["sh", "-c", f"(env --default-signal {line} &) | cat"],
+            "orphan": ["sh", "-c", f"({line} &) | cat"],
         }[who]
         run(*command, flags=["--host", host], start_new_session=True)
         said = check(*LIMITS, "run.ledger", status=status)

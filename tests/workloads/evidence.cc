@@ -68,8 +68,10 @@ void end_by(int way) {
     filled_tensor(mib);
     struct rlimit no_core {};
     setrlimit(RLIMIT_CORE, &no_core);
-    if (way < 0)
+    if (way < 0) {
+        signal(-way, SIG_DFL);
         raise(-way);
+    }
     _exit(way);
 }
 
