@@ -262,11 +262,8 @@ def test_an_orphan_with_no_environment_is_counted(evidence):
 
 
 def test_a_process_too_brief_to_be_seen_widens_the_range(evidence):
-    line = f"dd if=/dev/zero of=/dev/null bs=6M count=1 & {evidence} loads 1 </dev/null; wait"
-    with start(TVMEM, "run", "-o", "run.ledger", "--", "sh", "-c", f"read x; {line}") as wrapper:
-        let_watch_look(wrapper)
-        wrapper.communicate("\n")
-    assert read("run.ledger")["run"]["peak_rss_bound_bytes"] >= 6 * MIB
+    kernel, _ = watched(evidence, "has_a_brief_worker", 12, rounds=[1, 1])
+    assert read("run.ledger")["run"]["peak_rss_bound_bytes"] >= kernel + 9 * MIB
 
 
 @pytest.fixture

@@ -144,6 +144,18 @@ void copies_a_little(const Arguments &arguments) {
     });
 }
 
+void has_a_brief_worker(const Arguments &arguments) {
+    Tensor weights = filled_tensor(64 * mib);
+    int64_t size = number_in(arguments) * mib;
+    hold();
+    run_worker([&] {
+        char *pages = map(size, MAP_PRIVATE);
+        madvise(pages, size, MADV_NOHUGEPAGE);
+        std::memset(pages, 1, size);
+    });
+    hold();
+}
+
 void maps_a_file(const Arguments &arguments) {
     int fd = open(arguments.at(0).c_str(), O_RDONLY);
     map(number_in(arguments, 1) * mib, MAP_SHARED | MAP_POPULATE, fd, PROT_READ);
@@ -232,6 +244,7 @@ int main(int argc, char **argv) {
                      {"drops_root", drops_root},
                      {"starts_a_daemon", starts_a_daemon},
                      {"copies_a_little", copies_a_little},
+                     {"has_a_brief_worker", has_a_brief_worker},
                      {"maps_a_file", maps_a_file},
                      {"shares", shares},
                      {"keeps_shared_mappings", keeps_shared_mappings}});
