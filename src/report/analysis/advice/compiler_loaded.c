@@ -89,8 +89,8 @@ static bool is_rpc_client(const struct ledger_contents *ledger) {
 // The calls that load what `import tvm` would no longer load. Those libraries lie beside the
 // compiler's. NULL if their folder cannot be written as it is in Python.
 static char *spell_loads(const struct ledger_contents *ledger, const char *compiler_path) {
-    OWNED_TEXT *folder =
-        str_format("%.*s", (int)(basename(compiler_path) - compiler_path), compiler_path);
+    OWNED_TEXT *folder = str_copy(compiler_path);
+    *basename(folder) = '\0';
     bool is_in_package = strstr(compiler_path, "/tvm/lib/libtvm_compiler.");
     if (!is_in_package && strpbrk(folder, "\"\\\n"))
         return NULL;
