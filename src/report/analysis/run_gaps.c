@@ -104,7 +104,7 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
         {"unwrapped", WRAPPED_KERNELS,
          .text = "kernels were not wrapped, so no calls were counted by which to tell a leak",
          "that needs TVM 0.22 or later, --operators on, and a tvm-ffi that tvmem knows"},
-    [GAP_PHASE_WITHOUT_CALLS] = {"no-calls", WRAPPED_KERNELS}, // only stored files have it
+    [GAP_PHASE_WITHOUT_CALLS] = {"no-calls", .blocks = WRAPPED_KERNELS}, // in stored files only
     [GAP_FULL_TABLE] = {"full-table", EVERY_SITE, .text = "the site table was full",
                         "raise --sites and run again"},
     [GAP_FLOOR] = {"floor", LEVEL_FLOOR, .text = "memory was not seen to level off"},
