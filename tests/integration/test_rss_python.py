@@ -103,8 +103,8 @@ def test_small_blocks_of_threads_are_sampled():
     report = explained("threads")
     sites = [s for s in report["host_sites"] if s["python_line"] == python_place("threads")]
     sampled = sum(site["bytes_at_rss_peak"] for site in sites if site["sampled"])
-    assert sampled == pytest.approx(4 * 8000 * 2040, rel=0.1)
-    assert part_bytes(report, "heap") > 4 * 8000 * 2040
+    assert sampled == pytest.approx(4 * 16000 * 2040, rel=0.1)
+    assert part_bytes(report, "heap") > 4 * 16000 * 2040
 
 
 @pytest.mark.parametrize("blocks", [1, 24])

@@ -107,7 +107,9 @@ def test_a_services_log_does_not_claim_a_strangers_file(serve, name):
     service.do("Path('log').write_bytes(bytes(6 * MIB))")
     Path(f"/dev/shm/{name}").write_bytes(bytes(SIZE * MIB))
     let_watch_look(service.runner)
-    assert service.end().report["run"]["shared_bytes"] < SIZE * MIB / 32
+    service.do("[kernel() for _ in range(100)]")
+    service.end()
+    check("--no-leaks", "run.ledger")
 
 
 def test_of_an_older_file_only_the_mapped_pages_count(evidence, name):

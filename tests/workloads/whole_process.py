@@ -353,7 +353,7 @@ def threads():
     together = threading.Barrier(4)
 
     def work():
-        kept = [b"x" * (2000 + i % 9) for i in range(8000)]  # at: threads
+        kept = [b"x" * (2000 + i % 9) for i in range(16000)]  # at: threads
         together.wait()
         return kept
 

@@ -61,7 +61,9 @@ static struct highs highs_of(struct ledger_samples samples, const struct tail *t
         uint64_t bytes = of_rss ? sample->rss : sample->live;
         if (sample->time > tail->end)
             break;
-        if (sample->time > tail->start.time) {
+        // The clock is coarse, so within one tick the work tells which came first.
+        if (sample->time > tail->start.time ||
+            (tail->start.work && sample->work > tail->start.work)) {
             highs.late = max_u64(highs.late, most);
         } else if (sample->time >= tail->usual_from) {
             highs.usual = max_u64(highs.usual, most);
