@@ -83,12 +83,18 @@ static bool is_dismissed_worker(const struct run_notes *notes, const struct ledg
     return is_worker && run_notes_find(&notes->kills, (uint64_t)header->pid, header->start_time);
 }
 
+// To a service that outlives it, SIGHUP means "reload".
+static bool was_told_to_stop(const struct child *child) {
+    if (!child || !child->interrupt_time || run_gaps_of_signal((uint64_t)child->interrupt))
+        return false;
+    return child->interrupt != SIGHUP || child_exit_status(child) == 128 + SIGHUP;
+}
+
 // A signal to the whole group reaches the workers too. Python's then exit with an error, and a
 // parent that the signal ends may leave no note.
 static bool has_ended_on_interrupt(const struct child *child, uint64_t end_time) {
     enum { BEFORE_MS = 200, AFTER_MS = 5000 };
-    return child && child->interrupt_time && !run_gaps_of_signal((uint64_t)child->interrupt) &&
-           end_time + BEFORE_MS * NS_PER_MS >= child->interrupt_time &&
+    return was_told_to_stop(child) && end_time + BEFORE_MS * NS_PER_MS >= child->interrupt_time &&
            end_time <= child->interrupt_time + AFTER_MS * NS_PER_MS;
 }
 

@@ -6,6 +6,7 @@
 #include "ledger/file.h"
 #include "ledger/neighbours.h"
 #include "ledger/reader.h"
+#include "report/model/memory.h"
 #include "report/model/str.h"
 
 #include <errno.h>
@@ -111,11 +112,21 @@ static void take_name(struct region *region, struct run_note *ledger) {
         ledger->path = memcpy(region_alloc(region, strlen(wanted) + 1), wanted, strlen(wanted));
 }
 
+static char *escape_for_glob(const char *text) {
+    char *escaped = memory_alloc(strlen(text) + 1, 2);
+    for (char *out = escaped; *text; *out++ = *text++)
+        if (strchr("*?[\\", *text))
+            *out++ = '\\';
+    return escaped;
+}
+
 // Any ledger that the pattern has named may be one that the run did not get as far as replacing.
 static void mark_namesakes(const struct run_output *output, uint64_t run) {
     char pattern[PATH_MAX];
     glob_t found = {0};
-    if (ledger_file_name(pattern, output->directory, output->pattern, "*", 0))
+    OWNED_TEXT *directory = escape_for_glob(output->directory);
+    OWNED_TEXT *name = escape_for_glob(output->pattern);
+    if (ledger_file_name(pattern, directory, name, "*", 0))
         glob(pattern, GLOB_NOSORT, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *path = found.gl_pathv[i];

@@ -80,13 +80,16 @@ def test_an_earlier_ledger_does_not_keep_the_name(evidence, pattern):
     assert read(name)["totals"]["peak_bytes"] == 9 * MIB
 
 
-def test_a_name_with_the_program_in_it_goes_to_the_new_run(evidence):
+@pytest.mark.parametrize(("folder", "prefix"), [(".", ""), ("job [1]", ""), (".", "[a]")])
+def test_a_name_with_the_program_in_it_goes_to_the_new_run(evidence, folder, prefix, monkeypatch):
+    Path(folder).mkdir(exist_ok=True)
+    monkeypatch.chdir(folder)
     for size in [1, 9]:
-        run("sh", "-c", f"{evidence} loads {size}; true", out="%e.ledger")
+        run("sh", "-c", f"{evidence} loads {size}; true", out=f"{prefix}%e.ledger")
     assert read(one(ledgers()))["totals"]["peak_bytes"] == 9 * MIB
-    each_limit("evidence.ledger", 0)
-    run("sh", "-c", "exit 3", out="%e.ledger")
-    each_limit("evidence.ledger", 2)
+    each_limit(f"{prefix}evidence.ledger", 0)
+    run("sh", "-c", "exit 3", out=f"{prefix}%e.ledger")
+    each_limit(f"{prefix}evidence.ledger", 2)
 
 
 def test_a_run_that_the_tool_did_not_see_to_its_end_does_not_pass(evidence):
@@ -173,20 +176,22 @@ def test_only_an_ordinary_end_passes(evidence, who, host):
         assert ("may not have reached its peak" in said) == bool(status), (way, said)
 
 
-def test_workers_may_fail_once_the_run_is_interrupted():
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 0), ("SIGHUP", 2)])
+def test_workers_may_fail_only_once_the_run_is_told_to_stop(name, status):
     script = (
-        "import os, signal, tvm\n"
-        "if os.fork(): signal.signal(signal.SIGINT, signal.SIG_IGN); print(flush=True); os.wait()\n"
+        f"import os, signal, tvm; number = signal.{name}\n"
+        "if os.fork(): signal.signal(number, signal.SIG_IGN); print(flush=True); os.wait()\n"
         "else:\n"
-        "    signal.signal(signal.SIGINT, lambda *_: os._exit(1))\n"
+        "    signal.signal(number, lambda *_: os._exit(1))\n"
         "    tvm.runtime.empty([4], 'int8'); print(flush=True); os.read(0, 1)"
     )
     command = ["env", "--default-signal", TVMEM, "run", "-o", "run.ledger", sys.executable, "-c"]
     with start(*command, script, start_new_session=True) as tool:
         assert tool.stdout.read(2) == "\n\n"
-        os.killpg(tool.pid, signal.SIGINT)
+        os.killpg(tool.pid, signal.Signals[name])
         assert tool.wait() == 0
-    assert "no kernel had run" in each_limit("run.ledger", 0)
+    said = each_limit("run.ledger", status)
+    assert ("may not have reached its peak" if status else "no kernel had run") in said
 
 
 def test_a_command_that_fails_after_its_program_does_not_pass(evidence):
