@@ -25,6 +25,10 @@
 // The shim is loaded with the program, so its thread-local data never needs a lookup or malloc.
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
+static inline uint64_t distance_u64(uint64_t a, uint64_t b) {
+    return a > b ? a - b : b - a;
+}
+
 static inline uint64_t min_u64(uint64_t a, uint64_t b) {
     return a < b ? a : b;
 }

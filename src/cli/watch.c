@@ -36,7 +36,7 @@ enum { POLL_ONE_PART_IN = 200, SEARCH_ONE_PART_IN = 400, MEASURE_ONE_PART_IN = 4
 enum { SCAN_ONE_PART_IN = 400 };
 
 // A doubt of one part in so many of the sum is worth a measurement.
-enum { SMALL_DOUBT = 50, LARGE_DOUBT = 10, URGENT_DOUBT = 4 };
+enum { SMALL_DOUBT = 50, URGENT_DOUBT = 4 };
 
 // Up to `sharing` it has no pointers, so that another process can copy it.
 struct watch {
@@ -79,12 +79,6 @@ struct watch {
     struct shared_memory shared;
 };
 
-static uint64_t own_cpu_time(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
-}
-
 static void search_if_due(struct watch *watch) {
     uint64_t now = os_now();
     watch->search_wanted |= tree_try_newest(&watch->tree);
@@ -95,9 +89,10 @@ static void search_if_due(struct watch *watch) {
     if (!due && !watch->ending)
         return;
     watch->searched = now;
-    uint64_t start = own_cpu_time();
+    uint64_t start = os_thread_time();
     watch->search_wanted = !tree_search(&watch->tree);
-    watch->search_time = now + min_u64((own_cpu_time() - start) * SEARCH_ONE_PART_IN, LONGEST_REST);
+    watch->search_time =
+        now + min_u64((os_thread_time() - start) * SEARCH_ONE_PART_IN, LONGEST_REST);
 }
 
 // While the doubt grows, a measurement would soon be out of date, so it waits for a calm.
@@ -122,12 +117,12 @@ static void scan_if_due(struct watch *watch) {
                                           : !debt && now >= watch->scanned + LONGEST_UNSCANNED;
     if (!is_due)
         return;
-    uint64_t start = own_cpu_time();
+    uint64_t start = os_thread_time();
     shared_memory_scan(&watch->shared, &watch->tree);
     watch->tree.lost_track |= watch->shared.is_full;
     watch->scanned = now;
     watch->scan_paid_until =
-        max_u64(watch->scan_paid_until, now) + (own_cpu_time() - start) * SCAN_ONE_PART_IN;
+        max_u64(watch->scan_paid_until, now) + (os_thread_time() - start) * SCAN_ONE_PART_IN;
 }
 
 static struct sharing_sum estimate(struct watch *watch) {
@@ -142,10 +137,10 @@ static struct sharing_sum measure(struct watch *watch) {
     // What has been given back since cannot be measured any more.
     if (watch->unsettled > watch->sum.bytes + watch->sum.doubt)
         watch->missed = max_u64(watch->missed, watch->unsettled);
-    uint64_t start = own_cpu_time();
+    uint64_t start = os_thread_time();
     sharing_measure(&watch->sharing, &watch->shared.tmpfs, &watch->tree);
     watch->paid_until =
-        max_u64(watch->paid_until, os_now()) + (own_cpu_time() - start) * MEASURE_ONE_PART_IN;
+        max_u64(watch->paid_until, os_now()) + (os_thread_time() - start) * MEASURE_ONE_PART_IN;
     watch->unsettled = 0;
     return estimate(watch);
 }
@@ -239,7 +234,7 @@ static void look(struct watch *watch) {
     struct tree *tree = &watch->tree;
     size_t live_before = tree->live_count;
     tree_poll(tree);
-    uint64_t rest = min_u64((own_cpu_time() - watch->rested) * POLL_ONE_PART_IN, LONGEST_REST);
+    uint64_t rest = min_u64((os_thread_time() - watch->rested) * POLL_ONE_PART_IN, LONGEST_REST);
     watch->rest = max_u64((3 * watch->rest + rest) / 4, SHORTEST_REST);
     if (tree->live_count < live_before)
         watch->missed = max_u64(watch->missed, watch->unsettled);
@@ -256,7 +251,7 @@ static void look(struct watch *watch) {
         watch->search_wanted |= tree->live_count < live_at_search; // it may have left a child
     }
     watch->unsettled = max_u64(watch->unsettled, sum.bytes + sum.doubt);
-    watch->rested = own_cpu_time();
+    watch->rested = os_thread_time();
 }
 
 // One that is busy may only be slow to end, as on a machine under load.

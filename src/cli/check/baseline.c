@@ -28,10 +28,6 @@ struct editor {
     bool is_alone; // the process is all that the run's figure is of
 };
 
-static uint64_t distance(uint64_t a, uint64_t b) {
-    return excess(a, b) + excess(b, a);
-}
-
 static void reconcile(struct editor editor, const struct copies *copies) {
     uint64_t edited = UINT64_MAX;
     for (size_t i = 0; i < MOST_COPIES && copies->own[i]; i++)
@@ -42,8 +38,9 @@ static void reconcile(struct editor editor, const struct copies *copies) {
         cli_fail("%s has an edited peak for one process, but a baseline is of its whole run; edit "
                  "%s instead",
                  editor.path, copies->run_key);
-    if (of_run && editor.is_alone && distance(*of_run, copies->recorded[0]) > copies->run_slack &&
-        distance(*of_run, copies->recorded[1]) > copies->run_slack)
+    if (of_run && editor.is_alone &&
+        distance_u64(*of_run, copies->recorded[0]) > copies->run_slack &&
+        distance_u64(*of_run, copies->recorded[1]) > copies->run_slack)
         edited = min_u64(edited, *of_run);
     if (of_run && edited != UINT64_MAX)
         *of_run = edited;
@@ -121,7 +118,8 @@ static void reconcile_rss(struct editor editor, struct stretch stretch) {
     // The bound moves with the peak. One that was set below the peak is an edit too.
     uint64_t *bound = &run->peak_rss_bound_bytes.value;
     uint64_t peak = run->peak_rss_bytes.value;
-    bool was_peak = editor.is_alone && distance(*bound, recorded) <= recorded / RUN_RSS_ONE_PART_IN;
+    bool was_peak =
+        editor.is_alone && distance_u64(*bound, recorded) <= recorded / RUN_RSS_ONE_PART_IN;
     if (was_peak || *bound == before.value)
         *bound = peak;
     else if (*bound < peak && editor.is_alone)

@@ -5,10 +5,6 @@
 
 #include <string.h>
 
-static uint64_t distance(uint64_t a, uint64_t b) {
-    return a > b ? a - b : b - a;
-}
-
 // Its parent, unless that has ended or has become another program.
 static struct tree_program *find_relative(struct tree *tree, const struct tree_program *child) {
     struct tree_program *relative = NULL;
@@ -25,7 +21,8 @@ static void welcome(struct sharing *sharing, struct tree *tree, struct tree_prog
     if (!relative || program->borrows)
         return;
     program->share.shared = min_u64(program->usage.anonymous, relative->usage.anonymous);
-    program->share.guessed = distance(relative->usage.anonymous, relative->usage_before.anonymous);
+    program->share.guessed =
+        distance_u64(relative->usage.anonymous, relative->usage_before.anonymous);
     relative->share.shared = max_u64(relative->share.shared, program->share.shared);
 }
 
