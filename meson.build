@@ -75,14 +75,14 @@ subdir('shim')
 
 jemalloc = custom_target('private-jemalloc',
   input: linked_in['libjemalloc-dev'], output: 'private-jemalloc.o',
-  command: [find_program('scripts/isolate-jemalloc'), '@INPUT@', '@OUTPUT@', find_program('objcopy'),
+  command: [find_program('scripts/packaging/isolate-jemalloc'), '@INPUT@', '@OUTPUT@', find_program('objcopy'),
             cc.cmd_array()])
 
 # libunwind's data becomes writable once it is needed. ThreadSanitizer must see that from the start.
 libunwind_flags = get_option('b_sanitize') == 'thread' ? 'awx' : 'ax'
 libunwind = custom_target('private-libunwind',
   input: linked_in['libunwind-dev'], output: 'private-libunwind.s',
-  command: [find_program('scripts/embed-libunwind'), '@INPUT@', '@OUTPUT@', libunwind_flags])
+  command: [find_program('scripts/packaging/embed-libunwind'), '@INPUT@', '@OUTPUT@', libunwind_flags])
 
 # What src/os/unwinding.h needs: unwind tables with no personality, and whole functions.
 unwinding_args = ['-fno-exceptions', '-fasynchronous-unwind-tables',

@@ -22,7 +22,7 @@ if get_option('tests')
 endif
 
 if get_option('fuzz')
-  executable('fuzz-readers', 'fuzz/readers.c',
+  executable('fuzz-readers', 'generated/fuzz/readers.c',
     dependencies: report,
     c_args: '-fsanitize=fuzzer,address,undefined',
     link_args: '-fsanitize=fuzzer,address,undefined')

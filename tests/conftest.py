@@ -1,0 +1,164 @@
+"""Builds the workloads, once, into build/workloads; each test runs in an empty directory."""
+
+import shutil
+import sys
+from contextlib import suppress
+
+import pytest
+
+import wheel_paths
+from support import HOST_SHIM, SHIM, WORKLOADS, Library, arm, execute, profile, python_case
+from support.building import BUILT, WITH_RUNTIME, making
+from support.serving import Service
+from support.simulated_gpu import SimulatedGpu
+
+collect_ignore = [] if wheel_paths.ARM else ["release/test_arm.py"]
+
+
+@pytest.fixture(scope="session")
+def build():
+    def compile_(name, source, *flags):
+        """The source is in tests/workloads unless its path is absolute."""
+        target, source = BUILT / name, WORKLOADS / source
+        driver = "gcc" if source.suffix == ".c" else "g++"
+        compiler = [*(arm.cross_compiler(driver) if wheel_paths.ARM else [driver]), "-D_GNU_SOURCE"]
+        emulated = wheel_paths.ARM and not target.suffix
+        shared = ["-shared", "-fPIC"] if target.suffix == ".so" else []
+        with making(target, source) as stale:
+            if stale:
+                execute(*compiler, "-O1", "-g", *shared, "-o", target, source, *flags, timeout=900)
+                if emulated:
+                    arm.write_launcher(target)
+        return arm.launcher(target) if emulated else target
+
+    return compile_
+
+
+@pytest.fixture(autouse=True)
+def own_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def libraries():
+    with making(BUILT / "models.so", WORKLOADS / "kernels.py") as stale:
+        if stale:
+            triple = ["aarch64-linux-gnu"] if wheel_paths.ARM else []
+            execute(sys.executable, WORKLOADS / "kernels.py", BUILT, *triple)
+    return BUILT
+
+
+@pytest.fixture(scope="session")
+def cuda_driver(build):
+    """The folder of the stand-in, which is one library under two names."""
+    version_script = f"-Wl,--version-script={WORKLOADS / 'standin_cuda.map'}"
+    flags = ["-shared", "-fPIC", "-Wl,-soname,libcudart.so.13", version_script]
+    runtime = build("cuda/libcudart.so.13", "standin_cuda.c", *flags)
+    with suppress(FileExistsError):
+        runtime.with_name("libcuda.so.1").symlink_to(runtime.name)
+    return runtime.parent
+
+
+@pytest.fixture(scope="session")
+def gpu(cuda_driver):
+    with making(BUILT / "gpu_models.so", WORKLOADS / "gpu_models.py") as stale:
+        if stale:
+            driver = {"LD_LIBRARY_PATH": cuda_driver}
+            execute(sys.executable, WORKLOADS / "gpu_models.py", BUILT, env=driver)
+    return SimulatedGpu(BUILT, cuda_driver)
+
+
+@pytest.fixture(scope="session")
+def linked(build):
+    return build("linked", "linked.cc", *WITH_RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def conditions(build):
+    return build("conditions", "conditions.cc", *WITH_RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def evidence(build):
+    return build("evidence", "evidence.cc", *WITH_RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def bridge(build):
+    return build("python_bridge.so", "python_bridge.cc", *WITH_RUNTIME)
+
+
+@pytest.fixture(scope="session")
+def loader(build):
+    return build("loader", "loader.c")
+
+
+@pytest.fixture(scope="session")
+def static_runtime(build):
+    """The allocating parts of the runtime, from the sources that the wheel ships."""
+    flags = [
+        *wheel_paths.COMPILE_FLAGS,
+        "-c",
+        "-O2",
+        "-g0",
+        "-fPIC",
+        "-w",
+        "-ffunction-sections",
+        "-fdata-sections",
+    ]
+    names = ["device_api", "cpu_device_api", "workspace_pool", "logging", "memory/memory_manager"]
+    sources = [*(wheel_paths.PACKAGES / f"tvm/src/runtime/{name}.cc" for name in names)]
+    objects = [build(f"static_{source.stem}.o", source, *flags) for source in sources]
+    return [
+        *objects,
+        *wheel_paths.COMPILE_FLAGS,
+        *wheel_paths.LINK_FLAGS,
+        "-ltvm_ffi",
+        "-Wl,--gc-sections",
+        "-s",
+    ]
+
+
+@pytest.fixture(params=["host_on", "host_off"])
+def either_library(request, monkeypatch):
+    """Runs a test with the host's memory recorded, and without."""
+    setting = request.param.removeprefix("host_")
+    monkeypatch.setattr(Library, "path", HOST_SHIM if setting == "on" else SHIM)
+    monkeypatch.setattr(Library, "flags", ["--host", setting])
+
+
+@pytest.fixture(params=["tvm", "jemalloc"])
+def allocator(request):
+    return request.param
+
+
+@pytest.fixture
+def case(libraries):
+    """Profiles one function of workloads/cases.py."""
+
+    def run(*arguments, allocator="jemalloc", flags=(), **options):
+        flags = ["--allocator", allocator, *flags]
+        return profile(*python_case(libraries, *arguments), flags=flags, **options)
+
+    return run
+
+
+@pytest.fixture
+def serve(libraries):
+    started = []
+
+    def start(*flags, **options):
+        started.append(Service(libraries, *flags, **options))
+        return started[-1]
+
+    yield start
+    for service in started:
+        service.runner.kill()
+
+
+@pytest.fixture
+def need():
+    def find(program):
+        return shutil.which(program) or pytest.skip(f"{program} is not installed")
+
+    return find

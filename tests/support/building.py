@@ -1,0 +1,25 @@
+"""Where the workloads are built, and when they must be built again."""
+
+import fcntl
+from contextlib import contextmanager
+
+import wheel_paths
+from support import WORKLOADS, arm
+
+BUILT = (arm.BUILD if wheel_paths.ARM else wheel_paths.ROOT / "build") / "workloads"
+WITH_RUNTIME = [*wheel_paths.COMPILE_FLAGS, *wheel_paths.LINK_FLAGS, *wheel_paths.RUNTIME_LIBRARIES]
+RECIPES = wheel_paths.ROOT / "tests/conftest.py"
+
+
+def is_fresh(target, source):
+    inputs = [source, WORKLOADS / "program.h", RECIPES, wheel_paths.LIBRARY_DIRECTORIES[0]]
+    return target.exists() and all(path.stat().st_mtime < target.stat().st_mtime for path in inputs)
+
+
+@contextmanager
+def making(target, source):
+    """Gives whether the target must be made. Other test processes wait until it is."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{target}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield not is_fresh(target, source)
