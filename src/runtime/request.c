@@ -22,6 +22,11 @@ static void move(struct request *request, enum request_state to) {
     request->state = to;
 }
 
+static void set_open_request(struct thread *thread, struct request *request) {
+    thread->request = request;
+    thread->request_is_on_cpu = request && request->ask.device.type == DEVICE_CPU;
+}
+
 // Field by field. Clearing the whole request would cost more than the rest of this function, and
 // copying `ask` whole would wait for the narrow stores that have just built it.
 void request_open(struct request *request, struct thread *thread, const struct ask *ask) {
@@ -48,12 +53,12 @@ void request_open(struct request *request, struct thread *thread, const struct a
     request->idle_at_refusal = 0;
     request->fitting.pool = NULL;
     request->claimed = 0;
-    thread->request = request;
+    set_open_request(thread, request);
 }
 
 void request_close(struct request *request) {
     DEBUG_ASSERT(request->thread->request == request);
-    request->thread->request = request->outer;
+    set_open_request(request->thread, request->outer);
     if (UNLIKELY(request->reserved))
         limit_give_back(request->reserved);
 }

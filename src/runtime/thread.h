@@ -16,6 +16,7 @@ struct thread {
     uint32_t id;             // never reused
     ledger_ref record;       // 0 if the ledger had no room
     ledger_ref last_op;      // the kernel that it entered last
+    bool request_is_on_cpu;
     bool exit_delayed, took_workspace;
     unsigned workspace_in_table; // tvmem's workspace blocks that are not on the scratch stack
     uint64_t unsettled_kernels;  // calls that the work clock has not seen

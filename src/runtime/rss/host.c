@@ -5,7 +5,6 @@
 #include "ledger/writer.h"
 #include "os/loaded.h"
 #include "os/lock.h"
-#include "runtime/request.h"
 #include "runtime/rss/census.h"
 #include "runtime/rss/host_place.h"
 #include "runtime/rss/lookout.h"
@@ -13,6 +12,7 @@
 #include "runtime/rss/missed.h"
 #include "runtime/rss/samples.h"
 #include "runtime/settings.h"
+#include "runtime/thread.h"
 #include "stats/ages.h"
 #include "stats/events.h"
 #include "stats/snapshots.h"
@@ -115,7 +115,7 @@ static ledger_ref find_site(enum ledger_host_kind kind, uint64_t bytes,
 // With TVM's own allocator, the block is TVM's and is counted as that.
 static bool is_for_tvm(void) {
     const struct thread *thread = thread_current;
-    return thread && thread->request && thread->request->ask.device.type == DEVICE_CPU;
+    return thread && thread->request_is_on_cpu;
 }
 
 NOINLINE void host_note_block(void *pointer, size_t size) {
