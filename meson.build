@@ -58,7 +58,7 @@ if missing.length() > 0
 endif
 
 if not cc.has_header('sys/single_threaded.h') # before glibc 2.32
-  old_glibc = meson.current_source_dir() / 'src/os/old_glibc'
+  old_glibc = meson.current_source_dir() / 'src/common/os/old_glibc'
   add_project_arguments('-I' + old_glibc, '-include', old_glibc / 'additions.h', language: 'c')
 endif
 if not cc.has_function('pthread_create') # before glibc 2.34
@@ -84,7 +84,7 @@ libunwind = custom_target('private-libunwind',
   input: linked_in['libunwind-dev'], output: 'private-libunwind.s',
   command: [find_program('scripts/packaging/embed-libunwind'), '@INPUT@', '@OUTPUT@', libunwind_flags])
 
-# What src/os/unwinding.h needs: unwind tables with no personality, and whole functions.
+# What src/common/os/unwinding.h needs: unwind tables with no personality, and whole functions.
 unwinding_args = ['-fno-exceptions', '-fasynchronous-unwind-tables',
   cc.get_supported_arguments('-fno-reorder-blocks-and-partition', '-fno-partial-inlining')]
 
@@ -110,9 +110,6 @@ foreach name, sources : host_sources
 endforeach
 
 # The tool.
-
-subdir('src/report')
-subdir('src/cli')
 
 configure_file(output: 'config.h', configuration: {
   'PAGE_DIRECTORY': '"@0@"'.format(page_directory),

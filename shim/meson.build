@@ -1,12 +1,16 @@
 hook_sources = files(
-  'hooks/alignment.c', 'hooks/backend.c', 'hooks/bus_errors.c', 'hooks/c_api.c', 'hooks/card.c', 'hooks/card_identity.c',
-  'hooks/device.c', 'hooks/getters.c',
-  'hooks/inspect.c', 'hooks/libc_calls.c', 'hooks/operators.c', 'hooks/originals.c',
-  'hooks/other_malloc.c', 'hooks/parallel.c', 'hooks/patch.c', 'hooks/process.c',
-  'hooks/process_calls.c', 'hooks/scan.c',
-  'hooks/start.c', 'hooks/storage.c', 'hooks/workspace.c', 'hooks/wrapper.c',
-  'abi/ffi.c', 'abi/layout.c', 'abi/values.c', 'abi/vtable.c',
-  'arch/code.c', 'arch' / processor / 'instructions.c')
+  'abi/ffi.c', 'abi/layout.c', 'abi/patch.c', 'abi/values.c', 'abi/vtable.c',
+  'arch/code.c',
+  'hooks/alignment.c', 'hooks/backend.c', 'hooks/c_api.c', 'hooks/card.c', 'hooks/card_identity.c', 'hooks/device.c',
+  'hooks/getters.c', 'hooks/inspect.c', 'hooks/operators.c', 'hooks/originals.c', 'hooks/parallel.c',
+  'hooks/process.c', 'hooks/scan.c', 'hooks/start.c', 'hooks/storage.c', 'hooks/workspace.c', 'hooks/wrapper.c',
+  'libc/bus_errors.c', 'libc/libc_calls.c', 'libc/other_malloc.c', 'libc/process_calls.c',
+  'arch' / processor / 'instructions.c')
 if processor == 'aarch64'
   hook_sources += files('arch/aarch64/result_call.S')
 endif
+
+# Each build of the library has one of these.
+host_sources = {
+  'tvmem': files('libc/absent.c'),
+  'tvmem-host': files('libc/block.c', 'libc/malloc.c', 'libc/mmap.c', 'libc/new.c', 'libc/next.c')}

@@ -1,8 +1,8 @@
 // What the shim assumes of TVM's binary interface. docs/tvm-abi.md gives the reasons.
 #pragma once
 
-#include "base/device.h"
-#include "ledger/format.h"
+#include "common/base/device.h"
+#include "ledger/format/format.h"
 
 #define EXPORT __attribute__((visibility("default")))
 

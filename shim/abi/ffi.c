@@ -3,9 +3,9 @@
 #include "abi/ffi.h"
 
 #include "abi/vtable.h"
-#include "os/loaded.h"
-#include "os/lock.h"
-#include "os/os.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
+#include "common/os/os.h"
 
 #include <stdio.h>
 

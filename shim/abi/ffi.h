@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi/abi.h"
-#include "os/image.h"
+#include "common/os/image.h"
 
 struct ffi {
     int (*create)(void *context, ffi_safe_call *, void (*destroy)(void *), struct ffi_function **);

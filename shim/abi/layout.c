@@ -4,7 +4,7 @@
 #include "abi/abi.h"
 #include "abi/vtable.h"
 #include "arch/code.h"
-#include "os/loaded.h"
+#include "common/os/loaded.h"
 
 enum { FIRST_PURE_SLOT = 2, EARLIEST_FLAT_SLOT = 4 };
 

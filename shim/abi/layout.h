@@ -2,7 +2,7 @@
 // be, there is no answer.
 #pragma once
 
-#include "os/image.h"
+#include "common/os/image.h"
 
 // 0 stands for a method that this version lacks.
 struct device_layout {

@@ -2,7 +2,7 @@
 // the first word of a reference says which of the two it is.
 #include "abi/values.h"
 
-#include "os/os.h"
+#include "common/os/os.h"
 
 #include <string.h>
 

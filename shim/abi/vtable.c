@@ -2,7 +2,7 @@
 #include "abi/vtable.h"
 
 #include "abi/abi.h"
-#include "os/loaded.h"
+#include "common/os/loaded.h"
 
 enum { LONGEST_VTABLE = 64 };
 

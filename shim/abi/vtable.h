@@ -1,7 +1,7 @@
 // Reads a C++ vtable that may not be one: every address is checked first.
 #pragma once
 
-#include "os/image.h"
+#include "common/os/image.h"
 
 // How many slots in a row hold code.
 int vtable_length(const struct image *image, void *const *vtable);

@@ -1,7 +1,7 @@
 // Answers two narrow questions about machine code, for runtimes that have no symbols.
 #pragma once
 
-#include "os/image.h"
+#include "common/os/image.h"
 
 // Does the function call or jump to the imported `name`?
 bool code_calls(const struct image *image, const void *function, const char *name);

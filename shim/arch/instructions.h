@@ -2,7 +2,7 @@
 // on, and give 0 for any other instruction than theirs.
 #pragma once
 
-#include "base/base.h"
+#include "common/base/base.h"
 
 // Every instruction starts at a multiple of this.
 extern const size_t instruction_alignment;

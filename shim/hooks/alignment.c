@@ -2,8 +2,8 @@
 // count on that. The figure is a constant in its code, so each runtime is asked for one block.
 #include "hooks/alignment.h"
 
-#include "os/unwinding.h"
-#include "runtime/scratch.h"
+#include "common/os/unwinding.h"
+#include "preload/track/scratch.h"
 
 enum { MOST_RUNTIMES = 8 };
 

@@ -2,8 +2,8 @@
 #include "hooks/device.h"
 #include "hooks/inspect.h"
 #include "hooks/workspace.h"
-#include "ledger/writer.h"
-#include "runtime/scratch.h"
+#include "ledger/write/writer.h"
+#include "preload/track/scratch.h"
 
 static void *call_original_alloc(void *unused, struct device device, size_t size,
                                  struct ledger_dtype dtype) {

@@ -5,9 +5,9 @@
 #include "abi/abi.h"
 #include "hooks/device.h"
 #include "hooks/inspect.h"
-#include "ledger/writer.h"
-#include "runtime/release.h"
-#include "runtime/router.h"
+#include "ledger/write/writer.h"
+#include "preload/track/release.h"
+#include "preload/track/router.h"
 
 enum { FAILED = -1, TENSOR_ALIGNMENT = 128 };
 

@@ -1,11 +1,11 @@
 // CUDA is called through the references of TVM's own CUDA library, so it is the copy that TVM uses.
 #include "hooks/card.h"
 
-#include "base/log.h"
-#include "os/loaded.h"
-#include "runtime/cards.h"
-#include "runtime/settings.h"
-#include "runtime/thread.h"
+#include "common/base/log.h"
+#include "common/os/loaded.h"
+#include "preload/state/settings.h"
+#include "preload/state/thread.h"
+#include "preload/track/cards.h"
 
 #include <stdatomic.h>
 

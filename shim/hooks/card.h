@@ -1,7 +1,8 @@
-// Asks TVM for a GPU's current stream, and CUDA for its free memory. It serves runtime/cards.h.
+// Asks TVM for a GPU's current stream, and CUDA for its free memory. It serves
+// preload/track/cards.h.
 #pragma once
 
-#include "base/device.h"
+#include "common/base/device.h"
 
 void card_prepare(void);
 

@@ -2,13 +2,13 @@
 // CUDA's last error alone. If it cannot tell, CUDA_VISIBLE_DEVICES is the next best evidence.
 #include "hooks/card_identity.h"
 
-#include "base/hash.h"
-#include "os/loaded.h"
-#include "os/lock.h"
-#include "os/proc.h"
-#include "os/spare_stack.h"
-#include "runtime/settings.h"
-#include "stats/events.h"
+#include "common/base/hash.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
+#include "common/os/proc.h"
+#include "common/os/spare_stack.h"
+#include "preload/state/settings.h"
+#include "preload/stats/events.h"
 
 #include <errno.h>
 #include <linux/limits.h>

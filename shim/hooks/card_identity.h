@@ -1,7 +1,7 @@
 // Finds out which card a CUDA device is, and in what steps its driver hands out memory.
 #pragma once
 
-#include "base/device.h"
+#include "common/base/device.h"
 
 // A TVM runtime has been found. The first time, it has not used CUDA yet.
 void card_identity_note_runtime(void);

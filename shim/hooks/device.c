@@ -1,20 +1,20 @@
 // The hooks, and the two ways to find a vtable for them besides the scan.
 #include "hooks/device.h"
 
+#include "abi/patch.h"
 #include "abi/values.h"
 #include "abi/vtable.h"
-#include "base/log.h"
+#include "common/base/log.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
 #include "hooks/alignment.h"
 #include "hooks/card.h"
 #include "hooks/card_identity.h"
-#include "hooks/patch.h"
 #include "hooks/workspace.h"
-#include "ledger/writer.h"
-#include "os/loaded.h"
-#include "os/lock.h"
-#include "runtime/release.h"
-#include "runtime/router.h"
-#include "runtime/settings.h"
+#include "ledger/write/writer.h"
+#include "preload/state/settings.h"
+#include "preload/track/release.h"
+#include "preload/track/router.h"
 
 // Frees are hooked first, so that no block of tvmem's can reach TVM's free.
 enum { FREE, FREE_WORKSPACE, FLAT, SCOPED, ALLOC_WORKSPACE };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "abi/layout.h"
-#include "base/device.h"
+#include "common/base/device.h"
 #include "hooks/originals.h"
 
 void device_patch(const struct image *image, void **vtable, const struct device_layout *layout);

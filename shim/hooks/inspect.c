@@ -2,15 +2,15 @@
 #include "hooks/inspect.h"
 
 #include "abi/abi.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
 #include "hooks/device.h"
-#include "hooks/libc_calls.h"
 #include "hooks/operators.h"
 #include "hooks/process.h"
 #include "hooks/scan.h"
-#include "os/loaded.h"
-#include "os/lock.h"
-#include "runtime/recording.h"
-#include "runtime/settings.h"
+#include "libc/libc_calls.h"
+#include "preload/lifecycle/recording.h"
+#include "preload/state/settings.h"
 
 void inspect_image(const struct image *image) {
     ASSERT_IN_GATE();

@@ -3,16 +3,16 @@
 #include "hooks/operators.h"
 
 #include "abi/ffi.h"
+#include "abi/patch.h"
 #include "abi/values.h"
 #include "arch/code.h"
 #include "arch/results.h"
-#include "base/log.h"
-#include "hooks/patch.h"
+#include "common/base/log.h"
+#include "common/os/lock.h"
 #include "hooks/wrapper.h"
-#include "ledger/writer.h"
-#include "os/lock.h"
-#include "runtime/rss/compiler.h"
-#include "runtime/settings.h"
+#include "ledger/write/writer.h"
+#include "preload/rss/compiler.h"
+#include "preload/state/settings.h"
 
 #include <string.h>
 

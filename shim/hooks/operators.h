@@ -1,7 +1,7 @@
 // Names kernels without symbols, from TVM 0.22. All of it runs inside the gate.
 #pragma once
 
-#include "os/image.h"
+#include "common/os/image.h"
 
 // Hooks the classes of modules in a newly loaded image.
 void operators_note_image(const struct image *image);

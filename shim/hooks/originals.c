@@ -2,9 +2,9 @@
 #include "hooks/originals.h"
 
 #include "abi/abi.h"
-#include "base/log.h"
-#include "hooks/patch.h"
-#include "os/loaded.h"
+#include "abi/patch.h"
+#include "common/base/log.h"
+#include "common/os/loaded.h"
 
 #include <dlfcn.h>
 

@@ -5,7 +5,7 @@
 // and the shim sees that runtime through its vtables alone.
 #pragma once
 
-#include "os/image.h"
+#include "common/os/image.h"
 
 enum original {
     ORIGINAL_GET,

@@ -2,9 +2,9 @@
 // stack.
 #include "hooks/inspect.h"
 #include "hooks/workspace.h"
-#include "ledger/writer.h"
-#include "runtime/kernel.h"
-#include "runtime/launch.h"
+#include "ledger/write/writer.h"
+#include "preload/kernels/kernel.h"
+#include "preload/kernels/launch.h"
 
 typedef int task_function(int task, void *environment, void *data);
 typedef int launch_function(task_function *, void *data, int tasks);

@@ -1,11 +1,11 @@
 // Registers the handlers before the program can register its own.
 #include "hooks/process.h"
 
+#include "common/os/loaded.h"
 #include "hooks/card.h"
-#include "host/interposed.h"
-#include "os/loaded.h"
-#include "runtime/exit_report.h"
-#include "runtime/recording.h"
+#include "libc/interposed.h"
+#include "preload/lifecycle/exit_report.h"
+#include "preload/lifecycle/recording.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -3,13 +3,13 @@
 
 #include "abi/abi.h"
 #include "abi/vtable.h"
+#include "common/os/loaded.h"
 #include "hooks/device.h"
 #include "hooks/operators.h"
 #include "hooks/storage.h"
-#include "ledger/writer.h"
-#include "os/loaded.h"
-#include "runtime/recording.h"
-#include "runtime/settings.h"
+#include "ledger/write/writer.h"
+#include "preload/lifecycle/recording.h"
+#include "preload/state/settings.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 // is linked statically or hidden, where there is no symbol to interpose.
 #pragma once
 
-#include "os/image.h"
+#include "common/os/image.h"
 
 // Returns whether the image holds a runtime.
 bool scan_image(const struct image *image);

@@ -1,11 +1,11 @@
 // How the shim learns of the program, and of each library that is loaded.
 #include "abi/abi.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
 #include "hooks/inspect.h"
-#include "hooks/other_malloc.h"
 #include "hooks/process.h"
-#include "os/loaded.h"
-#include "os/lock.h"
-#include "runtime/recording.h"
+#include "libc/other_malloc.h"
+#include "preload/lifecycle/recording.h"
 
 #include <errno.h>
 #include <sys/auxv.h>

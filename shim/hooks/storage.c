@@ -1,23 +1,23 @@
 // Alloc stays TVM's, because its bounds checks rely on its rounding. The pool is bypassed in Free:
-// a CPU block of tvmem's is released instead of kept, so the pool stays empty. alloc/repeats.h has
-// the exception.
+// a CPU block of tvmem's is released instead of kept, so the pool stays empty.
+// preload/alloc/repeats.h has the exception.
 #include "hooks/storage.h"
 
+#include "abi/patch.h"
 #include "abi/values.h"
 #include "abi/vtable.h"
 #include "arch/results.h"
-#include "base/log.h"
+#include "common/base/log.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
 #include "hooks/device.h"
 #include "hooks/originals.h"
-#include "hooks/patch.h"
-#include "ledger/writer.h"
-#include "os/loaded.h"
-#include "os/lock.h"
-#include "runtime/gpu_pool.h"
-#include "runtime/release.h"
-#include "runtime/router.h"
-#include "runtime/settings.h"
-#include "runtime/upkeep.h"
+#include "ledger/write/writer.h"
+#include "preload/state/settings.h"
+#include "preload/track/gpu_pool.h"
+#include "preload/track/release.h"
+#include "preload/track/router.h"
+#include "preload/track/upkeep.h"
 
 #include <string.h>
 

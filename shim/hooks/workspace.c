@@ -1,12 +1,12 @@
 // Takes a block by the scratch path or through the router, and frees it either way.
 #include "hooks/workspace.h"
 
+#include "common/os/lock.h"
 #include "hooks/alignment.h"
-#include "os/lock.h"
-#include "runtime/release.h"
-#include "runtime/router.h"
-#include "runtime/scratch.h"
-#include "runtime/settings.h"
+#include "preload/state/settings.h"
+#include "preload/track/release.h"
+#include "preload/track/router.h"
+#include "preload/track/scratch.h"
 
 static THREAD_LOCAL const void *forwarded;
 static THREAD_LOCAL const struct call *pool_call;

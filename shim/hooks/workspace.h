@@ -3,14 +3,14 @@
 #pragma once
 
 #include "abi/abi.h"
-#include "runtime/callers.h"
+#include "preload/state/callers.h"
 
 // Where the running hook was called from.
 #define THIS_CALL \
     ((struct call){.address = __builtin_return_address(0), .frame = __builtin_dwarf_cfa()})
 
-// The fast path of runtime/scratch.h, or NULL. `cpu` has the methods of the CPU's DeviceAPI, and
-// may be NULL.
+// The fast path of preload/track/scratch.h, or NULL. `cpu` has the methods of the CPU's DeviceAPI,
+// and may be NULL.
 void *workspace_try_scratch(const struct workspace_methods *cpu, struct device device, size_t size,
                             struct ledger_dtype dtype, struct call call);
 

@@ -6,10 +6,10 @@
 #include "hooks/wrapper.h"
 
 #include "abi/values.h"
-#include "base/hash.h"
-#include "runtime/calls.h"
-#include "runtime/kernel.h"
-#include "runtime/request.h"
+#include "common/base/hash.h"
+#include "preload/kernels/kernel.h"
+#include "preload/track/calls.h"
+#include "preload/track/request.h"
 
 #include <stdlib.h>
 #include <string.h>

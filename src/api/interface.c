@@ -1,12 +1,12 @@
 // The library's side of tvmem.h. It leaves errno alone, as the calls do without the library.
 #include "api/tvmem.h"
-#include "ledger/writer.h"
-#include "os/lock.h"
-#include "os/os.h"
-#include "runtime/phases.h"
-#include "runtime/settings.h"
-#include "runtime/tags.h"
-#include "stats/stats.h"
+#include "common/os/lock.h"
+#include "common/os/os.h"
+#include "ledger/write/writer.h"
+#include "preload/kernels/phases.h"
+#include "preload/kernels/tags.h"
+#include "preload/state/settings.h"
+#include "preload/stats/stats.h"
 
 #include <errno.h>
 

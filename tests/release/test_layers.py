@@ -21,19 +21,24 @@ def source(own_directory):
 @pytest.mark.parametrize(
     ("file", "header", "complaint"),
     [
-        ("src/base/log.c", '"ledger/writer.h"', "lies above it"),
-        ("src/base/log.c", "<ledger/writer.h>", "lies above it"),
-        ("src/os/os.c", '"../runtime/thread.h"', "lies above it"),
-        ("shim/abi/layout.c", '"hooks/patch.h"', "lies above it"),
-        ("src/runtime/uses.c", '"stats/internal/account.h"', "internal to src/stats"),
-        ("src/runtime/thread.c", '"runtime/scratch.h"', "ring"),
+        ("src/common/base/log.c", '"ledger/write/writer.h"', "lies above it"),
+        ("src/common/base/log.c", "<ledger/write/writer.h>", "lies above it"),
+        ("src/common/os/os.c", '"../../preload/state/thread.h"', "lies above it"),
+        ("shim/abi/layout.c", '"abi/patch.h"', "lies above it"),
+        (
+            "src/preload/track/uses.c",
+            '"preload/stats/internal/account.h"',
+            "internal to src/preload/stats",
+        ),
+        ("src/preload/state/scopes.c", '"preload/state/thread.h"', "ring"),
         ("shim/hooks/originals.c", '"inspect.h"', "ring"),
-        ("src/capture/stack.c", '"src/stats/events.h"', "lies above it"),
-        ("src/runtime/thread.c", '"./scratch.h"', "ring"),
-        ("src/report/load.c", '"runtime/thread.h"', "the other program"),
-        ("shim/hooks/start.c", '"report/load.h"', "the other program"),
-        ("src/base/log.c", "SOME_MACRO", "no file of the project's"),
-        ("src/core/new.c", '"base/base.h"', "in no layer"),
+        ("src/preload/unwind/stack.c", '"src/preload/stats/events.h"', "lies above it"),
+        ("src/preload/state/scopes.c", '"./thread.h"', "ring"),
+        ("src/tool/load.c", '"preload/state/thread.h"', "the other program"),
+        ("shim/hooks/start.c", '"tool/load.h"', "the other program"),
+        ("src/preload/state/thread.c", '"ledger/read/reader.h"', "the other program"),
+        ("src/common/base/log.c", "SOME_MACRO", "no file of the project's"),
+        ("src/core/new.c", '"common/base/base.h"', "in no layer"),
     ],
 )
 def test_a_wrong_include_fails(file, header, complaint):
@@ -45,18 +50,20 @@ def test_a_wrong_include_fails(file, header, complaint):
 
 
 @pytest.mark.parametrize(
-    ("folder", "complaint"), [("os", "in a ring"), ("stats", "src/os/a.c uses src/stats/b.c")]
+    ("folder", "complaint"),
+    [("src/api", "in a ring"), ("shim/abi", "src/api/a.c uses shim/abi/b.c")],
 )
 def test_a_call_without_an_include_fails(folder, complaint):
-    Path("src/os/a.c").write_text("int b(void); int main(void) { return b(); }")
-    Path(f"src/{folder}/b.c").write_text("int main(void); int b(void) { return main(); }")
+    Path("src/api/a.c").write_text("int b(void); int main(void) { return b(); }")
+    Path(f"{folder}/b.c").write_text("int main(void); int b(void) { return main(); }")
+    stem = folder.replace("/", "_")
     Path("build").mkdir()
     Path("build/build.ninja").write_text(
         "rule compile\n  command = gcc -c $in -o $out\n"
         "rule link\n  command = gcc $in -o $out\n"
-        "build src_os_a.c.o: compile ../src/os/a.c\n"
-        f"build src_{folder}_b.c.o: compile ../src/{folder}/b.c\n"
-        f"build tvmem: link src_os_a.c.o src_{folder}_b.c.o\n"
+        "build src_api_a.c.o: compile ../src/api/a.c\n"
+        f"build {stem}_b.c.o: compile ../{folder}/b.c\n"
+        f"build tvmem: link src_api_a.c.o {stem}_b.c.o\n"
     )
     execute("ninja", "-C", "build")
     assert complaint in execute(CHECK, ".", status=1).stderr

@@ -1,12 +1,12 @@
 // See harness.h.
 #include "harness.h"
 
-#include "ledger/writer.h"
-#include "os/loaded.h"
-#include "os/lock.h"
-#include "runtime/recording.h"
-#include "runtime/release.h"
-#include "runtime/scratch.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
+#include "ledger/write/writer.h"
+#include "preload/lifecycle/recording.h"
+#include "preload/track/release.h"
+#include "preload/track/scratch.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 // Criterion runs each test in its own process, so each may start one recording.
 #pragma once
 
-#include "runtime/router.h"
+#include "preload/track/router.h"
 
 #include <criterion/criterion.h>
 

@@ -2,10 +2,10 @@
 #include "reports.h"
 
 #include "harness.h"
-#include "report/formats/json_writer.h"
-#include "report/formats/text.h"
-#include "report/load.h"
-#include "report/model/buffer.h"
+#include "tool/formats/json/json_writer.h"
+#include "tool/formats/text/text.h"
+#include "tool/load.h"
+#include "tool/model/buffer.h"
 
 static struct report *load(const char *bytes, size_t size, bool omit_printed, struct error *error) {
     FILE *stream = fmemopen((void *)bytes, size, "r");

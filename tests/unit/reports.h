@@ -1,8 +1,8 @@
 // Reports as the tests read them: as the JSON that a user would get.
 #pragma once
 
-#include "base/error.h"
-#include "report/model/str.h"
+#include "common/base/error.h"
+#include "tool/model/str.h"
 
 #include <jansson.h>
 

@@ -1,12 +1,12 @@
 // The accounting against a simple model, under seeded random operations on several threads.
+#include "common/os/lock.h"
 #include "harness.h"
-#include "ledger/writer.h"
-#include "os/lock.h"
+#include "ledger/write/writer.h"
+#include "preload/kernels/kernel.h"
+#include "preload/kernels/phases.h"
+#include "preload/stats/events.h"
+#include "preload/track/scratch.h"
 #include "reports.h"
-#include "runtime/kernel.h"
-#include "runtime/phases.h"
-#include "runtime/scratch.h"
-#include "stats/events.h"
 
 #include <pthread.h>
 #include <stdlib.h>

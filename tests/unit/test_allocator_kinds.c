@@ -1,8 +1,8 @@
 // What makes each allocator itself.
-#include "alloc/bump.h"
-#include "alloc/purge.h"
+#include "common/os/os.h"
 #include "harness.h"
-#include "os/os.h"
+#include "preload/alloc/bump.h"
+#include "preload/alloc/purge.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // One suite over all six allocators, through the router.
 #include "harness.h"
+#include "preload/track/release.h"
+#include "preload/track/upkeep.h"
 #include "reports.h"
-#include "runtime/release.h"
-#include "runtime/upkeep.h"
 
 #include <criterion/parameterized.h>
 #include <pthread.h>

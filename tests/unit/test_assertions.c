@@ -1,8 +1,8 @@
 // The assertions fire. Each mistake is made in a child, whose last words are read from a pipe.
-#include "alloc/pages.h"
+#include "common/os/lock.h"
 #include "harness.h"
-#include "os/lock.h"
-#include "stats/events.h"
+#include "preload/alloc/pages.h"
+#include "preload/stats/events.h"
 
 #include <signal.h>
 #include <string.h>
@@ -36,7 +36,7 @@ static void take_locks_out_of_order(void) {
 }
 
 Test(assertions, catch_a_wrong_lock_order) {
-    expect_failure(take_locks_out_of_order, "os/rank.h");
+    expect_failure(take_locks_out_of_order, "common/os/rank.h");
 }
 
 static void count_without_the_lock(void) {

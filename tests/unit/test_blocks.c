@@ -1,6 +1,6 @@
 // The block table against a plain array.
+#include "common/os/lock.h"
 #include "harness.h"
-#include "os/lock.h"
 
 Test(blocks, finds_exactly_what_was_added_through_growth_and_removal) {
     enum { KEYS = 20000 };

@@ -1,11 +1,11 @@
 // The walk against libgcc's unwinder, which shares no code with it; the traces; and the memo.
-#include "capture/frame_layout.h"
-#include "capture/memo.h"
-#include "capture/own_stack.h"
-#include "capture/walk.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
 #include "harness.h"
-#include "os/loaded.h"
-#include "os/lock.h"
+#include "preload/unwind/frame_layout.h"
+#include "preload/unwind/memo.h"
+#include "preload/unwind/own_stack.h"
+#include "preload/unwind/walk.h"
 
 #include <alloca.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // The cohorts against a plain list of the blocks' stamps.
-#include "ledger/cohorts.h"
+#include "ledger/format/cohorts.h"
 
-#include "base/hash.h"
+#include "common/base/hash.h"
 
 #include <criterion/criterion.h>
 

@@ -1,6 +1,6 @@
 // The tool's regions, lists and numberings.
 #include "harness.h"
-#include "report/model/numbering.h"
+#include "tool/model/numbering.h"
 
 #include <string.h>
 

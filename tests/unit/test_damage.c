@@ -1,11 +1,11 @@
-// The writer must survive any content in its ledger, as ledger/writer.h demands.
+// The writer must survive any content in its ledger, as ledger/write/writer.h demands.
 #include "harness.h"
 
-#include "ledger/writer.h"
-#include "os/lock.h"
-#include "runtime/calls.h"
-#include "runtime/phases.h"
-#include "stats/stats.h"
+#include "common/os/lock.h"
+#include "ledger/write/writer.h"
+#include "preload/kernels/phases.h"
+#include "preload/stats/stats.h"
+#include "preload/track/calls.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // The JSON reader and writer on files that tvmem did not write.
 #include "harness.h"
-#include "report/formats/json_reader.h"
 #include "reports.h"
+#include "tool/formats/json/json_reader.h"
 
 #include <string.h>
 

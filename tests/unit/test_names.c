@@ -1,10 +1,10 @@
 // Names for people, and the escaping that keeps them text.
-#include "base/escape.h"
+#include "common/base/escape.h"
 #include "harness.h"
-#include "report/model/cpp_names.h"
-#include "report/model/shell.h"
-#include "report/model/str.h"
-#include "report/model/tvm_names.h"
+#include "tool/model/cpp_names.h"
+#include "tool/model/shell.h"
+#include "tool/model/str.h"
+#include "tool/model/tvm_names.h"
 
 static void expect(char *actual, const char *expected) {
     OWNED_TEXT *owned = actual;

@@ -1,8 +1,8 @@
 // Option values as people type them, and the ledger's name.
-#include "base/command.h"
-#include "base/size.h"
+#include "common/base/command.h"
+#include "common/base/size.h"
 #include "harness.h"
-#include "ledger/file.h"
+#include "ledger/format/file.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // The ledger reader on files that are damaged, or that come from an older or a newer writer.
 #include "harness.h"
-#include "report/analysis/counters.h"
+#include "preload/kernels/kernel.h"
 #include "reports.h"
-#include "runtime/kernel.h"
+#include "tool/analysis/process/counters.h"
 
 #include <stdlib.h>
 #include <string.h>

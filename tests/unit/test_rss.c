@@ -1,14 +1,14 @@
 // The tables and policies behind the account of the RSS, each against a plain model.
-#include "base/budget.h"
+#include "common/base/budget.h"
+#include "common/os/lock.h"
+#include "common/os/os.h"
+#include "common/os/ranges.h"
+#include "common/os/residency.h"
+#include "common/os/spare_stack.h"
 #include "harness.h"
-#include "os/lock.h"
-#include "os/os.h"
-#include "os/ranges.h"
-#include "os/residency.h"
-#include "os/spare_stack.h"
-#include "runtime/rss/missed.h"
-#include "runtime/rss/samples.h"
-#include "runtime/rss/watched.h"
+#include "preload/rss/missed.h"
+#include "preload/rss/samples.h"
+#include "preload/rss/watched.h"
 
 #include <sys/mman.h>
 

@@ -1,5 +1,5 @@
 // What two processes had at one moment, where the clock is too coarse to tell.
-#include "report/analysis/run_join.h"
+#include "tool/analysis/run/run_join.h"
 
 #include <criterion/criterion.h>
 

@@ -1,9 +1,9 @@
 // The verdict and the steady RSS of `tvmem ab`, on simulated runs. TVMEM_TEST_POWER=N makes N
 // trials of each case, and prints the figures of docs/ab.md.
-#include "cli/ab/statistics.h"
-#include "cli/ab/student.h"
-#include "cli/watch/history.h"
 #include "harness.h"
+#include "tool/commands/ab/statistics.h"
+#include "tool/commands/ab/student.h"
+#include "tool/supervise/watch/history.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,0 +1,16 @@
+// Each thread has a sampler, and its own seed for it.
+#include "libc/block.h"
+
+THREAD_LOCAL struct sampler block_sampler;
+
+NOINLINE bool block_confirm(size_t size, const void *caller) {
+    static atomic_uint threads;
+    static THREAD_LOCAL unsigned seed;
+    if (!seed)
+        seed = ++threads;
+    if (compiler_is_watched(caller))
+        compiler_note_malloc();
+    return (size >= WATCHED_LEAST_BYTES ||
+            (samples_due(&block_sampler, 0) && samples_confirm(&block_sampler, seed))) &&
+           !host_ignores(caller);
+}

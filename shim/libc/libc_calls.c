@@ -1,0 +1,130 @@
+// The calls to libc that tvmem would otherwise be in the way of: those that set limits, and those
+// of libc/bus_errors.h and libc/process_calls.h. The shim exports only TVM's symbols, so it
+// rebinds each library's own references instead.
+//
+// Idle memory must be gone before the first malloc under a new limit. One that is set in another
+// way is noticed later: see preload/alloc/room.h.
+#include "libc/libc_calls.h"
+
+#include "abi/patch.h"
+#include "common/os/loaded.h"
+#include "libc/bus_errors.h"
+#include "libc/interposed.h"
+#include "libc/process_calls.h"
+#include "preload/alloc/room.h"
+#include "preload/state/saving.h"
+#include "preload/state/settings.h"
+#include "preload/track/upkeep.h"
+
+#include <errno.h>
+#include <gnu/lib-names.h>
+#include <sys/resource.h>
+
+// The definitions. The shim's own references will not do: in a program without PIE they can lead
+// to that program's stub, and so back to the hook.
+static struct {
+    int (*setrlimit)(int, const struct rlimit *), (*setrlimit64)(int, const struct rlimit *);
+    int (*prlimit)(pid_t, int, const struct rlimit *, struct rlimit *);
+    int (*prlimit64)(pid_t, int, const struct rlimit *, struct rlimit *);
+    int (*mlockall)(int);
+} real;
+
+// The child of a vfork shares this memory, but not the limits.
+static int checked(int result) {
+    int saved = errno;
+    if (result == 0 && settings_active_here())
+        upkeep_check_limits();
+    errno = saved;
+    return result;
+}
+
+static int hook_setrlimit(int resource, const struct rlimit *limit) {
+    return checked(real.setrlimit(resource, limit));
+}
+
+static int hook_setrlimit64(int resource, const struct rlimit *limit) {
+    return checked(real.setrlimit64(resource, limit));
+}
+
+static int hook_prlimit(pid_t pid, int resource, const struct rlimit *limit, struct rlimit *old) {
+    return checked(real.prlimit(pid, resource, limit, old));
+}
+
+static int hook_prlimit64(pid_t pid, int resource, const struct rlimit *limit, struct rlimit *old) {
+    return checked(real.prlimit64(pid, resource, limit, old));
+}
+
+// Idle pages would count against the limit on locked memory.
+static int hook_mlockall(int flags) {
+    if (!settings_active_here())
+        return real.mlockall(flags);
+    upkeep_reclaim();
+    int result = real.mlockall(flags);
+    if (result == 0)
+        room_note_locked();
+    return checked(result);
+}
+
+static const struct rebound_call limit_calls[] = {
+    {"setrlimit", hook_setrlimit, (void **)&real.setrlimit},
+    {"setrlimit64", hook_setrlimit64, (void **)&real.setrlimit64},
+    {"prlimit", hook_prlimit, (void **)&real.prlimit},
+    {"prlimit64", hook_prlimit64, (void **)&real.prlimit64},
+    {"mlockall", hook_mlockall, (void **)&real.mlockall},
+};
+
+static bool rebind(const struct image *image, void *list) {
+    const struct rebound_calls *calls = list;
+    if (image_is_shim(image))
+        return false;
+    for (size_t i = 0; i < calls->count; i++)
+        if (*calls->items[i].definition && image_imports(image, calls->items[i].name))
+            patch_references(image, calls->items[i].name, calls->items[i].hook);
+    return false;
+}
+
+static void *find_any(const char *name) {
+    return loaded_first(name, NULL);
+}
+
+// A program may have a `wait` or a `kill` of its own, with other arguments.
+static void *find_in_libc(const char *name) {
+    struct image image;
+    void *definition = loaded_first(name, &image);
+    bool is_libc =
+        definition && (image_is_named(&image, LIBC_SO) || image_is_named(&image, LIBPTHREAD_SO) ||
+                       image_is_named(&image, LIBRT_SO));
+    return is_libc ? definition : NULL;
+}
+
+// The first time, that is in every image.
+static void watch(const struct image *image, struct rebound_calls calls,
+                  void *(*find)(const char *name), bool is_first) {
+    for (size_t i = 0; i < calls.count; i++) // before glibc 2.34, librt may come later
+        if (is_first || (!*calls.items[i].definition && image_imports(image, calls.items[i].name)))
+            *calls.items[i].definition = find(calls.items[i].name);
+    if (is_first)
+        loaded_each(rebind, &calls);
+    else
+        rebind(image, &calls);
+}
+
+void libc_calls_watch(const struct image *image) {
+    static atomic_bool begun;
+    static atomic_bool begun_under_tool;
+    if (saving_run_directory())
+        watch(image, process_calls_under_tool(), find_in_libc,
+              !atomic_exchange(&begun_under_tool, true));
+    if (!settings_active())
+        return;
+    bool is_first = !atomic_exchange(&begun, true);
+    if (settings_use_arenas())
+        watch(image, (struct rebound_calls){limit_calls, COUNT_OF(limit_calls)}, find_any,
+              is_first);
+    watch(image, bus_errors_calls(), find_any, is_first);
+    watch(image, process_calls_of_own(), find_any, is_first);
+    if (!interposed_host())
+        watch(image, process_calls_of_exit(), find_any, is_first);
+    if (is_first)
+        bus_errors_start();
+}

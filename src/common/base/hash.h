@@ -1,0 +1,30 @@
+// A fast 64-bit hash for in-memory tables. Its values are never stored.
+#pragma once
+
+#include "common/base/base.h"
+
+#include <string.h>
+
+static inline uint64_t hash_word(uint64_t seed, uint64_t word) {
+    __uint128_t product = (__uint128_t)(seed ^ word ^ 0x2545f4914f6cdd1dU) * 0x9e3779b97f4a7c15U;
+    return (uint64_t)(product >> 64) ^ (uint64_t)product;
+}
+
+static inline uint64_t hash_bytes(uint64_t seed, const void *data, size_t size) {
+    const char *bytes = data;
+    uint64_t word = 0;
+    seed = hash_word(seed, size);
+    // Long inputs, such as stacks, take one multiplication per two words.
+    for (uint64_t pair[2]; size >= 2 * sizeof pair; size -= sizeof pair, bytes += sizeof pair) {
+        memcpy(pair, bytes, sizeof pair);
+        __uint128_t product = (__uint128_t)(pair[0] ^ 0xc2b2ae3d27d4eb4fU) * (pair[1] ^ seed);
+        seed = (uint64_t)(product >> 64) ^ (uint64_t)product;
+    }
+    for (; size >= sizeof word; size -= sizeof word, bytes += sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        seed = hash_word(seed, word);
+    }
+    for (word = 0; size > 0; size--)
+        word = word << 8 | (uint8_t)bytes[size - 1];
+    return hash_word(seed, word);
+}

@@ -1,0 +1,43 @@
+// The shim's one lock, and the gate that keeps fork out of the dynamic loader.
+//
+// common/os/rank.h has their order. Code under the lock never calls TVM, the program's malloc or
+// the loader.
+#pragma once
+
+#include "common/os/rank.h"
+
+// Guards the ledger, the block table, the scopes, the retired threads, the list of loaded images,
+// changes to the memos, and libunwind.
+void lock_take(void);
+void lock_drop(void);
+
+// From now on lock_take calls this once it has the lock.
+void lock_set_check(void (*check)(void));
+
+// Opens a function that needs the lock, or one that may take it.
+#define ASSERT_LOCKED() ASSERT_HELD(RANK_LOCK)
+#define ASSERT_UNLOCKED() ASSERT_MAY_TAKE(RANK_LOCK)
+
+// Marks work under an allocator's own locks, for lock_reentered.
+extern THREAD_LOCAL unsigned lock_busy;
+
+// True in a signal handler that interrupted the shim. Such a handler often calls exit(), whose
+// destructors free tensors: the shim must then step aside rather than wait for itself.
+static inline bool lock_reentered(void) {
+    return lock_busy != 0;
+}
+
+// Any number of threads may be inside the gate, and may enter it again. A fork waits for them, so
+// that its child does not inherit a loader lock that the shim took.
+void gate_enter(void);
+void gate_leave(void);
+bool gate_is_entered(void);
+
+// For code that runs inside the program's own locks, such as stdio's. A fork takes those after the
+// shim's, so such code must not wait for one. False during a fork, and inside the gate or the shim.
+bool gate_try_enter(void);
+
+#define ASSERT_IN_GATE() DEBUG_ASSERT(gate_is_entered())
+
+void lock_before_fork(void);
+void lock_after_fork(bool child);

@@ -1,0 +1,20 @@
+// What differs between processors, apart from TVM's calls and code, which are in shim/arch/. Each
+// has a folder here that defines all of the following.
+//
+//   MACHINE_TRIPLET                Debian's name for it, as in /usr/lib
+//   MACHINE_HAS_LINK_REGISTER      a call leaves the return address in a register
+//   MACHINE_SIGNAL_RETURN          the code to which a signal handler returns, as one 64-bit word;
+//                                  0 where unwind tables tell such a frame
+//   RELOCATION_*                   ELF's types
+//   UNWIND_*                       libunwind's registers: the instruction pointer, the one that
+//                                  stands for the return address, and the frame pointer
+//   SIGNAL_SAVED_*                 a register's place in a signal's frame
+//   machine_spin()                 one turn of a busy wait
+//   machine_plain_address(word)    a saved return address, without its signature
+#pragma once
+
+#if defined(__x86_64__)
+#include "common/os/x86_64/machine.h"
+#elif defined(__aarch64__)
+#include "common/os/aarch64/machine.h"
+#endif

@@ -1,0 +1,39 @@
+// Names, creates and grows a ledger's file. It never opens a file that exists, except its own.
+#pragma once
+
+#include "common/base/base.h"
+
+#include <linux/limits.h>
+#include <sys/types.h>
+
+struct ledger_file {
+    char path[PATH_MAX];
+    dev_t device;
+    ino_t inode;
+    size_t size;
+};
+
+// Expands %p, %e and %% in `pattern`, and puts `directory` before a relative one. Attempt 1 adds
+// the pid before the extension, and later attempts their number too. False if it does not fit.
+bool ledger_file_name(char path[PATH_MAX], const char *directory, const char *pattern,
+                      const char *program, uint64_t attempt);
+
+// Creates a file of `size` bytes that starts with `content`, under the plain name if that is free,
+// and otherwise under a free one that follows a taken one.
+// Returns an open descriptor, or -1 with errno set.
+int ledger_file_create(struct ledger_file *file, const char *directory, const char *pattern,
+                       const void *content, size_t content_size, size_t size);
+
+// Is the descriptor that ledger_file_create returned for this file, or a mapping of it, still alive
+// in any process? Takes no lock. Overlayfs forgets the mapping, so false proves nothing.
+bool ledger_file_in_use(int fd);
+
+// Waits until no other tool has called this for the file, and has it still open.
+void ledger_file_take_turn(int fd);
+
+// Returns false with errno set.
+bool ledger_file_grow(struct ledger_file *file, size_t size);
+
+// If the file still reads as a ledger, adds ".incomplete" to its name, so that no gate passes on
+// its figures. It needs a deep stack.
+void ledger_file_set_aside(const struct ledger_file *file);

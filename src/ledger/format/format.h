@@ -1,0 +1,378 @@
+// The ledger file, version 2: a header, then records that are appended and never moved.
+// Little-endian, with no implicit padding.
+//
+// The header and every item carry their size, so the format grows without a new version: add a
+// kind of record, or a field at the end of a struct. docs/formats.md has the rules.
+//
+// A `ledger_ref` is a record's offset in the file, and 0 means none. Times are nanoseconds since
+// the ledger began.
+#pragma once
+
+#include "common/base/base.h"
+
+#define LEDGER_MAGIC "\x89TVMEM\r\n"
+#define LEDGER_MOST_BYTES (64 * MIB)
+#define LEDGER_MOST_RUN_BYTES MIB
+
+// What a 64-bit field reads as when the file's writer did not have it.
+#define LEDGER_UNKNOWN UINT64_MAX
+
+enum {
+    LEDGER_VERSION = 2,
+    LEDGER_FIRST_RECORDS = 12, // all tables but those of device samples are among this many
+    LEDGER_DEVICES = 32,
+    LEDGER_CPU = 0, // its index among them
+    LEDGER_SCOPES = 96,
+    LEDGER_SAMPLES = 512,
+    LEDGER_DIMENSIONS = 8,
+    LEDGER_NAME_BYTES = 32,
+    LEDGER_SIBLINGS = 128,
+    LEDGER_TAGS = 1024,
+    LEDGER_TAG_BYTES = 256,
+    LEDGER_CARD_BYTES = 64,
+};
+
+typedef uint32_t ledger_ref;
+
+enum ledger_role { ROLE_TENSOR, ROLE_STORAGE, ROLE_WORKSPACE, ROLE_COUNT };
+
+// Bits of ledger_header.hooks.
+enum ledger_hook {
+    HOOK_DATA_SPACE,
+    HOOK_WORKSPACE,
+    HOOK_STORAGE,
+    HOOK_C_API,
+    HOOK_OPERATORS,
+    HOOK_PARALLEL,
+    HOOK_RTTI,
+    HOOK_PYTHON,
+    HOOK_HOST,
+    HOOK_FFI_ONLY, // tvm-ffi is loaded, and no TVM runtime is
+    HOOK_COUNT
+};
+
+struct ledger_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t used; // the end of the last whole record
+    uint32_t size; // of this header, where the first record begins
+    uint32_t command_size;
+    int32_t pid, parent_pid;
+    uint64_t start_ticks; // with the pid, tells whether the writer still runs
+    uint32_t finished, forked;
+    uint32_t hooks, frames;
+    char allocator[16], workspace_allocator[16];
+    uint64_t limit;
+    char command[4096]; // arguments, each ending in NUL
+
+    // The process's place in its run, which lineage.h defines. These times are the monotonic
+    // clock's own, so that those of several ledgers compare. 0 means none or unknown.
+    uint64_t run;
+    uint64_t start_time;    // with the pid, tells the ledger from the others of its run
+    uint64_t saved_time;    // when it got its file: after a fork, at the first allocation
+    uint64_t end_time;      // by when the process had ended
+    uint64_t image;         // as in common/os/proc.h
+    uint64_t forks;         // that it has made
+    uint64_t largest_child; // at exit: the highest RSS among the children that it waited for
+
+    // Its *donor* is the ledger whose blocks it inherited.
+    uint64_t donor_pid, donor_start_time, donor_allocations;
+
+    // The children of its parent's main thread at saved_time. One that has left this list had ended
+    // by then. Under a bare preload, nothing else tells when a worker that calls _exit has ended.
+    uint64_t parent; // an id, equal for siblings
+    uint64_t sibling_count;
+    int32_t siblings[LEDGER_SIBLINGS];
+
+    // Set by `tvmem run` once the process has ended.
+    uint64_t signal;
+    uint64_t watched; // totals.peak_rss includes what was seen from outside
+
+    uint64_t has_marks; // `tvmem mark` sets it to 1, and the writer back to 0
+
+    uint64_t gpu_pool; // as in common/base/options.h
+
+    uint64_t canary; // by which the writer notices that the file has been overwritten
+
+    uint64_t exit_status; // as given to exit or _exit; LEDGER_UNKNOWN until then
+    uint64_t dismissed;   // 1 if it made an exec, or is a worker of TVM's that its pool killed
+
+    // What it has started besides forks, and how often it has made or opened shared memory. Under a
+    // bare preload, nothing else tells that a run has more than its ledgers show.
+    uint64_t spawns, shared_objects;
+
+    // When it exited: the kernel's high-water mark, and the bytes that RSS leaves out.
+    uint64_t last_peak_rss, swapped, hugetlb;
+
+    uint64_t is_under_tool; // 1 if `tvmem run` began its run, and is to store that
+
+    // Set by `tvmem run`.
+    uint64_t peak_rss_time; // when it saw the RSS reach its peak, by the monotonic clock
+    uint64_t name_wanted;   // 1 if a later run may have wanted this file's name, and did not get it
+};
+
+// Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.
+enum ledger_kind {
+    RECORD_TEXT = 1, // char, ending in NUL
+    RECORD_MODULE,
+    RECORD_STACK, // ledger_frame, innermost first
+    RECORD_THREAD,
+    RECORD_SITE,
+    RECORD_TOTALS,
+    RECORD_DEVICE,
+    RECORD_SCOPE,
+    RECORD_SAMPLE,
+    RECORD_WARNING,
+    RECORD_SHAPE,
+    RECORD_FAILURE,
+    RECORD_HOST_SITE, // format_rss.h has these two
+    RECORD_SNAPSHOT,
+    RECORD_RUN,     // char, ending in NUL: a JSON report with nothing in it but `run`
+    RECORD_COHORTS, // format_growth.h has these two
+    RECORD_PROGRESS,
+    RECORD_PHASE, // format_phases.h has these six
+    RECORD_PHASE_SITE,
+    RECORD_PHASE_LEVEL,
+    RECORD_PHASE_SNAPSHOT, // ledger_snapshot
+    RECORD_PHASE_HOST,
+    RECORD_MARK,
+    RECORD_TAG,
+    RECORD_DEVICE_SAMPLE, // ledger_sample
+    RECORD_CARD,
+    RECORD_KIND_END
+};
+
+// Every record is an array of items. A table is a record with room to spare, whose count changes.
+struct ledger_record {
+    uint32_t kind;
+    uint32_t size; // of the body that follows, a multiple of 8
+    uint32_t item_size, count;
+};
+
+struct ledger_module {
+    ledger_ref path;
+    uint16_t is_interpreter;
+    uint16_t build_id_size;
+    uint8_t build_id[32];
+    uint64_t file_size, file_time; // tell a rebuilt file from this one when there is no build id
+};
+
+struct ledger_frame {
+    ledger_ref source;   // native: a module, or 0 for JIT code. Python: the file's text
+    ledger_ref function; // native: 0. Python: the function's text
+    uint64_t position;   // native: the return address less the module's base. Python: the line
+};
+
+struct ledger_thread {
+    uint32_t id;
+    uint32_t later_threads; // how many took this record over, one after another
+    char name[16];
+    uint64_t kernels;
+    uint64_t python_name; // a text's reference
+};
+
+// A name that the program gave to what it allocates, after those of the enclosing tags and a slash.
+struct ledger_tag {
+    char path[LEDGER_TAG_BYTES];
+};
+
+struct ledger_dtype {
+    uint8_t code, bits; // as in DLPack; 0 bits if unknown
+    uint16_t lanes;
+};
+
+struct ledger_block {
+    uint64_t bytes;
+    int32_t dimensions; // -1 if unknown
+    struct ledger_dtype dtype;
+    int64_t shape[LEDGER_DIMENSIONS];
+};
+
+struct ledger_amount {
+    uint64_t blocks, bytes;
+};
+
+// How long a site's blocks have lain idle. format_growth.h explains calls, stamps and cohorts.
+struct ledger_ages {
+    struct ledger_amount live;
+    struct ledger_amount late; // freed while the count of calls stood at `late_call`
+    uint64_t late_call;
+
+    // The most calls that a block has lain idle before it was used or freed, and the same of the
+    // late ones, which count only once another call has ended.
+    uint64_t longest_idle, late_idle;
+
+    uint64_t stamp;       // of all its blocks, for as long as it has no cohorts
+    uint64_t last_taken;  // the stamp of its newest block
+    uint64_t reuses;      // how often a kernel got a block that one had got in an earlier call
+    ledger_ref cohorts;   // for the writer; a reader goes by the cohorts' `owner`
+    uint32_t is_unsorted; // the ledger had no room for its cohorts
+};
+
+// A site in the present visit to a phase. format_phases.h explains visits.
+struct ledger_site_visit {
+    uint64_t at_peak, blocks_at_peak, epoch;     // as in the site, but of the visit's peak
+    uint64_t allocations, frees, failures, live; // when the visit began, with small workspace
+};
+
+// What tells one site from another. ledger/format/site_key.h hashes and compares it whole. It can
+// grow at its end like an item, but a missing field reads as 0.
+struct ledger_site_key {
+    uint32_t scope;    // counts the file's scopes from 0
+    ledger_ref thread; // 0 in a scope's overflow entry, which takes what a full site table cannot
+    ledger_ref op, native_stack, python_stack;
+    uint32_t tag; // counts the file's tags from 1; 0 for none
+};
+
+// One thread's share of a site. Its bytes in use are live + quick_live.
+struct ledger_site {
+    uint16_t key_size;  // the counters begin at the first multiple of 8 after the key
+    uint16_t inherited; // it existed when this process was forked
+    struct ledger_site_key key;
+    uint32_t unused;
+
+    // Small workspace, and in a file with `most_leased` small tensors too. Written without the
+    // lock: by the owning thread, or atomically if none.
+    uint64_t quick_allocations, quick_frees, quick_live;
+
+    uint64_t allocations, frees, live, total_bytes;
+    uint64_t charged; // what the peak counts in place of quick_live
+
+    // The share of the device's peak is at_peak if `epoch` equals the device's. Otherwise the site
+    // has not changed since that peak, and its share is live + charged.
+    uint64_t at_peak, epoch;
+
+    // A rise is a new high in the number of live blocks; a round is a rise with a kernel call
+    // since the one before. `work` counts allocations and kernel calls in the whole process.
+    uint64_t rises, rounds, first_rise_work, last_rise_work, last_rise_kernels;
+    uint64_t blocks_freed_at_exit, bytes_freed_at_exit; // while Python was shutting down
+
+    uint64_t failures, failed_bytes;
+    struct ledger_block largest;
+    struct ledger_block largest_waiting; // among storage that waits for its operator
+
+    uint64_t blocks;         // that make up live + charged
+    uint64_t blocks_at_peak; // valid when at_peak is
+
+    // The most that was resident of any one large block when it was freed or the process ended.
+    // LEDGER_UNKNOWN until one has been measured.
+    uint64_t most_touched;
+
+    struct ledger_ages ages; // without small workspace, and not kept in an overflow entry
+    struct ledger_site_visit visit;
+};
+
+// The blocks of one shape and dtype on one device. A record may be used again for another shape.
+struct ledger_shape {
+    uint32_t device, unused;
+    struct ledger_block block;
+    uint64_t blocks;
+    uint64_t blocks_at_peak, epoch; // as in a site
+};
+
+// The largest request that a site has been refused.
+struct ledger_failure {
+    ledger_ref site;
+    ledger_ref last_op; // the kernel that its thread had run last
+    ledger_ref next_op; // for storage: the kernel that was expected to run next
+    uint32_t unused;
+    struct ledger_block block;
+
+    // What its device had at that moment.
+    uint64_t in_use, idle[ROLE_COUNT];
+    uint64_t fullest_site, fullest_bytes; // the entry with the most in use; 0 if none has any
+    uint64_t available, capacity;         // as its driver said; both 0 if it did not
+    uint64_t waste; // the part of the idle storage that `--gpu-pool fit` had added to live blocks
+    uint64_t rounding; // that the driver had added to the blocks held
+};
+
+struct ledger_level {
+    uint64_t counted, peak; // counted: the sum of live + charged over the sites
+    uint64_t held, peak_held;
+};
+
+// The highs of a level in the present visit to a phase.
+struct ledger_level_visit {
+    uint64_t peak, peak_held;
+    uint64_t peak_time, epoch; // of a device alone
+};
+
+struct ledger_device {
+    int32_t type, id; // as in DLPack. Device 0 stands for every CPU id
+    struct ledger_level level;
+    uint64_t epoch; // rises at each new peak
+    uint64_t peak_time, held_at_peak;
+    struct ledger_level_visit visit;
+    uint64_t samples; // a reference; 0 for the CPU, whose are RECORD_SAMPLE, or without room
+};
+
+// How a card is named. Only two names of one kind compare. The numbers are stored.
+enum ledger_naming {
+    CARD_UNNAMED,
+    CARD_BY_UUID,     // or by the start of one
+    CARD_BY_INSTANCE, // a MIG instance's UUID. Two that differ may still share their memory
+    CARD_BY_BUS_ID,
+    CARD_BY_INDEX,     // among all of the machine's cards, in CUDA's default order
+    CARD_BY_BUS_ORDER, // the same, under CUDA_DEVICE_ORDER=PCI_BUS_ID
+    CARD_NAMING_END
+};
+
+// Which card a CUDA device is, in words that mean the same in every process.
+struct ledger_card {
+    uint32_t device, naming;
+    char id[LEDGER_CARD_BYTES];
+
+    // The driver rounds memory up to steps. `step` is 0 if it did not tell their size, and the
+    // other two then go by the usual one.
+    uint64_t step;
+    uint64_t most_rounding; // that it had added at one moment
+    uint64_t peak_in_steps; // the most held, with that
+};
+
+struct ledger_scope {
+    int32_t device_type, device_id;
+    uint32_t device, role;
+    char mem_scope[LEDGER_NAME_BYTES];
+    uint32_t arena;  // jemalloc's number for it; 0 if it has none
+    uint32_t routed; // tvmem allocates for it
+    struct ledger_level level;
+    uint64_t resident_idle; // at exit, and LEDGER_UNKNOWN before
+    struct ledger_level_visit visit;
+
+    // Requests that were served only after TVM had emptied its pool, and the most that this freed.
+    uint64_t retries, most_emptied;
+};
+
+// A device's figures at the end of one stretch of time.
+struct ledger_sample {
+    uint64_t time, work, live, held, rss, data;
+    uint64_t most_live, most_held, most_rss; // within the stretch
+};
+
+struct ledger_warning {
+    uint32_t printed; // on the program's standard error
+    char text[376];
+};
+
+struct ledger_totals {
+    // Set while counters change, so that a kill in between can be told.
+    uint32_t in_flight, in_flight_scope;
+    uint64_t in_flight_bytes;
+
+    uint64_t allocations; // but for small workspace
+    uint64_t peak_rss;    // 0 or LEDGER_UNKNOWN if it could not be measured
+
+    uint64_t calls;      // that have ended. The count goes on across a fork
+    uint64_t first_call; // the count when this ledger began
+
+    // The RSS as last seen from outside: by `tvmem run` before the end, or by the reader now. 0 if
+    // it was not.
+    uint64_t last_rss;
+
+    // The most that small tensors can have been in use beyond what the CPU's timeline shows. Only
+    // stored files have any: this writer leaves it 0.
+    uint64_t most_leased;
+};
+
+// The size of `type` up to the end of `field`.
+#define LEDGER_THROUGH(type, field) (offsetof(type, field) + sizeof(((type *)0)->field))

@@ -1,0 +1,184 @@
+// All of it comes from /proc. Without that, only forks are known to belong together.
+#include "ledger/format/lineage.h"
+
+#include "common/base/hash.h"
+#include "common/base/options.h"
+#include "common/os/os.h"
+#include "common/os/proc.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define LEAST_NOTABLE_WRITING (8 * MIB)
+
+// Never 0 or LEDGER_UNKNOWN.
+static uint64_t as_id(uint64_t hash) {
+    return hash >> 1 | 1;
+}
+
+uint64_t lineage_run_of_directory(const char *directory) {
+    return as_id(hash_bytes(0, directory, strlen(directory)));
+}
+
+// A pid is used again, each container has its own, and the ticks start again at each boot.
+static uint64_t id_of(const struct proc_stat *process) {
+    char boot[40];
+    size_t length = os_read_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    struct stat pids = {0};
+    stat("/proc/self/ns/pid", &pids);
+    uint64_t key[] = {pids.st_ino, (uint64_t)process->pid, process->start_ticks};
+    return as_id(hash_bytes(hash_bytes(0, boot, length), key, sizeof key));
+}
+
+static bool seek_library(char *mapping, void *found) {
+    const char *name = strrchr(mapping, '/');
+    *(bool *)found = name && (strstr(name, OPTIONS_LIBRARY) || strstr(name, OPTIONS_HOST_LIBRARY));
+    return !*(bool *)found;
+}
+
+// Its environment would not tell: a server writes its title over that.
+static bool has_library(pid_t pid) {
+    bool found = false;
+    proc_each_piece(pid, "maps", '\n', seek_library, &found);
+    return found;
+}
+
+static uint64_t find_eldest(void) {
+    struct proc_stat eldest;
+    if (!proc_stat(0, &eldest))
+        return id_of(&(struct proc_stat){.pid = getpid(), .start_ticks = os_now()});
+    for (int i = 0; i < PROC_MOST_ANCESTORS && eldest.parent && has_library(eldest.parent); i++)
+        if (!proc_stat(eldest.parent, &eldest))
+            break;
+    return id_of(&eldest);
+}
+
+void lineage_begin(struct ledger_header *header) {
+    const char *directory = secure_getenv(OPTIONS_RUN_VARIABLE);
+    header->is_under_tool = directory && *directory;
+    header->run = header->is_under_tool ? lineage_run_of_directory(directory) : find_eldest();
+    header->start_time = os_now();
+    header->exit_status = LEDGER_UNKNOWN;
+}
+
+static uint64_t largest_child(void) {
+    struct rusage children = {0};
+    getrusage(RUSAGE_CHILDREN, &children);
+    return (uint64_t)children.ru_maxrss * KIB;
+}
+
+void lineage_count_earlier_children(struct ledger_header *header) {
+    siginfo_t unused;
+    bool has_had_any = largest_child() || syscall(SYS_waitid, P_ALL, 0, &unused,
+                                                  WEXITED | WNOHANG | WNOWAIT, NULL) == 0;
+    header->spawns = has_had_any && !header->forks;
+}
+
+void lineage_inherit(struct ledger_header *header, uint64_t allocations) {
+    if (header->saved_time) { // otherwise the parent has only what it inherited itself
+        header->donor_pid = (uint64_t)header->pid;
+        header->donor_start_time = header->start_time;
+        header->donor_allocations = allocations;
+    }
+    header->start_time = os_now();
+    header->saved_time = header->end_time = header->forks = header->largest_child = 0;
+    header->spawns = header->shared_objects = header->dismissed = header->name_wanted = 0;
+    header->exit_status = LEDGER_UNKNOWN;
+}
+
+struct children {
+    int32_t *pids; // room for LEDGER_SIBLINGS
+    uint64_t count, sum;
+};
+
+static bool add_child(char *number, void *context) {
+    struct children *children = context;
+    int32_t pid = (int32_t)strtol(number, NULL, 10);
+    if (children->count < LEDGER_SIBLINGS)
+        children->pids[children->count] = pid;
+    children->sum += (uint64_t)pid;
+    return ++children->count <= LEDGER_SIBLINGS;
+}
+
+// Those of its main thread. The kernel may skip a child when another ends meanwhile, so two
+// readings must agree.
+static uint64_t list_children(pid_t parent, int32_t pids[LEDGER_SIBLINGS]) {
+    char file[32];
+    snprintf(file, sizeof file, "task/%d/children", parent);
+    struct children first = {.pids = pids};
+    struct children second = first;
+    bool whole = proc_each_piece(parent, file, ' ', add_child, &first) &&
+                 proc_each_piece(parent, file, ' ', add_child, &second) &&
+                 first.sum == second.sum && second.count <= LEDGER_SIBLINGS;
+    return whole ? second.count : 0;
+}
+
+void lineage_save(struct ledger_header *header) {
+    struct proc_stat self = {0};
+    struct proc_stat parent;
+    header->saved_time = os_now();
+    bool has_parent = proc_stat(0, &self) && self.pid == header->pid && self.parent &&
+                      proc_stat(self.parent, &parent);
+    header->image = self.image;
+    header->parent = has_parent ? id_of(&parent) : 0;
+    bool is_eldest = header->run == id_of(&self); // then its siblings are of other runs
+    header->sibling_count =
+        has_parent && !is_eldest ? list_children(parent.pid, header->siblings) : 0;
+}
+
+static bool seek_ledger(char *mapping, void *found) {
+    const char *path = strchr(mapping, '/');
+    char start[sizeof LEDGER_MAGIC];
+    struct stat status;
+    *(bool *)found = path && strstr(mapping, " rw-s 00000000 ") && stat(path, &status) == 0 &&
+                     S_ISREG(status.st_mode) && os_read_file(path, start, sizeof start) &&
+                     strcmp(start, LEDGER_MAGIC) == 0;
+    return !*(bool *)found;
+}
+
+bool lineage_has_recorded_ancestor(const struct ledger_header *header) {
+    bool found = header->donor_pid != 0;
+    struct proc_stat process = {0};
+    for (int i = 0; !found && i < PROC_MOST_ANCESTORS && proc_stat(process.parent, &process) &&
+                    process.parent && has_library(process.parent);
+         i++)
+        proc_each_piece(process.parent, "maps", '\n', seek_ledger, &found);
+    return found;
+}
+
+// The folder's time changes with each file that anyone makes or removes there.
+bool lineage_may_have_filled_shm(pid_t pid, uint64_t start_ticks) {
+    char path[48] = "/dev/shm";
+    if (pid)
+        snprintf(path, sizeof path, "/proc/%d/root/dev/shm", pid);
+    struct stat folder;
+    struct timespec now;
+    struct timespec up;
+    clock_gettime(CLOCK_REALTIME, &now);
+    clock_gettime(CLOCK_BOOTTIME, &up);
+    time_t start = now.tv_sec - up.tv_sec + (time_t)(start_ticks / (uint64_t)sysconf(_SC_CLK_TCK));
+    struct proc_writes writes;
+    return stat(path, &folder) == 0 && folder.st_mtime + 1 >= start &&
+           (!proc_writes(pid, &writes) || writes.bytes >= LEAST_NOTABLE_WRITING);
+}
+
+void lineage_end(struct ledger_header *header, int status) {
+    struct os_memory memory = os_memory(0);
+    header->last_peak_rss = memory.peak_rss;
+    // What a fork wrote to a shared mapping stays when it ends. A ledger on tmpfs is smaller.
+    header->shared_objects += header->forked && memory.shared > header->used + MIB;
+    header->shared_objects +=
+        !header->is_under_tool && lineage_may_have_filled_shm(0, header->start_ticks);
+    header->swapped = memory.swapped;
+    header->hugetlb = memory.hugetlb;
+    header->largest_child = largest_child();
+    header->exit_status = (uint8_t)status;
+    header->end_time = os_now();
+}

@@ -1,0 +1,40 @@
+// What the processes of a run tell `tvmem run`, through the directory that it names. A note is a
+// symbolic link, which costs no file space and so works under `ulimit -f`. Its name is its kind,
+// the pid that it is about, a dot and the time. One pid can have many: after an exec, or in several
+// pid namespaces.
+#pragma once
+
+#include "common/base/base.h"
+
+#include <sys/types.h>
+
+enum note_kind {
+    NOTE_LEDGER = 'l', // its target is the ledger's path, or NOTES_UNSAVED
+    NOTE_SIGNAL = 's', // the process was ended by the signal whose number is the target
+    NOTE_KILL = 'k',   // another process of the run has sent it SIGKILL
+};
+
+enum { NOTES_DIRECTORY_BYTES = 512 }; // the most, so that a handler's stack has room for a name
+
+#define NOTES_UNSAVED "unsaved"
+
+// One file there is for what the processes add up through a shared mapping. A fork keeps that, even
+// if it can no longer reach the directory.
+#define NOTES_COUNTS_FILE "counts"
+
+struct notes_counts {
+    uint64_t missed;     // notes that could not be left
+    uint64_t fallocated; // bytes, which the kernel counts neither as written nor as faults
+};
+
+// NULL if it cannot be mapped.
+struct notes_counts *notes_map_counts(const char *directory);
+
+// All zero if it cannot be read.
+struct notes_counts notes_read_counts(const char *directory);
+
+// These keep errno, and may be called in a signal handler.
+bool notes_leave(const char *directory, enum note_kind kind, pid_t pid, const char *target);
+
+// `status` is from a wait for the process. Only an end by a signal is noted.
+void notes_leave_status(const char *directory, pid_t pid, int status);

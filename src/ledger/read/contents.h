@@ -1,0 +1,128 @@
+// A ledger as the tool sees it: today's structs, whichever version wrote the file. In contents that
+// ledger/read/reader.h has returned, every index and reference leads somewhere, and every text
+// ends.
+#pragma once
+
+#include "ledger/format/growth.h"
+#include "ledger/format/phases.h"
+#include "ledger/format/rss.h"
+
+struct ledger_contents {
+    struct ledger_header header;
+    struct ledger_totals totals;
+    bool writer_alive;    // when the reading began
+    bool is_copy;         // the writer lives, and writes to another file
+    bool has_current_rss; // the peak RSS has just been read from the live writer
+    bool has_novelties;   // records that today's writer would not make
+
+    const struct ledger_device *devices; // the first is the CPU
+    const struct ledger_scope *scopes;
+    const struct ledger_sample *samples;
+    const struct ledger_warning *warnings;
+    const struct ledger_thread *threads;
+    const struct ledger_site *sites; // the scopes' overflow entries included
+    size_t device_count, scope_count, sample_count, warning_count, thread_count, site_count;
+
+    const struct ledger_shape *shapes;
+    const struct ledger_failure *failures;
+    const struct ledger_host_site *host_sites;
+    size_t shape_count, failure_count, host_site_count;
+    const struct ledger_snapshot *snapshot; // the latest that is whole; NULL if there is none
+    const char *run_json;                   // NULL if `tvmem run` has stored none
+
+    const struct ledger_cohorts *cohorts;
+    const struct ledger_progress *progress;
+    size_t cohorts_count, progress_count;
+
+    const struct ledger_phase *phases;
+    const struct ledger_phase_site *phase_sites;
+    const struct ledger_phase_level *phase_levels;
+    const struct ledger_mark *marks;
+    size_t phase_count, phase_site_count, phase_level_count, mark_count;
+
+    const struct ledger_tag *tags;
+    size_t tag_count;
+
+    const struct ledger_card *cards;
+    size_t card_count;
+
+    struct contents_store *store;
+};
+
+struct ledger_stack {
+    const struct ledger_frame *frames;
+    size_t count;
+};
+
+struct ledger_samples {
+    const struct ledger_sample *items;
+    size_t count;
+};
+
+// Does the header have the fields from `run` on? An older writer's does not.
+static inline bool contents_has_lineage(const struct ledger_contents *ledger) {
+    return ledger->header.watched != LEDGER_UNKNOWN;
+}
+
+// How many calls the process has made. 0 too if its writer did not count them.
+static inline uint64_t contents_calls(const struct ledger_contents *ledger) {
+    const struct ledger_totals *totals = &ledger->totals;
+    return totals->first_call == LEDGER_UNKNOWN ? 0 : excess(totals->calls, totals->first_call);
+}
+
+// Each gives NULL, or no frames, for a reference that leads to no such record.
+const char *contents_text(const struct ledger_contents *ledger, ledger_ref ref);
+const struct ledger_module *contents_module(const struct ledger_contents *ledger, ledger_ref ref);
+const struct ledger_thread *contents_thread(const struct ledger_contents *ledger, ledger_ref ref);
+const struct ledger_site *contents_site(const struct ledger_contents *ledger, ledger_ref ref);
+const struct ledger_host_site *contents_host_site(const struct ledger_contents *ledger,
+                                                  ledger_ref ref);
+struct ledger_stack contents_stack(const struct ledger_contents *ledger, ledger_ref ref);
+
+// The timeline of the device with this index. It may be empty.
+struct ledger_samples contents_samples(const struct ledger_contents *ledger, size_t device);
+
+// NULL for no tag.
+const char *contents_tag(const struct ledger_contents *ledger, uint64_t tag);
+
+// The entry that these figures are of.
+const struct ledger_site *contents_phase_entry(const struct ledger_contents *ledger,
+                                               const struct ledger_phase_site *sum);
+
+// `ledger` may be NULL.
+void contents_free(struct ledger_contents *ledger);
+
+// The rest is for the readers of the file's versions. Each may fail for want of memory.
+
+struct ledger_contents *contents_create(void);
+
+// Of today's struct for this kind.
+size_t contents_item_size(enum ledger_kind kind);
+
+// Adds a record, and returns its items to be filled in. They last until the next call.
+// References must not fall from one call to the next.
+void *contents_add(struct ledger_contents *ledger, enum ledger_kind kind, ledger_ref ref,
+                   size_t count);
+
+// Sets the typed lists, after the last contents_add.
+void contents_finish(struct ledger_contents *ledger);
+
+// A writer that runs may have written over a host site or its stacks while they were read. They can
+// then refer to records past the end that was read, and this makes those references none.
+void contents_drop_later_references(struct ledger_contents *ledger);
+
+struct contents_record {
+    ledger_ref ref;
+    enum ledger_kind kind;
+    uint32_t first, count; // among the items of its kind
+};
+
+// The records in the order of the file; NULL past the last.
+const struct contents_record *contents_record_at(const struct ledger_contents *ledger,
+                                                 size_t index);
+
+// NULL unless a record of this kind, with at least one item, lies at `ref`.
+const struct contents_record *contents_find(const struct ledger_contents *ledger,
+                                            enum ledger_kind kind, ledger_ref ref);
+const void *contents_items(const struct ledger_contents *ledger,
+                           const struct contents_record *record);

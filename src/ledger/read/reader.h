@@ -1,0 +1,16 @@
+// Reads a ledger of any version into private memory, and checks it.
+#pragma once
+
+#include "common/base/error.h"
+#include "ledger/read/contents.h"
+
+#include <stdio.h>
+
+// Reads from the start of `stream`. Both return NULL on failure; contents_free frees the result.
+struct ledger_contents *ledger_read(FILE *stream, struct error *error);
+struct ledger_contents *ledger_read_path(const char *path, struct error *error);
+
+// For a path that the user did not give. Refuses anything but a regular file, and never waits, as
+// for a pipe. `flags` are as for open.
+FILE *ledger_open_regular(const char *path, int flags, struct error *error);
+struct ledger_contents *ledger_read_regular(const char *path, struct error *error);

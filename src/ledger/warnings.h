@@ -1,9 +1,0 @@
-// The ledger's warnings. The first ones have a table, so that a ledger with no room can say so.
-#pragma once
-
-#include "base/base.h"
-
-void warnings_start(void);
-
-// False if there is no room, or no ledger yet.
-bool warnings_add(const char *text, bool printed);

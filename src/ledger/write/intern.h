@@ -1,0 +1,21 @@
+// Stores each distinct text, module and stack once in the ledger.
+// Each function returns 0 when the record is new and there is no room for it.
+#pragma once
+
+#include "ledger/format/format.h"
+
+// No record's reference. In a site's key it stands for a stack that had no room, where 0 would
+// mean that there was none, and could match another site.
+enum { INTERN_NO_ROOM = 1 };
+
+// Cuts a text that is very long, or that holds a NUL.
+ledger_ref intern_text(const char *text, size_t length);
+ledger_ref intern_module(const struct ledger_module *module);
+ledger_ref intern_stack(const struct ledger_frame *frames, size_t count);
+
+// From now on no new record has room.
+void intern_close(void);
+
+// Until this is called with false, new records come out of a small reserve, closed or not. Keep the
+// lock meanwhile.
+void intern_use_reserve(bool use);

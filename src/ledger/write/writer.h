@@ -1,0 +1,143 @@
+// This process's ledger. It begins in private memory and moves into a shared file mapping at the
+// same address. The writer owns the header; a record belongs to the module that appended it.
+//
+// Anyone may truncate or overwrite the file, and the program must go on. The ledger is then *lost*:
+// zeros take the place of the mapping, and it is stalled for good. That is noticed at the next
+// fault or lock_take, so for a moment the ledger can hold anything. Therefore check every index,
+// count or reference that is read from it, and let nothing in it decide how a block is freed.
+//
+// Whatever changes the ledger's size or place needs the lock. The rest needs none.
+#pragma once
+
+#include "ledger/format/format.h"
+
+#include "common/os/os.h"
+
+// Nothing else here may be called until this has succeeded, unless it says so.
+// `full_command` keeps all of the command's arguments.
+bool ledger_begin(bool full_command);
+
+struct ledger_settings {
+    const char *allocator, *workspace_allocator;
+    unsigned gpu_pool, frames;
+    uint64_t limit;
+};
+void ledger_describe(const struct ledger_settings *settings);
+
+// Does nothing before ledger_begin.
+void ledger_add_hook(enum ledger_hook hook);
+
+// The ledger lacks the hook from now on, even if it is added later.
+void ledger_withhold_hook(enum ledger_hook hook);
+
+// For when some tensors go unrecorded: figures that lack them are no evidence.
+void ledger_withhold_data_hooks(void);
+
+// For the header's fields of these names.
+void ledger_count_earlier_children(void);
+void ledger_count_spawns(int change);
+void ledger_count_shared_object(void);
+void ledger_set_dismissed(bool dismissed);
+
+// Marks a normal exit.
+void ledger_finish(int status);
+
+// The process ends now, by _exit.
+void ledger_note_end(int status);
+
+// Why the ledger is lost. A child of _Fork or a raw clone has run no fork handler, so it has no
+// copy of its own, and must leave its parent's alone.
+enum ledger_loss { LEDGER_INTACT, LEDGER_DAMAGED, LEDGER_OF_PARENT };
+enum ledger_loss ledger_loss(void);
+
+// For a damaged ledger, as ledger_file_set_aside.
+void ledger_set_file_aside(void);
+
+// For a handler of SIGBUS. Returns whether the fault was in the ledger, and has been cured.
+bool ledger_handle_fault(const void *address);
+
+// False in such a child, until ledger_leave_parents has been called. Call that before any write
+// that does not hold the lock.
+extern _Atomic bool *ledger_fork_mark;
+static inline bool ledger_is_own(void) {
+    return atomic_load_explicit(ledger_fork_mark, memory_order_relaxed);
+}
+void ledger_leave_parents(void);
+
+// The process that the ledger describes.
+pid_t ledger_pid(void);
+
+uintptr_t ledger_address(void);
+
+// Has `tvmem mark` written to the file? The second also takes the notice away.
+bool ledger_has_marks(void);
+void ledger_clear_marks(void);
+
+// Moves the ledger into a new file. On failure it stays in memory; returns false with errno set.
+bool ledger_publish(const char *directory, const char *pattern);
+
+// As lineage_has_recorded_ancestor.
+bool ledger_has_recorded_ancestor(void);
+// The file's path; after a failed ledger_publish, the one that was tried.
+const char *ledger_path(void);
+bool ledger_published(void);
+
+// Writes a copy of the ledger as it is now.
+bool ledger_send(int fd);
+
+// Appends a record with a copy of these items. Returns 0 when there is no room.
+ledger_ref ledger_append(enum ledger_kind kind, const void *items, size_t item_size, size_t count);
+
+// As ledger_append, with items that are all zero.
+ledger_ref ledger_append_zeroed(enum ledger_kind kind, size_t item_size, size_t count);
+
+// As ledger_append, with a NUL added.
+ledger_ref ledger_append_text(const char *text, size_t length);
+
+// Appends an empty table of zeroed items. It must be among the ledger's first records, which
+// always have room.
+ledger_ref ledger_append_table(enum ledger_kind kind, size_t item_size, size_t capacity);
+
+// A pointer to a record lasts until ledger_after_fork.
+const struct ledger_record *ledger_record(ledger_ref ref);
+void *ledger_items(ledger_ref ref);
+// As ledger_items, for a reference that was read from the ledger. NULL if it is 0 or out of range.
+void *ledger_checked_items(ledger_ref ref, size_t size);
+ledger_ref ledger_ref_of(const void *items);
+
+// A reader in another process that sees a write made after this sees those made before it too.
+static inline void ledger_keep_order(void) {
+    os_fence(memory_order_release);
+}
+
+// Shows readers the first `count` items of a table. Fill a new item in first.
+void ledger_set_count(ledger_ref table, size_t count);
+
+// The next record of this kind after `ref`, or the first if `ref` is 0. 0 if there is none.
+ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref);
+
+// For records that must leave room for TVM's sites. Is the ledger smaller than `most`, and than a
+// quarter of what it may grow to?
+bool ledger_has_spare_room(size_t most);
+
+// For records that can be used again, which may go on after that.
+bool ledger_is_half_empty(void);
+
+// A ledger that has failed to grow is *stalled*: nothing is appended until ledger_retry succeeds.
+bool ledger_stalled(void);
+bool ledger_retry_due(void);
+bool ledger_retry(void);
+
+// Why it has stalled: an errno, or LEDGER_FULL. Says so once for each stall, and otherwise gives 0.
+enum { LEDGER_FULL = -1 };
+int ledger_take_stall_cause(void);
+
+// The child of a fork continues with a private copy. If the kernel will not put that at the same
+// address, ledger_after_fork returns how far the ledger has moved, and pointers into it must
+// follow.
+void ledger_before_fork(void);
+ptrdiff_t ledger_after_fork(bool child);
+
+static inline void *ledger_rebased(void *pointer, ptrdiff_t moved) {
+    return (void *)((uintptr_t)pointer + moved);
+}

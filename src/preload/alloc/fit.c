@@ -1,0 +1,184 @@
+// The copy of the stock may be off for a moment, since TVM's pool has a lock of its own. That can
+// cost one more block, after which the two agree again. Who may use a shelf never depends on it.
+#include "preload/alloc/fit.h"
+
+#include "common/os/os.h"
+
+#include <string.h>
+
+// A first call learns the model's sizes, unless it has more than any model of fixed shape.
+enum { MOST_FIXED_SIZES = 256 };
+
+enum { FORETOLD_REQUESTS = 64 };
+
+// So that a program that leaves this part of its device free never fails for the waste.
+enum { WASTE_ONE_PART_IN = 16 };
+
+// The first shelf of this size or more; the end if there is none.
+static size_t place_of(const struct fit *fit, uint64_t size) {
+    size_t low = 0;
+    for (size_t high = fit->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (fit->shelves[middle].size < size)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct fit_shelf *shelf_of(const struct fit *fit, uint64_t size) {
+    size_t place = place_of(fit, size);
+    return place < fit->count && fit->shelves[place].size == size ? &fit->shelves[place] : NULL;
+}
+
+static bool is_of_stream(const struct fit_shelf *shelf, uintptr_t stream) {
+    return stream != FIT_NO_STREAM && shelf->stream == stream;
+}
+
+static bool accepts(const struct fit_shelf *shelf, const struct fit_ask *ask) {
+    return shelf->asked == ask->bytes || is_of_stream(shelf, ask->stream);
+}
+
+static uint64_t first_size_from(const struct fit *fit, const struct fit_ask *ask, uint64_t size) {
+    while (shelf_of(fit, size) && !accepts(shelf_of(fit, size), ask))
+        size += FIT_UNIT;
+    return size;
+}
+
+// All blocks of a call tend to grow together.
+static uint64_t foretell_peak(const struct fit *fit, uint64_t bytes) {
+    uint64_t foretold = fit->foretold_for ? fit->foretold_peak : 0;
+    if (!fit->largest || bytes <= fit->largest)
+        return foretold;
+    __uint128_t grown = (__uint128_t)max_u64(foretold, fit->peak) * bytes / fit->largest;
+    return grown < FIT_LARGEST ? (uint64_t)grown : FIT_LARGEST;
+}
+
+// Waste cannot be freed while its block is in use. So it must leave room for the peak to double.
+static bool may_waste(const struct fit *fit, const struct fit_ask *ask, uint64_t size) {
+    uint64_t peak = max_u64(fit->peak, fit->in_use + ask->bytes);
+    uint64_t waste = fit->waste + size - ask->bytes;
+    uint64_t needed = max_u64(2 * peak, foretell_peak(fit, ask->bytes));
+    uint64_t affordable = min_u64(excess(fit->room, needed), fit->room / WASTE_ONE_PART_IN);
+    return fit->sizes_vary && (size <= 2 * ask->bytes || waste <= 2 * peak) &&
+           (!fit->knows_room || waste <= affordable);
+}
+
+// 0 if no idle block will do.
+static uint64_t find_idle(const struct fit *fit, const struct fit_ask *ask) {
+    for (size_t i = place_of(fit, ask->bytes); i < fit->count; i++) {
+        const struct fit_shelf *shelf = &fit->shelves[i];
+        if (shelf->size != ask->bytes && !may_waste(fit, ask, shelf->size))
+            break;
+        if (shelf->idle && accepts(shelf, ask))
+            return shelf->size;
+    }
+    return 0;
+}
+
+// A stream that serves one request and ends would never use a rounded block again.
+static bool is_lasting(const struct fit *fit, uintptr_t stream) {
+    uint64_t held = 0;
+    for (size_t i = 0; i < fit->count; i++) {
+        const struct fit_shelf *shelf = &fit->shelves[i];
+        held += is_of_stream(shelf, stream) ? (shelf->idle + shelf->taken) * shelf->size : 0;
+    }
+    return held > fit->peak;
+}
+
+static bool shows_varying_sizes(const struct fit *fit, const struct fit_ask *ask) {
+    if (shelf_of(fit, ask->bytes))
+        return false;
+    if (ask->call == FIT_FIRST_CALL)
+        return fit->count >= MOST_FIXED_SIZES;
+    return fit->idle > (ask->call == FIT_LATER_CALL ? fit->peak / 2 : fit->peak);
+}
+
+bool fit_consider(struct fit *fit, const struct fit_ask *ask) {
+    if (fit->sizes_vary)
+        return !find_idle(fit, ask);
+    fit->sizes_vary = shows_varying_sizes(fit, ask);
+    return fit->sizes_vary;
+}
+
+void fit_set_available(struct fit *fit, uint64_t bytes) {
+    fit->knows_room = true;
+    fit->room = bytes + fit->in_use + fit->waste + fit->idle;
+}
+
+struct fit_choice fit_choose(const struct fit *fit, const struct fit_ask *ask) {
+    struct fit_choice choice = {.size = find_idle(fit, ask),
+                                .least = first_size_from(fit, ask, ask->bytes)};
+    if (choice.size)
+        return choice;
+    uint64_t rounded = (uint64_t)2 << (63 - __builtin_clzl(ask->bytes - 1));
+    bool rounds = may_waste(fit, ask, rounded) && is_lasting(fit, ask->stream);
+    choice.size = rounds ? first_size_from(fit, ask, rounded) : choice.least;
+    return choice;
+}
+
+static struct fit_shelf *add_shelf(struct fit *fit, const struct fit_ask *ask, uint64_t size) {
+    if (fit->count == fit->capacity &&
+        !os_grow_array((void **)&fit->shelves, &fit->capacity, sizeof *fit->shelves))
+        return NULL;
+    size_t place = place_of(fit, size);
+    struct fit_shelf *shelf = &fit->shelves[place];
+    memmove(shelf + 1, shelf, (fit->count++ - place) * sizeof *shelf);
+    *shelf = (struct fit_shelf){.size = size, .asked = ask->bytes, .stream = ask->stream};
+    return shelf;
+}
+
+bool fit_take(struct fit *fit, const struct fit_ask *ask, uint64_t size) {
+    struct fit_shelf *shelf = shelf_of(fit, size);
+    if (!shelf && !(shelf = add_shelf(fit, ask, size)))
+        return false;
+    if (shelf->asked != ask->bytes)
+        shelf->asked = 0;
+    if (shelf->stream != ask->stream)
+        shelf->stream = FIT_NO_STREAM;
+    if (shelf->idle) {
+        shelf->idle--;
+        fit->idle -= size;
+    }
+    shelf->taken++;
+    fit->in_use += ask->bytes;
+    fit->waste += size - ask->bytes;
+    return true;
+}
+
+void fit_confirm(struct fit *fit, uint64_t bytes) {
+    if (fit->sizes_vary && bytes > fit->largest) {
+        fit->foretold_peak = foretell_peak(fit, bytes);
+        fit->foretold_for = FORETOLD_REQUESTS;
+    } else if (fit->foretold_for) {
+        fit->foretold_for--;
+    }
+    fit->largest = max_u64(fit->largest, bytes);
+    fit->peak = max_u64(fit->peak, fit->in_use);
+}
+
+void fit_give_back(struct fit *fit, uint64_t bytes, uint64_t size) {
+    struct fit_shelf *shelf = shelf_of(fit, size);
+    if (!shelf || !shelf->taken)
+        return;
+    shelf->taken--;
+    shelf->idle++;
+    fit->idle += size;
+    fit->in_use = excess(fit->in_use, bytes);
+    fit->waste = excess(fit->waste, excess(size, bytes));
+}
+
+// Freeing waits for every stream, so an empty shelf belongs to none. But a block that seems idle
+// may have come back just after TVM freed the others. So a shelf goes only the next time.
+void fit_forget_idle(struct fit *fit) {
+    size_t kept = 0;
+    for (size_t i = 0; i < fit->count; i++) {
+        bool stays = fit->shelves[i].taken || fit->shelves[i].idle;
+        fit->shelves[i].idle = 0;
+        if (stays)
+            fit->shelves[kept++] = fit->shelves[i];
+    }
+    fit->count = kept;
+    fit->idle = 0;
+}

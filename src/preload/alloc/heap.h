@@ -1,0 +1,38 @@
+// What the runtime does with a heap, whichever allocator is behind it.
+#pragma once
+
+#include "common/base/options.h"
+#include "preload/alloc/allocator.h"
+
+// `heap` must outlive the process. Not to be called from two threads at once.
+bool heap_create(struct heap *heap, enum allocator_kind kind);
+
+static inline bool heap_has_arena(const struct heap *heap) {
+    return heap->arena.active != NULL;
+}
+
+// False once it may only free: see preload/alloc/room.h.
+bool heap_is_open(const struct heap *heap);
+
+// As the allocator's methods. Meanwhile a signal handler finds the shim busy.
+//
+// `kept`: TVM would keep the block once it is freed. A large block that is not gets a mapping of
+// its own, as from glibc, so the next one has no old bytes, protection or advice on its pages.
+void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment,
+                 bool kept);
+bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
+               size_t alignment);
+
+// Drops the thread's caches; its live blocks stay valid.
+void heap_reclaim(struct heap *heap, struct heap_local *local);
+void heap_abandon(struct heap *heap, struct heap_local *local);
+
+// The pool that it replaces would have let go of its blocks now.
+void heap_forget_peak(struct heap *heap);
+
+static inline size_t heap_held(const struct heap *heap) {
+    return heap->arena.pages.held + heap->arena.pages.mapped;
+}
+
+void heap_before_fork(void);
+void heap_after_fork(bool child);

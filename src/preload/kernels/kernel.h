@@ -1,0 +1,34 @@
+// Tracks which kernel a thread is running.
+//
+// Kernels need not nest. A greenlet can yield inside one, and the thread then runs other code,
+// enters other kernels, and leaves them in any order.
+#pragma once
+
+#include "common/os/unwinding.h"
+#include "preload/state/thread.h"
+
+// Opens a function that runs a kernel or a task, and leaves that however the function ends.
+// common/os/unwinding.h has the rules for such a function.
+#define KERNEL_FRAME(name) KERNEL_FRAME_WITH(name, kernel_unwinding)
+
+// The same with another handler, which must call kernel_abandon.
+#define KERNEL_FRAME_WITH(name, handler) \
+    ON_UNWINDING(handler);               \
+    struct kernel_frame name CLEANUP(kernel_leave) = {.caller = WALK_FROM_CALLER}
+void kernel_leave(struct kernel_frame *frame);
+void kernel_abandon(void);
+
+// Stores an operator's name; 0 if there is no room.
+ledger_ref kernel_name(const char *name);
+
+// `describe` and `arguments` are as for labels_resolve.
+void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *describe,
+                  const void *arguments);
+void kernel_enter_task(struct kernel_frame *frame, const struct context *context);
+
+// Call when the thread's tag has changed.
+void kernel_renew_context(struct thread *thread);
+
+// Sets the thread's context to that of the kernel whose frame is nearest above the caller's.
+// Returns that kernel, or NULL if there is none.
+struct open_kernel *kernel_locate(struct thread *thread);

@@ -1,0 +1,11 @@
+// Begins the phases that the program names, and the one at its first kernel. Those of `tvmem mark`
+// begin when a thread settles. Both functions take the lock.
+#pragma once
+
+#include "preload/state/thread.h"
+
+// A name that is too long is cut. TVM need not be loaded yet.
+void phases_begin(const char *name);
+
+// Call when event_first_kernel_due says so.
+void phases_begin_at_kernel(struct thread *thread);

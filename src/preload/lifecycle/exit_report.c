@@ -1,0 +1,109 @@
+// Finds the `tvmem` that belongs to this library, runs it, and waits for a bounded time.
+#include "preload/lifecycle/exit_report.h"
+
+#include "common/base/log.h"
+#include "common/base/size.h"
+#include "common/os/loaded.h"
+#include "common/os/os.h"
+#include "common/os/output.h"
+#include "ledger/write/writer.h"
+#include "preload/stats/stats.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PATIENCE_NS (60 * NS_PER_SECOND)
+
+static char library[PATH_MAX];
+
+void exit_report_locate(void) {
+    struct image shim;
+    if (!loaded_find((uintptr_t)exit_report_locate, &shim))
+        return;
+    if (shim.path[0] == '/' && strlen(shim.path) < sizeof library)
+        memcpy(library, shim.path, strlen(shim.path));
+    else if (getcwd(library, sizeof library))
+        snprintf(library + strlen(library), sizeof library - strlen(library), "/%s", shim.path);
+}
+
+static bool find_tool(char tool[PATH_MAX]) {
+    // In the build folder, in an installed prefix, and in one with a folder per architecture.
+    static const char *const places[] = {"/tvmem", "/../bin/tvmem", "/../../bin/tvmem"};
+    if (!realpath(library, tool))
+        return false;
+    size_t length = (size_t)(strrchr(tool, '/') - tool);
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        snprintf(tool + length, PATH_MAX - length, "%s", places[i]);
+        if (access(tool, X_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static pid_t spawn_tool(char *tool, int input) {
+    static const char *const kept[] = {"TERM=", "NO_COLOR=", "COLUMNS=", "LD_LIBRARY_PATH="};
+    char *environment[COUNT_OF(kept) + 1] = {0};
+    size_t count = 0;
+    for (char **entry = environ; entry && *entry; entry++)
+        for (size_t i = 0; i < COUNT_OF(kept) && count < COUNT_OF(kept); i++)
+            if (strncmp(*entry, kept[i], strlen(kept[i])) == 0)
+                environment[count++] = *entry;
+    char *arguments[] = {tool, "report", "--at-exit", input < 0 ? (char *)ledger_path() : "-",
+                         NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (input >= 0)
+        posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+    pid_t child;
+    int error = posix_spawn(&child, tool, &actions, NULL, arguments, environment);
+    posix_spawn_file_actions_destroy(&actions);
+    return error ? -1 : child;
+}
+
+static bool succeeded(pid_t child) {
+    for (uint64_t start = os_now(); os_now() - start < PATIENCE_NS; os_pause()) {
+        int status;
+        pid_t ended = waitpid(child, &status, WNOHANG);
+        if (ended)
+            return ended < 0 || status == 0; // with SIGCHLD ignored there is no status
+    }
+    kill(child, SIGKILL);
+    return false;
+}
+
+static bool run_tool(void) {
+    static char tool[PATH_MAX]; // the exiting thread may have little stack
+    int ends[2] = {-1, -1};
+    bool piped = !ledger_published() || access(ledger_path(), R_OK) != 0;
+    if (!find_tool(tool) || (piped && pipe2(ends, O_CLOEXEC) != 0))
+        return false;
+    // The program's handler knows nothing of this child, and its data is already destroyed.
+    sigset_t child_signal;
+    sigemptyset(&child_signal);
+    sigaddset(&child_signal, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &child_signal, NULL);
+    pid_t child = spawn_tool(tool, ends[0]);
+    if (piped) {
+        os_close(ends[0]);
+        ledger_send(ends[1]);
+        os_close(ends[1]);
+    }
+    return child > 0 && succeeded(child);
+}
+
+void exit_report_print(void) {
+    if (!output_stderr_intact() || run_tool())
+        return;
+    struct ledger_level cpu = stats_cpu_level();
+    log_print("peak %s, in use %s, held %s; ledger: %s", SIZE(cpu.peak), SIZE(cpu.counted),
+              SIZE(cpu.held), ledger_published() ? ledger_path() : "not saved");
+}

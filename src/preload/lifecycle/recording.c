@@ -1,0 +1,222 @@
+// Starts the parts of the shim in order, and takes them through fork and exit.
+#include "preload/lifecycle/recording.h"
+
+#include "common/base/log.h"
+#include "common/os/checker.h"
+#include "common/os/glibc_heap.h"
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
+#include "common/os/os.h"
+#include "common/os/spare_stack.h"
+#include "ledger/write/warnings.h"
+#include "ledger/write/writer.h"
+#include "preload/alloc/purge.h"
+#include "preload/kernels/place.h"
+#include "preload/lifecycle/exit_report.h"
+#include "preload/lifecycle/messages.h"
+#include "preload/lifecycle/thread_exit.h"
+#include "preload/rss/census.h"
+#include "preload/rss/host.h"
+#include "preload/rss/libraries.h"
+#include "preload/rss/lookout.h"
+#include "preload/state/saving.h"
+#include "preload/state/settings.h"
+#include "preload/state/thread.h"
+#include "preload/stats/ages.h"
+#include "preload/stats/stats.h"
+#include "preload/unwind/own_stack.h"
+#include "preload/unwind/python.h"
+#include "preload/unwind/python_exit.h"
+
+#include <errno.h>
+
+// The fork under way was made by a signal handler that interrupted the shim.
+static THREAD_LOCAL bool forked_in_handler;
+
+// The ledger may be there before TVM is. It has no file then, and nothing is printed.
+static atomic_bool has_ledger;
+static bool sees_host, has_runtime;
+
+void recording_prepare(bool with_host) {
+    sees_host = with_host;
+    messages_start();
+    own_stack_prepare();
+    thread_prepare(thread_exit);
+    settings_read();
+    saving_prepare();
+}
+
+void recording_note_load(const struct image *image) {
+    if (!has_ledger || lock_reentered())
+        return;
+    lock_take();
+    place_forget_all();
+    lock_drop();
+    libraries_note(image);
+}
+
+void recording_find_python(void) {
+    static atomic_bool found;
+    char version[48];
+    if (!settings()->frames || found)
+        return;
+    enum python_support support = python_start(version, sizeof version);
+    found = support != PYTHON_ABSENT;
+    if (support == PYTHON_KNOWN)
+        ledger_add_hook(HOOK_PYTHON);
+    else if (support == PYTHON_UNKNOWN)
+        log_note("Python %s is not a version whose frames tvmem can read (CPython 3.10 to 3.15); "
+                 "stacks show native frames",
+                 version);
+}
+
+// Returns whether this call has made it.
+static bool make_ledger(void) {
+    static bool tried;
+    if (tried)
+        return false;
+    tried = true;
+    if (!ledger_begin(settings()->full_command))
+        return false;
+    warnings_start();
+    stats_start(settings()->sites);
+    has_ledger = true;
+    return true;
+}
+
+static void open_ledger(void *unused) {
+    lock_take();
+    bool made = make_ledger();
+    lock_drop();
+    if (!made)
+        return;
+    stack_start(settings()->frames);
+    recording_find_python();
+    glibc_heap_start();
+    libraries_note_all();
+    // A checker's own memory would be most of the RSS, and its stacks would gain a frame.
+    if (sees_host && !checker_owns_malloc())
+        host_start();
+}
+
+void recording_begin_early(void) {
+    ASSERT_IN_GATE();
+    if (sees_host && !has_ledger && loaded_first("Py_GetVersion", NULL))
+        spare_stack_run(open_ledger, NULL);
+}
+
+static void activate(bool checked) {
+    settings_fix(checked);
+    purge_set_cap(settings()->idle);
+    pages_set_huge(settings()->huge_pages);
+    purge_set_observer(lookout_before_purge);
+    blocks_start();
+    ledger_count_earlier_children();
+    saving_create_file();
+    thread_start();
+    settings_activate();
+}
+
+static void begin(void *unused) {
+    static bool tried;
+    bool checked = settings_use_arenas() && checker_owns_malloc();
+    open_ledger(NULL);
+    lock_take();
+    if (!tried && has_ledger)
+        activate(checked);
+    else if (!tried)
+        log_print("there is no memory for a ledger; TVM runs unobserved");
+    tried = true;
+    lock_drop();
+}
+
+static void ensure_begun(void) {
+    ASSERT_IN_GATE();
+    if (!settings_active() && !lock_reentered())
+        spare_stack_run(begin, NULL);
+}
+
+void recording_begin(void) {
+    ensure_begun();
+    has_runtime = true;
+    ledger_withhold_hook(HOOK_FFI_ONLY);
+}
+
+void recording_begin_for_ffi(void) {
+    if (!sees_host || has_runtime)
+        return;
+    ensure_begun();
+    ledger_add_hook(HOOK_FFI_ONLY);
+}
+
+void recording_note_exit_now(int status) {
+    if (!settings_active_here())
+        return;
+    if (host_is_recording())
+        host_before_exit();
+    ledger_note_end(status);
+}
+
+void recording_finish(int status) {
+    if (!settings_active_here())
+        return;
+    if (!lock_reentered()) {
+        lock_take();
+        thread_settle(thread_current);
+        stats_warn_of_stall();
+        saving_note_loss();
+        lookout_at_end();
+        lookout_drop_lock();
+    }
+    if (saving_is_deferred() || ledger_loss())
+        return;
+    ledger_finish(status);
+    // A parent may be reading this process's output. But with no file, the report is all there is.
+    if (settings()->report && !saving_left_to_run() &&
+        !(ledger_published() && ledger_has_recorded_ancestor()))
+        exit_report_print();
+}
+
+// From a handler the locks cannot be taken. The child then only gets off its parent's ledger, and
+// the shim steps aside in it for good.
+void recording_before_fork(void) {
+    forked_in_handler = lock_reentered();
+    if (!forked_in_handler)
+        lock_before_fork();
+    if (!has_ledger)
+        return;
+    if (!forked_in_handler) {
+        thread_settle(thread_current);
+        ages_note_fork();
+        heap_before_fork();
+    }
+    census_note_fork();
+    ledger_before_fork();
+}
+
+static void continue_in_child(ptrdiff_t moved) {
+    if (moved)
+        blocks_rebase(moved);
+    stats_inherit();
+    lookout_restart();
+    thread_after_fork_in_child(moved);
+    python_exit_after_fork_in_child();
+}
+
+void recording_after_fork(bool child) {
+    int saved = errno;
+    bool active = has_ledger;
+    ptrdiff_t moved = active ? ledger_after_fork(child) : 0;
+    if (active && child)
+        saving_defer();
+    if (forked_in_handler) {
+        lock_busy += child;
+    } else {
+        if (active)
+            heap_after_fork(child);
+        if (active && child)
+            continue_in_child(moved);
+        lock_after_fork(child);
+    }
+    errno = saved;
+}

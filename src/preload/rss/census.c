@@ -1,0 +1,114 @@
+// Blocks are asked about one by one. The heap is what remains of its ranges.
+#include "preload/rss/census.h"
+
+#include "preload/rss/mappings.h"
+#include "preload/rss/samples.h"
+#include "preload/stats/host_sites.h"
+
+#include <unistd.h>
+
+static uint16_t forks;
+
+void census_note_fork(void) {
+    forks++;
+}
+
+uint16_t census_forks(void) {
+    return forks;
+}
+
+static bool is_in_heap(const struct survey *survey, uintptr_t address) {
+    return (survey->main_heap && address >= survey->main_heap && address < (uintptr_t)sbrk(0)) ||
+           ranges_find(&survey->heaps, address);
+}
+
+uint64_t census_count_block(struct census *census, struct watched *block, bool from_malloc,
+                            bool unshared) {
+    uintptr_t start = (uintptr_t)block->pointer;
+    uint64_t resident = block->is_full && !census->thorough
+                            ? block->size
+                            : residency_of(census->residency, start, block->size, unshared);
+    block->is_full = resident == block->size;
+    if (is_in_heap(census->survey, start)) {
+        census->in_heaps += resident;
+        census->sizes_in_heaps += from_malloc ? block->size : 0;
+        return resident;
+    }
+    census->sizes_mapped_by_malloc += from_malloc ? block->size : 0;
+    census->in_stacks += ranges_find(&census->survey->stacks, start) ? resident : 0;
+    return resident;
+}
+
+void census_count_small(struct census *census, uint64_t bytes) {
+    census->in_heaps += bytes;
+    census->sizes_in_heaps += bytes;
+}
+
+static uint64_t count_mappings(struct census *census, uint64_t snapshot) {
+    const struct ranges *mappings = mappings_all();
+    uint64_t sum = 0;
+    for (size_t i = 0; i < mappings->count; i++) {
+        const struct range *range = &mappings->items[i];
+        if (!mappings_is_anonymous(range))
+            continue;
+        struct watched block = {.pointer = (void *)range->start, .size = range->end - range->start};
+        uint64_t resident = census_count_block(census, &block, false, !forks);
+        host_sites_add_resident((ledger_ref)range->value, snapshot, resident);
+        sum += resident;
+    }
+    return sum;
+}
+
+uint64_t census_count_host(struct census *census, uint64_t snapshot) {
+    uint64_t sum = count_mappings(census, snapshot);
+    for (struct watched *block = NULL; (block = watched_next(&watched_of_host, block));) {
+        uint64_t resident = SAMPLES_INTERVAL;
+        if (block->size >= WATCHED_LEAST_BYTES) {
+            resident = census_count_block(census, block, true, block->forks == forks);
+            sum += resident;
+        }
+        host_sites_add_resident(block->host_site, snapshot, resident);
+    }
+    return sum;
+}
+
+static uint64_t resident_in_heaps(const struct census *census) {
+    const struct survey *survey = census->survey;
+    uint64_t main_size = survey->main_heap ? excess((uintptr_t)sbrk(0), survey->main_heap) : 0;
+    uint64_t resident = residency_of(census->residency, survey->main_heap, main_size, false);
+    for (size_t i = 0; i < survey->heaps.count; i++) {
+        const struct range *arena = &survey->heaps.items[i];
+        resident += residency_of(census->residency, arena->start, arena->end - arena->start, false);
+    }
+    return resident;
+}
+
+static uint64_t take(uint64_t *from, uint64_t wanted) {
+    uint64_t taken = min_u64(*from, wanted);
+    *from -= taken;
+    return taken;
+}
+
+struct census_rest census_count_rest(const struct census *census, uint64_t unexplained,
+                                     struct ledger_snapshot *snapshot) {
+    snapshot->stack = take(&unexplained, excess(census->survey->stack_bytes, census->in_stacks));
+    if (!glibc_heap_is_used())
+        return (struct census_rest){0};
+    uint64_t in_heaps = take(&unexplained, excess(resident_in_heaps(census), census->in_heaps));
+    return (struct census_rest){.in_heaps = in_heaps,
+                                .elsewhere = unexplained,
+                                .sizes_in_heaps = census->sizes_in_heaps,
+                                .sizes_mapped_by_malloc = census->sizes_mapped_by_malloc,
+                                .is_measured = residency_can_tell(census->residency)};
+}
+
+void census_divide_rest(struct census_rest rest, struct glibc_heap heap,
+                        struct ledger_snapshot *snapshot) {
+    // Pages in use count as resident first, so that the free ones are never overstated.
+    uint64_t in_use = excess(excess(heap.size, heap.free), rest.sizes_in_heaps);
+    uint64_t free = rest.is_measured ? min_u64(excess(rest.in_heaps, in_use), heap.free) : 0;
+    snapshot->heap_free = free;
+    snapshot->heap_trimmable = excess(free, heap.scattered);
+    snapshot->heap = rest.in_heaps - free +
+                     min_u64(rest.elsewhere, excess(heap.mapped, rest.sizes_mapped_by_malloc));
+}

@@ -1,0 +1,50 @@
+// Counts the resident pages of the process's anonymous memory, each once, by what they are for.
+// All of it needs the lock and a deep stack.
+#pragma once
+
+#include "common/os/glibc_heap.h"
+#include "common/os/residency.h"
+#include "preload/rss/survey.h"
+#include "preload/rss/watched.h"
+
+struct census {
+    const struct survey *survey;
+    const struct residency *residency;
+    bool thorough; // ask again about blocks that were wholly resident
+
+    // The rest starts zeroed. Blocks can lie within a heap, or in a range that the kernel has
+    // joined to a stack, and are then taken off those.
+    uint64_t in_heaps, in_stacks;    // resident
+    uint64_t sizes_in_heaps;         // resident or not
+    uint64_t sizes_mapped_by_malloc; // of its blocks outside the heaps
+};
+
+// Counts one block, and returns how much of it is resident.
+uint64_t census_count_block(struct census *census, struct watched *block, bool from_malloc,
+                            bool unshared);
+
+// Blocks too small to be asked about, from malloc.
+void census_count_small(struct census *census, uint64_t bytes);
+
+// Adds each host site's resident bytes to its share in the snapshot, and returns their sum.
+// Sampled blocks are left in the heap.
+uint64_t census_count_host(struct census *census, uint64_t snapshot);
+
+// What a census leaves for malloc's own figures to divide.
+struct census_rest {
+    uint64_t in_heaps, elsewhere; // resident, and in no block that was counted
+    uint64_t sizes_in_heaps, sizes_mapped_by_malloc;
+    bool is_measured;
+};
+
+// Call last. Gives the snapshot its stacks, out of the bytes that are still `unexplained`.
+struct census_rest census_count_rest(const struct census *census, uint64_t unexplained,
+                                     struct ledger_snapshot *snapshot);
+
+// Gives the snapshot its heap, in use and free.
+void census_divide_rest(struct census_rest rest, struct glibc_heap heap,
+                        struct ledger_snapshot *snapshot);
+
+// One more fork has shared the process's pages.
+void census_note_fork(void);
+uint16_t census_forks(void);

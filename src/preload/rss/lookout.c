@@ -1,0 +1,213 @@
+// A look starts with the kernel's cheap figures, which mostly show that nothing can have changed.
+#include "preload/rss/lookout.h"
+
+#include "common/base/budget.h"
+#include "common/os/lock.h"
+#include "preload/state/saving.h"
+#include "preload/state/settings.h"
+#include "preload/stats/events.h"
+#include "preload/stats/host_sites.h"
+#include "preload/stats/snapshots.h"
+#include "preload/stats/stats.h"
+
+#include <stdatomic.h>
+
+#define LEAST_STEP (64 * KIB)
+#define LEAST_CLIMB (2 * MIB)
+
+// A process that has no ledger file yet is of interest only once it has grown by this much.
+#define UNSAVED_GROWTH (32 * MIB)
+
+enum { STEP_ONE_PART_IN = 100, RISE_ONE_PART_IN = 64, CLIMB_ONE_PART_IN = 32 };
+
+// A release of so many steps is a spike that the timeline should have, new high or not.
+enum { SPIKE_STEPS = 4 };
+
+enum occasion { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_PHASE_END, AT_END };
+
+static uint64_t allocated, released; // since the last look
+static uint64_t gained;              // allocated less released, since the last snapshot
+static uint64_t step = LEAST_STEP;
+static uint64_t first_rss;
+static struct os_usage last_usage; // when the RSS was last read
+static uint64_t last_rss, last_peak;
+static bool has_grown;       // by a step, since then
+static uint64_t unread_rise; // of the high-water mark, too small to have been worth a reading
+static struct ledger_place latest_place;
+static struct budget climbing;
+static unsigned check_ins; // since the last look
+static atomic_bool thorough;
+THREAD_LOCAL uint64_t lookout_unfinished;
+
+void lookout_be_thorough(void) {
+    thorough = true;
+}
+
+bool lookout_is_thorough(void) {
+    return atomic_load_explicit(&thorough, memory_order_relaxed);
+}
+
+static bool has_file(void) {
+    return settings_active() && !saving_is_deferred();
+}
+
+// New blocks may have filled the free heap, which changes the parts and not the RSS.
+static bool may_have_refilled(const struct ledger_snapshot *latest) {
+    uint64_t notable = max_u64(latest->rss / CLIMB_ONE_PART_IN, LEAST_CLIMB);
+    return (int64_t)gained >= (int64_t)notable && latest->heap_free >= notable;
+}
+
+// The RSS from which a snapshot is wanted in place of `latest`, which may be NULL.
+static uint64_t threshold_after(const struct ledger_snapshot *latest, enum occasion occasion) {
+    if (!latest)
+        return has_file() ? 1 : first_rss + UNSAVED_GROWTH;
+    // By the end the program has freed its tensors, so an earlier account says more.
+    if (occasion == AT_END && snapshots_moment().tensor_bytes < latest->moment.tensor_bytes)
+        return latest->rss + latest->rss / CLIMB_ONE_PART_IN;
+    if (occasion == AT_CLIMB && !budget_allows(&climbing, os_now()))
+        return latest->rss + max_u64(latest->rss / CLIMB_ONE_PART_IN, LEAST_CLIMB);
+    if (occasion != AT_CLIMB && may_have_refilled(latest))
+        return latest->rss;
+    return latest->rss + max_u64(latest->rss / RISE_ONE_PART_IN, LEAST_STEP);
+}
+
+struct thresholds {
+    uint64_t of_run, of_phase, lower;
+};
+
+static struct thresholds thresholds_at(enum occasion occasion) {
+    uint64_t of_run = threshold_after(snapshots_latest(), occasion);
+    uint64_t of_phase =
+        snapshots_phase_has_room() ? threshold_after(snapshots_of_phase(), occasion) : UINT64_MAX;
+    return (struct thresholds){of_run, of_phase, .lower = min_u64(of_run, of_phase)};
+}
+
+// The phase's own peak sets the scale, where it is kept.
+static uint64_t last_snapshot_rss(void) {
+    const struct ledger_snapshot *latest =
+        snapshots_phase_has_room() ? snapshots_of_phase() : snapshots_latest();
+    return latest ? latest->rss : 0;
+}
+
+// Without a file to read, a high-water mark that has just moved is the RSS.
+static struct os_memory read_memory(struct os_usage usage) {
+    struct os_memory memory = event_sample();
+    if (!memory.rss && usage.peak_rss > last_usage.peak_rss)
+        memory.rss = memory.peak_rss = usage.peak_rss;
+    last_usage = usage;
+    last_rss = memory.rss;
+    if (memory.rss) {
+        snapshots_note_rss(memory.peak_rss > last_peak ? memory.peak_rss : memory.rss, has_grown);
+        has_grown = false;
+        last_peak = max_u64(last_peak, memory.peak_rss);
+        host_sites_note_rss(memory.rss, last_peak);
+    }
+    return memory;
+}
+
+static void take_snapshot(enum occasion occasion, struct os_memory memory, struct thresholds wanted,
+                          bool by_malloc) {
+    unsigned purposes = (memory.rss >= wanted.of_run ? SNAPSHOT_FOR_RUN : 0) |
+                        (memory.rss >= wanted.of_phase ? SNAPSHOT_FOR_PHASE : 0);
+    bool may_open_files = memory.anonymous != 0;
+    uint64_t began = os_now_exact();
+    uint64_t taken = snapshot_take(memory, latest_place, purposes, may_open_files);
+    gained = 0;
+    if (taken && may_open_files && settings_active_here())
+        saving_ensure_file();
+    if (taken && (by_malloc || !os_may_be_in_handler()))
+        lookout_unfinished = taken;
+    if (occasion == AT_CLIMB)
+        budget_spend(&climbing, began, os_now_exact());
+}
+
+NOINLINE static void look(enum occasion occasion, bool by_malloc) {
+    ASSERT_LOCKED();
+    if (UNLIKELY(event_marks_due()))
+        event_marks();
+    struct os_usage usage = os_usage();
+    first_rss = first_rss ? first_rss : stats_rss();
+    struct thresholds wanted = thresholds_at(occasion);
+    bool may_have_risen = usage.faults != last_usage.faults || last_rss >= wanted.lower;
+    if (occasion == AT_END || occasion == AT_PHASE_END ||
+        (may_have_risen && (occasion == AT_SPIKE || usage.peak_rss >= wanted.lower))) {
+        struct os_memory memory = read_memory(usage);
+        if (memory.rss >= wanted.lower)
+            take_snapshot(occasion, memory, wanted, by_malloc);
+        else if (memory.rss < last_snapshot_rss())
+            gained = 0; // the peak is over
+    } else if (lookout_is_thorough() && usage.faults != last_usage.faults) {
+        read_memory(usage);
+    }
+    unread_rise = excess(usage.peak_rss, last_usage.peak_rss);
+    struct ledger_snapshot *latest = snapshots_latest();
+    if (latest)
+        latest->unseen_bytes = 0;
+    step = max_u64(LEAST_STEP, max_u64(stats_rss(), last_snapshot_rss()) / STEP_ONE_PART_IN);
+    allocated = check_ins = 0;
+    released = occasion == AT_CLIMB ? released : 0;
+}
+
+NOINLINE static void look_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
+    look(AT_CLIMB, by_malloc);
+    has_grown = true;
+    latest_place = place;
+    struct ledger_snapshot *latest = snapshots_latest();
+    if (latest) {
+        latest->latest_place = place;
+        latest->unseen_bytes = unread_rise + bytes;
+    }
+}
+
+void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
+    allocated += bytes;
+    if (UNLIKELY(allocated >= step))
+        look_before_alloc(bytes, place, by_malloc);
+    gained += bytes;
+}
+
+void lookout_before_release(uint64_t bytes) {
+    released += bytes;
+    if (UNLIKELY(released >= step))
+        look(bytes >= SPIKE_STEPS * step ? AT_SPIKE : AT_RELEASE, false);
+    gained -= bytes;
+}
+
+void lookout_before_phase(void) {
+    look(AT_PHASE_END, false);
+}
+
+void lookout_at_end(void) {
+    look(AT_END, false);
+    snapshot_note_end();
+}
+
+NOINLINE void lookout_finish(void) {
+    uint64_t number = lookout_unfinished;
+    lookout_unfinished = 0;
+    snapshot_ask_malloc(number);
+}
+
+void lookout_restart(void) {
+    last_usage = os_usage();
+    first_rss = last_usage.peak_rss;
+    allocated = released = last_rss = last_peak = 0;
+    gained = 0;
+    snapshot_forget();
+}
+
+// By the second check-in, a kernel has had its chance to fill the latest block.
+void lookout_check_in(void) {
+    lock_take();
+    const struct ledger_snapshot *latest = snapshots_latest();
+    if (stats_rss() >= thresholds_at(AT_CLIMB).lower ||
+        (latest && latest->unseen_bytes && ++check_ins > 1))
+        look(AT_CLIMB, false);
+    lookout_drop_lock();
+}
+
+void lookout_before_purge(void) {
+    lock_take();
+    look(AT_RELEASE, false);
+    lookout_drop_lock();
+}

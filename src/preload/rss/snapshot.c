@@ -1,0 +1,202 @@
+// The kernel's totals cost little, and show when the survey has gone stale: the files' share has
+// moved, or the part that nothing explains has. Only then is it renewed.
+#include "preload/rss/snapshot.h"
+
+#include "common/os/lock.h"
+#include "common/os/spare_stack.h"
+#include "ledger/write/writer.h"
+#include "preload/rss/tvm_pages.h"
+#include "preload/state/blocks.h"
+#include "preload/state/scopes.h"
+#include "preload/stats/events.h"
+#include "preload/stats/host_sites.h"
+#include "preload/stats/snapshots.h"
+
+#include <stdlib.h>
+
+enum { DRIFT_ONE_PART_IN = 128 };
+
+static struct survey survey;
+static struct glibc_heap heap;  // as last read
+static struct census_rest rest; // of the latest snapshot
+
+// The latest snapshot, and where it was stored. A phase's is known by its record, since the phase
+// may end before malloc has been asked.
+static struct {
+    uint64_t number;
+    bool is_of_run;
+    ledger_ref of_phase;
+} taken;
+
+// As they were at the last survey.
+static struct {
+    bool known;
+    uint64_t in_files, unexplained;
+} surveyed;
+
+struct work {
+    struct os_memory memory;
+    struct ledger_place place;
+    unsigned purposes;
+    bool may_open_files;
+    bool done;
+};
+
+// Keeps the largest files, in falling order.
+static void add_file(struct ledger_snapshot *snapshot, struct ledger_file_part part) {
+    for (size_t i = 0; i < LEDGER_FILES && part.path; i++) {
+        if (part.bytes > snapshot->files[i].bytes) {
+            struct ledger_file_part smaller = snapshot->files[i];
+            snapshot->files[i] = part;
+            part = smaller;
+        }
+    }
+    snapshot->other_files.bytes += part.bytes;
+    snapshot->other_files.written += part.written;
+}
+
+static uint64_t count_files(struct ledger_snapshot *snapshot, uint64_t serial) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < survey.file_count; i++) {
+        struct ledger_file_part part = survey.files[i].part;
+        host_sites_add_resident(part.site, serial, part.bytes);
+        add_file(snapshot, part);
+        sum += part.bytes;
+    }
+    return sum;
+}
+
+static uint64_t count_tvm(struct census *census, struct ledger_snapshot *snapshot) {
+    struct tvm_pages scopes[LEDGER_SCOPES] = {0};
+    uint64_t sum = 0;
+    tvm_pages_count(census, scopes);
+    for (unsigned i = 0; i < scopes_count(); i++) {
+        enum ledger_role role = scopes_at(i)->role;
+        snapshot->tvm[role] += scopes[i].resident_in_use;
+        snapshot->tvm_idle[role] += scopes[i].resident_idle;
+        snapshot->tvm_in_use[role] += scopes[i].in_use;
+        sum += scopes[i].resident_in_use + scopes[i].resident_idle;
+    }
+    return sum;
+}
+
+static uint64_t own_tables(void) {
+    return blocks_table_bytes() +
+           (watched_of_tvm.capacity + watched_of_host.capacity) * sizeof(struct watched);
+}
+
+// Returns the bytes that nothing explains, or less than zero if too many are explained.
+static int64_t count(const struct work *work, const struct residency *residency, bool thorough,
+                     struct ledger_snapshot *snapshot) {
+    struct census census = {.survey = &survey, .residency = residency, .thorough = thorough};
+    uint64_t serial = snapshots_next_serial();
+    *snapshot = (struct ledger_snapshot){.moment = snapshots_moment(),
+                                         .rss = work->memory.rss,
+                                         .kernel_peak = work->memory.peak_rss,
+                                         .place = work->place,
+                                         .latest_place = work->place,
+                                         .shared = work->memory.shared,
+                                         .own = survey.own + own_tables()};
+    host_sites_begin_shares(serial);
+    uint64_t explained = snapshot->own + count_files(snapshot, serial) +
+                         count_tvm(&census, snapshot) + census_count_host(&census, serial);
+    rest = census_count_rest(&census, excess(snapshot->rss, explained), snapshot);
+    census_divide_rest(rest, heap, snapshot);
+    explained += snapshot->heap + snapshot->heap_free + snapshot->stack;
+    return (int64_t)(snapshot->rss - explained);
+}
+
+static bool has_drifted(const struct work *work, uint64_t before, uint64_t now) {
+    return (uint64_t)llabs((int64_t)(now - before)) > work->memory.rss / DRIFT_ONE_PART_IN;
+}
+
+static void store(const struct ledger_snapshot *snapshot, unsigned purposes) {
+    taken.number++;
+    taken.of_phase = 0;
+    taken.is_of_run = purposes & SNAPSHOT_FOR_RUN;
+    if (purposes & SNAPSHOT_FOR_PHASE) {
+        struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS] = {0};
+        host_sites_list_largest(snapshots_next_serial(), hosts);
+        snapshots_store_for_phase(snapshot, hosts);
+        const struct ledger_snapshot *stored = snapshots_of_phase();
+        taken.of_phase = stored ? ledger_ref_of(stored) : 0;
+    }
+    if (taken.is_of_run)
+        snapshots_store(snapshot);
+}
+
+static void take(void *argument) {
+    struct work *work = argument;
+    struct residency residency = residency_open(work->may_open_files);
+    struct ledger_snapshot snapshot;
+    uint64_t in_files = work->memory.rss - work->memory.anonymous;
+    bool stale =
+        !surveyed.known || (work->may_open_files && has_drifted(work, surveyed.in_files, in_files));
+    int64_t unexplained = stale ? 0 : count(work, &residency, false, &snapshot);
+    stale = stale || has_drifted(work, surveyed.unexplained, unexplained);
+    if (stale && work->may_open_files && survey_renew(&survey)) {
+        surveyed.known = true;
+        surveyed.in_files = in_files;
+    }
+    if (stale && surveyed.known)
+        surveyed.unexplained = unexplained = count(work, &residency, true, &snapshot);
+    residency_close(&residency);
+    if (!surveyed.known)
+        return;
+    if (!glibc_heap_is_used() &&
+        unexplained > 0) // another malloc does not say where its memory lies
+        snapshot.other_malloc = unexplained;
+    store(&snapshot, work->purposes);
+    work->done = true;
+}
+
+uint64_t snapshot_take(struct os_memory memory, struct ledger_place place, unsigned purposes,
+                       bool may_open_files) {
+    ASSERT_LOCKED();
+    struct work work = {
+        .memory = memory, .place = place, .purposes = purposes, .may_open_files = may_open_files};
+    spare_stack_run(take, &work);
+    return work.done ? taken.number : 0;
+}
+
+static void ask_malloc(void *number) {
+    struct glibc_heap now;
+    if (!glibc_heap_read(&now))
+        return;
+    lock_take();
+    heap = now;
+    if (taken.number == *(uint64_t *)number && taken.is_of_run)
+        census_divide_rest(rest, heap, snapshots_latest());
+    if (taken.number == *(uint64_t *)number && taken.of_phase)
+        census_divide_rest(rest, heap, ledger_items(taken.of_phase));
+    lock_drop();
+}
+
+void snapshot_ask_malloc(uint64_t number) {
+    spare_stack_run(ask_malloc, &number);
+}
+
+static void note_end(void *unused) {
+    struct residency residency = residency_open(true);
+    struct census census = {.survey = &survey, .residency = &residency, .thorough = true};
+    struct tvm_pages scopes[LEDGER_SCOPES] = {0};
+    if (residency_can_tell(&residency)) {
+        tvm_pages_count(&census, scopes);
+        tvm_pages_note_touched(&residency);
+        for (unsigned i = 0; i < scopes_count(); i++)
+            if (scopes_at(i)->device.type == DEVICE_CPU)
+                event_resident_idle(i, scopes[i].resident_idle);
+    }
+    residency_close(&residency);
+}
+
+void snapshot_note_end(void) {
+    ASSERT_LOCKED();
+    spare_stack_run(note_end, NULL);
+}
+
+void snapshot_forget(void) {
+    surveyed.known = false;
+    taken.number++;
+    glibc_heap_after_fork_in_child();
+}

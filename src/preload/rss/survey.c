@@ -1,0 +1,148 @@
+// The kernel names only files, the main heap and the main stack. A thread's stack is known by its
+// flags or the guard below it, and another of glibc's arenas by its alignment.
+#include "preload/rss/survey.h"
+
+#include "common/base/hash.h"
+#include "common/os/glibc_heap.h"
+#include "common/os/loaded.h"
+#include "common/os/smaps.h"
+#include "ledger/write/intern.h"
+#include "ledger/write/writer.h"
+#include "preload/rss/mappings.h"
+
+#include <string.h>
+
+#define ARENA_BYTES (64 * MIB)
+#define LARGEST_GUARD (64 * KIB)
+#define LEAST_NAMED (256 * KIB)
+
+enum { KIND_BYTES = 6 }; // of the name of shared memory: "/dev/z", "/dev/s", "/memfd" or the like
+
+struct surveyor {
+    struct survey *survey;
+    bool has_begun;
+    struct smaps_entry previous; // but for its name
+    struct survey_file *file;    // the latest; NULL if that was tvmem's own
+};
+
+static struct survey_file *file_for(struct survey *survey, const struct smaps_entry *entry,
+                                    ledger_ref site) {
+    for (size_t i = survey->file_count; i-- > 0;) {
+        struct survey_file *file = &survey->files[i];
+        if (file->inode == entry->inode && file->device == entry->device && file->part.site == site)
+            return file;
+    }
+    if (survey->file_count == SURVEY_MOST_FILES)
+        return &survey->files[SURVEY_MOST_FILES - 1];
+    struct survey_file *file = &survey->files[survey->file_count++];
+    *file = (struct survey_file){0};
+    if (survey->file_count < SURVEY_MOST_FILES)
+        *file = (struct survey_file){entry->device, entry->inode, {.site = site}};
+    return file;
+}
+
+static void add_to_file(struct surveyor *surveyor, const struct smaps_entry *entry) {
+    struct survey_file *file = surveyor->file;
+    if (!file) {
+        surveyor->survey->own += entry->rss;
+        return;
+    }
+    file->part.bytes += entry->rss;
+    file->part.written += entry->anonymous;
+}
+
+static bool holds_ledger(const struct smaps_entry *entry) {
+    return entry->start <= ledger_address() && ledger_address() < entry->end;
+}
+
+static bool is_own(const struct smaps_entry *entry) {
+    return holds_ledger(entry) || loaded_shim_holds(entry->start);
+}
+
+static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry) {
+    const struct range *mapping = ranges_find(mappings_all(), entry->start);
+    ledger_ref site = mapping && !mappings_is_anonymous(mapping) ? (ledger_ref)mapping->value : 0;
+    struct smaps_entry identity = *entry;
+    // Each piece of shared memory is a file, and a program may have thousands. Those of one kind
+    // and site count as one, under the name of one of them.
+    if (smaps_is_shared_memory(entry->name))
+        identity = (struct smaps_entry){.device = UINT64_MAX,
+                                        .inode = hash_bytes(0, entry->name, KIND_BYTES)};
+    struct survey_file *file = is_own(entry) ? NULL : file_for(surveyor->survey, &identity, site);
+    surveyor->file = file;
+    add_to_file(surveyor, entry);
+    // A library's zeroed data comes next, and has no name of its own.
+    bool is_large = file && (file->part.bytes >= LEAST_NAMED ||
+                             (mapping && mapping->end - mapping->start >= LEAST_NAMED));
+    if (is_large && file->inode && !file->part.path && !ledger_stalled())
+        file->part.path = intern_text(entry->name, strlen(entry->name));
+}
+
+static bool is_zeroed_data(const struct surveyor *surveyor, const struct smaps_entry *entry) {
+    const struct range *library = ranges_find(mappings_all(), entry->start);
+    // The kernel may have joined it to a neighbour, which is then the larger part or a small error.
+    return surveyor->previous.inode && surveyor->previous.end == entry->start && library &&
+           mappings_is_library(library) && library->start < entry->start &&
+           entry->end <= library->end + LEAST_NAMED;
+}
+
+static bool follows_guard(const struct smaps_entry *previous, const struct smaps_entry *entry) {
+    return previous->end == entry->start && !previous->accessible && !previous->inode &&
+           previous->end - previous->start <= LARGEST_GUARD;
+}
+
+// From glibc 2.42 and Linux 6.13, the guard lies within the stack's own mapping. From Linux 6.7,
+// MAP_STACK turns huge pages off. So does tvmem for its tables, but it reserves no swap for them.
+static bool has_flags_of_stack(const struct smaps_entry *entry) {
+    return entry->accessible && !entry->no_reserve && (entry->no_huge_pages || entry->has_guard);
+}
+
+// An arena reserves its whole size, and opens that up as it grows.
+static bool is_rest_of_arena(const struct survey *survey, const struct smaps_entry *entry) {
+    return !entry->accessible && entry->end >= round_up(entry->start, ARENA_BYTES) &&
+           ranges_find(&survey->heaps, entry->start - 1);
+}
+
+static void add_range(struct ranges *ranges, uintptr_t start, uintptr_t end) {
+    ranges_remove(ranges, start, end, NULL); // the list can change while it is read
+    if (start < end)
+        ranges_add(ranges, (struct range){.start = start, .end = end});
+}
+
+static void add_anonymous(struct surveyor *surveyor, const struct smaps_entry *entry) {
+    struct survey *survey = surveyor->survey;
+    if (strcmp(entry->name, "[heap]") == 0) {
+        survey->main_heap = survey->main_heap ? survey->main_heap : entry->start;
+    } else if (is_zeroed_data(surveyor, entry)) {
+        add_to_file(surveyor, entry);
+    } else if (glibc_heap_is_used() && entry->accessible && entry->start % ARENA_BYTES == 0 &&
+               !has_flags_of_stack(entry)) {
+        add_range(&survey->heaps, entry->start, entry->end);
+    } else if (is_rest_of_arena(survey, entry)) {
+        add_range(&survey->heaps, entry->start, round_up(entry->start, ARENA_BYTES));
+    } else if (strcmp(entry->name, "[stack]") == 0 || has_flags_of_stack(entry) ||
+               follows_guard(&surveyor->previous, entry)) {
+        add_range(&survey->stacks, entry->start, entry->end);
+        survey->stack_bytes += entry->rss;
+    }
+}
+
+static void add_entry(const struct smaps_entry *entry, void *context) {
+    struct surveyor *surveyor = context;
+    struct survey *survey = surveyor->survey;
+    if (!surveyor->has_begun) {
+        survey->file_count = survey->heaps.count = survey->stacks.count = 0;
+        survey->own = survey->main_heap = survey->stack_bytes = 0;
+        surveyor->has_begun = true;
+    }
+    if (entry->inode || smaps_is_shared_memory(entry->name) || holds_ledger(entry))
+        add_file(surveyor, entry);
+    else
+        add_anonymous(surveyor, entry);
+    surveyor->previous = *entry;
+}
+
+bool survey_renew(struct survey *survey) {
+    struct surveyor surveyor = {.survey = survey};
+    return smaps_each(add_entry, &surveyor) && surveyor.has_begun;
+}

@@ -1,0 +1,26 @@
+// A *survey* is what the kernel's list of mappings tells: each file's resident pages, and where the
+// heaps and stacks lie. It takes milliseconds, so one serves several snapshots.
+#pragma once
+
+#include "common/os/ranges.h"
+#include "ledger/format/rss.h"
+
+enum { SURVEY_MOST_FILES = 512 };
+
+struct survey_file {
+    uint64_t device, inode;
+    struct ledger_file_part part; // a small file has no path
+};
+
+struct survey {
+    struct survey_file files[SURVEY_MOST_FILES]; // the last stands for all that had no room
+    size_t file_count;
+    uint64_t own; // in the ledger's file and the shim's
+
+    struct ranges heaps, stacks; // glibc's arenas may grow within their ranges
+    uintptr_t main_heap;         // where it starts; 0 if there is none
+    uint64_t stack_bytes;
+};
+
+// Needs the lock and a deep stack. If it fails, the survey is as it was.
+bool survey_renew(struct survey *survey);

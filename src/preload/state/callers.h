@@ -1,0 +1,74 @@
+// One thread's table of the *callers* that ask for workspace or launch tasks. Unwinding the stack
+// for each request would be slow, so it is done once. Afterwards a caller is known by its return
+// address, the depth of the stack, and the thread's context, which says who called the kernel.
+#pragma once
+
+#include "common/base/device.h"
+#include "common/base/fields.h"
+#include "preload/alloc/allocator.h"
+#include "preload/state/context.h"
+
+struct call {
+    const void *address; // where the hook returns to
+    const void *frame;   // how deep the stack is
+};
+
+struct caller_key {
+    struct call call; // its address is NULL in an empty slot
+    struct context_key context;
+    struct device device; // type 0 for a launch
+};
+
+struct caller {
+    struct caller_key key;
+    ledger_ref stack;
+
+    // For small workspace.
+    uint32_t largest;
+    struct ledger_site *site; // once it has had a block
+    struct heap_local *bump;  // set with `site`, if scratch_try_bump may serve it
+
+    uint8_t scope; // set with `site`
+};
+
+enum { CALLERS_AT_FIRST = 32 };
+
+struct callers {
+    struct caller *table; // open-addressed; `first` until that is too small
+    size_t mask, count;
+    unsigned generation;
+    struct caller first[CALLERS_AT_FIRST];
+};
+
+// Makes every thread's table stale, as when a library is loaded.
+void callers_forget_all(void);
+bool callers_are_stale(const struct callers *callers);
+
+// Leaves the table empty and small. Also makes a zeroed one ready.
+void callers_reset(struct callers *callers);
+
+// Finds the entry, or adds a zeroed one and sets `added`. It lasts until the next call.
+struct caller *callers_get(struct callers *callers, struct caller_key key, bool *added);
+
+// Where the search for an entry begins, and nearly always ends.
+static inline size_t callers_home(const struct callers *callers, struct caller_key key) {
+    uint64_t mixed = (uintptr_t)key.call.address + ((uintptr_t)key.call.frame << 16) +
+                     fields_sum(&key.context, sizeof key.context);
+    return (mixed * 0x9e3779b97f4a7c15U >> 40) & callers->mask;
+}
+
+static inline bool callers_matches(const struct caller *caller, struct caller_key key) {
+    return caller->key.call.address == key.call.address &&
+           caller->key.call.frame == key.call.frame &&
+           fields_equal(&caller->key.context, &key.context, sizeof key.context) &&
+           device_equal(caller->key.device, key.device);
+}
+
+// The matching entry, or the empty one where it belongs.
+static inline struct caller *callers_probe(const struct callers *callers, struct caller_key key) {
+    for (size_t at = callers_home(callers, key);; at = (at + 1) & callers->mask) {
+        struct caller *caller = &callers->table[at];
+        if (callers_matches(caller, key) || !caller->key.call.address)
+            return caller;
+    }
+}

@@ -1,0 +1,36 @@
+// How small workspace counts toward the peak without taking the lock.
+//
+// The peak is a sum over all threads, so following it block by block would need the lock every
+// time. Instead the peak counts, for each thread, the small blocks that were in use when it last
+// held the lock. That is the thread's *charge*. It stays counted after those blocks are freed.
+//
+// While a thread has no more bytes in use than its charge, it cannot be making a new peak, so it
+// tells nobody. To go above its charge it takes the lock, and is charged for what it has then:
+//
+//     event           in use    charge    takes the lock
+//     alloc 100       100       100       yes
+//     free            0         100       no
+//     alloc 60        60        100       no
+//     alloc 60        120       120       yes
+//
+// A thread is also charged anew before it records any other block. So with one thread the peak is
+// exact. With several it can be too high, by the charges of the threads that had freed their
+// blocks.
+#pragma once
+
+#include "preload/state/scratch_stack.h"
+
+struct charge {
+    uint64_t bytes;
+    unsigned count;
+    struct {
+        struct ledger_site *site;
+        uint64_t size;
+    } blocks[SCRATCH_DEPTH];
+};
+
+// Makes the charge what is in use now.
+void charge_renew(struct charge *charge, const struct scratch_stack *in_use);
+
+// The ledger now lies `bytes` further on.
+void charge_rebase(struct charge *charge, struct scratch_stack *in_use, ptrdiff_t bytes);

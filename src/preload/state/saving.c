@@ -1,0 +1,109 @@
+// `tvmem run` names a directory, and each process leaves a link to its ledger there.
+#include "preload/state/saving.h"
+
+#include "common/base/log.h"
+#include "common/os/lock.h"
+#include "common/os/os.h"
+#include "common/os/spare_stack.h"
+#include "ledger/format/notes.h"
+#include "ledger/write/writer.h"
+#include "preload/state/settings.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static char directory[PATH_MAX], run_directory[NOTES_DIRECTORY_BYTES];
+static bool deferred, run_knows;
+static enum ledger_loss told;
+
+void saving_prepare(void) {
+    const char *run = secure_getenv(OPTIONS_RUN_VARIABLE);
+    if (run && strlen(run) < sizeof run_directory)
+        memcpy(run_directory, run, strlen(run) + 1);
+    if (!getcwd(directory, sizeof directory))
+        directory[0] = '.';
+}
+
+const char *saving_run_directory(void) {
+    return run_directory[0] ? run_directory : NULL;
+}
+
+// Two threads may each map it, which does no harm.
+static struct notes_counts *run_counts(void) {
+    static struct notes_counts *_Atomic counts;
+    if (!counts)
+        counts = notes_map_counts(run_directory);
+    return counts;
+}
+
+void saving_count_fallocated(uint64_t bytes) {
+    struct notes_counts *counts = run_counts();
+    if (counts)
+        __atomic_fetch_add(&counts->fallocated, bytes, __ATOMIC_RELAXED);
+}
+
+static bool tell_run(const char *target) {
+    if (!run_directory[0])
+        return false;
+    struct notes_counts *counts = run_counts();
+    bool has_told = notes_leave(run_directory, NOTE_LEDGER, getpid(), target);
+    if (!has_told && counts)
+        __atomic_fetch_add(&counts->missed, 1, __ATOMIC_RELAXED);
+    return has_told;
+}
+
+static void create_file(void *unused) {
+    deferred = false;
+    bool published = ledger_publish(directory, settings()->out);
+    if (!published)
+        log_warn("the ledger is not saved (%s), so a kill loses the figures: cannot create %s",
+                 strerrordesc_np(errno), ledger_path());
+    run_knows = tell_run(published ? ledger_path() : NOTES_UNSAVED) && published;
+}
+
+void saving_create_file(void) {
+    spare_stack_run(create_file, NULL);
+}
+
+void saving_defer(void) {
+    deferred = true;
+}
+
+bool saving_is_deferred(void) {
+    return deferred;
+}
+
+static void tell_of_loss(void *unused) {
+    if (ledger_loss() == LEDGER_DAMAGED)
+        ledger_set_file_aside();
+    if (told == ledger_loss())
+        return;
+    told = ledger_loss();
+    if (told == LEDGER_DAMAGED)
+        log_print(
+            "nothing more is recorded: the ledger was truncated or overwritten, or its disk is "
+            "full: %s",
+            ledger_path());
+    tell_run(NOTES_UNSAVED);
+}
+
+NOINLINE void saving_note_loss(void) {
+    ASSERT_LOCKED();
+    if (ledger_loss())
+        spare_stack_run(tell_of_loss, NULL);
+}
+
+void saving_ensure_file(void) {
+    ASSERT_LOCKED();
+    if (UNLIKELY(ledger_loss() != told))
+        saving_note_loss();
+    else if (UNLIKELY(deferred) && !told)
+        saving_create_file();
+}
+
+bool saving_left_to_run(void) {
+    return run_knows && access(run_directory, F_OK) == 0 && access(ledger_path(), F_OK) == 0;
+}

@@ -1,0 +1,40 @@
+// Scopes: each ties its entry in the ledger to the heap that serves it. They last for ever.
+#pragma once
+
+#include "common/base/device.h"
+#include "ledger/format/format.h"
+#include "preload/alloc/heap.h"
+
+enum { SCOPES_MOST_HEAPS = ARENA_MOST };
+
+struct scope {
+    struct heap *heap; // NULL: TVM allocates
+    uint8_t index;     // in the ledger
+    uint8_t heap_index;
+    bool has_freed; // a block of its heap's that was in the block table
+    struct device device;
+    enum ledger_role role;
+    char mem_scope[LEDGER_NAME_BYTES];
+    size_t heap_held; // as last told to the ledger
+};
+
+// A NULL or empty `mem_scope` is "global" too.
+bool scopes_is_global(const char *mem_scope);
+
+// NULL if there is none yet. Needs no lock.
+struct scope *scopes_find(struct device device, enum ledger_role role, const char *mem_scope);
+
+// As scopes_find, but makes the scope if it is new. NULL if there is no room.
+struct scope *scopes_add(struct device device, enum ledger_role role, const char *mem_scope);
+
+struct scope *scopes_at(unsigned index);
+unsigned scopes_count(void);
+
+// TVM's pools for this role would have let go of their blocks now. It may take the lock.
+void scopes_forget_peaks(enum ledger_role role);
+
+// Has a heap's held size changed since scopes_update_held? Needs no lock.
+bool scopes_held_changed(void);
+
+// Copies the heaps' held sizes into the ledger.
+void scopes_update_held(void);

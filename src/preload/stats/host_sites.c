@@ -1,0 +1,215 @@
+// Owns the ledger's host sites. ledger/format/rss.h explains spells and shares.
+#include "preload/stats/host_sites.h"
+
+#include "common/base/fields.h"
+#include "common/base/hash.h"
+#include "common/os/lock.h"
+#include "common/os/os.h"
+#include "ledger/format/growth.h"
+#include "ledger/write/index.h"
+#include "ledger/write/writer.h"
+#include "preload/stats/ages.h"
+#include "preload/stats/internal/levels.h"
+#include "preload/stats/internal/phase_table.h"
+#include "preload/stats/internal/totals.h"
+#include "preload/stats/snapshots.h"
+
+static struct ledger_index by_key;
+static ledger_ref *all;
+static size_t count, capacity;
+static uint64_t peak_rss; // as of the last reading
+
+// For each of the two snapshots, the sites that have a large share in it.
+static struct site_list {
+    ledger_ref *sites;
+    size_t count, capacity;
+} large[2];
+
+struct ledger_host_site *host_sites_at(ledger_ref site) {
+    ASSERT_LOCKED();
+    return ledger_items(site);
+}
+
+static bool has_key(ledger_ref ref, const void *key) {
+    const struct ledger_host_site *site = host_sites_at(ref);
+    struct host_site_key own = {.kind = site->kind,
+                                .native_stack = site->native_stack,
+                                .python_stack = site->python_stack,
+                                .overflow = site->overflow,
+                                .tag = (uint32_t)site->tag};
+    return fields_equal(&own, key, sizeof own);
+}
+
+static struct ledger_host_site new_site(const struct host_site_key *key) {
+    return (struct ledger_host_site){.kind = key->kind,
+                                     .native_stack = key->native_stack,
+                                     .python_stack = key->python_stack,
+                                     .overflow = key->overflow,
+                                     .tag = key->tag};
+}
+
+static ledger_ref append(const struct host_site_key *key) {
+    if (count == capacity && !os_grow_array((void **)&all, &capacity, sizeof *all))
+        return 0;
+    struct ledger_host_site site = new_site(key);
+    ledger_ref ref = ledger_append(RECORD_HOST_SITE, &site, sizeof site, 1);
+    if (ref)
+        all[count++] = ref;
+    return ref;
+}
+
+NOINLINE static ledger_ref add(const struct host_site_key *key, uint64_t hash) {
+    ledger_ref ref = index_make_room(&by_key) ? append(key) : 0;
+    if (ref)
+        index_add(&by_key, hash, ref);
+    return ref;
+}
+
+ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
+    uint64_t hash =
+        hash_word(hash_word(hash_word(key->kind, key->native_stack), key->python_stack), key->tag);
+    ledger_ref ref = index_find(&by_key, hash, has_key, key);
+    return ref || !may_add ? ref : add(key, hash);
+}
+
+ledger_ref host_sites_add_blank(void) {
+    return append(&(struct host_site_key){0});
+}
+
+void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
+    struct ledger_host_site *site = host_sites_at(ref);
+    DEBUG_ASSERT(!site->live);
+    struct host_site_key rest = {.kind = site->kind, .overflow = true};
+    ledger_ref overflow = site->allocations ? host_sites_get(&rest, true) : 0;
+    if (overflow)
+        host_sites_at(overflow)->allocations += site->allocations;
+    struct ledger_host_site fresh = new_site(key);
+    fresh.ages.cohorts = site->ages.cohorts;
+    *site = fresh;
+    struct ledger_cohorts *cohorts = ledger_checked_items(fresh.ages.cohorts, sizeof *cohorts);
+    if (cohorts) { // the owner stays whole, for a reader at any moment
+        size_t kept = LEDGER_THROUGH(struct ledger_cohorts, owner);
+        memset((char *)cohorts + kept, 0, sizeof *cohorts - kept);
+    }
+}
+
+static void count_bytes(struct ledger_host_site *site, int64_t change) {
+    site->live += (uint64_t)change;
+    if (!ledger_host_is_file(site->kind))
+        totals_count_host(change);
+}
+
+void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t stamp) {
+    if (!ref)
+        return;
+    struct ledger_host_site *site = host_sites_at(ref);
+    if (!site->spell.most || site->spell.has_ended) {
+        site->spell = (struct ledger_spell){.began = snapshots_moment()};
+        site->peak_at_begin = peak_rss;
+        site->peak_at_end = 0;
+    }
+    site->allocations++;
+    site->blocks++;
+    site->phases |= (uint64_t)1 << phase_table_index();
+    count_bytes(site, (int64_t)bytes);
+    site->largest = max_u64(site->largest, size);
+    site->spell.most = max_u64(site->spell.most, site->live);
+    ages_add(&site->ages, site, ages_whole_stamp(stamp), bytes);
+}
+
+static void end_spell(struct ledger_host_site *site) {
+    site->spell.ended = snapshots_moment();
+    site->spell.has_ended = true;
+    site->peak_at_end = peak_rss;
+    for (size_t i = 0; i < COUNT_OF(site->shares); i++) {
+        if (site->shares[i].snapshot && !site->shares[i].spell.has_ended) {
+            site->shares[i].spell = site->spell;
+            site->share_rss[i].peak_at_end = peak_rss;
+        }
+    }
+}
+
+void host_sites_free(ledger_ref ref, uint64_t bytes, uint32_t stamp) {
+    if (!ref)
+        return;
+    struct ledger_host_site *site = host_sites_at(ref);
+    DEBUG_ASSERT(site->live >= bytes);
+    count_bytes(site, -(int64_t)bytes);
+    site->blocks = site->live ? excess(site->blocks, 1) : 0;
+    ages_free(&site->ages, ages_whole_stamp(stamp), bytes);
+    if (!site->spell.has_ended && site->live <= site->spell.most / 4)
+        end_spell(site);
+}
+
+static void note_rss_after(struct ledger_host_site *site, size_t share, uint64_t rss) {
+    struct ledger_spell_rss *around = &site->share_rss[share];
+    uint64_t tensors_then = site->shares[share].spell.ended.tensor_bytes;
+    rss = excess(rss, site->spell.has_ended ? site->live : 0);
+    around->most_after = max_u64(around->most_after, rss);
+    if (levels_tensor_bytes() >= tensors_then - tensors_then / 8)
+        around->least_after = around->least_after ? min_u64(around->least_after, rss) : rss;
+}
+
+void host_sites_note_rss(uint64_t rss, uint64_t peak) {
+    peak_rss = peak;
+    for (size_t share = 0; share < COUNT_OF(large); share++) {
+        for (size_t i = 0; i < large[share].count; i++) {
+            struct ledger_host_site *site = host_sites_at(large[share].sites[i]);
+            if (site->shares[share].spell.has_ended)
+                note_rss_after(site, share, rss);
+        }
+    }
+}
+
+static void list_site(struct site_list *list, ledger_ref site) {
+    if (list->count < list->capacity ||
+        os_grow_array((void **)&list->sites, &list->capacity, sizeof site))
+        list->sites[list->count++] = site;
+}
+
+void host_sites_begin_shares(uint64_t snapshot) {
+    large[snapshot % 2].count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct ledger_host_site *site = host_sites_at(all[i]);
+        site->shares[snapshot % 2] = (struct ledger_host_share){
+            .snapshot = snapshot, .live = site->live, .blocks = site->blocks, .spell = site->spell};
+        site->share_rss[snapshot % 2] = (struct ledger_spell_rss){
+            .peak_at_begin = site->peak_at_begin, .peak_at_end = site->peak_at_end};
+        if (site->live >= LEDGER_LARGE_SHARE)
+            list_site(&large[snapshot % 2], all[i]);
+    }
+}
+
+void host_sites_add_resident(ledger_ref ref, uint64_t snapshot, uint64_t bytes) {
+    if (ref)
+        host_sites_at(ref)->shares[snapshot % 2].resident += bytes;
+}
+
+void host_sites_list_largest(uint64_t snapshot,
+                             struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS]) {
+    struct ledger_phase_host *rest = &hosts[LEDGER_PHASE_HOSTS - 1];
+    for (size_t i = 0; i < count; i++) {
+        struct ledger_phase_host left = {
+            .site = all[i], .resident = host_sites_at(all[i])->shares[snapshot % 2].resident};
+        for (struct ledger_phase_host *place = hosts; left.resident && place < rest; place++) {
+            if (left.resident > place->resident) {
+                struct ledger_phase_host smaller = *place;
+                *place = left;
+                left = smaller;
+            }
+        }
+        uint32_t kind = left.site ? host_sites_at(left.site)->kind : HOST_KIND_END;
+        if (kind == HOST_BLOCK || kind == HOST_MAPPING) // the snapshot counts the other kinds
+            rest->resident += left.resident;
+    }
+}
+
+void host_sites_inherit(void) {
+    peak_rss = large[0].count = large[1].count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct ledger_host_site *site = host_sites_at(all[i]);
+        site->allocations = site->phases = site->peak_at_begin = site->peak_at_end = 0;
+        site->spell = (struct ledger_spell){.began = snapshots_moment(), .most = site->live};
+        site->shares[0] = site->shares[1] = (struct ledger_host_share){0};
+    }
+}

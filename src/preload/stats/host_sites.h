@@ -1,0 +1,43 @@
+// Counts the memory that each place in the program takes from the host. All of it needs the lock.
+// A site is known by its record. 0 stands for none, and counts nothing.
+#pragma once
+
+#include "ledger/format/phases.h"
+#include "ledger/format/rss.h"
+
+struct host_site_key {
+    uint32_t kind;
+    ledger_ref native_stack, python_stack;
+    uint32_t overflow, tag;
+    uint32_t reusable; // counts the reusable sites from 1; 0 for any other
+};
+
+// 0 if it is new, and either `may_add` is not set or there is no room.
+ledger_ref host_sites_get(const struct host_site_key *key, bool may_add);
+
+// For reusable_sites.c: a site that host_sites_get does not find, or 0 if there is no room.
+ledger_ref host_sites_add_blank(void);
+
+// Gives such a site to another place. It must hold nothing. Its allocations so far pass to the
+// overflow entry, whose presence tells a reader that some places are not on record.
+void host_sites_reuse(ledger_ref site, const struct host_site_key *key);
+
+struct ledger_host_site *host_sites_at(ledger_ref site);
+
+// A sampled block counts for more `bytes` than its `size`. `stamp` is the low half of ages_now
+// when it was allocated.
+void host_sites_alloc(ledger_ref site, uint64_t bytes, uint64_t size, uint32_t stamp);
+void host_sites_free(ledger_ref site, uint64_t bytes, uint32_t stamp);
+
+// A reading of the RSS and of its high-water mark, for the figures around each spell.
+void host_sites_note_rss(uint64_t rss, uint64_t peak);
+
+// Gives each site a share in the snapshot, with nothing resident yet.
+void host_sites_begin_shares(uint64_t snapshot);
+void host_sites_add_resident(ledger_ref site, uint64_t snapshot, uint64_t bytes);
+
+// Lists the sites with the largest shares, and last the rest. `hosts` must be zeroed.
+void host_sites_list_largest(uint64_t snapshot, struct ledger_phase_host hosts[LEDGER_PHASE_HOSTS]);
+
+// In a forked child: what is live stays, and the history is dropped.
+void host_sites_inherit(void);

@@ -1,0 +1,16 @@
+// The ledger's records of threads.
+#pragma once
+
+#include "ledger/format/format.h"
+
+// A record for the calling thread, or 0 if there is no room.
+ledger_ref thread_table_take(void);
+
+// A record keeps the name of the first thread that had it.
+void thread_table_name(ledger_ref thread, const char *name, size_t length);
+
+// The thread has ended, and another may take its record over.
+void thread_table_retire(ledger_ref thread);
+
+// In a forked child: the parent's threads have run no kernel here, and none is taken over.
+void thread_table_restart(void);

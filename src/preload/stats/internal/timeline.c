@@ -1,0 +1,190 @@
+// Each slot covers one stretch of time. When the slots run out, neighbours merge and the stretch
+// doubles; a slot keeps the highs within it, so no spike is lost.
+#include "preload/stats/internal/timeline.h"
+
+#include "common/os/lock.h"
+#include "common/os/os.h"
+#include "ledger/write/writer.h"
+#include "preload/stats/ages.h"
+#include "preload/stats/internal/levels.h"
+#include "preload/stats/internal/phase_table.h"
+#include "preload/stats/internal/totals.h"
+
+#include <stdatomic.h>
+
+#define FIRST_STRETCH (2 * NS_PER_MS)
+#define LONGEST_WAIT (200 * NS_PER_MS) // keeps the newest slot fresh for `tvmem top`
+
+// A wait gets samples of its own if it is this long, and so many stretches.
+#define LEAST_NOTED_WAIT (100 * NS_PER_MS)
+enum { LEAST_NOTED_STRETCHES = 4 };
+
+// Of one device.
+struct track {
+    ledger_ref table; // 0 if the ledger had no room
+    uint64_t stretch, slot_end;
+    uint64_t most_live, most_held; // since the last sample
+};
+
+static struct track tracks[LEDGER_DEVICES];
+static _Atomic uint64_t next_sample;
+static uint64_t last_activity;
+
+static void empty(struct track *track, ledger_ref table) {
+    *track = (struct track){.table = table, .stretch = FIRST_STRETCH};
+    if (table)
+        ledger_set_count(table, 0);
+}
+
+void timeline_start(void) {
+    empty(&tracks[LEDGER_CPU],
+          ledger_append_table(RECORD_SAMPLE, sizeof(struct ledger_sample), LEDGER_SAMPLES));
+}
+
+void timeline_restart(void) {
+    for (uint32_t device = 0; device < levels_device_count(); device++)
+        empty(&tracks[device], tracks[device].table);
+    last_activity = 0;
+    timeline_hurry();
+}
+
+static uint32_t count_of(const struct track *track) {
+    return (uint32_t)min_u64(ledger_record(track->table)->count, LEDGER_SAMPLES);
+}
+
+// NULL before the first.
+static const struct ledger_sample *last_sample(void) {
+    const struct ledger_sample *samples = ledger_items(tracks[LEDGER_CPU].table);
+    size_t count = count_of(&tracks[LEDGER_CPU]);
+    return count ? &samples[count - 1] : NULL;
+}
+
+uint64_t timeline_rss(void) {
+    const struct ledger_sample *last = last_sample();
+    return last ? last->rss : 0;
+}
+
+void timeline_hurry(void) {
+    next_sample = 0;
+}
+
+bool timeline_due(void) {
+    return totals_time() >= atomic_load_explicit(&next_sample, memory_order_relaxed);
+}
+
+static struct ledger_sample merge(const struct ledger_sample *earlier, struct ledger_sample later) {
+    later.most_live = max_u64(later.most_live, earlier->most_live);
+    later.most_held = max_u64(later.most_held, earlier->most_held);
+    later.most_rss = max_u64(later.most_rss, earlier->most_rss);
+    return later;
+}
+
+static void halve(struct track *track) {
+    struct ledger_sample *samples = ledger_items(track->table);
+    for (size_t i = 0; i < LEDGER_SAMPLES / 2; i++)
+        samples[i] = merge(&samples[2 * i], samples[2 * i + 1]);
+    ledger_set_count(track->table, LEDGER_SAMPLES / 2);
+    track->stretch *= 2;
+}
+
+static void store(struct track *track, struct ledger_sample sample) {
+    struct ledger_sample *samples = ledger_items(track->table);
+    uint32_t count = count_of(track);
+    if (count && sample.time < track->slot_end) {
+        samples[count - 1] = merge(&samples[count - 1], sample);
+        return;
+    }
+    if (count == LEDGER_SAMPLES) {
+        halve(track);
+        count /= 2;
+    }
+    samples[count] = sample;
+    ledger_set_count(track->table, count + 1);
+    track->slot_end = sample.time + track->stretch;
+}
+
+// `sample` has all but the device's own figures.
+static void sample_device(uint32_t device, struct ledger_sample sample) {
+    struct track *track = &tracks[device];
+    const struct ledger_level *level = &levels_device(device)->level;
+    sample.live = level->counted;
+    sample.held = level->held;
+    sample.most_live = max_u64(track->most_live, level->counted);
+    sample.most_held = max_u64(track->most_held, level->held);
+    track->most_live = track->most_held = 0;
+    if (track->table)
+        store(track, sample);
+}
+
+void timeline_add_device(uint32_t device) {
+    if (tracks[device].table || !ledger_has_spare_room(LEDGER_MOST_BYTES))
+        return;
+    empty(&tracks[device],
+          ledger_append_zeroed(RECORD_DEVICE_SAMPLE, sizeof(struct ledger_sample), LEDGER_SAMPLES));
+    sample_device(device, (struct ledger_sample){.time = totals_time(), .work = totals_work()});
+    tracks[device].slot_end = 0; // so that this sample keeps its zeros
+    __atomic_store_n(&levels_device(device)->samples, tracks[device].table, __ATOMIC_RELEASE);
+}
+
+static void sample_all_devices(struct ledger_sample sample) {
+    for (uint32_t device = 0; device < levels_device_count(); device++)
+        sample_device(device, sample);
+}
+
+// One sample would spread the highs from before the wait, and from its end, over all of it.
+NOINLINE static void note_wait(uint64_t now) {
+    uint64_t stretch = tracks[LEDGER_CPU].stretch;
+    const struct ledger_sample *last = last_sample();
+    if (!last || now - last_activity < LEAST_NOTED_STRETCHES * stretch)
+        return;
+    struct ledger_sample sample = {.time = last_activity,
+                                   .work = totals_work(),
+                                   .rss = last->rss,
+                                   .data = last->data,
+                                   .most_rss = last->rss};
+    sample_all_devices(sample);
+    sample.time = now - stretch;
+    sample_all_devices(sample);
+}
+
+void timeline_before_change(void) {
+    ASSERT_LOCKED();
+    uint64_t now = totals_time();
+    if (UNLIKELY(now - last_activity >= LEAST_NOTED_WAIT))
+        note_wait(now);
+    last_activity = now;
+}
+
+NOINLINE void timeline_sample(struct os_memory memory) {
+    timeline_before_change();
+    const struct ledger_sample *last = last_sample();
+    if (!memory.rss && last) { // as when the program has no descriptor left
+        memory.rss = last->rss;
+        memory.data = last->data;
+    }
+    // A high-water mark that has risen since the last sample was reached within this stretch.
+    bool spiked = totals_note_peak_rss(memory.peak_rss);
+    uint64_t now = last_activity;
+    phase_table_note_rss(memory.rss, memory.peak_rss,
+                         (struct phase_point){.time = now, .calls = ages_now()});
+    struct ledger_sample sample = {.time = now,
+                                   .work = totals_work(),
+                                   .rss = memory.rss,
+                                   .data = memory.data,
+                                   .most_rss = spiked ? memory.peak_rss : memory.rss};
+    sample_all_devices(sample);
+    next_sample = now + min_u64(tracks[LEDGER_CPU].stretch, LONGEST_WAIT);
+}
+
+void timeline_note_highs(uint32_t device) {
+    ASSERT_LOCKED();
+    const struct ledger_level *level = &levels_device(device)->level;
+    tracks[device].most_live = max_u64(tracks[device].most_live, level->counted);
+    tracks[device].most_held = max_u64(tracks[device].most_held, level->held);
+}
+
+void timeline_update(uint32_t device) {
+    timeline_note_highs(device);
+    if (UNLIKELY(last_activity >= atomic_load_explicit(&next_sample, memory_order_relaxed)))
+        timeline_sample(os_memory(0));
+}

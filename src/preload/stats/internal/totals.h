@@ -1,0 +1,34 @@
+// What is counted for the process as a whole, and its two clocks. One measures time. The other
+// measures *work*, the allocations and kernel calls so far, and stands still while the program
+// idles.
+#pragma once
+
+#include "common/base/base.h"
+
+void totals_start(void);
+
+// Sets the clocks and the peak RSS back to zero. The count of calls goes on.
+void totals_restart(uint64_t calls);
+
+// Brackets a change, so that the reader can tell if the process died within it.
+void totals_begin_change(uint32_t scope, uint64_t bytes);
+void totals_end_change(void);
+
+void totals_add_allocation(void);
+void totals_add_kernels(uint64_t count);
+
+// Of the host's blocks and anonymous mappings.
+void totals_count_host(int64_t change);
+uint64_t totals_host_bytes(void);
+
+// Needs no lock.
+void totals_show_calls(uint64_t calls);
+
+// Returns whether it has risen.
+bool totals_note_peak_rss(uint64_t bytes);
+
+uint64_t totals_kernels(void);
+uint64_t totals_work(void);
+
+// Needs no lock.
+uint64_t totals_time(void);

@@ -1,0 +1,211 @@
+// Takes each hook's frame through its steps, and with it the request that the hooks share.
+#include "preload/track/router.h"
+
+#include "common/os/lock.h"
+#include "preload/alloc/room.h"
+#include "preload/state/settings.h"
+#include "preload/stats/stats.h"
+#include "preload/track/failures.h"
+#include "preload/track/gpu_pool.h"
+#include "preload/track/stall.h"
+#include "preload/track/supply.h"
+#include "preload/track/uses.h"
+
+// No kernel grants this much, and TVM can round it up without overflow.
+#define IMPOSSIBLE_SIZE ((size_t)1 << 62)
+
+static THREAD_LOCAL struct router_frame *innermost;
+
+void router_declare(struct router_frame *frame, struct walk_origin origin) {
+    frame->step = FRAME_DECLARED;
+    frame->request = NULL;
+    frame->own.origin = origin;
+    frame->enclosing = innermost;
+    innermost = frame;
+}
+
+bool router_is_outermost(const struct router_frame *frame) {
+    return frame->request == &frame->own;
+}
+
+bool router_is_open(struct device device) {
+    const struct thread *thread = thread_current;
+    return thread && thread->request && device_equal(thread->request->ask.device, device);
+}
+
+// Returns the request, or NULL if nothing can be recorded.
+static struct request *enter(struct router_frame *frame, const struct ask *ask) {
+    DEBUG_ASSERT(frame->step == FRAME_DECLARED);
+    frame->step = FRAME_ENTERED;
+    struct thread *thread = thread_get();
+    if (UNLIKELY(!thread || lock_reentered()))
+        return NULL;
+    if (router_is_open(ask->device)) {
+        frame->request = thread->request;
+        frame->request->ask.pooled |= ask->pooled;
+        frame->request->ask.kept |= ask->kept;
+    } else {
+        frame->request = &frame->own;
+        request_open(frame->request, thread, ask);
+        stall_recover(thread);
+    }
+    return frame->request;
+}
+
+struct entered router_enter_shaped(struct router_frame *frame, const struct ask *ask,
+                                   int dimensions, const int64_t *shape) {
+    struct request *request = enter(frame, ask);
+    if (LIKELY(request))
+        request_describe(request, dimensions, shape, ask->dtype);
+    return (struct entered){frame};
+}
+
+struct admitted router_enter_sized(struct router_frame *frame, const struct ask *ask, size_t size) {
+    struct request *request = enter(frame, ask);
+    if (LIKELY(request)) {
+        request_describe(request, -1, NULL, ask->dtype);
+        request_admit(request, size);
+        if (UNLIKELY(request_is_over_limit(request)))
+            size = IMPOSSIBLE_SIZE;
+        else if (UNLIKELY(request->refusals))
+            size = gpu_pool_size_to_retry(request, size);
+    }
+    return (struct admitted){.entered = {frame}, .size = size};
+}
+
+struct admitted router_pass(struct router_frame *frame, size_t size) {
+    DEBUG_ASSERT(frame->step == FRAME_DECLARED);
+    frame->step = FRAME_ENTERED;
+    return (struct admitted){.entered = {frame}, .size = size};
+}
+
+// Within a workspace request, an inner hook is TVM's own pool fetching a block. That pool will
+// keep the block and free it in its own way, so it must be TVM's.
+static bool feeds_workspace_pool(const struct router_frame *frame) {
+    return frame->request->ask.role == ROLE_WORKSPACE &&
+           (!router_is_outermost(frame) || frame->request->ask.fills_pool);
+}
+
+static bool may_supply(const struct router_frame *frame, size_t alignment) {
+    // TVM rejects any other alignment, and should go on doing so.
+    bool valid = alignment >= sizeof(void *) && !(alignment & (alignment - 1));
+    return valid && !request_is_over_limit(frame->request) && !feeds_workspace_pool(frame) &&
+           blocks_roomy();
+}
+
+void *router_supply(struct admitted admitted, size_t alignment) {
+    struct router_frame *frame = admitted.entered.frame;
+    struct request *request = frame->request;
+    DEBUG_ASSERT(frame->step == FRAME_ENTERED);
+    frame->step = FRAME_ASKED_TVM;
+    frame->size_from_tvm = admitted.size;
+    if (UNLIKELY(!request))
+        return NULL;
+    uses_file_backing(request);
+    struct scope *scope = request_scope(request);
+    void *pointer =
+        LIKELY(scope && may_supply(frame, alignment))
+            ? supply_alloc(request->thread, scope, admitted.size, alignment, request->ask.kept)
+            : NULL;
+    if (!pointer) {
+        request_leave_to_tvm(request);
+        return NULL;
+    }
+    frame->step = FRAME_SUPPLIED;
+    request_supplied(request, pointer,
+                     (struct backing){.size = admitted.size,
+                                      .scope = scope->index,
+                                      .alignment_log = (uint8_t)__builtin_ctzl(alignment),
+                                      .present = true,
+                                      .routed = true});
+    return pointer;
+}
+
+// A device may well answer a size of zero with NULL.
+static void note_answer_of_tvm(struct request *request, void *pointer, size_t size) {
+    if (!request->scope || (!pointer && size))
+        return;
+    uses_file_backing(request);
+    request_supplied(
+        request, pointer,
+        (struct backing){.size = size, .scope = request->scope->index, .present = true});
+}
+
+void *router_leave(struct entered entered, void *pointer) {
+    struct router_frame *frame = entered.frame;
+    struct request *request = frame->request;
+    DEBUG_ASSERT(frame->step != FRAME_DECLARED && frame->step != FRAME_LEFT);
+    bool asked_tvm = frame->step == FRAME_ASKED_TVM;
+    frame->step = FRAME_LEFT;
+    if (UNLIKELY(!request))
+        return pointer;
+    bool outermost = router_is_outermost(frame);
+    if (asked_tvm && !(outermost && request->ask.pooled)) // a pool's blocks come by an inner hook
+        note_answer_of_tvm(request, pointer, frame->size_from_tvm);
+    if (outermost && pointer && !request->ask.fills_pool && request_scope(request)) {
+        uses_record(request, pointer);
+        request_recorded(request);
+    }
+    return pointer;
+}
+
+void router_close(struct router_frame *frame) {
+    innermost = frame->enclosing;
+    if (!router_is_outermost(frame)) {
+        if (UNLIKELY(frame->step == FRAME_ASKED_TVM) && frame->request)
+            failures_note_refusal(frame->request);
+        return;
+    }
+    struct request *request = &frame->own;
+    request_close(request);
+    uses_file_backing(request);
+    if (UNLIKELY(request->fitting.pool))
+        gpu_pool_close(request);
+    if (UNLIKELY(request->claimed))
+        gpu_pool_drop_claim(request);
+    if (UNLIKELY(request_has_failed(request) || request->refusals))
+        failures_record(request);
+}
+
+UNWINDING_HANDLER(router_unwinding, router_close(innermost))
+
+static bool is_overgrown(const struct scope *scope) {
+    lock_take();
+    struct ledger_level level = stats_scope_level(scope->index);
+    lock_drop();
+    return level.held > 2 * level.peak + MIB; // a pool rounds small blocks up to pages
+}
+
+bool router_must_empty_pool(struct admitted admitted, struct repeats *repeats) {
+    struct request *request = admitted.entered.frame->request;
+    const struct scope *scope = request ? request_scope(request) : NULL;
+    if (!scope || scope->device.type != DEVICE_CPU || settings()->data == ALLOCATOR_TVM)
+        return false;
+    if (UNLIKELY(room_shortage()))
+        return is_overgrown(scope);
+    if (!scope->heap || !heap_has_arena(scope->heap) || settings()->idle != OPTIONS_IDLE_AUTO)
+        return false;
+    struct repeats_choice choice =
+        repeats_note_alloc(repeats, admitted.size, scope->heap->purges,
+                           repeats_use_pool(repeats) && is_overgrown(scope));
+    request->ask.kept = choice.kept;
+    return choice.must_empty;
+}
+
+struct admitted router_fit(struct admitted admitted, void *allocator, void (*clear)(void *)) {
+    struct request *request = admitted.entered.frame->request;
+    if (request)
+        admitted.size = gpu_pool_choose(request, allocator, clear, admitted.size);
+    return admitted;
+}
+
+size_t router_fitted_size(struct entered entered, size_t size) {
+    struct request *request = entered.frame->request;
+    return request && UNLIKELY(request->fitting.pool) ? gpu_pool_served(request, size) : size;
+}
+
+NOINLINE void router_make_way(struct admitted admitted) {
+    struct request *request = admitted.entered.frame->request;
+    if (request && gpu_pool_applies(request->ask.device))
+        gpu_pool_make_way(request, admitted.size);
+}

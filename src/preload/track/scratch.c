@@ -1,0 +1,172 @@
+// The cases that scratch.h does not have inline.
+#include "preload/track/scratch.h"
+
+#include "common/os/lock.h"
+#include "ledger/format/site_key.h"
+#include "preload/state/saving.h"
+#include "preload/stats/ages.h"
+#include "preload/stats/stats.h"
+#include "preload/track/supply.h"
+
+static atomic_size_t required_alignment = SCRATCH_USUAL_ALIGNMENT;
+
+size_t scratch_alignment(void) {
+    return required_alignment;
+}
+
+void scratch_require_alignment(size_t alignment) {
+    lock_take();
+    if (alignment > required_alignment) {
+        required_alignment = alignment;
+        callers_forget_all();
+    }
+    lock_drop();
+}
+
+static bool is_shared(const struct ledger_site *site) {
+    return site_key_is_overflow(&site->key);
+}
+
+// `alignment` is 0 for a block of TVM's.
+static inline void *push(struct thread *thread, const struct caller *caller, void *pointer,
+                         size_t size, size_t alignment) {
+    bool bumped = caller->bump && alignment == SCRATCH_USUAL_ALIGNMENT;
+    enum scratch_source source = bumped ? SCRATCH_BY_BUMP : SCRATCH_BY_HEAP;
+    scratch_push(&thread->scratch, caller, pointer, size, alignment,
+                 alignment ? source : SCRATCH_BY_TVM, is_shared(caller->site));
+    return pointer;
+}
+
+static struct scratch_block take_out(struct scratch_stack *stack, unsigned index) {
+    struct scratch_block block = stack->blocks[index];
+    for (stack->depth--; index < stack->depth; index++)
+        stack->blocks[index] = stack->blocks[index + 1];
+    stack->live -= block.size;
+    return block;
+}
+
+static struct backing backing_of(const struct scratch_block *block) {
+    return (struct backing){.size = block->size,
+                            .scope = block->scope,
+                            .alignment_log = block->alignment_log,
+                            .present = true,
+                            .routed = true};
+}
+
+const struct caller *scratch_find_caller(struct device device, size_t size, struct call call) {
+    struct thread *thread = thread_current;
+    if (!thread || thread->request || lock_reentered())
+        return NULL;
+    if (thread->kernels.count && !thread->context.has_stacks)
+        place_kernel(thread);
+    const struct caller *caller =
+        callers_probe(&thread->callers, place_caller_key(thread, device, call));
+    return caller->site && scratch_allows(thread, caller, size) ? caller : NULL;
+}
+
+NOINLINE void *scratch_try_alloc(const struct caller *caller, size_t size) {
+    struct thread *thread = thread_current;
+    void *pointer = scratch_bump(thread, caller, size);
+    if (pointer)
+        return pointer;
+    size_t alignment = scratch_alignment();
+    pointer = supply_try_alloc(thread, scopes_at(caller->scope), size, alignment, true);
+    return pointer ? push(thread, caller, pointer, size, alignment) : NULL;
+}
+
+void scratch_record_tvms(const struct caller *caller, void *pointer, size_t size) {
+    push(thread_current, caller, pointer, size, 0);
+}
+
+enum scratch_freed scratch_free(struct thread *thread, void *pointer) {
+    struct scratch_stack *stack = &thread->scratch;
+    unsigned above = stack->depth;
+    while (above && stack->blocks[above - 1].pointer != pointer)
+        above--;
+    if (!above)
+        return SCRATCH_UNKNOWN;
+    struct scratch_block block = take_out(stack, above - 1);
+    ledger_leave_parents();
+    event_small_free(block.site, block.size, is_shared(block.site));
+    if (block.source == SCRATCH_BY_TVM)
+        return SCRATCH_FOR_TVM;
+    if (!lock_reentered())
+        supply_free(thread, pointer, backing_of(&block));
+    return SCRATCH_FREED;
+}
+
+// A kernel that fails never frees its workspace. Such blocks would fill the stack for good, so the
+// oldest moves to the block table, and counts as an ordinary block from then on.
+static bool move_oldest(struct thread *thread) {
+    struct scratch_stack *stack = &thread->scratch;
+    struct block *entry = blocks_add((struct device){.type = DEVICE_CPU}, stack->blocks[0].pointer);
+    if (!entry)
+        return false;
+    struct scratch_block block = take_out(stack, 0);
+    event_small_undo(block.site, block.size, is_shared(block.site));
+    charge_renew(&thread->charge, stack);
+    event_alloc(block.site, &(struct ledger_block){.bytes = block.size, .dimensions = -1}, false);
+    entry->site = block.site;
+    entry->scope = block.scope;
+    entry->size = block.size;
+    entry->shape = 0;
+    entry->thread = thread->id;
+    stamps_begin(entry, ages_now());
+    if (block.source != SCRATCH_BY_TVM) {
+        entry->backing = backing_of(&block);
+        thread->workspace_in_table++;
+    }
+    return true;
+}
+
+void scratch_strand(struct thread *thread) {
+    lock_take();
+    while (thread->scratch.depth && move_oldest(thread)) {
+    }
+    lock_drop();
+}
+
+static void give_site(struct thread *thread, const struct scope *scope, struct caller *caller,
+                      const struct ledger_site_key *key) {
+    struct ledger_site *site = stats_site(key);
+    if (caller->site && caller->site != site)
+        caller->largest = 0;
+    caller->site = site;
+    caller->scope = scope->index;
+    bool bumps = scope->heap && scope->heap->allocator == &bump_allocator && !is_shared(site) &&
+                 scratch_alignment() == SCRATCH_USUAL_ALIGNMENT;
+    caller->bump = bumps ? &thread->locals[scope->heap_index] : NULL;
+}
+
+NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
+                             struct caller *caller, const struct ledger_block *block, void *pointer,
+                             const struct backing *backing) {
+    size_t alignment = backing ? (size_t)1 << backing->alignment_log : 0;
+    if (caller->key.device.type != DEVICE_CPU || block->bytes >= SCRATCH_LIMIT)
+        return false;
+    if (caller->site && scratch_allows(thread, caller, block->bytes))
+        return push(thread, caller, pointer, block->bytes, alignment);
+    bool keeps_site = caller->site && thread->context.has_stacks;
+    struct ledger_site_key key =
+        keeps_site ? caller->site->key
+                   : place_site_key(thread, scope, place_caller_stack(thread, caller));
+    lock_take();
+    saving_ensure_file();
+    if (UNLIKELY(event_marks_due()))
+        thread_settle(thread);
+    bool room = thread->scratch.depth < SCRATCH_DEPTH || move_oldest(thread);
+    if (room) {
+        // The charge may be for the same kernel's last call, made from another line.
+        bool takes_over = !caller->site && thread->charge.count > thread->scratch.depth;
+        if (!caller->site || !site_key_equal(&caller->site->key, &key))
+            give_site(thread, scope, caller, &key);
+        caller->largest = (uint32_t)max_u64(caller->largest, block->bytes);
+        scopes_update_held();
+        push(thread, caller, pointer, block->bytes, alignment);
+        charge_renew(&thread->charge, &thread->scratch);
+        DEBUG_ASSERT(thread->charge.bytes == thread->scratch.live);
+        event_small_charged(caller->site, block, takes_over);
+    }
+    lock_drop();
+    return room;
+}

@@ -1,0 +1,137 @@
+// Small workspace is handed on to scratch.c, and never reaches the table.
+#include "preload/track/uses.h"
+
+#include "common/os/lock.h"
+#include "ledger/format/site_key.h"
+#include "preload/rss/lookout.h"
+#include "preload/rss/tvm_blocks.h"
+#include "preload/state/saving.h"
+#include "preload/stats/ages.h"
+#include "preload/stats/stats.h"
+#include "preload/track/limit.h"
+#include "preload/track/scratch.h"
+
+static uint32_t last_serial;
+
+void uses_end(struct block *block, bool at_exit) {
+    ASSERT_LOCKED();
+    if (!block->site)
+        return;
+    event_free(block->site, block->size, at_exit);
+    event_shape_free(block->shape);
+    stamps_end(block);
+    if (UNLIKELY(limit_applies(block->device, scopes_at(block->scope)->role)))
+        limit_give_back(block->size);
+    block->site = NULL;
+}
+
+static void hold(const struct block *block, unsigned scope, int64_t change) {
+    if (UNLIKELY(block->device.type == DEVICE_CUDA))
+        event_hold_on_card(scope, block->pointer, change);
+    else
+        event_hold(scope, change);
+}
+
+// A heap counts what it holds by itself.
+void uses_set_backing(struct block *block, struct backing backing) {
+    ASSERT_LOCKED();
+    tvm_blocks_before_backing(block, backing);
+    if (block->backing.present && !block->backing.routed)
+        hold(block, block->backing.scope, -(int64_t)block->backing.size);
+    if (backing.present && !backing.routed)
+        hold(block, backing.scope, (int64_t)backing.size);
+    block->backing = backing;
+}
+
+NOINLINE static void file_backing(struct request *request) {
+    lock_take();
+    struct block *block = blocks_add(request->ask.device, request->unfiled);
+    if (block)
+        uses_set_backing(block, request->backing);
+    lock_drop();
+    request->unfiled = NULL;
+}
+
+void uses_file_backing(struct request *request) {
+    if (UNLIKELY(request->unfiled))
+        file_backing(request);
+}
+
+static struct caller *caller_of(const struct request *request) {
+    return place_caller(request->thread, request->ask.device, request->ask.call);
+}
+
+struct ledger_site_key uses_key_of(const struct request *request) {
+    ledger_ref stack = request->ask.role == ROLE_WORKSPACE
+                           ? place_caller_stack(request->thread, caller_of(request))
+                           : place_native_stack(request->thread, &request->origin);
+    return place_site_key(request->thread, request->scope, stack);
+}
+
+static struct ledger_site *site_for(struct thread *thread, const struct ledger_site_key *key) {
+    if (!thread->last_site || !site_key_equal(&thread->last_site->key, key))
+        thread->last_site = stats_site(key);
+    return thread->last_site;
+}
+
+// If no hook saw the memory come, and it is not from a pool, it is taken to be just as large.
+static void give_backing(struct request *request, struct block *block) {
+    if (request->unfiled == block->pointer) {
+        uses_set_backing(block, request->backing);
+        request->unfiled = NULL;
+    } else if (!block->backing.present && !request->ask.pooled && !request->unfiled) {
+        uses_set_backing(block, (struct backing){.size = request->block.bytes,
+                                                 .scope = request->scope->index,
+                                                 .present = true});
+    }
+}
+
+static void begin_use(struct request *request, struct block *block,
+                      const struct ledger_site_key *key) {
+    struct thread *thread = request->thread;
+    uses_end(block, false); // TVM freed it by a way that has no hook
+    give_backing(request, block);
+    block->site = site_for(thread, key);
+    block->scope = request->scope->index;
+    block->size = request->block.bytes & BLOCK_MOST_BYTES;
+    block->shape = event_shape_alloc(key->scope, &request->block);
+    block->thread = thread->id;
+    block->serial = ++last_serial;
+    request->reserved = 0;
+    if (request->ask.role == ROLE_WORKSPACE && block->backing.routed)
+        thread->workspace_in_table++;
+    bool waits =
+        request->ask.role == ROLE_STORAGE && !key->op && !site_key_is_overflow(&block->site->key);
+    uint64_t epoch = event_alloc(block->site, &request->block, waits);
+    stamps_begin(block, ages_now());
+    if (waits)
+        labels_add(&thread->labels, block, epoch, &request->block);
+}
+
+static bool record_as_scratch(struct request *request, void *pointer) {
+    bool routed = request->unfiled == pointer && request->backing.routed;
+    if (!routed)
+        uses_file_backing(request);
+    if (!scratch_record(request->thread, request->scope, caller_of(request), &request->block,
+                        pointer, routed ? &request->backing : NULL))
+        return false;
+    request->unfiled = NULL;
+    return true;
+}
+
+void uses_record(struct request *request, void *pointer) {
+    struct thread *thread = request->thread;
+    if (request->ask.role == ROLE_WORKSPACE && record_as_scratch(request, pointer))
+        return;
+    if (UNLIKELY(labels_full(&thread->labels)))
+        labels_resolve(&thread->labels, 0, NULL, NULL);
+    struct ledger_site_key key = uses_key_of(request);
+    lock_take();
+    saving_ensure_file();
+    thread_settle(thread);
+    tvm_blocks_before_use(request->ask.device, request->block.bytes, &key);
+    struct block *block = blocks_add(request->ask.device, pointer);
+    if (LIKELY(block))
+        begin_use(request, block, &key);
+    lookout_drop_lock();
+}

@@ -1,0 +1,225 @@
+// libunwind never sees a real stack. It steps once from an imaginary frame, whose registers hold
+// marks far apart, and where the results fall among the marks shows the layout. Its accessors give
+// it nothing else but the one image that holds the code.
+#include "preload/unwind/frame_layout.h"
+
+#include "common/os/loaded.h"
+#include "common/os/lock.h"
+#include "common/os/machine.h"
+#include "common/os/os.h"
+#include "common/os/spare_stack.h"
+#include "preload/unwind/embedded_libunwind.h"
+#include "preload/unwind/memo.h"
+
+#include <libunwind.h>
+#include <string.h>
+
+// Exported for libunwind's own ptrace accessors, but in no header.
+int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t ip, unw_dyn_info_t *,
+                                       unw_proc_info_t *, int need_unwind_info, void *argument);
+
+// None of these is an address.
+#define FIRST_MARK ((unw_word_t)1 << 59)
+#define STACK_MARK (2 * FIRST_MARK)
+#define FRAME_MARK (3 * FIRST_MARK)
+#define OTHER_MARK (4 * FIRST_MARK)  // in every other register
+#define LOADED_MARK (5 * FIRST_MARK) // in every word of the imaginary stack
+
+struct question {
+    uintptr_t address;
+    struct image image;
+    unw_word_t first_load; // from the imaginary stack
+    struct frame_layout answer;
+};
+
+static unw_addr_space_t space;
+static struct memo layouts;
+
+static int read_register(unw_addr_space_t unused, unw_regnum_t number, unw_word_t *value, int write,
+                         void *argument) {
+    const struct question *question = argument;
+    *value = number == UNWIND_INSTRUCTION     ? question->address
+             : number == UNW_REG_SP           ? STACK_MARK
+             : number == UNWIND_FRAME_POINTER ? FRAME_MARK
+                                              : OTHER_MARK;
+    return write ? -UNW_EINVAL : 0;
+}
+
+static int read_memory(unw_addr_space_t unused, unw_word_t address, unw_word_t *value, int write,
+                       void *argument) {
+    struct question *question = argument;
+    if (address >= FIRST_MARK && !write) {
+        question->first_load = question->first_load ? question->first_load : address;
+        *value = LOADED_MARK;
+        return 0;
+    }
+    // An aligned word may run past the end of a segment, but not past the end of its page.
+    size_t size = address % sizeof *value ? sizeof *value : 1;
+    if (write || !image_holds(&question->image, address, size, PF_R))
+        return -UNW_EINVAL;
+    memcpy(value, (const void *)address, sizeof *value);
+    return 0;
+}
+
+// On any other error libunwind may guess at the layout.
+static int find_procedure(unw_addr_space_t own, unw_word_t address, unw_proc_info_t *procedure,
+                          int need_unwind_info, void *argument) {
+    const struct question *question = argument;
+    struct image_functions functions;
+    if (!image_functions(&question->image, &functions))
+        return -UNW_ESTOPUNWIND;
+    unw_dyn_info_t table = {
+        .start_ip = address,
+        .end_ip = address + 1,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = functions.base,
+                  .table_data = (unw_word_t)functions.entries,
+                  .table_len = functions.count * sizeof *functions.entries / sizeof(unw_word_t)}};
+    return UNW_OBJ(dwarf_search_unwind_table)(own, address, &table, procedure, need_unwind_info,
+                                              argument) < 0
+               ? -UNW_ESTOPUNWIND
+               : 0;
+}
+
+static void release_procedure(unw_addr_space_t unused, unw_proc_info_t *procedure, void *argument) {
+}
+
+static int find_dynamic_list(unw_addr_space_t unused, unw_word_t *list, void *argument) {
+    return -UNW_ENOINFO;
+}
+
+// From 1.8, libunwind for AArch64 calls this without looking whether there is one.
+static int name_procedure(unw_addr_space_t unused, unw_word_t address, char *name, size_t size,
+                          unw_word_t *offset, void *argument) {
+    return -UNW_ENOINFO;
+}
+
+bool frame_layout_start(void) {
+    unw_accessors_t accessors = {.find_proc_info = find_procedure,
+                                 .put_unwind_info = release_procedure,
+                                 .get_dyn_info_list_addr = find_dynamic_list,
+                                 .get_proc_name = name_procedure,
+                                 .access_mem = read_memory,
+                                 .access_reg = read_register};
+    space = embedded_libunwind_start() ? unw_create_addr_space(&accessors, 0) : NULL;
+    if (space)
+        unw_set_caching_policy(space, UNW_CACHE_NONE);
+    return space != NULL;
+}
+
+static bool is_near(unw_word_t value, unw_word_t mark, uint64_t reach) {
+    return value - mark + reach <= 2 * reach;
+}
+
+// Each of these three fills in its part of the layout, unless that is beyond the scheme.
+
+static bool place_cfa(struct frame_layout *layout, unw_word_t cfa, unw_word_t first_load) {
+    if (is_near(cfa, STACK_MARK, INT32_MAX)) {
+        layout->kind = FRAME_FIXED;
+        layout->offset = (int32_t)(cfa - STACK_MARK);
+    } else if (is_near(cfa, FRAME_MARK, INT32_MAX)) {
+        layout->kind = FRAME_BASED;
+        layout->offset = (int32_t)(cfa - FRAME_MARK);
+    } else if (cfa == LOADED_MARK && is_near(first_load, FRAME_MARK, INT32_MAX)) {
+        layout->kind = FRAME_REALIGNED;
+        layout->offset = (int32_t)(first_load - FRAME_MARK);
+    }
+    return layout->kind != FRAME_UNKNOWN;
+}
+
+static bool is_still_in(unw_save_loc_t place, unw_regnum_t number) {
+    return place.type == UNW_SLT_REG && place.u.regnum == number;
+}
+
+// A guess of libunwind's shows in that the address is not the mark that lies in its place.
+static bool place_return_address(struct frame_layout *layout, unw_cursor_t *caller,
+                                 unw_word_t cfa) {
+    unw_word_t address;
+    unw_save_loc_t place;
+    if (unw_get_reg(caller, UNW_REG_IP, &address) ||
+        unw_get_save_loc(caller, UNWIND_RETURN_ADDRESS, &place))
+        return false;
+    if (place.type != UNW_SLT_MEMORY)
+        return MACHINE_HAS_LINK_REGISTER && is_still_in(place, UNWIND_RETURN_ADDRESS) &&
+               address == OTHER_MARK;
+    layout->return_depth = (cfa - place.u.addr) / sizeof cfa & ((1 << FRAME_RETURN_BITS) - 1);
+    return address == LOADED_MARK && layout->return_depth &&
+           place.u.addr == frame_return_place(*layout, cfa);
+}
+
+static bool place_frame_pointer(struct frame_layout *layout, unw_cursor_t *caller, unw_word_t cfa) {
+    unw_save_loc_t place;
+    if (unw_get_save_loc(caller, UNWIND_FRAME_POINTER, &place))
+        return false;
+    if (place.type != UNW_SLT_MEMORY)
+        return is_still_in(place, UNWIND_FRAME_POINTER);
+    unw_word_t from = frame_saved_place(*layout, cfa, FRAME_MARK);
+    layout->saves_frame_pointer = true;
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a signed count of words
+    layout->saved_slot = (int8_t)((int64_t)(place.u.addr - from) / (int64_t)sizeof cfa);
+    return place.u.addr == frame_saved_place(*layout, cfa, FRAME_MARK);
+}
+
+static struct frame_layout interpret(unw_cursor_t *caller, unw_word_t first_load) {
+    // Where no table tells, this would ask about the caller's code instead.
+    if (!MACHINE_SIGNAL_RETURN && unw_is_signal_frame(caller) > 0)
+        return (struct frame_layout){.kind = FRAME_SIGNAL};
+    struct frame_layout layout = {.kind = FRAME_UNKNOWN};
+    unw_word_t cfa;
+    bool fits = unw_get_reg(caller, UNW_REG_SP, &cfa) == 0 && place_cfa(&layout, cfa, first_load) &&
+                place_return_address(&layout, caller, cfa) &&
+                place_frame_pointer(&layout, caller, cfa);
+    return fits ? layout : (struct frame_layout){.kind = FRAME_UNKNOWN};
+}
+
+static struct frame_layout step(struct question *question) {
+    unw_cursor_t cursor;
+    int result = unw_init_remote(&cursor, space, question) == 0 ? unw_step(&cursor) : -1;
+    return result > 0 ? interpret(&cursor, question->first_load)
+                      : (struct frame_layout){.kind = result ? FRAME_UNKNOWN : FRAME_OUTERMOST};
+}
+
+union packed_layout {
+    struct frame_layout layout;
+    uint64_t word;
+};
+
+// Under an emulator that code is in no image.
+static bool is_return_from_signal(uintptr_t address) {
+    if (!MACHINE_SIGNAL_RETURN)
+        return false;
+    const uint32_t *code = (const uint32_t *)round_up(address, sizeof *code);
+    return os_readable((uintptr_t)code) &&
+           (code[0] | (uint64_t)code[1] << 32) == MACHINE_SIGNAL_RETURN;
+}
+
+// Under the lock, libunwind's own locks are never contended, nor held across a fork.
+static void ask(void *argument) {
+    struct question *question = argument;
+    bool has_image = space && loaded_find(question->address, &question->image) &&
+                     image_holds(&question->image, question->address, 1, PF_X);
+    bool is_signal = space && is_return_from_signal(question->address);
+    lock_take();
+    if (is_signal)
+        question->answer.kind = FRAME_SIGNAL;
+    else if (has_image)
+        question->answer = step(question);
+    memo_keep(&layouts, question->address, (union packed_layout){question->answer}.word);
+    lock_drop();
+}
+
+NOINLINE static struct frame_layout learn(uintptr_t address) {
+    struct question question = {.address = address, .answer.kind = FRAME_UNKNOWN};
+    spare_stack_run(ask, &question);
+    return question.answer;
+}
+
+struct frame_layout frame_layout_at(uintptr_t address) {
+    ASSERT_UNLOCKED();
+    union packed_layout known;
+    return LIKELY(memo_find(&layouts, address, &known.word)) ? known.layout : learn(address);
+}
+
+void frame_layout_forget(void) {
+    memo_clear(&layouts);
+}

@@ -1,0 +1,304 @@
+// One table of offsets per minor version of CPython (64-bit, with the GIL), from its headers.
+// _Py_DebugOffsets would not spare us the table: its own members move with each minor version.
+#include "preload/unwind/python.h"
+
+#include "common/base/hash.h"
+#include "common/os/loaded.h"
+#include "preload/unwind/python_exit.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct layout {
+    unsigned minor;
+    int state_frame;  // in PyThreadState
+    int cframe_frame; // -1 unless state_frame leads to a _PyCFrame first
+    int frame_previous, frame_code, frame_instruction, frame_locals;
+    int frame_owner; // -1 unless the interpreter inserts frames of its own
+    int code_file, code_name, code_first_line, code_lines;
+    int code_bytecode; // 0 where the frame holds an index instead of a pointer
+    int ascii_data, compact_data;
+};
+
+static const struct layout layouts[] = {
+    {10, 24, -1, 24, 32, 96, 352, -1, 104, 112, 40, 120, 0, 48, 72},
+    {11, 56, 8, 48, 32, 56, 72, -1, 112, 120, 72, 136, 184, 48, 72},
+    {12, 56, 0, 8, 0, 56, 72, 70, 112, 120, 68, 136, 192, 40, 56},
+    {13, 72, -1, 8, 0, 56, 72, 70, 112, 120, 68, 136, 200, 40, 56},
+    {14, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
+    {15, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
+};
+
+// The same in all of them.
+enum {
+    OBJECT_TYPE = 8,
+    OBJECT_LENGTH = 16,
+    BYTES_DATA = 32,
+    UNICODE_HASH = 24,
+    UNICODE_STATE = 32,
+    STATE_WIDTH_SHIFT = 2,
+    STATE_COMPACT = 1 << 5,
+    STATE_ASCII = 1 << 6,
+    FIRST_INTERNAL_OWNER = 3,
+    REFERENCE_TAGS = 3, // from 3.14, low bits of the pointer to the code
+    INSTRUCTION_BYTES = 2,
+};
+
+static const struct layout *_Atomic layout;
+static const void *code_type, *unicode_type;
+static const Elf64_Phdr *interpreter;
+static void *(*this_thread_state)(void);
+static int (*is_finalizing)(void);
+static THREAD_LOCAL pid_t thread_id;
+static pid_t main_thread_id;
+
+static const struct layout *layout_for(const struct image *image, const char *version) {
+    char *rest;
+    if (strncmp(version, "3.", 2) != 0)
+        return NULL;
+    unsigned long minor = strtoul(version + 2, &rest, 10);
+    rest += strspn(rest, ".0123456789");
+    bool prerelease = *rest == 'a' || *rest == 'b';
+    // Until 3.13, a build that traces references has a longer object header.
+    bool traces = minor < 13 && image_symbol(image, "_Py_ForgetReference", NULL);
+    if (prerelease || traces || strstr(version, "free-threading"))
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        if (layouts[i].minor == minor)
+            return &layouts[i];
+    return NULL;
+}
+
+enum python_support python_start(char *version, size_t size) {
+    struct image image;
+    const char *(*get_version)(void) = loaded_first("Py_GetVersion", &image);
+    if (!get_version)
+        return PYTHON_ABSENT;
+    const char *full = get_version();
+    snprintf(version, size, "%.*s%s", (int)strcspn(full, " "), full,
+             strstr(full, "free-threading") ? " (free-threaded)" : "");
+    is_finalizing = image_symbol(&image, "Py_IsFinalizing", NULL);
+    if (!is_finalizing)
+        is_finalizing = image_symbol(&image, "_Py_IsFinalizing", NULL);
+    // A program that embeds Python may hold the copies of these that are in use.
+    code_type = loaded_first("PyCode_Type", NULL);
+    unicode_type = loaded_first("PyUnicode_Type", NULL);
+    this_thread_state = image_symbol(&image, "PyGILState_GetThisThreadState", NULL);
+    const struct layout *found = layout_for(&image, full);
+    if (!found || !is_finalizing || !code_type || !unicode_type || !this_thread_state ||
+        !python_exit_start(&image))
+        return PYTHON_UNKNOWN;
+    interpreter = image.headers;
+    main_thread_id = getpid();
+    layout = found;
+    return PYTHON_KNOWN;
+}
+
+bool python_is_interpreter(const struct image *image) {
+    return layout && image->headers == interpreter;
+}
+
+bool python_exiting(void) {
+    return is_finalizing && is_finalizing();
+}
+
+bool python_found(void) {
+    return layout != NULL;
+}
+
+unsigned python_minor_version(void) {
+    return layout ? layout->minor : 0;
+}
+
+static const char *pointer_at(const void *object, int offset) {
+    return *(const char *const *)((const char *)object + offset);
+}
+
+static int32_t int_at(const void *object, int offset) {
+    return *(const int32_t *)((const char *)object + offset);
+}
+
+static const char no_text[] = "?";
+
+static struct python_text text_of(const struct layout *at, const char *string) {
+    int32_t state = string && pointer_at(string, OBJECT_TYPE) == unicode_type
+                        ? int_at(string, UNICODE_STATE)
+                        : 0;
+    if (!(state & STATE_COMPACT))
+        return (struct python_text){no_text, 1, 1};
+    return (struct python_text){string + (state & STATE_ASCII ? at->ascii_data : at->compact_data),
+                                (size_t)pointer_at(string, OBJECT_LENGTH),
+                                (size_t)(state >> STATE_WIDTH_SHIFT & 7)};
+}
+
+bool python_text_of(const void *object, struct python_text *text) {
+    *text = text_of(layout, object);
+    return text->data != no_text;
+}
+
+// 3.10: pairs of (bytes of code, change of line).
+static int32_t line_from_pairs(const uint8_t *entry, const uint8_t *end, int32_t line,
+                               ptrdiff_t offset) {
+    enum { NO_LINE = -128 };
+    for (; entry + 1 < end && offset >= 0; entry += 2) {
+        line += (int8_t)entry[1] == NO_LINE ? 0 : (int8_t)entry[1];
+        offset -= entry[0];
+    }
+    return line;
+}
+
+static int32_t signed_varint(const uint8_t *byte, const uint8_t *end) {
+    uint32_t value = 0;
+    for (unsigned shift = 0; byte < end && shift < 32; shift += 6, byte++) {
+        value |= (uint32_t)(*byte & 63) << shift;
+        if (!(*byte & 64))
+            break;
+    }
+    return value & 1 ? -(int32_t)(value >> 1) : (int32_t)(value >> 1);
+}
+
+// From 3.11: each entry starts with the only byte in it whose top bit is set.
+static int32_t line_from_locations(const uint8_t *entry, const uint8_t *end, int32_t line,
+                                   ptrdiff_t offset) {
+    enum { SAME_LINE = 10, TWO_LINES_ON = 12, NO_COLUMNS = 13, LONG_FORM = 14 };
+    for (; entry < end && offset >= 0; entry++) {
+        if (!(*entry & 0x80))
+            continue;
+        int form = *entry >> 3 & 15;
+        if (form >= SAME_LINE && form <= TWO_LINES_ON)
+            line += form - SAME_LINE;
+        else if (form == NO_COLUMNS || form == LONG_FORM)
+            line += signed_varint(entry + 1, end);
+        offset -= (ptrdiff_t)((*entry & 7) + 1) * INSTRUCTION_BYTES;
+    }
+    return line;
+}
+
+// How far into its bytecode the frame is.
+static ptrdiff_t offset_of(const struct layout *at, const char *frame, const char *code) {
+    return at->code_bytecode ? pointer_at(frame, at->frame_instruction) - (code + at->code_bytecode)
+                             : (ptrdiff_t)int_at(frame, at->frame_instruction) * INSTRUCTION_BYTES;
+}
+
+static uint32_t line_of(const struct layout *at, const char *frame, const char *code) {
+    const char *table = pointer_at(code, at->code_lines);
+    const uint8_t *start = (const uint8_t *)table + BYTES_DATA;
+    const uint8_t *end = start + (size_t)pointer_at(table, OBJECT_LENGTH);
+    return (uint32_t)(at->code_bytecode ? line_from_locations : line_from_pairs)(
+        start, end, int_at(code, at->code_first_line), offset_of(at, frame, code));
+}
+
+// Returns whether the frame counts.
+typedef bool frame_reader(const struct layout *, const char *frame, const char *code,
+                          void *context);
+
+static inline void read_frames(unsigned most, frame_reader *read, void *context) {
+    const struct layout *at = layout;
+    const void *state = is_finalizing() ? NULL : this_thread_state();
+    if (UNLIKELY(!thread_id))
+        thread_id = gettid();
+    bool is_main = thread_id == main_thread_id;
+    if (!state || (!is_main && !python_exit_hold()))
+        return;
+    const char *frame = is_finalizing() ? NULL : pointer_at(state, at->state_frame);
+    if (frame && at->cframe_frame >= 0)
+        frame = pointer_at(frame, at->cframe_frame);
+    for (; frame && most; frame = pointer_at(frame, at->frame_previous)) {
+        if (at->frame_owner >= 0 && frame[at->frame_owner] >= FIRST_INTERNAL_OWNER)
+            continue;
+        const char *code = (const char *)((uintptr_t)pointer_at(frame, at->frame_code) &
+                                          ~(uintptr_t)REFERENCE_TAGS);
+        if (code && pointer_at(code, OBJECT_TYPE) == code_type)
+            most -= read(at, frame, code, context);
+    }
+    if (!is_main)
+        python_exit_release();
+}
+
+struct visitor {
+    void (*visit)(const struct python_frame *, void *);
+    void *context;
+};
+
+static bool visit_frame(const struct layout *at, const char *frame, const char *code,
+                        void *context) {
+    const struct visitor *visitor = context;
+    struct python_frame found = {text_of(at, pointer_at(code, at->code_file)),
+                                 text_of(at, pointer_at(code, at->code_name)),
+                                 line_of(at, frame, code), frame + at->frame_locals};
+    if (found.line) // or it is the interpreter's own, as between a class and its __init__
+        visitor->visit(&found, visitor->context);
+    return found.line != 0;
+}
+
+NOINLINE void python_walk(unsigned most, void (*visit)(const struct python_frame *, void *),
+                          void *context) {
+    read_frames(most, visit_frame, &(struct visitor){visit, context});
+}
+
+// Python keeps the hash of a string that it has used as a key.
+static uint64_t digest_of_text(const struct layout *at, const char *string) {
+    struct python_text text = text_of(at, string);
+    intptr_t kept = text.data == no_text ? -1 : (intptr_t)pointer_at(string, UNICODE_HASH);
+    return kept != -1 ? (uint64_t)kept : hash_bytes(0, text.data, text.length * text.width);
+}
+
+// A long table goes by its place, its length and its ends.
+static uint64_t digest_of_lines(const char *table) {
+    enum { END_BYTES = 32, MOST_READ = 4 * END_BYTES };
+    const char *bytes = table + BYTES_DATA;
+    size_t length = (size_t)pointer_at(table, OBJECT_LENGTH);
+    if (length <= MOST_READ)
+        return hash_bytes(0, bytes, length);
+    return hash_bytes(hash_word(length, (uintptr_t)table), bytes, END_BYTES) +
+           hash_bytes(0, bytes + length - END_BYTES, END_BYTES);
+}
+
+struct digest {
+    uint64_t sum;
+    const char *file; // of the last frame, which the next one often shares
+    uint64_t of_file;
+};
+
+// By content, because Python reuses the addresses of code objects.
+static bool digest_frame(const struct layout *at, const char *frame, const char *code,
+                         void *context) {
+    struct digest *digest = context;
+    if (digest->file != pointer_at(code, at->code_file)) {
+        digest->file = pointer_at(code, at->code_file);
+        digest->of_file = digest_of_text(at, digest->file);
+    }
+    uint64_t first_line = (uint32_t)int_at(code, at->code_first_line);
+    uint64_t place = hash_word(digest_of_lines(pointer_at(code, at->code_lines)),
+                               first_line << 32 | (uint32_t)offset_of(at, frame, code));
+    uint64_t names = 3 * digest->of_file + digest_of_text(at, pointer_at(code, at->code_name));
+    digest->sum = hash_word(digest->sum, place + names);
+    return first_line != 0;
+}
+
+NOINLINE uint64_t python_digest(unsigned most) {
+    struct digest digest = {0};
+    read_frames(most, digest_frame, &digest);
+    return digest.sum;
+}
+
+size_t python_encode(const struct python_text *text, char *out, size_t size) {
+    static const uint8_t lead[] = {0, 0xc0, 0xe0, 0xf0};
+    size_t used = 0;
+    for (size_t i = 0; i < text->length && used + sizeof lead <= size; i++) {
+        uint32_t c = 0;
+        memcpy(&c, (const char *)text->data + i * text->width, text->width);
+        if (c >= 0xdc80 && c <= 0xdcff) { // how Python carries a path's bytes that are not UTF-8
+            out[used++] = (char)c;
+            continue;
+        }
+        unsigned more = (c >= 0x80) + (c >= 0x800) + (c >= 0x10000);
+        out[used++] = (char)(lead[more] | c >> 6 * more);
+        while (more--)
+            out[used++] = (char)(0x80 | (c >> 6 * more & 0x3f));
+    }
+    return used;
+}

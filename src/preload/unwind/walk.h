@@ -1,0 +1,54 @@
+// Walks the calling thread's native stack, and recognizes a stack that it has walked before.
+//
+// A walk depends only on the registers that it starts from and on the words that it reads: return
+// addresses, and saved frame pointers where a frame's size varies. A trace lists those. If they are
+// all the same again, so is the stack, and comparing them costs far less than walking.
+#pragma once
+
+#include "common/base/base.h"
+
+// A frame to start from.
+struct walk_origin {
+    uintptr_t return_address, stack_pointer, frame_pointer;
+};
+
+// The caller of the running function, which gets a frame pointer by using this.
+#define WALK_FROM_CALLER                                          \
+    ((struct walk_origin){(uintptr_t)__builtin_return_address(0), \
+                          (uintptr_t)__builtin_dwarf_cfa(),       \
+                          *(uintptr_t *)__builtin_frame_address(0)})
+
+enum { WALK_TRACE_WORDS = 128 };
+
+struct walk_word {
+    uint32_t offset; // from the origin's stack pointer
+    uint64_t value;
+} __attribute__((packed));
+
+// Starts zeroed, and then matches nothing.
+struct walk_trace {
+    struct walk_origin origin;
+    bool used_frame_pointer; // the origin's
+    unsigned count;
+    struct walk_word words[WALK_TRACE_WORDS];
+};
+
+struct walk {
+    struct walk_origin origin;
+    const struct walk_origin *beyond; // where to go on after code that has no tables; may be NULL
+    uintptr_t skip_from, skip_to;     // code whose frames are left out
+    unsigned most;                    // frames
+
+    // Either may be NULL.
+    uintptr_t *addresses;     // gets the return addresses, innermost first
+    struct walk_trace *trace; // matches nothing afterwards if this walk cannot be recognized
+
+    unsigned count;
+    uint64_t hash; // of the return addresses
+};
+
+// Every word is checked before it is read.
+void walk_run(struct walk *walk);
+
+// `trace` was made on this thread, and no library has been loaded since.
+bool walk_matches(const struct walk_trace *trace, const struct walk_origin *origin);

@@ -1,6 +1,0 @@
-// `outside-tvm`: the host's memory grows with the work.
-#pragma once
-
-#include "report/analysis/judge.h"
-
-void outside_find(const struct judge *judge);

@@ -1,8 +1,0 @@
-// Describes each phase of a ledger, and each site's part in it.
-#pragma once
-
-#include "report/analysis/host_sites.h"
-#include "report/analysis/judge.h"
-
-// `whole` has the ledger, sites and stacks. Its report has its peak RSS and findings by now.
-void phases_add(const struct judge *whole, const struct host_entries *hosts);

@@ -1,8 +1,0 @@
-// The output formats of `tvmem report`.
-#pragma once
-
-#include "report/formats/format.h"
-
-// The first is the default.
-extern const struct format *const formats[];
-extern const size_t formats_count;

@@ -1,6 +1,0 @@
-// Counts a site's failures, and keeps a record of its largest.
-#pragma once
-
-#include "ledger/format.h"
-
-void failure_table_add(struct ledger_site *site, struct ledger_failure failure);

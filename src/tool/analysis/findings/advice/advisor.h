@@ -1,0 +1,32 @@
+// What the rules for advice share.
+#pragma once
+
+#include "tool/analysis/process/host_sites.h"
+#include "tool/analysis/process/sites.h"
+
+struct advisor {
+    const struct ledger_contents *ledger;
+    const struct joined_sites *sites; // in the order of the report's
+    const struct host_entries *hosts;
+    struct stacks *stacks;
+    struct report *report;
+};
+
+// The peak RSS without libraries' clean pages, of which the page cache decides how many are mapped.
+uint64_t advisor_steady_peak(const struct advisor *advisor);
+
+// Is a saving large enough to mention?
+bool advisor_is_worth(const struct advisor *advisor, uint64_t bytes);
+
+void advisor_give(const struct advisor *advisor, const char *kind, uint64_t saves_bytes,
+                  struct host_place place, const char *message);
+
+struct host_place advisor_place_of(const struct advisor *advisor, const struct host_entry *entry);
+
+// The RSS around the spell in which the entry was at the peak. A change can take the peak no lower
+// than what it leaves alone.
+struct ledger_spell_rss advisor_rss_around(const struct advisor *advisor,
+                                           const struct host_entry *entry);
+
+// The highest RSS less what TVM held idle for the role.
+uint64_t advisor_peak_without_idle(const struct advisor *advisor, enum ledger_role role);

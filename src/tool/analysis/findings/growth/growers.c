@@ -1,0 +1,277 @@
+// Each place is judged alone, so that the swings of one cannot hide the growth of another. What
+// has no history of its own counts as one more place.
+#include "tool/analysis/findings/growth/growers.h"
+
+#define NEVER UINT64_MAX
+#define MOST_CREEP (32 * MIB)
+
+enum { FEW_BLOCKS = 3 };
+enum { CREEP_RATIO = 20 }; // to the jitter of the RSS
+
+// TVM's bytes are exact. Python takes its arenas by the MiB, and a sample stands for half of one.
+// glibc's heap creeps up by a few MiB as it fragments.
+static const struct series_limits limits[GROWER_COUNT] = {
+    [GROWER_TVM] = {.any = MIB, .steady = GROWERS_LEAST_TVM, .smooth = 16 * KIB},
+    [GROWER_SHARED] = {.any = 4 * MIB, .steady = 2 * MIB, .smooth = 512 * KIB},
+    [GROWER_HOST] = {.any = 4 * MIB, .steady = 2 * MIB, .smooth = 512 * KIB},
+    [GROWER_RSS] = {.any = GROWERS_LEAST_RSS, .steady = 4 * MIB, .smooth = MIB},
+    [GROWER_POOL] = {.any = NEVER, .steady = 32 * MIB, .smooth = 8 * MIB},
+};
+
+struct place {
+    struct series history;
+    uint64_t last_taken;
+    bool has_few_blocks; // so it can only grow by replacing them with larger ones
+    struct grower grower;
+};
+
+struct places {
+    LIST_OF(struct place);
+};
+
+// All zero if the ledger does not have that figure.
+#define SERIES_OF(ledger, field) series_at(ledger, offsetof(struct ledger_progress, field))
+static struct series series_at(const struct ledger_contents *ledger, size_t offset) {
+    struct series series = {0};
+    for (size_t i = 0; i < min_u64(ledger->progress_count, LEDGER_PROGRESS_POINTS); i++) {
+        uint64_t bytes = *(const uint64_t *)((const char *)&ledger->progress[i] + offset);
+        series.bytes[i] = bytes > INT64_MAX ? 0 : bytes;
+    }
+    return series;
+}
+
+static void add_history(struct place *place, const struct cohort_list *cohorts) {
+    series_add(&place->history, &cohorts->history);
+    place->last_taken = max_u64(place->last_taken, cohorts->last_taken);
+}
+
+// A family is one place, under the name of its largest site.
+static struct places places_of_tvm(struct region *region, const struct judge *judge) {
+    struct places places = {0};
+    list_extend(region, &places.any, sizeof *places.items, judge->sites->family_count);
+    uint64_t *blocks = region_alloc(region, places.count * sizeof *blocks);
+    for (size_t i = 0; i < judge->sites->count; i++) {
+        const struct report_site *site = &judge->report->sites.items[i];
+        struct place *place = &places.items[judge->sites->items[i].family];
+        add_history(place, &judge->sites->items[i].cohorts);
+        if (!place->grower.site ||
+            site->bytes_at_work_end.value > place->grower.site->bytes_at_work_end.value)
+            place->grower.site = site;
+        blocks[judge->sites->items[i].family] += site->blocks_at_work_end.value;
+    }
+    for (size_t i = 0; i < places.count; i++)
+        places.items[i].has_few_blocks = blocks[i] <= FEW_BLOCKS;
+    return places;
+}
+
+static struct places places_of_host(struct region *region, const struct lines *lines,
+                                    bool of_files) {
+    struct places places = {0};
+    for (size_t i = 0; i < lines->count; i++) {
+        if (lines->items[i].is_file != of_files)
+            continue;
+        struct place *place = LIST_ADD(region, &places);
+        add_history(place, &lines->items[i].cohorts);
+        place->grower.line = &lines->items[i];
+    }
+    return places;
+}
+
+static void add_rest(struct region *region, struct places *places, struct series total,
+                     enum grower_kind kind) {
+    for (size_t place = 0; place < places->count; place++)
+        for (size_t i = 0; i < LEDGER_PROGRESS_POINTS; i++)
+            total.bytes[i] = excess(total.bytes[i], places->items[place].history.bytes[i]);
+    *LIST_ADD(region, places) = (struct place){
+        .history = total, .last_taken = UINT64_MAX, .has_few_blocks = kind == GROWER_TVM};
+}
+
+// It has stopped allocating and gone on freeing, as when other code takes over its window.
+static bool is_handing_over(const struct judge *judge, const struct place *place,
+                            struct series_span span) {
+    const struct ledger_contents *ledger = judge->ledger;
+    const uint64_t *bytes = place->history.bytes;
+    size_t falls = 0;
+    for (size_t i = span.first + (span.end - span.first) / 2; i + 1 < span.end; i++)
+        falls += bytes[i + 1] < bytes[i] &&
+                 excess(ledger->progress[i].calls, ledger->totals.first_call) > place->last_taken;
+    return falls > 1 || (falls && bytes[span.end - 1]);
+}
+
+static bool has_risen_with(const struct series *total, struct series_rise rise) {
+    return series_largest_rise(total, (struct series_span){rise.from, rise.to + 1}) >=
+           rise.bytes / 2;
+}
+
+static struct series_rise net_rise(struct series series, const struct series *handed_over,
+                                   const struct series *total, struct series_span span,
+                                   struct series_limits least) {
+    series_add(&series, handed_over);
+    struct series_rise rise = series_find_rise(&series, span, least);
+    return has_risen_with(total, rise) ? rise : (struct series_rise){0};
+}
+
+// Places that grow too little to count alone may count together.
+static struct grower find_among(const struct judge *judge, struct places places,
+                                const struct series *total, struct series_span span,
+                                enum grower_kind kind) {
+    struct series handed_over = {0};
+    for (size_t i = 0; i < places.count; i++)
+        if (is_handing_over(judge, &places.items[i], span))
+            series_add(&handed_over, &places.items[i].history);
+    struct series together = {0};
+    struct grower largest = {0};
+    struct grower alone = {0};
+    for (size_t i = 0; i < places.count; i++) {
+        const struct place *place = &places.items[i];
+        struct grower grower = place->grower;
+        struct series_limits least = limits[kind];
+        least.at_any_pace = place->has_few_blocks;
+        grower.rise = series_find_rise(&place->history, span,
+                                       (struct series_limits){1, 1, 1, least.at_any_pace});
+        if (!grower.rise.bytes || is_handing_over(judge, place, span))
+            continue;
+        series_add(&together, &place->history);
+        largest = grower.rise.bytes > largest.rise.bytes ? grower : largest;
+        if (!series_find_rise(&place->history, span, least).bytes)
+            continue;
+        grower.rise = net_rise(place->history, &handed_over, total, span, least);
+        alone = grower.rise.bytes > alone.rise.bytes ? grower : alone;
+    }
+    largest.rise = net_rise(together, &handed_over, total, span, limits[kind]);
+    return alone.rise.bytes ? alone : largest;
+}
+
+// The place that had the largest part in a rise, if that was a good part of it.
+static struct grower blame(struct places places, struct series_rise rise) {
+    struct grower found = {0};
+    uint64_t most = rise.bytes / 4;
+    for (size_t i = 0; i < places.count; i++) {
+        const uint64_t *bytes = places.items[i].history.bytes;
+        if (excess(bytes[rise.to], bytes[rise.from]) > most) {
+            most = bytes[rise.to] - bytes[rise.from];
+            found = places.items[i].grower;
+        }
+    }
+    found.rise = rise;
+    return found;
+}
+
+// A block that is freed before its successor is made leaves its site no history.
+static void blame_replaced_block(const struct judge *judge, struct places places,
+                                 struct grower *grower) {
+    const struct ledger_contents *ledger = judge->ledger;
+    uint64_t since = excess(ledger->progress[grower->rise.from].calls, ledger->totals.first_call);
+    uint64_t most = grower->rise.bytes / 2;
+    for (size_t i = 0; i < places.count; i++) {
+        const struct place *place = &places.items[i];
+        uint64_t bytes = place->grower.site   ? place->grower.site->bytes_at_work_end.value
+                         : place->grower.line ? place->grower.line->bytes
+                                              : 0;
+        bytes = excess(bytes, place->history.bytes[grower->rise.to]);
+        if (place->last_taken >= since && bytes > most) {
+            most = bytes;
+            grower->site = place->grower.site;
+            grower->line = place->grower.line;
+        }
+    }
+}
+
+static struct grower find_in_total(struct region *region, const struct judge *judge,
+                                   struct places places, struct series total,
+                                   struct series_span span, enum grower_kind kind) {
+    add_rest(region, &places, total, kind);
+    struct grower grower = find_among(judge, places, &total, span, kind);
+    if (grower.rise.bytes && !grower.site && !grower.line)
+        blame_replaced_block(judge, places, &grower);
+    return grower;
+}
+
+// A constant is added, so that it stays positive.
+static struct series less_held(const struct ledger_contents *ledger, struct series series) {
+    struct series held = SERIES_OF(ledger, held);
+    uint64_t most = 0;
+    for (size_t i = 0; i < LEDGER_PROGRESS_POINTS; i++)
+        most = max_u64(most, held.bytes[i]);
+    for (size_t i = 0; i < LEDGER_PROGRESS_POINTS; i++)
+        series.bytes[i] = report_capped_sum(series.bytes[i], most - held.bytes[i]);
+    return series;
+}
+
+// An older ledger, or gVisor, does not divide the RSS.
+static bool has_anonymous(const struct ledger_contents *ledger) {
+    return SERIES_OF(ledger, anonymous).bytes[0];
+}
+
+static struct series rss_of(const struct ledger_contents *ledger) {
+    return has_anonymous(ledger) ? SERIES_OF(ledger, anonymous) : SERIES_OF(ledger, rss);
+}
+
+uint64_t growers_creep(const struct ledger_contents *ledger) {
+    struct series beyond = less_held(ledger, rss_of(ledger));
+    struct series_span all = {0, min_u64(ledger->progress_count, LEDGER_PROGRESS_POINTS)};
+    return min_u64(series_jitter(&beyond, all), MOST_CREEP / CREEP_RATIO) * CREEP_RATIO;
+}
+
+// Where the host is recorded, its lines show all but smooth growth better.
+static struct series_limits limits_of_rss(const struct judge *judge, struct series_span span) {
+    uint64_t creep =
+        report_has_hook(judge->report, "host") ? MOST_CREEP : growers_creep(judge->ledger);
+    struct series_limits least = limits[GROWER_RSS];
+    bool has_warmed_up = span.end - span.first >= SERIES_ENOUGH_POINTS;
+    least.any = max_u64(least.any, creep);
+    least.steady = has_warmed_up ? max_u64(least.steady, creep) : least.any;
+    return least;
+}
+
+// Pages of TVM's that are written for the first time, as in a KV cache, take no new address space.
+static bool may_be_touched(const struct ledger_contents *ledger, struct series_rise rise) {
+    struct series data = less_held(ledger, SERIES_OF(ledger, data));
+    return has_anonymous(ledger) && rise.bytes <= ledger->progress[rise.to].held &&
+           !has_risen_with(&data, rise);
+}
+
+// malloc may keep what the program has freed.
+static bool may_be_freed(const struct ledger_contents *ledger, struct series_span span,
+                         struct series_rise rise) {
+    struct series host = SERIES_OF(ledger, host_in_use);
+    span.first = (span.first + rise.from) / 2;
+    return rise.bytes <= series_largest_fall(&host, span);
+}
+
+// Beyond what TVM holds.
+static struct series_rise rise_of_rss(const struct judge *judge, struct series_span span) {
+    const struct ledger_contents *ledger = judge->ledger;
+    struct series rss = rss_of(ledger);
+    struct series beyond = less_held(ledger, rss);
+    struct series_rise rise = series_find_rise(&beyond, span, limits_of_rss(judge, span));
+    return has_risen_with(&rss, rise) && !may_be_touched(ledger, rise) &&
+                   !may_be_freed(ledger, span, rise)
+               ? rise
+               : (struct series_rise){0};
+}
+
+static struct grower find(struct region *region, const struct judge *judge,
+                          const struct lines *lines, struct series_span span,
+                          enum grower_kind kind) {
+    const struct ledger_contents *ledger = judge->ledger;
+    if (kind == GROWER_TVM)
+        return find_in_total(region, judge, places_of_tvm(region, judge), SERIES_OF(ledger, in_use),
+                             span, kind);
+    struct places places = places_of_host(region, lines, kind == GROWER_SHARED);
+    if (kind == GROWER_HOST)
+        return find_in_total(region, judge, places, SERIES_OF(ledger, host_in_use), span, kind);
+    if (kind == GROWER_RSS)
+        return blame(places, rise_of_rss(judge, span));
+    struct series total = kind == GROWER_POOL ? SERIES_OF(ledger, idle) : SERIES_OF(ledger, shared);
+    struct series_rise rise = series_find_rise(&total, span, limits[kind]);
+    return kind == GROWER_POOL ? (struct grower){.rise = rise} : blame(places, rise);
+}
+
+struct grower growers_find(const struct judge *judge, const struct lines *lines,
+                           struct series_span span, enum grower_kind kind) {
+    OWNED_REGION region = {0};
+    struct grower grower = find(&region, judge, lines, span, kind);
+    grower.kind = kind;
+    return grower;
+}

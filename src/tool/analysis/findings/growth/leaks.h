@@ -1,0 +1,6 @@
+// `leak`: one of TVM's sites keeps blocks that the program has no more use for.
+#pragma once
+
+#include "tool/analysis/findings/judge.h"
+
+void leaks_find(const struct judge *judge);

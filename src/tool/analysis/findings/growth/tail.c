@@ -1,0 +1,179 @@
+// The program's exit frees what piled up, so this goes by highs: they must pass those of the work
+// before. It takes a place that repeats, too, since one step of saving results is no growth.
+#include "tool/analysis/findings/growth/tail.h"
+
+#define LEAST_TVM MIB
+#define LEAST_RSS (16 * MIB)
+
+enum {
+    LEAST_BLOCKS = 4,
+    LEAST_ALLOCATIONS = 8,
+    COPIES = 4, // that a program may make of its tensors
+};
+
+struct tail {
+    struct ledger_progress start; // its calls count from the ledger's first
+    uint64_t usual_from, end;     // times. The highs from the first to the start are the usual ones
+    uint64_t results;             // what was in use after the process's only call, or 0
+};
+
+static uint64_t copies_of(uint64_t bytes) {
+    return min_u64(bytes, INT64_MAX / COPIES) * COPIES;
+}
+
+// Without a call or a fork, start-up ends with TVM's first allocation.
+static uint64_t end_of_start_up(const struct ledger_contents *ledger) {
+    for (size_t i = 0; i < ledger->sample_count; i++)
+        if (ledger->samples[i].work)
+            return ledger->samples[i].time;
+    return 0;
+}
+
+static struct tail tail_of(const struct ledger_contents *ledger, struct series_span span,
+                           uint64_t end) {
+    if (!ledger->progress_count)
+        return (struct tail){.start = {.time = end_of_start_up(ledger), .peak_rss = LEDGER_UNKNOWN},
+                             .end = end};
+    size_t first = span.end ? series_last_judged(span) : 0;
+    struct tail tail = {.start = ledger->progress[first], .end = end};
+    tail.start.calls = excess(tail.start.calls, ledger->totals.first_call);
+    if (tail.start.work == LEDGER_UNKNOWN)
+        tail.start.work = 0;
+    if (span.end)
+        tail.usual_from = ledger->progress[(span.first + first) / 2].time;
+    if (contents_calls(ledger) == 1)
+        tail.results = tail.start.in_use;
+    return tail;
+}
+
+struct highs {
+    uint64_t lowest, usual, late;
+};
+
+// A sample has the highs since the one before. Where it spans the start they count as late, so that
+// no growth is too quick to be seen.
+static struct highs highs_of(struct ledger_samples samples, const struct tail *tail, bool of_rss,
+                             uint64_t at_start) {
+    struct highs highs = {.lowest = UINT64_MAX, .usual = at_start};
+    for (size_t i = 0; i < samples.count; i++) {
+        const struct ledger_sample *sample = &samples.items[i];
+        uint64_t most = of_rss ? sample->most_rss : sample->most_live;
+        uint64_t bytes = of_rss ? sample->rss : sample->live;
+        if (sample->time > tail->end)
+            break;
+        // The clock is coarse, so within one tick the work tells which came first.
+        if (sample->time > tail->start.time ||
+            (tail->start.work && sample->work > tail->start.work)) {
+            highs.late = max_u64(highs.late, most);
+        } else if (sample->time >= tail->usual_from) {
+            highs.usual = max_u64(highs.usual, most);
+            highs.lowest = min_u64(highs.lowest, bytes);
+        } else {
+            highs.usual = max_u64(at_start, bytes);
+        }
+    }
+    return highs;
+}
+
+static struct highs highs_of_tvm(const struct ledger_contents *ledger, const struct tail *tail,
+                                 size_t device) {
+    const struct ledger_level *level = &ledger->devices[device].level;
+    if (!ledger->progress_count && !ledger->header.forked)
+        return (struct highs){.late = level->peak};
+    struct highs highs = highs_of(contents_samples(ledger, device), tail, false,
+                                  ledger->device_count == 1 ? tail->start.in_use : 0);
+    if (tail->end == UINT64_MAX)
+        highs.late = max_u64(highs.late, level->counted);
+    return highs;
+}
+
+static uint64_t excess_of(struct highs highs) {
+    return excess(highs.late, highs.usual);
+}
+
+// The work's own swing may come twice over, as when two requests meet.
+static uint64_t rise_of(struct highs highs, const struct tail *tail, uint64_t least) {
+    uint64_t swing = tail->start.calls ? excess(highs.usual, highs.lowest) : 0;
+    uint64_t rise = excess_of(highs);
+    return excess(rise, max_u64(swing, copies_of(tail->results))) >= least ? rise : 0;
+}
+
+// In the tail, it came to have more blocks than ever, or began to replace one with larger ones.
+static bool repeats(const struct ledger_site *sum, const struct tail *tail) {
+    return (sum->rises >= LEAST_BLOCKS && sum->last_rise_work > tail->start.work) ||
+           (sum->allocations >= LEAST_ALLOCATIONS && sum->first_rise_work > tail->start.work &&
+            sum->largest.bytes / 3 * 2 > sum->total_bytes / sum->allocations);
+}
+
+static struct grower find_on_device(const struct judge *judge, const struct tail *tail,
+                                    size_t device) {
+    const struct ledger_contents *ledger = judge->ledger;
+    struct grower found = {.kind = GROWER_TVM};
+    uint64_t rise = rise_of(highs_of_tvm(ledger, tail, device), tail, LEAST_TVM);
+    uint64_t most = 0;
+    for (size_t i = 0; rise && i < judge->sites->count; i++) {
+        const struct joined_site *site = &judge->sites->items[i];
+        uint64_t bytes = report_capped_sum(min_u64(site->sum.total_bytes, rise), site->sum.at_peak);
+        if (ledger->scopes[site->sum.key.scope].device == device && repeats(&site->sum, tail) &&
+            site->cohorts.last_taken >= tail->start.calls && bytes > most) {
+            most = bytes;
+            found.site = &judge->report->sites.items[i];
+            found.rise.bytes = rise;
+        }
+    }
+    return found;
+}
+
+// Without the host recorded the samples miss spikes, and only the kernel's mark can be trusted.
+// Nor is there a line to tell a pile from the copies of one large tensor.
+static uint64_t rise_of_rss(const struct judge *judge, const struct tail *tail, bool has_host) {
+    const struct ledger_contents *ledger = judge->ledger;
+    const struct ledger_totals *totals = &ledger->totals;
+    struct ledger_samples samples = contents_samples(ledger, LEDGER_CPU);
+    struct highs highs = highs_of(samples, tail, true, tail->start.rss);
+    if (tail->end == UINT64_MAX && totals->last_rss != LEDGER_UNKNOWN)
+        highs.late = max_u64(highs.late, totals->last_rss);
+    if (has_host)
+        return rise_of(highs, tail, LEAST_RSS);
+    if (tail->start.peak_rss != LEDGER_UNKNOWN) {
+        highs.lowest = highs.usual = tail->start.peak_rss;
+        if (tail->end == UINT64_MAX && totals->peak_rss != LEDGER_UNKNOWN)
+            highs.late = max_u64(highs.late, totals->peak_rss);
+    }
+    uint64_t tensors = excess_of(highs_of_tvm(ledger, tail, LEDGER_CPU));
+    return rise_of(highs, tail, report_capped_sum(LEAST_RSS, copies_of(tensors)));
+}
+
+static struct grower find_on_host(const struct judge *judge, const struct lines *lines,
+                                  const struct tail *tail) {
+    bool has_host = report_has_hook(judge->report, "host");
+    struct grower found = {.kind = GROWER_RSS, .rise.bytes = rise_of_rss(judge, tail, has_host)};
+    if (!has_host || !found.rise.bytes)
+        return found;
+    uint64_t repeated = 0;
+    for (size_t i = 0; i < lines->count; i++) {
+        const struct line *line = &lines->items[i];
+        if (line->allocations < LEAST_ALLOCATIONS || line->cohorts.last_taken < tail->start.calls ||
+            lines_is_import(judge->ledger, line))
+            continue;
+        repeated = report_capped_sum(repeated, line->most);
+        if (!found.line || line->most > found.line->most)
+            found.line = line;
+    }
+    found.kind = GROWER_HOST;
+    found.rise.bytes = repeated >= LEAST_RSS ? min_u64(repeated, found.rise.bytes) : 0;
+    return found;
+}
+
+struct grower tail_find(const struct judge *judge, const struct lines *lines,
+                        struct series_span span, uint64_t until) {
+    struct tail tail = tail_of(judge->ledger, span, until);
+    for (size_t device = 0; device < judge->ledger->device_count; device++) {
+        struct grower found = find_on_device(judge, &tail, device);
+        if (found.rise.bytes)
+            return found;
+    }
+    if (!judge->ledger->progress_count && report_has_hook(judge->report, "host"))
+        tail.start.time = 0; // the lines tell start-up from what repeats
+    return find_on_host(judge, lines, &tail);
+}

@@ -1,0 +1,37 @@
+// Decides whether a site has left a *trail*: blocks that it abandoned, call after call.
+#pragma once
+
+#include "tool/analysis/process/cohort_list.h"
+
+struct trail {
+    struct ledger_amount amount;
+    uint64_t first_call, last_call; // the stamps between which it grew
+    bool was_used_again;            // for a while, before each block was abandoned
+    bool is_even;                   // its later half has over half as many blocks as the earlier
+};
+
+// `calls` is how many the process made. False if there is no trail.
+bool trail_find(const struct cohort_list *cohorts, uint64_t calls, struct trail *trail);
+
+// What a site did over a span.
+struct trail_growth {
+    struct ledger_amount amount;
+    uint64_t allocations;
+};
+
+// For a span that is too brief for the cohorts to show steps in it. It is a trail if most of the
+// growth was abandoned.
+bool trail_find_brief(const struct cohort_list *cohorts, uint64_t calls, struct call_span span,
+                      struct trail_growth growth, struct trail *trail);
+
+static inline bool trail_lasts_to_end(const struct trail *trail, uint64_t calls) {
+    return excess(calls, trail->last_call) <= (trail->last_call - trail->first_call) / 2;
+}
+
+static inline uint64_t trail_bytes_per_call(const struct trail *trail) {
+    return trail->amount.bytes / (trail->last_call - trail->first_call + 1);
+}
+
+// Has the trail's site taken over a window from this one? That stopped allocating as the trail
+// began, went on freeing, and kept its blocks for about as long as the trail's have been kept.
+bool trail_takes_over(const struct trail *trail, const struct cohort_list *earlier, uint64_t calls);

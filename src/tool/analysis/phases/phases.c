@@ -1,0 +1,177 @@
+// A phase's totals and scopes come from the code that makes the process's, which is shown a ledger
+// with the phase's levels in place of its own.
+#include "tool/analysis/phases/phases.h"
+
+#include "tool/analysis/findings/growth/verdict.h"
+#include "tool/analysis/phases/phase_findings.h"
+#include "tool/analysis/phases/phase_rss.h"
+#include "tool/analysis/process/figures.h"
+
+static struct counts counts_of(const struct ledger_phase_site *entry, uint64_t largest) {
+    return (struct counts){.allocations = entry->allocations,
+                           .bytes_at_peak = entry->at_peak,
+                           .live_bytes = entry->live,
+                           .largest_bytes = largest};
+}
+
+// The last phase ends with the work, so what the teardown has freed still counts in it.
+static struct ledger_amount freed_in_teardown(const struct judge *whole,
+                                              const struct phase_tally *tally, size_t index) {
+    const struct report_site *site = &whole->report->sites.items[index];
+    const struct ledger_site *sum = &whole->sites->items[index].sum;
+    if (!tally->is_present || !tally->is_last || whole->report->running)
+        return (struct ledger_amount){0};
+    if (tally->phase.end_call == tally->phase.visit_call)
+        return (struct ledger_amount){sum->blocks_freed_at_exit, sum->bytes_freed_at_exit};
+    return (struct ledger_amount){
+        .blocks = excess(site->blocks_at_work_end.value, excess(sum->allocations, sum->frees)),
+        .bytes = excess(site->bytes_at_work_end.value, sum->live)};
+}
+
+static struct report_site_phase part_of(const struct judge *whole, const struct phase_tally *tally,
+                                        size_t index) {
+    const struct joined_site *site = &whole->sites->items[index];
+    struct report_site_phase part = {0};
+    uint64_t growth = 0;
+    for (size_t i = 0; i < site->entries.count; i++) {
+        const struct ledger_phase_site *entry = &tally->entries[site->entries.items[i]];
+        const struct report_thread *thread = &site->threads.items[i];
+        struct counts counts = counts_of(entry, thread->counts.largest_bytes);
+        report_add_counts(&part.counts, &counts);
+        part.blocks_at_peak += entry->blocks_at_peak;
+        part.frees += entry->frees;
+        part.failures += entry->failures;
+        growth += entry->growth;
+        if (site->entries.count > 1 && (entry->allocations | entry->at_peak | entry->live))
+            *LIST_ADD(&whole->report->region, &part.threads) =
+                (struct report_thread){.name = thread->name, .counts = counts};
+    }
+    struct ledger_amount teardown = freed_in_teardown(whole, tally, index);
+    part.counts.live_bytes = report_capped_sum(part.counts.live_bytes, teardown.bytes);
+    part.frees = excess(part.frees, teardown.blocks);
+    part.growth_bytes = (int64_t)(growth + teardown.bytes);
+    return part;
+}
+
+static bool is_empty(const struct report_site_phase *part) {
+    const struct counts *counts = &part->counts;
+    return !(counts->allocations | counts->bytes_at_peak | counts->live_bytes | part->frees |
+             part->failures | (uint64_t)part->growth_bytes);
+}
+
+static void add_sites(struct report_phase *phase, const struct judge *whole,
+                      const struct phase_tally *tally, struct tallies *tallies) {
+    for (size_t i = 0; i < whole->sites->count; i++) {
+        const struct ledger_site *sum = &whole->sites->items[i].sum;
+        struct report_site_phase part = part_of(whole, tally, i);
+        if (is_empty(&part))
+            continue;
+        part.phase = phase->name;
+        *LIST_ADD(&whole->report->region, &whole->report->sites.items[i].phases) = part;
+        figures_count(tallies, whole->ledger,
+                      &(struct ledger_site){.key = sum->key,
+                                            .inherited = sum->inherited,
+                                            .allocations = part.counts.allocations,
+                                            .frees = part.frees,
+                                            .live = part.counts.live_bytes,
+                                            .at_peak = part.counts.bytes_at_peak});
+        tallies->devices[whole->ledger->scopes[sum->key.scope].device].growth +=
+            (uint64_t)part.growth_bytes;
+    }
+    phase->growth_bytes = (int64_t)tallies->devices[LEDGER_CPU].growth;
+}
+
+static struct ledger_level level_of(const struct ledger_phase_level *sum) {
+    return (struct ledger_level){.peak = sum->peak, .held = sum->held, .peak_held = sum->peak_held};
+}
+
+static void add_figures(struct report_phase *phase, const struct judge *whole,
+                        const struct phase_tally *tally, const struct tallies *tallies) {
+    struct ledger_contents ledger = *whole->ledger;
+    struct ledger_scope scopes[LEDGER_SCOPES];
+    struct ledger_device devices[LEDGER_DEVICES];
+    for (size_t i = 0; i < ledger.scope_count; i++) {
+        scopes[i] = ledger.scopes[i];
+        scopes[i].level = level_of(&tally->scopes[i]);
+        scopes[i].resident_idle = LEDGER_UNKNOWN;
+    }
+    for (size_t i = 0; i < ledger.device_count; i++) {
+        devices[i] = ledger.devices[i];
+        devices[i].level = level_of(&tally->devices[i]);
+        devices[i].peak_time = tally->devices[i].peak_time;
+    }
+    ledger.scopes = scopes;
+    ledger.devices = devices;
+    ledger.samples =
+        &(struct ledger_sample){.rss = tally->phase.rss, .held = devices[0].level.held};
+    ledger.sample_count = 1;
+    phase->totals = figures_totals(&ledger, tallies);
+    phase->totals.calls = report_known(tally->phase.calls);
+    phase->scopes = figures_scopes(&ledger, tallies, whole->report);
+    phase->devices = figures_devices(&ledger, tallies, whole->report);
+    phase->peak_bytes = phase->totals.figures.peak_bytes;
+}
+
+static struct call_span span_of(const struct ledger_contents *ledger,
+                                const struct ledger_phase *phase) {
+    uint64_t end =
+        min_u64(excess(phase->end_call, ledger->totals.first_call), contents_calls(ledger));
+    return (struct call_span){
+        .first = min_u64(excess(phase->first_call, ledger->totals.first_call), end), .end = end};
+}
+
+static uint64_t last_time(const struct ledger_contents *ledger) {
+    uint64_t time = ledger->sample_count ? ledger->samples[ledger->sample_count - 1].time : 0;
+    for (size_t i = 0; i < ledger->device_count; i++)
+        time = max_u64(time, ledger->devices[i].visit.peak_time);
+    return max_u64(time, excess(ledger->header.end_time, ledger->header.start_time));
+}
+
+static struct report_phase describe(const struct judge *whole, const struct host_entries *hosts,
+                                    const struct phase_list *list, const char *name) {
+    const struct ledger_contents *ledger = whole->ledger;
+    OWNED_REGION region = {0};
+    const struct phase_tally *tally =
+        phase_tally_build(&region, ledger, list, name, last_time(ledger));
+    const struct ledger_phase *stored = &tally->phase;
+    struct report_phase phase = {.name = report_share_text(whole->report, name),
+                                 .start_seconds = figures_seconds(stored->start_time),
+                                 .end_seconds =
+                                     figures_seconds(max_u64(stored->end_time, stored->start_time)),
+                                 .visits = stored->visits,
+                                 .rss_growth_bytes = (int64_t)stored->rss_growth,
+                                 .incomplete = stored->is_incomplete};
+    struct tallies tallies = {0};
+    add_sites(&phase, whole, tally, &tallies);
+    add_figures(&phase, whole, tally, &tallies);
+    phase_rss_add(&phase, whole, hosts, tally);
+    struct judge judge = *whole;
+    judge.span = span_of(ledger, stored);
+    judge.phase = phase.name;
+    judge.phase_bit = tally->bit;
+    phase_findings_add(&phase, &judge);
+    phase.floor = verdict_of_phase(&judge, &phase, tally->is_last ? UINT64_MAX : stored->end_time);
+    return phase;
+}
+
+// On a plateau the process came close to its peak in an earlier phase.
+static void place_rss_peak(struct report *report) {
+    const struct report_phase *highest = report->phases.items;
+    for (size_t i = 1; i < report->phases.count; i++)
+        if (report->phases.items[i].peak_rss_bytes.value > highest->peak_rss_bytes.value)
+            highest = &report->phases.items[i];
+    if (!highest || !report->rss_peak.bytes)
+        return;
+    report->rss_peak.phase = highest->name;
+    if (report->rss_peak.seconds < highest->start_seconds)
+        report->rss_peak.seconds = highest->start_seconds;
+}
+
+void phases_add(const struct judge *whole, const struct host_entries *hosts) {
+    struct phase_list list = phase_list_of(whole->ledger);
+    for (size_t i = 0; i < list.count; i++) {
+        struct report_phase phase = describe(whole, hosts, &list, list.names[i]);
+        *LIST_ADD(&whole->report->region, &whole->report->phases) = phase;
+    }
+    place_rss_peak(whole->report);
+}

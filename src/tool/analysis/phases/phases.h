@@ -1,0 +1,8 @@
+// Describes each phase of a ledger, and each site's part in it.
+#pragma once
+
+#include "tool/analysis/findings/judge.h"
+#include "tool/analysis/process/host_sites.h"
+
+// `whole` has the ledger, sites and stacks. Its report has its peak RSS and findings by now.
+void phases_add(const struct judge *whole, const struct host_entries *hosts);

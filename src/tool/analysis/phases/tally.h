@@ -1,0 +1,20 @@
+// A phase as the writer would have stored it, had it ended when the ledger was read.
+#pragma once
+
+#include "ledger/read/phase_list.h"
+#include "tool/model/region.h"
+
+struct phase_tally {
+    struct ledger_phase phase;
+    uint64_t bit;                      // as in a host site; 0 if the writer has not come to it
+    bool is_present;                   // the writer was in it
+    bool is_last;                      // and so is the process; a waiting mark parts the two
+    struct ledger_phase_site *entries; // one for each of the ledger's sites
+    struct ledger_phase_level scopes[LEDGER_SCOPES], devices[LEDGER_DEVICES];
+};
+
+// `end_time` is the latest that the ledger knows of. The result lives in `region`.
+const struct phase_tally *phase_tally_build(struct region *region,
+                                            const struct ledger_contents *ledger,
+                                            const struct phase_list *list, const char *name,
+                                            uint64_t end_time);

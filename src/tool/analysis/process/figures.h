@@ -1,0 +1,31 @@
+// Fills in a report's totals, devices, scopes and timeline.
+#pragma once
+
+#include "tool/analysis/process/sites.h"
+
+void figures_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
+                 struct report *report);
+
+// A ledger's time as a report has it.
+double figures_seconds(uint64_t nanoseconds);
+
+// The rest are its steps, which a phase takes too.
+
+// Of the sites in each scope and on each device. It starts zeroed.
+struct tallies {
+    struct tally {
+        uint64_t allocations, frees, live, at_peak, inherited, inherited_at_peak;
+        uint64_t growth; // of a device over a phase; signed, as its two's complement
+    } scopes[LEDGER_SCOPES], devices[LEDGER_DEVICES];
+};
+
+// `sum` is as in a joined site.
+void figures_count(struct tallies *tallies, const struct ledger_contents *ledger,
+                   const struct ledger_site *sum);
+
+struct report_totals figures_totals(const struct ledger_contents *ledger,
+                                    const struct tallies *tallies);
+struct report_scopes figures_scopes(const struct ledger_contents *ledger,
+                                    const struct tallies *tallies, struct report *report);
+struct report_devices figures_devices(const struct ledger_contents *ledger,
+                                      const struct tallies *tallies, struct report *report);

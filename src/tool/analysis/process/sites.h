@@ -1,0 +1,37 @@
+// Joins the ledger's per-thread entries into the sites of a report.
+#pragma once
+
+#include "tool/analysis/process/cohort_list.h"
+#include "tool/symbols/stacks.h"
+
+// A site of the report, with all that the ledger knows of it.
+struct joined_site {
+    struct ledger_site sum; // with the quick counters folded in, and at_peak settled
+    uint32_t family;        // equal for sites that differ only in their tags
+    struct cohort_list cohorts;
+    struct report_frames frames;
+    struct report_threads threads;
+    struct {
+        LIST_OF(uint32_t);
+    } entries; // for each of the threads, an index into the ledger's sites
+    const struct ledger_failure *failure; // the largest; NULL if none is recorded
+};
+
+struct joined_sites {
+    LIST_OF(struct joined_site);
+    size_t family_count;
+};
+
+// Fills the report's sites, by falling bytes at peak and then bytes live. The result lives in
+// `region`, and has the same order.
+struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
+                                struct stacks *stacks, struct report *report);
+
+// Adds the counters of one entry, or of a sum of them, to another sum.
+void sites_add_entry(struct ledger_site *sum, const struct ledger_site *entry);
+
+#define SITES_NONE SIZE_MAX
+
+// The scope's site that asked for the most among those whose sizes vary, since only new sizes grow
+// a pool. SITES_NONE if it has none.
+size_t sites_pool_filler(const struct joined_sites *sites, uint32_t scope);

@@ -1,0 +1,47 @@
+// Makes a report's `run`: the figures of all the processes that its own was one of.
+#pragma once
+
+#include "tool/analysis/run/run_member.h"
+#include "tool/analysis/run/run_outside.h"
+
+// A run's peak RSS is good to one part in so many.
+enum { RUN_RSS_ONE_PART_IN = 32 };
+
+// `stored` is what `tvmem run` made of the run before all of its members had ended, or NULL.
+void run_build(struct report *report, uint64_t id, const struct run_members *members,
+               const struct run_outside *outside, const struct report_run *stored);
+
+// Makes sure that the run has the figures of the report's own process, which that of an edited file
+// may not. An unknown run becomes one of this process alone, with no id.
+void run_include_own(struct report *report);
+
+// Makes the run one of the report's own process alone. Returns what it was.
+struct report_run run_narrow_to_own(struct report *report);
+
+// Gives the report this run. If its process had the only ledger, its peak RSS gets the run's shared
+// memory as a part.
+void run_set(struct report *report, const struct report_run *run);
+
+// Takes in another account of the same run: the higher of each figure, and all that either lists.
+void run_merge(struct report *report, const struct report_run *other);
+
+// Does the run add anything notable to the report's own process?
+bool run_exceeds_own(const struct report *report);
+
+// A sentence on the whole run if they do, and otherwise NULL.
+char *run_headline(const struct report *report);
+
+// Such as "1.0 GiB", "1.0 GiB to 1.2 GiB" or "at least 1.0 GiB".
+char *run_describe_rss(const struct report_run *run);
+
+// Such as "cuda:0 peak 1.0 GiB, most held 3.0 GiB", for each device but the CPU. It may be empty.
+char *run_describe_devices(const struct report_run *run);
+
+// False if either is unknown.
+bool run_is_same(const struct report_run *a, const struct report_run *b);
+
+// As in the ledger's header; 0 if unknown.
+uint64_t run_id(const struct report_run *run);
+
+// 0 if the run has no such device.
+uint64_t run_device_peak(const struct report_run *run, const char *device, enum gauge gauge);

@@ -1,0 +1,115 @@
+// A run is stored in each of its ledgers, so its lists and texts are kept short.
+#include "tool/analysis/run/run_lists.h"
+
+#include "tool/model/str.h"
+
+#include <string.h>
+
+enum { MOST_PROCESSES = 32, MOST_LEAKS = 16, MOST_IN_A_PHASE = 4 };
+enum { LONGEST_COMMAND = 200, LONGEST_MESSAGE = 2000 };
+
+static const char *share_start(struct report *report, const char *text, int longest) {
+    bool fits = strlen(text) <= (size_t)longest;
+    OWNED_TEXT *start = fits ? NULL : str_format("%.*s...", longest - (int)strlen("..."), text);
+    return report_share_text(report, str_or(start, text));
+}
+
+struct report_run_device *run_lists_find_device(const struct report_run *run, const char *name) {
+    for (size_t i = 0; i < run->devices.count; i++)
+        if (strcmp(run->devices.items[i].name, name) == 0)
+            return &run->devices.items[i];
+    return NULL;
+}
+
+struct report_run_peak *run_lists_raise_peak(struct report *report, struct report_run *run,
+                                             const char *name, enum gauge gauge, uint64_t bytes) {
+    struct report_run_device *device = run_lists_find_device(run, name);
+    if (!device)
+        device = LIST_ADD(&report->region, &run->devices);
+    device->name = report_share_text(report, name);
+    device->peaks[gauge].bytes = max_u64(device->peaks[gauge].bytes, bytes);
+    return &device->peaks[gauge];
+}
+
+void run_lists_set_bound(struct report_run_peak *peak, uint64_t bound) {
+    peak->bound_bytes = bound > peak->bytes ? bound : 0;
+}
+
+uint64_t run_lists_most(struct report_run_peak peak) {
+    return max_u64(peak.bytes, peak.bound_bytes);
+}
+
+void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t pid,
+                        const char *message) {
+    for (size_t i = 0; i < run->leaks.count; i++)
+        if (run->leaks.items[i].pid == pid && strcmp(run->leaks.items[i].message, message) == 0)
+            return;
+    if (run->leaks.count < (run->phase ? MOST_IN_A_PHASE : MOST_LEAKS))
+        *LIST_ADD(&report->region, &run->leaks) = (struct report_leak){
+            .pid = pid, .message = share_start(report, message, LONGEST_MESSAGE)};
+}
+
+static struct list_rank rank_process(const void *item, const void *context) {
+    const struct report_process *process = item;
+    return (struct list_rank){
+        .first = report_capped_sum(process->peak_rss_bytes.value + process->peak_bytes,
+                                   process->device_held_bytes)};
+}
+
+void run_lists_add_process(struct report *report, struct report_run *run,
+                           struct report_process process) {
+    for (size_t i = 0; i < run->processes.count; i++)
+        if (run->processes.items[i].pid == process.pid &&
+            (!process.ledger ||
+             strcmp(str_or(run->processes.items[i].ledger, ""), process.ledger) == 0))
+            return;
+    process.spelling = NULL;
+    process.command = share_start(report, process.command, LONGEST_COMMAND);
+    process.ledger = report_share_text(report, process.ledger);
+    *LIST_ADD(&report->region, &run->processes) = process;
+    LIST_SORT(&run->processes, rank_process, NULL);
+    run->processes.count =
+        (uint32_t)min_u64(run->processes.count, run->phase ? MOST_IN_A_PHASE : MOST_PROCESSES);
+}
+
+static void add_gap(struct report *report, struct report_run *run, const struct report_gap *gap) {
+    for (size_t i = 0; i < run->gaps.count; i++)
+        if (strcmp(run->gaps.items[i].kind, gap->kind) == 0)
+            return;
+    *LIST_ADD(&report->region, &run->gaps) =
+        (struct report_gap){.kind = report_share_text(report, gap->kind),
+                            .message = report_share_text(report, gap->message)};
+}
+
+static void merge_device(struct report *report, struct report_run *run,
+                         const struct report_run_device *theirs) {
+    bool is_new = !run_lists_find_device(run, theirs->name);
+    for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+        struct report_run_peak *peak =
+            run_lists_raise_peak(report, run, theirs->name, gauge, theirs->peaks[gauge].bytes);
+        peak->bound_bytes = max_u64(peak->bound_bytes, theirs->peaks[gauge].bound_bytes);
+    }
+    struct report_run_device *ours = run_lists_find_device(run, theirs->name);
+    ours->by_card = (is_new || ours->by_card) && theirs->by_card;
+    ours->held_in_steps_bytes = max_u64(ours->held_in_steps_bytes, theirs->held_in_steps_bytes);
+    ours->step_bytes = max_u64(ours->step_bytes, theirs->step_bytes);
+}
+
+void run_lists_merge(struct report *report, struct report_run *run, const struct report_run *other,
+                     bool is_first, const struct run_gap_kind *dropped) {
+    bool bounded =
+        (is_first || run->peak_rss_bound_bytes.known) && other->peak_rss_bound_bytes.known;
+    uint64_t bound = max_u64(run->peak_rss_bound_bytes.value, other->peak_rss_bound_bytes.value);
+    run->peak_rss_bound_bytes = bounded ? report_known(bound) : (struct maybe_count){0};
+    if (other->peak_rss_bytes.value > run->peak_rss_bytes.value)
+        run->peak_rss_bytes = other->peak_rss_bytes;
+    for (size_t i = 0; i < other->devices.count; i++)
+        merge_device(report, run, &other->devices.items[i]);
+    for (size_t i = 0; i < other->processes.count; i++)
+        run_lists_add_process(report, run, other->processes.items[i]);
+    for (size_t i = 0; i < other->leaks.count; i++)
+        run_lists_add_leak(report, run, other->leaks.items[i].pid, other->leaks.items[i].message);
+    for (size_t i = 0; i < other->gaps.count; i++)
+        if (run_gaps_kind(&other->gaps.items[i]) != dropped)
+            add_gap(report, run, &other->gaps.items[i]);
+}

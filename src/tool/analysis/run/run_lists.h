@@ -1,0 +1,26 @@
+// Adds to the lists of a run, or of one of its phases. `run` lies in `report`, which gets the
+// texts.
+#pragma once
+
+#include "tool/analysis/run/run_gaps.h"
+
+// NULL if the run has no such device.
+struct report_run_device *run_lists_find_device(const struct report_run *run, const char *name);
+
+// The device is added if it is new. The result lasts until the next call.
+struct report_run_peak *run_lists_raise_peak(struct report *report, struct report_run *run,
+                                             const char *name, enum gauge gauge, uint64_t bytes);
+
+// A peak has a bound only where that lies above its bytes.
+void run_lists_set_bound(struct report_run_peak *peak, uint64_t bound);
+uint64_t run_lists_most(struct report_run_peak peak);
+
+void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t pid,
+                        const char *message);
+void run_lists_add_process(struct report *report, struct report_run *run,
+                           struct report_process process);
+
+// Takes the higher of each figure, and all that either lists but for gaps of the kind `dropped`,
+// which may be NULL. `is_first`: `run` has had no figures yet.
+void run_lists_merge(struct report *report, struct report_run *run, const struct report_run *other,
+                     bool is_first, const struct run_gap_kind *dropped);

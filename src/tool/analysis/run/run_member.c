@@ -1,0 +1,218 @@
+// Wherever a ledger leaves a doubt, the larger figure is taken: a gate must not pass on a guess.
+#include "tool/analysis/run/run_member.h"
+
+#include "tool/analysis/rss/rss_peak.h"
+#include "tool/model/str.h"
+#include "tool/model/tvm_names.h"
+
+#include <math.h>
+#include <string.h>
+
+static void add_histories(struct region *region, struct run_member *member,
+                          const struct ledger_contents *ledger, const struct report *report) {
+    member->histories = region_alloc(region, ledger->device_count * sizeof *member->histories);
+    for (size_t i = 0; i < ledger->device_count; i++)
+        member->histories[i] = run_history_of(region, ledger, report, i);
+    member->devices = region_alloc(region, ledger->device_count * sizeof *member->devices);
+    for (size_t i = 0; i < ledger->device_count; i++)
+        member->devices[i] = (struct run_member_device){.type = ledger->devices[i].type,
+                                                        .id = ledger->devices[i].id};
+    for (size_t i = 0; i < ledger->card_count; i++)
+        member->devices[ledger->cards[i].device].card = ledger->cards[i];
+}
+
+static void add_device(struct region *region, struct run_load *load, const char *name,
+                       const struct figures *figures) {
+    struct report_run_device *device = LIST_ADD(region, &load->devices);
+    device->name = region_text(region, name);
+    for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
+        device->peaks[gauge].bytes = report_peak_of(figures, gauge);
+}
+
+static struct run_load load_of(struct region *region, const struct report_totals *totals,
+                               const struct report_devices *devices,
+                               const struct report_findings *findings, struct report_floor floor) {
+    struct run_load load = {.own_peak =
+                                excess(totals->figures.peak_bytes, totals->inherited_bytes_at_peak),
+                            .peak_rss = totals->peak_rss_bytes,
+                            .floor.level = floor.level};
+    load.floor.message = floor.message ? region_text(region, floor.message) : NULL;
+    add_device(region, &load, tvm_names_cpu, &totals->figures);
+    for (size_t i = 0; i < devices->count; i++)
+        add_device(region, &load, devices->items[i].name, &devices->items[i].figures);
+    for (size_t i = 0; i < findings->count; i++)
+        if (report_is_leak(&findings->items[i]))
+            *LIST_ADD(region, &load.leaks) = region_text(region, findings->items[i].message);
+    return load;
+}
+
+static uint64_t time_at(const struct run_member *member, double seconds) {
+    return report_capped_sum(member->header->start_time,
+                             (uint64_t)fmin(seconds * NS_PER_SECOND, (double)INT64_MAX));
+}
+
+// The phase that ends last lasts for as long as the process does.
+static void add_phases(struct region *region, struct run_member *member,
+                       const struct report *report) {
+    struct run_member_phase *last = NULL;
+    list_extend(region, &member->phases.any, sizeof *last, report->phases.count);
+    for (size_t i = 0; i < report->phases.count; i++) {
+        const struct report_phase *phase = &report->phases.items[i];
+        struct run_member_phase *added = &member->phases.items[i];
+        *added = (struct run_member_phase){.name = region_text(region, phase->name),
+                                           .start = time_at(member, phase->start_seconds),
+                                           .end = time_at(member, phase->end_seconds),
+                                           .load = load_of(region, &phase->totals, &phase->devices,
+                                                           &phase->findings, phase->floor),
+                                           .most_rss = phase->peak_rss_bound_bytes.value,
+                                           .gaps = run_gaps_of_phase(phase)};
+        last = !last || added->end >= last->end ? added : last;
+    }
+    if (last)
+        last->end = member->end;
+}
+
+static struct run_member describe(struct region *region, const char *path,
+                                  const struct ledger_contents *ledger,
+                                  const struct report *report) {
+    struct run_member member = {
+        .header = memcpy(region_alloc(region, sizeof ledger->header), &ledger->header,
+                         sizeof ledger->header),
+        .command = region_text(region, report->command),
+        .file_name = region_text(region, basename(path)),
+        .allocations = ledger->totals.allocations,
+        .most_leased =
+            ledger->totals.most_leased == LEDGER_UNKNOWN ? 0 : ledger->totals.most_leased,
+        .running = report->running,
+        .sees_data = report_sees_data(report),
+        .is_blind = !report_sees_data(report) && !report_has_hook(report, "ffi-only"),
+        .has_current_rss = ledger->has_current_rss,
+        .library_bytes = rss_peak_library_bytes(&report->rss_peak),
+        .unwritten_bytes = report->rss_peak.unwritten_bytes,
+        .gaps = run_gaps_of_process(report, ledger->header.limit != 0) |
+                run_gap_if(ledger->is_copy && report->running && !report->dismissed, GAP_COPY) |
+                run_gap_if(ledger->header.name_wanted == 1, GAP_NAME_WANTED),
+        .load =
+            load_of(region, &report->totals, &report->devices, &report->findings, report->floor),
+        .end = ledger->header.end_time ? ledger->header.end_time : RUN_NO_END,
+        .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0};
+    add_phases(region, &member, report);
+    add_histories(region, &member, ledger, report);
+    return member;
+}
+
+// Processes in two containers may share a pid and a start, but not their stacks' addresses too.
+static bool is_same_ledger(const struct ledger_header *a, const struct ledger_header *b) {
+    return a->pid == b->pid && a->start_time == b->start_time && a->image == b->image &&
+           a->parent == b->parent;
+}
+
+static void add_calls(struct run_members *members, const struct ledger_contents *ledger) {
+    uint64_t before = ledger->totals.first_call;
+    for (size_t i = 0; i < ledger->progress_count; i++) {
+        const struct ledger_progress *point = &ledger->progress[i];
+        if (point->calls <= before)
+            continue;
+        *LIST_ADD(&members->region, &members->calls) =
+            (struct run_calls){.time = report_capped_sum(ledger->header.start_time, point->time),
+                               .count = min_u64(point->calls - before, UINT32_MAX)};
+        before = point->calls;
+    }
+}
+
+void run_member_add(struct run_members *members, const char *path,
+                    const struct ledger_contents *ledger, const struct report *report) {
+    if (!contents_has_lineage(ledger))
+        return;
+    struct run_member *place = NULL;
+    for (size_t i = 0; !place && i < members->count; i++)
+        if (is_same_ledger(members->items[i].header, &ledger->header))
+            place = &members->items[i];
+    if (place && place->allocations >= ledger->totals.allocations)
+        return;
+    if (!place) {
+        place = LIST_ADD(&members->region, members);
+        add_calls(members, ledger);
+    }
+    *place = describe(&members->region, path, ledger, report);
+}
+
+static bool lists_sibling(const struct ledger_header *header, int32_t pid) {
+    for (size_t i = 0; i < header->sibling_count; i++)
+        if (header->siblings[i] == pid)
+            return true;
+    return false;
+}
+
+// Does the later ledger show that the earlier one's program had ended when it was saved?
+static bool shows_end(const struct ledger_header *later, const struct ledger_header *earlier) {
+    if (!later->parent || later->parent != earlier->parent ||
+        later->saved_time == earlier->saved_time)
+        return false;
+    bool replaced_it = later->pid == earlier->pid;
+    return replaced_it || (lists_sibling(earlier, earlier->pid) &&
+                           lists_sibling(later, later->pid) && !lists_sibling(later, earlier->pid));
+}
+
+static struct list_rank rank_by_age(const void *item, const void *context) {
+    return (struct list_rank){.first = ~((const struct run_member *)item)->header->saved_time};
+}
+
+void run_member_finish(struct run_members *members) {
+    LIST_SORT(members, rank_by_age, NULL);
+    const struct run_member *end = members->items + members->count;
+    for (struct run_member *member = members->items; member < end; member++)
+        for (const struct run_member *other = members->items; other < end; other++)
+            member->has_child_member |= other->header->parent_pid == member->header->pid;
+    for (struct run_member *member = members->items; member < end; member++)
+        for (const struct run_member *later = member + 1;
+             later < end && later->header->saved_time < member->end; later++)
+            if (!member->running && shows_end(later->header, member->header))
+                member->end = later->header->saved_time;
+}
+
+const struct run_member *run_member_donor(const struct run_members *members,
+                                          const struct run_member *member) {
+    for (const struct run_member *donor = members->items; donor < members->items + members->count;
+         donor++)
+        if ((uint64_t)donor->header->pid == member->header->donor_pid &&
+            donor->header->start_time == member->header->donor_start_time)
+            return donor;
+    return NULL;
+}
+
+static const struct report_run_device *find_device(const struct run_load *load, const char *name) {
+    for (size_t i = 0; i < load->devices.count; i++)
+        if (strcmp(load->devices.items[i].name, name) == 0)
+            return &load->devices.items[i];
+    return NULL;
+}
+
+struct run_stretches run_member_history(const struct run_member *member, const char *device) {
+    const struct report_run_device *found = find_device(&member->load, device);
+    return found ? member->histories[found - member->load.devices.items]
+                 : (struct run_stretches){0};
+}
+
+uint64_t run_member_peak(const struct run_member *member, const char *device, enum gauge gauge) {
+    const struct report_run_device *found = find_device(&member->load, device);
+    return found ? found->peaks[gauge].bytes : 0;
+}
+
+struct report_process run_member_process(const struct run_member *member,
+                                         const struct run_load *load) {
+    struct report_process process = {.pid = (uint64_t)member->header->pid,
+                                     .command = member->command,
+                                     .ledger = member->file_name,
+                                     .peak_bytes = load->own_peak,
+                                     .peak_rss_bytes = load->peak_rss};
+    for (size_t i = 1; i < load->devices.count; i++)
+        process.device_held_bytes = report_capped_sum(
+            process.device_held_bytes, load->devices.items[i].peaks[GAUGE_HELD].bytes);
+    return process;
+}
+
+uint64_t run_member_most_rss(const struct run_member *member) {
+    return report_capped_sum(member->load.peak_rss.value,
+                             member->has_child_member ? 0 : member->header->largest_child);
+}

@@ -1,0 +1,90 @@
+// What a run's figures need to know of one of its ledgers.
+#pragma once
+
+#include "tool/analysis/run/run_gaps.h"
+#include "tool/analysis/run/run_history.h"
+
+// What a process had over its life, or in one phase.
+struct run_load {
+    uint64_t own_peak; // on the CPU
+    struct {
+        LIST_OF(struct report_run_device);
+    } devices; // the CPU first
+    struct maybe_count peak_rss;
+    struct texts leaks;
+    struct report_floor floor;
+};
+
+struct run_member_phase {
+    const char *name;
+    uint64_t start, end;
+    struct run_load load;
+    uint64_t most_rss;
+    run_gap_set gaps;
+};
+
+struct run_member_device {
+    int32_t type, id;
+    struct ledger_card card; // all zero if the ledger has none for it
+};
+
+struct run_member {
+    const struct ledger_header *header;
+    const char *command, *file_name;
+    uint64_t allocations;
+    uint64_t most_leased; // in use on the CPU beyond its history
+    run_gap_set gaps;
+    bool running, sees_data, has_current_rss;
+    bool is_blind;         // it has a TVM runtime whose tensors it did not see
+    bool has_child_member; // its children are taken to be among the members
+
+    struct run_load load;
+    struct {
+        LIST_OF(struct run_member_phase);
+    } phases;
+    struct run_stretches *histories;   // one for each of the load's devices
+    struct run_member_device *devices; // the same
+    uint64_t end;                      // by when it had ended; RUN_NO_END if nothing tells
+
+    uint64_t library_bytes, unwritten_bytes; // at its peak RSS
+    uint64_t first_rss;
+    uint64_t missed_rss; // the part of its peak that the watch of `tvmem run` did not see
+};
+
+#define RUN_NO_END UINT64_MAX
+
+// So many calls had ended by this time, since the member's previous entry.
+struct run_calls {
+    uint64_t time, count;
+};
+
+struct run_members {
+    struct region region;
+    struct {
+        LIST_OF(struct run_calls);
+    } calls; // of all of them
+    LIST_OF(struct run_member);
+};
+
+// The report is made from the ledger. One without lineage is left out. Of two copies of one ledger,
+// the one that got further stays.
+void run_member_add(struct run_members *members, const char *path,
+                    const struct ledger_contents *ledger, const struct report *report);
+
+// After the last is added: orders them by age, and works out when each ended.
+void run_member_finish(struct run_members *members);
+
+// NULL if the member was not forked, or its donor is not among these.
+const struct run_member *run_member_donor(const struct run_members *members,
+                                          const struct run_member *member);
+
+// Empty if the member never used the device.
+struct run_stretches run_member_history(const struct run_member *member, const char *device);
+uint64_t run_member_peak(const struct run_member *member, const char *device, enum gauge gauge);
+
+// The member as a run lists it, with this load of its own.
+struct report_process run_member_process(const struct run_member *member,
+                                         const struct run_load *load);
+
+// Its peak RSS, with that of a child that may be no member.
+uint64_t run_member_most_rss(const struct run_member *member);

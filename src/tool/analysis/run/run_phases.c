@@ -1,0 +1,239 @@
+// Each process has its phases at times of its own, so what several held at one moment in a phase is
+// known only as a range. It is at least the largest one's peak. It is at most the sum of their
+// peaks, in which a process that lived beside the phase without having it counts whole.
+#include "tool/analysis/run/run_phases.h"
+
+#include "tool/analysis/rss/rss_peak.h"
+#include "tool/analysis/run/run_cards.h"
+#include "tool/analysis/run/run_lists.h"
+#include "tool/model/tvm_names.h"
+
+#include <string.h>
+
+// Each process has up to LEDGER_PHASES, and may have names of its own.
+enum { MOST_PHASES = 512 };
+
+// By the monotonic clock.
+struct period {
+    uint64_t start, end;
+};
+
+struct report_run *run_phases_find(const struct report_run *run, const char *name) {
+    for (size_t i = 0; i < run->phases.count; i++)
+        if (strcmp(run->phases.items[i].phase, name) == 0)
+            return &run->phases.items[i];
+    return NULL;
+}
+
+// NULL if there is no room.
+static struct report_run *add_phase(struct report *report, const char *name) {
+    if (report->run.phases.count >= MOST_PHASES)
+        return NULL;
+    struct report_run *phase = LIST_ADD(&report->region, &report->run.phases);
+    phase->phase = report_share_text(report, name);
+    return phase;
+}
+
+// NULL if the member did not have it.
+static const struct run_member_phase *phase_of(const struct run_member *member, const char *name) {
+    for (size_t i = 0; i < member->phases.count; i++)
+        if (strcmp(member->phases.items[i].name, name) == 0)
+            return &member->phases.items[i];
+    return NULL;
+}
+
+static struct period period_of(const struct run_members *members, const char *name) {
+    struct period period = {.start = UINT64_MAX};
+    for (size_t i = 0; i < members->count; i++) {
+        const struct run_member_phase *phase = phase_of(&members->items[i], name);
+        if (phase) {
+            period.start = min_u64(period.start, phase->start);
+            period.end = max_u64(period.end, phase->end);
+        }
+    }
+    return period;
+}
+
+static void raise_rss_bound(struct report_run *phase, uint64_t more) {
+    phase->peak_rss_bound_bytes.value = report_capped_sum(phase->peak_rss_bound_bytes.value, more);
+}
+
+static bool is_beside(const struct run_member *member, struct period period) {
+    return member->header->start_time <= period.end && member->end >= period.start;
+}
+
+// The peaks of a member that is only beside the phase need not have come within it. Nor do they
+// count for the least unless the device `is_own`, as against one that may be on the same card.
+static void add_device(struct report *report, struct report_run *phase, struct period period,
+                       const char *name, struct run_device device, bool is_own) {
+    const struct run_member_phase *own = phase_of(device.member, phase->phase);
+    if (!own && !is_beside(device.member, period))
+        return;
+    const struct run_load *load = own ? &own->load : &device.member->load;
+    for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+        uint64_t bytes = load->devices.items[device.index].peaks[gauge].bytes;
+        struct report_run_peak *sum =
+            run_lists_raise_peak(report, phase, name, gauge, own && is_own ? bytes : 0);
+        sum->bound_bytes = report_capped_sum(sum->bound_bytes, bytes);
+    }
+    struct report_run_device *sum = run_lists_find_device(phase, name);
+    if (device.index != LEDGER_CPU && load->devices.items[device.index].peaks[GAUGE_HELD].bytes)
+        sum->held_in_steps_bytes = report_capped_sum(
+            report_capped_sum(sum->held_in_steps_bytes, run_cards_rounding(device)),
+            load->devices.items[device.index].peaks[GAUGE_HELD].bytes);
+}
+
+static bool lists(struct run_devices devices, struct run_device device) {
+    for (size_t i = 0; i < devices.count; i++)
+        if (devices.items[i].member == device.member && devices.items[i].index == device.index)
+            return true;
+    return false;
+}
+
+static void add_devices(struct report *report, struct report_run *phase, struct period period,
+                        const struct run_members *members, const struct run_cards *cards) {
+    for (size_t i = 0; i < members->count; i++)
+        add_device(report, phase, period, tvm_names_cpu,
+                   (struct run_device){&members->items[i], LEDGER_CPU}, true);
+    for (size_t at = 0; at < cards->count; at++) {
+        const struct run_card *card = &cards->items[at];
+        for (size_t i = 0; i < card->possible.count; i++)
+            add_device(report, phase, period, card->name, card->possible.items[i],
+                       lists(card->own, card->possible.items[i]));
+    }
+}
+
+static void add_leaks(struct report *report, struct report_run *phase, const struct run_load *load,
+                      uint64_t pid) {
+    for (size_t i = 0; report->run.ledger_count > 1 && i < load->leaks.count; i++)
+        run_lists_add_leak(report, phase, pid, load->leaks.items[i]);
+}
+
+static void add_member(struct report *report, struct report_run *phase,
+                       const struct run_member *member, const struct run_member_phase *own) {
+    uint64_t pid = (uint64_t)member->header->pid;
+    add_leaks(report, phase, &own->load, pid);
+    if (own->load.peak_rss.value > phase->peak_rss_bytes.value)
+        phase->peak_rss_bytes = own->load.peak_rss;
+    raise_rss_bound(phase, own->most_rss);
+    if (!report->run.watched) // its children without a ledger are known in no other way
+        raise_rss_bound(phase, run_member_most_rss(member) - member->load.peak_rss.value);
+    run_lists_add_process(report, phase, run_member_process(member, &own->load));
+}
+
+// No phase can have had more than the whole run.
+static void tighten(struct report_run *phase, const struct report_run *whole) {
+    for (size_t i = 0; i < phase->devices.count; i++) {
+        struct report_run_device *device = &phase->devices.items[i];
+        const struct report_run_device *ceiling = run_lists_find_device(whole, device->name);
+        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+            struct report_run_peak *peak = &device->peaks[gauge];
+            uint64_t most = run_lists_most(ceiling->peaks[gauge]);
+            run_lists_set_bound(peak, min_u64(peak->bound_bytes, most));
+        }
+        device->by_card = ceiling->by_card;
+        device->step_bytes = ceiling->step_bytes;
+        device->held_in_steps_bytes =
+            min_u64(device->held_in_steps_bytes, ceiling->held_in_steps_bytes);
+    }
+    uint64_t bound = min_u64(phase->peak_rss_bound_bytes.value, whole->peak_rss_bound_bytes.value);
+    bool is_known = whole->peak_rss_bound_bytes.known && phase->peak_rss_bytes.known;
+    phase->peak_rss_bound_bytes = is_known
+                                      ? report_known(max_u64(bound, phase->peak_rss_bytes.value))
+                                      : (struct maybe_count){0};
+}
+
+static void build(struct report *report, struct report_run *phase,
+                  const struct run_members *members, const struct run_cards *cards,
+                  const struct run_outside *outside) {
+    struct period period = period_of(members, phase->phase);
+    add_devices(report, phase, period, members, cards);
+    struct run_gaps gaps = {0};
+    for (size_t at = 0; at < members->count; at++) {
+        const struct run_member *member = &members->items[at];
+        const struct run_member_phase *own = phase_of(member, phase->phase);
+        if (own) {
+            add_member(report, phase, member, own);
+            run_gaps_note_all(&gaps, own->gaps, (uint64_t)member->header->pid);
+            run_gaps_note_floor(&gaps, own->load.floor, (uint64_t)member->header->pid);
+        } else if (is_beside(member, period)) {
+            add_leaks(report, phase, &member->load, (uint64_t)member->header->pid);
+            run_gaps_note_floor(&gaps, member->load.floor, (uint64_t)member->header->pid);
+            raise_rss_bound(phase, run_member_most_rss(member));
+        }
+        if (!own && phase_of(member, LEDGER_LAST_PHASE)) // it may have had it there
+            run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, (uint64_t)member->header->pid);
+    }
+    for (size_t i = 0; i < outside->other_count; i++)
+        if (!outside->others[i].end || outside->others[i].end >= period.start)
+            raise_rss_bound(phase, outside->others[i].process.peak_rss_bytes.value);
+    raise_rss_bound(phase, outside->beside_rss);
+    run_gaps_add(&gaps, report, phase);
+    tighten(phase, &report->run);
+}
+
+void run_phases_build(struct report *report, const struct run_members *members,
+                      const struct run_outside *outside) {
+    OWNED_REGION region = {0};
+    struct run_cards cards = run_cards_find(&region, members);
+    for (size_t at = 0; at < members->count; at++) {
+        const struct run_member *member = &members->items[at];
+        for (size_t i = 0; i < member->phases.count; i++) {
+            const char *name = member->phases.items[i].name;
+            struct report_run *phase =
+                run_phases_find(&report->run, name) ? NULL : add_phase(report, name);
+            if (phase)
+                build(report, phase, members, &cards, outside);
+        }
+    }
+}
+
+void run_phases_merge(struct report *report, const struct report_run *other) {
+    for (size_t i = 0; i < other->phases.count; i++) {
+        const struct report_run *theirs = &other->phases.items[i];
+        struct report_run *found = run_phases_find(&report->run, theirs->phase);
+        struct report_run *ours = found ? found : add_phase(report, theirs->phase);
+        if (ours)
+            run_lists_merge(report, ours, theirs, !found, NULL);
+    }
+}
+
+// The whole run's peaks are all that is known of the phase's, and are only the most that those can
+// have been. Nor is it known what other processes leaked in it.
+static void bound_by_whole(struct report *view, const struct report_run *whole) {
+    struct report_run *run = &view->run;
+    run->peak_rss_bound_bytes = whole->peak_rss_bound_bytes;
+    LIST_APPEND(&view->region, &run->devices, whole->devices.items, whole->devices.count);
+    for (size_t i = 0; i < run->devices.count; i++) {
+        run->devices.items[i].spelling = NULL;
+        for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
+            struct report_run_peak *peak = &run->devices.items[i].peaks[gauge];
+            *peak = (struct report_run_peak){.bound_bytes = run_lists_most(*peak)};
+        }
+    }
+    struct run_gaps gaps = {0};
+    if (whole->ledger_count > 1)
+        run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, 0);
+    run_gaps_note_floor(&gaps, view->floor, view->pid);
+    run_gaps_add(&gaps, view, run);
+}
+
+void run_phases_narrow(struct report *view, const struct report_run *whole) {
+    if (!whole->id)
+        return;
+    const struct report_run *phase = run_phases_find(whole, view->phase);
+    view->run = (struct report_run){
+        .id = whole->id,
+        .watched = whole->watched,
+        .process_count = whole->process_count,
+        .ledger_count = whole->ledger_count,
+        .library_bytes = {whole->library_bytes.known, rss_peak_library_bytes(&view->rss_peak)},
+        .unwritten_bytes = view->rss_peak.unwritten_bytes};
+    for (size_t i = 0; i < whole->gaps.count; i++) // each phase has a floor of its own
+        if (run_gaps_kind(&whole->gaps.items[i]) != &run_gap_kinds[GAP_FLOOR])
+            *LIST_ADD(&view->region, &view->run.gaps) = whole->gaps.items[i];
+    if (phase)
+        run_lists_merge(view, &view->run, phase, true, NULL);
+    else
+        bound_by_whole(view, whole);
+}

@@ -1,0 +1,19 @@
+// A run's figures in each phase that any of its processes had.
+#pragma once
+
+#include "tool/analysis/run/run_member.h"
+#include "tool/analysis/run/run_outside.h"
+
+// The report's run must have its own figures by now.
+void run_phases_build(struct report *report, const struct run_members *members,
+                      const struct run_outside *outside);
+
+// Takes in the phases of another account of the report's run.
+void run_phases_merge(struct report *report, const struct report_run *other);
+
+// NULL if no process had it.
+struct report_run *run_phases_find(const struct report_run *run, const char *name);
+
+// Gives a report of one phase its run in that phase. If `whole` had no room for the phase, the
+// figures are ranges.
+void run_phases_narrow(struct report *view, const struct report_run *whole);

@@ -1,0 +1,157 @@
+// Works on a finished report, so a JSON file groups as its ledger would.
+#include "tool/analysis/views/groups.h"
+
+#include "tool/analysis/views/lookalikes.h"
+#include "tool/analysis/views/site_list.h"
+#include "tool/model/names.h"
+#include "tool/model/str.h"
+#include "tool/model/tvm_names.h"
+
+#include <string.h>
+
+const char *const grouping_names[GROUPING_COUNT] = {
+    [BY_SITE] = "site",     [BY_OPERATOR] = "operator", [BY_SCOPE] = "scope", [BY_LINE] = "line",
+    [BY_THREAD] = "thread", [BY_SHAPE] = "shape",       [BY_TAG] = "tag"};
+
+struct grouper {
+    struct region *region;
+    struct groups groups;
+    struct numbering places; // from a device and a name to an index into `groups`
+};
+
+// The group's texts are copied.
+static void add_group(struct grouper *grouper, struct group group) {
+    group.name = region_text(grouper->region, group.name);
+    group.device = region_text(grouper->region, group.device);
+    *LIST_ADD(grouper->region, &grouper->groups) = group;
+}
+
+static struct maybe_count sum_if_known(struct maybe_count a, struct maybe_count b) {
+    return a.known && b.known ? report_known(min_u64(a.value + b.value, INT64_MAX))
+                              : (struct maybe_count){.known = false};
+}
+
+static void join_group(struct grouper *grouper, struct group group) {
+    OWNED_TEXT *key = str_format("%s/%s", group.device, group.name);
+    struct numbered place = numbering_add_text(&grouper->places, key);
+    if (place.is_new) {
+        add_group(grouper, group);
+        return;
+    }
+    struct group *sum = &grouper->groups.items[place.number];
+    report_add_counts(&sum->counts, &group.counts);
+    sum->blocks_at_peak = sum_if_known(sum->blocks_at_peak, group.blocks_at_peak);
+}
+
+static struct group group_of(const struct report_site *site, const char *device, const char *name) {
+    return (struct group){.name = name,
+                          .device = device,
+                          .counts = site->counts,
+                          .blocks_at_peak = site->blocks_at_peak};
+}
+
+static void join_by_thread(struct grouper *grouper, const char *device,
+                           const struct report_site *site) {
+    static const char unknown[] = "(unknown thread)";
+    if (!site->threads.count)
+        join_group(grouper,
+                   (struct group){.name = unknown, .device = device, .counts = site->counts});
+    for (size_t i = 0; i < site->threads.count; i++) {
+        const struct report_thread *thread = &site->threads.items[i];
+        join_group(grouper, (struct group){.name = str_or(thread->name, unknown),
+                                           .device = device,
+                                           .counts = thread->counts});
+    }
+}
+
+static void join_site(struct grouper *grouper, const struct report_site *site, enum grouping by) {
+    OWNED_TEXT *device = names_device_of(site);
+    if (by == BY_OPERATOR)
+        join_group(grouper, group_of(site, device, str_or(site->op, "(no operator)")));
+    else if (by == BY_SCOPE)
+        join_group(grouper, group_of(site, device, site->scope));
+    else if (by == BY_LINE)
+        join_group(grouper, group_of(site, device, str_or(site->python_line, "(no Python line)")));
+    else if (by == BY_TAG)
+        join_group(grouper, group_of(site, device, str_or(site->tag, "(no tag)")));
+    else
+        join_by_thread(grouper, device, site);
+}
+
+static void add_sites(struct grouper *grouper, struct site_list sites, enum grouping by) {
+    if (by != BY_SITE) {
+        for (size_t i = 0; i < sites.count; i++)
+            join_site(grouper, &sites.items[i], by);
+        return;
+    }
+    OWNED_REGION scratch = {0};
+    const char **names = lookalikes_name_sites(&scratch, sites, LOOKALIKE_NAME_ALONE);
+    for (size_t i = 0; i < sites.count; i++) {
+        OWNED_TEXT *device = names_device_of(&sites.items[i]);
+        add_group(grouper, group_of(&sites.items[i], device, names[i]));
+    }
+}
+
+// What a device has beyond the listed shapes: small workspace, and shapes that had no room.
+static void add_unlisted(struct grouper *grouper, const struct report *report, const char *device,
+                         const struct figures *figures) {
+    struct counts rest = {.bytes_at_peak = figures->peak_bytes, .live_bytes = figures->live_bytes};
+    for (size_t i = 0; i < report->shapes.count; i++) {
+        const struct report_shape *shape = &report->shapes.items[i];
+        if (strcmp(shape->device, device) != 0)
+            continue;
+        rest.bytes_at_peak = excess(rest.bytes_at_peak, shape->bytes_at_peak);
+        rest.live_bytes = excess(rest.live_bytes, shape->live_bytes);
+    }
+    if (rest.bytes_at_peak || rest.live_bytes)
+        add_group(grouper,
+                  (struct group){.name = "(shape not recorded)", .device = device, .counts = rest});
+}
+
+static void add_shapes(struct grouper *grouper, const struct report *report) {
+    for (size_t i = 0; i < report->shapes.count; i++) {
+        const struct report_shape *shape = &report->shapes.items[i];
+        OWNED_TEXT *name = names_shape(shape);
+        join_group(grouper, (struct group){.name = name,
+                                           .device = shape->device,
+                                           .counts = {.bytes_at_peak = shape->bytes_at_peak,
+                                                      .live_bytes = shape->live_bytes,
+                                                      .largest_bytes = shape->block_bytes},
+                                           .blocks_at_peak = report_known(shape->blocks_at_peak)});
+    }
+    add_unlisted(grouper, report, tvm_names_cpu, &report->totals.figures);
+    // Each takes a pass over the shapes, and only an edited file has more devices than a ledger.
+    for (size_t i = 0; i < report->devices.count && i < LEDGER_DEVICES; i++)
+        add_unlisted(grouper, report, report->devices.items[i].name,
+                     &report->devices.items[i].figures);
+}
+
+static struct list_rank rank_group(const void *item, const void *context) {
+    const struct group *group = item;
+    return (struct list_rank){.first = group->counts.bytes_at_peak,
+                              .second = group->counts.largest_bytes};
+}
+
+static struct groups finish(struct grouper *grouper) {
+    numbering_free(&grouper->places);
+    LIST_SORT(&grouper->groups, rank_group, NULL);
+    return grouper->groups;
+}
+
+struct groups groups_build(struct region *region, const struct report *report, enum grouping by) {
+    struct grouper grouper = {.region = region};
+    if (by == BY_SHAPE)
+        add_shapes(&grouper, report);
+    else
+        add_sites(&grouper, site_list_of_tvm(report), by);
+    return finish(&grouper);
+}
+
+struct groups groups_build_host(struct region *region, const struct report *report,
+                                enum grouping by) {
+    OWNED_REGION scratch = {0};
+    struct grouper grouper = {.region = region};
+    if (by == BY_SITE || by == BY_LINE || by == BY_TAG)
+        add_sites(&grouper, site_list_of_host(&scratch, report), by);
+    return finish(&grouper);
+}

@@ -1,0 +1,130 @@
+// Errors, argument parsing and loading, the same for every verb.
+#include "tool/cli.h"
+
+#include "common/base/options.h"
+#include "common/base/size.h"
+#include "tool/load.h"
+#include "tool/model/buffer.h"
+#include "tool/model/shell.h"
+#include "tool/model/str.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *cli_program = "tvmem";
+
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list args) {
+    char message[2 * PATH_MAX];
+    vsnprintf(message, sizeof message, format, args);
+    terminal_whole(&(struct terminal){.out = stderr}, STYLE_PLAIN, "tvmem: %s", message);
+}
+
+void cli_say(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    say(format, args);
+    va_end(args);
+}
+
+void cli_fail(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    say(format, args);
+    va_end(args);
+    exit(STATUS_ERROR);
+}
+
+int cli_option(int argc, char **argv, const char *letters, const struct option *options,
+               const char *help) {
+    bool stops = *letters == '+';
+    OWNED_TEXT *all = str_format("%s:h%s", stops ? "+" : "", letters + stops);
+    opterr = 0;
+    int found = getopt_long(argc, argv, all, options, NULL);
+    if (found == 'h') {
+        fputs(help, stdout);
+        cli_flush(stdout, "standard output");
+        exit(STATUS_OK);
+    }
+    if (found == ':')
+        cli_fail("%s needs a value; see 'tvmem %s --help'", argv[optind - 1], argv[0]);
+    if (found == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+        cli_fail("unknown option '-%c'; see 'tvmem %s --help'", optopt, argv[0]);
+    if (found == '?')
+        cli_fail("unknown option '%s'; see 'tvmem %s --help'", argv[optind - 1], argv[0]);
+    return found;
+}
+
+unsigned cli_number(const char *option, const char *value, unsigned least, unsigned most) {
+    unsigned parsed;
+    if (!options_number(value, least, most, &parsed))
+        cli_fail("%s '%s' is not valid: expected a number from %u to %u", option, value, least,
+                 most);
+    return parsed;
+}
+
+uint64_t cli_size(const char *option, const char *value) {
+    uint64_t bytes;
+    if (!size_parse(value, &bytes))
+        cli_fail("%s '%s' is not valid: expected " SIZE_EXAMPLES, option, value);
+    return bytes;
+}
+
+char *cli_list_choices(const char *const *choices, size_t count) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    for (size_t i = 0; i < count; i++)
+        fprintf(out, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", choices[i]);
+    return buffer_take(&buffer);
+}
+
+size_t cli_choice(const char *option, const char *value, const char *const *choices, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (options_is_word(value, choices[i]))
+            return i;
+    cli_fail("%s '%s' is not valid: expected %s", option, value, cli_list_choices(choices, count));
+}
+
+void cli_sysroot(const char *directory) {
+    OWNED_TEXT *inside = str_format("%s/.", directory);
+    OWNED_TEXT *absolute = realpath(*directory ? inside : directory, NULL);
+    if (!absolute)
+        cli_fail("--sysroot '%s' cannot be used: %s", directory, strerror(errno));
+    binaries_set_sysroot(absolute);
+}
+
+struct report *cli_load(const char *path) {
+    struct error error;
+    struct symbols *symbols = symbols_open();
+    struct report *report = load_path(path, symbols, false, &error);
+    symbols_close(symbols);
+    if (!report)
+        cli_fail("cannot read %s: %s", path, error.text);
+    return report;
+}
+
+void cli_flush(FILE *out, const char *name) {
+    if (fflush(out) != 0 || ferror(out))
+        cli_fail("cannot write %s: %s", name, strerror(errno));
+}
+
+void cli_suggest(const struct terminal *terminal, const char *ledger_path) {
+    OWNED_TEXT *directory = getcwd(NULL, 0);
+    size_t length = directory ? strlen(directory) : 0;
+    if (length && strncmp(ledger_path, directory, length) == 0 && ledger_path[length] == '/' &&
+        ledger_path[length + 1] != '-')
+        ledger_path += length + 1;
+    const char *extension = strrchr(basename(ledger_path), '.');
+    bool usual = extension && strcmp(extension, ".ledger") == 0;
+    OWNED_TEXT *page = str_format(
+        "%.*s.html", (int)(usual ? (size_t)(extension - ledger_path) : strlen(ledger_path)),
+        ledger_path);
+    OWNED_TEXT *quoted_program = shell_quote(cli_program);
+    OWNED_TEXT *quoted_ledger = shell_quote(ledger_path);
+    OWNED_TEXT *quoted_page = shell_quote(page);
+    terminal_gap(terminal);
+    terminal_whole(terminal, STYLE_PLAIN, "Ledger: %s", ledger_path);
+    terminal_whole(terminal, STYLE_PLAIN, "Next:   %s report --format html -o %s %s",
+                   quoted_program, quoted_page, quoted_ledger);
+}

@@ -1,0 +1,170 @@
+// Student's interval for the logarithm of each round's ratio, in which what slowed the whole round
+// cancels.
+//
+// One disturbed run would widen that interval until it hid even a doubling. So it is also worked
+// out without the strays, in three ways, and the narrowest counts. Each way has a fixed share of
+// the risk, so choosing among them adds none, and another round never takes a way away.
+#include "tool/commands/ab/statistics.h"
+
+#include "tool/commands/ab/student.h"
+#include "tool/model/memory.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WHOLE_RISK 0.01
+
+// Of the risk: for keeping every round, for leaving out one, for leaving out two, and for trimming.
+static const double share_without[] = {0.5, 0.2, 0.1};
+#define SHARE_TRIMMED 0.2
+
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+struct summary statistics_summarize(const double *values, size_t count) {
+    double *sorted = memcpy(memory_alloc(count, sizeof *sorted), values, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, compare_doubles);
+    struct summary summary = {(sorted[count / 2] + sorted[(count - 1) / 2]) / 2, sorted[0],
+                              sorted[count - 1]};
+    free(sorted);
+    return summary;
+}
+
+// All in logarithms.
+struct estimate {
+    double mean;
+    double spread; // of one round
+    double reach;  // from the mean to either end of the interval
+};
+
+struct sample {
+    double logs[STATISTICS_MOST_RUNS]; // sorted
+    size_t count;
+    double least_spread;
+};
+
+static double mean_of(const double *values, size_t count) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return sum / (double)count;
+}
+
+static double squares_of(const double *values, size_t count) {
+    double mean = mean_of(values, count);
+    double squares = 0;
+    for (size_t i = 0; i < count; i++)
+        squares += (values[i] - mean) * (values[i] - mean);
+    return squares;
+}
+
+static struct estimate estimate_from(const struct sample *sample, size_t first, size_t kept,
+                                     double squares, double risk) {
+    size_t freedom = max_u64(kept - 1, 1);
+    double spread = fmax(sqrt(squares / (double)freedom), sample->least_spread);
+    return (struct estimate){.mean = mean_of(sample->logs + first, kept),
+                             .spread = spread,
+                             .reach =
+                                 student_critical(risk, freedom) * spread / sqrt((double)kept)};
+}
+
+// Of the rounds that lie closest together. Any could have been left out, so the risk is divided
+// among all the choices.
+static struct estimate estimate_without(const struct sample *sample, size_t strays, double risk) {
+    size_t kept = sample->count - strays;
+    size_t first = 0;
+    double least = squares_of(sample->logs, kept);
+    for (size_t i = 1; i <= strays; i++) {
+        double squares = squares_of(sample->logs + i, kept);
+        first = squares < least ? i : first;
+        least = fmin(least, squares);
+        risk *= (double)i / (double)(kept + i);
+    }
+    return estimate_from(sample, first, kept, least, risk);
+}
+
+// Tukey and McLaughlin's trimmed mean, for series that are long enough to have many strays.
+static struct estimate estimate_trimmed(const struct sample *sample, size_t trim, double risk) {
+    const double *logs = sample->logs;
+    double clamped[STATISTICS_MOST_RUNS];
+    for (size_t i = 0; i < sample->count; i++)
+        clamped[i] = fmin(fmax(logs[i], logs[trim]), logs[sample->count - 1 - trim]);
+    return estimate_from(sample, trim, sample->count - 2 * trim, squares_of(clamped, sample->count),
+                         risk);
+}
+
+static struct estimate narrower(struct estimate a, struct estimate b) {
+    return b.reach < a.reach ? b : a;
+}
+
+static double risk_of_all_rounds(const struct pairs *pairs, double risk) {
+    return pairs->disturbable ? risk * share_without[0] : risk;
+}
+
+static struct estimate estimate_of(const struct pairs *pairs, double risk) {
+    size_t count = pairs->count;
+    struct sample sample;
+    sample.count = count;
+    sample.least_spread =
+        pairs->resolution / fmin(mean_of(pairs->values, count), mean_of(pairs->baseline, count));
+    for (size_t i = 0; i < count; i++)
+        sample.logs[i] = log(pairs->values[i] / pairs->baseline[i]);
+    qsort(sample.logs, count, sizeof *sample.logs, compare_doubles);
+
+    struct estimate best = estimate_without(&sample, 0, risk_of_all_rounds(pairs, risk));
+    if (!pairs->disturbable)
+        return best;
+    // The rounds that are kept must outnumber the strays by two.
+    for (size_t strays = 1; strays < COUNT_OF(share_without) && count >= 2 * strays + 2; strays++)
+        best = narrower(best, estimate_without(&sample, strays, risk * share_without[strays]));
+    // Trimming fewer than two from each end would add nothing to the above.
+    size_t trim = (count + 1) / 5;
+    return trim < 2 ? best : narrower(best, estimate_trimmed(&sample, trim, risk * SHARE_TRIMMED));
+}
+
+static enum verdict verdict_of(struct estimate estimate) {
+    if (fabs(estimate.mean) + estimate.reach <= log(STATISTICS_MARGIN))
+        return VERDICT_LEVEL;
+    if (fabs(estimate.mean) <= estimate.reach)
+        return VERDICT_INCONCLUSIVE;
+    return estimate.mean < 0 ? VERDICT_LOWER : VERDICT_HIGHER;
+}
+
+struct comparison statistics_compare(const struct pairs *pairs, double risk) {
+    struct estimate estimate = estimate_of(pairs, risk);
+    if (pairs->count < STATISTICS_LEAST_RUNS)
+        return (struct comparison){.ratio = exp(estimate.mean), .low = NAN, .high = NAN};
+    return (struct comparison){.ratio = exp(estimate.mean),
+                               .low = exp(estimate.mean - estimate.reach),
+                               .high = exp(estimate.mean + estimate.reach),
+                               .verdict = verdict_of(estimate)};
+}
+
+// The interval must shrink until it clears 1 or fits the margin. The mean is taken a standard error
+// closer to 1 and the interval one wider, or the advice would fail every other time. A mean that
+// is mostly noise will move, so it is never taken to use up more than a third of the margin.
+size_t statistics_runs_needed(const struct pairs *pairs, double risk) {
+    if (pairs->count < STATISTICS_LEAST_RUNS)
+        return STATISTICS_LEAST_RUNS;
+    struct estimate estimate = estimate_of(pairs, risk);
+    double margin = log(STATISTICS_MARGIN);
+    double to_one = fabs(estimate.mean) - estimate.spread / sqrt((double)pairs->count);
+    double room = fmax(to_one, margin - fmin(fabs(estimate.mean), margin / 3));
+    size_t least = pairs->count + 1;
+    size_t most = STATISTICS_MOST_RUNS + 1;
+    while (least < most) {
+        size_t runs = (least + most) / 2;
+        double errors = student_critical(risk_of_all_rounds(pairs, risk), runs - 1) + 1;
+        if (errors * estimate.spread / sqrt((double)runs) <= room)
+            most = runs;
+        else
+            least = runs + 1;
+    }
+    return least;
+}
+
+double statistics_risk(size_t comparisons) {
+    return WHOLE_RISK / (double)max_u64(comparisons, 1);
+}

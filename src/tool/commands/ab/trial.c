@@ -1,0 +1,164 @@
+// The program's output goes to files, its input is empty, and its figures come from wait4 and the
+// watch.
+#include "tool/commands/ab/trial.h"
+
+#include "tool/cli.h"
+#include "tool/commands/ab/holdings.h"
+#include "tool/model/str.h"
+#include "tool/supervise/child.h"
+#include "tool/supervise/preload.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+// A doubt of one part in so many is worth a warning. Few faults copy a shared page, so the second
+// has to be larger.
+enum { NOTABLE_PEAK_DOUBT = 32, NOTABLE_STEADY_DOUBT = 10 };
+
+static char *output_path, *reference_path, *errors_path;
+
+void trial_start(void) {
+    const char *directory = preload_directory();
+    if (!directory)
+        cli_fail("ab needs a temporary directory, and none can be written; set TMPDIR");
+    output_path = str_format("%s/output", directory);
+    reference_path = str_format("%s/reference", directory);
+    errors_path = str_format("%s/errors", directory);
+    preload_set_output(directory, "ledger.%p");
+    setenv("TVMEM_STACKS", "0", true);
+    setenv("TVMEM_REPORT", "none", true);
+}
+
+// The last line of standard error that holds `part`, or NULL.
+static char *last_error_line(const char *part) {
+    enum { LONGEST = 200 };
+    FILE *stream = fopen(errors_path, "re");
+    char *last = NULL;
+    for (char line[1024]; stream && fgets(line, sizeof line, stream);) {
+        if (line[0] != '\n' && strstr(line, part)) {
+            free(last);
+            last = str_format("%.*s", (int)min_u64(strcspn(line, "\n"), LONGEST), line);
+        }
+    }
+    if (stream)
+        fclose(stream);
+    return last;
+}
+
+static bool same_content(const char *first_path, const char *second_path) {
+    FILE *first = fopen(first_path, "re");
+    FILE *second = fopen(second_path, "re");
+    bool same = first && second;
+    for (int c = 0; same && c != EOF;) {
+        c = getc_unlocked(first);
+        same = c == getc_unlocked(second);
+    }
+    if (first)
+        fclose(first);
+    if (second)
+        fclose(second);
+    return same;
+}
+
+static char *find_failure(struct trials *trials, const struct variant *variant,
+                          const struct child *child) {
+    // The loader only warns, and the run would then pass for the library's.
+    char *unloaded =
+        variant->library || variant->shim ? last_error_line("cannot be preloaded") : NULL;
+    if (unloaded)
+        return unloaded;
+    if (WIFSIGNALED(child->status))
+        return str_format("ended by signal %d (%s)", WTERMSIG(child->status),
+                          strsignal(WTERMSIG(child->status)));
+    if (child->status) {
+        OWNED_TEXT *line = last_error_line("");
+        return str_format("exit status %d%s%s", WEXITSTATUS(child->status), line ? ": " : "",
+                          line ? line : "");
+    }
+    if (!trials->check_output)
+        return NULL;
+    if (!trials->reference) {
+        trials->reference = variant;
+        rename(output_path, reference_path);
+    } else if (!same_content(output_path, reference_path)) {
+        return trials->reference == variant
+                   ? str_format("its output differs from run to run")
+                   : str_format("its output differs from that of %s", trials->reference->name);
+    }
+    return NULL;
+}
+
+static double seconds_of(struct timeval time) {
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}
+
+// The kernel's peak is exact for each process, but knows nothing of their sum.
+static void record_rss(struct variant *variant, const struct child *child,
+                       const struct watch *watch) {
+    struct watch_result seen = {0};
+    bool watched = watch_result(watch, &seen);
+    uint64_t peak = max_u64(seen.peak_rss, child->peak_rss);
+    variant->values[METRIC_RSS][variant->runs] = (double)peak;
+    variant->values[METRIC_STEADY_RSS][variant->runs] = (double)seen.steady_rss;
+    variant->gaps[GAP_UNWATCHED] |= !watched;
+    variant->gaps[GAP_TOO_SHORT] |= watched && !seen.steady_rss;
+    variant->gaps[GAP_OUTLIVED] |= watched && seen.tree->live_count;
+    variant->gaps[GAP_PEAK] |= excess(seen.most_rss, peak) > peak / NOTABLE_PEAK_DOUBT;
+    variant->gaps[GAP_STEADY] |= seen.steady_doubt > seen.steady_rss / NOTABLE_STEADY_DOUBT;
+}
+
+static void record_holdings(struct variant *variant, size_t run, struct holdings holdings) {
+    variant->values[METRIC_HELD_RATIO][run] = holdings.ratio;
+    variant->values[METRIC_DEVICE_HELD][run] = (double)holdings.on_devices;
+    variant->recorded |= holdings.ratio > 0;
+    variant->device_runs += holdings.on_devices > 0;
+}
+
+static void record(struct variant *variant, const struct child *child, const struct watch *watch,
+                   struct holdings holdings) {
+    const struct rusage *usage = &child->usage;
+    variant->values[METRIC_WALL][variant->runs] = child->seconds;
+    variant->values[METRIC_CPU][variant->runs] =
+        seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
+    variant->values[METRIC_FAULTS][variant->runs] = (double)(usage->ru_minflt + usage->ru_majflt);
+    record_holdings(variant, variant->runs, holdings);
+    record_rss(variant, child, watch);
+    variant->runs++;
+}
+
+static struct child run_command(const struct trials *trials, struct watch *watch) {
+    struct child child = child_run_watched(
+        trials->command, &(struct child_streams){"/dev/null", output_path, errors_path}, watch);
+    if (child.start_error)
+        cli_fail("cannot run %s: %s", trials->command[0], strerror(child.start_error));
+    int interrupt = child_fatal_signal(&child) == SIGINT ? SIGINT : child.interrupt;
+    if (interrupt) {
+        cli_say("interrupted");
+        child_exit_for_signal(interrupt);
+    }
+    return child;
+}
+
+void trial_run(struct trials *trials, struct variant *variant, bool measured) {
+    variant_prepare(variant, false);
+    struct watch *watch = watch_prepare(preload_directory());
+    watch_want_steady(watch);
+    struct child child = run_command(trials, watch);
+    struct holdings holdings = holdings_take();
+    variant->failure = find_failure(trials, variant, &child);
+    if (measured && !variant->failure)
+        record(variant, &child, watch, holdings);
+    watch_free(watch);
+}
+
+void trial_observe(const struct trials *trials, struct variant *variant, size_t run) {
+    variant_prepare(variant, true);
+    struct watch *watch = watch_prepare(preload_directory());
+    struct child child = run_command(trials, watch);
+    struct holdings holdings = holdings_take();
+    if (!child.status)
+        record_holdings(variant, run, holdings);
+    watch_free(watch);
+}

@@ -1,0 +1,371 @@
+// A condition fails if what was counted exceeds it. It holds only if the run has all the evidence
+// that it needs, which tool/analysis/run/run_gaps.c lists. Anything else could not be checked.
+#include "tool/commands/check/gate.h"
+
+#include "common/base/size.h"
+#include "tool/analysis/rss/rss_peak.h"
+#include "tool/analysis/run/run.h"
+#include "tool/analysis/run/run_cards.h"
+#include "tool/analysis/run/run_lists.h"
+#include "tool/cli.h"
+#include "tool/commands/check/culprits.h"
+#include "tool/commands/check/limits.h"
+#include "tool/model/str.h"
+#include "tool/model/tvm_names.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define RANGE_IN_A_PHASE "in a phase, several processes are measured each alone"
+#define RANGE_IN_A_RUN "it is not known which small tensors several processes had at one moment"
+#define RANGE_OF_STEPS "the driver rounds blocks up, so give a limit above that"
+#define RANGE_OF_CARDS \
+    "it is not known which devices were on one card; allow for the higher, or record again"
+
+#define NOTABLE_LIBRARY_BYTES (16 * MIB)
+
+int gate_worse(int first_status, int second_status) {
+    return first_status == STATUS_EXCEEDED || second_status == STATUS_OK ? first_status
+                                                                         : second_status;
+}
+
+static unsigned blocked_by(const struct judged *judged, const struct report_gap *gap) {
+    const struct run_gap_kind *kind = run_gaps_kind(gap);
+    return judged->is_baseline ? run_gaps_blocks_as_baseline(kind) : kind->blocks;
+}
+
+// The subjects for which the run lacks evidence.
+static unsigned blocked_subjects(const struct judged *judged) {
+    const struct report_run *run = &judged->report->run;
+    unsigned blocked = 0;
+    for (size_t i = 0; i < run->gaps.count; i++)
+        blocked |= blocked_by(judged, &run->gaps.items[i]);
+    return blocked;
+}
+
+static void explain_blocked(const struct judged *judged, unsigned subjects) {
+    const struct report_run *run = &judged->report->run;
+    for (size_t i = 0; i < run->gaps.count; i++) {
+        unsigned blocked = blocked_by(judged, &run->gaps.items[i]) & subjects;
+        if (blocked)
+            cli_say("cannot check %swith %s: %s", blocked == SUBJECT_LEAKS ? "for leaks " : "",
+                    judged->path, run->gaps.items[i].message);
+    }
+}
+
+static struct range peak_of(const struct report_run *run, const char *name, enum gauge gauge) {
+    const struct report_run_device *device = run_lists_find_device(run, name);
+    struct report_run_peak peak = device ? device->peaks[gauge] : (struct report_run_peak){0};
+    return (struct range){peak.bytes, run_lists_most(peak)};
+}
+
+static const char *why_peak_is_unsure(const struct report *report, const char *name,
+                                      enum gauge gauge) {
+    const struct report_run_device *device = run_lists_find_device(&report->run, name);
+    bool is_cpu = strcmp(name, tvm_names_cpu) == 0;
+    if (gauge == GAUGE_HELD && device->step_bytes && device->held_in_steps_bytes &&
+        device->peaks[GAUGE_IN_USE].bound_bytes <= device->peaks[GAUGE_IN_USE].bytes)
+        return RANGE_OF_STEPS;
+    return report->phase ? RANGE_IN_A_PHASE : is_cpu ? RANGE_IN_A_RUN : RANGE_OF_CARDS;
+}
+
+// An "ok" is printed only if it is `certain`.
+static int compare_peak(const struct gate *gate, const struct judged *judged, const char *device,
+                        enum gauge gauge, struct limits limits, bool certain) {
+    const struct report_run *run = &judged->report->run;
+    struct range peak = peak_of(run, device, gauge);
+    int status = limits_compare(peak, limits);
+    OWNED_TEXT *figure = str_format("%s peak%s", device, gauge == GAUGE_HELD ? " held" : "");
+    if (status == STATUS_ERROR && peak.most == INT64_MAX)
+        cli_say("cannot check the %s with %s: it does not have that of its whole run", figure,
+                judged->path);
+    else if (status == STATUS_ERROR)
+        cli_say("cannot check the %s with %s: it was between %s and %s%s; %s", figure, judged->path,
+                SIZE(peak.least), SIZE(peak.most),
+                peak.least == peak.most ? ", and the baseline's is known less well" : "",
+                why_peak_is_unsure(judged->report, device, gauge));
+    else if (certain || status == STATUS_EXCEEDED)
+        limits_print(&gate->terminal, figure, peak, run->ledger_count, limits, judged->allocator);
+    return status;
+}
+
+static int check_limit(const struct gate *gate, const struct judged *judged, const char *device,
+                       enum gauge gauge, bool certain) {
+    struct maybe_count limit = gate->max_peaks[gauge];
+    if (!limit.known)
+        return STATUS_OK;
+    int status = compare_peak(gate, judged, device, gauge, limits_fixed(limit.value), certain);
+    OWNED_TEXT *own_name = run_cards_own_name(device);
+    if (status == STATUS_EXCEEDED)
+        culprits_of_peak(&gate->terminal, judged->path, judged->report, own_name, gauge);
+    return status;
+}
+
+static int check_device(const struct gate *gate, const struct judged *judged,
+                        const struct judged *baseline, const char *device, bool certain) {
+    int limited = check_limit(gate, judged, device, GAUGE_IN_USE, certain);
+    limited = gate_worse(limited, check_limit(gate, judged, device, GAUGE_HELD, certain));
+    if (!baseline)
+        return limited;
+    const struct report_run *before = &baseline->report->run;
+    struct range earlier =
+        peak_of(before, run_cards_counterpart(before, &judged->report->run, device), GAUGE_IN_USE);
+    struct limits limits = limits_of_baseline(gate->tolerance, earlier);
+    // A stored run may have a range a few small tensors wide, and must still pass against itself.
+    limits.by_ends = !judged->report->phase && earlier.most != INT64_MAX;
+    int compared = compare_peak(gate, judged, device, GAUGE_IN_USE, limits, certain);
+    OWNED_TEXT *own_name = run_cards_own_name(device);
+    if (compared == STATUS_EXCEEDED)
+        culprits_of_growth(&gate->terminal, baseline->report, judged->report, own_name);
+    return gate_worse(limited, compared);
+}
+
+static int check_peaks(const struct gate *gate, const struct judged *judged,
+                       const struct judged *baseline) {
+    const struct report_run *run = &judged->report->run;
+    bool certain = !(blocked_subjects(judged) & SUBJECT_PEAK);
+    if (baseline && blocked_subjects(baseline) & SUBJECT_PEAK) {
+        baseline = NULL;
+        certain = false;
+    }
+    int status = certain ? STATUS_OK : STATUS_ERROR;
+    for (size_t i = 0; i < run->devices.count; i++)
+        status = gate_worse(
+            status, check_device(gate, judged, baseline, run->devices.items[i].name, certain));
+    return status;
+}
+
+static int check_leaks(const struct gate *gate, const struct judged *judged) {
+    const struct report *report = judged->report;
+    size_t own = 0;
+    size_t others = 0;
+    for (size_t i = 0; i < report->findings.count; i++) {
+        const struct report_finding *finding = &report->findings.items[i];
+        if (report_is_leak(finding)) {
+            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: %s: %s (%s)", finding->kind,
+                          finding->message, judged->allocator);
+            own++;
+        }
+    }
+    for (size_t i = 0; i < report->run.leaks.count; i++) {
+        const struct report_leak *leak = &report->run.leaks.items[i];
+        if (!own || leak->pid != report->pid) {
+            terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak in pid %" PRIu64 ": %s (%s)",
+                          leak->pid, leak->message, judged->allocator);
+            others++;
+        }
+    }
+    if (own || others)
+        return STATUS_EXCEEDED;
+    if (blocked_subjects(judged) & SUBJECT_LEAKS)
+        return STATUS_ERROR;
+    terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                  "ok: no leak was found, and memory has stopped rising (%s)", judged->allocator);
+    for (size_t i = 0; i < report->phases.count; i++)
+        if (report_phase_has_leak(&report->phases.items[i]))
+            terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                          "note: the phase '%s' kept growing, though the whole run shows no "
+                          "leak; --phase judges it alone",
+                          report->phases.items[i].name);
+    if (!report_has_hook(report, "host"))
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "not counted: growth outside TVM after the last call, below an earlier peak "
+                      "of the RSS; 'tvmem run' records the host's memory");
+    return STATUS_OK;
+}
+
+static struct range rss_of(const struct report *report) {
+    const struct report_run *run = &report->run;
+    uint64_t least = max_u64(run->peak_rss_bytes.value, report->totals.peak_rss_bytes.value);
+    struct maybe_count bound = run->peak_rss_bound_bytes;
+    return (struct range){least, bound.known ? max_u64(least, bound.value) : UINT64_MAX};
+}
+
+static const char *why_rss_is_unsure(const struct report *report) {
+    if (!report->run.watched && (!report->phase || !report->run.peak_rss_bound_bytes.known))
+        return "'tvmem run' measures it for a whole run, however that ends";
+    if (!report->phase)
+        return "some of its processes changed too fast to be measured together";
+    if (!report_has_hook(report, "host"))
+        return "a phase's is measured only with the host recorded, as by 'tvmem run'";
+    return report->run.process_count > 1 ? RANGE_IN_A_PHASE
+                                         : "a phase's is measured from inside, which shows neither "
+                                           "its last block nor unmapped shared memory";
+}
+
+static void explain_range(const struct judged *judged) {
+    struct range rss = rss_of(judged->report);
+    if (rss.least == rss.most)
+        return;
+    OWNED_TEXT *range = rss.most != UINT64_MAX
+                            ? str_format("between %s and %s", SIZE(rss.least), SIZE(rss.most))
+                        : rss.least ? str_format("%s or more", SIZE(rss.least))
+                                    : str_copy("not recorded");
+    cli_say("cannot check the RSS with %s: its peak was %s; %s. Only a limit outside that range "
+            "gets a verdict",
+            judged->path, range, why_rss_is_unsure(judged->report));
+}
+
+// An "ok" is printed only if it is `certain`.
+static int compare_rss(const struct gate *gate, const struct judged *judged, const char *name,
+                       struct range rss, struct limits limits, bool certain) {
+    int status = limits_compare(rss, limits);
+    if (status == STATUS_ERROR && certain)
+        explain_range(judged);
+    else if (status == STATUS_EXCEEDED || certain)
+        limits_print(&gate->terminal, name, rss, judged->report->run.process_count, limits,
+                     judged->allocator);
+    return certain ? status : gate_worse(status, STATUS_ERROR);
+}
+
+static uint64_t library_bytes_of(const struct report *report) {
+    struct maybe_count bytes = report->run.library_bytes;
+    return bytes.known ? bytes.value : rss_peak_library_bytes(&report->rss_peak);
+}
+
+static struct range lowered(struct range range, uint64_t bytes) {
+    return (struct range){excess(range.least, bytes),
+                          range.most == UINT64_MAX ? range.most : excess(range.most, bytes)};
+}
+
+// Libraries are left out unless one side does not tell how much they had.
+static int compare_rss_with_baseline(const struct gate *gate, const struct judged *judged,
+                                     const struct judged *baseline, bool certain) {
+    uint64_t own = library_bytes_of(judged->report);
+    uint64_t earlier = library_bytes_of(baseline->report);
+    if (!own || !earlier)
+        own = earlier = 0;
+    struct limits limits =
+        limits_of_baseline(gate->tolerance, lowered(rss_of(baseline->report), earlier));
+    int status = compare_rss(gate, judged, own ? "peak RSS without libraries" : "peak RSS",
+                             lowered(rss_of(judged->report), own), limits, certain);
+    if (status == STATUS_ERROR && certain)
+        explain_range(baseline);
+    if (own > earlier + NOTABLE_LIBRARY_BYTES)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "not counted: libraries' clean pages, which rose from %s to %s",
+                      SIZE(earlier), SIZE(own));
+    return status;
+}
+
+static int check_rss(const struct gate *gate, const struct judged *judged,
+                     const struct judged *baseline) {
+    bool certain = !(blocked_subjects(judged) & SUBJECT_RSS);
+    int status = STATUS_OK;
+    if (gate->max_rss.known)
+        status = compare_rss(gate, judged, "peak RSS", rss_of(judged->report),
+                             limits_fixed(gate->max_rss.value), certain);
+    if (baseline)
+        status =
+            gate_worse(status, blocked_subjects(baseline) & SUBJECT_RSS
+                                   ? STATUS_ERROR
+                                   : compare_rss_with_baseline(gate, judged, baseline, certain));
+    if (status == STATUS_EXCEEDED)
+        culprits_of_rss(&gate->terminal, judged->path, judged->report);
+    return status;
+}
+
+static void print_uncounted_on_cards(const struct terminal *terminal,
+                                     const struct report_run *run) {
+    for (size_t i = 0; i < run->devices.count; i++) {
+        const struct report_run_device *device = &run->devices.items[i];
+        if (device->step_bytes || strcmp(device->name, tvm_names_cpu) == 0)
+            continue;
+        OWNED_TEXT *guess = device->held_in_steps_bytes
+                                ? str_format(". If they are the usual 2 MiB, it held up to %s",
+                                             SIZE(device->held_in_steps_bytes))
+                                : NULL;
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: the driver's steps on %s, whose size is not known%s",
+                      device->name, str_or(guess, ""));
+    }
+    if (run->devices.count > 1)
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: what a card's driver takes for itself, and what other "
+                      "libraries and programs take from it");
+}
+
+static void print_uncounted(const struct gate *gate, const struct report *report,
+                            unsigned subjects) {
+    const struct terminal *terminal = &gate->terminal;
+    const struct report_run *run = &report->run;
+    uint64_t rss = rss_of(report).least;
+    if (subjects & SUBJECT_PEAK && !(subjects & SUBJECT_RSS) && rss)
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: memory that is not TVM's. The RSS peaked at %s%s; "
+                      "--max-rss checks that",
+                      SIZE(rss), rss_of(report).most == rss ? "" : " or more");
+    uint64_t unwritten = max_u64(run->unwritten_bytes, report->rss_peak.unwritten_bytes);
+    if (subjects & SUBJECT_RSS && unwritten > max_u64(rss / RUN_RSS_ONE_PART_IN, MIB))
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: %s that TVM reserved and never wrote; with that the peak "
+                      "would be %s",
+                      SIZE(unwritten), SIZE(report_capped_sum(rss, unwritten)));
+    OWNED_TEXT *devices = run_describe_devices(run);
+    if (subjects & (SUBJECT_PEAK | SUBJECT_RSS) && !gate->max_peaks[GAUGE_HELD].known && *devices)
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "not counted: what devices hold (%s); --max-held checks that", devices);
+    if (subjects & SUBJECT_PEAK && gate->max_peaks[GAUGE_HELD].known)
+        print_uncounted_on_cards(terminal, run);
+    for (size_t i = 0; i < run->gaps.count; i++) {
+        const struct run_gap_kind *kind = run_gaps_kind(&run->gaps.items[i]);
+        if (kind->concerns & subjects && !(kind->blocks & subjects))
+            terminal_wrap(terminal, STYLE_PLAIN, "not counted: %s", run->gaps.items[i].message);
+    }
+}
+
+static int judge(const struct gate *gate, const struct judged *judged,
+                 const struct judged *baseline) {
+    unsigned subjects = (gate_limits_peaks(gate) || baseline ? SUBJECT_PEAK : 0) |
+                        (gate->no_leaks ? SUBJECT_LEAKS : 0) |
+                        (gate->max_rss.known || gate->compares_rss ? SUBJECT_RSS : 0);
+    int status = subjects & SUBJECT_PEAK ? check_peaks(gate, judged, baseline) : STATUS_OK;
+    if (subjects & SUBJECT_RSS)
+        status = gate_worse(status, check_rss(gate, judged, gate->compares_rss ? baseline : NULL));
+    int leaks = subjects & SUBJECT_LEAKS ? check_leaks(gate, judged) : STATUS_OK;
+    status = gate_worse(status, leaks);
+    explain_blocked(judged, leaks == STATUS_EXCEEDED ? subjects & ~SUBJECT_LEAKS : subjects);
+    if (baseline)
+        explain_blocked(baseline, SUBJECT_PEAK | (gate->compares_rss ? SUBJECT_RSS : 0));
+    print_uncounted(gate, judged->report, subjects);
+    if (baseline && !baseline->report->run.id && judged->report->run.process_count > 1)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "note: the baseline is of one process and this run has several; make a new "
+                      "baseline to compare whole runs");
+    return status;
+}
+
+// Whole, such a run would only be compared with itself.
+static int judge_within_run(const struct gate *gate, const struct judged *judged,
+                            const struct judged *baseline) {
+    struct gate limits = *gate;
+    limits.compares_rss = false;
+    int status = judge(&limits, judged, NULL);
+
+    terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                  "note: the baseline is of the same run, so the two processes alone are compared");
+    struct gate comparison = {.terminal = gate->terminal,
+                              .compares_rss = gate->compares_rss,
+                              .tolerance = gate->tolerance};
+    struct report_run whole = run_narrow_to_own(judged->report);
+    struct report_run whole_baseline = run_narrow_to_own(baseline->report);
+    status = gate_worse(status, judge(&comparison, judged, baseline));
+    judged->report->run = whole;
+    baseline->report->run = whole_baseline;
+    return status;
+}
+
+int gate_judge(const struct gate *gate, const struct judged *judged,
+               const struct judged *baseline) {
+    if (judged->report->phase)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN, "note: this checks the phase '%s' alone",
+                      judged->report->phase);
+    if (baseline && strcmp(baseline->allocator, judged->allocator) != 0)
+        terminal_wrap(&gate->terminal, STYLE_PLAIN,
+                      "note: the baseline ran with %s, and this with %s", baseline->allocator,
+                      judged->allocator);
+    if (baseline && run_is_same(&baseline->report->run, &judged->report->run) &&
+        baseline->report->pid != judged->report->pid)
+        return judge_within_run(gate, judged, baseline);
+    return judge(gate, judged, baseline);
+}

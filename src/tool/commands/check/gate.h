@@ -1,0 +1,30 @@
+// The conditions of `tvmem check`, and what they are tested on.
+#pragma once
+
+#include "tool/commands/check/limits.h"
+#include "tool/model/report.h"
+
+// One run, and the file by which it was named.
+struct judged {
+    const char *path;
+    struct report *report; // its `run` is always filled in
+    const char *allocator; // as names_allocator has it
+    bool is_baseline;
+};
+
+struct gate {
+    struct terminal terminal;
+    struct maybe_count max_peaks[GAUGE_COUNT], max_rss;
+    bool no_leaks, compares_rss;
+    struct tolerance tolerance;
+};
+
+static inline bool gate_limits_peaks(const struct gate *gate) {
+    return gate->max_peaks[GAUGE_IN_USE].known || gate->max_peaks[GAUGE_HELD].known;
+}
+
+// Prints a verdict for each condition, and returns the status. `baseline` may be NULL.
+int gate_judge(const struct gate *gate, const struct judged *judged, const struct judged *baseline);
+
+// One that is exceeded counts for more than one that could not be checked.
+int gate_worse(int first_status, int second_status);

@@ -1,0 +1,302 @@
+// `tvmem diff`: what grew and shrank from one run to another.
+#include "common/base/size.h"
+#include "ledger/format/format.h"
+#include "tool/analysis/run/run.h"
+#include "tool/cli.h"
+#include "tool/commands/verbs.h"
+#include "tool/formats/json/json_writer.h"
+#include "tool/formats/text/changes_text.h"
+#include "tool/model/str.h"
+#include "tool/model/tvm_names.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const char help[] =
+    "Usage: tvmem diff [options] BEFORE AFTER\n\n"
+    "Shows what grew and shrank between two ledgers or JSON reports: the parts of the peak\n"
+    "RSS, the host's sites, and TVM's memory by scope, operator and site. Sites match by the\n"
+    "names in their stacks and the order of their lines, so rebuilds and edits do not part\n"
+    "them.\n\n"
+    "  --top N        rows per table (default 8; 0 for all)\n"
+    "  --format KIND  text (default) or json\n"
+    "  --sysroot DIR  take names from this copy of another machine's binaries\n\n"
+    "Example:\n  tvmem diff main.json branch.ledger\n";
+
+enum { DEFAULT_ROWS = 8, MOST_ROWS = 1000000 };
+
+static const struct {
+    enum grouping by;
+    const char *key;
+} tables[] = {{.by = BY_SCOPE, .key = "scopes"},
+              {.by = BY_OPERATOR, .key = "operators"},
+              {.by = BY_SITE, .key = "sites"}};
+
+struct total {
+    const char *key, *title;
+    uint64_t bytes;
+};
+
+struct totals {
+    size_t count;
+    struct total items[4];
+};
+
+// A device other than the CPU has no RSS.
+static struct totals totals_of(const struct report *report, const char *device) {
+    struct figures figures = report_find_device(report, device).figures;
+    bool is_cpu = strcmp(device, tvm_names_cpu) == 0;
+    struct totals totals = {0};
+    if (is_cpu)
+        totals.items[totals.count++] =
+            (struct total){"peak_rss_bytes", "peak RSS", report->totals.peak_rss_bytes.value};
+    totals.items[totals.count++] = (struct total){"peak_bytes", "TVM's peak", figures.peak_bytes};
+    totals.items[totals.count++] = (struct total){"live_bytes", "still live", figures.live_bytes};
+    totals.items[totals.count++] =
+        (struct total){"peak_held_bytes", "most held", figures.peak_held_bytes};
+    return totals;
+}
+
+// Those of either report, but for the CPU. Only an edited file has more than a ledger.
+static struct texts devices_of(struct region *region, const struct report *before,
+                               const struct report *after) {
+    struct texts names = {0};
+    for (size_t i = 0; i < min_u64(after->devices.count, LEDGER_DEVICES); i++)
+        *LIST_ADD(region, &names) = after->devices.items[i].name;
+    for (size_t i = 0; i < min_u64(before->devices.count, LEDGER_DEVICES); i++)
+        if (!report_find_device(after, before->devices.items[i].name).name)
+            *LIST_ADD(region, &names) = before->devices.items[i].name;
+    return names;
+}
+
+// Against a run that did not record them, all parts or host sites would seem to be new.
+static bool both_have_parts(const struct report *before, const struct report *after) {
+    return before->rss_peak.bytes && after->rss_peak.bytes;
+}
+
+static bool has_host_sites(const struct report *report) {
+    return report->host_sites.count || report_has_hook(report, "host");
+}
+
+static void print_rss(const struct terminal *terminal, const struct report *before,
+                      const struct report *after, size_t top) {
+    OWNED_REGION region = {0};
+    if (both_have_parts(before, after)) {
+        struct changes parts = changes_build_parts(&region, before, after);
+        terminal_gap(terminal);
+        changes_text_parts(terminal, &parts, top);
+    }
+    if (has_host_sites(before) && has_host_sites(after)) {
+        struct changes sites = changes_build_host(&region, before, after);
+        terminal_gap(terminal);
+        changes_text_host(terminal, &sites, top);
+    } else if (has_host_sites(before) || has_host_sites(after)) {
+        terminal_gap(terminal);
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "Only the %s run recorded the host's memory, so its sites are not compared.",
+                      has_host_sites(before) ? "first" : "second");
+    }
+}
+
+static void print_total(const struct terminal *terminal, enum style style, const char *title,
+                        uint64_t before, uint64_t after) {
+    OWNED_TEXT *change = changes_text_size((int64_t)after - (int64_t)before);
+    terminal_line(terminal, style, "%-10s %10s -> %10s  %11s", title, SIZE(before), SIZE(after),
+                  change);
+}
+
+static void print_totals(const struct terminal *terminal, const struct report *before,
+                         const struct report *after, const char *device) {
+    struct totals from = totals_of(before, device);
+    struct totals to = totals_of(after, device);
+    for (size_t i = 0; i < from.count; i++)
+        print_total(terminal, i ? STYLE_PLAIN : STYLE_HEADING, from.items[i].title,
+                    from.items[i].bytes, to.items[i].bytes);
+}
+
+static void print_runs(const struct terminal *terminal, const struct report *before,
+                       const struct report *after) {
+    if (!before->run.id || !after->run.id || !(run_exceeds_own(before) || run_exceeds_own(after)))
+        return;
+    terminal_gap(terminal);
+    terminal_wrap(terminal, STYLE_HEADING,
+                  "The whole runs, of %" PRIu64 " and %" PRIu64
+                  " processes; all else is of one process each",
+                  before->run.process_count, after->run.process_count);
+    print_total(terminal, STYLE_PLAIN, "peak RSS", before->run.peak_rss_bytes.value,
+                after->run.peak_rss_bytes.value);
+    OWNED_TEXT *rss_before = run_describe_rss(&before->run);
+    OWNED_TEXT *rss_after = run_describe_rss(&after->run);
+    if (before->run.peak_rss_bound_bytes.value != before->run.peak_rss_bytes.value ||
+        after->run.peak_rss_bound_bytes.value != after->run.peak_rss_bytes.value)
+        terminal_wrap(terminal, STYLE_PLAIN, "Those are the least that it was: %s -> %s",
+                      rss_before, rss_after);
+    print_total(terminal, STYLE_PLAIN, "TVM's peak",
+                run_device_peak(&before->run, tvm_names_cpu, GAUGE_IN_USE),
+                run_device_peak(&after->run, tvm_names_cpu, GAUGE_IN_USE));
+    OWNED_TEXT *from = run_describe_devices(&before->run);
+    OWNED_TEXT *to = run_describe_devices(&after->run);
+    if (*from || *to)
+        terminal_wrap(terminal, STYLE_PLAIN, "%s -> %s", *from ? from : "no other device",
+                      *to ? to : "no other device");
+}
+
+static void print_devices(const struct terminal *terminal, const struct report *before,
+                          const struct report *after) {
+    OWNED_REGION region = {0};
+    struct texts devices = devices_of(&region, before, after);
+    for (size_t i = 0; i < devices.count; i++) {
+        terminal_gap(terminal);
+        terminal_line(terminal, STYLE_HEADING, "On %s", devices.items[i]);
+        print_totals(terminal, before, after, devices.items[i]);
+    }
+}
+
+static void print_text(const struct report *before, const struct report *after, size_t top) {
+    struct terminal terminal = terminal_for(stdout);
+    print_totals(&terminal, before, after, tvm_names_cpu);
+    print_devices(&terminal, before, after);
+    print_runs(&terminal, before, after);
+    print_rss(&terminal, before, after, top);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        OWNED_REGION region = {0};
+        struct changes changes = changes_build(&region, before, after, tables[i].by);
+        terminal_gap(&terminal);
+        changes_text_table(&terminal, &changes, grouping_names[tables[i].by], top);
+    }
+}
+
+// Adds to the object that is open.
+static void write_sizes(struct json_out *out, uint64_t before, uint64_t after) {
+    json_out_count(json_out_key(out, "before"), before);
+    json_out_count(json_out_key(out, "after"), after);
+    json_out_integer(json_out_key(out, "change"), (int64_t)after - (int64_t)before);
+}
+
+// Adds to the object that is open.
+static void write_totals(struct json_out *out, const struct report *before,
+                         const struct report *after, const char *device) {
+    struct totals from = totals_of(before, device);
+    struct totals to = totals_of(after, device);
+    for (size_t i = 0; i < from.count; i++) {
+        json_out_open(json_out_key(out, from.items[i].key), '{');
+        write_sizes(out, from.items[i].bytes, to.items[i].bytes);
+        json_out_close(out, '}');
+    }
+}
+
+static void write_devices(struct json_out *out, const struct report *before,
+                          const struct report *after) {
+    OWNED_REGION region = {0};
+    struct texts devices = devices_of(&region, before, after);
+    json_out_open(out, '[');
+    for (size_t i = 0; i < devices.count; i++) {
+        json_out_open(out, '{');
+        json_out_text(json_out_key(out, "name"), devices.items[i]);
+        write_totals(out, before, after, devices.items[i]);
+        json_out_close(out, '}');
+    }
+    json_out_close(out, ']');
+}
+
+typedef void counts_writer(struct json_out *out, const struct counts *counts);
+
+static void write_side(struct json_out *out, const struct counts *counts, counts_writer *write) {
+    json_out_open(out, '{');
+    write(out, counts);
+    json_out_close(out, '}');
+}
+
+static void write_changes(struct json_out *out, struct changes changes, counts_writer *write) {
+    json_out_open(out, '[');
+    for (size_t i = 0; i < changes.count; i++) {
+        const struct change *change = &changes.items[i];
+        json_out_open(out, '{');
+        json_out_text(json_out_key(out, "name"), change->name);
+        json_out_text(json_out_key(out, "device"), change->device);
+        if (change->scope)
+            json_out_text(json_out_key(out, "scope"), change->scope);
+        write_side(json_out_key(out, "before"), &change->before, write);
+        write_side(json_out_key(out, "after"), &change->after, write);
+        json_out_integer(json_out_key(out, "peak_change"), changes_at(change, MOMENT_PEAK));
+        json_out_integer(json_out_key(out, "live_change"), changes_at(change, MOMENT_LIVE));
+        json_out_close(out, '}');
+    }
+    json_out_close(out, ']');
+}
+
+static void write_parts(struct json_out *out, struct changes parts) {
+    json_out_open(out, '[');
+    for (size_t i = 0; i < parts.count; i++) {
+        const struct change *part = &parts.items[i];
+        json_out_open(out, '{');
+        json_out_text(json_out_key(out, "name"), part->name);
+        write_sizes(out, part->before.bytes_at_peak, part->after.bytes_at_peak);
+        json_out_close(out, '}');
+    }
+    json_out_close(out, ']');
+}
+
+static void write_rss(struct json_out *out, const struct report *before,
+                      const struct report *after) {
+    OWNED_REGION region = {0};
+    json_out_key(out, "rss_parts");
+    if (both_have_parts(before, after))
+        write_parts(out, changes_build_parts(&region, before, after));
+    else
+        json_out_null(out);
+    json_out_key(out, "host_sites");
+    if (has_host_sites(before) && has_host_sites(after))
+        write_changes(out, changes_build_host(&region, before, after), json_writer_host_counts);
+    else
+        json_out_null(out);
+}
+
+static void write_json(const struct report *before, const struct report *after) {
+    struct json_out out = {.stream = stdout, .layout = JSON_OUT_LINES};
+    json_out_open(&out, '{');
+    json_out_count(json_out_key(&out, "schema"), REPORT_SCHEMA);
+    json_out_open(json_out_key(&out, "totals"), '{');
+    write_totals(&out, before, after, tvm_names_cpu);
+    json_out_close(&out, '}');
+    write_devices(json_out_key(&out, "devices"), before, after);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        OWNED_REGION region = {0};
+        write_changes(json_out_key(&out, tables[i].key),
+                      changes_build(&region, before, after, tables[i].by), json_writer_counts);
+    }
+    write_rss(&out, before, after);
+    json_out_close(&out, '}');
+}
+
+int diff_main(int argc, char **argv) {
+    static const struct option options[] = {{"top", required_argument, NULL, 't'},
+                                            {"format", required_argument, NULL, 'f'},
+                                            {"sysroot", required_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    static const char *const formats[] = {"text", "json"};
+    size_t top = DEFAULT_ROWS;
+    bool json = false;
+    for (int found; (found = cli_option(argc, argv, "", options, help)) != -1;) {
+        if (found == 't')
+            top = cli_number("--top", optarg, 0, MOST_ROWS);
+        else if (found == 's')
+            cli_sysroot(optarg);
+        else
+            json = cli_choice("--format", optarg, formats, COUNT_OF(formats));
+    }
+    if (argc - optind != 2)
+        cli_fail("diff needs two files, as in 'tvmem diff before.ledger after.ledger'");
+    OWNED_REPORT *before = cli_load(argv[optind]);
+    OWNED_REPORT *after = cli_load(argv[optind + 1]);
+    if (!report_sees_data(before) || !report_sees_data(after))
+        cli_say("warning: no hook attached to TVM's tensors in %s",
+                argv[optind + report_sees_data(before)]);
+    if (json)
+        write_json(before, after);
+    else
+        print_text(before, after, top ? top : MOST_ROWS);
+    cli_flush(stdout, "standard output");
+    return STATUS_OK;
+}

@@ -1,0 +1,209 @@
+// `tvmem report`: shows a ledger or a JSON report in one of the formats.
+#include "common/base/options.h"
+#include "ledger/format/format.h"
+#include "tool/cli.h"
+#include "tool/commands/verbs.h"
+#include "tool/formats/formats.h"
+#include "tool/gather.h"
+#include "tool/load.h"
+#include "tool/model/str.h"
+#include "tool/phase_option.h"
+#include "tool/supervise/aftermath.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char help_pattern[] =
+    "Usage: tvmem report [options] FILE...\n\n"
+    "Shows a ledger or a JSON report; '-' is standard input. As text, several files are\n"
+    "shown each and in sum.\n\n"
+    "  --format KIND      %s (default), %s\n"
+    "  -o, --output FILE  write there instead of standard output\n"
+    "  --by GROUP         site (default), operator, scope, line (Python's), thread, shape or tag\n"
+    "  --phase NAME       that phase alone, such as startup or work\n"
+    "  --top N            rows to show: 5 sites or 15 groups by default, 0 for all\n"
+    "  --live             folded: weigh by bytes still live instead of bytes at the peak\n"
+    "  --rss              folded: the whole peak RSS, with each resident byte once\n"
+    "  --sysroot DIR      take names from this copy of another machine's binaries\n\n"
+    "Example:\n"
+    "  tvmem report --by operator --top 10 model.ledger\n"
+    "  tvmem report --format html -o model.html model.ledger\n";
+
+struct settings {
+    const struct format *format;
+    struct format_options options;
+    bool at_exit; // the shim is calling, from the exiting program
+    const char *output, *phase;
+};
+
+static enum grouping parse_grouping(const char *value) {
+    if (options_is_word(value, "python") || options_is_word(value, "python-line"))
+        return BY_LINE;
+    return cli_choice("--by", value, grouping_names, GROUPING_COUNT);
+}
+
+static size_t parse_top(const char *value) {
+    size_t top = cli_number("--top", value, 0, FORMAT_MOST_ROWS);
+    return top ? top : FORMAT_MOST_ROWS;
+}
+
+static void check_settings(const struct settings *settings, int file_count) {
+    const struct format *format = settings->format;
+    if (!file_count)
+        cli_fail("report needs a ledger or a JSON report, as in 'tvmem report model.ledger'");
+    if (file_count > 1 && !format->write_several)
+        cli_fail("--format %s takes one file; only text shows several", format->name);
+    if (settings->options.grouped && !format->takes_grouping)
+        cli_fail("--by and --top go with the text and json formats");
+    if (settings->options.moment != MOMENT_PEAK && !format->takes_moment)
+        cli_fail("--live goes with --format folded");
+    if (settings->options.whole_rss && !format->takes_moment)
+        cli_fail("--rss goes with --format folded");
+    if (settings->options.whole_rss && settings->options.moment != MOMENT_PEAK)
+        cli_fail("--rss shows the peak RSS, so it does not go with --live");
+    if (format->is_binary && !settings->output && isatty(STDOUT_FILENO))
+        cli_fail("the %s format is binary; name a file with -o", format->name);
+}
+
+static struct settings parse_options(int argc, char **argv) {
+    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
+                                            {"output", required_argument, NULL, 'o'},
+                                            {"by", required_argument, NULL, 'b'},
+                                            {"top", required_argument, NULL, 't'},
+                                            {"phase", required_argument, NULL, 'p'},
+                                            {"live", no_argument, NULL, 'l'},
+                                            {"at-exit", no_argument, NULL, 'x'},
+                                            {"rss", no_argument, NULL, 'r'},
+                                            {"sysroot", required_argument, NULL, 's'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    const char *names[formats_count];
+    for (size_t i = 0; i < formats_count; i++)
+        names[i] = formats[i]->name;
+    OWNED_TEXT *others = cli_list_choices(names + 1, formats_count - 1);
+    OWNED_TEXT *help = str_format(help_pattern, formats[0]->name, others);
+    struct settings settings = {.format = formats[0]};
+    for (int found; (found = cli_option(argc, argv, "o:", options, help)) != -1;) {
+        if (found == 'f')
+            settings.format = formats[cli_choice("--format", optarg, names, formats_count)];
+        else if (found == 'o')
+            settings.output = strcmp(optarg, "-") == 0 ? NULL : optarg;
+        else if (found == 'b')
+            settings.options.by = parse_grouping(optarg);
+        else if (found == 't')
+            settings.options.top = parse_top(optarg);
+        else if (found == 'p')
+            settings.phase = optarg;
+        else if (found == 's')
+            cli_sysroot(optarg);
+        else if (found == 'l')
+            settings.options.moment = MOMENT_LIVE;
+        settings.options.grouped |= found == 'b' || found == 't';
+        settings.options.whole_rss |= found == 'r';
+        settings.at_exit |= found == 'x';
+    }
+    check_settings(&settings, argc - optind);
+    return settings;
+}
+
+static void write_reports(FILE *out, const struct reports *reports,
+                          const struct settings *settings) {
+    if (settings->at_exit && settings->format == formats[0])
+        fputc('\n', out); // sets the text apart from the program's own output
+    if (reports->count > 1)
+        settings->format->write_several(out, reports, &settings->options);
+    else
+        settings->format->write(out, reports->items[0], &settings->options);
+}
+
+// A ledger cannot be made again, and a program that has it mapped would die if it were cut.
+static void refuse_ledger(const char *path) {
+    char magic[sizeof LEDGER_MAGIC - 1];
+    FILE *old = fopen(path, "re");
+    bool is_ledger = old && fread(magic, sizeof magic, 1, old) == 1 &&
+                     memcmp(magic, LEDGER_MAGIC, sizeof magic) == 0;
+    if (old)
+        fclose(old);
+    if (is_ledger)
+        cli_fail("%s is a ledger, and is not overwritten; choose another name with -o", path);
+}
+
+// A regular file is replaced only once the new one is whole.
+static void write_file(const struct reports *reports, const struct settings *settings) {
+    struct stat status;
+    bool exists = stat(settings->output, &status) == 0;
+    bool in_place = exists && !S_ISREG(status.st_mode);
+    if (exists && !in_place)
+        refuse_ledger(settings->output);
+    OWNED_TEXT *target = exists && !in_place ? realpath(settings->output, NULL) : NULL;
+    const char *path = target ? target : settings->output;
+    OWNED_TEXT *draft = str_format("%s.%d.draft", path, getpid());
+    FILE *out = in_place ? fopen(path, "we") : fopen(draft, "wxe");
+    if (!out)
+        cli_fail("cannot write %s: %s", settings->output, strerror(errno));
+    if (exists && !in_place)
+        fchmod(fileno(out), status.st_mode & ACCESSPERMS);
+    write_reports(out, reports, settings);
+    bool failed = ferror(out);
+    if (fclose(out) == 0 && !failed && (in_place || rename(draft, path) == 0))
+        return;
+    int error = errno;
+    unlink(draft);
+    cli_fail("cannot write %s: %s", settings->output, strerror(error));
+}
+
+// The files that lack the phase are left out, unless all do.
+static void keep_phase(struct reports *reports, char *const *paths, const char *name) {
+    uint32_t kept = 0;
+    for (size_t i = 0; i < reports->count; i++) {
+        struct report *view = phase_option_narrow(reports->items[i], name);
+        if (view) {
+            reports->items[kept++] = view;
+            continue;
+        }
+        if (!kept && i + 1 == reports->count)
+            phase_option_fail(reports->items[i], paths[i], name);
+        cli_say("%s has no phase '%s', and is left out", paths[i], name);
+        report_free(reports->items[i]);
+    }
+    reports->count = kept;
+}
+
+int report_main(int argc, char **argv) {
+    struct settings settings = parse_options(argc, argv);
+    OWNED_REGION region = {0};
+    struct reports reports = {0};
+    struct symbols *symbols = symbols_open();
+    for (int i = optind; i < argc; i++) {
+        struct error error;
+        struct report *report = load_path(argv[i], symbols, settings.at_exit, &error);
+        if (!report)
+            cli_fail("cannot read %s: %s", argv[i], error.text);
+        *LIST_ADD(&region, &reports) = report;
+    }
+    // The text of one process shows nothing of its run, and an exiting program must not wait.
+    if (!settings.at_exit && (reports.count > 1 || settings.format != formats[0]))
+        gather_runs(&reports, argv + optind, symbols, aftermath_of_live_run);
+    symbols_close(symbols);
+    if (settings.phase)
+        keep_phase(&reports, argv + optind, settings.phase);
+    if (settings.options.whole_rss && !reports.items[0]->rss_peak.bytes)
+        cli_fail("%s has no account of its peak RSS%s", argv[optind],
+                 settings.phase ? " in that phase" : "; record the program again");
+    signal(SIGXFSZ, SIG_IGN);
+    if (settings.output)
+        write_file(&reports, &settings);
+    else
+        write_reports(stdout, &reports, &settings);
+    report_free_all(&reports);
+    if (settings.at_exit && strcmp(argv[optind], "-") != 0) {
+        struct terminal terminal = terminal_for(stdout);
+        cli_suggest(&terminal, argv[optind]);
+    }
+    cli_flush(stdout, "standard output");
+    return STATUS_OK;
+}

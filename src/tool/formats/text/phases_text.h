@@ -1,0 +1,11 @@
+// A process's phases, for a terminal.
+#pragma once
+
+#include "tool/formats/text/terminal.h"
+#include "tool/model/report.h"
+
+// A row for each, up to `most`. Nothing for a process that had just one.
+void phases_text_table(const struct terminal *terminal, const struct report *report, size_t most);
+
+// What the report is of, if that is one phase.
+void phases_text_heading(const struct terminal *terminal, const struct report *report);

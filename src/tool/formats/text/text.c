@@ -1,0 +1,287 @@
+// Lays the report out to fit one screen.
+#include "tool/formats/text/text.h"
+
+#include "common/base/size.h"
+#include "tool/analysis/run/run.h"
+#include "tool/analysis/views/lookalikes.h"
+#include "tool/formats/format.h"
+#include "tool/formats/text/groups_text.h"
+#include "tool/formats/text/phases_text.h"
+#include "tool/formats/text/processes_text.h"
+#include "tool/formats/text/rss_text.h"
+#include "tool/formats/text/totals_text.h"
+#include "tool/model/names.h"
+#include "tool/model/str.h"
+#include "tool/model/tvm_names.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    MOST_FINDINGS = 4,
+    FRAMES_SHOWN = 3,
+    DEFAULT_PARTS = 5,
+    LEAST_PHASES = 8,
+    DEFAULT_SITES = 5,
+    DEFAULT_GROUPS = 15
+};
+
+static void print_process(const struct terminal *terminal, const struct report *report) {
+    OWNED_TEXT *state = names_state(report);
+    OWNED_TEXT *allocator = names_allocator(report);
+    OWNED_TEXT *subject = str_format("%s (%s)", str_or(report->command, "?"), allocator);
+    terminal_row(terminal, STYLE_HEADING, subject, "tvmem: ");
+    terminal_line(terminal, STYLE_FAINT, "pid %" PRIu64 ", %s", report->pid, state);
+    phases_text_heading(terminal, report);
+    OWNED_TEXT *whole_run = run_headline(report);
+    if (whole_run)
+        terminal_wrap(terminal, STYLE_HEADING, "%s", whole_run);
+    terminal_gap(terminal);
+}
+
+static void print_notices(const struct terminal *terminal, const struct report *report) {
+    size_t findings = report->findings.count;
+    for (size_t i = 0; i < findings && i < MOST_FINDINGS; i++) {
+        const struct report_finding *finding = &report->findings.items[i];
+        terminal_wrap(terminal, STYLE_ALERT, "%s: %s", finding->kind, finding->message);
+    }
+    if (findings > MOST_FINDINGS)
+        terminal_line(terminal, STYLE_ALERT,
+                      "... and %zu more findings in the HTML and JSON reports",
+                      findings - MOST_FINDINGS);
+    bool may_leak = report->floor.message && !report->floor.level;
+    for (size_t i = 0; i < findings; i++)
+        may_leak &= !report_is_leak(&report->findings.items[i]);
+    if (may_leak)
+        terminal_wrap(terminal, STYLE_PLAIN, "growth: %s", report->floor.message);
+    for (size_t i = 0; i < report->warnings.count; i++)
+        terminal_wrap(terminal, STYLE_PLAIN, "warning: %s", report->warnings.items[i]);
+    if (findings || may_leak || report->warnings.count)
+        terminal_gap(terminal);
+}
+
+static void print_totals(const struct terminal *terminal, const struct report *report) {
+    if (report_has_content(report)) {
+        totals_text_lines(terminal, report);
+        return;
+    }
+    if (report->phase)
+        terminal_line(terminal, STYLE_PLAIN, "TVM had no memory in this phase.");
+    else if (report_sees_data(report))
+        terminal_line(terminal, STYLE_PLAIN, "TVM was loaded and allocated nothing.");
+    else if (report_has_hook(report, "ffi-only"))
+        terminal_line(terminal, STYLE_PLAIN, "Only tvm-ffi was loaded, so TVM allocated nothing.");
+    else
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "TVM was loaded, but no hook attached to its tensors, so none was recorded.");
+    if (report->running && report->totals.rss_bytes.value)
+        terminal_line(terminal, STYLE_PLAIN, "Now: RSS %s", SIZE(report->totals.rss_bytes.value));
+}
+
+static void print_summary(const struct terminal *terminal, const struct report *report,
+                          size_t parts) {
+    print_process(terminal, report);
+    if (rss_text_peak(terminal, report)) {
+        rss_text_parts(terminal, report, parts);
+        terminal_gap(terminal);
+    }
+    rss_text_advice(terminal, report);
+    print_notices(terminal, report);
+    print_totals(terminal, report);
+    if (report_has_content(report))
+        totals_text_scopes(terminal, report);
+    phases_text_table(terminal, report, max_u64(parts, LEAST_PHASES));
+}
+
+void text_summary(const struct terminal *terminal, const struct report *report) {
+    print_summary(terminal, report, DEFAULT_PARTS);
+}
+
+void text_glance(const struct terminal *terminal, const struct report *report) {
+    print_process(terminal, report);
+    rss_text_peak(terminal, report);
+    print_notices(terminal, report);
+    print_totals(terminal, report);
+}
+
+static uint64_t bytes_at(const struct report_site *site, enum moment moment) {
+    int64_t growth = site->phases.count ? site->phases.items[0].growth_bytes : 0;
+    if (moment == MOMENT_GROWTH)
+        return growth > 0 ? (uint64_t)growth : 0;
+    return moment == MOMENT_WORK_END && site->bytes_at_work_end.known
+               ? site->bytes_at_work_end.value
+               : report_bytes_at(&site->counts, moment);
+}
+
+// 0 if unknown.
+static uint64_t blocks_at(const struct report_site *site, enum moment moment) {
+    if (moment == MOMENT_WORK_END && site->blocks_at_work_end.known)
+        return site->blocks_at_work_end.value;
+    return moment == MOMENT_PEAK ? site->blocks_at_peak.value
+                                 : excess(site->counts.allocations, site->frees);
+}
+
+// How many blocks the site had at that moment, or else how many it ever had.
+static char *count_blocks(const struct report_site *site, enum moment moment) {
+    uint64_t allocations = site->counts.allocations;
+    uint64_t blocks = blocks_at(site, moment);
+    if (site->inherited)
+        return str_copy("inherited");
+    if (blocks)
+        return str_format("%" PRIu64 " block%s", blocks, str_plural(blocks));
+    return str_format("%" PRIu64 " allocation%s in all", allocations, str_plural(allocations));
+}
+
+// Empty if the site has no stack.
+static char *brief_stack(const struct report_site *site) {
+    OWNED_TEXT *stack = names_stack(site, FRAMES_SHOWN);
+    // The user's own line may lie beyond the frames that fit.
+    if (!stack || !site->location || strstr(stack, site->location))
+        return str_copy(str_or(stack, ""));
+    OWNED_TEXT *innermost = names_stack(site, 1);
+    return str_format("%s < ... < %s", innermost, site->location);
+}
+
+// The sites' stacks, each with the callers that tell it from the others. The operator is part of
+// what a row shows, so it leads the text that is compared, and is then left off.
+static const char **distinct_stacks(struct region *region, const struct report_site *const *sites,
+                                    size_t count) {
+    const char **stacks = region_alloc(region, count * sizeof *stacks);
+    struct lookalikes rows = {0};
+    for (size_t i = 0; i < count; i++) {
+        OWNED_TEXT *stack = brief_stack(sites[i]);
+        OWNED_TEXT *shown = str_format("%s%s", str_or(sites[i]->op, ""), stack);
+        stacks[i] = region_text(region, shown);
+        *LIST_ADD(region, &rows) = (struct lookalike){.name = &stacks[i], .site = sites[i]};
+    }
+    lookalikes_rename(region, &rows, LOOKALIKE_WITH_SCOPE);
+    for (size_t i = 0; i < count; i++)
+        stacks[i] += strlen(str_or(sites[i]->op, ""));
+    return stacks;
+}
+
+// Only the site's largest block of all is known, and it may not have been there at that moment. It
+// was if all the blocks were of its size, or if they were all that the site ever had.
+static char *name_largest(const struct report *report, const struct report_site *site,
+                          enum moment moment) {
+    uint64_t bytes = bytes_at(site, moment);
+    uint64_t blocks = blocks_at(site, moment);
+    uint64_t largest = site->counts.largest_bytes;
+    if (!largest || largest > bytes - excess(min_u64(blocks, bytes), 1))
+        return str_copy("");
+    bool has_all =
+        !report->phase && !site->inherited && max_u64(blocks, 1) == site->counts.allocations;
+    bool was_there = has_all || (bytes % largest == 0 && bytes / largest == blocks);
+    OWNED_TEXT *block = names_block(site);
+    return str_format(", largest %s%s", was_there ? "" : "ever ", str_or(block, SIZE(largest)));
+}
+
+static void print_site(const struct terminal *terminal, const struct report *report,
+                       const struct report_site *site, const char *stack, enum moment moment) {
+    OWNED_TEXT *largest = name_largest(report, site, moment);
+    OWNED_TEXT *count = count_blocks(site, moment);
+    OWNED_TEXT *tag = names_tag(site);
+    const char *op = site->overflow ? NAMES_OVERFLOW : site->op;
+    terminal_line(terminal, STYLE_PLAIN, "%10s  %s%s%s%s, %s%s", SIZE(bytes_at(site, moment)),
+                  str_or(op, ""), op ? ": " : "", site->scope, tag, count, largest);
+    if (*stack)
+        terminal_row(terminal, STYLE_FAINT, stack, "%10s  ", "");
+}
+
+static struct list_rank rank_site(const void *item, const void *moment) {
+    const struct report_site *site = *(const struct report_site *const *)item;
+    return (struct list_rank){.first = bytes_at(site, *(const enum moment *)moment),
+                              .second = site->counts.largest_bytes};
+}
+
+static bool is_on_device(const struct report_site *site, const char *device) {
+    OWNED_TEXT *own = names_device_of(site);
+    return strcmp(own, device) == 0;
+}
+
+void text_sites(const struct terminal *terminal, const struct report *report, const char *device,
+                enum moment moment, size_t top) {
+    OWNED_REGION region = {0};
+    struct {
+        LIST_OF(const struct report_site *);
+    } sites = {0};
+    for (size_t i = 0; i < report->sites.count; i++) {
+        const struct report_site *site = &report->sites.items[i];
+        if (bytes_at(site, moment) && (!device || is_on_device(site, device)))
+            *LIST_ADD(&region, &sites) = site;
+    }
+    LIST_SORT(&sites, rank_site, &moment);
+    const char **stacks = distinct_stacks(&region, sites.items, min_u64(sites.count, top));
+    uint64_t rest = 0;
+    for (size_t i = 0; i < sites.count; i++) {
+        if (i < top)
+            print_site(terminal, report, sites.items[i], stacks[i], moment);
+        else
+            rest += bytes_at(sites.items[i], moment);
+    }
+    if (sites.count > top)
+        terminal_line(terminal, STYLE_PLAIN, "%10s  in %zu more site%s", SIZE(rest),
+                      sites.count - top, str_plural(sites.count - top));
+    if (!sites.count)
+        terminal_line(terminal, STYLE_PLAIN, "%10s", "nothing");
+}
+
+// Each device has a peak of its own. Only an edited file has more devices than a ledger.
+static void print_peak_sites(const struct terminal *terminal, const struct report *report,
+                             size_t top) {
+    for (size_t i = 0; i < min_u64(report->devices.count, LEDGER_DEVICES); i++) {
+        const char *device = report->devices.items[i].name;
+        terminal_line(terminal, STYLE_HEADING, "At the peak on %s", device);
+        text_sites(terminal, report, device, MOMENT_PEAK, top);
+    }
+    terminal_line(terminal, STYLE_HEADING, "At the peak of TVM's memory%s",
+                  report->devices.count ? " on the CPU" : "");
+    text_sites(terminal, report, tvm_names_cpu, MOMENT_PEAK, top);
+}
+
+static void print_later_sites(const struct terminal *terminal, const struct report *report,
+                              const char *title, enum moment moment, size_t top) {
+    bool any = false;
+    for (size_t i = 0; i < report->sites.count; i++)
+        any |= bytes_at(&report->sites.items[i], moment) != 0;
+    terminal_line(terminal, STYLE_HEADING, "%s%s", title, any ? "" : ": nothing");
+    if (any)
+        text_sites(terminal, report, NULL, moment, top);
+}
+
+void text_report(const struct terminal *terminal, const struct report *report, enum grouping by,
+                 size_t top) {
+    print_summary(terminal, report, by == BY_SITE ? top : DEFAULT_PARTS);
+    if (by != BY_SITE)
+        groups_text_tables(terminal, report, by, MOMENT_PEAK, top);
+    if (by != BY_SITE || !report_has_content(report))
+        return;
+    terminal_gap(terminal);
+    print_peak_sites(terminal, report, top);
+    if (report->phase)
+        print_later_sites(terminal, report, "Grown over the phase", MOMENT_GROWTH, top);
+    else
+        print_later_sites(terminal, report,
+                          report->running ? "Still live" : "Live when the work ended",
+                          MOMENT_WORK_END, top);
+}
+
+static void write_text(FILE *out, const struct report *report,
+                       const struct format_options *options) {
+    struct terminal terminal = terminal_for(out);
+    size_t usual = options->by == BY_SITE ? DEFAULT_SITES : DEFAULT_GROUPS;
+    text_report(&terminal, report, options->by, options->top ? options->top : usual);
+}
+
+static void write_several(FILE *out, const struct reports *reports,
+                          const struct format_options *options) {
+    struct terminal terminal = terminal_for(out);
+    for (size_t i = 0; i < reports->count; i++) {
+        write_text(out, reports->items[i], options);
+        terminal_gap(&terminal);
+    }
+    processes_text_table(&terminal, reports);
+}
+
+const struct format text_format = {
+    .name = "text", .write = write_text, .write_several = write_several, .takes_grouping = true};

@@ -1,0 +1,97 @@
+// That is needed under a bare preload, and when a process has outlived the command of `tvmem run`.
+#include "tool/gather.h"
+
+#include "ledger/read/neighbours.h"
+#include "ledger/read/reader.h"
+#include "tool/analysis/run/run.h"
+#include "tool/load.h"
+#include "tool/model/str.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct gathering {
+    struct symbols *symbols;
+    struct run_members members;
+    struct run_outside outside;
+    struct report *stored; // has the run as `tvmem run` stored it, if any ledger has that
+    bool has_late;         // a ledger that does not
+};
+
+struct report *gather_load(const char *path, struct run_members *members, struct symbols *symbols) {
+    struct error error;
+    struct ledger_contents *ledger = ledger_read_regular(path, &error);
+    struct report *report = ledger ? load_contents(ledger, symbols, false, &error) : NULL;
+    if (report && members)
+        run_member_add(members, path, ledger, report);
+    contents_free(ledger);
+    return report;
+}
+
+static void gather_ledger(const char *path, void *context) {
+    struct gathering *gathering = context;
+    OWNED_REPORT *report = gather_load(path, &gathering->members, gathering->symbols);
+    if (!report)
+        run_gaps_note(&gathering->outside.gaps, GAP_MISSING, 0);
+    if (!report || !report->run.id)
+        gathering->has_late = true;
+    else if (!gathering->stored->run.id)
+        run_merge(gathering->stored, &report->run);
+}
+
+// With its last slash; NULL if it cannot be told.
+static char *folder_of(const char *path) {
+    char *real = strcmp(path, "-") != 0 ? realpath(path, NULL) : NULL;
+    if (real)
+        strrchr(real, '/')[1] = '\0';
+    return real;
+}
+
+// Returns a report with nothing in it but the run.
+static struct report *gather(uint64_t run, char *const *paths, size_t count,
+                             struct symbols *symbols) {
+    struct gathering gathering = {.symbols = symbols, .stored = report_new()};
+    OWNED_NUMBERING folders = {0};
+    for (size_t i = 0; i < count; i++) {
+        OWNED_TEXT *folder = folder_of(paths[i]);
+        if (folder && numbering_add_text(&folders, folder).is_new)
+            neighbours_each(folder, run, gather_ledger, &gathering);
+        // A folder may let its files be read, and not itself.
+        if (folder && !gathering.members.count && neighbours_run_of(paths[i]) == run)
+            gather_ledger(paths[i], &gathering);
+    }
+    run_member_finish(&gathering.members);
+    struct report *whole = gathering.stored;
+    if (gathering.has_late) {
+        OWNED_REPORT *stored = gathering.stored;
+        whole = report_new();
+        run_build(whole, run, &gathering.members, &gathering.outside,
+                  stored->run.id ? &stored->run : NULL);
+    }
+    region_free(&gathering.members.region);
+    return whole;
+}
+
+static bool is_whole(const struct report_run *run) {
+    return run->id && !run_gaps_has(run, GAP_RUNNING) && !run_gaps_has(run, GAP_OUTLIVED);
+}
+
+// A command is often given every ledger of a run, which is then gathered only once.
+void gather_runs(const struct reports *reports, char *const *paths, struct symbols *symbols,
+                 gather_live *ask_live) {
+    OWNED_REPORT *whole = NULL;
+    uint64_t gathered = 0;
+    for (size_t i = 0; i < reports->count; i++) {
+        struct report *report = reports->items[i];
+        bool lacks_run = !is_whole(&report->run) && strcmp(paths[i], "-") != 0;
+        uint64_t run = lacks_run ? neighbours_run_of(paths[i]) : 0;
+        if (run && run != gathered) {
+            report_free(whole);
+            whole = ask_live(run, symbols);
+            whole = whole ? whole : gather(run, paths, reports->count, symbols);
+            gathered = run;
+        }
+        if (run && whole->run.id)
+            run_set(report, &whole->run);
+    }
+}

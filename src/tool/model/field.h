@@ -1,0 +1,66 @@
+// Describes a struct member by member, so that one piece of code can read, write or check any of
+// the report's structs. Such a struct is a "record", and its first member is its spelling.
+#pragma once
+
+#include "tool/model/report.h"
+
+// Each with the C type of its member.
+enum field_type {
+    FIELD_COUNT,          // uint64_t
+    FIELD_MAYBE_COUNT,    // struct maybe_count
+    FIELD_CHANGE,         // int64_t
+    FIELD_REAL,           // double
+    FIELD_TEXT,           // const char *
+    FIELD_FLAG,           // bool
+    FIELD_RECORD,         // a record
+    FIELD_RECORDS,        // a list of records
+    FIELD_SHARED_RECORDS, // a list of pointers to records, of which equal ones are one object
+    FIELD_TEXTS,          // struct texts
+    FIELD_INTEGERS,       // a list of int64_t, unknown while its `items` is NULL
+};
+
+// What a JSON file must have under the key. Where it has no value of the type, the member is zero.
+enum field_rule {
+    FIELD_REQUIRED,  // a value of the type
+    FIELD_OPTIONAL,  // that, null, or nothing
+    FIELD_UNCHECKED, // anything, since released readers take anything there
+};
+
+// How a count of 0, a false flag or a record that is all zero is written.
+enum field_zero { FIELD_ZERO_SHOWN, FIELD_ZERO_NULL, FIELD_ZERO_OMITTED };
+
+struct field {
+    const char *key;
+    size_t offset;
+    enum field_type type;
+    enum field_rule rule;
+    enum field_zero zero;
+    const struct record_type *record; // for the types that hold records
+};
+
+struct record_type {
+    const struct field *fields; // in the order in which they are written
+    size_t field_count;
+    size_t size;
+};
+
+// NULL if the type has no such key.
+const struct field *field_find(const struct record_type *type, const char *key);
+
+// The field's member in `record`. As with strchr, the result is as writable as the argument.
+static inline void *field_member(const struct field *field, const void *record) {
+    return (char *)record + field->offset;
+}
+
+// The records that a field holds, whichever of the three ways it holds them. Other fields have 0.
+size_t field_record_count(const struct field *field, const void *record);
+void *field_record_at(const struct field *field, const void *record, size_t index);
+
+// Lowers every count above INT64_MAX to that, at any depth. Shared records are left alone.
+void field_cap_counts(const struct record_type *type, void *record);
+
+// For a count, a flag or a single record. `member` is from field_member.
+bool field_is_zero(const struct field *field, const void *member);
+
+// Does the record keep the promises at the top of report.h, at every depth? For assertions.
+bool field_all_valid(const struct record_type *type, const void *record);

@@ -1,0 +1,183 @@
+// Names may hold any text; each output format escapes them in its own way.
+#include "tool/model/names.h"
+
+#include "common/base/debug.h"
+#include "common/base/options.h"
+#include "common/base/size.h"
+#include "tool/model/buffer.h"
+#include "tool/model/cpp_names.h"
+#include "tool/model/str.h"
+#include "tool/model/tvm_names.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *names_role(enum ledger_role role) {
+    static const char *const names[ROLE_COUNT] = {
+        [ROLE_TENSOR] = "tensor", [ROLE_STORAGE] = "storage", [ROLE_WORKSPACE] = "workspace"};
+    DEBUG_ASSERT(role < ROLE_COUNT);
+    return names[role];
+}
+
+char *names_scope(const struct ledger_scope *scope) {
+    OWNED_TEXT *device = tvm_names_device(scope->device_type, scope->device_id);
+    return str_format("%s/%s/%s", device, names_role(scope->role), scope->mem_scope);
+}
+
+char *names_thread(const struct ledger_thread *thread, const char *python_name) {
+    const char *name = str_or(python_name, thread->name);
+    if (!thread->later_threads)
+        return str_format("%s %u", name, thread->id);
+    return str_format("%s %u and %u later threads", name, thread->id, thread->later_threads);
+}
+
+char *names_function(const struct report_frame *frame) {
+    if (!frame->function)
+        return str_copy(basename(str_or(frame->module, "[jit]")));
+    return frame->python ? str_copy(frame->function) : cpp_names_shorten(frame->function);
+}
+
+char *names_frame(const struct report_frame *frame) {
+    OWNED_TEXT *function = names_function(frame);
+    if (frame->file)
+        return str_format("%s (%s:%" PRIu64 ")", function, basename(frame->file), frame->line);
+    if (!frame->function && frame->offset)
+        return str_format("%s+0x%" PRIx64, function, frame->offset);
+    return str_copy(function);
+}
+
+char *names_stack(const struct report_site *site, size_t most) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    size_t shown = 0;
+    for (size_t i = 0; i < site->frames.count && shown < most; i++) {
+        if (site->frames.items[i]->plumbing)
+            continue;
+        OWNED_TEXT *name = names_frame(site->frames.items[i]);
+        fprintf(out, "%s%s", shown++ ? " < " : "", name);
+    }
+    char *stack = buffer_take(&buffer);
+    if (shown)
+        return stack;
+    free(stack);
+    return NULL;
+}
+
+char *names_site(const struct report_site *site) {
+    if (site->overflow)
+        return str_copy(NAMES_OVERFLOW);
+    if (site->op && site->location)
+        return str_format("%s from %s", site->op, site->location);
+    return str_copy(str_or(site->op, str_or(site->location, "(no stack)")));
+}
+
+char *names_tag(const struct report_site *site) {
+    return site->tag ? str_format(" [%s]", site->tag) : str_copy("");
+}
+
+static char *name_tensor(const char *dtype, const struct report_extents *shape) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    fprintf(out, "%s[", str_or(dtype, ""));
+    for (size_t i = 0; i < shape->count; i++)
+        fprintf(out, "%s%" PRId64, i ? "," : "", shape->items[i]);
+    fputc(']', out);
+    return buffer_take(&buffer);
+}
+
+char *names_block(const struct report_site *site) {
+    return site->shape.items ? name_tensor(site->dtype, &site->shape) : NULL;
+}
+
+char *names_device_of_scope(const char *scope) {
+    size_t length = strlen(tvm_names_cpu);
+    if (strncmp(scope, tvm_names_cpu, length) == 0 && scope[length] == ':')
+        return str_copy(tvm_names_cpu);
+    return str_format("%.*s", (int)strcspn(scope, "/"), scope);
+}
+
+char *names_device_of(const struct report_site *site) {
+    return names_device_of_scope(site->scope);
+}
+
+char *names_shape(const struct report_shape *shape) {
+    if (shape->shape.items)
+        return name_tensor(shape->dtype, &shape->shape);
+    return str_format("%" PRIu64 " bytes of %s", shape->block_bytes,
+                      str_or(shape->dtype, "unknown shape"));
+}
+
+char *names_part(const struct report_part *part) {
+    bool is_path = strcmp(part->kind, "file") == 0 && part->name[0] == '/';
+    return str_copy(is_path ? basename(part->name) : part->name);
+}
+
+char *names_saving(const struct report_advice *advice) {
+    bool is_resident = strcmp(advice->kind, "untouched") != 0;
+    return str_format("Save %s%s", SIZE(advice->saves_bytes),
+                      is_resident ? "" : " reserved, not RSS");
+}
+
+// NULL unless the signal ends a process by default, and has a name.
+static const char *name_signal(uint64_t number) {
+#define NAMED(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),    NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP),
+        NAMED(SIGABRT), NAMED(SIGBUS),    NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1),
+        NAMED(SIGSEGV), NAMED(SIGUSR2),   NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
+        NAMED(SIGXCPU), NAMED(SIGSTKFLT), NAMED(SIGXFSZ), NAMED(SIGPROF), NAMED(SIGVTALRM),
+        NAMED(SIGIO),   NAMED(SIGPWR),    NAMED(SIGSYS)};
+#undef NAMED
+    return number < COUNT_OF(names) ? names[number] : NULL;
+}
+
+char *names_allocator(const struct report *report) {
+    const char *data = str_or(report->allocator, "?");
+    const char *workspace = str_or(report->workspace_allocator, "?");
+    bool is_same = strcmp(data, workspace) == 0;
+    bool fits = strcmp(str_or(report->gpu_pool, ""), gpu_pool_names[GPU_POOL_FIT]) == 0;
+    return str_format("allocator %s%s%s%s", data, is_same ? "" : ", workspace ",
+                      is_same ? "" : workspace, fits ? ", GPU pool fit" : "");
+}
+
+char *names_state(const struct report *report) {
+    const char *signal = name_signal(report->signal);
+    if (signal)
+        return str_format("killed by %s", signal);
+    if (report->signal)
+        return str_format("killed by signal %" PRIu64, report->signal);
+    if (report->exit_status.value)
+        return str_format("exited with status %" PRIu64, report->exit_status.value);
+    if (report->finished)
+        return str_copy("finished");
+    if (report->exit_status.known)
+        return str_copy("left by _exit");
+    if (report->dismissed)
+        return str_copy("replaced by another program");
+    return str_copy(report->running ? "running" : "killed or left by _exit");
+}
+
+struct names_path names_path(const struct report_site *site) {
+    return (struct names_path){.root = site->scope,
+                               .tag = site->tag,
+                               .frames = site->frames,
+                               .leaf = site->overflow ? NAMES_OVERFLOW : site->op};
+}
+
+void names_each_step(struct names_path path, names_visitor *visit, void *context) {
+    visit(path.root, true, context);
+    if (path.tag) {
+        OWNED_TEXT *tag = str_format("[%s]", path.tag);
+        visit(tag, false, context);
+    }
+    for (size_t i = path.frames.count; i-- > 0;) {
+        if (path.frames.items[i]->plumbing)
+            continue;
+        OWNED_TEXT *name = names_frame(path.frames.items[i]);
+        visit(name, false, context);
+    }
+    if (path.leaf)
+        visit(path.leaf, false, context);
+}

@@ -1,0 +1,71 @@
+// How the things in a report are named for people. The caller frees each `char *` result.
+#pragma once
+
+#include "ledger/format/format.h"
+#include "tool/model/report.h"
+
+// The cure for TVM's pool on the CPU.
+#define NAMES_PRELOAD "start the program with LD_PRELOAD=$(tvmem --library)"
+
+// Stands for the sites that a full site table had no room for.
+#define NAMES_OVERFLOW "(sites beyond the table)"
+
+const char *names_role(enum ledger_role role);
+
+// Such as "cpu:0/tensor/global".
+char *names_scope(const struct ledger_scope *scope);
+
+// Such as "loader 4711". `python_name` may be NULL, and the kernel's name then stands in.
+char *names_thread(const struct ledger_thread *thread, const char *python_name);
+
+// The short function, or else the module: what stays the same from build to build.
+char *names_function(const struct report_frame *frame);
+
+// Such as "load (model.py:12)" or "libmodel.so+0x1a2b".
+char *names_frame(const struct report_frame *frame);
+
+// The site's first `most` frames that are not plumbing, innermost first. NULL if it has none.
+char *names_stack(const struct report_site *site, size_t most);
+
+// The operator and the user's line, as far as they are known.
+char *names_site(const struct report_site *site);
+
+// Such as " [kv cache]", to follow a site's name; empty if it has no tag.
+char *names_tag(const struct report_site *site);
+
+// Such as "float32[1,128]"; NULL if the shape is unknown.
+char *names_block(const struct report_site *site);
+
+// "cpu" for a site in any CPU scope, since those share one peak. Otherwise such as "cuda:0".
+char *names_device_of(const struct report_site *site);
+char *names_device_of_scope(const char *scope);
+
+// Such as "float32[1,128]", or as much as is known of such a block.
+char *names_shape(const struct report_shape *shape);
+
+// A file without its directory; any other part as it is.
+char *names_part(const struct report_part *part);
+
+// Such as "Save 12.0 MiB".
+char *names_saving(const struct report_advice *advice);
+
+// Such as "allocator tvm" or "allocator jemalloc, workspace bump".
+char *names_allocator(const struct report *report);
+// Such as "finished" or "killed by SIGKILL".
+char *names_state(const struct report *report);
+
+// The way from the root of a flame graph to some bytes.
+struct names_path {
+    const char *root;
+    const char *tag; // may be NULL
+    struct report_frames frames;
+    const char *leaf; // may be NULL
+};
+
+// Its scope, tag, frames and operator.
+struct names_path names_path(const struct report_site *site);
+
+// Visits the root, the tag, the frames without plumbing from the outermost on, and the leaf. A step
+// lasts only for the call.
+typedef void names_visitor(const char *step, bool is_root, void *context);
+void names_each_step(struct names_path path, names_visitor *visit, void *context);

@@ -1,0 +1,33 @@
+// A hash table that numbers distinct keys 0, 1, 2 and so on as they first appear. With a list that
+// is indexed by those numbers, it is a map. A zeroed numbering is empty and ready.
+#pragma once
+
+#include "tool/model/list.h"
+
+struct numbering {
+    struct region region;
+    struct {
+        LIST_OF(const struct numbering_key *);
+    } keys;
+    uint32_t *slots; // a key's number plus one, or 0 where free
+    size_t slot_count;
+};
+
+struct numbered {
+    uint32_t number;
+    bool is_new;
+};
+
+// The key is copied. It is compared byte by byte, so it must have no stray padding.
+struct numbered numbering_add(struct numbering *numbering, const void *key, size_t size);
+struct numbered numbering_add_text(struct numbering *numbering, const char *text);
+
+// The copy of a key. It is aligned to 8 bytes, is followed by a NUL, and never moves.
+const void *numbering_key(const struct numbering *numbering, uint32_t number);
+
+static inline size_t numbering_count(const struct numbering *numbering) {
+    return numbering->keys.count;
+}
+
+void numbering_free(struct numbering *numbering);
+#define OWNED_NUMBERING CLEANUP(numbering_free) struct numbering

@@ -1,0 +1,359 @@
+// One row for each key of the JSON report. The reader, its checks and the writer all follow these.
+//
+// A new key must be OPTIONAL, since stored reports lack it. If code has to tell its absence from
+// zero, make its member a struct maybe_count.
+#include "tool/model/schema.h"
+
+// The member's C type picks the field's type, so that the two cannot disagree.
+#define TYPE_OF(member) \
+    _Generic((member),                         \
+        uint64_t: FIELD_COUNT,                 \
+        struct maybe_count: FIELD_MAYBE_COUNT, \
+        int64_t: FIELD_CHANGE,                 \
+        double: FIELD_REAL,                    \
+        const char *: FIELD_TEXT,              \
+        bool: FIELD_FLAG,                      \
+        struct texts: FIELD_TEXTS)
+
+#define PLACE(owner, name, member, need) \
+    .key = (name), .offset = offsetof(struct owner, member), .rule = FIELD_##need
+
+#define VALUE(owner, name, member, need, ...) \
+    { PLACE(owner, name, member, need), .type = TYPE_OF(((struct owner *)0)->member), __VA_ARGS__ }
+
+#define NESTED(owner, name, member, need, kind, inner, ...) \
+    { PLACE(owner, name, member, need), .type = FIELD_##kind, .record = (inner), __VA_ARGS__ }
+
+#define DESCRIBE(owner, table) \
+    { .fields = (table), .field_count = COUNT_OF(table), .size = sizeof(struct owner) }
+
+#define FIGURES(owner)                                                      \
+    VALUE(owner, "allocations", figures.allocations, REQUIRED),             \
+        VALUE(owner, "frees", figures.frees, OPTIONAL),                     \
+        VALUE(owner, "peak_bytes", figures.peak_bytes, REQUIRED),           \
+        VALUE(owner, "live_bytes", figures.live_bytes, REQUIRED),           \
+        VALUE(owner, "held_bytes", figures.held_bytes, OPTIONAL),           \
+        VALUE(owner, "idle_bytes", figures.idle_bytes, OPTIONAL),           \
+        VALUE(owner, "peak_held_bytes", figures.peak_held_bytes, OPTIONAL), \
+        VALUE(owner, "inherited_bytes", figures.inherited_bytes, UNCHECKED)
+
+#define COUNTS(owner)                                                  \
+    VALUE(owner, "allocations", counts.allocations, REQUIRED),         \
+        VALUE(owner, "bytes_at_peak", counts.bytes_at_peak, REQUIRED), \
+        VALUE(owner, "live_bytes", counts.live_bytes, REQUIRED),       \
+        VALUE(owner, "largest_bytes", counts.largest_bytes, OPTIONAL)
+
+struct bare_counts {
+    struct counts counts;
+};
+static const struct field counts_fields[] = {COUNTS(bare_counts)};
+const struct record_type schema_counts = DESCRIBE(bare_counts, counts_fields);
+
+static const struct field totals_fields[] = {
+    FIGURES(report_totals),
+    VALUE(report_totals, "inherited_bytes_at_peak", inherited_bytes_at_peak, UNCHECKED),
+    VALUE(report_totals, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
+    VALUE(report_totals, "rss_bytes", rss_bytes, UNCHECKED),
+    VALUE(report_totals, "other_bytes", other_bytes, UNCHECKED),
+    VALUE(report_totals, "kernel_calls", kernel_calls, UNCHECKED),
+    VALUE(report_totals, "calls", calls, OPTIONAL),
+    VALUE(report_totals, "peak_seconds", peak_seconds, OPTIONAL),
+    VALUE(report_totals, "resident_idle_bytes", resident_idle_bytes, OPTIONAL),
+};
+static const struct record_type totals_type = DESCRIBE(report_totals, totals_fields);
+
+static const struct field growth_fields[] = {
+    VALUE(report_growth, "blocks", blocks, REQUIRED),
+    VALUE(report_growth, "bytes_per_call", bytes_per_call, REQUIRED),
+    VALUE(report_growth, "first_call", first_call, REQUIRED),
+    VALUE(report_growth, "last_call", last_call, REQUIRED),
+    VALUE(report_growth, "first_seconds", first_seconds, OPTIONAL),
+    VALUE(report_growth, "used_again", used_again, OPTIONAL),
+};
+static const struct record_type growth_type = DESCRIBE(report_growth, growth_fields);
+
+static const struct field finding_fields[] = {
+    VALUE(report_finding, "kind", kind, REQUIRED),
+    VALUE(report_finding, "bytes", bytes, OPTIONAL),
+    VALUE(report_finding, "message", message, REQUIRED),
+    VALUE(report_finding, "site", site, UNCHECKED),
+    VALUE(report_finding, "python_line", python_line, OPTIONAL),
+    NESTED(report_finding, "growth", growth, OPTIONAL, RECORD, &growth_type,
+           .zero = FIELD_ZERO_NULL),
+};
+static const struct record_type finding_type = DESCRIBE(report_finding, finding_fields);
+
+static const struct field floor_fields[] = {
+    VALUE(report_floor, "level", level, REQUIRED),
+    VALUE(report_floor, "message", message, OPTIONAL),
+};
+static const struct record_type floor_type = DESCRIBE(report_floor, floor_fields);
+
+#define POINT                                                    \
+    VALUE(report_point, "seconds", seconds, REQUIRED),           \
+        VALUE(report_point, "live_bytes", live_bytes, REQUIRED), \
+        VALUE(report_point, "held_bytes", held_bytes, OPTIONAL)
+
+static const struct field point_fields[] = {
+    POINT,
+    VALUE(report_point, "rss_bytes", rss_bytes, OPTIONAL),
+};
+static const struct record_type point_type = DESCRIBE(report_point, point_fields);
+
+static const struct field device_point_fields[] = {POINT};
+static const struct record_type device_point_type = DESCRIBE(report_point, device_point_fields);
+
+#define DEVICE                                                            \
+    VALUE(report_device, "name", name, REQUIRED), FIGURES(report_device), \
+        VALUE(report_device, "peak_seconds", peak_seconds, OPTIONAL)
+
+static const struct field device_fields[] = {
+    DEVICE,
+    NESTED(report_device, "timeline", timeline, OPTIONAL, RECORDS, &device_point_type),
+};
+static const struct record_type device_type = DESCRIBE(report_device, device_fields);
+
+static const struct field phase_device_fields[] = {
+    DEVICE,
+    VALUE(report_device, "growth_bytes", growth_bytes, OPTIONAL),
+};
+static const struct record_type phase_device_type = DESCRIBE(report_device, phase_device_fields);
+
+static const struct field scope_fields[] = {
+    VALUE(report_scope, "name", name, REQUIRED),
+    VALUE(report_scope, "device", device, UNCHECKED),
+    VALUE(report_scope, "role", role, UNCHECKED),
+    VALUE(report_scope, "mem_scope", mem_scope, UNCHECKED),
+    FIGURES(report_scope),
+    VALUE(report_scope, "bytes_at_peak", bytes_at_peak, UNCHECKED),
+    VALUE(report_scope, "arena", arena, UNCHECKED, .zero = FIELD_ZERO_NULL),
+    VALUE(report_scope, "resident_idle_bytes", resident_idle_bytes, OPTIONAL),
+};
+static const struct record_type scope_type = DESCRIBE(report_scope, scope_fields);
+
+static const struct field frame_fields[] = {
+    VALUE(report_frame, "function", function, OPTIONAL),
+    VALUE(report_frame, "file", file, OPTIONAL),
+    VALUE(report_frame, "line", line, OPTIONAL, .zero = FIELD_ZERO_NULL),
+    VALUE(report_frame, "module", module, OPTIONAL),
+    VALUE(report_frame, "offset", offset, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_frame, "python", python, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_frame, "plumbing", plumbing, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
+};
+static const struct record_type frame_type = DESCRIBE(report_frame, frame_fields);
+
+static const struct field thread_fields[] = {
+    VALUE(report_thread, "name", name, OPTIONAL),
+    COUNTS(report_thread),
+};
+static const struct record_type thread_type = DESCRIBE(report_thread, thread_fields);
+
+static const struct field site_phase_fields[] = {
+    VALUE(report_site_phase, "phase", phase, REQUIRED),
+    COUNTS(report_site_phase),
+    VALUE(report_site_phase, "blocks_at_peak", blocks_at_peak, OPTIONAL),
+    VALUE(report_site_phase, "frees", frees, OPTIONAL),
+    VALUE(report_site_phase, "failures", failures, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_site_phase, "growth_bytes", growth_bytes, REQUIRED),
+    NESTED(report_site_phase, "threads", threads, OPTIONAL, RECORDS, &thread_type),
+};
+static const struct record_type site_phase_type = DESCRIBE(report_site_phase, site_phase_fields);
+
+static const struct field site_fields[] = {
+    VALUE(report_site, "scope", scope, REQUIRED),
+    VALUE(report_site, "operator", op, OPTIONAL),
+    VALUE(report_site, "tag", tag, OPTIONAL),
+    VALUE(report_site, "location", location, OPTIONAL),
+    VALUE(report_site, "python_line", python_line, OPTIONAL),
+    VALUE(report_site, "inherited", inherited, UNCHECKED),
+    VALUE(report_site, "overflow", overflow, UNCHECKED),
+    NESTED(report_site, "frames", frames, REQUIRED, SHARED_RECORDS, &frame_type),
+    NESTED(report_site, "threads", threads, OPTIONAL, RECORDS, &thread_type),
+    COUNTS(report_site),
+    VALUE(report_site, "frees", frees, UNCHECKED),
+    VALUE(report_site, "failures", failures, UNCHECKED),
+    VALUE(report_site, "dtype", dtype, OPTIONAL),
+    NESTED(report_site, "shape", shape, OPTIONAL, INTEGERS, NULL),
+    VALUE(report_site, "blocks_at_peak", blocks_at_peak, OPTIONAL),
+    VALUE(report_site, "bytes_at_work_end", bytes_at_work_end, OPTIONAL),
+    VALUE(report_site, "blocks_at_work_end", blocks_at_work_end, OPTIONAL),
+    NESTED(report_site, "phases", phases, OPTIONAL, RECORDS, &site_phase_type),
+};
+static const struct record_type site_type = DESCRIBE(report_site, site_fields);
+
+static const struct field shape_fields[] = {
+    VALUE(report_shape, "device", device, REQUIRED),
+    VALUE(report_shape, "dtype", dtype, OPTIONAL),
+    NESTED(report_shape, "shape", shape, OPTIONAL, INTEGERS, NULL),
+    VALUE(report_shape, "block_bytes", block_bytes, OPTIONAL),
+    VALUE(report_shape, "blocks_at_peak", blocks_at_peak, REQUIRED),
+    VALUE(report_shape, "bytes_at_peak", bytes_at_peak, REQUIRED),
+    VALUE(report_shape, "live_blocks", live_blocks, OPTIONAL),
+    VALUE(report_shape, "live_bytes", live_bytes, OPTIONAL),
+};
+static const struct record_type shape_type = DESCRIBE(report_shape, shape_fields);
+
+static const struct field host_site_fields[] = {
+    VALUE(report_host_site, "kind", kind, OPTIONAL),
+    VALUE(report_host_site, "tag", tag, OPTIONAL),
+    VALUE(report_host_site, "location", location, OPTIONAL),
+    VALUE(report_host_site, "python_line", python_line, OPTIONAL),
+    VALUE(report_host_site, "sampled", sampled, OPTIONAL),
+    VALUE(report_host_site, "overflow", overflow, OPTIONAL),
+    NESTED(report_host_site, "frames", frames, REQUIRED, SHARED_RECORDS, &frame_type),
+    VALUE(report_host_site, "allocations", allocations, OPTIONAL),
+    VALUE(report_host_site, "bytes_at_rss_peak", bytes_at_rss_peak, REQUIRED),
+    VALUE(report_host_site, "live_bytes", live_bytes, REQUIRED),
+    VALUE(report_host_site, "largest_bytes", largest_bytes, OPTIONAL),
+};
+static const struct record_type host_site_type = DESCRIBE(report_host_site, host_site_fields);
+
+static const struct field part_fields[] = {
+    VALUE(report_part, "kind", kind, REQUIRED),
+    VALUE(report_part, "name", name, REQUIRED),
+    VALUE(report_part, "bytes", bytes, REQUIRED),
+    VALUE(report_part, "reclaimable", reclaimable, OPTIONAL),
+    VALUE(report_part, "python_line", python_line, OPTIONAL),
+};
+static const struct record_type part_type = DESCRIBE(report_part, part_fields);
+
+static const struct field rss_peak_fields[] = {
+    VALUE(report_rss_peak, "bytes", bytes, REQUIRED),
+    VALUE(report_rss_peak, "estimated_bytes", estimated_bytes, OPTIONAL),
+    VALUE(report_rss_peak, "unwritten_bytes", unwritten_bytes, OPTIONAL),
+    VALUE(report_rss_peak, "seconds", seconds, OPTIONAL),
+    VALUE(report_rss_peak, "phase", phase, OPTIONAL),
+    VALUE(report_rss_peak, "location", location, OPTIONAL),
+    VALUE(report_rss_peak, "python_line", python_line, OPTIONAL),
+    NESTED(report_rss_peak, "parts", parts, REQUIRED, RECORDS, &part_type),
+};
+static const struct record_type rss_peak_type = DESCRIBE(report_rss_peak, rss_peak_fields);
+
+static const struct field advice_fields[] = {
+    VALUE(report_advice, "kind", kind, REQUIRED),
+    VALUE(report_advice, "saves_bytes", saves_bytes, REQUIRED),
+    VALUE(report_advice, "message", message, REQUIRED),
+    VALUE(report_advice, "location", location, OPTIONAL),
+    VALUE(report_advice, "python_line", python_line, OPTIONAL),
+};
+static const struct record_type advice_type = DESCRIBE(report_advice, advice_fields);
+
+static const struct field phase_fields[] = {
+    VALUE(report_phase, "name", name, REQUIRED),
+    VALUE(report_phase, "start_seconds", start_seconds, REQUIRED),
+    VALUE(report_phase, "end_seconds", end_seconds, REQUIRED),
+    VALUE(report_phase, "visits", visits, OPTIONAL),
+    VALUE(report_phase, "incomplete", incomplete, OPTIONAL),
+    VALUE(report_phase, "peak_bytes", peak_bytes, REQUIRED),
+    VALUE(report_phase, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
+    VALUE(report_phase, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),
+    VALUE(report_phase, "growth_bytes", growth_bytes, REQUIRED),
+    VALUE(report_phase, "rss_growth_bytes", rss_growth_bytes, OPTIONAL),
+    NESTED(report_phase, "totals", totals, REQUIRED, RECORD, &totals_type),
+    NESTED(report_phase, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type,
+           .zero = FIELD_ZERO_NULL),
+    NESTED(report_phase, "findings", findings, REQUIRED, RECORDS, &finding_type),
+    NESTED(report_phase, "floor", floor, OPTIONAL, RECORD, &floor_type, .zero = FIELD_ZERO_NULL),
+    NESTED(report_phase, "devices", devices, REQUIRED, RECORDS, &phase_device_type),
+    NESTED(report_phase, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
+    NESTED(report_phase, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
+};
+static const struct record_type phase_type = DESCRIBE(report_phase, phase_fields);
+
+static const struct field gap_fields[] = {
+    VALUE(report_gap, "kind", kind, REQUIRED),
+    VALUE(report_gap, "message", message, REQUIRED),
+};
+static const struct record_type gap_type = DESCRIBE(report_gap, gap_fields);
+
+static const struct field leak_fields[] = {
+    VALUE(report_leak, "pid", pid, REQUIRED),
+    VALUE(report_leak, "message", message, REQUIRED),
+};
+static const struct record_type leak_type = DESCRIBE(report_leak, leak_fields);
+
+static const struct field run_device_fields[] = {
+    VALUE(report_run_device, "name", name, REQUIRED),
+    VALUE(report_run_device, "peak_bytes", peaks[GAUGE_IN_USE].bytes, REQUIRED),
+    VALUE(report_run_device, "peak_bound_bytes", peaks[GAUGE_IN_USE].bound_bytes, OPTIONAL,
+          .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "peak_held_bytes", peaks[GAUGE_HELD].bytes, OPTIONAL),
+    VALUE(report_run_device, "peak_held_bound_bytes", peaks[GAUGE_HELD].bound_bytes, OPTIONAL,
+          .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "by_card", by_card, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "held_in_steps_bytes", held_in_steps_bytes, OPTIONAL,
+          .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "step_bytes", step_bytes, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+};
+static const struct record_type run_device_type = DESCRIBE(report_run_device, run_device_fields);
+
+static const struct field process_fields[] = {
+    VALUE(report_process, "pid", pid, REQUIRED),
+    VALUE(report_process, "command", command, REQUIRED),
+    VALUE(report_process, "ledger", ledger, OPTIONAL),
+    VALUE(report_process, "peak_bytes", peak_bytes, OPTIONAL),
+    VALUE(report_process, "device_held_bytes", device_held_bytes, OPTIONAL,
+          .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_process, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
+};
+static const struct record_type process_type = DESCRIBE(report_process, process_fields);
+
+#define RUN_FIGURES                                                                   \
+    VALUE(report_run, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),                    \
+        VALUE(report_run, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),    \
+        NESTED(report_run, "devices", devices, REQUIRED, RECORDS, &run_device_type),  \
+        NESTED(report_run, "processes", processes, REQUIRED, RECORDS, &process_type), \
+        NESTED(report_run, "leaks", leaks, REQUIRED, RECORDS, &leak_type),            \
+        NESTED(report_run, "not_counted", gaps, REQUIRED, RECORDS, &gap_type)
+
+static const struct field run_phase_fields[] = {
+    VALUE(report_run, "name", phase, REQUIRED),
+    RUN_FIGURES,
+};
+static const struct record_type run_phase_type = DESCRIBE(report_run, run_phase_fields);
+
+static const struct field run_fields[] = {
+    VALUE(report_run, "id", id, REQUIRED),
+    VALUE(report_run, "watched", watched, REQUIRED),
+    VALUE(report_run, "process_count", process_count, REQUIRED),
+    VALUE(report_run, "ledger_count", ledger_count, REQUIRED),
+    VALUE(report_run, "shared_bytes", shared_bytes, OPTIONAL),
+    VALUE(report_run, "library_bytes", library_bytes, OPTIONAL),
+    VALUE(report_run, "unwritten_bytes", unwritten_bytes, OPTIONAL),
+    RUN_FIGURES,
+    NESTED(report_run, "phases", phases, OPTIONAL, RECORDS, &run_phase_type),
+};
+static const struct record_type run_type = DESCRIBE(report_run, run_fields);
+
+static const struct field report_fields[] = {
+    VALUE(report, "schema", schema, UNCHECKED), // the reader has its own messages for this one
+    VALUE(report, "pid", pid, OPTIONAL),
+    VALUE(report, "parent_pid", parent_pid, UNCHECKED),
+    VALUE(report, "command", command, OPTIONAL),
+    VALUE(report, "allocator", allocator, OPTIONAL),
+    VALUE(report, "workspace_allocator", workspace_allocator, OPTIONAL),
+    VALUE(report, "gpu_pool", gpu_pool, OPTIONAL),
+    VALUE(report, "finished", finished, REQUIRED),
+    VALUE(report, "running", running, UNCHECKED),
+    VALUE(report, "forked", forked, UNCHECKED),
+    VALUE(report, "signal", signal, OPTIONAL, .zero = FIELD_ZERO_NULL),
+    VALUE(report, "exit_status", exit_status, OPTIONAL),
+    VALUE(report, "dismissed", dismissed, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report, "phase", phase, OPTIONAL),
+    VALUE(report, "hooks", hooks, REQUIRED),
+    VALUE(report, "warnings", warnings, REQUIRED),
+    NESTED(report, "totals", totals, REQUIRED, RECORD, &totals_type),
+    NESTED(report, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type, .zero = FIELD_ZERO_NULL),
+    NESTED(report, "run", run, OPTIONAL, RECORD, &run_type, .zero = FIELD_ZERO_NULL),
+    NESTED(report, "findings", findings, REQUIRED, RECORDS, &finding_type),
+    NESTED(report, "floor", floor, OPTIONAL, RECORD, &floor_type, .zero = FIELD_ZERO_NULL),
+    NESTED(report, "advice", advice, OPTIONAL, RECORDS, &advice_type),
+    NESTED(report, "phases", phases, OPTIONAL, RECORDS, &phase_type),
+    NESTED(report, "devices", devices, OPTIONAL, RECORDS, &device_type),
+    NESTED(report, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
+    NESTED(report, "sites", sites, REQUIRED, RECORDS, &site_type),
+    NESTED(report, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
+    NESTED(report, "shapes", shapes, OPTIONAL, RECORDS, &shape_type),
+    NESTED(report, "timeline", timeline, REQUIRED, RECORDS, &point_type),
+};
+const struct record_type schema_report = DESCRIBE(report, report_fields);

@@ -1,0 +1,227 @@
+// A signal sent to tvmem alone must be passed on. One sent to the whole group, such as Ctrl-C, has
+// reached the program already, and many programs take a second one as "quit at once". The witness
+// tells the two apart: Linux signals the newest member of a group first, so the witness has its
+// copy by the time that tvmem has one.
+//
+// Signals are handled in batches, so that a flood costs one question per batch and starves nothing.
+#include "tool/supervise/relay.h"
+
+#include "common/os/os.h"
+#include "common/os/proc.h"
+#include "tool/supervise/streams.h"
+
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { BATCH = 256, FIRST_REAL_TIME = 32 };
+
+// Supervisors such as systemd signal every process in turn, and may reach the witness after tvmem.
+static const struct timespec grace = {.tv_nsec = 20 * NS_PER_MS};
+static const struct timespec retry_interval = {.tv_nsec = NS_PER_MS};
+static const struct timespec poll_interval = {.tv_nsec = STREAMS_POLL_NS};
+
+struct batch {
+    siginfo_t items[BATCH];
+    size_t count;
+};
+
+struct relay {
+    pid_t program;
+    struct witness witness;
+    uint64_t witnessed[NSIG]; // the witness's signals that none of tvmem's has matched yet
+    struct batch refused;     // real-time signals for which the program's queue had no room
+};
+
+static bool is_real_time(int signal) {
+    return signal >= FIRST_REAL_TIME;
+}
+
+static bool is_stop(int signal) {
+    return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+static bool cancel_each_other(int first, int second) {
+    return (is_stop(first) && second == SIGCONT) || (first == SIGCONT && is_stop(second));
+}
+
+static bool is_from_outside(const struct relay *relay, const siginfo_t *info) {
+    if (info->si_signo == SIGCHLD && info->si_code > 0)
+        return false;
+    return !(info->si_signo == SIGCONT && info->si_pid == relay->witness.pid);
+}
+
+// Waits for one signal and takes the others that are pending. A standard signal is taken once, and
+// not together with one that cancels it. Real-time ones stay queued behind any that were refused.
+static void take_batch(const struct relay *relay, struct batch *batch, bool may_wait) {
+    sigset_t wanted;
+    sigfillset(&wanted);
+    for (int signal = SIGRTMIN; relay->refused.count && signal <= SIGRTMAX; signal++)
+        sigdelset(&wanted, signal);
+    const struct timespec at_once = {0};
+    const struct timespec *timeout = relay->refused.count     ? &retry_interval
+                                     : streams_need_polling() ? &poll_interval
+                                                              : NULL;
+    if (!may_wait)
+        timeout = &at_once;
+    batch->count = 0;
+    for (siginfo_t info; batch->count < BATCH && sigtimedwait(&wanted, &info, timeout) > 0;) {
+        timeout = &at_once;
+        for (int other = 1; other < FIRST_REAL_TIME; other++)
+            if (other == info.si_signo || cancel_each_other(info.si_signo, other))
+                sigdelset(&wanted, other);
+        if (is_from_outside(relay, &info))
+            batch->items[batch->count++] = info;
+    }
+}
+
+static void ask_witness(struct relay *relay, const struct batch *batch) {
+    witness_collect(relay->witness, relay->witnessed);
+    for (const siginfo_t *info = batch->items; info < batch->items + batch->count; info++) {
+        if (!is_real_time(info->si_signo) && info->si_code == SI_USER &&
+            !relay->witnessed[info->si_signo]) {
+            nanosleep(&grace, NULL);
+            witness_collect(relay->witness, relay->witnessed);
+            return;
+        }
+    }
+}
+
+static bool was_sent_to_group(struct relay *relay, const siginfo_t *info) {
+    uint64_t *witnessed = &relay->witnessed[info->si_signo];
+    if (info->si_code == SI_QUEUE || !*witnessed)
+        return false;
+    *witnessed -= is_real_time(info->si_signo);
+    return true;
+}
+
+// The newer signal has erased the witness's copy of this one, and may have reached the program.
+static bool is_cancelled(int signal, const sigset_t *pending) {
+    for (int other = 1; other < FIRST_REAL_TIME; other++)
+        if (cancel_each_other(signal, other) && sigismember(pending, other))
+            return true;
+    return false;
+}
+
+// Returns false if the target's queue is full. Unlike sigqueue, this keeps the sender's identity.
+static bool deliver(pid_t target, const siginfo_t *info) {
+    long result = info->si_code == SI_QUEUE
+                      ? syscall(SYS_rt_sigqueueinfo, target, info->si_signo, info)
+                      : kill(target, info->si_signo);
+    return result == 0 || errno != EAGAIN;
+}
+
+static void pass_on(struct relay *relay, const siginfo_t *info) {
+    struct batch *refused = &relay->refused;
+    if ((is_real_time(info->si_signo) && refused->count) || !deliver(relay->program, info))
+        refused->items[refused->count++] = *info;
+}
+
+// The program, or a process that it started, has signalled its parent. Without tvmem that would be
+// tvmem's own, which knows the program by tvmem's pid. A container's first process has no parent.
+static void pass_up(siginfo_t info) {
+    info.si_pid = getpid();
+    if (getppid())
+        deliver(getppid(), &info);
+}
+
+static void retry_refused(struct relay *relay) {
+    size_t count = relay->refused.count;
+    relay->refused.count = 0;
+    for (size_t i = 0; i < count; i++)
+        pass_on(relay, &relay->refused.items[i]);
+}
+
+static bool is_from_program(const struct relay *relay, const siginfo_t *info) {
+    return info->si_code <= 0 &&
+           (info->si_pid == relay->program || proc_descends_from(info->si_pid, relay->program));
+}
+
+static void relay_batch(struct relay *relay, struct relay_received *received, bool may_wait) {
+    struct batch batch;
+    take_batch(relay, &batch, may_wait);
+    retry_refused(relay);
+    if (!batch.count)
+        return;
+    bool from_program[BATCH]; // asked at once, since a sender may soon be gone
+    for (size_t i = 0; i < batch.count; i++)
+        from_program[i] = i && batch.items[i].si_pid == batch.items[i - 1].si_pid
+                              ? from_program[i - 1]
+                              : is_from_program(relay, &batch.items[i]);
+    ask_witness(relay, &batch);
+    sigset_t pending;
+    sigpending(&pending);
+    for (const siginfo_t *info = batch.items; info < batch.items + batch.count; info++) {
+        bool to_group = was_sent_to_group(relay, info);
+        if (from_program[info - batch.items] && !to_group) {
+            pass_up(*info);
+            continue;
+        }
+        sigaddset(&received->signals, info->si_signo);
+        received->times[info->si_signo] = os_now();
+        bool reached_program = to_group && getpgid(relay->program) == getpgrp();
+        if (!reached_program && !is_cancelled(info->si_signo, &pending))
+            pass_on(relay, info);
+    }
+    // Standard signals merge, so one of the witness's may stand for the next of tvmem's as well.
+    for (int signal = 1; signal < FIRST_REAL_TIME; signal++)
+        if (!sigismember(&pending, signal))
+            relay->witnessed[signal] = 0;
+}
+
+void relay_raise(int signal) {
+    struct sigaction action;
+    sigset_t only;
+    sigset_t mask;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    bool changed = sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, &action) == 0;
+    raise(signal);
+    sigprocmask(SIG_UNBLOCK, &only, &mask);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    if (changed)
+        sigaction(signal, &action, NULL);
+}
+
+// The shell waits for tvmem, so that is where it must see the stop. Whoever continues or kills the
+// program by its own pid does not know of tvmem, which is why the witness keeps watch.
+static void stop_with_program(const struct relay *relay, int signal) {
+    witness_watch(relay->witness, relay->program);
+    sigset_t pending;
+    sigpending(&pending);
+    if (!sigismember(&pending, SIGCONT))
+        relay_raise(signal);
+    witness_watch(relay->witness, 0);
+}
+
+// All of a user's processes draw on one allowance of queued signals. If a flood could fill it at
+// tvmem, none could be passed on. Returns the limit as it was.
+static struct rlimit leave_room_for_program(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_SIGPENDING, &limit);
+    rlim_t room = min_u64(limit.rlim_cur / 2, BATCH);
+    setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){limit.rlim_cur - room, limit.rlim_max});
+    return limit;
+}
+
+void relay_run(struct reaper *reaper, struct relay_received *received) {
+    pid_t program = reaper->command;
+    struct relay relay = {.program = program, .witness = *reaper->witness};
+    struct rlimit limit = leave_room_for_program();
+    for (;;) {
+        siginfo_t state = {0};
+        if (waitid(P_PID, program, &state, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) != 0 ||
+            (state.si_pid && state.si_code != CLD_STOPPED))
+            break;
+        if (state.si_pid)
+            stop_with_program(&relay, state.si_status);
+        relay_batch(&relay, received, true);
+        reaper_collect(reaper);
+        streams_poll(program);
+    }
+    relay_batch(&relay, received, false); // the program may have signalled just before its end
+    setrlimit(RLIMIT_SIGPENDING, &limit);
+}

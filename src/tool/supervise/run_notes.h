@@ -1,0 +1,29 @@
+// Reads the notes that a run's processes have left.
+#pragma once
+
+#include "ledger/format/notes.h"
+#include "tool/model/list.h"
+
+struct run_note {
+    uint64_t pid, time;
+    const char *path; // of a ledger; NULL if the process could not save one
+    uint64_t signal;
+};
+
+struct run_note_list {
+    LIST_OF(struct run_note); // by pid, and then by time
+};
+
+struct run_notes {
+    struct run_note_list ledgers, signals, kills;
+    bool has_missed; // a process could not leave its note
+};
+
+// `root` goes before each path. With `removes`, a later call gives only newer notes. The result
+// lives in `region`.
+struct run_notes run_notes_read(struct region *region, const char *root, const char *directory,
+                                bool removes);
+
+// The first about this pid from `time` on; NULL if there is none.
+const struct run_note *run_notes_find(const struct run_note_list *list, uint64_t pid,
+                                      uint64_t time);

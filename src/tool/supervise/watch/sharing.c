@@ -1,0 +1,113 @@
+// A *family* is a program and its forks. Only they can share anonymous pages.
+#include "tool/supervise/watch/sharing.h"
+
+#include "common/os/os.h"
+
+#include <string.h>
+
+// Its parent, unless that has ended or has become another program.
+static struct tree_program *find_relative(struct tree *tree, const struct tree_program *child) {
+    struct tree_program *relative = NULL;
+    for (struct tree_program *other = tree->live; other < tree->live + tree->live_count; other++)
+        if (other->share.family && other->image == child->image &&
+            (!relative || other->pid == child->parent))
+            relative = other;
+    return relative;
+}
+
+static void welcome(struct sharing *sharing, struct tree *tree, struct tree_program *program) {
+    struct tree_program *relative = program->forked ? find_relative(tree, program) : NULL;
+    program->share.family = relative ? relative->share.family : ++sharing->families;
+    if (!relative || program->borrows)
+        return;
+    program->share.shared = min_u64(program->usage.anonymous, relative->usage.anonymous);
+    program->share.guessed =
+        distance_u64(relative->usage.anonymous, relative->usage_before.anonymous);
+    relative->share.shared = max_u64(relative->share.shared, program->share.shared);
+}
+
+// What the program shares with older ones of its family, who have counted it.
+static uint64_t shared_with_older(const struct tree *tree, struct tree_program *program) {
+    uint64_t most_of_older = 0;
+    uint64_t of_others = 0;
+    for (const struct tree_program *other = tree->live;
+         program->share.shared && other < tree->live + tree->live_count; other++) {
+        if (other == program || other->share.family != program->share.family)
+            continue;
+        of_others += other->share.shared;
+        if (other < program)
+            most_of_older = max_u64(most_of_older, other->share.shared);
+    }
+    program->share.shared = min_u64(program->share.shared, of_others);
+    return min_u64(program->share.shared, most_of_older);
+}
+
+static uint64_t doubt_of(const struct tree_program *program) {
+    const struct tree_usage *measured = &program->share.measured;
+    uint64_t copied = excess(program->usage.faults, measured->faults) * os_page_bytes();
+    return min_u64(program->share.shared, copied) + program->share.guessed +
+           excess(program->usage.mapped, measured->mapped);
+}
+
+static void settle_alone(struct tree_program *program) {
+    program->share.mapped = program->usage.mapped;
+    program->share.measured = program->usage;
+    program->share.shared = program->share.guessed = 0;
+}
+
+struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree) {
+    struct tree_program *end = tree->live + tree->live_count;
+    size_t holders = 0;
+    for (struct tree_program *program = tree->live; program < end; program++) {
+        if (!program->share.family)
+            welcome(sharing, tree, program);
+        program->share.shared = min_u64(program->share.shared, program->usage.anonymous);
+        holders += !program->borrows;
+    }
+    struct sharing_sum sum = {0};
+    uint64_t duplicates = 0;
+    uint64_t mapped = 0;
+    uint64_t most_mapped = 0;
+    for (struct tree_program *program = tree->live; program < end; program++) {
+        if (holders == 1)
+            settle_alone(program);
+        duplicates += shared_with_older(tree, program);
+        sum.bytes += program->usage.anonymous;
+        sum.doubt += doubt_of(program);
+        uint64_t dropped = excess(program->share.measured.mapped, program->usage.mapped);
+        mapped += excess(program->share.mapped, dropped);
+        most_mapped = max_u64(most_mapped, program->usage.mapped);
+    }
+    sharing->surplus = min_u64(sharing->surplus, duplicates);
+    sum.files = max_u64(mapped, most_mapped);
+    sum.bytes += sharing->surplus + sum.files - duplicates;
+    return sum;
+}
+
+// Returns its proportional part of the shared bytes. One that may not be read shares nothing.
+static uint64_t measure_program(struct sharing *sharing, const struct tmpfs *tmpfs,
+                                struct tree_program *program) {
+    struct pages_share share;
+    settle_alone(program);
+    if (program->borrows || !pages_count(program->reader, tmpfs, &sharing->files, &share))
+        return 0;
+    program->share.shared = share.shared;
+    program->share.mapped = share.mapped;
+    return share.shared_pss;
+}
+
+void sharing_measure(struct sharing *sharing, const struct tmpfs *tmpfs, struct tree *tree) {
+    memset(&sharing->files, 0, sizeof sharing->files);
+    uint64_t shared_once = 0;
+    for (size_t i = 0; i < tree->live_count; i++)
+        shared_once += measure_program(sharing, tmpfs, &tree->live[i]);
+    uint64_t counted = 0;
+    for (size_t i = 0; i < tree->live_count; i++) {
+        uint64_t duplicates = shared_with_older(tree, &tree->live[i]);
+        counted += tree->live[i].share.shared - duplicates;
+    }
+    // The parts do not add up if a process ended between the first reading and the last.
+    uint64_t changes = tree->changes;
+    tree_poll(tree);
+    sharing->surplus = tree->changes == changes ? excess(shared_once, counted) : 0;
+}

@@ -1,0 +1,41 @@
+// The file systems whose pages are shared memory: each tmpfs, and the kernel's own for memfd,
+// System V and shared anonymous mappings. Nothing here allocates.
+#pragma once
+
+#include "common/base/base.h"
+
+#include <sys/stat.h>
+
+enum { TMPFS_MOST_MOUNTS = 64 };
+
+struct tmpfs {
+    struct tmpfs_mount {
+        uint64_t device;
+        char path[256]; // empty if it is not mounted here
+    } mounts[TMPFS_MOST_MOUNTS];
+    size_t count;
+};
+
+// Call on a zeroed list.
+void tmpfs_find_all(struct tmpfs *tmpfs);
+
+bool tmpfs_has(const struct tmpfs *tmpfs, uint64_t device);
+
+// For one that only the program has mounted.
+void tmpfs_add(struct tmpfs *tmpfs, uint64_t device);
+
+// In blocks; 0 if it cannot be told.
+uint64_t tmpfs_used(const struct tmpfs_mount *mount);
+
+struct tmpfs_file {
+    uint64_t device, inode;
+    uint64_t bytes;         // that it has in memory
+    uint64_t born, changed; // in nanoseconds since 1970
+};
+
+// False unless it is a regular file. It follows a link, and never asks a file server.
+bool tmpfs_stat(int folder, const char *name, struct tmpfs_file *file);
+
+// Visits each regular file of the mount that this user can see.
+typedef void tmpfs_visitor(const struct tmpfs_file *file, void *context);
+void tmpfs_each_file(const struct tmpfs_mount *mount, tmpfs_visitor *visit, void *context);

@@ -1,0 +1,20 @@
+// Turns an address in a recorded module into function, file and line, from the file on disk.
+#pragma once
+
+#include "ledger/read/contents.h"
+#include "tool/model/report.h"
+#include "tool/symbols/binaries.h"
+
+// Keeps modules open, so that a second ledger of the same program is quick.
+struct symbols;
+struct symbols *symbols_open(void);
+void symbols_close(struct symbols *symbols);
+
+// The frame's texts are raw bytes, and last only for the call.
+typedef void symbols_visitor(const struct report_frame *frame, void *context);
+
+// Visits one frame for each call that was inlined at the address, innermost first, and then one for
+// the address itself. A module that is gone or was rebuilt gives a frame with no names.
+enum module_state symbols_resolve(struct symbols *symbols, const char *path,
+                                  const struct ledger_module *module, uint64_t address,
+                                  symbols_visitor *visit, void *context);
