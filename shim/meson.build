@@ -1,9 +1,9 @@
 hook_sources = files(
   'abi/ffi.c', 'abi/layout.c', 'abi/patch.c', 'abi/values.c', 'abi/vtable.c',
   'arch/code.c',
-  'hooks/alignment.c', 'hooks/backend.c', 'hooks/c_api.c', 'hooks/card.c', 'hooks/card_identity.c', 'hooks/device.c',
-  'hooks/getters.c', 'hooks/inspect.c', 'hooks/operators.c', 'hooks/originals.c', 'hooks/parallel.c',
-  'hooks/process.c', 'hooks/scan.c', 'hooks/start.c', 'hooks/storage.c', 'hooks/workspace.c', 'hooks/wrapper.c',
+  'hooks/backend.c', 'hooks/c_api.c', 'hooks/card.c', 'hooks/device.c', 'hooks/getters.c', 'hooks/inspect.c',
+  'hooks/operators.c', 'hooks/originals.c', 'hooks/process.c', 'hooks/scan.c', 'hooks/start.c', 'hooks/storage.c',
+  'hooks/workspace.c', 'hooks/wrapper.c',
   'libc/bus_errors.c', 'libc/libc_calls.c', 'libc/other_malloc.c', 'libc/process_calls.c',
   'arch' / processor / 'instructions.c')
 if processor == 'aarch64'

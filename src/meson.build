@@ -14,12 +14,11 @@ common_sources = files(
 recorder_sources = api_sources + preload_sources + files(
   'common/base/log.c',
   'common/os/checker.c', 'common/os/glibc_heap.c', 'common/os/image.c', 'common/os/loaded.c', 'common/os/lock.c',
-  'common/os/output.c', 'common/os/ranges.c', 'common/os/rank.c', 'common/os/residency.c', 'common/os/spare_stack.c',
+  'common/os/ranges.c', 'common/os/residency.c', 'common/os/spare_stack.c',
   'ledger/write/index.c', 'ledger/write/intern.c', 'ledger/write/warnings.c', 'ledger/write/writer.c',
   'common/os' / processor / 'call_on_stack.S')
 
 # In the tool alone.
 reader_sources = files(
-  'ledger/read/amend.c', 'ledger/read/contents.c', 'ledger/read/editing.c', 'ledger/read/marking.c',
-  'ledger/read/neighbours.c', 'ledger/read/peak.c', 'ledger/read/phase_list.c', 'ledger/read/reader.c',
-  'ledger/read/validity.c', 'ledger/read/version1.c', 'ledger/read/version2.c')
+  'ledger/read/amend.c', 'ledger/read/contents.c', 'ledger/read/reader.c', 'ledger/read/validity.c',
+  'ledger/read/version1.c', 'ledger/read/version2.c')

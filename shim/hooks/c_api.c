@@ -6,8 +6,8 @@
 #include "hooks/device.h"
 #include "hooks/inspect.h"
 #include "ledger/write/writer.h"
-#include "preload/track/release.h"
 #include "preload/track/router.h"
+#include "preload/track/uses.h"
 
 enum { FAILED = -1, TENSOR_ALIGNMENT = 128 };
 

@@ -1,13 +1,23 @@
 // CUDA is called through the references of TVM's own CUDA library, so it is the copy that TVM uses.
 #include "hooks/card.h"
 
+#include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/os/loaded.h"
+#include "common/os/lock.h"
+#include "common/os/proc.h"
+#include "common/os/spare_stack.h"
 #include "preload/state/settings.h"
 #include "preload/state/thread.h"
-#include "preload/track/cards.h"
+#include "preload/stats/events.h"
+#include "preload/track/gpu_pool.h"
 
+#include <errno.h>
+#include <linux/limits.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 typedef void *stream_method(void *self, struct device);
 typedef int set_device_function(int id);
@@ -76,4 +86,153 @@ static bool find_memory(struct device device, struct card_memory *memory) {
 
 void card_prepare(void) {
     cards = (struct card_probe){.stream = find_stream, .memory = find_memory};
+}
+
+// The driver is asked only after it has allocated, and only by calls that need no context and leave
+// CUDA's last error alone. If it cannot tell, CUDA_VISIBLE_DEVICES is the next best evidence.
+
+enum { UUID_BYTES = 16, MOST_IDS = 256 };
+
+// CUmemAllocationProp.
+enum { ALLOCATION_PINNED = 1, LOCATION_DEVICE = 1, GRANULARITY_MINIMUM = 0 };
+struct allocation_kind {
+    int type, handle_types, location, id;
+    uint64_t unused[2];
+};
+
+typedef int uuid_function(uint8_t uuid[UUID_BYTES], int id);
+typedef int name_function(char *name, int size, int id);
+typedef int step_function(size_t *step, const struct allocation_kind *kind, int option);
+
+struct driver {
+    name_function *name, *bus_id;
+    uuid_function *uuid, *uuid_of_whole_card;
+    step_function *step;
+};
+
+static atomic_bool is_noted[MOST_IDS];
+
+// As they were when TVM was loaded.
+static _Atomic uint64_t first_variables;
+static _Atomic pid_t first_pid;
+
+static bool look_at_mapping(char *line, void *context) {
+    struct driver *driver = context;
+    const char *file = strrchr(line, '/');
+    struct image image;
+    if (!driver->name && file && strncmp(file, "/libcuda", strlen("/libcuda")) == 0 &&
+        loaded_find(strtoull(line, NULL, 16), &image))
+        *driver =
+            (struct driver){.name = image_symbol(&image, "cuDeviceGetName", NULL),
+                            .bus_id = image_symbol(&image, "cuDeviceGetPCIBusId", NULL),
+                            .uuid = image_symbol(&image, "cuDeviceGetUuid_v2", NULL),
+                            .uuid_of_whole_card = image_symbol(&image, "cuDeviceGetUuid", NULL),
+                            .step = image_symbol(&image, "cuMemGetAllocationGranularity", NULL)};
+    return true;
+}
+
+// TVM may not have bound any of its functions yet, and the loader's list needs the loader's lock.
+static void find_driver(void *driver) {
+    char text[8 * PATH_MAX];
+    proc_each_piece_in(text, sizeof text, 0, "maps", '\n', look_at_mapping, driver);
+}
+
+// As nvidia-smi writes it.
+static void write_uuid(char id[LEDGER_CARD_BYTES], const char *prefix, const uint8_t *uuid) {
+    id = stpcpy(id, prefix);
+    for (int i = 0; i < UUID_BYTES; i++)
+        id += snprintf(id, sizeof "-00", "%s%02x", i <= 10 && i != 2 && i % 2 == 0 ? "-" : "",
+                       uuid[i]);
+}
+
+// A name such as "A100 MIG 1c.3g.20gb" is of a compute instance that shares its memory with others.
+static bool ask_driver(const struct driver *driver, int id, struct ledger_card *card) {
+    char name[256] = "";
+    uint8_t uuid[UUID_BYTES];
+    if (!driver->name || driver->name(name, sizeof name - 1, id) != 0)
+        return false;
+    const char *instance = strstr(name, " MIG ");
+    uuid_function *ask = driver->uuid || instance ? driver->uuid : driver->uuid_of_whole_card;
+    if (ask && ask(uuid, id) == 0) {
+        card->naming = instance && strstr(instance, "c.") ? CARD_BY_INSTANCE : CARD_BY_UUID;
+        write_uuid(card->id, instance ? "MIG" : "GPU", uuid);
+    } else if (!instance && driver->bus_id &&
+               driver->bus_id(card->id, sizeof card->id - 1, id) == 0) {
+        card->naming = CARD_BY_BUS_ID;
+    }
+    return card->naming != CARD_UNNAMED;
+}
+
+static uint64_t hash_variable(uint64_t seed, const char *name) {
+    const char *value = getenv(name);
+    return value ? hash_bytes(seed, value, strlen(value)) : seed;
+}
+
+static uint64_t hash_variables(void) {
+    return hash_variable(hash_variable(1, "CUDA_VISIBLE_DEVICES"), "CUDA_DEVICE_ORDER");
+}
+
+void card_identity_note_runtime(void) {
+    if (first_pid)
+        return;
+    first_variables = hash_variables();
+    first_pid = getpid();
+}
+
+static void name_by_index(struct ledger_card *card, unsigned long index) {
+    const char *order = getenv("CUDA_DEVICE_ORDER");
+    card->naming = order && strcmp(order, "PCI_BUS_ID") == 0 ? CARD_BY_BUS_ORDER : CARD_BY_INDEX;
+    snprintf(card->id, sizeof card->id, "%lu", index);
+}
+
+// CUDA reads them once. So if they have changed since TVM was loaded, either value may hold. But a
+// forked child can use CUDA only if it starts it itself, and has no other way to choose its cards.
+static void ask_variables(int id, struct ledger_card *card) {
+    if (first_pid == getpid() && first_variables != hash_variables())
+        return;
+    const char *entry = getenv("CUDA_VISIBLE_DEVICES");
+    if (!entry) {
+        name_by_index(card, (unsigned long)id);
+        return;
+    }
+    for (; id > 0 && *entry; entry++)
+        id -= *entry == ',';
+    entry += strspn(entry, " ");
+    bool is_instance = strncmp(entry, "MIG-", strlen("MIG-")) == 0;
+    if (is_instance || strncmp(entry, "GPU-", strlen("GPU-")) == 0) {
+        card->naming = is_instance ? CARD_BY_INSTANCE : CARD_BY_UUID;
+        snprintf(card->id, sizeof card->id, "%.*s", (int)strcspn(entry, ", "), entry);
+    } else if (*entry >= '0' && *entry <= '9') {
+        name_by_index(card, strtoul(entry, NULL, 10));
+    }
+}
+
+static uint64_t ask_step(const struct driver *driver, int id) {
+    struct allocation_kind kind = {
+        .type = ALLOCATION_PINNED, .location = LOCATION_DEVICE, .id = id};
+    size_t step = 0;
+    bool is_told = driver->step && driver->step(&step, &kind, GRANULARITY_MINIMUM) == 0;
+    return is_told && step <= 1024 * MIB ? step : 0;
+}
+
+// Threads that come together each ask, so that none counts a block before the step is known.
+NOINLINE static void identify(struct device device) {
+    if (!settings_active() || lock_reentered())
+        return;
+    int saved = errno;
+    struct driver driver = {0};
+    spare_stack_run(find_driver, &driver);
+    struct ledger_card card = {.step = ask_step(&driver, device.id)};
+    if (!ask_driver(&driver, device.id, &card))
+        ask_variables(device.id, &card);
+    lock_take();
+    event_card(device, card);
+    lock_drop();
+    is_noted[device.id] = true;
+    errno = saved;
+}
+
+void card_identity_note(struct device device) {
+    if ((unsigned)device.id < MOST_IDS && !is_noted[device.id])
+        identify(device);
 }

@@ -7,14 +7,12 @@
 #include "common/base/log.h"
 #include "common/os/loaded.h"
 #include "common/os/lock.h"
-#include "hooks/alignment.h"
 #include "hooks/card.h"
-#include "hooks/card_identity.h"
 #include "hooks/workspace.h"
 #include "ledger/write/writer.h"
 #include "preload/state/settings.h"
-#include "preload/track/release.h"
 #include "preload/track/router.h"
+#include "preload/track/uses.h"
 
 // Frees are hooked first, so that no block of tvmem's can reach TVM's free.
 enum { FREE, FREE_WORKSPACE, FLAT, SCOPED, ALLOC_WORKSPACE };

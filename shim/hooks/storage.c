@@ -15,9 +15,9 @@
 #include "ledger/write/writer.h"
 #include "preload/state/settings.h"
 #include "preload/track/gpu_pool.h"
-#include "preload/track/release.h"
 #include "preload/track/router.h"
-#include "preload/track/upkeep.h"
+#include "preload/track/supply.h"
+#include "preload/track/uses.h"
 
 #include <string.h>
 

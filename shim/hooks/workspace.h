@@ -5,6 +5,12 @@
 #include "abi/abi.h"
 #include "preload/state/callers.h"
 
+// Learns how a runtime aligns its workspace, by asking it for one block.
+
+// Is the running call the one that alignment_learn makes? Then it must go to TVM unrecorded.
+// `alignment` is what TVM asks for, or 0.
+bool alignment_is_probe(size_t alignment);
+
 // Where the running hook was called from.
 #define THIS_CALL \
     ((struct call){.address = __builtin_return_address(0), .frame = __builtin_dwarf_cfa()})

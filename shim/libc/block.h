@@ -3,7 +3,6 @@
 
 #include "preload/rss/compiler.h"
 #include "preload/rss/host.h"
-#include "preload/rss/samples.h"
 #include "preload/rss/watched.h"
 
 extern THREAD_LOCAL struct sampler block_sampler;

@@ -14,7 +14,7 @@
 #include "preload/alloc/room.h"
 #include "preload/state/saving.h"
 #include "preload/state/settings.h"
-#include "preload/track/upkeep.h"
+#include "preload/track/supply.h"
 
 #include <errno.h>
 #include <gnu/lib-names.h>

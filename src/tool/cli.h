@@ -39,3 +39,15 @@ void cli_flush(FILE *out, const char *name);
 
 // The last lines of a run: the ledger's path, and what to run next.
 void cli_suggest(const struct terminal *terminal, const char *ledger_path);
+
+// What `--phase NAME` does to the reports that a verb has loaded.
+
+// Fails, with the phases that the report and its run have.
+_Noreturn void phase_option_fail(const struct report *report, const char *path, const char *name);
+
+// Returns the report of that phase, which then owns `whole`; or NULL if the process did not have
+// it.
+struct report *phase_option_narrow(struct report *whole, const char *name);
+
+// For a gate, which judges the run: it is enough that any of the run's processes had the phase.
+struct report *phase_option_narrow_run(struct report *whole, const char *path, const char *name);

@@ -1,7 +1,6 @@
 // That is needed under a bare preload, and when a process has outlived the command of `tvmem run`.
 #include "tool/gather.h"
 
-#include "ledger/read/neighbours.h"
 #include "ledger/read/reader.h"
 #include "tool/analysis/run/run.h"
 #include "tool/load.h"

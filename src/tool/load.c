@@ -7,8 +7,8 @@
 #include "tool/analysis/run/run.h"
 #include "tool/formats/json/json_reader.h"
 #include "tool/formats/json/json_writer.h"
-#include "tool/model/buffer.h"
 #include "tool/model/schema.h"
+#include "tool/model/str.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,20 +1,17 @@
 # The unit tests build these too.
 statistics_sources = files(
-  'commands/ab/statistics.c', 'commands/ab/student.c',
+  'commands/ab/statistics.c',
   'supervise/watch/history.c')
 
 cli_sources = statistics_sources + files(
-  'cli.c', 'phase_option.c',
-  'commands/ab/ab.c', 'commands/ab/holdings.c', 'commands/ab/result.c', 'commands/ab/result_json.c',
-  'commands/ab/table.c', 'commands/ab/trial.c', 'commands/ab/variant.c', 'commands/ab/verdict.c',
-  'commands/ab/warnings.c',
+  'cli.c',
+  'commands/ab/ab.c', 'commands/ab/result.c', 'commands/ab/result_json.c', 'commands/ab/table.c',
+  'commands/ab/trial.c', 'commands/ab/variant.c',
   'commands/check/baseline.c', 'commands/check/check.c', 'commands/check/culprits.c', 'commands/check/gate.c',
-  'commands/check/limits.c',
   'commands/diff.c', 'commands/main.c', 'commands/mark.c', 'commands/report.c', 'commands/run.c',
-  'commands/run_output.c', 'commands/screen.c', 'commands/subject.c', 'commands/top.c', 'commands/writers.c',
-  'supervise/aftermath.c', 'supervise/child.c', 'supervise/endings.c', 'supervise/outside.c', 'supervise/preload.c',
-  'supervise/reaper.c', 'supervise/relay.c', 'supervise/run_notes.c', 'supervise/streams.c', 'supervise/witness.c',
-  'supervise/watch/census.c', 'supervise/watch/pages.c', 'supervise/watch/published.c',
+  'commands/run_output.c', 'commands/screen.c', 'commands/top.c', 'commands/writers.c',
+  'supervise/aftermath.c', 'supervise/child.c', 'supervise/endings.c', 'supervise/preload.c', 'supervise/relay.c',
+  'supervise/run_notes.c', 'supervise/streams.c',
   'supervise/watch/shared_memory.c', 'supervise/watch/sharing.c', 'supervise/watch/tmpfs.c', 'supervise/watch/tree.c',
   'supervise/watch/watch.c')
 
@@ -25,17 +22,14 @@ report_sources = files(
   'analysis/findings/advice/compiler_loaded.c', 'analysis/findings/advice/heap_retained.c',
   'analysis/findings/advice/load_spike.c', 'analysis/findings/advice/pool.c', 'analysis/findings/advice/untouched.c',
   'analysis/findings/failures.c', 'analysis/findings/findings.c', 'analysis/findings/pools.c',
-  'analysis/findings/growth/alibis.c', 'analysis/findings/growth/facts.c', 'analysis/findings/growth/floor.c',
-  'analysis/findings/growth/growers.c', 'analysis/findings/growth/leaks.c', 'analysis/findings/growth/lines.c',
-  'analysis/findings/growth/outside.c', 'analysis/findings/growth/rises.c', 'analysis/findings/growth/rss_rise.c',
+  'analysis/findings/growth/growers.c', 'analysis/findings/growth/leaks.c', 'analysis/findings/growth/outside.c',
   'analysis/findings/growth/tail.c', 'analysis/findings/growth/trail.c', 'analysis/findings/growth/verdict.c',
-  'analysis/phases/phase_findings.c', 'analysis/phases/phase_rss.c', 'analysis/phases/phases.c',
-  'analysis/phases/tally.c', 'analysis/phases/view.c',
+  'analysis/phases/phase_rss.c', 'analysis/phases/phases.c', 'analysis/phases/tally.c', 'analysis/phases/view.c',
   'analysis/process/cohort_list.c', 'analysis/process/figures.c', 'analysis/process/host_sites.c',
   'analysis/process/series.c', 'analysis/process/shapes.c', 'analysis/process/sites.c',
-  'analysis/rss/late_growth.c', 'analysis/rss/rss_peak.c',
-  'analysis/run/run.c', 'analysis/run/run_cards.c', 'analysis/run/run_gaps.c', 'analysis/run/run_history.c',
-  'analysis/run/run_join.c', 'analysis/run/run_lists.c', 'analysis/run/run_member.c', 'analysis/run/run_phases.c',
+  'analysis/rss/rss_peak.c',
+  'analysis/run/run.c', 'analysis/run/run_cards.c', 'analysis/run/run_gaps.c', 'analysis/run/run_join.c',
+  'analysis/run/run_lists.c', 'analysis/run/run_member.c', 'analysis/run/run_phases.c',
   'analysis/views/changes.c', 'analysis/views/groups.c', 'analysis/views/lookalikes.c', 'analysis/views/pairing.c',
   'analysis/views/rss_slices.c', 'analysis/views/site_list.c',
   'formats/folded.c', 'formats/formats.c', 'formats/gzip.c', 'formats/pprof.c',
@@ -45,10 +39,9 @@ report_sources = files(
   'formats/text/changes_text.c', 'formats/text/groups_text.c', 'formats/text/phases_text.c',
   'formats/text/processes_text.c', 'formats/text/rss_text.c', 'formats/text/terminal.c', 'formats/text/text.c',
   'formats/text/totals_text.c',
-  'model/buffer.c', 'model/cpp_names.c', 'model/field.c', 'model/list.c', 'model/memory.c', 'model/names.c',
-  'model/numbering.c', 'model/region.c', 'model/report.c', 'model/schema.c', 'model/shell.c', 'model/str.c',
-  'model/tvm_names.c',
-  'symbols/binaries.c', 'symbols/plumbing.c', 'symbols/stacks.c', 'symbols/symbols.c')
+  'model/field.c', 'model/list.c', 'model/memory.c', 'model/names.c', 'model/numbering.c', 'model/region.c',
+  'model/report.c', 'model/schema.c', 'model/shell.c', 'model/str.c', 'model/tvm_names.c',
+  'symbols/plumbing.c', 'symbols/stacks.c', 'symbols/symbols.c')
 
 # The assembler embeds the page's files; reading and hashing them makes the build follow changes.
 page_directory = meson.current_source_dir() / 'formats/html/page'

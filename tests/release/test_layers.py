@@ -27,7 +27,7 @@ def source(own_directory):
         ("shim/abi/layout.c", '"abi/patch.h"', "lies above it"),
         (
             "src/preload/track/uses.c",
-            '"preload/stats/internal/account.h"',
+            '"preload/stats/internal/site_table.h"',
             "internal to src/preload/stats",
         ),
         ("src/preload/state/scopes.c", '"preload/state/thread.h"', "ring"),

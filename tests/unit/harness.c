@@ -5,8 +5,8 @@
 #include "common/os/lock.h"
 #include "ledger/write/writer.h"
 #include "preload/lifecycle/recording.h"
-#include "preload/track/release.h"
 #include "preload/track/scratch.h"
+#include "preload/track/uses.h"
 
 #include <errno.h>
 #include <stdlib.h>

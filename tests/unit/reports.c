@@ -5,7 +5,7 @@
 #include "tool/formats/json/json_writer.h"
 #include "tool/formats/text/text.h"
 #include "tool/load.h"
-#include "tool/model/buffer.h"
+#include "tool/model/str.h"
 
 static struct report *load(const char *bytes, size_t size, bool omit_printed, struct error *error) {
     FILE *stream = fmemopen((void *)bytes, size, "r");

@@ -2,7 +2,7 @@
 #include "common/os/os.h"
 #include "harness.h"
 #include "preload/alloc/bump.h"
-#include "preload/alloc/purge.h"
+#include "preload/alloc/heap.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // One suite over all six allocators, through the router.
 #include "harness.h"
-#include "preload/track/release.h"
-#include "preload/track/upkeep.h"
+#include "preload/track/supply.h"
+#include "preload/track/uses.h"
 #include "reports.h"
 
 #include <criterion/parameterized.h>

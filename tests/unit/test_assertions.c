@@ -36,7 +36,7 @@ static void take_locks_out_of_order(void) {
 }
 
 Test(assertions, catch_a_wrong_lock_order) {
-    expect_failure(take_locks_out_of_order, "common/os/rank.h");
+    expect_failure(take_locks_out_of_order, "common/os/lock.h");
 }
 
 static void count_without_the_lock(void) {

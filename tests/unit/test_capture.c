@@ -4,7 +4,6 @@
 #include "harness.h"
 #include "preload/unwind/frame_layout.h"
 #include "preload/unwind/memo.h"
-#include "preload/unwind/own_stack.h"
 #include "preload/unwind/walk.h"
 
 #include <alloca.h>

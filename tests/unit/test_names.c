@@ -1,7 +1,7 @@
 // Names for people, and the escaping that keeps them text.
 #include "common/base/escape.h"
 #include "harness.h"
-#include "tool/model/cpp_names.h"
+#include "tool/model/names.h"
 #include "tool/model/shell.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"

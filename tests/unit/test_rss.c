@@ -6,8 +6,7 @@
 #include "common/os/residency.h"
 #include "common/os/spare_stack.h"
 #include "harness.h"
-#include "preload/rss/missed.h"
-#include "preload/rss/samples.h"
+#include "preload/rss/host.h"
 #include "preload/rss/watched.h"
 
 #include <sys/mman.h>

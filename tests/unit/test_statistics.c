@@ -2,7 +2,6 @@
 // trials of each case, and prints the figures of docs/ab.md.
 #include "harness.h"
 #include "tool/commands/ab/statistics.h"
-#include "tool/commands/ab/student.h"
 #include "tool/supervise/watch/history.h"
 
 #include <math.h>

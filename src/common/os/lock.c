@@ -8,6 +8,10 @@
 #include <stdatomic.h>
 #include <sys/single_threaded.h>
 
+// The state behind common/os/lock.h.
+
+THREAD_LOCAL unsigned ranks_held;
+
 // A thread in the gate may be waiting for something that the forking thread holds, such as malloc.
 // Past this time the fork goes ahead.
 #define FORK_PATIENCE_NS (200 * NS_PER_MS)

@@ -12,9 +12,9 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
-#include <unistd.h>
 
 #ifndef MADV_DONTNEED_LOCKED
 #define MADV_DONTNEED_LOCKED 24 // Linux 5.18
@@ -272,4 +272,37 @@ bool os_readable(uintptr_t address) {
     bool readable = address && syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) && errno != EFAULT;
     errno = saved;
     return readable;
+}
+
+// A signal that a write raises is blocked meanwhile, and then taken off the queue.
+
+enum { KERNEL_SIGSET_BYTES = 8 };
+
+static struct stat first_stderr;
+static bool had_stderr;
+
+void output_note_stderr(void) {
+    had_stderr = fstat(STDERR_FILENO, &first_stderr) == 0;
+}
+
+bool output_stderr_intact(void) {
+    struct stat now;
+    return had_stderr && fstat(STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
+           now.st_ino == first_stderr.st_ino;
+}
+
+bool output_write(int fd, const void *data, size_t size) {
+    sigset_t raised;
+    sigset_t before;
+    sigemptyset(&raised);
+    sigaddset(&raised, SIGPIPE);
+    sigaddset(&raised, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &raised, &before);
+    bool written = os_write(fd, data, size);
+    if (!written && (errno == EPIPE || errno == EFBIG)) {
+        sigdelset(&raised, errno == EPIPE ? SIGXFSZ : SIGPIPE);
+        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, KERNEL_SIGSET_BYTES);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return written;
 }

@@ -124,3 +124,13 @@ bool os_mapped(uintptr_t page, size_t size);
 
 // Can eight bytes at this address be read without a fault?
 bool os_readable(uintptr_t address);
+
+// Writing to descriptors that belong to the program.
+
+// Notes which file is standard error. A program that closes it may open its own data under the
+// same number, so nothing may be written once the number names another file.
+void output_note_stderr(void);
+bool output_stderr_intact(void);
+
+// Writes all of `data` without raising SIGPIPE or SIGXFSZ.
+bool output_write(int fd, const void *data, size_t size);

@@ -206,7 +206,7 @@ bool proc_each_process(proc_id_visitor *visit, void *context) {
     return each_number("/proc", visit, context);
 }
 
-bool proc_each_thread(pid_t pid, proc_id_visitor *visit, void *context) {
+static bool proc_each_thread(pid_t pid, proc_id_visitor *visit, void *context) {
     char path[PATH_BYTES];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     return each_number(path, visit, context);

@@ -67,7 +67,6 @@ bool proc_each_descriptor(pid_t pid, proc_entry_visitor *visit, void *context);
 // These visit in rising order, and return false if the list could not be read to its end.
 typedef void proc_id_visitor(pid_t id, void *context);
 bool proc_each_process(proc_id_visitor *visit, void *context);
-bool proc_each_thread(pid_t pid, proc_id_visitor *visit, void *context);
 
 // A thread through which to read a process whose main thread has ended. 0 if all are ending.
 pid_t proc_live_thread(pid_t pid);

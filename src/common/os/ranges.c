@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-size_t ranges_first_above(const struct ranges *ranges, uintptr_t address) {
+// The index of the first range that ends above `address`, or their count.
+static size_t ranges_first_above(const struct ranges *ranges, uintptr_t address) {
     size_t low = 0;
     size_t high = ranges->count;
     while (low < high) {

@@ -22,8 +22,5 @@ bool ranges_add(struct ranges *ranges, struct range range);
 void ranges_remove(struct ranges *ranges, uintptr_t start, uintptr_t end,
                    void (*removed)(struct range piece));
 
-// The index of the first range that ends above `address`, or their count.
-size_t ranges_first_above(const struct ranges *ranges, uintptr_t address);
-
 // NULL if no range holds the address.
 struct range *ranges_find(const struct ranges *ranges, uintptr_t address);

@@ -1,7 +1,6 @@
 // The identity of a site. These treat the key as bytes, so a new field needs no change here.
 #pragma once
 
-#include "common/base/fields.h"
 #include "common/base/hash.h"
 #include "ledger/format/format.h"
 

@@ -1,10 +1,61 @@
 // The writer has ended, or never writes these fields, so nothing else changes them.
 #include "ledger/read/amend.h"
 
-#include "ledger/read/editing.h"
+#include "ledger/format/file.h"
+#include "ledger/read/contents.h"
+#include "ledger/read/reader.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
+
+// Writes through the descriptor that it has checked, never through a mapping: a full disk is then
+// an error and no SIGBUS.
+
+// `file` starts zeroed. `flags` are more for open. It waits for any other tool that has it open.
+static bool editing_open(struct editing *file, const char *path, int flags, struct error *error) {
+    file->stream = ledger_open_regular(path, O_RDWR | flags, error);
+    if (!file->stream)
+        return false;
+    ledger_file_take_turn(fileno(file->stream));
+    file->ledger = ledger_read(file->stream, error);
+    return file->ledger != NULL;
+}
+
+void editing_close(struct editing *file) {
+    contents_free(file->ledger);
+    if (file->stream)
+        fclose(file->stream);
+}
+
+// Where an item of the first record of this kind lies. The file must have that, and no
+// novelties unless `index` is 0.
+static size_t editing_offset_of(const struct editing *file, enum ledger_kind kind, size_t index) {
+    const struct contents_record *record = contents_record_at(file->ledger, 0);
+    while (record->kind != kind)
+        record++;
+    return record->ref + sizeof(struct ledger_record) + index * contents_item_size(kind);
+}
+
+static bool editing_write(const struct editing *file, size_t offset, const void *data, size_t size,
+                          struct error *error) {
+    int fd = fileno(file->stream);
+    for (size_t done = 0; done < size;) {
+        ssize_t written =
+            pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (written <= 0)
+            return error_set(error, "%s", strerror(written ? errno : ENOSPC));
+        done += (size_t)written;
+    }
+    return true;
+}
+
+static bool editing_set_word(const struct editing *file, size_t offset, uint64_t value,
+                             struct error *error) {
+    os_fence(memory_order_release);
+    return editing_write(file, offset, &value, sizeof value, error);
+}
 
 static bool open_target(struct editing *target, const char *path, uint64_t pid,
                         struct error *error) {
@@ -93,4 +144,41 @@ bool amend_run_record(const char *path, uint64_t pid, const char *json, struct e
            editing_set_word(&target, used - sizeof(uint64_t), 0, error) && // the padding
            editing_write(&target, body, json, count, error) &&
            editing_write(&target, offsetof(struct ledger_header, used), &used, sizeof used, error);
+}
+
+// The writer has the file mapped, and sees each write at once. So the bytes that it looks at first
+// are written last.
+
+// The index of a place in which no mark waits; `mark_count` if there is none.
+static size_t free_place(const struct ledger_contents *ledger) {
+    size_t index = 0;
+    while (index < ledger->mark_count && ledger->marks[index].is_waiting)
+        index++;
+    return index;
+}
+
+bool marking_send(const char *path, const char *name, struct os_memory memory, bool *is_pooled,
+                  struct error *error) {
+    OWNED_EDITING file = {0};
+    if (!editing_open(&file, path, 0, error))
+        return false;
+    const struct ledger_contents *ledger = file.ledger;
+    if (!ledger->mark_count)
+        return error_set(error, "it runs under an older tvmem, which has no phases");
+    if (ledger->has_novelties)
+        return error_set(error, "it runs under a newer tvmem; use that one's tool");
+    size_t place = free_place(ledger);
+    if (place == ledger->mark_count)
+        return error_set(error, "it has not used TVM since its last %zu marks", place);
+    struct phase_list phases = phase_list_of(ledger);
+    *is_pooled = strcmp(phase_list_enter(&phases, name), name) != 0;
+
+    struct ledger_mark mark = {.time = excess(os_now_exact(), ledger->header.start_time),
+                               .rss = memory.rss,
+                               .kernel_peak = memory.peak_rss};
+    snprintf(mark.name, sizeof mark.name, "%s", name);
+    size_t at = editing_offset_of(&file, RECORD_MARK, place);
+    return editing_write(&file, at, &mark, sizeof mark, error) &&
+           editing_set_word(&file, at + offsetof(struct ledger_mark, is_waiting), 1, error) &&
+           editing_set_word(&file, offsetof(struct ledger_header, has_marks), 1, error);
 }

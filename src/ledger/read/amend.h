@@ -2,7 +2,21 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "common/os/os.h"
 #include "ledger/read/contents.h"
+
+#include <stdio.h>
+
+// A ledger that the tool has opened to write to.
+
+struct editing {
+    FILE *stream;
+    struct ledger_contents *ledger; // as it was when it was opened
+};
+
+// `file` starts zeroed. `flags` are more for open. It waits for any other tool that has it open.
+void editing_close(struct editing *file);
+#define OWNED_EDITING CLEANUP(editing_close) struct editing
 
 // What is known of a process that has ended. Each member is 0 if unknown.
 struct ledger_ending {
@@ -22,3 +36,10 @@ bool amend_run_record(const char *path, uint64_t pid, const char *json, struct e
 
 // The writer may live. A ledger from an older library cannot take it.
 bool amend_name_wanted(const char *path, struct error *error);
+
+// Asks the writer of a ledger for a new phase. format_phases.h has the record.
+
+// `name` must fit. `memory` is the writer's as of now. `is_pooled` is set if the writer has no room
+// for a phase of that name, and will count it in LEDGER_LAST_PHASE.
+bool marking_send(const char *path, const char *name, struct os_memory memory, bool *is_pooled,
+                  struct error *error);

@@ -4,6 +4,7 @@
 #include "common/base/debug.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct list {
     char *items;
@@ -233,4 +234,74 @@ const struct ledger_site *contents_phase_entry(const struct ledger_contents *led
     if (sum->key.site)
         return contents_site(ledger, sum->key.site);
     return sum->key.index < ledger->site_count ? &ledger->sites[sum->key.index] : NULL;
+}
+
+// struct ledger_site explains the epochs.
+
+uint64_t peak_share(const struct ledger_contents *ledger, const struct ledger_site *site) {
+    const struct ledger_device *device = &ledger->devices[ledger->scopes[site->key.scope].device];
+    return site->epoch == device->epoch ? site->at_peak : site->live + site->charged;
+}
+
+bool peak_adds_up(const struct ledger_contents *ledger) {
+    struct ledger_level sums[LEDGER_DEVICES] = {0};
+    for (size_t i = 0; i < ledger->site_count; i++) {
+        const struct ledger_site *site = &ledger->sites[i];
+        struct ledger_level *sum = &sums[ledger->scopes[site->key.scope].device];
+        sum->counted += site->live + site->charged;
+        sum->peak += peak_share(ledger, site);
+    }
+    for (size_t i = 0; i < ledger->device_count; i++)
+        if (sums[i].counted != ledger->devices[i].level.counted ||
+            sums[i].peak != ledger->devices[i].level.peak)
+            return false;
+    return true;
+}
+
+uint64_t peak_overshoot(const struct ledger_contents *ledger) {
+    uint64_t live = 0;
+    for (size_t i = 0; i < ledger->site_count; i++) {
+        const struct ledger_site *site = &ledger->sites[i];
+        if (ledger->scopes[site->key.scope].device == LEDGER_CPU)
+            live += site->live + site->quick_live;
+    }
+    return excess(live, ledger->devices[LEDGER_CPU].level.peak);
+}
+
+// The rule for a name that has no room is the writer's, in preload/stats/internal/phase_table.c.
+
+// NULL if there is none.
+static const char *find(const struct phase_list *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->names[i], name) == 0)
+            return list->names[i];
+    return NULL;
+}
+
+const char *phase_list_enter(struct phase_list *list, const char *name) {
+    if (!find(list, name) && list->count >= LEDGER_PHASES - 1)
+        name = LEDGER_LAST_PHASE;
+    if (!find(list, name) && list->count < LEDGER_PHASES)
+        list->names[list->count++] = name;
+    return find(list, name) ? find(list, name) : list->names[list->count - 1];
+}
+
+static void add_waiting(struct phase_list *list, const struct ledger_mark *mark) {
+    size_t place = list->waiting_count++;
+    for (; place && list->waiting[place - 1].mark->time > mark->time; place--)
+        list->waiting[place] = list->waiting[place - 1];
+    list->waiting[place].mark = mark;
+}
+
+struct phase_list phase_list_of(const struct ledger_contents *ledger) {
+    struct phase_list list = {0};
+    for (size_t i = 0; i < ledger->phase_count; i++)
+        if (ledger->phases[i].visits && !find(&list, ledger->phases[i].name))
+            list.names[list.count++] = ledger->phases[i].name;
+    for (size_t i = 0; list.count && i < ledger->mark_count; i++)
+        if (ledger->marks[i].is_waiting && ledger->marks[i].name[0])
+            add_waiting(&list, &ledger->marks[i]);
+    for (size_t i = 0; i < list.waiting_count; i++)
+        list.waiting[i].phase = phase_list_enter(&list, list.waiting[i].mark->name);
+    return list;
 }

@@ -126,3 +126,32 @@ const struct contents_record *contents_find(const struct ledger_contents *ledger
                                             enum ledger_kind kind, ledger_ref ref);
 const void *contents_items(const struct ledger_contents *ledger,
                            const struct contents_record *record);
+
+// Finishes the attribution of the peak, which the writer does only for sites that change.
+
+// The site's share of its device's peak.
+uint64_t peak_share(const struct ledger_contents *ledger, const struct ledger_site *site);
+
+// Do the sites add up to their devices' counters? They may not if read in the middle of a change.
+bool peak_adds_up(const struct ledger_contents *ledger);
+
+// The CPU's bytes in use above its peak. Small workspace is counted a moment before the peak is.
+uint64_t peak_overshoot(const struct ledger_contents *ledger);
+
+// The phases of a ledger as they will be once its writer has taken the marks that wait.
+
+struct phase_list {
+    const char *names[LEDGER_PHASES]; // by their start. They point into the ledger
+    size_t count;
+    struct phase_list_mark {
+        const struct ledger_mark *mark;
+        const char *phase;   // one of `names`
+    } waiting[LEDGER_MARKS]; // by their time
+    size_t waiting_count;
+};
+
+// Empty if the ledger's writer had no phases.
+struct phase_list phase_list_of(const struct ledger_contents *ledger);
+
+// The phase that this name leads to, which is added if it is new. That may be LEDGER_LAST_PHASE.
+const char *phase_list_enter(struct phase_list *list, const char *name);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/error.h"
+#include "ledger/format/format.h"
 #include "ledger/read/contents.h"
 
 #include <stdio.h>
@@ -14,3 +15,14 @@ struct ledger_contents *ledger_read_path(const char *path, struct error *error);
 // for a pipe. `flags` are as for open.
 FILE *ledger_open_regular(const char *path, int flags, struct error *error);
 struct ledger_contents *ledger_read_regular(const char *path, struct error *error);
+
+// Finds the ledgers of one run in a folder.
+
+// The run that the header of the ledger at `path` names. 0 for any other file, and for a pipe.
+uint64_t neighbours_run_of(const char *path);
+
+typedef void neighbours_visitor(const char *path, void *context);
+
+// Visits each file whose header names this run. The rest of such a file may be damaged. `folder`
+// ends in a slash.
+void neighbours_each(const char *folder, uint64_t run, neighbours_visitor *visit, void *context);

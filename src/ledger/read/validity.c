@@ -2,7 +2,7 @@
 #include "ledger/read/validity.h"
 
 #include "common/base/options.h"
-#include "ledger/read/peak.h"
+#include "ledger/read/contents.h"
 
 #include <linux/limits.h>
 #include <signal.h>

@@ -5,7 +5,6 @@
 #include "common/base/command.h"
 #include "common/os/lock.h"
 #include "common/os/os.h"
-#include "common/os/output.h"
 #include "common/os/proc.h"
 #include "ledger/format/file.h"
 #include "ledger/format/lineage.h"

@@ -1,7 +1,7 @@
 // The lock that the allocators share.
 #include "preload/alloc/allocator.h"
 
-#include "common/os/rank.h"
+#include "common/os/lock.h"
 
 #include <pthread.h>
 

@@ -18,7 +18,7 @@ struct heap {
     // Free bytes within the blocks that the allocator has from the arena, if `trim` can give them
     // back. `dirty` is the part that may be resident.
     atomic_size_t free, dirty;
-    atomic_size_t pooled_peak; // what it may go on holding: see preload/alloc/purge.h
+    atomic_size_t pooled_peak; // what it may go on holding: see preload/alloc/heap.h
     atomic_uint purges;        // for holding more than that
 };
 

@@ -1,7 +1,13 @@
 // A jemalloc arena that knows how many bytes it holds. All but arena_create are thread-safe.
 #pragma once
 
+#include "common/base/base.h"
 #include "preload/alloc/pages.h"
+
+// The private copy of jemalloc: its settings, and the fork handlers that it tried to register.
+
+void isolation_before_fork(void);
+void isolation_after_fork(bool child);
 
 enum { ARENA_MOST = 16 };
 

@@ -4,6 +4,26 @@
 #include "common/base/options.h"
 #include "preload/alloc/allocator.h"
 
+// Decides when a heap gives its *idle* bytes back to the kernel: the pages that no live block
+// needs.
+//
+// A heap keeps idle pages only where TVM's own pool would. Those pools never shrink, so a heap may
+// go on holding its peak in use, if that peak was reached with a block that TVM would pool. Beyond
+// that it has a small slack. A heap of plain tensors therefore keeps the slack alone.
+//
+// A cap, if one is set, takes the place of that rule. It is on all heaps together.
+
+#define PURGE_NO_CAP UINT64_MAX
+#define PURGE_LEAST_UNMAPPED (128 * KIB) // glibc's default
+
+void purge_set_cap(uint64_t cap);
+
+// It is called with none of the shim's locks held.
+void purge_set_observer(void (*before_purge)(void));
+
+// Call whenever the heap has changed.
+void purge_all(void);
+
 // `heap` must outlive the process. Not to be called from two threads at once.
 bool heap_create(struct heap *heap, enum allocator_kind kind);
 

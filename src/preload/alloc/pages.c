@@ -4,8 +4,8 @@
 // without jemalloc's slow statistics. As jemalloc demands, they return false for success.
 #include "preload/alloc/pages.h"
 
+#include "common/os/lock.h"
 #include "common/os/os.h"
-#include "common/os/rank.h"
 #include "preload/alloc/room.h"
 
 #include <pthread.h>

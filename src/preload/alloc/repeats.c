@@ -4,7 +4,7 @@
 #include "common/os/os.h"
 #include "common/os/residency.h"
 #include "common/os/spare_stack.h"
-#include "preload/alloc/purge.h"
+#include "preload/alloc/heap.h"
 
 #define LEAST_SPARSE MIB
 #define LEAST_FRESH (32 * MIB)

@@ -16,7 +16,7 @@ void room_note_locked(void) {
     note("memory was locked (mlockall)");
 }
 
-bool room_check_limits(void) {
+static bool room_check_limits(void) {
     if (shortage)
         return true;
     if (os_limit(RLIMIT_AS) != UINT64_MAX)

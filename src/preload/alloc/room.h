@@ -13,7 +13,6 @@
 // Both ask the kernel, and return whether room is short. The second is cheaper, and leaves out
 // locked memory.
 bool room_check(void);
-bool room_check_limits(void);
 
 void room_note_locked(void);
 

@@ -4,8 +4,8 @@
 // A chunk is a run of blocks, each behind a header, that ends in a header of size 0.
 #include "preload/alloc/allocator.h"
 
+#include "common/os/lock.h"
 #include "common/os/os.h"
-#include "common/os/rank.h"
 #include "preload/alloc/pages.h"
 
 #define CHUNK_BYTES (4 * MIB)

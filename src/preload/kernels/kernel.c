@@ -8,7 +8,7 @@
 #include "preload/kernels/successors.h"
 #include "preload/rss/lookout.h"
 #include "preload/stats/events.h"
-#include "preload/unwind/own_stack.h"
+#include "preload/unwind/walk.h"
 
 #include <string.h>
 

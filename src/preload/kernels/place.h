@@ -1,6 +1,8 @@
 // Works out where in the program a thread is, and makes a site's key of it.
 #pragma once
 
+#include "preload/state/callers.h"
+#include "preload/state/kernel_state.h"
 #include "preload/state/thread.h"
 
 // The native stack of a hook that was called from `origin`. Brings the thread's context up to date.
@@ -29,3 +31,8 @@ struct ledger_site_key place_site_key(const struct thread *thread, const struct 
 
 // Addresses may mean other code from now on, or the ledger has room again.
 void place_forget_all(void);
+
+// Lends a kernel's operator and stacks to the pool threads that run its tasks.
+
+// The context for the tasks of a launch that the calling thread is about to begin.
+struct context launch_context(struct call call);

@@ -5,7 +5,6 @@
 #include "common/base/size.h"
 #include "common/os/loaded.h"
 #include "common/os/os.h"
-#include "common/os/output.h"
 #include "ledger/write/writer.h"
 #include "preload/stats/stats.h"
 

@@ -1,6 +1,8 @@
 // Starts the parts of the shim in order, and takes them through fork and exit.
 #include "preload/lifecycle/recording.h"
 
+#include "common/base/escape.h"
+#include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/os/checker.h"
 #include "common/os/glibc_heap.h"
@@ -10,25 +12,109 @@
 #include "common/os/spare_stack.h"
 #include "ledger/write/warnings.h"
 #include "ledger/write/writer.h"
-#include "preload/alloc/purge.h"
+#include "preload/alloc/heap.h"
 #include "preload/kernels/place.h"
 #include "preload/lifecycle/exit_report.h"
-#include "preload/lifecycle/messages.h"
-#include "preload/lifecycle/thread_exit.h"
 #include "preload/rss/census.h"
 #include "preload/rss/host.h"
-#include "preload/rss/libraries.h"
 #include "preload/rss/lookout.h"
 #include "preload/state/saving.h"
 #include "preload/state/settings.h"
 #include "preload/state/thread.h"
 #include "preload/stats/ages.h"
 #include "preload/stats/stats.h"
-#include "preload/unwind/own_stack.h"
+#include "preload/track/supply.h"
 #include "preload/unwind/python.h"
-#include "preload/unwind/python_exit.h"
+#include "preload/unwind/walk.h"
 
 #include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+// Formatting takes more stack than the caller may have, so it happens on the spare one.
+
+enum { LINE_BYTES = 1024 };
+
+struct message {
+    unsigned destinations;
+    const char *format;
+    va_list args;
+};
+
+static bool is_repeat(const char *text) {
+    static uint64_t *hashes;
+    static size_t count, capacity;
+    ASSERT_LOCKED();
+    uint64_t hash = hash_bytes(0, text, strlen(text));
+    for (size_t i = 0; i < count; i++)
+        if (hashes[i] == hash)
+            return true;
+    if (count < capacity || os_grow_array((void **)&hashes, &capacity, sizeof *hashes))
+        hashes[count++] = hash;
+    return false;
+}
+
+// Returns whether the text is still to be printed.
+static bool file_warning(const char *text, bool print) {
+    bool locked = lock_reentered();
+    if (!locked)
+        lock_take();
+    if (is_repeat(text))
+        print = false;
+    else if (!warnings_add(text, print))
+        print = output_stderr_intact();
+    if (!locked)
+        lock_drop();
+    return print;
+}
+
+static void say(void *argument) {
+    struct message *message = argument;
+    char text[LINE_BYTES];
+    vsnprintf(text, sizeof text, message->format, message->args);
+    bool print = (message->destinations & LOG_TO_STDERR) && output_stderr_intact();
+    if (message->destinations & LOG_TO_REPORT ? file_warning(text, print) : print) {
+        char line[LINE_BYTES] = "tvmem: ";
+        size_t length = strlen(line);
+        escape_text(line + length, sizeof line - length, text, false);
+        length = strlen(line);
+        line[length] = '\n';
+        output_write(STDERR_FILENO, line, length + 1);
+    }
+}
+
+static void deliver(unsigned destinations, const char *format, va_list args) {
+    struct message message = {.destinations = destinations, .format = format};
+    va_copy(message.args, args);
+    spare_stack_run(say, &message);
+    va_end(message.args);
+}
+
+static void messages_start(void) {
+    output_note_stderr();
+    log_set_sink(deliver);
+}
+
+// Settles the thread's figures, and gives its caches back.
+
+// For thread_prepare.
+static void thread_exit(void *state) {
+    struct thread *thread = state;
+    if (lock_reentered())
+        return;
+    labels_resolve(&thread->labels, 0, NULL, NULL);
+    thread_reclaim(thread);
+    if (thread->took_workspace)
+        scopes_forget_peaks(ROLE_WORKSPACE);
+    thread_check_in(thread);
+    upkeep_after_heap_use();
+    // A later destructor may still free its workspace. If none does, that stays, as under TVM.
+    if ((thread->scratch.depth || thread->workspace_in_table) && !thread->exit_delayed)
+        thread_delay_exit(thread);
+    else
+        thread_destroy(thread);
+}
 
 // The fork under way was made by a signal handler that interrupted the shim.
 static THREAD_LOCAL bool forked_in_handler;

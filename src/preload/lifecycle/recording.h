@@ -3,6 +3,11 @@
 
 #include "common/os/image.h"
 
+// The sink behind common/base/log.h: prints the shim's messages, and files its warnings in the
+// ledger.
+
+// What happens when a thread that has used TVM ends.
+
 // Prints and creates nothing: most processes that inherit the preload never load TVM.
 // `with_host`: this build of the library interposes malloc and mmap.
 void recording_prepare(bool with_host);

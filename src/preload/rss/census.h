@@ -19,13 +19,6 @@ struct census {
     uint64_t sizes_mapped_by_malloc; // of its blocks outside the heaps
 };
 
-// Counts one block, and returns how much of it is resident.
-uint64_t census_count_block(struct census *census, struct watched *block, bool from_malloc,
-                            bool unshared);
-
-// Blocks too small to be asked about, from malloc.
-void census_count_small(struct census *census, uint64_t bytes);
-
 // Adds each host site's resident bytes to its share in the snapshot, and returns their sum.
 // Sampled blocks are left in the heap.
 uint64_t census_count_host(struct census *census, uint64_t snapshot);
@@ -48,3 +41,19 @@ void census_divide_rest(struct census_rest rest, struct glibc_heap heap,
 // One more fork has shared the process's pages.
 void census_note_fork(void);
 uint16_t census_forks(void);
+
+// How much of the memory that TVM has is resident. Both need the lock and a deep stack.
+
+// Blocks from this size are checked for having been left untouched.
+#define TVM_PAGES_LEAST_UNTOUCHED MIB
+
+struct tvm_pages {
+    uint64_t in_use; // resident or not
+    uint64_t resident_in_use, resident_idle;
+};
+
+// Fills one for each scope, and leaves those of other devices alone.
+void tvm_pages_count(struct census *census, struct tvm_pages scopes[LEDGER_SCOPES]);
+
+// Tells each site how much of its large blocks has been written.
+void tvm_pages_note_touched(const struct residency *residency);

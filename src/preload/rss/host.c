@@ -3,23 +3,127 @@
 
 #include "common/os/loaded.h"
 #include "common/os/lock.h"
+#include "common/os/os.h"
+#include "ledger/write/intern.h"
 #include "ledger/write/writer.h"
 #include "preload/rss/census.h"
-#include "preload/rss/host_place.h"
+#include "preload/rss/compiler.h"
 #include "preload/rss/lookout.h"
 #include "preload/rss/mappings.h"
-#include "preload/rss/missed.h"
-#include "preload/rss/samples.h"
+#include "preload/rss/watched.h"
 #include "preload/state/settings.h"
 #include "preload/state/thread.h"
 #include "preload/stats/ages.h"
 #include "preload/stats/events.h"
+#include "preload/stats/host_sites.h"
 #include "preload/stats/snapshots.h"
 #include "preload/unwind/python.h"
+#include "preload/unwind/stack.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
 #include <unistd.h>
+
+// A small array, whose slots are claimed one by one.
+
+enum { SLOTS = 256, EMPTY = 0, CLAIMED = 1 };
+
+static struct {
+    atomic_uintptr_t address;
+    uint64_t size;
+} slots[SLOTS];
+static atomic_bool any;
+
+void missed_add(uintptr_t address, uint64_t size) {
+    for (size_t i = 0; i < SLOTS; i++) {
+        if (slots[i].address != EMPTY ||
+            !atomic_compare_exchange_strong(&slots[i].address, &(uintptr_t){EMPTY}, CLAIMED))
+            continue;
+        slots[i].size = size;
+        slots[i].address = address;
+        any = true;
+        return;
+    }
+}
+
+void missed_take_all(void (*release)(uintptr_t address, uint64_t size)) {
+    if (LIKELY(!any))
+        return;
+    any = false;
+    for (size_t i = 0; i < SLOTS; i++) {
+        uintptr_t address = slots[i].address;
+        if (address > CLAIMED) {
+            release(address, slots[i].size);
+            slots[i].address = EMPTY;
+        }
+    }
+}
+
+// A compiler alone has tens of thousands of stacks, and TVM's sites must still find room. So as the
+// ledger fills, sampled blocks lose their native stacks first, and in the end new places get
+// reusable sites.
+
+enum room { ROOM_FOR_ALL, ROOM_FOR_LARGE, ROOM_FOR_NONE };
+
+static _Atomic enum room room;
+
+static void measure_room(void) {
+    room = ledger_has_spare_room(2 * MIB)    ? ROOM_FOR_ALL
+           : ledger_has_spare_room(16 * MIB) ? ROOM_FOR_LARGE
+                                             : ROOM_FOR_NONE;
+}
+
+static ledger_ref take_native(enum ledger_host_kind kind, const struct walk_origin *origin) {
+    if (!origin)
+        return 0;
+    if (room == ROOM_FOR_ALL || (room == ROOM_FOR_LARGE && kind != HOST_SAMPLED))
+        return stack_native(NULL, origin, NULL);
+    return stack_native_if_known(origin);
+}
+
+NOINLINE static void make_reusable(struct host_site_key *key, const struct walk_origin *origin) {
+    bool lacks_native = key->native_stack == INTERN_NO_ROOM;
+    bool lacks_python = key->python_stack == INTERN_NO_ROOM;
+    uint64_t digest = stack_digest(lacks_native ? origin : NULL, lacks_python);
+    lock_take();
+    enum reusable_claim claim = host_sites_get(key, false)
+                                    ? REUSABLE_KNOWN
+                                    : reusable_sites_claim(key, digest, settings()->frames);
+    lock_drop();
+    if (claim == REUSABLE_NO_ROOM)
+        *key = (struct host_site_key){.kind = key->kind, .overflow = true};
+    if (claim == REUSABLE_NEW && lacks_native)
+        stack_rewrite_native(key->native_stack, origin);
+    if (claim == REUSABLE_NEW && lacks_python)
+        stack_rewrite_python(key->python_stack);
+}
+
+// Takes the stacks; a NULL `origin` leaves out the native one. Call without the lock.
+static struct host_site_key host_place_key(enum ledger_host_kind kind,
+                                           const struct walk_origin *origin) {
+    ledger_ref native = take_native(kind, origin);
+    ledger_ref python = room == ROOM_FOR_NONE ? stack_python_if_known() : stack_python();
+    if (kind == HOST_SAMPLED && native == INTERN_NO_ROOM && python)
+        native = 0;
+    struct host_site_key key = {
+        .kind = kind, .native_stack = native, .python_stack = python, .tag = thread_tag_in_force()};
+    if (room == ROOM_FOR_NONE || native == INTERN_NO_ROOM || python == INTERN_NO_ROOM)
+        make_reusable(&key, origin);
+    return key;
+}
+
+// Needs the lock. Without room, the kind's overflow site stands in, and failing that 0.
+static ledger_ref host_place_site(const struct host_site_key *key) {
+    ledger_ref site = key->reusable ? reusable_sites_take(key) : host_sites_get(key, false);
+    if (LIKELY(site && !key->overflow && !key->reusable))
+        return site;
+    measure_room();
+    if (!site)
+        site = host_sites_get(key, true);
+    return site
+               ? site
+               : host_sites_get(&(struct host_site_key){.kind = key->kind, .overflow = true}, true);
+}
 
 atomic_bool host_recording;
 _Atomic uint8_t host_filter[1 << HOST_FILTER_BITS];
@@ -74,7 +178,8 @@ static void catch_up(uintptr_t address, uint64_t size) {
         forget_block(watched_find(&watched_of_host, (void *)address));
 }
 
-void host_catch_up(void) {
+// Needs the lock. Takes in the releases that were missed; call it before changing the tables.
+static void host_catch_up(void) {
     missed_take_all(catch_up);
 }
 
@@ -199,4 +304,42 @@ void host_before_exit(void) {
     thread_settle(thread_current);
     lookout_at_end();
     unlock_and_leave_safely(saved);
+}
+
+// With the host recorded, a library is credited to the line that loaded it.
+
+static void add(const struct image *image, const struct host_site_key *key) {
+    uintptr_t start;
+    uintptr_t end;
+    image_span(image, &start, &end);
+    start = os_round_down_to_page(start);
+    if (start >= end)
+        return;
+    lock_take();
+    host_catch_up();
+    if (key)
+        lookout_before_alloc(end - start,
+                             (struct ledger_place){key->native_stack, key->python_stack}, true);
+    mappings_add(start, end - start, key ? host_place_site(key) : 0);
+    lookout_drop_lock();
+}
+
+static bool add_without_site(const struct image *image, void *unused) {
+    add(image, NULL);
+    return false;
+}
+
+void libraries_note_all(void) {
+    loaded_each(add_without_site, NULL);
+}
+
+NOINLINE void libraries_note(const struct image *image) {
+    ASSERT_IN_GATE();
+    if (!host_is_recording()) {
+        add(image, NULL);
+        return;
+    }
+    struct host_site_key key = host_place_key(HOST_LIBRARY, &WALK_FROM_CALLER);
+    add(image, &key);
+    compiler_note_library(image);
 }

@@ -6,9 +6,27 @@
 // a frame's own code.
 #pragma once
 
+#include "common/base/base.h"
+#include "common/os/image.h"
 #include "ledger/format/rss.h"
+#include "preload/stats/host_sites.h"
+#include "preload/unwind/walk.h"
 
 #include <stdatomic.h>
+
+// Releases that came when their thread could not take the lock, as during a fork.
+//
+// A release is noted before it is carried out, and the tables catch up before they next change. So
+// a block that takes a missed one's address is never mistaken for it.
+
+// Needs no lock. A `size` of 0 is a block from malloc. If there are too many, one is lost, and its
+// site keeps the bytes until the address is used again.
+void missed_add(uintptr_t address, uint64_t size);
+
+// Hands over each that has been noted. For one thread at a time.
+void missed_take_all(void (*release)(uintptr_t address, uint64_t size));
+
+// Finds the host site for what the calling thread is doing, within the host's share of the ledger.
 
 extern atomic_bool host_recording;
 
@@ -39,9 +57,6 @@ enum ledger_host_kind host_release_mapping(void *start, size_t size);
 void host_before_discard(size_t size);
 #define HOST_ANY_AMOUNT ((size_t)1 << 40)
 
-// Needs the lock. Takes in the releases that were missed; call it before changing the tables.
-void host_catch_up(void);
-
 // The process is about to end without running its exit handlers.
 void host_before_exit(void);
 
@@ -57,3 +72,9 @@ static inline _Atomic uint8_t *host_filter_of(const void *pointer) {
 static inline bool host_may_have(const void *pointer) {
     return atomic_load_explicit(host_filter_of(pointer), memory_order_relaxed);
 }
+
+// Notes where each library lies, since the loader maps it without calling mmap.
+
+// Call both inside the gate: the first when the ledger is made, and the second for each later load.
+void libraries_note_all(void);
+void libraries_note(const struct image *image);

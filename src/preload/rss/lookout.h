@@ -13,11 +13,11 @@
 
 #include "common/os/lock.h"
 #include "preload/rss/snapshot.h"
+#include "preload/state/blocks.h"
 
 // From now on a look reads the RSS whenever a page has been faulted in, however far below the peak.
 // Advice needs those readings to come at the same points in every run. Neither needs the lock.
 void lookout_be_thorough(void);
-bool lookout_is_thorough(void);
 
 // These need the lock, which lookout_drop_lock must then drop. Call them before the block enters or
 // leaves the tables.
@@ -50,3 +50,13 @@ void lookout_restart(void);
 void lookout_check_in(void);
 
 void lookout_before_purge(void);
+
+// Tells the account of the RSS about TVM's blocks on the CPU. All of it needs the lock, and the
+// first two need lookout_drop_lock afterwards.
+
+// Call before a block comes into use, and before it goes out of use.
+void tvm_blocks_before_use(struct device device, uint64_t bytes, const struct ledger_site_key *key);
+void tvm_blocks_before_end(const struct block *block);
+
+// Call before the block gets this backing.
+void tvm_blocks_before_backing(const struct block *block, struct backing backing);

@@ -1,7 +1,6 @@
 // Linear probing as in the block table. That one is too large to go through for each snapshot.
 #include "preload/rss/watched.h"
 
-#include "common/base/hash.h"
 #include "common/os/lock.h"
 #include "common/os/os.h"
 

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "common/base/device.h"
-#include "common/base/fields.h"
+#include "common/base/hash.h"
 #include "preload/alloc/allocator.h"
-#include "preload/state/context.h"
+#include "preload/state/kernel_state.h"
 
 struct call {
     const void *address; // where the hook returns to

@@ -3,13 +3,12 @@
 
 #include "ledger/write/writer.h"
 #include "preload/stats/ages.h"
-#include "preload/stats/internal/account.h"
 #include "preload/stats/internal/card_table.h"
 #include "preload/stats/internal/failure_table.h"
 #include "preload/stats/internal/levels.h"
-#include "preload/stats/internal/marks.h"
 #include "preload/stats/internal/phase_table.h"
 #include "preload/stats/internal/shape_table.h"
+#include "preload/stats/internal/site_table.h"
 #include "preload/stats/internal/timeline.h"
 #include "preload/stats/internal/totals.h"
 

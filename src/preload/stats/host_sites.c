@@ -1,12 +1,12 @@
 // Owns the ledger's host sites. ledger/format/rss.h explains spells and shares.
 #include "preload/stats/host_sites.h"
 
-#include "common/base/fields.h"
 #include "common/base/hash.h"
 #include "common/os/lock.h"
 #include "common/os/os.h"
 #include "ledger/format/growth.h"
 #include "ledger/write/index.h"
+#include "ledger/write/intern.h"
 #include "ledger/write/writer.h"
 #include "preload/stats/ages.h"
 #include "preload/stats/internal/levels.h"
@@ -72,11 +72,14 @@ ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
     return ref || !may_add ? ref : add(key, hash);
 }
 
-ledger_ref host_sites_add_blank(void) {
+// For reusable_sites.c: a site that host_sites_get does not find, or 0 if there is no room.
+static ledger_ref host_sites_add_blank(void) {
     return append(&(struct host_site_key){0});
 }
 
-void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
+// Gives such a site to another place. It must hold nothing. Its allocations so far pass to the
+// overflow entry, whose presence tells a reader that some places are not on record.
+static void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
     struct ledger_host_site *site = host_sites_at(ref);
     DEBUG_ASSERT(!site->live);
     struct host_site_key rest = {.kind = site->kind, .overflow = true};
@@ -212,4 +215,121 @@ void host_sites_inherit(void) {
         site->spell = (struct ledger_spell){.began = snapshots_moment(), .most = site->live};
         site->shares[0] = site->shares[1] = (struct ledger_host_share){0};
     }
+}
+
+// Sites give way in the order of a clock, which passes over those that were used since its last
+// round. More are added only when it finds none.
+
+// With fewer than FEWEST, a loop's places would keep taking each other's sites.
+enum { FEWEST = 64, MOST = 4096, MOST_STEPS = 2 * FEWEST };
+
+struct slot {
+    uint64_t place; // a hash
+    ledger_ref site, native_stack, python_stack;
+    uint16_t claims;
+    bool was_used;
+};
+
+static struct slot *slots;
+static size_t slot_count, slot_capacity, hand;
+
+static bool has_share(const struct ledger_host_share *share) {
+    return share->resident || share->live;
+}
+
+static bool is_at(const struct slot *slot, struct ledger_place place) {
+    return place.native_stack == slot->native_stack || place.python_stack == slot->python_stack;
+}
+
+// `snapshot` may be NULL.
+static bool is_named_by(const struct slot *slot, const struct ledger_snapshot *snapshot) {
+    for (size_t i = 0; snapshot && i < LEDGER_FILES; i++)
+        if (snapshot->files[i].site == slot->site)
+            return true;
+    return snapshot && (is_at(slot, snapshot->place) || is_at(slot, snapshot->latest_place));
+}
+
+static bool is_in_phase(const struct slot *slot, const struct ledger_phase *phase) {
+    const struct ledger_phase_host *hosts =
+        ledger_checked_items(phase->hosts, LEDGER_PHASE_HOSTS * sizeof *hosts);
+    for (size_t i = 0; hosts && i < LEDGER_PHASE_HOSTS; i++)
+        if (hosts[i].site == slot->site)
+            return true;
+    return is_named_by(slot, ledger_checked_items(phase->snapshot, sizeof(struct ledger_snapshot)));
+}
+
+static bool is_in_a_snapshot(const struct slot *slot) {
+    for (uint32_t i = 0; i < phase_table_count(); i++)
+        if (is_in_phase(slot, phase_table_at(i)))
+            return true;
+    return is_named_by(slot, snapshots_latest());
+}
+
+// What was freed after the last call may yet turn out to have been a leak.
+static bool can_give_way(const struct slot *slot) {
+    const struct ledger_host_site *site = host_sites_at(slot->site);
+    bool has_late = site->ages.late.blocks && site->ages.late_call == ages_now();
+    return !slot->claims && !site->live && !has_late && !has_share(&site->shares[0]) &&
+           !has_share(&site->shares[1]) && !is_in_a_snapshot(slot);
+}
+
+static struct slot *find_unused(void) {
+    for (size_t steps = 0; slot_count >= FEWEST && steps < MOST_STEPS; steps++) {
+        struct slot *slot = &slots[hand++ % slot_count];
+        if (!slot->was_used && can_give_way(slot))
+            return slot;
+        slot->was_used = false;
+    }
+    return NULL;
+}
+
+static struct slot *add_slot(unsigned frames) {
+    if (slot_count == MOST || !ledger_is_half_empty() ||
+        (slot_count == slot_capacity &&
+         !os_grow_array((void **)&slots, &slot_capacity, sizeof *slots)))
+        return NULL;
+    struct slot slot = {
+        .native_stack = ledger_append_zeroed(RECORD_STACK, sizeof(struct ledger_frame), frames),
+        .python_stack = ledger_append_zeroed(RECORD_STACK, sizeof(struct ledger_frame), frames),
+        .site = host_sites_add_blank()};
+    if (!slot.native_stack || !slot.python_stack || !slot.site)
+        return NULL;
+    slots[slot_count] = slot;
+    return &slots[slot_count++];
+}
+
+static struct slot *find(uint64_t place) {
+    for (size_t i = 0; i < slot_count; i++)
+        if (slots[i].place == place)
+            return &slots[i];
+    return NULL;
+}
+
+enum reusable_claim reusable_sites_claim(struct host_site_key *key, uint64_t digest,
+                                         unsigned frames) {
+    ASSERT_LOCKED();
+    uint64_t place = hash_bytes(digest, key, sizeof *key);
+    struct slot *known = find(place);
+    struct slot *slot = known ? known : find_unused();
+    if (!slot && !(slot = add_slot(frames)))
+        return REUSABLE_NO_ROOM;
+    slot->place = place;
+    slot->claims++;
+    slot->was_used = true;
+    if (key->native_stack == INTERN_NO_ROOM)
+        key->native_stack = slot->native_stack;
+    if (key->python_stack == INTERN_NO_ROOM)
+        key->python_stack = slot->python_stack;
+    key->reusable = (uint32_t)(slot - slots) + 1;
+    if (known)
+        return REUSABLE_KNOWN;
+    host_sites_reuse(slot->site, key);
+    return REUSABLE_NEW;
+}
+
+ledger_ref reusable_sites_take(const struct host_site_key *key) {
+    ASSERT_LOCKED();
+    struct slot *slot = &slots[key->reusable - 1];
+    slot->claims--;
+    return slot->site;
 }

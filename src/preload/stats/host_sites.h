@@ -15,13 +15,6 @@ struct host_site_key {
 // 0 if it is new, and either `may_add` is not set or there is no room.
 ledger_ref host_sites_get(const struct host_site_key *key, bool may_add);
 
-// For reusable_sites.c: a site that host_sites_get does not find, or 0 if there is no room.
-ledger_ref host_sites_add_blank(void);
-
-// Gives such a site to another place. It must hold nothing. Its allocations so far pass to the
-// overflow entry, whose presence tells a reader that some places are not on record.
-void host_sites_reuse(ledger_ref site, const struct host_site_key *key);
-
 struct ledger_host_site *host_sites_at(ledger_ref site);
 
 // A sampled block counts for more `bytes` than its `size`. `stamp` is the low half of ages_now
@@ -41,3 +34,17 @@ void host_sites_list_largest(uint64_t snapshot, struct ledger_phase_host hosts[L
 
 // In a forked child: what is live stays, and the history is dropped.
 void host_sites_inherit(void);
+
+// Host sites for places whose stacks the ledger has no room to keep for good. Each has two stack
+// records of its own. Once it holds nothing and no snapshot needs it, it can pass to another place.
+// All of it needs the lock.
+
+// Finds the site of a place, or gives it one. `key` has INTERN_NO_ROOM for a stack that is not
+// stored, and `digest` stands for those stacks. On success the key names the site and its stacks.
+// If the claim is new, the caller must write the stacks that were not stored.
+enum reusable_claim { REUSABLE_NO_ROOM, REUSABLE_KNOWN, REUSABLE_NEW };
+enum reusable_claim reusable_sites_claim(struct host_site_key *key, uint64_t digest,
+                                         unsigned frames);
+
+// Ends a claim, and returns the site. Count its block before dropping the lock.
+ledger_ref reusable_sites_take(const struct host_site_key *key);

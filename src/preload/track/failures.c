@@ -6,7 +6,6 @@
 #include "preload/state/saving.h"
 #include "preload/stats/events.h"
 #include "preload/stats/stats.h"
-#include "preload/track/cards.h"
 #include "preload/track/gpu_pool.h"
 #include "preload/track/uses.h"
 

@@ -2,7 +2,9 @@
 #include "preload/track/gpu_pool.h"
 
 #include "common/os/lock.h"
-#include "preload/track/cards.h"
+
+// Set before the first hook is in place.
+struct card_probe cards;
 
 // The driver takes more than it is asked for, in steps of this.
 #define DRIVER_STEP (2 * MIB)

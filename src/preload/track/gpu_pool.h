@@ -5,8 +5,26 @@
 // say otherwise.
 #pragma once
 
+#include "common/base/device.h"
 #include "preload/state/settings.h"
 #include "preload/track/request.h"
+
+// What only TVM or a GPU's driver can tell. The hooks hand in the functions that ask them.
+
+struct card_memory {
+    uint64_t available, capacity;
+};
+
+// Each returns false if it cannot tell, and must be called without the lock.
+struct card_probe {
+    // The calling thread's current one.
+    bool (*stream)(struct device device, uintptr_t *stream);
+
+    // It makes the device the thread's current one, as allocating there does.
+    bool (*memory)(struct device device, struct card_memory *memory);
+};
+
+extern struct card_probe cards;
 
 static inline bool gpu_pool_applies(struct device device) {
     return device_is_gpu(device.type) && settings()->gpu_pool == GPU_POOL_FIT;

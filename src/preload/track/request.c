@@ -2,10 +2,32 @@
 #include "preload/track/request.h"
 
 #include "common/base/debug.h"
-#include "preload/track/limit.h"
+#include "preload/state/settings.h"
 #include "preload/track/supply.h"
 
+#include <stdatomic.h>
 #include <string.h>
+
+// Bytes count from before they are allocated, so that two threads cannot both take the last room.
+
+static _Atomic uint64_t taken;
+
+bool limit_applies(struct device device, enum ledger_role role) {
+    return settings()->limit && device.type == DEVICE_CPU && role != ROLE_WORKSPACE;
+}
+
+// Counts the bytes against the limit, unless they would pass it.
+static bool limit_take(uint64_t bytes) {
+    uint64_t before = taken;
+    while (bytes <= excess(settings()->limit, before))
+        if (atomic_compare_exchange_weak(&taken, &before, before + bytes))
+            return true;
+    return false;
+}
+
+void limit_give_back(uint64_t bytes) {
+    taken -= bytes;
+}
 
 #define ONE_OF(state) (1U << REQUEST_##state)
 

@@ -11,8 +11,17 @@
 // REFUSED has failed.
 #pragma once
 
+#include "common/base/device.h"
+#include "ledger/format/format.h"
 #include "preload/alloc/fit.h"
 #include "preload/state/thread.h"
+
+// The user's limit on CPU tensors and storage. Workspace is never refused. Needs no lock.
+
+bool limit_applies(struct device device, enum ledger_role role);
+
+// Counts the bytes against the limit, unless they would pass it.
+void limit_give_back(uint64_t bytes);
 
 enum request_state {
     REQUEST_OPEN,       // no hook has given its size yet

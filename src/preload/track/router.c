@@ -2,14 +2,38 @@
 #include "preload/track/router.h"
 
 #include "common/os/lock.h"
+#include "ledger/write/writer.h"
 #include "preload/alloc/room.h"
+#include "preload/kernels/place.h"
 #include "preload/state/settings.h"
 #include "preload/stats/stats.h"
+#include "preload/stats/tag_table.h"
 #include "preload/track/failures.h"
 #include "preload/track/gpu_pool.h"
-#include "preload/track/stall.h"
 #include "preload/track/supply.h"
 #include "preload/track/uses.h"
+
+// What was folded into overflow entries meanwhile stays there; only later blocks get their sites.
+
+NOINLINE static void retry_ledger(void) {
+    if (!ledger_retry_due())
+        return;
+    lock_take();
+    stats_warn_of_stall();
+    if (ledger_retry()) {
+        place_forget_all(); // the caches remember having had no room
+        tag_table_store();
+    }
+    lock_drop();
+}
+
+// Tries now and then to grow a stalled ledger. Once it has room, gives the thread its record.
+static void stall_recover(struct thread *thread) {
+    if (UNLIKELY(ledger_stalled()))
+        retry_ledger();
+    if (LIKELY(!ledger_stalled()))
+        thread_ensure_record(thread);
+}
 
 // No kernel grants this much, and TVM can round it up without overflow.
 #define IMPOSSIBLE_SIZE ((size_t)1 << 62)

@@ -18,7 +18,10 @@
 
 #include "common/os/unwinding.h"
 #include "preload/alloc/repeats.h"
+#include "preload/state/thread.h"
 #include "preload/track/request.h"
+
+// Gets the recording going again after the ledger has had no room.
 
 // One hook's part in a request. Its fields are the router's.
 struct router_frame {

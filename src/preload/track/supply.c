@@ -2,8 +2,96 @@
 #include "preload/track/supply.h"
 
 #include "common/base/log.h"
+#include "common/os/glibc_heap.h"
 #include "common/os/lock.h"
-#include "preload/track/upkeep.h"
+#include "common/os/os.h"
+#include "preload/alloc/heap.h"
+#include "preload/alloc/pages.h"
+#include "preload/alloc/room.h"
+#include "preload/rss/lookout.h"
+#include "preload/state/settings.h"
+
+#include <errno.h>
+#include <malloc.h>
+
+// The heaps know neither the ledger nor the program's malloc, and so leave both to this file.
+
+// glibc's heap is trimmed whenever the arenas have grown by this much, and by this part of the RSS.
+#define LEAST_TRIM_STEP (2 * MIB)
+enum { TRIM_ONE_PART_IN = 64 };
+// A trim visits every free chunk, and the program faults in again what it still needed. Growth pays
+// for both, at about what its own page faults cost.
+enum { EARNED_NS_PER_KIB = 500, REFAULT_NS_PER_KIB = 250 };
+#define MOST_TRIM_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
+
+static _Atomic int64_t trim_credit_ns = MOST_TRIM_CREDIT_NS;
+static _Atomic uint64_t last_trimmed;
+static atomic_size_t trim_step = LEAST_TRIM_STEP;
+
+NOINLINE void upkeep_reclaim(void) {
+    if (!settings_active() || lock_reentered())
+        return;
+    thread_reclaim(thread_current);
+    scopes_forget_peaks(ROLE_STORAGE);
+    lock_busy++;
+    purge_all();
+    lock_busy--;
+    thread_check_in(thread_current);
+}
+
+NOINLINE static void make_way(void) {
+    static atomic_bool done;
+    if (done || lock_reentered() || atomic_exchange(&done, true))
+        return;
+    log_note("TVM allocates and tvmem only records from the time that %s: an arena would take room "
+             "that the program may need",
+             room_shortage());
+    purge_set_cap(ROOM_IDLE_CAP);
+    upkeep_reclaim();
+    lock_busy++;
+    pages_drop_reserve();
+    lock_busy--;
+}
+
+void upkeep_check_limits(void) {
+    if (!lock_reentered() && settings_use_arenas() && room_check())
+        make_way();
+}
+
+void upkeep_after_heap_use(void) {
+    if (UNLIKELY(room_shortage()))
+        make_way();
+}
+
+NOINLINE static void trim_glibc_heap(void) {
+    size_t growth = pages_growth();
+    int64_t credit = trim_credit_ns + (int64_t)(growth / KIB * EARNED_NS_PER_KIB);
+    if (credit < 0)
+        return;
+    pages_reset_growth();
+    if (!glibc_heap_is_used())
+        return;
+    int saved = errno;
+    lookout_before_purge();
+    uint64_t rss = os_memory(0).rss;
+    uint64_t began = os_thread_time();
+    malloc_trim(0);
+    uint64_t time = os_thread_time() - began;
+    // What two trims in a row release is taken to be the same pages, which were needed in between.
+    uint64_t trimmed = excess(rss, os_memory(0).rss);
+    uint64_t refaulted = min_u64(trimmed, atomic_exchange(&last_trimmed, trimmed));
+    credit -= (int64_t)(time + refaulted / KIB * REFAULT_NS_PER_KIB);
+    trim_credit_ns = credit < MOST_TRIM_CREDIT_NS ? credit : MOST_TRIM_CREDIT_NS;
+    trim_step = max_u64(LEAST_TRIM_STEP, rss / TRIM_ONE_PART_IN);
+    errno = saved;
+}
+
+// An arena cannot reuse what glibc has freed, as stock TVM would. So as the arenas grow, this has
+// glibc give its free pages back. Call it before the new block is written.
+static void upkeep_after_alloc(void) {
+    if (UNLIKELY(pages_growth() >= trim_step))
+        trim_glibc_heap();
+}
 
 NOINLINE static struct scope *add_scope(struct device device, enum ledger_role role,
                                         const char *mem_scope) {

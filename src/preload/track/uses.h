@@ -1,6 +1,7 @@
 // Enters a block's use and its backing in the block table, and tells the statistics of both.
 #pragma once
 
+#include "common/base/device.h"
 #include "preload/track/request.h"
 
 // These take the lock.
@@ -18,5 +19,15 @@ void uses_file_backing(struct request *request);
 // These need the lock.
 
 // Does nothing if the block is not in use. `at_exit` is as for event_free.
-void uses_end(struct block *block, bool at_exit);
-void uses_set_backing(struct block *block, struct backing backing);
+
+// Records a free, and carries it out if the memory is tvmem's.
+
+enum release {
+    RELEASE_USE,       // TVM keeps the memory, or will free it through another hook
+    RELEASE_IF_ROUTED, // as RELEASE_USE, but tvmem's own memory is freed: this bypasses a pool
+    RELEASE_WORKSPACE, // as RELEASE_IF_ROUTED, for this thread's workspace alone
+    RELEASE_ALL,
+};
+
+// Returns true if tvmem freed the block. Otherwise the hook must pass it to TVM.
+bool release_block(struct device device, void *pointer, enum release how);

@@ -4,6 +4,11 @@
 
 #include "common/base/base.h"
 
+// The copy of libunwind that scripts/embed-libunwind puts inside the shim.
+//
+// Opening the system's copy would share its locks and caches with the program's profiler, leave a
+// pipe open, and make every later library take the system's libunwind and liblzma for its own.
+
 // The CFA is the caller's stack pointer.
 enum frame_kind {
     FRAME_UNKNOWN,   // JIT code, or code whose tables are missing or beyond this scheme

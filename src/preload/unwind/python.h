@@ -4,6 +4,12 @@
 
 #include "common/os/image.h"
 
+// Keeps Python from freeing a daemon thread's frames, as it does at shutdown, while they are read.
+
+// Returns false once shutdown has begun. Otherwise shutdown waits for python_exit_release.
+
+void python_exit_after_fork_in_child(void);
+
 enum python_support { PYTHON_ABSENT, PYTHON_UNKNOWN, PYTHON_KNOWN };
 
 // Looks for an interpreter and stores its version.

@@ -3,7 +3,7 @@
 
 #include "common/base/options.h"
 #include "common/base/size.h"
-#include "ledger/read/peak.h"
+#include "ledger/read/contents.h"
 #include "tool/analysis/findings/advice/advice.h"
 #include "tool/analysis/findings/findings.h"
 #include "tool/analysis/findings/growth/verdict.h"

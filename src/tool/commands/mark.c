@@ -1,7 +1,7 @@
 // `tvmem mark`: begins a phase in a running program. It writes to the ledger, so the program is
 // never stopped or signalled.
 #include "ledger/format/phases.h"
-#include "ledger/read/marking.h"
+#include "ledger/read/amend.h"
 #include "tool/cli.h"
 #include "tool/commands/verbs.h"
 #include "tool/commands/writers.h"

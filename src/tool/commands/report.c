@@ -7,7 +7,6 @@
 #include "tool/gather.h"
 #include "tool/load.h"
 #include "tool/model/str.h"
-#include "tool/phase_option.h"
 #include "tool/supervise/aftermath.h"
 
 #include <errno.h>

@@ -7,7 +7,6 @@
 #include "tool/commands/verbs.h"
 #include "tool/formats/text/processes_text.h"
 #include "tool/formats/text/text.h"
-#include "tool/model/buffer.h"
 #include "tool/model/str.h"
 #include "tool/supervise/aftermath.h"
 #include "tool/supervise/child.h"

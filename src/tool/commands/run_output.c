@@ -3,7 +3,6 @@
 
 #include "ledger/format/file.h"
 #include "ledger/read/amend.h"
-#include "ledger/read/neighbours.h"
 #include "ledger/read/reader.h"
 #include "tool/cli.h"
 #include "tool/model/memory.h"

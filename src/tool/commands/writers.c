@@ -6,7 +6,6 @@
 #include "common/os/proc.h"
 #include "ledger/read/reader.h"
 #include "tool/cli.h"
-#include "tool/model/buffer.h"
 #include "tool/model/str.h"
 
 #include <errno.h>

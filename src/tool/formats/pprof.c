@@ -3,7 +3,6 @@
 #include "tool/analysis/views/rss_slices.h"
 #include "tool/formats/format.h"
 #include "tool/formats/gzip.h"
-#include "tool/model/buffer.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 

@@ -4,6 +4,12 @@
 #include "ledger/format/format.h"
 #include "tool/model/report.h"
 
+// Shortens the names of C++ functions.
+
+// A demangled name without its return type, template arguments and parameters. Any other name is
+// copied whole. The caller frees the result.
+char *cpp_names_shorten(const char *function);
+
 // The cure for TVM's pool on the CPU.
 #define NAMES_PRELOAD "start the program with LD_PRELOAD=$(tvmem --library)"
 

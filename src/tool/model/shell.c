@@ -1,7 +1,6 @@
 // Quotes only where needed, and spells out any byte that a terminal should not be sent.
 #include "tool/model/shell.h"
 
-#include "tool/model/buffer.h"
 #include "tool/model/str.h"
 
 #include <string.h>

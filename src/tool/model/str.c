@@ -5,9 +5,24 @@
 #include "tool/model/memory.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+// A memory stream whose failures are fatal.
+
+FILE *buffer_open(struct buffer *buffer) {
+    buffer->stream = open_memstream(&buffer->data, &buffer->size);
+    if (!buffer->stream)
+        memory_exhausted();
+    return buffer->stream;
+}
+
+char *buffer_take(struct buffer *buffer) {
+    bool failed = ferror(buffer->stream);
+    if (fclose(buffer->stream) != 0 || failed)
+        memory_exhausted();
+    return buffer->data;
+}
 
 char *str_format(const char *format, ...) {
     va_list args;

@@ -3,6 +3,22 @@
 
 #include "common/base/base.h"
 
+#include <stdio.h>
+
+// Collects printed text in memory.
+
+struct buffer {
+    FILE *stream;
+    char *data;
+    size_t size;
+};
+
+// Returns the stream to print to.
+FILE *buffer_open(struct buffer *buffer);
+
+// Closes the stream and returns the text, for the caller to free.
+char *buffer_take(struct buffer *buffer);
+
 char *str_format(const char *format, ...) PRINTF(1);
 char *str_copy(const char *text);
 

@@ -2,12 +2,187 @@
 // A ledger that cannot take these is still a ledger, and `check` then says what it lacks.
 #include "tool/supervise/aftermath.h"
 
+#include "common/base/size.h"
+#include "common/os/os.h"
 #include "ledger/read/reader.h"
 #include "tool/analysis/run/run.h"
+#include "tool/analysis/run/run_join.h"
 #include "tool/cli.h"
 #include "tool/load.h"
 #include "tool/model/str.h"
-#include "tool/supervise/outside.h"
+
+// Growth that only the watch can see is judged against the run's calls: the floor of their last
+// eighth is compared with the highs of their second quarter.
+
+#define LEAST_NOTABLE (2 * MIB)
+
+enum { LEAST_RISES = 4 }; // of a process without a ledger
+
+// By the monotonic clock: when each eighth of the calls had been made, or else of the time gone.
+struct eighths {
+    uint64_t ends[9];
+};
+
+static struct list_rank rank_by_time(const void *item, const void *context) {
+    return (struct list_rank){.first = ~((const struct run_calls *)item)->time};
+}
+
+static struct eighths eighths_of(const struct watch_result *watch, struct run_members *members) {
+    LIST_SORT(&members->calls, rank_by_time, NULL);
+    uint64_t total = 0;
+    for (size_t i = 0; i < members->calls.count; i++)
+        total += members->calls.items[i].count;
+    struct eighths eighths;
+    uint64_t made = 0;
+    for (size_t part = 0, next = 0; part < COUNT_OF(eighths.ends); part++) {
+        while (next < members->calls.count && (!next || made * 8 < total * part))
+            made += members->calls.items[next++].count;
+        eighths.ends[part] = next ? members->calls.items[next - 1].time
+                                  : watch->start_time + watch->duration / 8 * part;
+    }
+    return eighths;
+}
+
+static void judge_shared(struct region *region, const struct watch_result *watch,
+                         const struct eighths *eighths, struct run_gaps *gaps) {
+    uint64_t since[COUNT_OF(eighths->ends)];
+    for (size_t i = 0; i < COUNT_OF(since); i++)
+        since[i] = excess(eighths->ends[i], watch->start_time);
+    uint64_t earlier = history_between(watch->shared, since[2], since[4]).most;
+    uint64_t later = history_between(watch->shared, since[7], since[8]).least;
+    if (later < earlier + LEAST_NOTABLE) { // after the last call it must rise in both halves
+        uint64_t half = since[8] + excess(watch->duration, since[8]) / 2;
+        uint64_t between = history_between(watch->shared, since[8], half).most;
+        earlier = history_between(watch->shared, since[2], since[8]).most;
+        later = history_between(watch->shared, half, watch->duration).most;
+        if (between < earlier + LEAST_NOTABLE || later < between + LEAST_NOTABLE)
+            return;
+    }
+    OWNED_TEXT *detail = str_format("it rose from %s to %s", SIZE(earlier), SIZE(later));
+    run_gaps_note_detail(gaps, GAP_SHARED_GREW, 0, region_text(region, detail));
+}
+
+static bool has_ledger(const struct run_members *members, const struct tree_program *program) {
+    for (size_t i = 0; i < members->count; i++)
+        if (endings_is_process_of(program, members->items[i].header))
+            return true;
+    return false;
+}
+
+// One that began late may still be starting up.
+static bool was_growing(const struct tree_program *program, const struct eighths *eighths) {
+    return program->start_time <= eighths->ends[2] && eighths->ends[2] < eighths->ends[6] &&
+           program->rise.count >= LEAST_RISES && program->rise.time >= eighths->ends[6];
+}
+
+static struct list_rank rank_by_rss(const void *item, const void *context) {
+    return (struct list_rank){.first =
+                                  ((const struct run_other *)item)->process.peak_rss_bytes.value};
+}
+
+// What a fork had before its exec was its parent's.
+static void add_others(struct region *region, const struct observed *observed,
+                       const struct run_members *members, const struct eighths *eighths,
+                       struct run_outside *outside) {
+    const struct tree *tree = observed->watch.tree;
+    struct {
+        LIST_OF(struct run_other);
+    } others = {0};
+    for (size_t i = 0; i < endings_program_count(tree); i++) {
+        const struct tree_program *program = endings_program_at(tree, i);
+        if (!program->end_time && observed->child)
+            run_gaps_note_detail(&outside->gaps, GAP_OUTLIVED, (uint64_t)program->pid,
+                                 program->name);
+        if (has_ledger(members, program) || (program->forked && program->replaced))
+            continue;
+        if (program->has_tvm && !program->forked)
+            run_gaps_note(&outside->gaps, GAP_UNOBSERVED, (uint64_t)program->inner_pid);
+        if (was_growing(program, eighths))
+            run_gaps_note_detail(&outside->gaps, GAP_OTHER_GREW, (uint64_t)program->pid,
+                                 program->name);
+        *LIST_ADD(region, &others) =
+            (struct run_other){.process = {.pid = (uint64_t)program->pid,
+                                           .command = program->name,
+                                           .peak_rss_bytes = report_known(program->peak_rss)},
+                               .end = program->end_time};
+    }
+    LIST_SORT(&others, rank_by_rss, NULL);
+    outside->others = others.items;
+    outside->other_count = others.count;
+}
+
+static uint64_t missed_rss(const struct run_member *member) {
+    return member->missed_rss;
+}
+
+// A ledger may show that its process grew after the watch's last look at it, or that it came and
+// went between two looks. Returns what the run's RSS may then have been.
+static uint64_t highest_unseen(const struct watch_result *watch, struct run_members *members) {
+    uint64_t beneath = 0;
+    for (size_t i = 0; i < members->count; i++) {
+        struct run_member *member = &members->items[i];
+        const struct tree_program *writer = endings_find_writer(watch->tree, member->header);
+        uint64_t inherited = member->header->forked ? member->first_rss : 0;
+        uint64_t seen = writer ? writer->peak_rss : inherited;
+        member->missed_rss = excess(member->load.peak_rss.value, seen);
+        if (member->missed_rss > member->load.peak_rss.value / RUN_RSS_ONE_PART_IN)
+            beneath =
+                max_u64(beneath, writer && writer->end_time ? writer->run_rss : watch->peak_rss);
+    }
+    return beneath + run_join_rss_bound(members, missed_rss);
+}
+
+// Each processor adds to the kernel's count of a process's pages only in batches.
+static uint64_t drift_of_counters(void) {
+    enum { LEAST_BATCH = 32 };
+    uint64_t processors = (uint64_t)max_u64((uint64_t)sysconf(_SC_NPROCESSORS_ONLN), 1);
+    return max_u64(LEAST_BATCH, 2 * processors) * processors * os_page_bytes();
+}
+
+static void add_watched(struct region *region, const struct observed *observed,
+                        struct run_members *members, struct run_outside *outside) {
+    const struct watch_result *watch = &observed->watch;
+    struct eighths eighths = eighths_of(watch, members);
+    outside->watched = true;
+    outside->process_count = watch->tree->process_count;
+    outside->shared_bytes = watch->shared_at_peak;
+    outside->file_bytes = watch->files_at_peak;
+    uint64_t beside = history_between(watch->shared, 0, watch->duration).most;
+    beside = max_u64(beside, watch->shared_at_peak) + watch->swapped;
+    outside->beside_rss = beside >= LEAST_NOTABLE ? beside : 0;
+    if (watch->lacks_high_water && max_u64(outside->process_count, members->count) > 1)
+        run_gaps_note(&outside->gaps, GAP_NO_HIGH_WATER, 0);
+    if (watch->swapped >= LEAST_NOTABLE)
+        run_gaps_note_detail(&outside->gaps, GAP_SWAPPED, 0,
+                             region_text(region, SIZE(watch->swapped)));
+    if (watch->hugetlb)
+        run_gaps_note_detail(&outside->gaps, GAP_HUGETLB, 0,
+                             region_text(region, SIZE(watch->hugetlb)));
+    judge_shared(region, watch, &eighths, &outside->gaps);
+    add_others(region, observed, members, &eighths, outside);
+}
+
+// `outside` has the gaps so far, and gets lists that live in `region`.
+static void outside_describe(struct region *region, const struct observed *observed,
+                             struct run_members *members, struct run_outside *outside) {
+    const struct watch_result *watch = &observed->watch;
+    outside->peak_rss = max_u64(watch->peak_rss, observed->child ? observed->child->peak_rss : 0);
+    uint64_t doubt =
+        excess(max_u64(watch->most_rss, highest_unseen(watch, members)), outside->peak_rss) +
+        drift_of_counters();
+    bool is_notable = doubt > max_u64(outside->peak_rss / RUN_RSS_ONE_PART_IN, LEAST_NOTABLE);
+    outside->doubt = is_notable ? doubt : 0;
+    if (observed->notes->has_missed)
+        run_gaps_note(&outside->gaps, GAP_UNSAVED, 0);
+    if (!observed->child)
+        run_gaps_note(&outside->gaps, GAP_RUNNING, 0);
+    endings_note_gaps(observed, &outside->gaps);
+    outside->has_tool = true;
+    if (watch->tree)
+        add_watched(region, observed, members, outside);
+    else
+        run_gaps_note(&outside->gaps, GAP_WATCH_FAILED, 0);
+}
 
 struct aftermath {
     struct region *region;

@@ -2,10 +2,15 @@
 // run's ledgers, and reads them. Other verbs can work out the same while the command runs.
 #pragma once
 
+#include "tool/analysis/run/run_member.h"
+#include "tool/analysis/run/run_outside.h"
 #include "tool/model/report.h"
 #include "tool/supervise/child.h"
+#include "tool/supervise/endings.h"
 #include "tool/supervise/run_notes.h"
 #include "tool/symbols/symbols.h"
+
+// Turns what was seen of a run from outside into the figures and gaps that its ledgers lack.
 
 // A process whose ledger could be read.
 struct aftermath_process {

@@ -6,7 +6,6 @@
 #include "config.h"
 #include "ledger/format/notes.h"
 #include "tool/cli.h"
-#include "tool/model/buffer.h"
 #include "tool/model/str.h"
 
 #include <dirent.h>

@@ -2,7 +2,41 @@
 // parent, and tvmem stops when it stops.
 #pragma once
 
-#include "tool/supervise/reaper.h"
+#include "common/base/base.h"
+#include "tool/supervise/watch/watch.h"
+
+#include <signal.h>
+
+// A helper process in tvmem's process group. Nobody signals it on purpose, so what reaches it was
+// sent to the whole group. It also stays awake while tvmem is stopped.
+
+struct witness {
+    pid_t pid; // -1 if it could not start; it then sees nothing and wakes nobody
+    int socket;
+};
+
+// Call with every signal blocked.
+struct witness witness_start(void);
+void witness_end(struct witness witness);
+
+// Adds to `counts` the signals that it got since the last call. Those with a value are left out:
+// sigqueue cannot address a group.
+void witness_collect(struct witness witness, uint64_t counts[NSIG]);
+
+// Makes tvmem a subreaper, so that the command's orphans pass to it and stay within its watch.
+
+struct reaper {
+    pid_t command;           // which it leaves to its caller
+    struct witness *witness; // loses its pid if it has ended
+    struct watch *watch;
+    uint64_t peak_rss; // the highest among the orphans so far
+};
+
+// Before the command starts.
+void reaper_adopt_orphans(void);
+
+// Waits for each orphan that has ended, and notes a signal that ended it.
+void reaper_collect(struct reaper *reaper);
 
 // The signals that came from outside.
 struct relay_received {

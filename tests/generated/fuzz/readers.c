@@ -12,7 +12,6 @@
 #include "tool/formats/text/processes_text.h"
 #include "tool/formats/text/text.h"
 #include "tool/load.h"
-#include "tool/model/buffer.h"
 #include "tool/model/schema.h"
 #include "tool/model/str.h"
 

@@ -1,15 +1,128 @@
 // A forked child uses its parent's records again, so that it has room for as many phases.
 #include "preload/stats/internal/phase_table.h"
 
+#include "common/base/escape.h"
+#include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/os/lock.h"
 #include "ledger/format/rss.h"
+#include "ledger/format/site_key.h"
 #include "ledger/format/visit.h"
+#include "ledger/write/index.h"
 #include "ledger/write/writer.h"
-#include "preload/stats/internal/phase_sums.h"
+#include "preload/stats/internal/levels.h"
+#include "preload/stats/internal/site_table.h"
+#include "preload/stats/internal/totals.h"
 
 #include <stdatomic.h>
 #include <string.h>
+
+// A site gets a record only for the phases in which it had a part.
+
+// The records of one kind. Each item begins with its key.
+struct sums {
+    enum ledger_kind kind;
+    size_t item_size;
+    struct ledger_index index;
+};
+
+static struct sums of_sites = {RECORD_PHASE_SITE, sizeof(struct ledger_phase_site), {0}};
+static struct sums of_levels = {RECORD_PHASE_LEVEL, sizeof(struct ledger_phase_level), {0}};
+
+// Of the visit that is ending_visit.
+static struct {
+    uint32_t phase;
+    bool is_whole;
+} ending_visit;
+
+static bool has_key(ledger_ref ref, const void *key) {
+    return fields_equal(ledger_items(ref), key, sizeof(struct ledger_phase_key));
+}
+
+// NULL if it has none.
+static void *find_sum(const struct sums *sums, struct ledger_phase_key key) {
+    ledger_ref ref = index_find(&sums->index, hash_bytes(0, &key, sizeof key), has_key, &key);
+    return ref ? ledger_items(ref) : NULL;
+}
+
+// NULL if there is no room.
+static void *find_or_add(struct sums *sums, struct ledger_phase_key key) {
+    void *sum = find_sum(sums, key);
+    if (sum)
+        return sum;
+    union {
+        struct ledger_phase_key key;
+        struct ledger_phase_site site;
+        struct ledger_phase_level level;
+    } item;
+    memset(&item, 0, sizeof item);
+    item.key = key;
+    ledger_ref ref =
+        index_make_room(&sums->index) ? ledger_append(sums->kind, &item, sums->item_size, 1) : 0;
+    if (!ref) {
+        ending_visit.is_whole = false;
+        return NULL;
+    }
+    index_add(&sums->index, hash_bytes(0, &key, sizeof key), ref);
+    return ledger_items(ref);
+}
+
+static struct ledger_phase_key key_of_device(uint32_t device) {
+    return (struct ledger_phase_key){
+        .phase = ending_visit.phase, .index = device, .is_device = true};
+}
+
+static void end_visit_of_site(struct ledger_site *site) {
+    const struct ledger_device *device = levels_device_of(site->key.scope);
+    struct ledger_phase_key key = {.phase = ending_visit.phase,
+                                   .index = site->key.scope,
+                                   .site =
+                                       site_key_is_overflow(&site->key) ? 0 : ledger_ref_of(site)};
+    struct ledger_phase_site *sum =
+        visit_involves(site, device) ? find_or_add(&of_sites, key) : find_sum(&of_sites, key);
+    if (sum) {
+        const struct ledger_phase_level *earlier =
+            find_sum(&of_levels, key_of_device(levels_device_index(site->key.scope)));
+        visit_add_site(sum, site, device, earlier ? earlier->peak : 0);
+    }
+    site->visit = visit_begin_site(site);
+}
+
+static void add_level(struct ledger_phase_key key, const struct ledger_level *level,
+                      const struct ledger_level_visit *visit) {
+    struct ledger_phase_level *sum = find_or_add(&of_levels, key);
+    if (sum)
+        visit_add_level(sum, level, visit);
+}
+
+// Adds the present visit to the phase with this index, and begins the next. Returns false if the
+// ledger had no room for all of it.
+// The sites go first, since they ask what the phase's peaks were before this visit.
+static bool phase_sums_end_visit(uint32_t phase, uint64_t time) {
+    ending_visit.phase = phase;
+    ending_visit.is_whole = true;
+    site_table_each(end_visit_of_site);
+    for (uint32_t i = 0; i < levels_scope_count(); i++)
+        add_level((struct ledger_phase_key){.phase = phase, .index = i}, &levels_scope(i)->level,
+                  &levels_scope(i)->visit);
+    for (uint32_t i = 0; i < levels_device_count(); i++)
+        add_level(key_of_device(i), &levels_device(i)->level, &levels_device(i)->visit);
+    levels_begin_visit(time);
+    return ending_visit.is_whole;
+}
+
+static void empty(ledger_ref ref, void *sums) {
+    size_t key_size = sizeof(struct ledger_phase_key);
+    memset((char *)ledger_items(ref) + key_size, 0,
+           ((const struct sums *)sums)->item_size - key_size);
+}
+
+// In a forked child: every phase is empty, and a visit begins.
+static void phase_sums_restart(void) {
+    index_each(&of_sites.index, empty, &of_sites);
+    index_each(&of_levels.index, empty, &of_levels);
+    levels_begin_visit(0);
+}
 
 static ledger_ref records[LEDGER_PHASES];
 static uint32_t count, present;
@@ -157,4 +270,57 @@ void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point
         phase->work_rss = max_u64(rss, phase->rss);
     last_noted_call = point.calls;
     visit_note_rss(phase, rss, kernel_peak, point.time);
+}
+
+// Another process has written these, so nothing in them is trusted.
+
+enum { MARKS_IN_SMALL_LEDGER = 2 };
+
+static ledger_ref table;
+static size_t mark_count;
+
+void marks_start(void) {
+    mark_count = ledger_has_spare_room(SIZE_MAX) ? LEDGER_MARKS : MARKS_IN_SMALL_LEDGER;
+    table = ledger_append_table(RECORD_MARK, sizeof(struct ledger_mark), mark_count);
+    ledger_set_count(table, mark_count);
+}
+
+void marks_inherit(void) {
+    struct ledger_mark *marks = ledger_items(table);
+    for (size_t i = 0; i < mark_count; i++)
+        marks[i].time = marks[i].rss = marks[i].kernel_peak = 0;
+}
+
+// NULL if none waits.
+static struct ledger_mark *earliest(void) {
+    struct ledger_mark *marks = ledger_items(table);
+    struct ledger_mark *found = NULL;
+    for (struct ledger_mark *mark = marks; mark < marks + mark_count; mark++)
+        if (__atomic_load_n(&mark->is_waiting, __ATOMIC_ACQUIRE) &&
+            (!found || mark->time < found->time))
+            found = mark;
+    return found;
+}
+
+static void take(const struct ledger_mark *stored, uint64_t calls) {
+    struct ledger_mark mark = *stored;
+    char name[sizeof mark.name];
+    mark.name[sizeof mark.name - 1] = '\0';
+    escape_text(name, sizeof name, mark.name, true);
+    struct phase_point point = {
+        .time = min_u64(max_u64(mark.time, phase_table_present()->start_time), totals_time()),
+        .calls = calls};
+    if (mark.rss)
+        phase_table_note_rss(mark.rss, mark.kernel_peak, point);
+    if (name[0])
+        phase_table_enter(name, point);
+}
+
+NOINLINE void marks_take(uint64_t calls) {
+    ledger_clear_marks();
+    struct ledger_mark *mark;
+    for (size_t i = 0; i < mark_count && (mark = earliest()); i++) {
+        take(mark, calls);
+        __atomic_store_n(&mark->is_waiting, 0, __ATOMIC_RELEASE);
+    }
 }

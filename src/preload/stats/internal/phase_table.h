@@ -1,7 +1,10 @@
 // The ledger's phases, and which is the present one. ledger/format/phases.h has the terms.
 #pragma once
 
+#include "common/base/base.h"
 #include "ledger/format/phases.h"
+
+// The ledger's records of what each site, scope and device had in each phase.
 
 // A point in the run.
 struct phase_point {
@@ -31,3 +34,13 @@ void phase_table_enter_at_kernel(struct phase_point point);
 
 // The process has had this RSS and high-water mark in the present phase.
 void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point point);
+
+// The places in the ledger where `tvmem mark` asks for phases.
+
+void marks_start(void);
+
+// In a forked child: a mark that came during the fork has the parent's time and RSS.
+void marks_inherit(void);
+
+// Enters the phase of each mark that waits, in their order.
+void marks_take(uint64_t calls);

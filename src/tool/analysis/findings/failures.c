@@ -5,7 +5,6 @@
 #include "common/base/size.h"
 #include "tool/analysis/findings/pools.h"
 #include "tool/analysis/process/shapes.h"
-#include "tool/model/buffer.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 

@@ -4,5 +4,7 @@
 #include "tool/analysis/findings/judge.h"
 #include "tool/analysis/process/host_sites.h"
 
+// The findings that belong to a phase.
+
 // `whole` has the ledger, sites and stacks. Its report has its peak RSS and findings by now.
 void phases_add(const struct judge *whole, const struct host_entries *hosts);

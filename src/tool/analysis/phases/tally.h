@@ -1,7 +1,7 @@
 // A phase as the writer would have stored it, had it ended when the ledger was read.
 #pragma once
 
-#include "ledger/read/phase_list.h"
+#include "ledger/read/contents.h"
 #include "tool/model/region.h"
 
 struct phase_tally {

@@ -1,4 +1,4 @@
-// A shape's share of the peak is finished here as a site's is in ledger/read/peak.c.
+// A shape's share of the peak is finished here as a site's is in ledger/read/contents.c.
 #include "tool/analysis/process/shapes.h"
 
 #include "tool/model/str.h"

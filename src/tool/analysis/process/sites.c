@@ -2,7 +2,7 @@
 #include "tool/analysis/process/sites.h"
 
 #include "ledger/format/site_key.h"
-#include "ledger/read/peak.h"
+#include "ledger/read/contents.h"
 #include "tool/analysis/process/counters.h"
 #include "tool/analysis/process/shapes.h"
 #include "tool/model/names.h"

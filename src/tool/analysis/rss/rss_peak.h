@@ -4,6 +4,9 @@
 #include "tool/analysis/process/host_sites.h"
 #include "tool/analysis/process/sites.h"
 
+// Accounts for RSS that a process gained after its last snapshot, as when it was killed while it
+// filled a block. This is inferred from what it had allocated, not measured.
+
 // `peak` starts zeroed, and gets texts of the report's. Raises the `at_peak` of entries that grew
 // after the snapshot.
 void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_contents *ledger,

@@ -8,7 +8,6 @@
 #include "tool/analysis/run/run_cards.h"
 #include "tool/analysis/run/run_lists.h"
 #include "tool/analysis/run/run_phases.h"
-#include "tool/model/buffer.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 

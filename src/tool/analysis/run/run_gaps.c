@@ -4,7 +4,6 @@
 // Each text follows the words "not counted:" or "cannot check:".
 #include "tool/analysis/run/run_gaps.h"
 
-#include "tool/model/buffer.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"

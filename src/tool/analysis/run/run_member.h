@@ -1,8 +1,23 @@
 // What a run's figures need to know of one of its ledgers.
 #pragma once
 
+#include "ledger/read/contents.h"
 #include "tool/analysis/run/run_gaps.h"
-#include "tool/analysis/run/run_history.h"
+#include "tool/model/report.h"
+
+// What one process had on one device over time, in the form in which a run's are added up.
+
+// A device's bytes over one stretch of time. Times are the monotonic clock's.
+struct run_stretch {
+    uint64_t start;
+    uint64_t own[GAUGE_COUNT]; // the most that the process had allocated itself
+    uint64_t inherited;        // and what it had from a fork
+    uint64_t least;            // in use of both together, as seen at the start
+};
+
+struct run_stretches {
+    LIST_OF(struct run_stretch); // the last one lasts until the end
+};
 
 // What a process had over its life, or in one phase.
 struct run_load {

@@ -4,7 +4,6 @@
 // are put in the order of their lines, and the two sequences are aligned as `diff` aligns files.
 #include "tool/analysis/views/pairing.h"
 
-#include "tool/model/buffer.h"
 #include "tool/model/memory.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"

@@ -2,15 +2,138 @@
 #include "tool/commands/ab/result.h"
 
 #include "common/base/command.h"
-#include "tool/commands/ab/verdict.h"
-#include "tool/commands/ab/warnings.h"
-#include "tool/model/buffer.h"
 #include "tool/model/shell.h"
 #include "tool/model/str.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+// Each clause names its metric, so that it can stand alone or in a sentence.
+
+#define NO_DIFFERENCE "no measurable difference"
+
+static const struct {
+    const char *name, *lower, *higher;
+} words[METRIC_COUNT] = {[METRIC_WALL] = {"time", "faster", "slower"},
+                         [METRIC_RSS] = {"peak RSS", "less peak RSS", "more peak RSS"},
+                         [METRIC_STEADY_RSS] = {"steady RSS", "less steady RSS", "more steady RSS"},
+                         [METRIC_DEVICE_HELD] = {"bytes held on devices", "less held on devices",
+                                                 "more held on devices"}};
+
+static void print_clause(FILE *out, const struct measure *measure, enum metric metric) {
+    const struct comparison *paired = &measure->paired;
+    if (paired->verdict == VERDICT_LOWER)
+        fprintf(out, "%.2f times %s", 1 / paired->ratio, words[metric].lower);
+    else if (paired->verdict == VERDICT_HIGHER)
+        fprintf(out, "%.2f times %s", paired->ratio, words[metric].higher);
+    else
+        fprintf(out, "%s in %s", paired->verdict == VERDICT_LEVEL ? NO_DIFFERENCE : "inconclusive",
+                words[metric].name);
+    fprintf(out, ": ratio %.3f", paired->ratio);
+    if (!isnan(paired->low))
+        fprintf(out, " (%.3f to %.3f)", paired->low, paired->high);
+    if (measure->runs_needed > STATISTICS_MOST_RUNS)
+        fprintf(out, ", and it would take over %d runs to tell", STATISTICS_MOST_RUNS);
+    else if (measure->runs_needed && isnan(paired->low))
+        fprintf(out, ", and it takes at least %zu runs to tell", measure->runs_needed);
+    else if (measure->runs_needed)
+        fprintf(out, ", and about %zu runs would tell", measure->runs_needed);
+}
+
+char *verdict_clause(const struct measure *measure, enum metric metric) {
+    struct buffer buffer;
+    print_clause(buffer_open(&buffer), measure, metric);
+    return buffer_take(&buffer);
+}
+
+static bool is_level(const struct outcome *outcome) {
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const struct measure *measure = &outcome->measures[metric];
+        if (measure->compared && measure->paired.verdict != VERDICT_LEVEL)
+            return false;
+    }
+    return true;
+}
+
+// All of a compared outcome's clauses, in one line.
+static char *verdict_sentence(const struct outcome *outcome, const char *baseline) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    fprintf(out, "%s against %s", outcome->name, baseline);
+    if (is_level(outcome)) {
+        fputs(": " NO_DIFFERENCE, out);
+        return buffer_take(&buffer);
+    }
+    const char *separator = ": ";
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (!outcome->measures[metric].compared)
+            continue;
+        fputs(separator, out);
+        print_clause(out, &outcome->measures[metric], metric);
+        separator = "; ";
+    }
+    return buffer_take(&buffer);
+}
+
+// Each warning is given once, with the variants that it concerns.
+
+// Starting a process takes a few milliseconds, which is the margin's share of this.
+#define SHORT_RUN_SECONDS 0.1
+
+static const char *const caveat_texts[CAVEAT_COUNT] = {
+    [CAVEAT_UNWATCHED] = "a run could not be watched through /proc, so its peak RSS is that of its "
+                         "largest process alone, and there is no steady RSS",
+    [CAVEAT_TOO_SHORT] =
+        "a run was too short for the watch, so there is no steady RSS, and the peak "
+        "RSS may leave out processes",
+    [CAVEAT_OUTLIVED] =
+        "a process outlived the command; what it did afterwards is not counted, and "
+        "may have disturbed later runs",
+    [CAVEAT_PEAK] = "the processes' memory changed faster than the watch could follow, so the peak "
+                    "RSS may be too low",
+    [CAVEAT_STEADY] =
+        "shared pages could not be counted often enough, so the steady RSS may be too "
+        "low"};
+
+static void add_caveat(struct region *region, struct texts *warnings,
+                       const struct outcomes *outcomes, enum caveat caveat) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    size_t named = 0;
+    for (size_t i = 0; i < outcomes->count; i++) {
+        const struct outcome *outcome = &outcomes->items[i];
+        if (!outcome->variant->failure && outcome->variant->caveats[caveat])
+            fprintf(out, "%s%s", named++ ? ", " : "", outcome->name);
+    }
+    fprintf(out, ": %s", caveat_texts[caveat]);
+    OWNED_TEXT *warning = buffer_take(&buffer);
+    if (named)
+        *LIST_ADD(region, warnings) = region_text(region, warning);
+}
+
+// The texts live in `region`.
+static struct texts warnings_find(struct region *region, const struct outcomes *outcomes) {
+    bool idle_shim = false;
+    bool is_short = false;
+    for (size_t i = 0; i < outcomes->count; i++) {
+        const struct outcome *outcome = &outcomes->items[i];
+        if (outcome->variant->failure)
+            continue;
+        idle_shim |= outcome->variant->shim && !outcome->variant->recorded;
+        is_short |= outcome->measures[METRIC_WALL].summary.median < SHORT_RUN_SECONDS;
+    }
+    struct texts warnings = {0};
+    if (idle_shim)
+        *LIST_ADD(region, &warnings) = "the program made no TVM allocation, so "
+                                       "tvmem's allocators had nothing to do";
+    if (is_short)
+        *LIST_ADD(region, &warnings) = "the program is so short that starting it, and loading a "
+                                       "preloaded library, weigh on its time";
+    for (enum caveat caveat = 0; caveat < CAVEAT_COUNT; caveat++)
+        add_caveat(region, &warnings, outcomes, caveat);
+    return warnings;
+}
 
 // The metrics that get a verdict. The kernel counts resident pages in batches, and a lead under a
 // millisecond or a MiB is no reason to choose an allocator.
@@ -33,7 +156,7 @@ static bool is_known(const struct variant *variant, enum metric metric) {
     if (variant->failure)
         return false;
     if (metric == METRIC_STEADY_RSS)
-        return !variant->gaps[GAP_UNWATCHED] && !variant->gaps[GAP_TOO_SHORT];
+        return !variant->caveats[CAVEAT_UNWATCHED] && !variant->caveats[CAVEAT_TOO_SHORT];
     if (metric == METRIC_DEVICE_HELD)
         return variant->device_runs == variant->runs;
     return metric != METRIC_HELD_RATIO || variant->recorded;
@@ -120,9 +243,9 @@ static char *describe_command(char **command) {
     size_t size = 0;
     for (char **word = command; *word; word++)
         size += fwrite(*word, 1, strlen(*word) + 1, out);
-    OWNED_TEXT *words = buffer_take(&buffer);
+    OWNED_TEXT *joined = buffer_take(&buffer);
     bool is_full = options_is_word(str_or(getenv("TVMEM_COMMAND"), ""), "full");
-    return shell_command(words, is_full ? size : command_shorten(words, size));
+    return shell_command(joined, is_full ? size : command_shorten(joined, size));
 }
 
 struct result result_build(struct region *region, const struct variant *variants, size_t count,

@@ -3,6 +3,12 @@
 
 #include "common/base/base.h"
 
+// Student's t distribution.
+
+// The t that is exceeded, on one side or the other, with probability `risk`. `freedom` is at
+// least 1.
+double student_critical(double risk, size_t freedom);
+
 enum { STATISTICS_LEAST_RUNS = 3, STATISTICS_MOST_RUNS = 1000 };
 
 // Ratios from its inverse up to it are level.

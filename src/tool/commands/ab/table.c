@@ -2,9 +2,8 @@
 #include "tool/commands/ab/table.h"
 
 #include "common/base/size.h"
-#include "tool/commands/ab/verdict.h"
+#include "tool/commands/ab/result.h"
 #include "tool/formats/text/terminal.h"
-#include "tool/model/buffer.h"
 #include "tool/model/str.h"
 
 #include <stdlib.h>

@@ -2,16 +2,56 @@
 // watch.
 #include "tool/commands/ab/trial.h"
 
+#include "tool/analysis/run/run.h"
 #include "tool/cli.h"
-#include "tool/commands/ab/holdings.h"
+#include "tool/gather.h"
 #include "tool/model/str.h"
+#include "tool/model/tvm_names.h"
 #include "tool/supervise/child.h"
 #include "tool/supervise/preload.h"
+#include "tool/supervise/run_notes.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+// The processes are joined as for a report, so each peak is what they had at one moment.
+
+static struct holdings holdings_of(const struct report_run *run) {
+    struct holdings holdings = {0};
+    double held = 0;
+    double used = 0;
+    for (size_t i = 0; i < run->devices.count; i++) {
+        const struct report_run_device *device = &run->devices.items[i];
+        held += (double)device->peaks[GAUGE_HELD].bytes;
+        used += (double)device->peaks[GAUGE_IN_USE].bytes;
+        if (strcmp(device->name, tvm_names_cpu) != 0)
+            holdings.on_devices += device->peaks[GAUGE_HELD].bytes;
+    }
+    holdings.ratio = used > 0 ? held / used : 0;
+    return holdings;
+}
+
+// Reads and removes the ledgers that were made since the last call.
+static struct holdings holdings_take(void) {
+    OWNED_REGION region = {0};
+    struct run_note_list ledgers = run_notes_read(&region, "", preload_directory(), true).ledgers;
+    struct run_members members = {0};
+    struct symbols *symbols = symbols_open();
+    for (size_t i = 0; i < ledgers.count; i++) {
+        if (!ledgers.items[i].path)
+            continue;
+        report_free(gather_load(ledgers.items[i].path, &members, symbols));
+        unlink(ledgers.items[i].path);
+    }
+    symbols_close(symbols);
+    run_member_finish(&members);
+    OWNED_REPORT *whole = report_new();
+    run_build(whole, 0, &members, &(struct run_outside){0}, NULL);
+    region_free(&members.region);
+    return holdings_of(&whole->run);
+}
 
 // A doubt of one part in so many is worth a warning. Few faults copy a shared page, so the second
 // has to be larger.
@@ -102,11 +142,11 @@ static void record_rss(struct variant *variant, const struct child *child,
     uint64_t peak = max_u64(seen.peak_rss, child->peak_rss);
     variant->values[METRIC_RSS][variant->runs] = (double)peak;
     variant->values[METRIC_STEADY_RSS][variant->runs] = (double)seen.steady_rss;
-    variant->gaps[GAP_UNWATCHED] |= !watched;
-    variant->gaps[GAP_TOO_SHORT] |= watched && !seen.steady_rss;
-    variant->gaps[GAP_OUTLIVED] |= watched && seen.tree->live_count;
-    variant->gaps[GAP_PEAK] |= excess(seen.most_rss, peak) > peak / NOTABLE_PEAK_DOUBT;
-    variant->gaps[GAP_STEADY] |= seen.steady_doubt > seen.steady_rss / NOTABLE_STEADY_DOUBT;
+    variant->caveats[CAVEAT_UNWATCHED] |= !watched;
+    variant->caveats[CAVEAT_TOO_SHORT] |= watched && !seen.steady_rss;
+    variant->caveats[CAVEAT_OUTLIVED] |= watched && seen.tree->live_count;
+    variant->caveats[CAVEAT_PEAK] |= excess(seen.most_rss, peak) > peak / NOTABLE_PEAK_DOUBT;
+    variant->caveats[CAVEAT_STEADY] |= seen.steady_doubt > seen.steady_rss / NOTABLE_STEADY_DOUBT;
 }
 
 static void record_holdings(struct variant *variant, size_t run, struct holdings holdings) {

@@ -1,7 +1,16 @@
 // Runs the program once under a variant.
 #pragma once
 
+#include "common/base/base.h"
 #include "tool/commands/ab/variant.h"
+
+// What TVM held in one run of `tvmem ab`, from the ledgers that it left.
+
+// All zero if nothing was recorded.
+struct holdings {
+    double ratio;        // of the most held to the most in use, each summed over the devices
+    uint64_t on_devices; // the most held on each but the CPU, added up
+};
 
 struct trials {
     char **command;

@@ -16,7 +16,14 @@ enum metric {
 };
 
 // What the watch can miss of a run.
-enum gap { GAP_UNWATCHED, GAP_TOO_SHORT, GAP_OUTLIVED, GAP_PEAK, GAP_STEADY, GAP_COUNT };
+enum caveat {
+    CAVEAT_UNWATCHED,
+    CAVEAT_TOO_SHORT,
+    CAVEAT_OUTLIVED,
+    CAVEAT_PEAK,
+    CAVEAT_STEADY,
+    CAVEAT_COUNT
+};
 
 struct variant {
     char *name;
@@ -25,10 +32,10 @@ struct variant {
     char *library; // a malloc to preload, or NULL
     bool shim;
 
-    bool recorded;        // a ledger gave bytes held and in use
-    bool gaps[GAP_COUNT]; // in any measured run
-    size_t device_runs;   // in which a device other than the CPU was seen to hold memory
-    char *failure;        // set: it is not run again, and never ranked
+    bool recorded;              // a ledger gave bytes held and in use
+    bool caveats[CAVEAT_COUNT]; // in any measured run
+    size_t device_runs;         // in which a device other than the CPU was seen to hold memory
+    char *failure;              // set: it is not run again, and never ranked
     size_t runs;
     double values[METRIC_COUNT][STATISTICS_MOST_RUNS];
 };

@@ -9,7 +9,6 @@
 #include "tool/load.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
-#include "tool/phase_option.h"
 #include "tool/supervise/aftermath.h"
 
 #include <stdlib.h>

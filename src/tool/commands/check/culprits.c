@@ -2,8 +2,9 @@
 #include "tool/commands/check/culprits.h"
 
 #include "common/base/size.h"
-#include "ledger/read/neighbours.h"
+#include "ledger/read/reader.h"
 #include "tool/analysis/run/run.h"
+#include "tool/cli.h"
 #include "tool/formats/text/changes_text.h"
 #include "tool/formats/text/processes_text.h"
 #include "tool/formats/text/text.h"
@@ -11,7 +12,6 @@
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
-#include "tool/phase_option.h"
 
 #include <inttypes.h>
 #include <string.h>

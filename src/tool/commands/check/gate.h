@@ -1,8 +1,29 @@
 // The conditions of `tvmem check`, and what they are tested on.
 #pragma once
 
-#include "tool/commands/check/limits.h"
+#include "tool/formats/text/terminal.h"
 #include "tool/model/report.h"
+
+// Compares a figure with its limit, where either may be known only as a range.
+
+// The two are equal if the figure was measured. `most` is UINT64_MAX if nothing bounds it.
+struct range {
+    uint64_t least, most;
+};
+
+struct tolerance {
+    uint64_t bytes;
+    double percent;
+};
+
+// The most that a figure may be lies between the two.
+struct limits {
+    struct limit {
+        uint64_t bytes;
+        char name[96];
+    } strict, lenient;
+    bool by_ends; // a figure holds if neither of its ends is over the same end of these
+};
 
 // One run, and the file by which it was named.
 struct judged {

@@ -2,7 +2,6 @@
 #include "tool/formats/text/groups_text.h"
 
 #include "common/base/size.h"
-#include "tool/model/buffer.h"
 #include "tool/model/str.h"
 
 #include <inttypes.h>

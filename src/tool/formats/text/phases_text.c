@@ -3,7 +3,6 @@
 
 #include "common/base/size.h"
 #include "tool/formats/text/changes_text.h"
-#include "tool/model/buffer.h"
 #include "tool/model/str.h"
 
 #include <inttypes.h>

@@ -2,8 +2,28 @@
 // that it cannot run out of memory while the command runs.
 #pragma once
 
+#include "common/base/base.h"
 #include "common/os/proc.h"
-#include "tool/supervise/watch/census.h"
+
+#include <sys/types.h>
+
+// The machine's processes, each with whether its kinship to the command has been decided.
+
+enum { CENSUS_MOST_PIDS = 1 << 17 };
+
+struct census_entry {
+    pid_t pid;
+    bool decided;
+};
+
+struct census_list {
+    struct census_entry items[CENSUS_MOST_PIDS]; // in rising order
+    size_t count;
+};
+
+struct census {
+    struct census_list current, fresh; // the second is only for census_update
+};
 
 enum { TREE_MOST_LIVE = 4096, TREE_MOST_ENDED = 8192 };
 

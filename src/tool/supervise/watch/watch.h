@@ -3,8 +3,13 @@
 // whether or not they map it.
 #pragma once
 
+#include "common/base/base.h"
 #include "tool/supervise/watch/history.h"
 #include "tool/supervise/watch/tree.h"
+
+#include <sys/types.h>
+
+// Keeps the watch's memory in a memfd, where another tvmem can copy it while the command runs.
 
 struct watch;
 

@@ -1,7 +1,7 @@
 // Runs each rule, and keeps the advice that is worth a change.
 #include "tool/analysis/findings/advice/advice.h"
 
-#include "tool/analysis/findings/advice/rules.h"
+#include "tool/analysis/findings/advice/advisor.h"
 
 #include <string.h>
 

@@ -30,3 +30,13 @@ struct ledger_spell_rss advisor_rss_around(const struct advisor *advisor,
 
 // The highest RSS less what TVM held idle for the role.
 uint64_t advisor_peak_without_idle(const struct advisor *advisor, enum ledger_role role);
+
+// One rule for each kind of advice, each in the file of its name.
+
+#define COMPILER_LOADED "compiler-loaded"
+
+void load_spike_advise(const struct advisor *advisor);
+void compiler_loaded_advise(const struct advisor *advisor);
+void untouched_advise(const struct advisor *advisor);
+void heap_retained_advise(const struct advisor *advisor);
+void pool_advise(const struct advisor *advisor);

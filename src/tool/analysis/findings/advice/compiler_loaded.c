@@ -2,8 +2,7 @@
 //
 // The library watches for any use (preload/rss/compiler.h). The cure is known to work from 0.25,
 // which is the first version to load libtvm_runtime_extra.so.
-#include "tool/analysis/findings/advice/rules.h"
-#include "tool/model/buffer.h"
+#include "tool/analysis/findings/advice/advisor.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 #include "tool/symbols/plumbing.h"

@@ -1,6 +1,6 @@
 // `heap-retained`: at the peak, glibc's malloc keeps whole pages that the program has freed.
 #include "common/base/size.h"
-#include "tool/analysis/findings/advice/rules.h"
+#include "tool/analysis/findings/advice/advisor.h"
 #include "tool/model/str.h"
 
 // What the site had given back to the heap by the peak. glibc unmaps larger blocks at once.

@@ -5,7 +5,7 @@
 // that came after it. Other memory that stays, such as a data set or DLPack weights, is not.
 // Weights that a kernel repacks end up in storage, and their copies are known by the size of that.
 #include "common/base/size.h"
-#include "tool/analysis/findings/advice/rules.h"
+#include "tool/analysis/findings/advice/advisor.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 

@@ -1,6 +1,6 @@
 // `pool`: at the peak, TVM's own pools keep freed storage or workspace resident.
 #include "common/base/size.h"
-#include "tool/analysis/findings/advice/rules.h"
+#include "tool/analysis/findings/advice/advisor.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"

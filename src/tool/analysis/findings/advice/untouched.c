@@ -1,7 +1,7 @@
 // `untouched`: blocks of TVM's peak are mostly never written. They take no RSS, but count against a
 // limit on address space, and in full on a GPU.
 #include "common/base/size.h"
-#include "tool/analysis/findings/advice/rules.h"
+#include "tool/analysis/findings/advice/advisor.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"

@@ -1,7 +1,32 @@
 // Finds memory whose floor was still rising with the calls, and the place that most of it is from.
 #pragma once
 
-#include "tool/analysis/findings/growth/lines.h"
+#include "tool/analysis/findings/judge.h"
+#include "tool/analysis/process/host_sites.h"
+
+// Joins the host's sites into *lines*: those of one Python stack, or else of one native stack.
+
+struct line {
+    const struct ledger_host_site *site; // the first
+    bool is_file;                        // its mappings are of files, or of shared memory
+    struct cohort_list cohorts;
+    uint64_t bytes; // when the work ended
+    uint64_t most;  // that it is known to have had, in its sites' latest spells
+    uint64_t allocations, phases;
+};
+
+struct lines {
+    LIST_OF(struct line);
+    uint64_t bytes; // of all but files, when the work ended
+};
+
+// The result lives in `region`.
+struct lines lines_join(struct region *region, const struct ledger_contents *ledger);
+
+struct host_place lines_place(const struct judge *judge, const struct line *line);
+
+// Is it part of a Python module's import?
+bool lines_is_import(const struct ledger_contents *ledger, const struct line *line);
 
 enum grower_kind { GROWER_TVM, GROWER_SHARED, GROWER_HOST, GROWER_RSS, GROWER_POOL, GROWER_COUNT };
 

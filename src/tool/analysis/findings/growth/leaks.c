@@ -2,14 +2,69 @@
 #include "tool/analysis/findings/growth/leaks.h"
 
 #include "common/base/size.h"
-#include "tool/analysis/findings/growth/alibis.h"
-#include "tool/analysis/findings/growth/facts.h"
-#include "tool/analysis/findings/growth/rises.h"
+#include "ledger/format/cohorts.h"
+#include "ledger/format/site_key.h"
+#include "tool/analysis/findings/growth/trail.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+// A flat floor is the plainer evidence, but other sites' bursts can lift that by chance.
+
+// The result lives in `region`.
+static struct alibis alibis_survey(struct region *region, const struct judge *judge) {
+    struct alibis alibis = {0};
+    for (size_t i = 0; i < judge->sites->count; i++) {
+        const struct joined_site *site = &judge->sites->items[i];
+        alibis.at_end =
+            report_capped_sum(alibis.at_end, judge->report->sites.items[i].bytes_at_work_end.value);
+        if (site->cohorts.longest_idle > COHORTS_HARDLY_IDLE &&
+            site->cohorts.last_freed > site->cohorts.last_taken + 1)
+            *LIST_ADD(region, &alibis.windows) = site;
+    }
+    return alibis;
+}
+
+static bool alibis_explain(const struct alibis *alibis, const struct judge *judge,
+                           const struct joined_site *site, const struct trail *trail) {
+    for (size_t i = 0; i < alibis->windows.count; i++) {
+        const struct joined_site *window = alibis->windows.items[i];
+        if (window->sum.key.scope == site->sum.key.scope &&
+            window->sum.key.op == site->sum.key.op &&
+            trail_takes_over(trail, &window->cohorts, contents_calls(judge->ledger)))
+            return true;
+    }
+    return !floor_rose_with(judge->ledger, trail, FLOOR_OF_TVM, alibis->at_end);
+}
+
+// Python's shutdown frees everything, so what it freed still counts.
+
+// The bytes that it has leaked, or 0.
+static uint64_t rises_leaked(const struct judge *judge, const struct joined_site *site) {
+    const struct ledger_site *sum = &site->sum;
+    uint64_t blocks = excess(sum->allocations + sum->blocks_freed_at_exit, sum->frees);
+    uint64_t bytes = sum->live + sum->bytes_freed_at_exit;
+    if (site_key_is_overflow(&sum->key) || sum->rises < RISES_LEAST || blocks < RISES_LEAST ||
+        blocks < sum->rises / 2)
+        return 0;
+    uint64_t kernels = judge->report->totals.kernel_calls;
+    uint64_t rising = excess(sum->last_rise_work, sum->first_rise_work);
+    uint64_t since = excess(judge->ledger->totals.allocations + kernels, sum->last_rise_work);
+    if (since > rising / 4)
+        return 0;
+    if (sum->rounds + 1 >= RISES_LEAST)
+        return contents_calls(judge->ledger) && !site->cohorts.is_unsorted ? 0 : bytes;
+    // With no kernels between the rises, this is also how loading weights looks. But weights differ
+    // in size, get used afterwards, and are released at shutdown.
+    bool uniform = sum->total_bytes == sum->largest.bytes * sum->allocations;
+    bool used_afterwards = kernels > sum->last_rise_kernels;
+    bool released = sum->bytes_freed_at_exit > sum->live;
+    return !used_afterwards && !released && (uniform || sum->frees > sum->blocks_freed_at_exit)
+               ? bytes
+               : 0;
+}
 
 #define LEAST_BYTES (64 * KIB)
 

@@ -3,4 +3,17 @@
 
 #include "tool/analysis/findings/judge.h"
 
+// What the other sites have done, which may show that a trail of TVM's only replaces their blocks.
+
+struct alibis {
+    uint64_t at_end; // as for floor_rose_with
+    struct {
+        LIST_OF(const struct joined_site *);
+    } windows; // those that freed blocks long after they last allocated
+};
+
+// Judges a site by the new highs in its count of blocks, where the program's calls tell nothing.
+
+enum { RISES_LEAST = 10 };
+
 void leaks_find(const struct judge *judge);

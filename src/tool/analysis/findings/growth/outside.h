@@ -3,4 +3,6 @@
 
 #include "tool/analysis/findings/judge.h"
 
+// Whether the RSS rose with the work, beyond what TVM holds.
+
 void outside_find(const struct judge *judge);

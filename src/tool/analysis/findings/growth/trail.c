@@ -6,8 +6,12 @@
 // - The site has not slowed down in leaving them. That clears a cache that has filled.
 #include "tool/analysis/findings/growth/trail.h"
 
+#include "common/base/size.h"
 #include "ledger/format/cohorts.h"
-#include "tool/model/report.h"
+#include "tool/analysis/process/figures.h"
+#include "tool/model/str.h"
+
+#include <inttypes.h>
 
 enum {
     PATIENCE = 2,          // times the longest that a block has been idle
@@ -144,4 +148,56 @@ bool trail_takes_over(const struct trail *trail, const struct cohort_list *earli
                    min_u64(trail->first_call, earlier->last_taken);
     return earlier->longest_idle >= age / PATIENCE && gap <= age / LEAST_STEPS &&
            excess(earlier->last_freed, trail->first_call) >= age / (PATIENCE + 1);
+}
+
+// It takes the largest rise between the points that enclose the trail, so that neither a burst
+// before it nor a release after it hides one.
+
+bool floor_rose_with(const struct ledger_contents *ledger, const struct trail *trail,
+                     enum floor_kind kind, uint64_t at_end) {
+    uint64_t lowest = 0; // from the last point before the trail on
+    uint64_t rise = 0;
+    for (size_t i = 0; i <= ledger->progress_count; i++) {
+        const struct ledger_progress *point =
+            i < ledger->progress_count ? &ledger->progress[i] : NULL;
+        uint64_t calls = point ? excess(point->calls, ledger->totals.first_call) : UINT64_MAX;
+        uint64_t bytes = !point                    ? at_end
+                         : kind == FLOOR_OF_HOST   ? point->host_in_use
+                         : kind == FLOOR_OF_SHARED ? point->shared
+                                                   : point->in_use;
+        if (bytes == LEDGER_UNKNOWN)
+            return kind != FLOOR_OF_SHARED;
+        lowest = calls <= trail->first_call || !i ? bytes : min_u64(lowest, bytes);
+        rise = max_u64(rise, bytes - lowest);
+        if (calls > trail->last_call)
+            break;
+    }
+    return rise >= trail->amount.bytes / 2 || (!ledger->progress_count && kind != FLOOR_OF_SHARED);
+}
+
+// A block with the stamp 0 came with the first call, so users count from 1.
+
+// Of the nearest point at or before the call's end.
+static uint64_t time_of_call(const struct ledger_contents *ledger, uint64_t call) {
+    uint64_t time = 0;
+    for (size_t i = 0; i < ledger->progress_count; i++)
+        if (!i || excess(ledger->progress[i].calls, ledger->totals.first_call) <= call)
+            time = ledger->progress[i].time;
+    return time;
+}
+
+struct report_growth facts_of(const struct ledger_contents *ledger, const struct trail *trail) {
+    return (struct report_growth){
+        .blocks = trail->amount.blocks,
+        .bytes_per_call = trail_bytes_per_call(trail),
+        .first_call = trail->first_call + 1,
+        .last_call = min_u64(trail->last_call + 1, contents_calls(ledger)),
+        .first_seconds = figures_seconds(time_of_call(ledger, trail->first_call + 1)),
+        .used_again = trail->was_used_again};
+}
+
+char *facts_rate(const struct ledger_contents *ledger, const struct report_growth *growth) {
+    return str_format("%s a call from call %" PRIu64 " (%.2f s) to %" PRIu64 " of %" PRIu64,
+                      SIZE(growth->bytes_per_call), growth->first_call, growth->first_seconds,
+                      growth->last_call, contents_calls(ledger));
 }

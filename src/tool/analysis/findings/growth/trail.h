@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tool/analysis/process/cohort_list.h"
+#include "tool/model/report.h"
 
 struct trail {
     struct ledger_amount amount;
@@ -35,3 +36,20 @@ static inline uint64_t trail_bytes_per_call(const struct trail *trail) {
 // Has the trail's site taken over a window from this one? That stopped allocating as the trail
 // began, went on freeing, and kept its blocks for about as long as the trail's have been kept.
 bool trail_takes_over(const struct trail *trail, const struct cohort_list *earlier, uint64_t calls);
+
+// A leak raises the floor of what the process has in use. A site that takes over a full window or
+// cache from another leaves a trail too, but each of its blocks replaces one that is freed.
+
+enum floor_kind { FLOOR_OF_TVM, FLOOR_OF_HOST, FLOOR_OF_SHARED };
+
+// `at_end` is what was in use when the work ended. If the ledger does not tell, it is true, but
+// for shared memory: mapped files leave the same trail.
+bool floor_rose_with(const struct ledger_contents *ledger, const struct trail *trail,
+                     enum floor_kind kind, uint64_t at_end);
+
+// Puts a trail into a finding's figures and words.
+
+struct report_growth facts_of(const struct ledger_contents *ledger, const struct trail *trail);
+
+// Such as "1.0 MiB a call from call 1 (2.31 s) to 200 of 280".
+char *facts_rate(const struct ledger_contents *ledger, const struct report_growth *growth);
