@@ -64,7 +64,7 @@ enum {
 // std::string. libstdc++'s begins with a pointer to its text, which may lie within it. libc++'s
 // begins with a bit that says whether it is long; a short one has its length above that bit, and
 // its text from the second byte on.
-enum { GNU_STRING_INLINE_AT = 16, LLVM_STRING_MOST_INLINE = 22, LLVM_STRING_POINTER_WORD = 2 };
+enum { GNU_STRING_INLINE_AT = 16, LLVM_STRING_MAX_INLINE = 22, LLVM_STRING_POINTER_WORD = 2 };
 
 struct ffi_version {
     uint32_t major, minor, patch;

@@ -9,9 +9,9 @@
 
 #include <stdio.h>
 
-enum { MOST_COPIES = 32 };
+enum { MAX_COPIES = 32 };
 
-static struct ffi copies[MOST_COPIES];
+static struct ffi copies[MAX_COPIES];
 static int copy_count;
 static const char *_Atomic objection;
 
@@ -60,7 +60,7 @@ static void *resolve(const struct image *image, const char *name) {
 }
 
 int ffi_find(const struct image *image) {
-    ASSERT_IN_GATE();
+    ASSERT_FORKS_BARRED();
     struct ffi found = {resolve(image, ABI_FFI_CREATE), resolve(image, ABI_FFI_RELEASE)};
     if (objection || !found.create || !found.release)
         return -1;
@@ -69,10 +69,10 @@ int ffi_find(const struct image *image) {
     while (number < copy_count &&
            (copies[number].create != found.create || copies[number].release != found.release))
         number++;
-    if (number == copy_count && number < MOST_COPIES)
+    if (number == copy_count && number < MAX_COPIES)
         copies[copy_count++] = found;
     lock_drop();
-    return number < MOST_COPIES ? number : -1;
+    return number < MAX_COPIES ? number : -1;
 }
 
 const struct ffi *ffi_at(int number) {

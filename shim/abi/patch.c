@@ -53,7 +53,7 @@ static bool install(struct patch_set *set, const struct image *image, void **vta
     struct patch *patch = (struct patch *)patch_of(set, &vtable);
     bool fresh = !patch;
     errno = ENOSPC;
-    if (fresh && set->count == PATCH_MOST)
+    if (fresh && set->count == PATCH_MAX)
         return false;
     bool open = true;
     for (int i = 0; i < PATCH_SLOTS; i++)

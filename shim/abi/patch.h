@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-enum { PATCH_SLOTS = 6, PATCH_MOST = 128 };
+enum { PATCH_SLOTS = 6, PATCH_MAX = 128 };
 
 struct patch {
     void **vtable;
@@ -17,7 +17,7 @@ struct patch {
 // The vtables of one family of classes. Starts zeroed.
 struct patch_set {
     atomic_uint count;
-    struct patch patches[PATCH_MOST];
+    struct patch patches[PATCH_MAX];
 };
 
 struct patch_hook {

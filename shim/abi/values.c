@@ -39,7 +39,7 @@ void values_string(const void *reference, char *out, size_t size) {
 // No pointer's bytes read like this, except for one in thousands that passes for an empty text.
 static bool is_short_llvm_string(const char *bytes) {
     size_t length = (uint8_t)bytes[0] >> 1;
-    if (length > LLVM_STRING_MOST_INLINE)
+    if (length > LLVM_STRING_MAX_INLINE)
         return false;
     for (size_t i = 1; i <= length; i++)
         if (bytes[i] < ' ' || bytes[i] > '~')

@@ -6,10 +6,10 @@
 
 #include <string.h>
 
-enum { LONGEST_FUNCTION = 512, LONGEST_GETTER = 48, MOST_SLOTS = 4, LONGEST_STUB = 17 };
+enum { LONGEST_FUNCTION = 512, LONGEST_GETTER = 48, MAX_SLOTS = 4, LONGEST_STUB = 17 };
 
 // Up to the next function in .eh_frame_hdr's sorted table; 0 if the function is not in `image`.
-static size_t extent_of(const struct image *image, const void *function, size_t most) {
+static size_t extent_of(const struct image *image, const void *function, size_t max) {
     struct image_functions functions;
     if (!image_functions(image, &functions))
         return 0;
@@ -18,25 +18,25 @@ static size_t extent_of(const struct image *image, const void *function, size_t 
         size_t middle = (low + high) / 2;
         intptr_t entry = functions.entries[middle].start;
         if (entry > start) {
-            most = min_u64(most, (size_t)(entry - start));
+            max = min_u64(max, (size_t)(entry - start));
             high = middle;
         } else {
             low = middle + 1;
         }
     }
-    while (most && !image_holds(image, (uintptr_t)function, most, PF_R | PF_X))
-        most--;
-    return most;
+    while (max && !image_holds(image, (uintptr_t)function, max, PF_R | PF_X))
+        max--;
+    return max;
 }
 
 struct slots {
-    uintptr_t addresses[MOST_SLOTS];
+    uintptr_t addresses[MAX_SLOTS];
     size_t count;
 };
 
 static void add_slot(void **slot, void *context) {
     struct slots *slots = context;
-    if (slots->count < MOST_SLOTS)
+    if (slots->count < MAX_SLOTS)
         slots->addresses[slots->count++] = (uintptr_t)slot;
 }
 

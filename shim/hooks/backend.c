@@ -28,7 +28,7 @@ NOINLINE static void *backend_alloc(struct device device, size_t size, int code,
     static const struct workspace_methods tvm = {.alloc = call_original_alloc,
                                                  .free = call_original_free};
     struct ledger_dtype dtype = {.code = (uint8_t)code, .bits = (uint8_t)bits, .lanes = 1};
-    void *pointer = workspace_try_scratch(device_cpu_workspace(), device, size, dtype, call);
+    void *pointer = workspace_try_small(device_cpu_workspace(), device, size, dtype, call);
     if (pointer)
         return pointer;
     if (inspect_original(ORIGINAL_ALLOC_WORKSPACE) && device.type == DEVICE_CPU)
@@ -39,7 +39,7 @@ NOINLINE static void *backend_alloc(struct device device, size_t size, int code,
 
 EXPORT void *TVMBackendAllocWorkspace(int type, int id, uint64_t size, int code, int bits) {
     struct device device = {type, id};
-    void *pointer = scratch_try_bump(device, size, THIS_CALL);
+    void *pointer = small_try_bump(device, size, THIS_CALL);
     return LIKELY(pointer) ? pointer : backend_alloc(device, size, code, bits, THIS_CALL);
 }
 
@@ -51,7 +51,7 @@ NOINLINE static int backend_free(struct device device, void *pointer) {
 }
 
 EXPORT int TVMBackendFreeWorkspace(int type, int id, void *pointer) {
-    return LIKELY(type == DEVICE_CPU && scratch_try_unbump(pointer))
+    return LIKELY(type == DEVICE_CPU && small_try_unbump(pointer))
                ? 0
                : backend_free((struct device){type, id}, pointer);
 }

@@ -91,7 +91,7 @@ void card_prepare(void) {
 // The driver is asked only after it has allocated, and only by calls that need no context and leave
 // CUDA's last error alone. If it cannot tell, CUDA_VISIBLE_DEVICES is the next best evidence.
 
-enum { UUID_BYTES = 16, MOST_IDS = 256 };
+enum { UUID_BYTES = 16, MAX_IDS = 256 };
 
 // CUmemAllocationProp.
 enum { ALLOCATION_PINNED = 1, LOCATION_DEVICE = 1, GRANULARITY_MINIMUM = 0 };
@@ -110,7 +110,7 @@ struct driver {
     step_function *step;
 };
 
-static atomic_bool is_noted[MOST_IDS];
+static atomic_bool is_noted[MAX_IDS];
 
 // As they were when TVM was loaded.
 static _Atomic uint64_t first_variables;
@@ -233,6 +233,6 @@ NOINLINE static void identify(struct device device) {
 }
 
 void card_identity_note(struct device device) {
-    if ((unsigned)device.id < MOST_IDS && !is_noted[device.id])
+    if ((unsigned)device.id < MAX_IDS && !is_noted[device.id])
         identify(device);
 }

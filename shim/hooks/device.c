@@ -88,7 +88,7 @@ static struct workspace_methods workspace_methods_of(void *self) {
 static void *hook_alloc_workspace(void *self, struct device device, size_t size,
                                   struct ledger_dtype dtype) {
     struct workspace_methods tvm = workspace_methods_of(self);
-    void *pointer = workspace_try_scratch(&tvm, device, size, dtype, THIS_CALL);
+    void *pointer = workspace_try_small(&tvm, device, size, dtype, THIS_CALL);
     return pointer ? pointer : workspace_alloc(&tvm, device, size, dtype, THIS_CALL);
 }
 

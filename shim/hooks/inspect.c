@@ -13,7 +13,7 @@
 #include "preload/state/settings.h"
 
 void inspect_image(const struct image *image) {
-    ASSERT_IN_GATE();
+    ASSERT_FORKS_BARRED();
     process_prepare();
     if (image_is_shim(image))
         return;
@@ -37,11 +37,11 @@ NOINLINE static void *find_late(enum original which) {
     if (!originals_worth_searching(which))
         return NULL;
     struct image image;
-    gate_enter();
+    fork_barrier_enter();
     loaded_refresh();
     if (originals_search(which, &image))
         inspect_image(&image);
-    gate_leave();
+    fork_barrier_leave();
     return originals_known(which);
 }
 

@@ -13,11 +13,11 @@
 
 #include <string.h>
 
-enum { MOST_FOUND = 32, LONGEST_NAME = 128 };
+enum { MAX_FOUND = 32, LONGEST_NAME = 128 };
 
 struct found {
     void **cpu;
-    void **others[MOST_FOUND];
+    void **others[MAX_FOUND];
     size_t other_count;
 };
 
@@ -57,7 +57,7 @@ static void scan_segment(const struct image *image, const Elf64_Phdr *segment,
             found->cpu = vtable;
         else if (strcmp(name, ABI_CLASS_LIBRARY_MODULE) == 0 || strcmp(name, ABI_CLASS_VM) == 0)
             operators_patch(image, vtable);
-        else if (found->other_count < MOST_FOUND &&
+        else if (found->other_count < MAX_FOUND &&
                  (storage_is_allocator(name) || is_device(vtable, name)))
             found->others[found->other_count++] = vtable;
     }

@@ -14,13 +14,13 @@
 static void inspect_at(uintptr_t address, bool program) {
     int saved = errno;
     struct image image;
-    gate_enter();
+    fork_barrier_enter();
     loaded_refresh();
     if (loaded_find(address, &image) && program == !image.path[0]) {
         inspect_image(&image);
         other_malloc_watch(&image);
     }
-    gate_leave();
+    fork_barrier_leave();
     errno = saved;
 }
 
@@ -45,13 +45,13 @@ static bool is_first_shim(void) {
 
 // The program's own call cannot be counted on: without PIE, the linker drops it.
 __attribute__((constructor)) static void start(void) {
-    gate_enter();
+    fork_barrier_enter();
     bool is_first = is_first_shim();
     if (is_first) {
         process_prepare();
         recording_begin_early();
     }
-    gate_leave();
+    fork_barrier_leave();
     if (is_first)
         inspect_at(getauxval(AT_PHDR), true);
 }

@@ -22,7 +22,7 @@
 #include <string.h>
 
 enum { FREE, USED, CLEAR, FLAT, SHAPED };
-enum { MOST_INSTANCES = 128 };
+enum { MAX_INSTANCES = 128 };
 
 // These return a Buffer: see arch/results.h.
 typedef struct buffer *flat_method(struct buffer *, void *self, struct device, size_t size,
@@ -51,10 +51,10 @@ struct instance {
     struct repeats repeats;
 };
 
-static struct instance instances[MOST_INSTANCES];
+static struct instance instances[MAX_INSTANCES];
 
 static struct instance *instance_of(const void *self) {
-    for (size_t i = 0; i < MOST_INSTANCES; i++) {
+    for (size_t i = 0; i < MAX_INSTANCES; i++) {
         const void *owner = instances[i].self;
         if (owner == self ||
             (!owner &&
@@ -106,7 +106,7 @@ static void hook_clear(void *self) {
     if (instance)
         repeats_restart(&instance->repeats);
     clear(self);
-    upkeep_reclaim();
+    supply_reclaim();
 }
 
 static struct admitted enter_flat(struct router_frame *frame, void *self, struct device device,

@@ -11,9 +11,9 @@
 // TVM can be built to align workspace to more than the usual 64 or 128 bytes, and its kernels then
 // count on that. The figure is a constant in its code, so each runtime is asked for one block.
 
-enum { MOST_RUNTIMES = 8 };
+enum { MAX_RUNTIMES = 8 };
 
-static const void *_Atomic asked[MOST_RUNTIMES];
+static const void *_Atomic asked[MAX_RUNTIMES];
 static atomic_uint asked_count;
 static atomic_bool ever_answered;
 
@@ -43,17 +43,17 @@ NOINLINE static void ask(const struct workspace_methods *methods, struct device 
     if (answer)
         ever_answered = true;
     else if (block && !ever_answered)
-        answer = (size_t)1 << __builtin_ctzl((uintptr_t)block | LEAST_PAGE_BYTES);
-    scratch_require_alignment(answer);
+        answer = (size_t)1 << __builtin_ctzl((uintptr_t)block | MIN_PAGE_BYTES);
+    small_require_alignment(answer);
 }
 
 // Makes tvmem's workspace as aligned as this runtime's own. Call outside any request.
 static void alignment_learn(const struct workspace_methods *methods, struct device device) {
-    for (size_t i = 0; i < MOST_RUNTIMES; i++)
+    for (size_t i = 0; i < MAX_RUNTIMES; i++)
         if (asked[i] == (const void *)methods->alloc)
             return;
     ask(methods, device);
-    asked[asked_count++ % MOST_RUNTIMES] = methods->alloc;
+    asked[asked_count++ % MAX_RUNTIMES] = methods->alloc;
 }
 
 static THREAD_LOCAL const void *forwarded;
@@ -61,15 +61,15 @@ static THREAD_LOCAL const struct call *pool_call;
 
 UNWINDING_HANDLER(pool_unwinding, pool_call = NULL)
 
-FLATTEN NOINLINE void *workspace_try_scratch(const struct workspace_methods *cpu,
-                                             struct device device, size_t size,
-                                             struct ledger_dtype dtype, struct call call) {
+FLATTEN NOINLINE void *workspace_try_small(const struct workspace_methods *cpu,
+                                           struct device device, size_t size,
+                                           struct ledger_dtype dtype, struct call call) {
     ON_UNWINDING(pool_unwinding);
-    const struct caller *caller = scratch_find_caller(device, size, call);
+    const struct caller *caller = small_find_caller(device, size, call);
     if (!caller)
         return NULL;
     if (scopes_at(caller->scope)->heap)
-        return scratch_try_alloc(caller, size);
+        return small_try_alloc(caller, size);
     if (!cpu)
         return NULL;
     struct caller known = {.site = caller->site, .scope = caller->scope}; // the entry may move
@@ -77,7 +77,7 @@ FLATTEN NOINLINE void *workspace_try_scratch(const struct workspace_methods *cpu
     void *pointer = cpu->alloc(cpu->self, device, size, dtype);
     pool_call = NULL;
     if (pointer)
-        scratch_record_tvms(&known, pointer, size);
+        small_record_tvms(&known, pointer, size);
     return pointer;
 }
 
@@ -95,7 +95,7 @@ NOINLINE static void *request_workspace(const struct workspace_methods *tvm, str
                       .pooled = true,
                       .kept = true};
     struct admitted admitted = router_enter_sized(&frame, &ask, size);
-    void *pointer = router_supply(admitted, scratch_alignment());
+    void *pointer = router_supply(admitted, small_alignment());
     if (!pointer)
         pointer = tvm->alloc(tvm->self, device, admitted.size, dtype);
     return router_leave(admitted.entered, pointer);
@@ -113,14 +113,14 @@ void *workspace_alloc(const struct workspace_methods *tvm, struct device device,
 
 bool workspace_release(const struct workspace_methods *cpu, struct device device, void *pointer) {
     struct thread *thread = thread_current;
-    enum scratch_freed freed =
-        thread && device.type == DEVICE_CPU ? scratch_free(thread, pointer) : SCRATCH_UNKNOWN;
-    if (freed == SCRATCH_FOR_TVM && cpu) {
+    enum small_freed freed =
+        thread && device.type == DEVICE_CPU ? small_free(thread, pointer) : SMALL_UNKNOWN;
+    if (freed == SMALL_FOR_TVM && cpu) {
         cpu->free(cpu->self, device, pointer);
         return true;
     }
-    return freed == SCRATCH_FREED ||
-           (freed == SCRATCH_UNKNOWN && release_block(device, pointer, RELEASE_WORKSPACE));
+    return freed == SMALL_FREED ||
+           (freed == SMALL_UNKNOWN && release_block(device, pointer, RELEASE_WORKSPACE));
 }
 
 UNWINDING_HANDLER(workspace_unwinding, forwarded = NULL)

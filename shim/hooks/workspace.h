@@ -17,14 +17,14 @@ bool alignment_is_probe(size_t alignment);
 
 // The fast path of preload/track/scratch.h, or NULL. `cpu` has the methods of the CPU's DeviceAPI,
 // and may be NULL.
-void *workspace_try_scratch(const struct workspace_methods *cpu, struct device device, size_t size,
-                            struct ledger_dtype dtype, struct call call);
+void *workspace_try_small(const struct workspace_methods *cpu, struct device device, size_t size,
+                          struct ledger_dtype dtype, struct call call);
 
 // The call for which TVM's pool is at work on that path, outside any request. NULL if there is
 // none.
 const struct call *workspace_pool_call(void);
 
-// For a block that workspace_try_scratch has declined.
+// For a block that workspace_try_small has declined.
 void *workspace_alloc(const struct workspace_methods *tvm, struct device device, size_t size,
                       struct ledger_dtype dtype, struct call call);
 

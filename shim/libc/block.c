@@ -10,7 +10,7 @@ NOINLINE bool block_confirm(size_t size, const void *caller) {
         seed = ++threads;
     if (compiler_is_watched(caller))
         compiler_note_malloc();
-    return (size >= WATCHED_LEAST_BYTES ||
+    return (size >= WATCHED_MIN_BYTES ||
             (samples_due(&block_sampler, 0) && samples_confirm(&block_sampler, seed))) &&
            !host_ignores(caller);
 }

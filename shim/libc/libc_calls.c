@@ -33,7 +33,7 @@ static struct {
 static int checked(int result) {
     int saved = errno;
     if (result == 0 && settings_active_here())
-        upkeep_check_limits();
+        supply_check_limits();
     errno = saved;
     return result;
 }
@@ -58,7 +58,7 @@ static int hook_prlimit64(pid_t pid, int resource, const struct rlimit *limit, s
 static int hook_mlockall(int flags) {
     if (!settings_active_here())
         return real.mlockall(flags);
-    upkeep_reclaim();
+    supply_reclaim();
     int result = real.mlockall(flags);
     if (result == 0)
         room_note_locked();

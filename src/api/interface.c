@@ -26,7 +26,7 @@ static struct ledger_level cpu_level(void) {
     if (!settings_active() || lock_reentered())
         return (struct ledger_level){0};
     lock_take();
-    thread_settle(thread_current);
+    thread_flush(thread_current);
     struct ledger_level level = stats_cpu_level();
     lock_drop();
     return ledger_loss() ? (struct ledger_level){0} : level;

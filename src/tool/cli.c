@@ -57,11 +57,10 @@ int cli_option(int argc, char **argv, const char *letters, const struct option *
     return found;
 }
 
-unsigned cli_number(const char *option, const char *value, unsigned least, unsigned most) {
+unsigned cli_number(const char *option, const char *value, unsigned min, unsigned max) {
     unsigned parsed;
-    if (!options_number(value, least, most, &parsed))
-        cli_fail("%s '%s' is not valid: expected a number from %u to %u", option, value, least,
-                 most);
+    if (!options_number(value, min, max, &parsed))
+        cli_fail("%s '%s' is not valid: expected a number from %u to %u", option, value, min, max);
     return parsed;
 }
 

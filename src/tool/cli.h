@@ -21,7 +21,7 @@ int cli_option(int argc, char **argv, const char *letters, const struct option *
                const char *help);
 
 // These return the option's value, or fail with the valid ones.
-unsigned cli_number(const char *option, const char *value, unsigned least, unsigned most);
+unsigned cli_number(const char *option, const char *value, unsigned min, unsigned max);
 uint64_t cli_size(const char *option, const char *value);
 size_t cli_choice(const char *option, const char *value, const char *const *choices, size_t count);
 

@@ -11,25 +11,26 @@
 
 struct gathering {
     struct symbols *symbols;
-    struct run_members members;
-    struct run_outside outside;
+    struct run_processes processes;
+    struct run_observed outside;
     struct report *stored; // has the run as `tvmem run` stored it, if any ledger has that
     bool has_late;         // a ledger that does not
 };
 
-struct report *gather_load(const char *path, struct run_members *members, struct symbols *symbols) {
+struct report *gather_load(const char *path, struct run_processes *processes,
+                           struct symbols *symbols) {
     struct error error;
     struct ledger_contents *ledger = ledger_read_regular(path, &error);
     struct report *report = ledger ? load_contents(ledger, symbols, false, &error) : NULL;
-    if (report && members)
-        run_member_add(members, path, ledger, report);
+    if (report && processes)
+        run_process_add(processes, path, ledger, report);
     contents_free(ledger);
     return report;
 }
 
 static void gather_ledger(const char *path, void *context) {
     struct gathering *gathering = context;
-    OWNED_REPORT *report = gather_load(path, &gathering->members, gathering->symbols);
+    OWNED_REPORT *report = gather_load(path, &gathering->processes, gathering->symbols);
     if (!report)
         run_gaps_note(&gathering->outside.gaps, GAP_MISSING, 0);
     if (!report || !report->run.id)
@@ -56,18 +57,18 @@ static struct report *gather(uint64_t run, char *const *paths, size_t count,
         if (folder && numbering_add_text(&folders, folder).is_new)
             neighbours_each(folder, run, gather_ledger, &gathering);
         // A folder may let its files be read, and not itself.
-        if (folder && !gathering.members.count && neighbours_run_of(paths[i]) == run)
+        if (folder && !gathering.processes.count && neighbours_run_of(paths[i]) == run)
             gather_ledger(paths[i], &gathering);
     }
-    run_member_finish(&gathering.members);
+    run_process_finish(&gathering.processes);
     struct report *whole = gathering.stored;
     if (gathering.has_late) {
         OWNED_REPORT *stored = gathering.stored;
         whole = report_new();
-        run_build(whole, run, &gathering.members, &gathering.outside,
+        run_build(whole, run, &gathering.processes, &gathering.outside,
                   stored->run.id ? &stored->run : NULL);
     }
-    region_free(&gathering.members.region);
+    region_free(&gathering.processes.region);
     return whole;
 }
 

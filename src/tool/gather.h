@@ -14,6 +14,7 @@ typedef struct report *gather_live(uint64_t run, struct symbols *symbols);
 void gather_runs(const struct reports *reports, char *const *paths, struct symbols *symbols,
                  gather_live *ask_live);
 
-// The report of a ledger that the user did not name, or NULL. It also becomes one of `members`,
+// The report of a ledger that the user did not name, or NULL. It also becomes one of `processes`,
 // unless that is NULL.
-struct report *gather_load(const char *path, struct run_members *members, struct symbols *symbols);
+struct report *gather_load(const char *path, struct run_processes *processes,
+                           struct symbols *symbols);

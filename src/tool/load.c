@@ -25,7 +25,7 @@ static char *json_of(const struct report_run *run) {
 char *load_run_json(const struct report_run *run) {
     struct report_run kept = *run;
     char *json = json_of(&kept);
-    while (strlen(json) >= LEDGER_MOST_RUN_BYTES && kept.phases.count) {
+    while (strlen(json) >= LEDGER_MAX_RUN_BYTES && kept.phases.count) {
         free(json);
         kept.phases.count = kept.phases.count * 3 / 4;
         json = json_of(&kept);
@@ -66,11 +66,11 @@ static bool has_folder(FILE *stream) {
 }
 
 static void add_run_of_one(struct report *report, const struct ledger_contents *ledger) {
-    struct run_members members = {0};
-    run_member_add(&members, "-", ledger, report);
-    run_member_finish(&members);
-    run_build(report, ledger->header.run, &members, &(struct run_outside){0}, NULL);
-    region_free(&members.region);
+    struct run_processes processes = {0};
+    run_process_add(&processes, "-", ledger, report);
+    run_process_finish(&processes);
+    run_build(report, ledger->header.run, &processes, &(struct run_observed){0}, NULL);
+    region_free(&processes.region);
 }
 
 static struct report *load_ledger(FILE *stream, struct symbols *symbols, bool omit_printed,

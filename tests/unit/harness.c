@@ -61,13 +61,13 @@ void harness_start(const char *data, const char *workspace) {
     setenv("TVMEM_STACKS", "0", true);
     int errors = dup(STDERR_FILENO);
     close(STDERR_FILENO); // so that the shim keeps its warning about the file to itself
-    gate_enter();
+    fork_barrier_enter();
     recording_prepare(false);
     loaded_refresh();
     dup2(errors, STDERR_FILENO);
     close(errors);
     recording_begin();
-    gate_leave();
+    fork_barrier_leave();
 }
 
 // As the hook for data space. Within a workspace request, it plays TVM's pool fetching a block.
@@ -87,9 +87,9 @@ NOINLINE static void *alloc_workspace(size_t size, struct call call) {
     struct ask ask = {
         .device = cpu, .role = ROLE_WORKSPACE, .call = call, .pooled = true, .kept = true};
     struct admitted admitted = router_enter_sized(&frame, &ask, size);
-    void *pointer = router_supply(admitted, scratch_alignment());
+    void *pointer = router_supply(admitted, small_alignment());
     if (!pointer)
-        pointer = alloc_data(ROLE_TENSOR, size, scratch_alignment());
+        pointer = alloc_data(ROLE_TENSOR, size, small_alignment());
     return router_leave(admitted.entered, pointer);
 }
 
@@ -97,21 +97,21 @@ void *harness_alloc(enum ledger_role role, size_t size, size_t alignment, unsign
     if (role != ROLE_WORKSPACE)
         return alloc_data(role, size, alignment);
     struct call call = {(const char *)harness_alloc + place, NULL};
-    void *pointer = scratch_try_bump(cpu, size, call);
-    const struct caller *caller = pointer ? NULL : scratch_find_caller(cpu, size, call);
+    void *pointer = small_try_bump(cpu, size, call);
+    const struct caller *caller = pointer ? NULL : small_find_caller(cpu, size, call);
     if (caller)
-        pointer = scratch_try_alloc(caller, size);
+        pointer = small_try_alloc(caller, size);
     return pointer ? pointer : alloc_workspace(size, call);
 }
 
 void harness_free(enum ledger_role role, void *pointer) {
     if (role == ROLE_WORKSPACE) {
-        if (scratch_try_unbump(pointer))
+        if (small_try_unbump(pointer))
             return;
-        enum scratch_freed freed =
-            thread_current ? scratch_free(thread_current, pointer) : SCRATCH_UNKNOWN;
-        if (freed == SCRATCH_FREED ||
-            (freed == SCRATCH_UNKNOWN && release_block(cpu, pointer, RELEASE_WORKSPACE)))
+        enum small_freed freed =
+            thread_current ? small_free(thread_current, pointer) : SMALL_UNKNOWN;
+        if (freed == SMALL_FREED ||
+            (freed == SMALL_UNKNOWN && release_block(cpu, pointer, RELEASE_WORKSPACE)))
             return;
     }
     if (!release_block(cpu, pointer, RELEASE_ALL))

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OPS = 6, SLOTS = 40, STEPS = 6000, MOST_THREADS = 4, PHASES = 5, STEPS_A_VISIT = 100 };
+enum { OPS = 6, SLOTS = 40, STEPS = 6000, MAX_THREADS = 4, PHASES = 5, STEPS_A_VISIT = 100 };
 
 struct figures {
     uint64_t allocations, live, at_peak, largest;
@@ -25,7 +25,7 @@ static struct {
 
     // Each thread's small workspace, and the peak if the others' counted at their high-water marks.
     // A mark starts afresh when its thread allocates anything else.
-    uint64_t small_live[MOST_THREADS], small_most[MOST_THREADS], highest_allowed;
+    uint64_t small_live[MAX_THREADS], small_max[MAX_THREADS], highest_allowed;
 
     struct model_phase {
         struct figures sites[ROLE_COUNT][OPS]; // `live` is the growth
@@ -49,14 +49,14 @@ static struct slot shared[SLOTS]; // data passes between threads
 
 static void apply_allowance(const struct slot *slot, bool allocated) {
     uint64_t *small = &model.small_live[own_number];
-    if (slot->role == ROLE_WORKSPACE && slot->size < SCRATCH_LIMIT)
+    if (slot->role == ROLE_WORKSPACE && slot->size < SMALL_LIMIT)
         *small += allocated ? slot->size : -slot->size;
     else if (allocated)
-        model.small_most[own_number] = 0;
-    model.small_most[own_number] = max_u64(model.small_most[own_number], *small);
+        model.small_max[own_number] = 0;
+    model.small_max[own_number] = max_u64(model.small_max[own_number], *small);
     uint64_t allowed = model.live;
-    for (size_t other = 0; other < MOST_THREADS; other++)
-        allowed += other == own_number ? 0 : model.small_most[other] - model.small_live[other];
+    for (size_t other = 0; other < MAX_THREADS; other++)
+        allowed += other == own_number ? 0 : model.small_max[other] - model.small_live[other];
     model.highest_allowed = max_u64(model.highest_allowed, allowed);
 }
 
@@ -119,9 +119,9 @@ static void step(uint64_t *seed, struct slot *own) {
     bool allocate = !slot->pointer;
     if (allocate) {
         size_t size = harness_random(seed) % ((size_t)1 << harness_random(seed) % 21);
-        *slot = (struct slot){
-            NULL, size + (role == ROLE_WORKSPACE && !small_workspace ? SCRATCH_LIMIT : 0), role,
-            (unsigned)(harness_random(seed) % OPS)};
+        *slot = (struct slot){NULL,
+                              size + (role == ROLE_WORKSPACE && !small_workspace ? SMALL_LIMIT : 0),
+                              role, (unsigned)(harness_random(seed) % OPS)};
         run_kernel(slot);
     } else {
         harness_free(slot->role, slot->pointer);
@@ -135,7 +135,7 @@ static void step(uint64_t *seed, struct slot *own) {
 }
 
 static void *work(void *number) {
-    static struct slot slots[MOST_THREADS][SLOTS];
+    static struct slot slots[MAX_THREADS][SLOTS];
     uint64_t seed = (uintptr_t)number + 1;
     own_number = (uintptr_t)number;
     for (int i = 0; i < STEPS; i++) {
@@ -165,7 +165,7 @@ NOINLINE static void run_first_kernel(void) {
 }
 
 static json_t *run_and_compare(size_t threads, bool exact_peak) {
-    pthread_t ids[MOST_THREADS];
+    pthread_t ids[MAX_THREADS];
     harness_start("jemalloc", "bump");
     if (!take_turns)
         run_first_kernel();
@@ -277,7 +277,7 @@ Test(accounting, counts_another_threads_high_water_mark_only_while_it_lives) {
 }
 
 Test(accounting, stays_exact_when_small_workspace_outgrows_its_stack) {
-    enum { COUNT = 10 * SCRATCH_DEPTH };
+    enum { COUNT = 10 * SMALL_STACK_DEPTH };
     void *blocks[COUNT];
     harness_start("jemalloc", "bump");
     for (unsigned i = 0; i < COUNT; i++)
@@ -338,12 +338,12 @@ Test(timeline, keeps_a_spike_when_its_slots_merge) {
     lock_take();
     ledger_set_count(table, LEDGER_SAMPLES);
     lock_drop();
-    samples[7].most_live = 123456;
+    samples[7].max_live = 123456;
     while (!event_tick_due()) {
     }
     harness_alloc(ROLE_TENSOR, 64, 64, 0);
     cr_assert_eq(ledger_record(table)->count, LEDGER_SAMPLES / 2 + 1);
-    cr_assert_eq(samples[3].most_live, 123456);
+    cr_assert_eq(samples[3].max_live, 123456);
 }
 
 Test(router, steps_aside_when_a_signal_handler_reenters_it) {

@@ -69,7 +69,7 @@ Test(pool, gives_size_zero_one_page) {
     use(ALLOCATOR_POOL);
     char *block = take(0);
     give(block, 0);
-    cr_assert_eq(take(LEAST_PAGE_BYTES), block);
+    cr_assert_eq(take(MIN_PAGE_BYTES), block);
 }
 
 Test(pool, rejects_an_unknown_pointer) {
@@ -205,7 +205,7 @@ Test(jemalloc, keeps_all_thread_caches_small_together) {
 }
 
 static size_t resident_bytes(const char *start, size_t size) {
-    static unsigned char pages[64 * MIB / LEAST_PAGE_BYTES];
+    static unsigned char pages[64 * MIB / MIN_PAGE_BYTES];
     size_t count = 0;
     cr_assert_eq(mincore((void *)os_round_up_to_page((uintptr_t)start), size, pages), 0);
     for (size_t i = 0; i < size / os_page_bytes(); i++)

@@ -137,12 +137,12 @@ FOR_EACH_ALLOCATOR(frees_from_another_thread) {
         cr_assert(churn(subject, 2, 2000));
         pthread_join(other, NULL);
     }
-    void *scratch = harness_alloc(ROLE_WORKSPACE, MIB, 0, 0);
+    void *small = harness_alloc(ROLE_WORKSPACE, MIB, 0, 0);
     void *freed;
-    pthread_create(&other, NULL, release_as_workspace, scratch);
+    pthread_create(&other, NULL, release_as_workspace, small);
     pthread_join(other, &freed);
     cr_assert_null(freed);
-    harness_free(ROLE_WORKSPACE, scratch);
+    harness_free(ROLE_WORKSPACE, small);
     cr_assert_eq(live_bytes(), 0);
 }
 
@@ -156,7 +156,7 @@ FOR_EACH_ALLOCATOR(survives_each_system_call_failing) {
             harness_fail_call(nth);
             start(subject);
             bool sound = churn(subject, 3, 60);
-            upkeep_reclaim();
+            supply_reclaim();
             sound &= churn(subject, 4, 20);
             _exit(!sound ? UNSOUND : harness_failure_pending() ? NO_CALL_LEFT : SOUND);
         }

@@ -18,7 +18,7 @@ Test(blocks, finds_exactly_what_was_added_through_growth_and_removal) {
         if (block)
             blocks_remove(block);
         else
-            blocks_add(device, handle)->size = key & BLOCK_MOST_BYTES;
+            blocks_add(device, handle)->size = key & BLOCK_MAX_BYTES;
         present[key] = !present[key];
     }
     cr_assert(blocks_roomy());

@@ -10,10 +10,10 @@
 #include <string.h>
 #include <unwind.h>
 
-enum { MOST = 100, DEPTH = 12 };
+enum { MAX = 100, DEPTH = 12 };
 
 struct addresses {
-    uintptr_t items[MOST + 1];
+    uintptr_t items[MAX + 1];
     unsigned count;
 };
 
@@ -24,7 +24,7 @@ static unsigned recognized;
 static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *data) {
     struct addresses *addresses = data;
     uintptr_t address = _Unwind_GetIP(context);
-    if (!address || addresses->count > MOST)
+    if (!address || addresses->count > MAX)
         return _URC_END_OF_STACK;
     addresses->items[addresses->count++] = address;
     return _URC_NO_REASON;
@@ -41,7 +41,7 @@ NOINLINE static void compare(void) {
         skipped++;
 
     bool matched = walk_matches(&trace, &origin);
-    struct walk walk = {.origin = origin, .most = MOST, .addresses = found.items, .trace = &trace};
+    struct walk walk = {.origin = origin, .max = MAX, .addresses = found.items, .trace = &trace};
     walk_run(&walk);
     found.count = walk.count;
     cr_assert_eq(found.count, expected.count - skipped);
@@ -91,10 +91,10 @@ Test(walk, agrees_with_libgcc_and_recognizes_only_the_same_stack) {
     uint64_t seed = 1;
     unsigned repeats = 0;
     own_stack_prepare();
-    gate_enter();
+    fork_barrier_enter();
     loaded_refresh();
     cr_assert(frame_layout_start());
-    gate_leave();
+    fork_barrier_leave();
     for (int round = 0; round < 5000; round++) {
         uint8_t before[sizeof plan];
         memcpy(before, plan, sizeof plan);

@@ -4,7 +4,7 @@
 #include <criterion/criterion.h>
 #include <stdlib.h>
 
-enum { MOST_BLOCKS = 20000, BLOCKS_IN_A_CALL = 4 };
+enum { MAX_BLOCKS = 20000, BLOCKS_IN_A_CALL = 4 };
 
 struct block {
     uint64_t size, asked;
@@ -13,7 +13,7 @@ struct block {
 };
 
 static struct fit fit;
-static struct block blocks[MOST_BLOCKS];
+static struct block blocks[MAX_BLOCKS];
 static size_t block_count;
 static uint64_t held, in_use, peak;
 
@@ -26,7 +26,7 @@ static struct block *take(struct fit_ask ask) {
     while (block < blocks + block_count && !(block->is_idle && block->size == size))
         block++;
     if (block == blocks + block_count) {
-        cr_assert_lt(++block_count, MOST_BLOCKS);
+        cr_assert_lt(++block_count, MAX_BLOCKS);
         held += size;
     } else {
         cr_assert(block->stream == ask.stream || block->asked == ask.bytes,

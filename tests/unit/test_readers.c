@@ -102,7 +102,7 @@ Test(reader, says_when_small_workspace_has_passed_the_peak) {
     header()->start_ticks = first_of(RECORD_WARNING)->count = 0;
     const struct ledger_level *cpu = &((struct ledger_device *)items_of(RECORD_DEVICE))->level;
     struct ledger_site *site = items_of(RECORD_SITE);
-    site->quick_live += cpu->peak + MIB;
+    site->small_live += cpu->peak + MIB;
     OWNED_JSON *report = read_whole();
     const char *warning = json_string_value(json_array_get(json_object_get(report, "warnings"), 0));
     cr_assert(warning && strstr(warning, "in the CPU's workspace was in flight"), "%s", warning);

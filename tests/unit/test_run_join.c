@@ -14,13 +14,14 @@ static uint64_t joint_peak(uint64_t freed, uint64_t saved, uint64_t taken) {
                                         {.items = second, .count = 2}};
     struct report_run_device cpu = {.name = "cpu", .peaks = {{.bytes = MIB}}};
     struct ledger_header header = {0};
-    struct run_member members[2];
+    struct run_process processes[2];
     for (size_t i = 0; i < 2; i++)
-        members[i] = (struct run_member){.header = &header,
-                                         .load.devices = {.items = &cpu, .count = 1},
-                                         .histories = &histories[i],
-                                         .end = RUN_NO_END};
-    return run_join_peak(&(struct run_members){.items = members, .count = 2}, "cpu", GAUGE_IN_USE);
+        processes[i] = (struct run_process){.header = &header,
+                                            .load.devices = {.items = &cpu, .count = 1},
+                                            .histories = &histories[i],
+                                            .end = RUN_NO_END};
+    return run_join_peak(&(struct run_processes){.items = processes, .count = 2}, "cpu",
+                         GAUGE_IN_USE);
 }
 
 Test(run_join, adds_up_blocks_that_may_have_met_within_a_tick) {

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { FEWEST = STATISTICS_LEAST_RUNS, MOST = 15, QUICK_TRIALS = 300 };
+enum { FEWEST = STATISTICS_MIN_RUNS, MAX = 15, SMALL_TRIALS = 300 };
 
 #define RISK statistics_risk(1)
 
@@ -46,7 +46,7 @@ static double one_run(const struct machine *machine, uint64_t *seed) {
 }
 
 struct rounds {
-    double values[STATISTICS_MOST_RUNS], baseline[STATISTICS_MOST_RUNS];
+    double values[STATISTICS_MAX_RUNS], baseline[STATISTICS_MAX_RUNS];
 };
 
 static struct pairs simulate(struct rounds *rounds, const struct machine *machine, double ratio,
@@ -70,7 +70,7 @@ struct tally {
 
 static int trials(void) {
     const char *wanted = getenv("TVMEM_TEST_POWER");
-    return wanted ? (int)strtol(wanted, NULL, 10) : QUICK_TRIALS;
+    return wanted ? (int)strtol(wanted, NULL, 10) : SMALL_TRIALS;
 }
 
 // Indexed by runs. Each trial is judged after each of its rounds, so that one more run is the only
@@ -81,8 +81,8 @@ static void tally_case(struct tally *tallies, const struct machine *machine, dou
     int count = trials();
     enum verdict truth = ratio == 1 ? VERDICT_LEVEL : VERDICT_HIGHER;
     for (int trial = 0; trial < count; trial++) {
-        struct pairs pairs = simulate(&rounds, machine, ratio, MOST, seed);
-        for (pairs.count = FEWEST; pairs.count <= MOST; pairs.count++) {
+        struct pairs pairs = simulate(&rounds, machine, ratio, MAX, seed);
+        for (pairs.count = FEWEST; pairs.count <= MAX; pairs.count++) {
             struct comparison found = statistics_compare(&pairs, RISK);
             struct tally *tally = &tallies[pairs.count];
             bool decided = found.verdict != VERDICT_INCONCLUSIVE;
@@ -97,7 +97,7 @@ static void print_case(const struct tally *tallies, const struct machine *machin
     double wrong = 0;
     double covered = 1;
     printf("| %s | %g |", machine->name, ratio);
-    for (size_t runs = FEWEST; runs <= MOST; runs++) {
+    for (size_t runs = FEWEST; runs <= MAX; runs++) {
         if (runs <= 7 || runs % 5 == 0)
             printf(" %.0f |", 100 * tallies[runs].right);
         wrong = fmax(wrong, tallies[runs].wrong);
@@ -114,18 +114,18 @@ static double chance(double share, size_t cases) {
 
 Test(statistics, errs_rarely_and_gains_power_with_every_run) {
     uint64_t seed = 1;
-    struct tally totals[MOST + 1] = {0};
-    double false_alarms[MOST + 1] = {0};
+    struct tally totals[MAX + 1] = {0};
+    double false_alarms[MAX + 1] = {0};
     const size_t level_cases = COUNT_OF(machines);
     const size_t cases = level_cases * COUNT_OF(ratios);
     for (size_t i = 0; i < cases; i++) {
         const struct machine *machine = machines[i / COUNT_OF(ratios)];
         double ratio = ratios[i % COUNT_OF(ratios)];
-        struct tally tallies[MOST + 1] = {0};
+        struct tally tallies[MAX + 1] = {0};
         tally_case(tallies, machine, ratio, &seed);
         if (getenv("TVMEM_TEST_POWER"))
             print_case(tallies, machine, ratio);
-        for (size_t runs = FEWEST; runs <= MOST; runs++) {
+        for (size_t runs = FEWEST; runs <= MAX; runs++) {
             const struct tally *tally = &tallies[runs];
             cr_assert_leq(tally->wrong, RISK + 2 * chance(RISK, 1), "%s, ratio %g, %zu runs",
                           machine->name, ratio, runs);
@@ -139,7 +139,7 @@ Test(statistics, errs_rarely_and_gains_power_with_every_run) {
                 totals[runs].wrong += tally->wrong / (double)(cases - level_cases);
         }
     }
-    for (size_t runs = FEWEST; runs <= MOST; runs++) {
+    for (size_t runs = FEWEST; runs <= MAX; runs++) {
         cr_assert_gt(totals[runs].right, totals[runs - 1].right, "%zu runs", runs);
         cr_assert_geq(totals[runs].covered, 1 - RISK - chance(RISK, cases), "%zu runs", runs);
         cr_assert_leq(totals[runs].wrong, RISK / 10, "%zu runs", runs);
@@ -148,7 +148,7 @@ Test(statistics, errs_rarely_and_gains_power_with_every_run) {
 }
 
 static double power(const struct machine *machine, double ratio, size_t runs) {
-    struct tally tallies[MOST + 1] = {0};
+    struct tally tallies[MAX + 1] = {0};
     tally_case(tallies, machine, ratio, &(uint64_t){2});
     return tallies[runs].right;
 }
@@ -173,7 +173,7 @@ static double advice_success(const struct machine *machine, double ratio, size_t
             continue;
         size_t needed = statistics_runs_needed(&pairs, RISK);
         cr_assert_gt(needed, runs);
-        pairs = simulate(&rounds, machine, ratio, min_u64(needed, STATISTICS_MOST_RUNS), &seed);
+        pairs = simulate(&rounds, machine, ratio, min_u64(needed, STATISTICS_MAX_RUNS), &seed);
         advised++;
         decided += statistics_compare(&pairs, RISK).verdict != VERDICT_INCONCLUSIVE;
     }
@@ -208,7 +208,7 @@ Test(statistics, asks_for_no_more_runs_than_the_noise_needs) {
     size_t needed = statistics_runs_needed(&pairs, RISK);
     cr_assert(needed == 11 || needed == 12, "%zu", needed);
     pairs = against_hundreds((const double[]){50, 100, 200}, 3);
-    cr_assert_eq(statistics_runs_needed(&pairs, RISK), STATISTICS_MOST_RUNS + 1);
+    cr_assert_eq(statistics_runs_needed(&pairs, RISK), STATISTICS_MAX_RUNS + 1);
 }
 
 Test(statistics, one_disturbed_run_neither_makes_a_difference_nor_hides_one) {
@@ -255,7 +255,7 @@ Test(statistics, critical_values_match_the_published_table) {
 
 Test(statistics, takes_the_median_of_an_even_count) {
     struct summary summary = statistics_summarize((const double[]){9, 1, 4, 2}, 4);
-    cr_assert(summary.median == 3 && summary.least == 1 && summary.most == 9);
+    cr_assert(summary.median == 3 && summary.min == 1 && summary.max == 9);
 }
 
 // It loads in the first half and tears down in the last fifth. The many looks at a burst between

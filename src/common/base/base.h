@@ -8,7 +8,7 @@
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)
-#define LEAST_PAGE_BYTES ((size_t)4096) // on any machine; os_page_bytes() gives this one's
+#define MIN_PAGE_BYTES ((size_t)4096) // on any machine; os_page_bytes() gives this one's
 #define NS_PER_MS ((uint64_t)1000000)
 #define NS_PER_SECOND ((uint64_t)1000000000)
 

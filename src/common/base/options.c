@@ -38,7 +38,7 @@ bool options_allocator(const char *name, bool workspace, enum allocator_kind *ki
     return false;
 }
 
-bool options_number(const char *text, unsigned least, unsigned most, unsigned *number) {
+bool options_number(const char *text, unsigned min, unsigned max, unsigned *number) {
     text += strspn(text, BLANKS);
     size_t digits = strspn(text, "0123456789");
     if (!digits || digits > 9 || text[digits + strspn(text + digits, BLANKS)])
@@ -46,7 +46,7 @@ bool options_number(const char *text, unsigned least, unsigned most, unsigned *n
     unsigned value = 0;
     for (size_t i = 0; i < digits; i++)
         value = value * 10 + (unsigned)(text[i] - '0');
-    if (value < least || value > most)
+    if (value < min || value > max)
         return false;
     *number = value;
     return true;
@@ -115,11 +115,11 @@ static bool parse_command(struct options *options, const char *value) {
 }
 
 static bool parse_frames(struct options *options, const char *value) {
-    return options_number(value, 0, OPTIONS_MOST_FRAMES, &options->frames);
+    return options_number(value, 0, OPTIONS_MAX_FRAMES, &options->frames);
 }
 
 static bool parse_sites(struct options *options, const char *value) {
-    return options_number(value, 1, OPTIONS_MOST_SITES, &options->sites);
+    return options_number(value, 1, OPTIONS_MAX_SITES, &options->sites);
 }
 
 static bool parse_size_or(const char *value, const char *word, uint64_t meaning, uint64_t *out) {

@@ -27,7 +27,7 @@ extern const struct allocator_spec allocator_specs[ALLOCATOR_KINDS];
 enum gpu_pool { GPU_POOL_TVM, GPU_POOL_FIT, GPU_POOL_KINDS };
 extern const char *const gpu_pool_names[GPU_POOL_KINDS];
 
-enum { OPTIONS_MOST_FRAMES = 256, OPTIONS_MOST_SITES = 65536 };
+enum { OPTIONS_MAX_FRAMES = 256, OPTIONS_MAX_SITES = 65536 };
 #define OPTIONS_IDLE_AUTO UINT64_MAX
 #define OPTIONS_DEFAULT_OUT "tvmem.%e.%p.ledger"
 
@@ -74,5 +74,5 @@ bool options_allocator(const char *name, bool workspace, enum allocator_kind *ki
 // Is `text` this lower-case word, in any case and between any blanks?
 bool options_is_word(const char *text, const char *word);
 
-// A whole decimal number from `least` to `most`.
-bool options_number(const char *text, unsigned least, unsigned most, unsigned *number);
+// A whole decimal number from `min` to `max`.
+bool options_number(const char *text, unsigned min, unsigned max, unsigned *number);

@@ -22,7 +22,7 @@ static bool parse_unit(const char *text, unsigned *shift) {
 }
 
 bool size_parse(const char *text, uint64_t *bytes) {
-    enum { MOST_DIGITS = 19 };
+    enum { MAX_DIGITS = 19 };
     __uint128_t number = 0;
     uint64_t divisor = 1;
     unsigned digits = 0;
@@ -34,7 +34,7 @@ bool size_parse(const char *text, uint64_t *bytes) {
         }
         if (*text < '0' || *text > '9')
             break;
-        if (++digits > MOST_DIGITS)
+        if (++digits > MAX_DIGITS)
             return false;
         number = number * 10 + (unsigned)(*text - '0');
         divisor *= fraction ? 10 : 1;

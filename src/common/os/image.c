@@ -79,9 +79,9 @@ struct symbols {
 
 // On AArch64 the symbols of sections come before them.
 static size_t count_imports(const struct symbols *symbols, size_t names_size) {
-    size_t most = (size_t)(symbols->names - (const char *)symbols->table) / sizeof *symbols->table;
+    size_t max = (size_t)(symbols->names - (const char *)symbols->table) / sizeof *symbols->table;
     size_t count = 1;
-    while (count < most && symbols->table[count].st_name < names_size &&
+    while (count < max && symbols->table[count].st_name < names_size &&
            (symbols->table[count].st_shndx == SHN_UNDEF ||
             ELF64_ST_TYPE(symbols->table[count].st_info) == STT_SECTION))
         count++;

@@ -43,7 +43,7 @@ static int visit_image(struct dl_phdr_info *info, size_t size, void *data) {
 }
 
 bool loaded_each(bool (*visit)(const struct image *, void *), void *context) {
-    ASSERT_IN_GATE();
+    ASSERT_FORKS_BARRED();
     rank_take(RANK_LOADER);
     bool stopped = dl_iterate_phdr(visit_image, &(struct visitor){visit, context}) != 0;
     rank_drop(RANK_LOADER);
@@ -152,15 +152,15 @@ static bool match_name(const struct image *image, void *data) {
 }
 
 void *loaded_resolve(const struct image *image, const char *name) {
-    enum { MOST_IMAGES = 128 };
-    struct image queue[MOST_IMAGES] = {*image};
+    enum { MAX_IMAGES = 128 };
+    struct image queue[MAX_IMAGES] = {*image};
     size_t count = 1;
     for (size_t next = 0; next < count; next++) {
         void *definition = image_symbol(&queue[next], name, NULL);
         if (definition && !image_is_shim(&queue[next]))
             return definition;
         struct search search;
-        for (size_t n = 0; count < MOST_IMAGES && (search.name = image_needed(&queue[next], n));
+        for (size_t n = 0; count < MAX_IMAGES && (search.name = image_needed(&queue[next], n));
              n++) {
             bool fresh = loaded_each(match_name, &search);
             for (size_t i = 0; fresh && i < count; i++)

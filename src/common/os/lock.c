@@ -17,7 +17,7 @@ THREAD_LOCAL unsigned ranks_held;
 #define FORK_PATIENCE_NS (200 * NS_PER_MS)
 
 enum { OPEN, TAKEN, CONTENDED };
-enum { SPINS = 100, MOST_YIELDS = 100 };
+enum { SPINS = 100, MAX_YIELDS = 100 };
 
 static atomic_int state;
 static atomic_uint inside, forks_waiting;
@@ -64,24 +64,24 @@ void lock_drop(void) {
     lock_busy--;
 }
 
-void gate_enter(void) {
+void fork_barrier_enter(void) {
     if (depth++)
         return;
     atomic_signal_fence(memory_order_seq_cst);
-    rank_take(RANK_GATE);
+    rank_take(RANK_FORK_BARRIER);
     for (inside++; UNLIKELY(forks_waiting); inside++) {
         inside--;
         os_pause();
     }
 }
 
-bool gate_try_enter(void) {
+bool fork_barrier_try_enter(void) {
     if (depth || lock_reentered())
         return false;
     depth++;
     inside++;
     if (LIKELY(!forks_waiting)) {
-        rank_take(RANK_GATE);
+        rank_take(RANK_FORK_BARRIER);
         return true;
     }
     inside--;
@@ -89,17 +89,17 @@ bool gate_try_enter(void) {
     return false;
 }
 
-void gate_leave(void) {
+void fork_barrier_leave(void) {
     DEBUG_ASSERT(depth > 0);
     if (depth == 1) {
         inside--;
-        rank_drop(RANK_GATE);
+        rank_drop(RANK_FORK_BARRIER);
     }
     atomic_signal_fence(memory_order_seq_cst);
     depth--; // last, since a signal handler that finds it 0 goes in
 }
 
-bool gate_is_entered(void) {
+bool fork_barrier_is_entered(void) {
     return depth > 0;
 }
 
@@ -110,7 +110,7 @@ void lock_before_fork(void) {
         os_pause();
     lock_take();
     // Those that wait only for the lock go first. They may hold something that the fork needs.
-    for (int i = 0; i < MOST_YIELDS && inside > own && state == CONTENDED; i++) {
+    for (int i = 0; i < MAX_YIELDS && inside > own && state == CONTENDED; i++) {
         lock_drop();
         os_pause();
         lock_take();

@@ -10,12 +10,12 @@
 // only while it holds none that comes at or after it here.
 
 enum rank {
-    RANK_GATE,     // common/os/lock.h
-    RANK_LOADER,   // the dynamic loader's own
-    RANK_LOCK,     // common/os/lock.h
-    RANK_HEAP,     // heap_lock
-    RANK_JEMALLOC, // jemalloc's own
-    RANK_PAGES,    // pages_lock
+    RANK_FORK_BARRIER, // common/os/lock.h
+    RANK_LOADER,       // the dynamic loader's own
+    RANK_LOCK,         // common/os/lock.h
+    RANK_HEAP,         // heap_lock
+    RANK_JEMALLOC,     // jemalloc's own
+    RANK_PAGES,        // pages_lock
 };
 
 extern THREAD_LOCAL unsigned ranks_held; // a bit for each
@@ -61,15 +61,15 @@ static inline bool lock_reentered(void) {
 
 // Any number of threads may be inside the gate, and may enter it again. A fork waits for them, so
 // that its child does not inherit a loader lock that the shim took.
-void gate_enter(void);
-void gate_leave(void);
-bool gate_is_entered(void);
+void fork_barrier_enter(void);
+void fork_barrier_leave(void);
+bool fork_barrier_is_entered(void);
 
 // For code that runs inside the program's own locks, such as stdio's. A fork takes those after the
 // shim's, so such code must not wait for one. False during a fork, and inside the gate or the shim.
-bool gate_try_enter(void);
+bool fork_barrier_try_enter(void);
 
-#define ASSERT_IN_GATE() DEBUG_ASSERT(gate_is_entered())
+#define ASSERT_FORKS_BARRED() DEBUG_ASSERT(fork_barrier_is_entered())
 
 void lock_before_fork(void);
 void lock_after_fork(bool child);

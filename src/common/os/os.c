@@ -187,10 +187,10 @@ void os_pause(void) {
     syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 50000}, NULL);
 }
 
-void os_wait(atomic_int *word, int expected, uint64_t most_ns) {
+void os_wait(atomic_int *word, int expected, uint64_t max_ns) {
     int saved = errno;
-    struct timespec most = {(time_t)(most_ns / NS_PER_SECOND), (long)(most_ns % NS_PER_SECOND)};
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, most_ns ? &most : NULL);
+    struct timespec max = {(time_t)(max_ns / NS_PER_SECOND), (long)(max_ns % NS_PER_SECOND)};
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, max_ns ? &max : NULL);
     errno = saved;
 }
 

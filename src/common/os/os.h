@@ -93,8 +93,8 @@ static inline void os_fence(memory_order order) {
 #endif
 }
 
-// Sleeps while the word is `expected`, until os_wake, a signal, or `most_ns` unless that is 0.
-void os_wait(atomic_int *word, int expected, uint64_t most_ns);
+// Sleeps while the word is `expected`, until os_wake, a signal, or `max_ns` unless that is 0.
+void os_wait(atomic_int *word, int expected, uint64_t max_ns);
 void os_wake(atomic_int *word);
 
 struct os_memory {

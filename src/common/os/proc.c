@@ -78,7 +78,7 @@ static bool seek_inner_pid(char *line, void *pid) {
 
 bool proc_descends_from(pid_t pid, pid_t ancestor) {
     struct proc_stat stat = {.parent = pid};
-    for (int i = 0; i < PROC_MOST_ANCESTORS && stat.parent && proc_stat(stat.parent, &stat); i++)
+    for (int i = 0; i < PROC_MAX_ANCESTORS && stat.parent && proc_stat(stat.parent, &stat); i++)
         if (stat.parent == ancestor)
             return true;
     return false;

@@ -5,7 +5,7 @@
 
 #include <sys/types.h>
 
-enum { PROC_NAME_BYTES = 16, PROC_MOST_ANCESTORS = 64 };
+enum { PROC_NAME_BYTES = 16, PROC_MAX_ANCESTORS = 64 };
 
 struct proc_stat {
     pid_t pid, parent, group; // as /proc numbers them

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 // Past any content, since some network file systems enforce locks on reads and writes.
-#define LOCKED_BYTE LEDGER_MOST_BYTES
+#define LOCKED_BYTE LEDGER_MAX_BYTES
 
 enum { LONGEST_STRIDE = 1 << 20 }; // so that no set of names can make an attempt overflow
 

@@ -11,8 +11,8 @@
 #include "common/base/base.h"
 
 #define LEDGER_MAGIC "\x89TVMEM\r\n"
-#define LEDGER_MOST_BYTES (64 * MIB)
-#define LEDGER_MOST_RUN_BYTES MIB
+#define LEDGER_MAX_BYTES (64 * MIB)
+#define LEDGER_MAX_RUN_BYTES MIB
 
 // What a 64-bit field reads as when the file's writer did not have it.
 #define LEDGER_UNKNOWN UINT64_MAX
@@ -76,7 +76,7 @@ struct ledger_header {
     uint64_t largest_child; // at exit: the highest RSS among the children that it waited for
 
     // Its *donor* is the ledger whose blocks it inherited.
-    uint64_t donor_pid, donor_start_time, donor_allocations;
+    uint64_t fork_parent_pid, fork_parent_start_time, fork_parent_allocations;
 
     // The children of its parent's main thread at saved_time. One that has left this list had ended
     // by then. Under a bare preload, nothing else tells when a worker that calls _exit has ended.
@@ -127,8 +127,8 @@ enum ledger_kind {
     RECORD_FAILURE,
     RECORD_HOST_SITE, // format_rss.h has these two
     RECORD_SNAPSHOT,
-    RECORD_RUN,     // char, ending in NUL: a JSON report with nothing in it but `run`
-    RECORD_COHORTS, // format_growth.h has these two
+    RECORD_RUN,         // char, ending in NUL: a JSON report with nothing in it but `run`
+    RECORD_AGE_BUCKETS, // format_growth.h has these two
     RECORD_PROGRESS,
     RECORD_PHASE, // format_phases.h has these six
     RECORD_PHASE_SITE,
@@ -202,11 +202,11 @@ struct ledger_ages {
     // late ones, which count only once another call has ended.
     uint64_t longest_idle, late_idle;
 
-    uint64_t stamp;       // of all its blocks, for as long as it has no cohorts
-    uint64_t last_taken;  // the stamp of its newest block
-    uint64_t reuses;      // how often a kernel got a block that one had got in an earlier call
-    ledger_ref cohorts;   // for the writer; a reader goes by the cohorts' `owner`
-    uint32_t is_unsorted; // the ledger had no room for its cohorts
+    uint64_t last_use;      // of all its blocks, for as long as it has no cohorts
+    uint64_t last_taken;    // the stamp of its newest block
+    uint64_t reuses;        // how often a kernel got a block that one had got in an earlier call
+    ledger_ref age_buckets; // for the writer; a reader goes by the cohorts' `owner`
+    uint32_t is_unsorted;   // the ledger had no room for its cohorts
 };
 
 // A site in the present visit to a phase. format_phases.h explains visits.
@@ -224,19 +224,19 @@ struct ledger_site_key {
     uint32_t tag; // counts the file's tags from 1; 0 for none
 };
 
-// One thread's share of a site. Its bytes in use are live + quick_live.
+// One thread's share of a site. Its bytes in use are live + small_live.
 struct ledger_site {
     uint16_t key_size;  // the counters begin at the first multiple of 8 after the key
     uint16_t inherited; // it existed when this process was forked
     struct ledger_site_key key;
     uint32_t unused;
 
-    // Small workspace, and in a file with `most_leased` small tensors too. Written without the
+    // Small workspace, and in a file with `max_leased` small tensors too. Written without the
     // lock: by the owning thread, or atomically if none.
-    uint64_t quick_allocations, quick_frees, quick_live;
+    uint64_t small_allocations, small_frees, small_live;
 
     uint64_t allocations, frees, live, total_bytes;
-    uint64_t charged; // what the peak counts in place of quick_live
+    uint64_t charged; // what the peak counts in place of small_live
 
     // The share of the device's peak is at_peak if `epoch` equals the device's. Otherwise the site
     // has not changed since that peak, and its share is live + charged.
@@ -256,7 +256,7 @@ struct ledger_site {
 
     // The most that was resident of any one large block when it was freed or the process ended.
     // LEDGER_UNKNOWN until one has been measured.
-    uint64_t most_touched;
+    uint64_t max_touched;
 
     struct ledger_ages ages; // without small workspace, and not kept in an overflow entry
     struct ledger_site_visit visit;
@@ -325,7 +325,7 @@ struct ledger_card {
     // The driver rounds memory up to steps. `step` is 0 if it did not tell their size, and the
     // other two then go by the usual one.
     uint64_t step;
-    uint64_t most_rounding; // that it had added at one moment
+    uint64_t max_rounding;  // that it had added at one moment
     uint64_t peak_in_steps; // the most held, with that
 };
 
@@ -340,13 +340,13 @@ struct ledger_scope {
     struct ledger_level_visit visit;
 
     // Requests that were served only after TVM had emptied its pool, and the most that this freed.
-    uint64_t retries, most_emptied;
+    uint64_t retries, max_emptied;
 };
 
 // A device's figures at the end of one stretch of time.
 struct ledger_sample {
     uint64_t time, work, live, held, rss, data;
-    uint64_t most_live, most_held, most_rss; // within the stretch
+    uint64_t max_live, max_held, max_rss; // within the stretch
 };
 
 struct ledger_warning {
@@ -371,7 +371,7 @@ struct ledger_totals {
 
     // The most that small tensors can have been in use beyond what the CPU's timeline shows. Only
     // stored files have any: this writer leaves it 0.
-    uint64_t most_leased;
+    uint64_t max_leased;
 };
 
 // The size of `type` up to the end of `field`.

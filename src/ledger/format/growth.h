@@ -11,15 +11,15 @@
 
 #include "ledger/format/format.h"
 
-enum { LEDGER_COHORTS = 32, LEDGER_IDLE_CLASSES = 32, LEDGER_PROGRESS_POINTS = 64 };
+enum { LEDGER_AGE_BUCKETS = 32, LEDGER_IDLE_CLASSES = 32, LEDGER_PROGRESS_POINTS = 64 };
 
 // A site gets this once its blocks have different stamps. Cohort `i` has the stamps whose
 // `stamp >> shift` is `first + i`.
-struct ledger_cohorts {
+struct ledger_age_buckets {
     ledger_ref owner; // a site or a host site
     uint32_t shift;
     uint64_t first;
-    struct ledger_amount live[LEDGER_COHORTS], late[LEDGER_COHORTS];
+    struct ledger_amount live[LEDGER_AGE_BUCKETS], late[LEDGER_AGE_BUCKETS];
 
     // How many blocks were used or freed after they had lain idle, by the place of the highest bit
     // in that count of calls. It leaves out the late ones, and those that were hardly idle.

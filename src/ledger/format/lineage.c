@@ -16,7 +16,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LEAST_NOTABLE_WRITING (8 * MIB)
+#define MIN_NOTABLE_WRITING (8 * MIB)
 
 // Never 0 or LEDGER_UNKNOWN.
 static uint64_t as_id(uint64_t hash) {
@@ -54,7 +54,7 @@ static uint64_t find_eldest(void) {
     struct proc_stat eldest;
     if (!proc_stat(0, &eldest))
         return id_of(&(struct proc_stat){.pid = getpid(), .start_ticks = os_now()});
-    for (int i = 0; i < PROC_MOST_ANCESTORS && eldest.parent && has_library(eldest.parent); i++)
+    for (int i = 0; i < PROC_MAX_ANCESTORS && eldest.parent && has_library(eldest.parent); i++)
         if (!proc_stat(eldest.parent, &eldest))
             break;
     return id_of(&eldest);
@@ -83,9 +83,9 @@ void lineage_count_earlier_children(struct ledger_header *header) {
 
 void lineage_inherit(struct ledger_header *header, uint64_t allocations) {
     if (header->saved_time) { // otherwise the parent has only what it inherited itself
-        header->donor_pid = (uint64_t)header->pid;
-        header->donor_start_time = header->start_time;
-        header->donor_allocations = allocations;
+        header->fork_parent_pid = (uint64_t)header->pid;
+        header->fork_parent_start_time = header->start_time;
+        header->fork_parent_allocations = allocations;
     }
     header->start_time = os_now();
     header->saved_time = header->end_time = header->forks = header->largest_child = 0;
@@ -144,9 +144,9 @@ static bool seek_ledger(char *mapping, void *found) {
 }
 
 bool lineage_has_recorded_ancestor(const struct ledger_header *header) {
-    bool found = header->donor_pid != 0;
+    bool found = header->fork_parent_pid != 0;
     struct proc_stat process = {0};
-    for (int i = 0; !found && i < PROC_MOST_ANCESTORS && proc_stat(process.parent, &process) &&
+    for (int i = 0; !found && i < PROC_MAX_ANCESTORS && proc_stat(process.parent, &process) &&
                     process.parent && has_library(process.parent);
          i++)
         proc_each_piece(process.parent, "maps", '\n', seek_ledger, &found);
@@ -166,7 +166,7 @@ bool lineage_may_have_filled_shm(pid_t pid, uint64_t start_ticks) {
     time_t start = now.tv_sec - up.tv_sec + (time_t)(start_ticks / (uint64_t)sysconf(_SC_CLK_TCK));
     struct proc_writes writes;
     return stat(path, &folder) == 0 && folder.st_mtime + 1 >= start &&
-           (!proc_writes(pid, &writes) || writes.bytes >= LEAST_NOTABLE_WRITING);
+           (!proc_writes(pid, &writes) || writes.bytes >= MIN_NOTABLE_WRITING);
 }
 
 void lineage_end(struct ledger_header *header, int status) {

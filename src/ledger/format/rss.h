@@ -17,9 +17,9 @@ struct ledger_moment {
 
 // A *spell* is a stretch in which a site holds memory. It ends when the site is down to a quarter
 // of the most that it had, and the site's next block begins another.
-struct ledger_spell {
+struct ledger_interval {
     struct ledger_moment began, ended;
-    uint64_t most;
+    uint64_t max;
     uint64_t has_ended;
 };
 
@@ -27,17 +27,17 @@ struct ledger_spell {
 struct ledger_host_share {
     uint64_t snapshot; // its serial number
     uint64_t resident, live, blocks;
-    struct ledger_spell spell; // the latest by then. Its end is filled in when it comes
+    struct ledger_interval interval; // the latest by then. Its end is filled in when it comes
 };
 
 // The RSS around a spell. The timeline cannot give this: its clock is coarse, and how much falls
 // into one of its stretches depends on the machine's speed.
-struct ledger_spell_rss {
+struct ledger_interval_rss {
     uint64_t peak_at_begin, peak_at_end; // the process's peak until then
 
     // Among the readings after its end, less what the site still had; 0 if there was none. These
     // are kept only for a share of LEDGER_LARGE_SHARE, and the least only while the tensors last.
-    uint64_t most_after, least_after;
+    uint64_t max_after, min_after;
 };
 
 #define LEDGER_LARGE_SHARE MIB
@@ -62,14 +62,14 @@ struct ledger_host_site {
     ledger_ref native_stack, python_stack;
     uint32_t overflow; // it stands for the sites that had no room
     uint64_t allocations, live, blocks, largest;
-    struct ledger_spell spell;
+    struct ledger_interval interval;
     struct ledger_host_share shares[2]; // by the last bit of a snapshot's serial number
     struct ledger_ages ages;
     uint64_t tag;    // as in a site's key
     uint64_t phases; // a bit for each in which it has allocated
 
-    uint64_t peak_at_begin, peak_at_end;  // of `spell`, as in ledger_spell_rss
-    struct ledger_spell_rss share_rss[2]; // of the shares' spells
+    uint64_t peak_at_begin, peak_at_end;     // of `interval`, as in ledger_interval_rss
+    struct ledger_interval_rss share_rss[2]; // of the shares' spells
 };
 
 // One file's resident pages.

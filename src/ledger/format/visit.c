@@ -4,10 +4,10 @@
 // Other threads go on counting their small workspace.
 __attribute__((no_sanitize("thread"))) struct ledger_site_visit
 visit_begin_site(const struct ledger_site *site) {
-    return (struct ledger_site_visit){.allocations = site->allocations + site->quick_allocations,
-                                      .frees = site->frees + site->quick_frees,
+    return (struct ledger_site_visit){.allocations = site->allocations + site->small_allocations,
+                                      .frees = site->frees + site->small_frees,
                                       .failures = site->failures,
-                                      .live = site->live + site->quick_live};
+                                      .live = site->live + site->small_live};
 }
 
 struct ledger_level_visit visit_begin_level(const struct ledger_level *level, uint64_t time,

@@ -135,7 +135,7 @@ bool amend_run_record(const char *path, uint64_t pid, const char *json, struct e
     size_t size = round_up(count, 8);
     size_t at = target.ledger->header.used;
     size_t body = at + sizeof(struct ledger_record);
-    if (body + size > LEDGER_MOST_BYTES || count > LEDGER_MOST_RUN_BYTES)
+    if (body + size > LEDGER_MAX_BYTES || count > LEDGER_MAX_RUN_BYTES)
         return error_set(error, "the ledger is full");
     struct ledger_record record = {
         .kind = RECORD_RUN, .size = (uint32_t)size, .item_size = 1, .count = (uint32_t)count};

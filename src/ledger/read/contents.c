@@ -33,7 +33,7 @@ size_t contents_item_size(enum ledger_kind kind) {
         [RECORD_HOST_SITE] = sizeof(struct ledger_host_site),
         [RECORD_SNAPSHOT] = sizeof(struct ledger_snapshot),
         [RECORD_RUN] = sizeof(char),
-        [RECORD_COHORTS] = sizeof(struct ledger_cohorts),
+        [RECORD_AGE_BUCKETS] = sizeof(struct ledger_age_buckets),
         [RECORD_PROGRESS] = sizeof(struct ledger_progress),
         [RECORD_PHASE] = sizeof(struct ledger_phase),
         [RECORD_PHASE_SITE] = sizeof(struct ledger_phase_site),
@@ -123,7 +123,7 @@ void contents_finish(struct ledger_contents *ledger) {
     ledger->shapes = list_of(ledger, RECORD_SHAPE, &ledger->shape_count);
     ledger->failures = list_of(ledger, RECORD_FAILURE, &ledger->failure_count);
     ledger->host_sites = list_of(ledger, RECORD_HOST_SITE, &ledger->host_site_count);
-    ledger->cohorts = list_of(ledger, RECORD_COHORTS, &ledger->cohorts_count);
+    ledger->age_buckets = list_of(ledger, RECORD_AGE_BUCKETS, &ledger->age_buckets_count);
     ledger->progress = list_of(ledger, RECORD_PROGRESS, &ledger->progress_count);
     ledger->phases = list_of(ledger, RECORD_PHASE, &ledger->phase_count);
     ledger->phase_sites = list_of(ledger, RECORD_PHASE_SITE, &ledger->phase_site_count);
@@ -263,7 +263,7 @@ uint64_t peak_overshoot(const struct ledger_contents *ledger) {
     for (size_t i = 0; i < ledger->site_count; i++) {
         const struct ledger_site *site = &ledger->sites[i];
         if (ledger->scopes[site->key.scope].device == LEDGER_CPU)
-            live += site->live + site->quick_live;
+            live += site->live + site->small_live;
     }
     return excess(live, ledger->devices[LEDGER_CPU].level.peak);
 }

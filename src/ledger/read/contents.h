@@ -30,9 +30,9 @@ struct ledger_contents {
     const struct ledger_snapshot *snapshot; // the latest that is whole; NULL if there is none
     const char *run_json;                   // NULL if `tvmem run` has stored none
 
-    const struct ledger_cohorts *cohorts;
+    const struct ledger_age_buckets *age_buckets;
     const struct ledger_progress *progress;
-    size_t cohorts_count, progress_count;
+    size_t age_buckets_count, progress_count;
 
     const struct ledger_phase *phases;
     const struct ledger_phase_site *phase_sites;

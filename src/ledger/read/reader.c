@@ -47,7 +47,7 @@ static bool read_start(FILE *stream, struct start *start, struct error *error) {
             start->version, LEDGER_VERSION);
     if (!read_part(stream, &start->used, sizeof start->used, error))
         return false;
-    if (start->used > LEDGER_MOST_BYTES)
+    if (start->used > LEDGER_MAX_BYTES)
         return error_set(error, "the ledger is corrupt: it claims %u bytes, which is too large",
                          start->used);
     if (!start->version || start->used < sizeof *start || start->used % 8)
@@ -265,7 +265,7 @@ uint64_t neighbours_run_of(const char *path) {
     struct stat status;
     struct ledger_header header;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
-        (size_t)status.st_size < sizeof header || (size_t)status.st_size > LEDGER_MOST_BYTES)
+        (size_t)status.st_size < sizeof header || (size_t)status.st_size > LEDGER_MAX_BYTES)
         return 0;
     struct error error;
     FILE *stream = ledger_open_regular(path, O_RDONLY, &error);

@@ -51,7 +51,7 @@ static bool valid_site(const struct ledger_contents *ledger, const struct ledger
            may_refer_to(ledger, key->native_stack, RECORD_STACK) &&
            may_refer_to(ledger, key->python_stack, RECORD_STACK) && valid_block(&site->largest) &&
            valid_block(&site->largest_waiting) &&
-           (site->live | site->quick_live | site->charged | site->at_peak) < LARGEST_COUNTER;
+           (site->live | site->small_live | site->charged | site->at_peak) < LARGEST_COUNTER;
 }
 
 static bool valid_scope(const struct ledger_contents *ledger, const struct ledger_scope *scope) {
@@ -61,7 +61,7 @@ static bool valid_scope(const struct ledger_contents *ledger, const struct ledge
 
 static bool valid_card(const struct ledger_contents *ledger, const struct ledger_card *card) {
     return card->device < ledger->device_count && ENDS_IN_NUL(card->id) &&
-           (card->step | card->most_rounding | card->peak_in_steps) < LARGEST_COUNTER;
+           (card->step | card->max_rounding | card->peak_in_steps) < LARGEST_COUNTER;
 }
 
 static bool valid_shape(const struct ledger_contents *ledger, const struct ledger_shape *shape) {
@@ -82,11 +82,11 @@ static bool valid_host_site(const struct ledger_contents *ledger,
            (site->live | site->shares[0].resident | site->shares[1].resident) < LARGEST_COUNTER;
 }
 
-static bool valid_cohorts(const struct ledger_contents *ledger,
-                          const struct ledger_cohorts *cohorts) {
-    return (refers_to(ledger, cohorts->owner, RECORD_SITE) ||
-            refers_to(ledger, cohorts->owner, RECORD_HOST_SITE)) &&
-           cohorts->shift < 48 && cohorts->first < LARGEST_COUNTER >> cohorts->shift;
+static bool valid_age_buckets(const struct ledger_contents *ledger,
+                              const struct ledger_age_buckets *age_buckets) {
+    return (refers_to(ledger, age_buckets->owner, RECORD_SITE) ||
+            refers_to(ledger, age_buckets->owner, RECORD_HOST_SITE)) &&
+           age_buckets->shift < 48 && age_buckets->first < LARGEST_COUNTER >> age_buckets->shift;
 }
 
 static bool valid_phase_key(const struct ledger_contents *ledger,
@@ -125,8 +125,8 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
         return valid_failure(ledger, item);
     case RECORD_HOST_SITE:
         return valid_host_site(ledger, item);
-    case RECORD_COHORTS:
-        return valid_cohorts(ledger, item);
+    case RECORD_AGE_BUCKETS:
+        return valid_age_buckets(ledger, item);
     case RECORD_PHASE:
         return ENDS_IN_NUL(((const struct ledger_phase *)item)->name);
     case RECORD_PHASE_SITE:
@@ -147,10 +147,10 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
 static bool valid_record(const struct ledger_contents *ledger,
                          const struct contents_record *record) {
     const char *items = contents_items(ledger, record);
-    size_t longest = record->kind == RECORD_RUN ? LEDGER_MOST_RUN_BYTES : PATH_MAX;
+    size_t longest = record->kind == RECORD_RUN ? LEDGER_MAX_RUN_BYTES : PATH_MAX;
     if (record->kind == RECORD_TEXT || record->kind == RECORD_RUN)
         return record->count && record->count <= longest && items[record->count - 1] == '\0';
-    if (record->kind == RECORD_STACK && record->count > OPTIONS_MOST_FRAMES)
+    if (record->kind == RECORD_STACK && record->count > OPTIONS_MAX_FRAMES)
         return false;
     if (record->kind == RECORD_DEVICE_SAMPLE && record->count > LEDGER_SAMPLES)
         return false;

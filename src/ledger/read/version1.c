@@ -12,7 +12,7 @@ enum { MODULE_BYTES = 56, FRAME_BYTES = 16, THREAD_BYTES = 32, KEY_BYTES = 20 };
 enum { COUNTERS_BYTES = 312, DEVICE_BYTES = 64, SCOPE_BYTES = 88, SAMPLE_BYTES = 72 };
 
 // A short warning takes many times more room once it is migrated. No run has nearly so many.
-enum { MOST_LATER_WARNINGS = 65536 };
+enum { MAX_LATER_WARNINGS = 65536 };
 
 struct old_site {
     char key[KEY_BYTES];
@@ -78,18 +78,18 @@ static bool add_site(struct ledger_contents *ledger, ledger_ref ref, const struc
     site->inherited = old->inherited != 0;
     site->key = (struct ledger_site_key){0};
     memcpy(&site->key, old->key, sizeof old->key);
-    memcpy((char *)site + offsetof(struct ledger_site, quick_allocations), old->counters,
+    memcpy((char *)site + offsetof(struct ledger_site, small_allocations), old->counters,
            sizeof old->counters);
     return true;
 }
 
 static bool add_warning(struct ledger_contents *ledger, ledger_ref ref, const char *text,
-                        size_t most, bool printed) {
+                        size_t max, bool printed) {
     struct ledger_warning *warning = add_unknown(ledger, RECORD_WARNING, ref, 1);
     if (!warning)
         return false;
     warning->printed = printed;
-    snprintf(warning->text, sizeof warning->text, "%.*s", (int)most, text);
+    snprintf(warning->text, sizeof warning->text, "%.*s", (int)max, text);
     return true;
 }
 
@@ -187,7 +187,7 @@ bool version1_read(const char *file, size_t size, struct ledger_contents *ledger
         if (end > size || !item_size)
             return validity_bad_record(error, (ledger_ref)at);
         warnings += is_warning(record, (const char *)(record + 1));
-        if (warnings > MOST_LATER_WARNINGS)
+        if (warnings > MAX_LATER_WARNINGS)
             return error_set(error, "the ledger is corrupt: it has too many warnings");
         if (!add_record(record, item_size, (ledger_ref)at, ledger))
             return error_set(error, "out of memory");

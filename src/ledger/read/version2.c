@@ -6,28 +6,28 @@
 #include <string.h>
 
 // What every writer of version 2 has. A field that is added later must not be named here.
-#define LEAST_HEADER LEDGER_THROUGH(struct ledger_header, command)
-#define LEAST_KEY LEDGER_THROUGH(struct ledger_site_key, python_stack)
+#define MIN_HEADER LEDGER_THROUGH(struct ledger_header, command)
+#define MIN_KEY LEDGER_THROUGH(struct ledger_site_key, python_stack)
 #define SITE_KEY offsetof(struct ledger_site, key)
-#define SITE_COUNTERS offsetof(struct ledger_site, quick_allocations)
-#define LEAST_COUNTERS (LEDGER_THROUGH(struct ledger_site, largest_waiting) - SITE_COUNTERS)
-static const size_t least_item[RECORD_KIND_END] = {
+#define SITE_COUNTERS offsetof(struct ledger_site, small_allocations)
+#define MIN_COUNTERS (LEDGER_THROUGH(struct ledger_site, largest_waiting) - SITE_COUNTERS)
+static const size_t min_item[RECORD_KIND_END] = {
     [RECORD_TEXT] = sizeof(char),
     [RECORD_MODULE] = LEDGER_THROUGH(struct ledger_module, file_time),
     [RECORD_STACK] = LEDGER_THROUGH(struct ledger_frame, position),
     [RECORD_THREAD] = LEDGER_THROUGH(struct ledger_thread, kernels),
-    [RECORD_SITE] = SITE_KEY + LEAST_KEY + LEAST_COUNTERS,
+    [RECORD_SITE] = SITE_KEY + MIN_KEY + MIN_COUNTERS,
     [RECORD_TOTALS] = LEDGER_THROUGH(struct ledger_totals, allocations),
     [RECORD_DEVICE] = LEDGER_THROUGH(struct ledger_device, held_at_peak),
     [RECORD_SCOPE] = LEDGER_THROUGH(struct ledger_scope, level),
-    [RECORD_SAMPLE] = LEDGER_THROUGH(struct ledger_sample, most_rss),
+    [RECORD_SAMPLE] = LEDGER_THROUGH(struct ledger_sample, max_rss),
     [RECORD_WARNING] = LEDGER_THROUGH(struct ledger_warning, text),
     [RECORD_SHAPE] = LEDGER_THROUGH(struct ledger_shape, epoch),
     [RECORD_FAILURE] = LEDGER_THROUGH(struct ledger_failure, block),
     [RECORD_HOST_SITE] = LEDGER_THROUGH(struct ledger_host_site, shares),
     [RECORD_SNAPSHOT] = LEDGER_THROUGH(struct ledger_snapshot, other_files),
     [RECORD_RUN] = sizeof(char),
-    [RECORD_COHORTS] = LEDGER_THROUGH(struct ledger_cohorts, late),
+    [RECORD_AGE_BUCKETS] = LEDGER_THROUGH(struct ledger_age_buckets, late),
     [RECORD_PROGRESS] = LEDGER_THROUGH(struct ledger_progress, data),
     [RECORD_PHASE] = LEDGER_THROUGH(struct ledger_phase, is_incomplete),
     [RECORD_PHASE_SITE] = LEDGER_THROUGH(struct ledger_phase_site, growth),
@@ -37,10 +37,10 @@ static const size_t least_item[RECORD_KIND_END] = {
     [RECORD_MARK] = LEDGER_THROUGH(struct ledger_mark, name),
     [RECORD_TAG] = LEDGER_THROUGH(struct ledger_tag, path),
     [RECORD_CARD] = LEDGER_THROUGH(struct ledger_card, peak_in_steps),
-    [RECORD_DEVICE_SAMPLE] = LEDGER_THROUGH(struct ledger_sample, most_rss),
+    [RECORD_DEVICE_SAMPLE] = LEDGER_THROUGH(struct ledger_sample, max_rss),
 };
 
-_Static_assert(LEAST_HEADER == 4192 && LEAST_KEY == 20 && LEAST_COUNTERS == 312,
+_Static_assert(MIN_HEADER == 4192 && MIN_KEY == 20 && MIN_COUNTERS == 312,
                "new fields go at the end");
 _Static_assert(sizeof(struct ledger_header) % 8 == 0, "records lie at multiples of 8");
 
@@ -55,7 +55,7 @@ static void fit(void *item, size_t size, const char *stored, size_t stored_size,
 static bool fit_site(struct ledger_site *site, const char *stored, size_t stored_size) {
     fit(site, SITE_COUNTERS, stored, SITE_KEY, 0);
     size_t counters = round_up(SITE_KEY + site->key_size, 8);
-    if (site->key_size < LEAST_KEY || counters + LEAST_COUNTERS > stored_size)
+    if (site->key_size < MIN_KEY || counters + MIN_COUNTERS > stored_size)
         return false;
     fit(&site->key, sizeof site->key, stored + SITE_KEY, site->key_size, NO_KEY_BYTE);
     fit((char *)site + SITE_COUNTERS, sizeof *site - SITE_COUNTERS, stored + counters,
@@ -65,7 +65,7 @@ static bool fit_site(struct ledger_site *site, const char *stored, size_t stored
 
 static bool read_record(const struct ledger_record *record, ledger_ref ref,
                         struct ledger_contents *ledger, struct error *error) {
-    if (record->item_size < least_item[record->kind] ||
+    if (record->item_size < min_item[record->kind] ||
         (uint64_t)record->item_size * record->count > record->size)
         return validity_bad_record(error, ref);
     char *item = contents_add(ledger, record->kind, ref, record->count);
@@ -90,8 +90,8 @@ static bool is_novel(const struct ledger_record *record) {
 
 bool version2_read(const char *file, size_t size, struct ledger_contents *ledger,
                    struct error *error) {
-    size_t header_size = size >= LEAST_HEADER ? ((const struct ledger_header *)file)->size : 0;
-    if (header_size < LEAST_HEADER || header_size > size || header_size % 8)
+    size_t header_size = size >= MIN_HEADER ? ((const struct ledger_header *)file)->size : 0;
+    if (header_size < MIN_HEADER || header_size > size || header_size % 8)
         return validity_bad_header(error);
     fit(&ledger->header, sizeof ledger->header, file, header_size, UNKNOWN_BYTE);
     size_t totals = 0;

@@ -238,15 +238,15 @@ bool ledger_send(int fd) {
 // Under a limit, the ledger may take only a small part of what the program is allowed.
 static size_t capacity(void) {
     uint64_t limit = min_u64(os_limit(RLIMIT_AS), os_limit(RLIMIT_DATA));
-    return min_u64(LEDGER_MOST_BYTES, max_u64(MIB, round_up(limit / 256, GROWTH_STEP)));
+    return min_u64(LEDGER_MAX_BYTES, max_u64(MIB, round_up(limit / 256, GROWTH_STEP)));
 }
 
 static size_t largest_size(void) {
     return min_u64(capacity(), os_limit(RLIMIT_FSIZE));
 }
 
-bool ledger_has_spare_room(size_t most) {
-    return !ledger_stalled() && used < min_u64(most, largest_size() / 4);
+bool ledger_has_spare_room(size_t max) {
+    return !ledger_stalled() && used < min_u64(max, largest_size() / 4);
 }
 
 bool ledger_is_half_empty(void) {

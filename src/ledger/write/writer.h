@@ -116,9 +116,9 @@ void ledger_set_count(ledger_ref table, size_t count);
 // The next record of this kind after `ref`, or the first if `ref` is 0. 0 if there is none.
 ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref);
 
-// For records that must leave room for TVM's sites. Is the ledger smaller than `most`, and than a
+// For records that must leave room for TVM's sites. Is the ledger smaller than `max`, and than a
 // quarter of what it may grow to?
-bool ledger_has_spare_room(size_t most);
+bool ledger_has_spare_room(size_t max);
 
 // For records that can be used again, which may go on after that.
 bool ledger_is_half_empty(void);

@@ -116,7 +116,7 @@ bool arena_create(struct arena *arena) {
         isolation_configure();
         failed = !pages_start();
     }
-    if (count == ARENA_MOST || failed)
+    if (count == ARENA_MAX || failed)
         return false;
     pages_init(&arena->pages);
     // jemalloc's arena_config_t. Its own metadata bypasses the hooks, and so is not counted.
@@ -199,7 +199,7 @@ static bool may_cache(struct arena_local *local, const struct arena_bin *bin) {
 void arena_free(struct arena *arena, struct arena_local *local, void *block, size_t size,
                 size_t alignment) {
     size = normal_size(size, alignment);
-    struct arena_bin *bin = alignment <= LEAST_PAGE_BYTES ? bin_for(local, size) : NULL;
+    struct arena_bin *bin = alignment <= MIN_PAGE_BYTES ? bin_for(local, size) : NULL;
     if (UNLIKELY(bin && (bin->size != size || bin->alignment != alignment))) {
         empty_bin(arena, local, bin);
         bin->size = (uint32_t)size;

@@ -9,7 +9,7 @@
 void isolation_before_fork(void);
 void isolation_after_fork(bool child);
 
-enum { ARENA_MOST = 16 };
+enum { ARENA_MAX = 16 };
 
 struct arena {
     struct pages pages;

@@ -11,7 +11,7 @@
 #include "preload/alloc/pages.h"
 
 static bool bumped(size_t size, size_t alignment) {
-    return size < BUMP_LIMIT && alignment <= LEAST_PAGE_BYTES;
+    return size < BUMP_LIMIT && alignment <= MIN_PAGE_BYTES;
 }
 
 static void reset(struct bump_chunk *chunk) {
@@ -20,7 +20,7 @@ static void reset(struct bump_chunk *chunk) {
 
 static void release(struct heap *heap, void **chunk) {
     if (*chunk)
-        arena_free(&heap->arena, NULL, *chunk, BUMP_CHUNK_BYTES, LEAST_PAGE_BYTES);
+        arena_free(&heap->arena, NULL, *chunk, BUMP_CHUNK_BYTES, MIN_PAGE_BYTES);
     *chunk = NULL;
 }
 
@@ -38,7 +38,7 @@ static struct bump_chunk *next_chunk(struct heap *heap, struct heap_local *local
     if (chunk)
         return chunk;
     chunk = local->second ? local->second
-                          : arena_alloc(&heap->arena, NULL, BUMP_CHUNK_BYTES, LEAST_PAGE_BYTES);
+                          : arena_alloc(&heap->arena, NULL, BUMP_CHUNK_BYTES, MIN_PAGE_BYTES);
     local->second = NULL;
     if (chunk)
         reset(chunk);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 // A first call learns the model's sizes, unless it has more than any model of fixed shape.
-enum { MOST_FIXED_SIZES = 256 };
+enum { MAX_FIXED_SIZES = 256 };
 
 enum { FORETOLD_REQUESTS = 64 };
 
@@ -19,7 +19,7 @@ static size_t place_of(const struct fit *fit, uint64_t size) {
     size_t low = 0;
     for (size_t high = fit->count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (fit->shelves[middle].size < size)
+        if (fit->size_classes[middle].size < size)
             low = middle + 1;
         else
             high = middle;
@@ -27,21 +27,22 @@ static size_t place_of(const struct fit *fit, uint64_t size) {
     return low;
 }
 
-static struct fit_shelf *shelf_of(const struct fit *fit, uint64_t size) {
+static struct fit_size_class *size_class_of(const struct fit *fit, uint64_t size) {
     size_t place = place_of(fit, size);
-    return place < fit->count && fit->shelves[place].size == size ? &fit->shelves[place] : NULL;
+    return place < fit->count && fit->size_classes[place].size == size ? &fit->size_classes[place]
+                                                                       : NULL;
 }
 
-static bool is_of_stream(const struct fit_shelf *shelf, uintptr_t stream) {
-    return stream != FIT_NO_STREAM && shelf->stream == stream;
+static bool is_of_stream(const struct fit_size_class *size_class, uintptr_t stream) {
+    return stream != FIT_NO_STREAM && size_class->stream == stream;
 }
 
-static bool accepts(const struct fit_shelf *shelf, const struct fit_ask *ask) {
-    return shelf->asked == ask->bytes || is_of_stream(shelf, ask->stream);
+static bool accepts(const struct fit_size_class *size_class, const struct fit_ask *ask) {
+    return size_class->asked == ask->bytes || is_of_stream(size_class, ask->stream);
 }
 
 static uint64_t first_size_from(const struct fit *fit, const struct fit_ask *ask, uint64_t size) {
-    while (shelf_of(fit, size) && !accepts(shelf_of(fit, size), ask))
+    while (size_class_of(fit, size) && !accepts(size_class_of(fit, size), ask))
         size += FIT_UNIT;
     return size;
 }
@@ -68,11 +69,11 @@ static bool may_waste(const struct fit *fit, const struct fit_ask *ask, uint64_t
 // 0 if no idle block will do.
 static uint64_t find_idle(const struct fit *fit, const struct fit_ask *ask) {
     for (size_t i = place_of(fit, ask->bytes); i < fit->count; i++) {
-        const struct fit_shelf *shelf = &fit->shelves[i];
-        if (shelf->size != ask->bytes && !may_waste(fit, ask, shelf->size))
+        const struct fit_size_class *size_class = &fit->size_classes[i];
+        if (size_class->size != ask->bytes && !may_waste(fit, ask, size_class->size))
             break;
-        if (shelf->idle && accepts(shelf, ask))
-            return shelf->size;
+        if (size_class->idle && accepts(size_class, ask))
+            return size_class->size;
     }
     return 0;
 }
@@ -81,17 +82,19 @@ static uint64_t find_idle(const struct fit *fit, const struct fit_ask *ask) {
 static bool is_lasting(const struct fit *fit, uintptr_t stream) {
     uint64_t held = 0;
     for (size_t i = 0; i < fit->count; i++) {
-        const struct fit_shelf *shelf = &fit->shelves[i];
-        held += is_of_stream(shelf, stream) ? (shelf->idle + shelf->taken) * shelf->size : 0;
+        const struct fit_size_class *size_class = &fit->size_classes[i];
+        held += is_of_stream(size_class, stream)
+                    ? (size_class->idle + size_class->taken) * size_class->size
+                    : 0;
     }
     return held > fit->peak;
 }
 
 static bool shows_varying_sizes(const struct fit *fit, const struct fit_ask *ask) {
-    if (shelf_of(fit, ask->bytes))
+    if (size_class_of(fit, ask->bytes))
         return false;
     if (ask->call == FIT_FIRST_CALL)
-        return fit->count >= MOST_FIXED_SIZES;
+        return fit->count >= MAX_FIXED_SIZES;
     return fit->idle > (ask->call == FIT_LATER_CALL ? fit->peak / 2 : fit->peak);
 }
 
@@ -109,39 +112,40 @@ void fit_set_available(struct fit *fit, uint64_t bytes) {
 
 struct fit_choice fit_choose(const struct fit *fit, const struct fit_ask *ask) {
     struct fit_choice choice = {.size = find_idle(fit, ask),
-                                .least = first_size_from(fit, ask, ask->bytes)};
+                                .min = first_size_from(fit, ask, ask->bytes)};
     if (choice.size)
         return choice;
     uint64_t rounded = (uint64_t)2 << (63 - __builtin_clzl(ask->bytes - 1));
     bool rounds = may_waste(fit, ask, rounded) && is_lasting(fit, ask->stream);
-    choice.size = rounds ? first_size_from(fit, ask, rounded) : choice.least;
+    choice.size = rounds ? first_size_from(fit, ask, rounded) : choice.min;
     return choice;
 }
 
-static struct fit_shelf *add_shelf(struct fit *fit, const struct fit_ask *ask, uint64_t size) {
+static struct fit_size_class *add_size_class(struct fit *fit, const struct fit_ask *ask,
+                                             uint64_t size) {
     if (fit->count == fit->capacity &&
-        !os_grow_array((void **)&fit->shelves, &fit->capacity, sizeof *fit->shelves))
+        !os_grow_array((void **)&fit->size_classes, &fit->capacity, sizeof *fit->size_classes))
         return NULL;
     size_t place = place_of(fit, size);
-    struct fit_shelf *shelf = &fit->shelves[place];
-    memmove(shelf + 1, shelf, (fit->count++ - place) * sizeof *shelf);
-    *shelf = (struct fit_shelf){.size = size, .asked = ask->bytes, .stream = ask->stream};
-    return shelf;
+    struct fit_size_class *size_class = &fit->size_classes[place];
+    memmove(size_class + 1, size_class, (fit->count++ - place) * sizeof *size_class);
+    *size_class = (struct fit_size_class){.size = size, .asked = ask->bytes, .stream = ask->stream};
+    return size_class;
 }
 
 bool fit_take(struct fit *fit, const struct fit_ask *ask, uint64_t size) {
-    struct fit_shelf *shelf = shelf_of(fit, size);
-    if (!shelf && !(shelf = add_shelf(fit, ask, size)))
+    struct fit_size_class *size_class = size_class_of(fit, size);
+    if (!size_class && !(size_class = add_size_class(fit, ask, size)))
         return false;
-    if (shelf->asked != ask->bytes)
-        shelf->asked = 0;
-    if (shelf->stream != ask->stream)
-        shelf->stream = FIT_NO_STREAM;
-    if (shelf->idle) {
-        shelf->idle--;
+    if (size_class->asked != ask->bytes)
+        size_class->asked = 0;
+    if (size_class->stream != ask->stream)
+        size_class->stream = FIT_NO_STREAM;
+    if (size_class->idle) {
+        size_class->idle--;
         fit->idle -= size;
     }
-    shelf->taken++;
+    size_class->taken++;
     fit->in_use += ask->bytes;
     fit->waste += size - ask->bytes;
     return true;
@@ -159,11 +163,11 @@ void fit_confirm(struct fit *fit, uint64_t bytes) {
 }
 
 void fit_give_back(struct fit *fit, uint64_t bytes, uint64_t size) {
-    struct fit_shelf *shelf = shelf_of(fit, size);
-    if (!shelf || !shelf->taken)
+    struct fit_size_class *size_class = size_class_of(fit, size);
+    if (!size_class || !size_class->taken)
         return;
-    shelf->taken--;
-    shelf->idle++;
+    size_class->taken--;
+    size_class->idle++;
     fit->idle += size;
     fit->in_use = excess(fit->in_use, bytes);
     fit->waste = excess(fit->waste, excess(size, bytes));
@@ -174,10 +178,10 @@ void fit_give_back(struct fit *fit, uint64_t bytes, uint64_t size) {
 void fit_forget_idle(struct fit *fit) {
     size_t kept = 0;
     for (size_t i = 0; i < fit->count; i++) {
-        bool stays = fit->shelves[i].taken || fit->shelves[i].idle;
-        fit->shelves[i].idle = 0;
+        bool stays = fit->size_classes[i].taken || fit->size_classes[i].idle;
+        fit->size_classes[i].idle = 0;
         if (stays)
-            fit->shelves[kept++] = fit->shelves[i];
+            fit->size_classes[kept++] = fit->size_classes[i];
     }
     fit->count = kept;
     fit->idle = 0;

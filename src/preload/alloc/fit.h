@@ -29,7 +29,7 @@ struct fit_ask {
     enum fit_call call;
 };
 
-struct fit_shelf {
+struct fit_size_class {
     uint64_t size;
     uint64_t asked; // by all its requests; 0 if they differ
     uintptr_t stream;
@@ -37,7 +37,7 @@ struct fit_shelf {
 };
 
 struct fit {
-    struct fit_shelf *shelves; // by rising size
+    struct fit_size_class *size_classes; // by rising size
     size_t count, capacity;
     bool sizes_vary;
 
@@ -54,7 +54,7 @@ struct fit {
 
 struct fit_choice {
     uint64_t size;
-    uint64_t least; // to ask for instead if the device has no room for `size`
+    uint64_t min; // to ask for instead if the device has no room for `size`
 };
 
 // A request goes through these in order. The first returns whether to call the second.

@@ -8,17 +8,17 @@
 
 // The counts are read without a lock. A race between two threads can only move a purge.
 
-#define LEAST_SLACK MIB
+#define MIN_SLACK MIB
 enum { SLACK_ONE_PART_IN = 32 };
 
-static struct heap *heaps[ARENA_MOST];
+static struct heap *heaps[ARENA_MAX];
 static atomic_uint heap_count;
 static _Atomic uint64_t cap = PURGE_NO_CAP;
 static void (*observer)(void);
 
 // For a heap that has an arena. Not to be called from two threads at once.
 static void purge_add_heap(struct heap *heap) {
-    DEBUG_ASSERT(heap_count < ARENA_MOST);
+    DEBUG_ASSERT(heap_count < ARENA_MAX);
     heaps[heap_count] = heap;
     heap_count++;
 }
@@ -29,7 +29,7 @@ void purge_set_cap(uint64_t bytes) {
 
 // Could a freed block of this size, which TVM would not pool, stay in its heap?
 static bool purge_may_keep(size_t size) {
-    return size < PURGE_LEAST_UNMAPPED || (cap != PURGE_NO_CAP && size <= cap);
+    return size < PURGE_MIN_UNMAPPED || (cap != PURGE_NO_CAP && size <= cap);
 }
 
 void purge_set_observer(void (*before_purge)(void)) {
@@ -84,7 +84,7 @@ static void purge_if_due(struct heap *heap) {
         return;
     }
     size_t peak = heap->pooled_peak;
-    size_t slack = max_u64(peak / SLACK_ONE_PART_IN, LEAST_SLACK);
+    size_t slack = max_u64(peak / SLACK_ONE_PART_IN, MIN_SLACK);
     if (LIKELY(idle_in(heap) <= excess(peak, used_by(heap) + heap->arena.pages.mapped) + slack))
         return;
     heap->purges++;
@@ -134,7 +134,7 @@ bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t 
                size_t alignment) {
     ASSERT_UNLOCKED();
     lock_busy++;
-    bool known = (UNLIKELY(size >= PURGE_LEAST_UNMAPPED) && heap->arena.pages.mapped &&
+    bool known = (UNLIKELY(size >= PURGE_MIN_UNMAPPED) && heap->arena.pages.mapped &&
                   pages_unmap_block(&heap->arena.pages, block, size)) ||
                  heap->allocator->free(heap, local, block, size, alignment);
     if (LIKELY(heap_has_arena(heap)))

@@ -14,7 +14,7 @@
 // A cap, if one is set, takes the place of that rule. It is on all heaps together.
 
 #define PURGE_NO_CAP UINT64_MAX
-#define PURGE_LEAST_UNMAPPED (128 * KIB) // glibc's default
+#define PURGE_MIN_UNMAPPED (128 * KIB) // glibc's default
 
 void purge_set_cap(uint64_t cap);
 

@@ -10,11 +10,11 @@
 
 #include <pthread.h>
 
-#define LEAST_UNMAPPED MIB
+#define MIN_UNMAPPED MIB
 #define RUN_BYTES (4 * MIB)
 
 // A process may have 65,530 mappings, and each freed block can split one in two.
-enum { MOST_MAPPED_BLOCKS = 32768 };
+enum { MAX_MAPPED_BLOCKS = 32768 };
 enum { JEMALLOC_EXTENT, MAPPED_BLOCK }; // the values in `extents`
 
 static atomic_uint changes, mapped_blocks;
@@ -154,7 +154,7 @@ static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t
                         bool *zero, bool *commit, unsigned index) {
     if (wanted || !has_room(size))
         return NULL;
-    bool small = size < LEAST_UNMAPPED && alignment <= unit;
+    bool small = size < MIN_UNMAPPED && alignment <= unit;
     char *pages = small ? cut_from_run(size) : map_alone(size, alignment);
     if (!pages)
         return NULL;
@@ -166,7 +166,7 @@ static void *map_extent(extent_hooks_t *hooks, void *wanted, size_t size, size_t
 
 static bool unmap_extent(extent_hooks_t *hooks, void *start, size_t size, bool committed,
                          unsigned index) {
-    if (size < LEAST_UNMAPPED)
+    if (size < MIN_UNMAPPED)
         return true;
     unlist(owner_of(hooks), start, size);
     if (!os_unmap(start, size)) {
@@ -210,7 +210,7 @@ static bool allow_merge(extent_hooks_t *hooks, void *first, size_t first_size, v
 }
 
 void *pages_map_block(struct pages *pages, size_t size, size_t alignment) {
-    if (size > SIZE_MAX / 2 || mapped_blocks >= MOST_MAPPED_BLOCKS || !has_room(size))
+    if (size > SIZE_MAX / 2 || mapped_blocks >= MAX_MAPPED_BLOCKS || !has_room(size))
         return NULL;
     size = os_round_up_to_page(size);
     char *block = map_alone(size, alignment);

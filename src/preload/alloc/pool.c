@@ -44,7 +44,7 @@ static void *pool_alloc(struct heap *heap, struct heap_local *local, size_t size
                         size_t alignment) {
     if (size > SIZE_MAX / 2)
         return NULL;
-    size = round_up(size + !size, LEAST_PAGE_BYTES);
+    size = round_up(size + !size, MIN_PAGE_BYTES);
     void **too_small = NULL;
     struct entry *entry;
     void **link = &local->second;

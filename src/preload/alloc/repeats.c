@@ -6,10 +6,10 @@
 #include "common/os/spare_stack.h"
 #include "preload/alloc/heap.h"
 
-#define LEAST_SPARSE MIB
-#define LEAST_FRESH (32 * MIB)
+#define MIN_SPARSE MIB
+#define MIN_FRESH (32 * MIB)
 enum { CHECKS_PER_NEW_SIZE = 4 };
-enum { LEAST_PURGES = 2 }; // a second call often has one, as the first one's result is still alive
+enum { MIN_PURGES = 2 }; // a second call often has one, as the first one's result is still alive
 
 // As the pool rounds.
 static uint32_t pages_of(size_t size) {
@@ -28,21 +28,21 @@ struct repeats_choice repeats_note_alloc(struct repeats *repeats, size_t size, u
                                          bool is_overgrown) {
     bool was_pooling = repeats_use_pool(repeats);
     bool had_fresh = repeats->fresh != 0;
-    bool is_new = size >= PURGE_LEAST_UNMAPPED && add_if_new(repeats, pages_of(size));
+    bool is_new = size >= PURGE_MIN_UNMAPPED && add_if_new(repeats, pages_of(size));
     if (is_new) {
         repeats->state = REPEATS_BYPASS;
         repeats->purges = purges;
-        repeats->fresh = size >= LEAST_FRESH ? pages_of(size) : 0;
+        repeats->fresh = size >= MIN_FRESH ? pages_of(size) : 0;
         repeats->checks = CHECKS_PER_NEW_SIZE;
     } else if (was_pooling && is_overgrown) {
         repeats->state = REPEATS_OVERGROWN;
-    } else if (repeats->state == REPEATS_BYPASS && purges - repeats->purges >= LEAST_PURGES) {
+    } else if (repeats->state == REPEATS_BYPASS && purges - repeats->purges >= MIN_PURGES) {
         repeats->state = REPEATS_POOL;
     }
     bool is_pooling = repeats_use_pool(repeats);
     return (struct repeats_choice){.must_empty =
                                        (was_pooling && !is_pooling) || (had_fresh && is_new),
-                                   .kept = !is_pooling && !(is_new && size >= LEAST_FRESH)};
+                                   .kept = !is_pooling && !(is_new && size >= MIN_FRESH)};
 }
 
 struct probe {
@@ -59,14 +59,14 @@ static void ask_kernel(void *argument) {
 }
 
 bool repeats_note_free(struct repeats *repeats, const void *block, size_t size) {
-    if (size >= LEAST_SPARSE && repeats->state == REPEATS_BYPASS && repeats->checks > 0) {
+    if (size >= MIN_SPARSE && repeats->state == REPEATS_BYPASS && repeats->checks > 0) {
         repeats->checks--;
         struct probe probe = {.start = (uintptr_t)block, .end = (uintptr_t)block + size};
         spare_stack_run(ask_kernel, &probe);
         if (probe.is_sparse)
             repeats->state = REPEATS_POOL;
     }
-    return repeats_use_pool(repeats) || (size >= LEAST_FRESH && pages_of(size) == repeats->fresh);
+    return repeats_use_pool(repeats) || (size >= MIN_FRESH && pages_of(size) == repeats->fresh);
 }
 
 void repeats_restart(struct repeats *repeats) {

@@ -10,7 +10,7 @@
 
 #define CHUNK_BYTES (4 * MIB)
 
-enum { UNIT = 64, BINS_PER_DOUBLING = 4, BINS = 64 * BINS_PER_DOUBLING, MOST_PROBES = 8 };
+enum { UNIT = 64, BINS_PER_DOUBLING = 4, BINS = 64 * BINS_PER_DOUBLING, MAX_PROBES = 8 };
 
 struct block {
     _Alignas(UNIT) size_t size;    // with this header
@@ -88,7 +88,7 @@ static void bin_remove(struct bins *bins, struct block *block) {
 static struct block *find_fit(const struct bins *bins, size_t size) {
     unsigned bin = bin_of(size);
     struct block *block = bins->first[bin];
-    for (int i = 0; block && i < MOST_PROBES; i++, block = block->next)
+    for (int i = 0; block && i < MAX_PROBES; i++, block = block->next)
         if (block->size >= size)
             return block;
     for (bin++; bin < BINS; bin = (bin / 64 + 1) * 64) {
@@ -149,14 +149,14 @@ static void drop_empty_chunks(struct heap *heap, struct bins *bins) {
             if (block->size_below || above(block)->size)
                 continue;
             bin_remove(bins, block);
-            arena_free(&heap->arena, NULL, block, block->size + UNIT, LEAST_PAGE_BYTES);
+            arena_free(&heap->arena, NULL, block, block->size + UNIT, MIN_PAGE_BYTES);
         }
     }
 }
 
 static struct block *add_chunk(struct heap *heap, size_t size) {
-    size = nallocx(max_u64(size + UNIT, CHUNK_BYTES), MALLOCX_ALIGN(LEAST_PAGE_BYTES));
-    struct block *block = size ? arena_alloc(&heap->arena, NULL, size, LEAST_PAGE_BYTES) : NULL;
+    size = nallocx(max_u64(size + UNIT, CHUNK_BYTES), MALLOCX_ALIGN(MIN_PAGE_BYTES));
+    struct block *block = size ? arena_alloc(&heap->arena, NULL, size, MIN_PAGE_BYTES) : NULL;
     if (block) {
         *block = (struct block){.size = size - UNIT};
         *above(block) = (struct block){.size_below = block->size};

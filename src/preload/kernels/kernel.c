@@ -74,7 +74,7 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
         phases_begin_at_kernel(thread);
     if (UNLIKELY(event_tick_due() || event_marks_due()) && !lock_reentered()) {
         thread_check_in(thread);
-        lookout_check_in();
+        sampler_check_in();
     }
 }
 

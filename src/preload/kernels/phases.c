@@ -10,8 +10,8 @@
 #include "preload/stats/events.h"
 
 static void end_phase(struct thread *thread) {
-    thread_settle(thread);
-    lookout_before_phase();
+    thread_flush(thread);
+    sampler_before_phase();
 }
 
 void phases_begin(const char *name) {
@@ -23,12 +23,12 @@ void phases_begin(const char *name) {
     if (settings_active() || host_is_recording())
         end_phase(thread_current);
     event_phase(fitted);
-    lookout_drop_lock();
+    sampler_drop_lock();
 }
 
 NOINLINE void phases_begin_at_kernel(struct thread *thread) {
     lock_take();
     end_phase(thread);
     event_first_kernel();
-    lookout_drop_lock();
+    sampler_drop_lock();
 }

@@ -108,9 +108,9 @@ static void thread_exit(void *state) {
     if (thread->took_workspace)
         scopes_forget_peaks(ROLE_WORKSPACE);
     thread_check_in(thread);
-    upkeep_after_heap_use();
+    supply_after_heap_use();
     // A later destructor may still free its workspace. If none does, that stays, as under TVM.
-    if ((thread->scratch.depth || thread->workspace_in_table) && !thread->exit_delayed)
+    if ((thread->small.depth || thread->workspace_in_table) && !thread->exit_delayed)
         thread_delay_exit(thread);
     else
         thread_destroy(thread);
@@ -186,7 +186,7 @@ static void open_ledger(void *unused) {
 }
 
 void recording_begin_early(void) {
-    ASSERT_IN_GATE();
+    ASSERT_FORKS_BARRED();
     if (sees_host && !has_ledger && loaded_first("Py_GetVersion", NULL))
         spare_stack_run(open_ledger, NULL);
 }
@@ -195,7 +195,7 @@ static void activate(bool checked) {
     settings_fix(checked);
     purge_set_cap(settings()->idle);
     pages_set_huge(settings()->huge_pages);
-    purge_set_observer(lookout_before_purge);
+    purge_set_observer(sampler_before_purge);
     blocks_start();
     ledger_count_earlier_children();
     saving_create_file();
@@ -217,7 +217,7 @@ static void begin(void *unused) {
 }
 
 static void ensure_begun(void) {
-    ASSERT_IN_GATE();
+    ASSERT_FORKS_BARRED();
     if (!settings_active() && !lock_reentered())
         spare_stack_run(begin, NULL);
 }
@@ -248,11 +248,11 @@ void recording_finish(int status) {
         return;
     if (!lock_reentered()) {
         lock_take();
-        thread_settle(thread_current);
+        thread_flush(thread_current);
         stats_warn_of_stall();
         saving_note_loss();
-        lookout_at_end();
-        lookout_drop_lock();
+        sampler_at_end();
+        sampler_drop_lock();
     }
     if (saving_is_deferred() || ledger_loss())
         return;
@@ -272,11 +272,11 @@ void recording_before_fork(void) {
     if (!has_ledger)
         return;
     if (!forked_in_handler) {
-        thread_settle(thread_current);
+        thread_flush(thread_current);
         ages_note_fork();
         heap_before_fork();
     }
-    census_note_fork();
+    page_count_note_fork();
     ledger_before_fork();
 }
 
@@ -284,7 +284,7 @@ static void continue_in_child(ptrdiff_t moved) {
     if (moved)
         blocks_rebase(moved);
     stats_inherit();
-    lookout_restart();
+    sampler_restart();
     thread_after_fork_in_child(moved);
     python_exit_after_fork_in_child();
 }

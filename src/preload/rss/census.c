@@ -13,44 +13,45 @@
 
 static uint16_t forks;
 
-void census_note_fork(void) {
+void page_count_note_fork(void) {
     forks++;
 }
 
-uint16_t census_forks(void) {
+uint16_t page_count_forks(void) {
     return forks;
 }
 
-static bool is_in_heap(const struct survey *survey, uintptr_t address) {
-    return (survey->main_heap && address >= survey->main_heap && address < (uintptr_t)sbrk(0)) ||
-           ranges_find(&survey->heaps, address);
+static bool is_in_heap(const struct smaps_scan *smaps_scan, uintptr_t address) {
+    return (smaps_scan->main_heap && address >= smaps_scan->main_heap &&
+            address < (uintptr_t)sbrk(0)) ||
+           ranges_find(&smaps_scan->heaps, address);
 }
 
 // Counts one block, and returns how much of it is resident.
-static uint64_t census_count_block(struct census *census, struct watched *block, bool from_malloc,
-                                   bool unshared) {
+static uint64_t page_count_count_block(struct page_count *page_count, struct watched *block,
+                                       bool from_malloc, bool unshared) {
     uintptr_t start = (uintptr_t)block->pointer;
-    uint64_t resident = block->is_full && !census->thorough
+    uint64_t resident = block->is_full && !page_count->thorough
                             ? block->size
-                            : residency_of(census->residency, start, block->size, unshared);
+                            : residency_of(page_count->residency, start, block->size, unshared);
     block->is_full = resident == block->size;
-    if (is_in_heap(census->survey, start)) {
-        census->in_heaps += resident;
-        census->sizes_in_heaps += from_malloc ? block->size : 0;
+    if (is_in_heap(page_count->smaps_scan, start)) {
+        page_count->in_heaps += resident;
+        page_count->sizes_in_heaps += from_malloc ? block->size : 0;
         return resident;
     }
-    census->sizes_mapped_by_malloc += from_malloc ? block->size : 0;
-    census->in_stacks += ranges_find(&census->survey->stacks, start) ? resident : 0;
+    page_count->sizes_mapped_by_malloc += from_malloc ? block->size : 0;
+    page_count->in_stacks += ranges_find(&page_count->smaps_scan->stacks, start) ? resident : 0;
     return resident;
 }
 
 // Blocks too small to be asked about, from malloc.
-static void census_count_small(struct census *census, uint64_t bytes) {
-    census->in_heaps += bytes;
-    census->sizes_in_heaps += bytes;
+static void page_count_count_small(struct page_count *page_count, uint64_t bytes) {
+    page_count->in_heaps += bytes;
+    page_count->sizes_in_heaps += bytes;
 }
 
-static uint64_t count_mappings(struct census *census, uint64_t snapshot) {
+static uint64_t count_mappings(struct page_count *page_count, uint64_t snapshot) {
     const struct ranges *mappings = mappings_all();
     uint64_t sum = 0;
     for (size_t i = 0; i < mappings->count; i++) {
@@ -58,19 +59,19 @@ static uint64_t count_mappings(struct census *census, uint64_t snapshot) {
         if (!mappings_is_anonymous(range))
             continue;
         struct watched block = {.pointer = (void *)range->start, .size = range->end - range->start};
-        uint64_t resident = census_count_block(census, &block, false, !forks);
+        uint64_t resident = page_count_count_block(page_count, &block, false, !forks);
         host_sites_add_resident((ledger_ref)range->value, snapshot, resident);
         sum += resident;
     }
     return sum;
 }
 
-uint64_t census_count_host(struct census *census, uint64_t snapshot) {
-    uint64_t sum = count_mappings(census, snapshot);
+uint64_t page_count_count_host(struct page_count *page_count, uint64_t snapshot) {
+    uint64_t sum = count_mappings(page_count, snapshot);
     for (struct watched *block = NULL; (block = watched_next(&watched_of_host, block));) {
         uint64_t resident = SAMPLES_INTERVAL;
-        if (block->size >= WATCHED_LEAST_BYTES) {
-            resident = census_count_block(census, block, true, block->forks == forks);
+        if (block->size >= WATCHED_MIN_BYTES) {
+            resident = page_count_count_block(page_count, block, true, block->forks == forks);
             sum += resident;
         }
         host_sites_add_resident(block->host_site, snapshot, resident);
@@ -78,13 +79,16 @@ uint64_t census_count_host(struct census *census, uint64_t snapshot) {
     return sum;
 }
 
-static uint64_t resident_in_heaps(const struct census *census) {
-    const struct survey *survey = census->survey;
-    uint64_t main_size = survey->main_heap ? excess((uintptr_t)sbrk(0), survey->main_heap) : 0;
-    uint64_t resident = residency_of(census->residency, survey->main_heap, main_size, false);
-    for (size_t i = 0; i < survey->heaps.count; i++) {
-        const struct range *arena = &survey->heaps.items[i];
-        resident += residency_of(census->residency, arena->start, arena->end - arena->start, false);
+static uint64_t resident_in_heaps(const struct page_count *page_count) {
+    const struct smaps_scan *smaps_scan = page_count->smaps_scan;
+    uint64_t main_size =
+        smaps_scan->main_heap ? excess((uintptr_t)sbrk(0), smaps_scan->main_heap) : 0;
+    uint64_t resident =
+        residency_of(page_count->residency, smaps_scan->main_heap, main_size, false);
+    for (size_t i = 0; i < smaps_scan->heaps.count; i++) {
+        const struct range *arena = &smaps_scan->heaps.items[i];
+        resident +=
+            residency_of(page_count->residency, arena->start, arena->end - arena->start, false);
     }
     return resident;
 }
@@ -95,21 +99,24 @@ static uint64_t take(uint64_t *from, uint64_t wanted) {
     return taken;
 }
 
-struct census_rest census_count_rest(const struct census *census, uint64_t unexplained,
-                                     struct ledger_snapshot *snapshot) {
-    snapshot->stack = take(&unexplained, excess(census->survey->stack_bytes, census->in_stacks));
+struct page_count_rest page_count_count_rest(const struct page_count *page_count,
+                                             uint64_t unexplained,
+                                             struct ledger_snapshot *snapshot) {
+    snapshot->stack =
+        take(&unexplained, excess(page_count->smaps_scan->stack_bytes, page_count->in_stacks));
     if (!glibc_heap_is_used())
-        return (struct census_rest){0};
-    uint64_t in_heaps = take(&unexplained, excess(resident_in_heaps(census), census->in_heaps));
-    return (struct census_rest){.in_heaps = in_heaps,
-                                .elsewhere = unexplained,
-                                .sizes_in_heaps = census->sizes_in_heaps,
-                                .sizes_mapped_by_malloc = census->sizes_mapped_by_malloc,
-                                .is_measured = residency_can_tell(census->residency)};
+        return (struct page_count_rest){0};
+    uint64_t in_heaps =
+        take(&unexplained, excess(resident_in_heaps(page_count), page_count->in_heaps));
+    return (struct page_count_rest){.in_heaps = in_heaps,
+                                    .elsewhere = unexplained,
+                                    .sizes_in_heaps = page_count->sizes_in_heaps,
+                                    .sizes_mapped_by_malloc = page_count->sizes_mapped_by_malloc,
+                                    .is_measured = residency_can_tell(page_count->residency)};
 }
 
-void census_divide_rest(struct census_rest rest, struct glibc_heap heap,
-                        struct ledger_snapshot *snapshot) {
+void page_count_divide_rest(struct page_count_rest rest, struct glibc_heap heap,
+                            struct ledger_snapshot *snapshot) {
     // Pages in use count as resident first, so that the free ones are never overstated.
     uint64_t in_use = excess(excess(heap.size, heap.free), rest.sizes_in_heaps);
     uint64_t free = rest.is_measured ? min_u64(excess(rest.in_heaps, in_use), heap.free) : 0;
@@ -134,13 +141,13 @@ static bool has_arena(const struct scope *scope) {
     return scope->heap && heap_has_arena(scope->heap);
 }
 
-static void count_large(struct census *census, struct watched *entry, struct tvm_pages *scopes,
-                        struct large *larges) {
+static void count_large(struct page_count *page_count, struct watched *entry,
+                        struct tvm_pages *scopes, struct large *larges) {
     const struct block *block = blocks_find(cpu, entry->pointer);
     DEBUG_ASSERT(block && block->backing.present);
     uint8_t index = block->backing.scope;
     bool in_arena = block->backing.routed && has_arena(scopes_at(index));
-    uint64_t resident = census_count_block(census, entry, !in_arena, false);
+    uint64_t resident = page_count_count_block(page_count, entry, !in_arena, false);
     uint64_t in_use = block->site ? block->size : 0;
     scopes[index].resident_in_use += min_u64(resident, in_use);
     scopes[index].resident_idle += excess(resident, in_use);
@@ -150,27 +157,27 @@ static void count_large(struct census *census, struct watched *entry, struct tvm
 }
 
 struct arena_count {
-    struct census *census;
+    struct page_count *page_count;
     uint64_t resident;
 };
 
 static void count_extent(struct range extent, void *context) {
     struct arena_count *count = context;
     count->resident +=
-        residency_of(count->census->residency, extent.start, extent.end - extent.start, false);
+        residency_of(count->page_count->residency, extent.start, extent.end - extent.start, false);
 }
 
 // `small` and `large` are the bytes in use that need no asking about, and those already counted.
-static void count_arena(struct census *census, const struct scope *scope, uint64_t small,
+static void count_arena(struct page_count *page_count, const struct scope *scope, uint64_t small,
                         const struct large *large, struct tvm_pages *pages) {
     // Until something is freed, an arena has little but its blocks. That saves most of the asking
     // while weights are loaded.
-    if (!census->thorough && !scope->has_freed && small < large->in_use / 64) {
+    if (!page_count->thorough && !scope->has_freed && small < large->in_use / 64) {
         pages->resident_in_use += small;
         return;
     }
-    struct arena_count count = {.census = census};
-    if (residency_can_tell(census->residency))
+    struct arena_count count = {.page_count = page_count};
+    if (residency_can_tell(page_count->residency))
         pages_each_extent(&scope->heap->arena.pages, count_extent, &count);
     else
         count.resident = heap_held(scope->heap);
@@ -179,10 +186,10 @@ static void count_arena(struct census *census, const struct scope *scope, uint64
     pages->resident_idle += excess(rest, small);
 }
 
-void tvm_pages_count(struct census *census, struct tvm_pages scopes[LEDGER_SCOPES]) {
+void tvm_pages_count(struct page_count *page_count, struct tvm_pages scopes[LEDGER_SCOPES]) {
     struct large larges[LEDGER_SCOPES] = {0};
     for (struct watched *entry = NULL; (entry = watched_next(&watched_of_tvm, entry));)
-        count_large(census, entry, scopes, larges);
+        count_large(page_count, entry, scopes, larges);
     for (unsigned i = 0; i < scopes_count(); i++) {
         const struct scope *scope = scopes_at(i);
         if (scope->device.type != DEVICE_CPU)
@@ -191,11 +198,11 @@ void tvm_pages_count(struct census *census, struct tvm_pages scopes[LEDGER_SCOPE
         uint64_t small = excess(level.counted, larges[i].in_use);
         scopes[i].in_use = level.counted;
         if (has_arena(scope)) {
-            count_arena(census, scope, small, &larges[i], &scopes[i]);
+            count_arena(page_count, scope, small, &larges[i], &scopes[i]);
             continue;
         }
         uint64_t small_held = excess(level.held, larges[i].held);
-        census_count_small(census, small_held);
+        page_count_count_small(page_count, small_held);
         scopes[i].resident_in_use += min_u64(small, small_held);
         scopes[i].resident_idle += excess(small_held, small);
     }
@@ -204,7 +211,7 @@ void tvm_pages_count(struct census *census, struct tvm_pages scopes[LEDGER_SCOPE
 void tvm_pages_note_touched(const struct residency *residency) {
     for (struct watched *entry = NULL; (entry = watched_next(&watched_of_tvm, entry));) {
         const struct block *block = blocks_find(cpu, entry->pointer);
-        if (block->site && block->size >= TVM_PAGES_LEAST_UNTOUCHED)
+        if (block->site && block->size >= TVM_PAGES_MIN_UNTOUCHED)
             event_touched(block->site, entry->is_full
                                            ? block->size
                                            : residency_of(residency, (uintptr_t)block->pointer,

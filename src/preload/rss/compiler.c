@@ -109,10 +109,10 @@ void compiler_note_library(const struct image *image) {
 
 // This may be inside any lock of the program's, so it does not wait for a fork.
 static void try_note_need(void) {
-    if (ledger_pid() != getpid() || !gate_try_enter())
+    if (ledger_pid() != getpid() || !fork_barrier_try_enter())
         return;
     note_need();
-    gate_leave();
+    fork_barrier_leave();
 }
 
 void compiler_note_malloc(void) {

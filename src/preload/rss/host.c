@@ -137,7 +137,7 @@ void host_start(void) {
     if (!glibc_heap_is_used() && loaded_first("malloc", &image))
         image_span(&image, &other_malloc.start, &other_malloc.end);
     ledger_add_hook(HOOK_HOST);
-    lookout_be_thorough();
+    sampler_be_thorough();
     host_recording = true;
 }
 
@@ -159,14 +159,14 @@ static void count_in_filter(const void *pointer, int change) {
 }
 
 static uint64_t weight_of(uint64_t size) {
-    return size < WATCHED_LEAST_BYTES ? SAMPLES_INTERVAL : size;
+    return size < WATCHED_MIN_BYTES ? SAMPLES_INTERVAL : size;
 }
 
 // `block` may be NULL.
 static void forget_block(struct watched *block) {
     if (!block)
         return;
-    host_sites_free(block->host_site, weight_of(block->size), block->stamp);
+    host_sites_free(block->host_site, weight_of(block->size), block->last_use);
     count_in_filter(block->pointer, -1);
     watched_remove(&watched_of_host, block);
 }
@@ -185,24 +185,24 @@ static void host_catch_up(void) {
 
 // A child of raw clone or _Fork may have a lock that nobody will drop.
 static bool try_enter(void) {
-    return ledger_pid() == getpid() && gate_try_enter();
+    return ledger_pid() == getpid() && fork_barrier_try_enter();
 }
 
 static void lock_tables(void) {
     lock_take();
     host_catch_up();
-    thread_settle(thread_current);
+    thread_flush(thread_current);
 }
 
 static void unlock_and_leave(int saved_errno) {
-    lookout_drop_lock();
-    gate_leave();
+    sampler_drop_lock();
+    fork_barrier_leave();
     errno = saved_errno;
 }
 
 // For the calls that a signal handler may make while it has interrupted malloc.
 static void unlock_and_leave_safely(int saved_errno) {
-    lookout_unfinished = 0;
+    sampler_unfinished = 0;
     unlock_and_leave(saved_errno);
 }
 
@@ -211,7 +211,7 @@ static ledger_ref find_site(enum ledger_host_kind kind, uint64_t bytes,
                             const struct walk_origin *origin) {
     struct host_site_key key = host_place_key(kind, origin);
     lock_tables();
-    lookout_before_alloc(bytes, (struct ledger_place){key.native_stack, key.python_stack},
+    sampler_before_alloc(bytes, (struct ledger_place){key.native_stack, key.python_stack},
                          kind == HOST_BLOCK || kind == HOST_SAMPLED);
     event_tick();
     return host_place_site(&key);
@@ -227,17 +227,17 @@ NOINLINE void host_note_block(void *pointer, size_t size) {
     int saved = errno;
     if (is_for_tvm() || !try_enter())
         return;
-    ledger_ref site = find_site(size < WATCHED_LEAST_BYTES ? HOST_SAMPLED : HOST_BLOCK,
+    ledger_ref site = find_site(size < WATCHED_MIN_BYTES ? HOST_SAMPLED : HOST_BLOCK,
                                 weight_of(size), &WALK_FROM_CALLER);
     forget_block(watched_find(&watched_of_host, pointer)); // freed by a way that has no hook
     struct watched block = {.pointer = pointer,
                             .size = size,
                             .host_site = site,
-                            .stamp = (uint32_t)ages_now(),
-                            .forks = census_forks()};
+                            .last_use = (uint32_t)ages_now(),
+                            .forks = page_count_forks()};
     if (site && watched_add(&watched_of_host, block)) {
         count_in_filter(pointer, 1);
-        host_sites_alloc(site, weight_of(size), size, block.stamp);
+        host_sites_alloc(site, weight_of(size), size, block.last_use);
     }
     unlock_and_leave(saved);
 }
@@ -252,7 +252,7 @@ NOINLINE size_t host_release_block(void *pointer) {
     struct watched *block = watched_find(&watched_of_host, pointer);
     size_t size = block ? block->size : 0;
     if (block)
-        lookout_before_release(weight_of(size));
+        sampler_before_release(weight_of(size));
     if (block && UNLIKELY(python_exiting()))
         snapshots_note_freed_at_exit(weight_of(size));
     forget_block(block);
@@ -277,7 +277,7 @@ enum ledger_host_kind host_release_mapping(void *start, size_t size) {
         return HOST_KIND_END;
     }
     lock_tables();
-    lookout_before_release(size);
+    sampler_before_release(size);
     const struct range *range = ranges_find(mappings_all(), (uintptr_t)start);
     enum ledger_host_kind kind =
         range && range->value ? host_sites_at((ledger_ref)range->value)->kind : HOST_KIND_END;
@@ -291,7 +291,7 @@ void host_before_discard(size_t size) {
     if (!try_enter())
         return;
     lock_tables();
-    lookout_before_release(size);
+    sampler_before_release(size);
     unlock_and_leave_safely(saved);
 }
 
@@ -301,8 +301,8 @@ void host_before_exit(void) {
     if (!settings_active_here() || os_may_be_in_handler() || !try_enter())
         return;
     lock_tables();
-    thread_settle(thread_current);
-    lookout_at_end();
+    thread_flush(thread_current);
+    sampler_at_end();
     unlock_and_leave_safely(saved);
 }
 
@@ -318,10 +318,10 @@ static void add(const struct image *image, const struct host_site_key *key) {
     lock_take();
     host_catch_up();
     if (key)
-        lookout_before_alloc(end - start,
+        sampler_before_alloc(end - start,
                              (struct ledger_place){key->native_stack, key->python_stack}, true);
     mappings_add(start, end - start, key ? host_place_site(key) : 0);
-    lookout_drop_lock();
+    sampler_drop_lock();
 }
 
 static bool add_without_site(const struct image *image, void *unused) {
@@ -334,7 +334,7 @@ void libraries_note_all(void) {
 }
 
 NOINLINE void libraries_note(const struct image *image) {
-    ASSERT_IN_GATE();
+    ASSERT_FORKS_BARRED();
     if (!host_is_recording()) {
         add(image, NULL);
         return;

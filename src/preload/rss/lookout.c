@@ -15,8 +15,8 @@
 
 #include <stdatomic.h>
 
-#define LEAST_STEP (64 * KIB)
-#define LEAST_CLIMB (2 * MIB)
+#define MIN_STEP (64 * KIB)
+#define MIN_CLIMB (2 * MIB)
 
 // A process that has no ledger file yet is of interest only once it has grown by this much.
 #define UNSAVED_GROWTH (32 * MIB)
@@ -30,7 +30,7 @@ enum occasion { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_PHASE_END, AT_END };
 
 static uint64_t allocated, released; // since the last look
 static uint64_t gained;              // allocated less released, since the last snapshot
-static uint64_t step = LEAST_STEP;
+static uint64_t step = MIN_STEP;
 static uint64_t first_rss;
 static struct os_usage last_usage; // when the RSS was last read
 static uint64_t last_rss, last_peak;
@@ -40,13 +40,13 @@ static struct ledger_place latest_place;
 static struct budget climbing;
 static unsigned check_ins; // since the last look
 static atomic_bool thorough;
-THREAD_LOCAL uint64_t lookout_unfinished;
+THREAD_LOCAL uint64_t sampler_unfinished;
 
-void lookout_be_thorough(void) {
+void sampler_be_thorough(void) {
     thorough = true;
 }
 
-static bool lookout_is_thorough(void) {
+static bool sampler_is_thorough(void) {
     return atomic_load_explicit(&thorough, memory_order_relaxed);
 }
 
@@ -56,7 +56,7 @@ static bool has_file(void) {
 
 // New blocks may have filled the free heap, which changes the parts and not the RSS.
 static bool may_have_refilled(const struct ledger_snapshot *latest) {
-    uint64_t notable = max_u64(latest->rss / CLIMB_ONE_PART_IN, LEAST_CLIMB);
+    uint64_t notable = max_u64(latest->rss / CLIMB_ONE_PART_IN, MIN_CLIMB);
     return (int64_t)gained >= (int64_t)notable && latest->heap_free >= notable;
 }
 
@@ -68,10 +68,10 @@ static uint64_t threshold_after(const struct ledger_snapshot *latest, enum occas
     if (occasion == AT_END && snapshots_moment().tensor_bytes < latest->moment.tensor_bytes)
         return latest->rss + latest->rss / CLIMB_ONE_PART_IN;
     if (occasion == AT_CLIMB && !budget_allows(&climbing, os_now()))
-        return latest->rss + max_u64(latest->rss / CLIMB_ONE_PART_IN, LEAST_CLIMB);
+        return latest->rss + max_u64(latest->rss / CLIMB_ONE_PART_IN, MIN_CLIMB);
     if (occasion != AT_CLIMB && may_have_refilled(latest))
         return latest->rss;
-    return latest->rss + max_u64(latest->rss / RISE_ONE_PART_IN, LEAST_STEP);
+    return latest->rss + max_u64(latest->rss / RISE_ONE_PART_IN, MIN_STEP);
 }
 
 struct thresholds {
@@ -119,7 +119,7 @@ static void take_snapshot(enum occasion occasion, struct os_memory memory, struc
     if (taken && may_open_files && settings_active_here())
         saving_ensure_file();
     if (taken && (by_malloc || !os_may_be_in_handler()))
-        lookout_unfinished = taken;
+        sampler_unfinished = taken;
     if (occasion == AT_CLIMB)
         budget_spend(&climbing, began, os_now_exact());
 }
@@ -139,14 +139,14 @@ NOINLINE static void look(enum occasion occasion, bool by_malloc) {
             take_snapshot(occasion, memory, wanted, by_malloc);
         else if (memory.rss < last_snapshot_rss())
             gained = 0; // the peak is over
-    } else if (lookout_is_thorough() && usage.faults != last_usage.faults) {
+    } else if (sampler_is_thorough() && usage.faults != last_usage.faults) {
         read_memory(usage);
     }
     unread_rise = excess(usage.peak_rss, last_usage.peak_rss);
     struct ledger_snapshot *latest = snapshots_latest();
     if (latest)
         latest->unseen_bytes = 0;
-    step = max_u64(LEAST_STEP, max_u64(stats_rss(), last_snapshot_rss()) / STEP_ONE_PART_IN);
+    step = max_u64(MIN_STEP, max_u64(stats_rss(), last_snapshot_rss()) / STEP_ONE_PART_IN);
     allocated = check_ins = 0;
     released = occasion == AT_CLIMB ? released : 0;
 }
@@ -162,36 +162,36 @@ NOINLINE static void look_before_alloc(uint64_t bytes, struct ledger_place place
     }
 }
 
-void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
+void sampler_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
     allocated += bytes;
     if (UNLIKELY(allocated >= step))
         look_before_alloc(bytes, place, by_malloc);
     gained += bytes;
 }
 
-void lookout_before_release(uint64_t bytes) {
+void sampler_before_release(uint64_t bytes) {
     released += bytes;
     if (UNLIKELY(released >= step))
         look(bytes >= SPIKE_STEPS * step ? AT_SPIKE : AT_RELEASE, false);
     gained -= bytes;
 }
 
-void lookout_before_phase(void) {
+void sampler_before_phase(void) {
     look(AT_PHASE_END, false);
 }
 
-void lookout_at_end(void) {
+void sampler_at_end(void) {
     look(AT_END, false);
     snapshot_note_end();
 }
 
-NOINLINE void lookout_finish(void) {
-    uint64_t number = lookout_unfinished;
-    lookout_unfinished = 0;
+NOINLINE void sampler_finish(void) {
+    uint64_t number = sampler_unfinished;
+    sampler_unfinished = 0;
     snapshot_ask_malloc(number);
 }
 
-void lookout_restart(void) {
+void sampler_restart(void) {
     last_usage = os_usage();
     first_rss = last_usage.peak_rss;
     allocated = released = last_rss = last_peak = 0;
@@ -200,19 +200,19 @@ void lookout_restart(void) {
 }
 
 // By the second check-in, a kernel has had its chance to fill the latest block.
-void lookout_check_in(void) {
+void sampler_check_in(void) {
     lock_take();
     const struct ledger_snapshot *latest = snapshots_latest();
     if (stats_rss() >= thresholds_at(AT_CLIMB).lower ||
         (latest && latest->unseen_bytes && ++check_ins > 1))
         look(AT_CLIMB, false);
-    lookout_drop_lock();
+    sampler_drop_lock();
 }
 
-void lookout_before_purge(void) {
+void sampler_before_purge(void) {
     lock_take();
     look(AT_RELEASE, false);
-    lookout_drop_lock();
+    sampler_drop_lock();
 }
 
 // A block that is freed is also checked for pages that were never written.
@@ -222,7 +222,7 @@ static struct budget checking;
 void tvm_blocks_before_use(struct device device, uint64_t bytes,
                            const struct ledger_site_key *key) {
     if (device.type == DEVICE_CPU)
-        lookout_before_alloc(bytes, (struct ledger_place){key->native_stack, key->python_stack},
+        sampler_before_alloc(bytes, (struct ledger_place){key->native_stack, key->python_stack},
                              true);
 }
 
@@ -250,14 +250,14 @@ static bool has_faulted_since_check(const struct ledger_site *site) {
 }
 
 static bool is_check_due(const struct ledger_site *site) {
-    return lookout_is_thorough() ? has_faulted_since_check(site)
+    return sampler_is_thorough() ? has_faulted_since_check(site)
                                  : budget_allows(&checking, os_now());
 }
 
 // A site's first block is always checked. Nothing is learnt from one that is hardly larger than
 // what the site is known to write.
 NOINLINE static void check_touched(const struct block *block) {
-    uint64_t known = block->site->most_touched;
+    uint64_t known = block->site->max_touched;
     if (known != LEDGER_UNKNOWN && (block->size <= known + known / 8 || !is_check_due(block->site)))
         return;
     uint64_t began = os_now_exact();
@@ -269,10 +269,10 @@ NOINLINE static void check_touched(const struct block *block) {
 void tvm_blocks_before_end(const struct block *block) {
     if (block->device.type != DEVICE_CPU)
         return;
-    lookout_before_release(block->site ? block->size : block->backing.size);
+    sampler_before_release(block->site ? block->size : block->backing.size);
     if (block->backing.routed)
         scopes_at(block->backing.scope)->has_freed = true;
-    if (UNLIKELY(block->site && block->size >= TVM_PAGES_LEAST_UNTOUCHED))
+    if (UNLIKELY(block->site && block->size >= TVM_PAGES_MIN_UNTOUCHED))
         check_touched(block);
 }
 
@@ -280,13 +280,13 @@ NOINLINE static void replace_watched(const struct block *block, struct backing b
     struct watched *old = watched_find(&watched_of_tvm, block->pointer);
     if (old)
         watched_remove(&watched_of_tvm, old);
-    if (backing.size >= WATCHED_LEAST_BYTES)
+    if (backing.size >= WATCHED_MIN_BYTES)
         watched_add(&watched_of_tvm,
                     (struct watched){.pointer = block->pointer, .size = backing.size});
 }
 
 void tvm_blocks_before_backing(const struct block *block, struct backing backing) {
-    if (UNLIKELY((backing.size | block->backing.size) >= WATCHED_LEAST_BYTES) &&
+    if (UNLIKELY((backing.size | block->backing.size) >= WATCHED_MIN_BYTES) &&
         block->device.type == DEVICE_CPU)
         replace_watched(block, backing);
 }

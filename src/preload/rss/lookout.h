@@ -17,42 +17,42 @@
 
 // From now on a look reads the RSS whenever a page has been faulted in, however far below the peak.
 // Advice needs those readings to come at the same points in every run. Neither needs the lock.
-void lookout_be_thorough(void);
+void sampler_be_thorough(void);
 
-// These need the lock, which lookout_drop_lock must then drop. Call them before the block enters or
+// These need the lock, which sampler_drop_lock must then drop. Call them before the block enters or
 // leaves the tables.
 
 // `by_malloc`: the program has called malloc, or would have without tvmem. Any other caller may be
 // a signal handler, which is often where exit frees things.
-void lookout_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc);
-void lookout_before_release(uint64_t bytes);
+void sampler_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc);
+void sampler_before_release(uint64_t bytes);
 
 // The last look in a phase, and the last of all.
-void lookout_before_phase(void);
-void lookout_at_end(void);
+void sampler_before_phase(void);
+void sampler_at_end(void);
 
 // The number of this thread's snapshot, while that waits for malloc's figures.
-extern THREAD_LOCAL uint64_t lookout_unfinished;
-void lookout_finish(void);
+extern THREAD_LOCAL uint64_t sampler_unfinished;
+void sampler_finish(void);
 
-static inline void lookout_drop_lock(void) {
+static inline void sampler_drop_lock(void) {
     lock_drop();
-    if (UNLIKELY(lookout_unfinished))
-        lookout_finish();
+    if (UNLIKELY(sampler_unfinished))
+        sampler_finish();
 }
 
 // In a forked child.
-void lookout_restart(void);
+void sampler_restart(void);
 
 // These take the lock.
 
 // Pages can also become resident long after they were allocated. Call this now and then.
-void lookout_check_in(void);
+void sampler_check_in(void);
 
-void lookout_before_purge(void);
+void sampler_before_purge(void);
 
 // Tells the account of the RSS about TVM's blocks on the CPU. All of it needs the lock, and the
-// first two need lookout_drop_lock afterwards.
+// first two need sampler_drop_lock afterwards.
 
 // Call before a block comes into use, and before it goes out of use.
 void tvm_blocks_before_use(struct device device, uint64_t bytes, const struct ledger_site_key *key);

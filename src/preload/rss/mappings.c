@@ -19,11 +19,12 @@ void mappings_remove(uintptr_t start, uint64_t size) {
 }
 
 void mappings_add(uintptr_t start, uint64_t size, ledger_ref site) {
-    uint32_t stamp = site ? (uint32_t)ages_now() : 0;
-    struct range range = {start, os_round_up_to_page(start + size), (uint64_t)stamp << 32 | site};
+    uint32_t last_use = site ? (uint32_t)ages_now() : 0;
+    struct range range = {start, os_round_up_to_page(start + size),
+                          (uint64_t)last_use << 32 | site};
     mappings_remove(start, size);
     if (ranges_add(&mappings, range))
-        host_sites_alloc(site, range.end - range.start, range.end - range.start, stamp);
+        host_sites_alloc(site, range.end - range.start, range.end - range.start, last_use);
 }
 
 const struct ranges *mappings_all(void) {

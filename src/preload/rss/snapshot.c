@@ -16,9 +16,9 @@
 
 enum { DRIFT_ONE_PART_IN = 128 };
 
-static struct survey survey;
-static struct glibc_heap heap;  // as last read
-static struct census_rest rest; // of the latest snapshot
+static struct smaps_scan smaps_scan;
+static struct glibc_heap heap;      // as last read
+static struct page_count_rest rest; // of the latest snapshot
 
 // The latest snapshot, and where it was stored. A phase's is known by its record, since the phase
 // may end before malloc has been asked.
@@ -32,7 +32,7 @@ static struct {
 static struct {
     bool known;
     uint64_t in_files, unexplained;
-} surveyed;
+} scanned;
 
 struct work {
     struct os_memory memory;
@@ -57,8 +57,8 @@ static void add_file(struct ledger_snapshot *snapshot, struct ledger_file_part p
 
 static uint64_t count_files(struct ledger_snapshot *snapshot, uint64_t serial) {
     uint64_t sum = 0;
-    for (size_t i = 0; i < survey.file_count; i++) {
-        struct ledger_file_part part = survey.files[i].part;
+    for (size_t i = 0; i < smaps_scan.file_count; i++) {
+        struct ledger_file_part part = smaps_scan.files[i].part;
         host_sites_add_resident(part.site, serial, part.bytes);
         add_file(snapshot, part);
         sum += part.bytes;
@@ -66,10 +66,10 @@ static uint64_t count_files(struct ledger_snapshot *snapshot, uint64_t serial) {
     return sum;
 }
 
-static uint64_t count_tvm(struct census *census, struct ledger_snapshot *snapshot) {
+static uint64_t count_tvm(struct page_count *page_count, struct ledger_snapshot *snapshot) {
     struct tvm_pages scopes[LEDGER_SCOPES] = {0};
     uint64_t sum = 0;
-    tvm_pages_count(census, scopes);
+    tvm_pages_count(page_count, scopes);
     for (unsigned i = 0; i < scopes_count(); i++) {
         enum ledger_role role = scopes_at(i)->role;
         snapshot->tvm[role] += scopes[i].resident_in_use;
@@ -88,7 +88,8 @@ static uint64_t own_tables(void) {
 // Returns the bytes that nothing explains, or less than zero if too many are explained.
 static int64_t count(const struct work *work, const struct residency *residency, bool thorough,
                      struct ledger_snapshot *snapshot) {
-    struct census census = {.survey = &survey, .residency = residency, .thorough = thorough};
+    struct page_count page_count = {
+        .smaps_scan = &smaps_scan, .residency = residency, .thorough = thorough};
     uint64_t serial = snapshots_next_serial();
     *snapshot = (struct ledger_snapshot){.moment = snapshots_moment(),
                                          .rss = work->memory.rss,
@@ -96,12 +97,13 @@ static int64_t count(const struct work *work, const struct residency *residency,
                                          .place = work->place,
                                          .latest_place = work->place,
                                          .shared = work->memory.shared,
-                                         .own = survey.own + own_tables()};
+                                         .own = smaps_scan.own + own_tables()};
     host_sites_begin_shares(serial);
     uint64_t explained = snapshot->own + count_files(snapshot, serial) +
-                         count_tvm(&census, snapshot) + census_count_host(&census, serial);
-    rest = census_count_rest(&census, excess(snapshot->rss, explained), snapshot);
-    census_divide_rest(rest, heap, snapshot);
+                         count_tvm(&page_count, snapshot) +
+                         page_count_count_host(&page_count, serial);
+    rest = page_count_count_rest(&page_count, excess(snapshot->rss, explained), snapshot);
+    page_count_divide_rest(rest, heap, snapshot);
     explained += snapshot->heap + snapshot->heap_free + snapshot->stack;
     return (int64_t)(snapshot->rss - explained);
 }
@@ -131,17 +133,17 @@ static void take(void *argument) {
     struct ledger_snapshot snapshot;
     uint64_t in_files = work->memory.rss - work->memory.anonymous;
     bool stale =
-        !surveyed.known || (work->may_open_files && has_drifted(work, surveyed.in_files, in_files));
+        !scanned.known || (work->may_open_files && has_drifted(work, scanned.in_files, in_files));
     int64_t unexplained = stale ? 0 : count(work, &residency, false, &snapshot);
-    stale = stale || has_drifted(work, surveyed.unexplained, unexplained);
-    if (stale && work->may_open_files && survey_renew(&survey)) {
-        surveyed.known = true;
-        surveyed.in_files = in_files;
+    stale = stale || has_drifted(work, scanned.unexplained, unexplained);
+    if (stale && work->may_open_files && smaps_scan_renew(&smaps_scan)) {
+        scanned.known = true;
+        scanned.in_files = in_files;
     }
-    if (stale && surveyed.known)
-        surveyed.unexplained = unexplained = count(work, &residency, true, &snapshot);
+    if (stale && scanned.known)
+        scanned.unexplained = unexplained = count(work, &residency, true, &snapshot);
     residency_close(&residency);
-    if (!surveyed.known)
+    if (!scanned.known)
         return;
     if (!glibc_heap_is_used() &&
         unexplained > 0) // another malloc does not say where its memory lies
@@ -166,9 +168,9 @@ static void ask_malloc(void *number) {
     lock_take();
     heap = now;
     if (taken.number == *(uint64_t *)number && taken.is_of_run)
-        census_divide_rest(rest, heap, snapshots_latest());
+        page_count_divide_rest(rest, heap, snapshots_latest());
     if (taken.number == *(uint64_t *)number && taken.of_phase)
-        census_divide_rest(rest, heap, ledger_items(taken.of_phase));
+        page_count_divide_rest(rest, heap, ledger_items(taken.of_phase));
     lock_drop();
 }
 
@@ -178,10 +180,11 @@ void snapshot_ask_malloc(uint64_t number) {
 
 static void note_end(void *unused) {
     struct residency residency = residency_open(true);
-    struct census census = {.survey = &survey, .residency = &residency, .thorough = true};
+    struct page_count page_count = {
+        .smaps_scan = &smaps_scan, .residency = &residency, .thorough = true};
     struct tvm_pages scopes[LEDGER_SCOPES] = {0};
     if (residency_can_tell(&residency)) {
-        tvm_pages_count(&census, scopes);
+        tvm_pages_count(&page_count, scopes);
         tvm_pages_note_touched(&residency);
         for (unsigned i = 0; i < scopes_count(); i++)
             if (scopes_at(i)->device.type == DEVICE_CPU)
@@ -196,7 +199,7 @@ void snapshot_note_end(void) {
 }
 
 void snapshot_forget(void) {
-    surveyed.known = false;
+    scanned.known = false;
     taken.number++;
     glibc_heap_after_fork_in_child();
 }

@@ -14,37 +14,37 @@
 
 #define ARENA_BYTES (64 * MIB)
 #define LARGEST_GUARD (64 * KIB)
-#define LEAST_NAMED (256 * KIB)
+#define MIN_NAMED (256 * KIB)
 
 enum { KIND_BYTES = 6 }; // of the name of shared memory: "/dev/z", "/dev/s", "/memfd" or the like
 
 struct surveyor {
-    struct survey *survey;
+    struct smaps_scan *smaps_scan;
     bool has_begun;
-    struct smaps_entry previous; // but for its name
-    struct survey_file *file;    // the latest; NULL if that was tvmem's own
+    struct smaps_entry previous;  // but for its name
+    struct smaps_scan_file *file; // the latest; NULL if that was tvmem's own
 };
 
-static struct survey_file *file_for(struct survey *survey, const struct smaps_entry *entry,
-                                    ledger_ref site) {
-    for (size_t i = survey->file_count; i-- > 0;) {
-        struct survey_file *file = &survey->files[i];
+static struct smaps_scan_file *file_for(struct smaps_scan *smaps_scan,
+                                        const struct smaps_entry *entry, ledger_ref site) {
+    for (size_t i = smaps_scan->file_count; i-- > 0;) {
+        struct smaps_scan_file *file = &smaps_scan->files[i];
         if (file->inode == entry->inode && file->device == entry->device && file->part.site == site)
             return file;
     }
-    if (survey->file_count == SURVEY_MOST_FILES)
-        return &survey->files[SURVEY_MOST_FILES - 1];
-    struct survey_file *file = &survey->files[survey->file_count++];
-    *file = (struct survey_file){0};
-    if (survey->file_count < SURVEY_MOST_FILES)
-        *file = (struct survey_file){entry->device, entry->inode, {.site = site}};
+    if (smaps_scan->file_count == SMAPS_SCAN_MAX_FILES)
+        return &smaps_scan->files[SMAPS_SCAN_MAX_FILES - 1];
+    struct smaps_scan_file *file = &smaps_scan->files[smaps_scan->file_count++];
+    *file = (struct smaps_scan_file){0};
+    if (smaps_scan->file_count < SMAPS_SCAN_MAX_FILES)
+        *file = (struct smaps_scan_file){entry->device, entry->inode, {.site = site}};
     return file;
 }
 
 static void add_to_file(struct surveyor *surveyor, const struct smaps_entry *entry) {
-    struct survey_file *file = surveyor->file;
+    struct smaps_scan_file *file = surveyor->file;
     if (!file) {
-        surveyor->survey->own += entry->rss;
+        surveyor->smaps_scan->own += entry->rss;
         return;
     }
     file->part.bytes += entry->rss;
@@ -68,12 +68,13 @@ static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry)
     if (smaps_is_shared_memory(entry->name))
         identity = (struct smaps_entry){.device = UINT64_MAX,
                                         .inode = hash_bytes(0, entry->name, KIND_BYTES)};
-    struct survey_file *file = is_own(entry) ? NULL : file_for(surveyor->survey, &identity, site);
+    struct smaps_scan_file *file =
+        is_own(entry) ? NULL : file_for(surveyor->smaps_scan, &identity, site);
     surveyor->file = file;
     add_to_file(surveyor, entry);
     // A library's zeroed data comes next, and has no name of its own.
-    bool is_large = file && (file->part.bytes >= LEAST_NAMED ||
-                             (mapping && mapping->end - mapping->start >= LEAST_NAMED));
+    bool is_large = file && (file->part.bytes >= MIN_NAMED ||
+                             (mapping && mapping->end - mapping->start >= MIN_NAMED));
     if (is_large && file->inode && !file->part.path && !ledger_stalled())
         file->part.path = intern_text(entry->name, strlen(entry->name));
 }
@@ -83,7 +84,7 @@ static bool is_zeroed_data(const struct surveyor *surveyor, const struct smaps_e
     // The kernel may have joined it to a neighbour, which is then the larger part or a small error.
     return surveyor->previous.inode && surveyor->previous.end == entry->start && library &&
            mappings_is_library(library) && library->start < entry->start &&
-           entry->end <= library->end + LEAST_NAMED;
+           entry->end <= library->end + MIN_NAMED;
 }
 
 static bool follows_guard(const struct smaps_entry *previous, const struct smaps_entry *entry) {
@@ -98,9 +99,9 @@ static bool has_flags_of_stack(const struct smaps_entry *entry) {
 }
 
 // An arena reserves its whole size, and opens that up as it grows.
-static bool is_rest_of_arena(const struct survey *survey, const struct smaps_entry *entry) {
+static bool is_rest_of_arena(const struct smaps_scan *smaps_scan, const struct smaps_entry *entry) {
     return !entry->accessible && entry->end >= round_up(entry->start, ARENA_BYTES) &&
-           ranges_find(&survey->heaps, entry->start - 1);
+           ranges_find(&smaps_scan->heaps, entry->start - 1);
 }
 
 static void add_range(struct ranges *ranges, uintptr_t start, uintptr_t end) {
@@ -110,29 +111,29 @@ static void add_range(struct ranges *ranges, uintptr_t start, uintptr_t end) {
 }
 
 static void add_anonymous(struct surveyor *surveyor, const struct smaps_entry *entry) {
-    struct survey *survey = surveyor->survey;
+    struct smaps_scan *smaps_scan = surveyor->smaps_scan;
     if (strcmp(entry->name, "[heap]") == 0) {
-        survey->main_heap = survey->main_heap ? survey->main_heap : entry->start;
+        smaps_scan->main_heap = smaps_scan->main_heap ? smaps_scan->main_heap : entry->start;
     } else if (is_zeroed_data(surveyor, entry)) {
         add_to_file(surveyor, entry);
     } else if (glibc_heap_is_used() && entry->accessible && entry->start % ARENA_BYTES == 0 &&
                !has_flags_of_stack(entry)) {
-        add_range(&survey->heaps, entry->start, entry->end);
-    } else if (is_rest_of_arena(survey, entry)) {
-        add_range(&survey->heaps, entry->start, round_up(entry->start, ARENA_BYTES));
+        add_range(&smaps_scan->heaps, entry->start, entry->end);
+    } else if (is_rest_of_arena(smaps_scan, entry)) {
+        add_range(&smaps_scan->heaps, entry->start, round_up(entry->start, ARENA_BYTES));
     } else if (strcmp(entry->name, "[stack]") == 0 || has_flags_of_stack(entry) ||
                follows_guard(&surveyor->previous, entry)) {
-        add_range(&survey->stacks, entry->start, entry->end);
-        survey->stack_bytes += entry->rss;
+        add_range(&smaps_scan->stacks, entry->start, entry->end);
+        smaps_scan->stack_bytes += entry->rss;
     }
 }
 
 static void add_entry(const struct smaps_entry *entry, void *context) {
     struct surveyor *surveyor = context;
-    struct survey *survey = surveyor->survey;
+    struct smaps_scan *smaps_scan = surveyor->smaps_scan;
     if (!surveyor->has_begun) {
-        survey->file_count = survey->heaps.count = survey->stacks.count = 0;
-        survey->own = survey->main_heap = survey->stack_bytes = 0;
+        smaps_scan->file_count = smaps_scan->heaps.count = smaps_scan->stacks.count = 0;
+        smaps_scan->own = smaps_scan->main_heap = smaps_scan->stack_bytes = 0;
         surveyor->has_begun = true;
     }
     if (entry->inode || smaps_is_shared_memory(entry->name) || holds_ledger(entry))
@@ -142,7 +143,7 @@ static void add_entry(const struct smaps_entry *entry, void *context) {
     surveyor->previous = *entry;
 }
 
-bool survey_renew(struct survey *survey) {
-    struct surveyor surveyor = {.survey = survey};
+bool smaps_scan_renew(struct smaps_scan *smaps_scan) {
+    struct surveyor surveyor = {.smaps_scan = smaps_scan};
     return smaps_each(add_entry, &surveyor) && surveyor.has_begun;
 }

@@ -5,15 +5,15 @@
 #include "common/os/ranges.h"
 #include "ledger/format/rss.h"
 
-enum { SURVEY_MOST_FILES = 512 };
+enum { SMAPS_SCAN_MAX_FILES = 512 };
 
-struct survey_file {
+struct smaps_scan_file {
     uint64_t device, inode;
     struct ledger_file_part part; // a small file has no path
 };
 
-struct survey {
-    struct survey_file files[SURVEY_MOST_FILES]; // the last stands for all that had no room
+struct smaps_scan {
+    struct smaps_scan_file files[SMAPS_SCAN_MAX_FILES]; // the last stands for all that had no room
     size_t file_count;
     uint64_t own; // in the ledger's file and the shim's
 
@@ -23,4 +23,4 @@ struct survey {
 };
 
 // Needs the lock and a deep stack. If it fails, the survey is as it was.
-bool survey_renew(struct survey *survey);
+bool smaps_scan_renew(struct smaps_scan *smaps_scan);

@@ -5,15 +5,15 @@
 #include "common/base/hash.h"
 #include "ledger/format/format.h"
 
-#define WATCHED_LEAST_BYTES (64 * KIB)
+#define WATCHED_MIN_BYTES (64 * KIB)
 
 struct watched {
     void *pointer;
     uint64_t size;
     ledger_ref host_site;
-    uint32_t stamp; // as for host_sites_alloc
-    uint16_t forks; // how many the process had seen when it was allocated
-    bool is_full;   // it was wholly resident when last asked about
+    uint32_t last_use; // as for host_sites_alloc
+    uint16_t forks;    // how many the process had seen when it was allocated
+    bool is_full;      // it was wholly resident when last asked about
 };
 
 // Starts zeroed. An entry's address lasts until the table next changes.

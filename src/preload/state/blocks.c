@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-enum { FIRST_CAPACITY = 2048, LEAST_SHRUNK = 16384 };
+enum { FIRST_CAPACITY = 2048, MIN_SHRUNK = 16384 };
 
 _Static_assert(FIRST_CAPACITY * sizeof(struct block) % (64 * KIB) == 0, "whole pages of any size");
 
@@ -99,7 +99,7 @@ void blocks_remove(struct block *block) {
     }
     table[hole].pointer = NULL;
     count--;
-    if (UNLIKELY(count < capacity / 8 && capacity > LEAST_SHRUNK))
+    if (UNLIKELY(count < capacity / 8 && capacity > MIN_SHRUNK))
         resize(capacity / 2);
 }
 

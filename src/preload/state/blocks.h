@@ -24,12 +24,12 @@ struct block {
     uint64_t size : 48;
     uint64_t shape : 16; // from event_shape_alloc
     uint32_t thread, serial;
-    uint32_t stamp;  // preload/state/stamps.h keeps these two
-    bool was_passed; // to a kernel
-    uint8_t scope;   // as in the site's key, which a damaged ledger may have lost
+    uint32_t last_use; // preload/state/stamps.h keeps these two
+    bool was_passed;   // to a kernel
+    uint8_t scope;     // as in the site's key, which a damaged ledger may have lost
 };
 
-#define BLOCK_MOST_BYTES (((uint64_t)1 << 48) - 1)
+#define BLOCK_MAX_BYTES (((uint64_t)1 << 48) - 1)
 
 struct block *blocks_find(struct device device, const void *pointer);
 

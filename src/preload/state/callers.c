@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MOST_CAPACITY = 1 << 16 };
+enum { MAX_CAPACITY = 1 << 16 };
 
 static atomic_uint generation;
 
@@ -35,7 +35,7 @@ void callers_reset(struct callers *callers) {
 static bool grow(struct callers *callers) {
     struct caller *old = callers->table;
     size_t capacity = callers->mask + 1;
-    struct caller *fresh = capacity < MOST_CAPACITY ? os_map(2 * capacity * sizeof *fresh) : NULL;
+    struct caller *fresh = capacity < MAX_CAPACITY ? os_map(2 * capacity * sizeof *fresh) : NULL;
     if (!fresh)
         return false;
     callers->table = fresh;

@@ -26,7 +26,7 @@ struct caller {
     // For small workspace.
     uint32_t largest;
     struct ledger_site *site; // once it has had a block
-    struct heap_local *bump;  // set with `site`, if scratch_try_bump may serve it
+    struct heap_local *bump;  // set with `site`, if small_try_bump may serve it
 
     uint8_t scope; // set with `site`
 };

@@ -5,7 +5,7 @@
 #include "ledger/write/writer.h"
 #include "preload/stats/events.h"
 
-NOINLINE void charge_renew(struct charge *charge, const struct scratch_stack *in_use) {
+NOINLINE void charge_renew(struct charge *charge, const struct small_stack *in_use) {
     ASSERT_LOCKED();
     unsigned same = 0;
     while (same < charge->count && same < in_use->depth &&
@@ -25,7 +25,7 @@ NOINLINE void charge_renew(struct charge *charge, const struct scratch_stack *in
     charge->count = in_use->depth;
 }
 
-void charge_rebase(struct charge *charge, struct scratch_stack *in_use, ptrdiff_t bytes) {
+void charge_rebase(struct charge *charge, struct small_stack *in_use, ptrdiff_t bytes) {
     for (unsigned i = 0; i < in_use->depth; i++)
         in_use->blocks[i].site = ledger_rebased(in_use->blocks[i].site, bytes);
     for (unsigned i = 0; i < charge->count; i++)

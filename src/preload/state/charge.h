@@ -23,25 +23,25 @@
 // The small workspace blocks that one thread has in use. preload/track/scratch.h has the
 // operations.
 
-enum { SCRATCH_DEPTH = 32 };
+enum { SMALL_STACK_DEPTH = 32 };
 
-enum scratch_source {
-    SCRATCH_BY_TVM,
-    SCRATCH_BY_HEAP,
-    SCRATCH_BY_BUMP, // and scratch_try_unbump may free it
+enum small_source {
+    SMALL_BY_TVM,
+    SMALL_BY_HEAP,
+    SMALL_BY_BUMP, // and small_try_unbump may free it
 };
 
-struct scratch_block {
+struct small_block {
     void *pointer;
     struct ledger_site *site;
     uint32_t size;
     uint8_t source, alignment_log, scope;
 };
 
-struct scratch_stack {
+struct small_stack {
     uint64_t live; // the sum of the blocks' sizes
     unsigned depth;
-    struct scratch_block blocks[SCRATCH_DEPTH]; // oldest first
+    struct small_block blocks[SMALL_STACK_DEPTH]; // oldest first
 };
 
 struct charge {
@@ -50,11 +50,11 @@ struct charge {
     struct {
         struct ledger_site *site;
         uint64_t size;
-    } blocks[SCRATCH_DEPTH];
+    } blocks[SMALL_STACK_DEPTH];
 };
 
 // Makes the charge what is in use now.
-void charge_renew(struct charge *charge, const struct scratch_stack *in_use);
+void charge_renew(struct charge *charge, const struct small_stack *in_use);
 
 // The ledger now lies `bytes` further on.
-void charge_rebase(struct charge *charge, struct scratch_stack *in_use, ptrdiff_t bytes);
+void charge_rebase(struct charge *charge, struct small_stack *in_use, ptrdiff_t bytes);

@@ -29,7 +29,7 @@ static void resolve(struct waiting_block *waiting, ledger_ref op) {
     block->site = stats_site(&key);
     block->shape = event_reshape(block->shape, key.scope, &waiting->description, waiting->epoch);
     event_name(from, block->site, &waiting->description, waiting->epoch);
-    stamps_move(block, from);
+    last_uses_move(block, from);
 }
 
 NOINLINE void labels_resolve(struct labels *labels, ledger_ref op, labels_describer *describe,

@@ -15,7 +15,7 @@
 
 static struct scope scopes[LEDGER_SCOPES];
 static atomic_uint scope_count;
-static struct heap heaps[SCOPES_MOST_HEAPS];
+static struct heap heaps[SCOPES_MAX_HEAPS];
 static unsigned heap_count;
 static atomic_uint changes_seen;
 static bool warned_full;
@@ -43,7 +43,7 @@ static void give_heap(struct scope *scope) {
         scope->role == ROLE_WORKSPACE ? settings()->workspace : settings()->data;
     if (scope->device.type != DEVICE_CPU || scope->mem_scope[0] || kind == ALLOCATOR_TVM)
         return;
-    if (heap_count == SCOPES_MOST_HEAPS || !heap_create(&heaps[heap_count], kind)) {
+    if (heap_count == SCOPES_MAX_HEAPS || !heap_create(&heaps[heap_count], kind)) {
         if (!room_shortage())
             log_warn("no room for an arena on cpu:%d; TVM allocates there, and tvmem only records",
                      scope->device.id);

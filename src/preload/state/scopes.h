@@ -5,7 +5,7 @@
 #include "ledger/format/format.h"
 #include "preload/alloc/heap.h"
 
-enum { SCOPES_MOST_HEAPS = ARENA_MOST };
+enum { SCOPES_MAX_HEAPS = ARENA_MAX };
 
 struct scope {
     struct heap *heap; // NULL: TVM allocates

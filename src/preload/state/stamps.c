@@ -10,48 +10,48 @@ static bool keeps_ages(const struct ledger_site *site) {
 }
 
 // If the address has gone to a new block meanwhile, that one's stamp is no lower.
-static void apply(const struct stamps_use *use) {
+static void apply(const struct pending_use *use) {
     struct block *block = blocks_find(use->device, use->pointer);
     if (!block || !block->site || !keeps_ages(block->site))
         return;
-    uint64_t stamp = ages_whole_stamp(block->stamp);
-    if (use->stamp > stamp) {
-        ages_use(&block->site->ages, block->site, stamp, use->stamp, block->size,
+    uint64_t last_use = ages_whole_last_use(block->last_use);
+    if (use->last_use > last_use) {
+        ages_use(&block->site->ages, block->site, last_use, use->last_use, block->size,
                  block->was_passed);
-        block->stamp = (uint32_t)use->stamp;
+        block->last_use = (uint32_t)use->last_use;
     }
     block->was_passed = true;
 }
 
-void stamps_settle(struct stamps *stamps) {
+void last_uses_flush(struct last_uses *last_uses) {
     ASSERT_LOCKED();
-    for (unsigned i = 0; i < stamps->count; i++)
-        apply(&stamps->pending[i]);
-    stamps->count = 0;
+    for (unsigned i = 0; i < last_uses->count; i++)
+        apply(&last_uses->pending[i]);
+    last_uses->count = 0;
 }
 
-void stamps_note_use(struct stamps *stamps, struct stamps_use use) {
-    unsigned count = stamps->count % STAMPS_PENDING; // a signal handler may have run a kernel
-    stamps->pending[count] = use;
-    stamps->count = count + 1;
+void last_uses_note(struct last_uses *last_uses, struct pending_use use) {
+    unsigned count = last_uses->count % LAST_USES_PENDING; // a signal handler may have run a kernel
+    last_uses->pending[count] = use;
+    last_uses->count = count + 1;
 }
 
-void stamps_begin(struct block *block, uint64_t stamp) {
-    block->stamp = (uint32_t)stamp;
+void last_uses_begin(struct block *block, uint64_t last_use) {
+    block->last_use = (uint32_t)last_use;
     block->was_passed = false;
     if (keeps_ages(block->site))
-        ages_add(&block->site->ages, block->site, stamp, block->size);
+        ages_add(&block->site->ages, block->site, last_use, block->size);
 }
 
-void stamps_end(const struct block *block) {
+void last_uses_end(const struct block *block) {
     if (keeps_ages(block->site))
-        ages_free(&block->site->ages, ages_whole_stamp(block->stamp), block->size);
+        ages_free(&block->site->ages, ages_whole_last_use(block->last_use), block->size);
 }
 
-void stamps_move(const struct block *block, struct ledger_site *from) {
-    uint64_t stamp = ages_whole_stamp(block->stamp);
+void last_uses_move(const struct block *block, struct ledger_site *from) {
+    uint64_t last_use = ages_whole_last_use(block->last_use);
     if (keeps_ages(from))
-        ages_remove(&from->ages, stamp, block->size);
+        ages_remove(&from->ages, last_use, block->size);
     if (keeps_ages(block->site))
-        ages_add(&block->site->ages, block->site, stamp, block->size);
+        ages_add(&block->site->ages, block->site, last_use, block->size);
 }

@@ -6,31 +6,31 @@
 
 #include "preload/state/blocks.h"
 
-enum { STAMPS_PENDING = 128 };
+enum { LAST_USES_PENDING = 128 };
 
 // One thread's.
-struct stamps {
+struct last_uses {
     unsigned count;
-    struct stamps_use {
+    struct pending_use {
         const void *pointer;
         struct device device;
-        uint64_t stamp;
-    } pending[STAMPS_PENDING];
+        uint64_t last_use;
+    } pending[LAST_USES_PENDING];
 };
 
-static inline bool stamps_are_full(const struct stamps *stamps) {
-    return stamps->count >= STAMPS_PENDING;
+static inline bool last_uses_are_full(const struct last_uses *last_uses) {
+    return last_uses->count >= LAST_USES_PENDING;
 }
 
 // A kernel gets this tensor. There must be room.
-void stamps_note_use(struct stamps *stamps, struct stamps_use use);
+void last_uses_note(struct last_uses *last_uses, struct pending_use use);
 
 // The rest needs the lock, and a block that has a site.
 
-void stamps_settle(struct stamps *stamps);
+void last_uses_flush(struct last_uses *last_uses);
 
-void stamps_begin(struct block *block, uint64_t stamp);
-void stamps_end(const struct block *block);
+void last_uses_begin(struct block *block, uint64_t last_use);
+void last_uses_end(const struct block *block);
 
 // The block has come to its site from another.
-void stamps_move(const struct block *block, struct ledger_site *from);
+void last_uses_move(const struct block *block, struct ledger_site *from);

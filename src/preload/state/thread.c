@@ -91,25 +91,25 @@ void thread_count_kernel(struct thread *thread) {
     thread->unsettled_kernels += thread->record != 0;
 }
 
-static void settle_own(struct thread *thread) {
+static void flush_own(struct thread *thread) {
     event_kernels_done(thread->unsettled_kernels);
     thread->unsettled_kernels = 0;
-    stamps_settle(&thread->stamps);
-    if (thread->charge.count || thread->scratch.depth)
-        charge_renew(&thread->charge, &thread->scratch);
+    last_uses_flush(&thread->last_uses);
+    if (thread->charge.count || thread->small.depth)
+        charge_renew(&thread->charge, &thread->small);
 }
 
-void thread_settle(struct thread *thread) {
+void thread_flush(struct thread *thread) {
     scopes_update_held();
     if (thread)
-        settle_own(thread);
+        flush_own(thread);
     if (UNLIKELY(event_marks_due()))
         event_marks();
 }
 
 NOINLINE void thread_check_in(struct thread *thread) {
     lock_take();
-    thread_settle(thread);
+    thread_flush(thread);
     event_tick();
     lock_drop();
 }
@@ -126,6 +126,6 @@ void thread_after_fork_in_child(ptrdiff_t moved) {
     give_record(thread);
     thread->labels.count = 0;
     thread->last_site = NULL;
-    charge_rebase(&thread->charge, &thread->scratch, moved);
+    charge_rebase(&thread->charge, &thread->small, moved);
     callers_reset(&thread->callers);
 }

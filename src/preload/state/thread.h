@@ -25,16 +25,16 @@ struct thread {
         unsigned depth;             // of the VMs' functions that it is in
         uint32_t identity, entries; // of the outermost, and how many such it has entered
         bool ran_kernel;
-        uint64_t stamp;
+        uint64_t last_use;
     } vm;
-    struct scratch_stack scratch;
+    struct small_stack small;
     struct charge charge;
     struct callers callers;
     struct kernels kernels;
     struct stack_cache stacks;
     struct labels labels;
-    struct stamps stamps;
-    struct heap_local locals[SCOPES_MOST_HEAPS];
+    struct last_uses last_uses;
+    struct heap_local locals[SCOPES_MAX_HEAPS];
 };
 
 extern THREAD_LOCAL struct thread *thread_current;
@@ -73,7 +73,7 @@ void thread_count_kernel(struct thread *thread);
 // To *settle* is to tell the statistics what has happened without the lock: the thread's kernel
 // calls, their tensors, its small workspace, and what the heaps hold. Then the phase of any
 // `tvmem mark` begins. `thread` may be NULL.
-void thread_settle(struct thread *thread);
+void thread_flush(struct thread *thread);
 
 // Takes the lock, settles, and moves the timeline on.
 void thread_check_in(struct thread *thread);

@@ -24,84 +24,84 @@ void ages_note_fork(void) {
 }
 
 // NULL if it has none.
-static struct ledger_cohorts *cohorts_of(const struct ledger_ages *ages) {
-    return ledger_checked_items(ages->cohorts, sizeof(struct ledger_cohorts));
+static struct ledger_age_buckets *age_buckets_of(const struct ledger_ages *ages) {
+    return ledger_checked_items(ages->age_buckets, sizeof(struct ledger_age_buckets));
 }
 
 // Once another call has ended, the late frees were no teardown.
-static void settle_late(struct ledger_ages *ages) {
+static void flush_late(struct ledger_ages *ages) {
     ASSERT_LOCKED();
     if (!ages->late.blocks || ages->late_call == ages_now())
         return;
     ages->longest_idle = max_u64(ages->longest_idle, ages->late_idle);
-    struct ledger_cohorts *cohorts = cohorts_of(ages);
-    if (cohorts)
-        cohorts_settle_late(cohorts, ages->late_call, ages->late_idle);
+    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
+    if (age_buckets)
+        age_buckets_flush_late(age_buckets, ages->late_call, ages->late_idle);
     ages->late = (struct ledger_amount){0};
     ages->late_idle = 0;
 }
 
-NOINLINE static void begin_cohorts(struct ledger_ages *ages, const void *owner) {
-    struct ledger_cohorts cohorts = {.owner = ledger_ref_of(owner),
-                                     .first = ages->stamp,
-                                     .live = {ages->live},
-                                     .late = {ages->late}};
-    ages->cohorts = ledger_append(RECORD_COHORTS, &cohorts, sizeof cohorts, 1);
-    ages->is_unsorted = !ages->cohorts;
-    if (ages->cohorts)
+NOINLINE static void begin_age_buckets(struct ledger_ages *ages, const void *owner) {
+    struct ledger_age_buckets age_buckets = {.owner = ledger_ref_of(owner),
+                                             .first = ages->last_use,
+                                             .live = {ages->live},
+                                             .late = {ages->late}};
+    ages->age_buckets = ledger_append(RECORD_AGE_BUCKETS, &age_buckets, sizeof age_buckets, 1);
+    ages->is_unsorted = !ages->age_buckets;
+    if (ages->age_buckets)
         progress_follow(ages, owner);
 }
 
-static void insert(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint64_t bytes) {
-    settle_late(ages);
-    if (!ages->cohorts && ages->live.blocks && stamp != ages->stamp && !ages->is_unsorted)
-        begin_cohorts(ages, owner);
+static void insert(struct ledger_ages *ages, const void *owner, uint64_t last_use, uint64_t bytes) {
+    flush_late(ages);
+    if (!ages->age_buckets && ages->live.blocks && last_use != ages->last_use && !ages->is_unsorted)
+        begin_age_buckets(ages, owner);
     struct ledger_amount block = {.blocks = 1, .bytes = bytes};
-    struct ledger_cohorts *cohorts = cohorts_of(ages);
-    if (cohorts) {
-        cohorts_reach(cohorts, stamp);
-        cohorts_add(&cohorts->live[cohorts_index(cohorts, stamp)], block);
+    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
+    if (age_buckets) {
+        age_buckets_reach(age_buckets, last_use);
+        age_buckets_add(&age_buckets->live[age_buckets_index(age_buckets, last_use)], block);
     }
-    cohorts_add(&ages->live, block);
-    ages->stamp = stamp;
+    age_buckets_add(&ages->live, block);
+    ages->last_use = last_use;
 }
 
-void ages_add(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint64_t bytes) {
-    insert(ages, owner, stamp, bytes);
-    ages->last_taken = stamp;
+void ages_add(struct ledger_ages *ages, const void *owner, uint64_t last_use, uint64_t bytes) {
+    insert(ages, owner, last_use, bytes);
+    ages->last_taken = last_use;
 }
 
-void ages_remove(struct ledger_ages *ages, uint64_t stamp, uint64_t bytes) {
+void ages_remove(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes) {
     ASSERT_LOCKED();
     struct ledger_amount block = {.blocks = 1, .bytes = bytes};
-    struct ledger_cohorts *cohorts = cohorts_of(ages);
-    if (cohorts)
-        cohorts_subtract(&cohorts->live[cohorts_index(cohorts, stamp)], block);
-    cohorts_subtract(&ages->live, block);
+    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
+    if (age_buckets)
+        age_buckets_subtract(&age_buckets->live[age_buckets_index(age_buckets, last_use)], block);
+    age_buckets_subtract(&ages->live, block);
 }
 
-void ages_free(struct ledger_ages *ages, uint64_t stamp, uint64_t bytes) {
+void ages_free(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes) {
     uint64_t now = ages_now();
-    ages_remove(ages, stamp, bytes);
-    if (stamp >= now) // it came after the last call
+    ages_remove(ages, last_use, bytes);
+    if (last_use >= now) // it came after the last call
         return;
-    settle_late(ages);
+    flush_late(ages);
     struct ledger_amount block = {.blocks = 1, .bytes = bytes};
-    struct ledger_cohorts *cohorts = cohorts_of(ages);
-    if (cohorts)
-        cohorts_add(&cohorts->late[cohorts_index(cohorts, stamp)], block);
-    cohorts_add(&ages->late, block);
+    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
+    if (age_buckets)
+        age_buckets_add(&age_buckets->late[age_buckets_index(age_buckets, last_use)], block);
+    age_buckets_add(&ages->late, block);
     ages->late_call = now;
-    ages->late_idle = max_u64(ages->late_idle, now - stamp);
+    ages->late_idle = max_u64(ages->late_idle, now - last_use);
 }
 
-void ages_use(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint64_t new_stamp,
+void ages_use(struct ledger_ages *ages, const void *owner, uint64_t last_use, uint64_t new_last_use,
               uint64_t bytes, bool again) {
-    ages_remove(ages, stamp, bytes);
-    insert(ages, owner, new_stamp, bytes);
-    ages->longest_idle = max_u64(ages->longest_idle, new_stamp - stamp);
+    ages_remove(ages, last_use, bytes);
+    insert(ages, owner, new_last_use, bytes);
+    ages->longest_idle = max_u64(ages->longest_idle, new_last_use - last_use);
     ages->reuses += again;
-    struct ledger_cohorts *cohorts = cohorts_of(ages);
-    if (cohorts)
-        cohorts_note_return(cohorts, new_stamp - stamp, 1);
+    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
+    if (age_buckets)
+        age_buckets_note_return(age_buckets, new_last_use - last_use, 1);
 }

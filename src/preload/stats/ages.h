@@ -14,7 +14,7 @@ static inline uint64_t ages_now(void) {
 }
 
 // A block keeps only the low half of its stamp.
-static inline uint64_t ages_whole_stamp(uint32_t low) {
+static inline uint64_t ages_whole_last_use(uint32_t low) {
     uint64_t now = ages_now();
     return excess(now, (uint32_t)((uint32_t)now - low));
 }
@@ -28,12 +28,12 @@ void ages_note_progress(void);
 void ages_note_fork(void);
 
 // `ages` is a member of `owner`, which is a site or a host site with a record to itself.
-void ages_add(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint64_t bytes);
-void ages_free(struct ledger_ages *ages, uint64_t stamp, uint64_t bytes);
+void ages_add(struct ledger_ages *ages, const void *owner, uint64_t last_use, uint64_t bytes);
+void ages_free(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes);
 
 // A kernel has got the block, whose stamp rises. `again`: one has got it before.
-void ages_use(struct ledger_ages *ages, const void *owner, uint64_t stamp, uint64_t new_stamp,
+void ages_use(struct ledger_ages *ages, const void *owner, uint64_t last_use, uint64_t new_last_use,
               uint64_t bytes, bool again);
 
 // Takes back an ages_add.
-void ages_remove(struct ledger_ages *ages, uint64_t stamp, uint64_t bytes);
+void ages_remove(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes);

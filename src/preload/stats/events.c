@@ -38,7 +38,7 @@ void event_failure(struct ledger_site *site, const struct ledger_failure *failur
 void event_retry(uint32_t scope, uint64_t emptied) {
     struct ledger_scope *stored = levels_scope(scope);
     stored->retries++;
-    stored->most_emptied = max_u64(stored->most_emptied, emptied);
+    stored->max_emptied = max_u64(stored->max_emptied, emptied);
 }
 
 uint16_t event_shape_alloc(uint32_t scope, const struct ledger_block *block) {
@@ -106,8 +106,8 @@ struct os_memory event_sample(void) {
 }
 
 void event_touched(struct ledger_site *site, uint64_t resident) {
-    if (site->most_touched == LEDGER_UNKNOWN || resident > site->most_touched)
-        site->most_touched = resident;
+    if (site->max_touched == LEDGER_UNKNOWN || resident > site->max_touched)
+        site->max_touched = resident;
 }
 
 void event_resident_idle(uint32_t scope, uint64_t bytes) {

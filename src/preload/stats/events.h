@@ -97,17 +97,17 @@ static inline void event_add(uint64_t *counter, uint64_t change, bool shared) {
 }
 
 static inline void event_small_alloc(struct ledger_site *site, uint64_t bytes, bool shared) {
-    event_add(&site->quick_allocations, 1, shared);
-    event_add(&site->quick_live, bytes, shared);
+    event_add(&site->small_allocations, 1, shared);
+    event_add(&site->small_live, bytes, shared);
 }
 
 static inline void event_small_free(struct ledger_site *site, uint64_t bytes, bool shared) {
-    event_add(&site->quick_frees, 1, shared);
-    event_add(&site->quick_live, -bytes, shared);
+    event_add(&site->small_frees, 1, shared);
+    event_add(&site->small_live, -bytes, shared);
 }
 
 // Takes back an event_small_alloc.
 static inline void event_small_undo(struct ledger_site *site, uint64_t bytes, bool shared) {
-    event_add(&site->quick_allocations, -(uint64_t)1, shared);
-    event_add(&site->quick_live, -bytes, shared);
+    event_add(&site->small_allocations, -(uint64_t)1, shared);
+    event_add(&site->small_live, -bytes, shared);
 }

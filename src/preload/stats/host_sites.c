@@ -87,12 +87,13 @@ static void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
     if (overflow)
         host_sites_at(overflow)->allocations += site->allocations;
     struct ledger_host_site fresh = new_site(key);
-    fresh.ages.cohorts = site->ages.cohorts;
+    fresh.ages.age_buckets = site->ages.age_buckets;
     *site = fresh;
-    struct ledger_cohorts *cohorts = ledger_checked_items(fresh.ages.cohorts, sizeof *cohorts);
-    if (cohorts) { // the owner stays whole, for a reader at any moment
-        size_t kept = LEDGER_THROUGH(struct ledger_cohorts, owner);
-        memset((char *)cohorts + kept, 0, sizeof *cohorts - kept);
+    struct ledger_age_buckets *age_buckets =
+        ledger_checked_items(fresh.ages.age_buckets, sizeof *age_buckets);
+    if (age_buckets) { // the owner stays whole, for a reader at any moment
+        size_t kept = LEDGER_THROUGH(struct ledger_age_buckets, owner);
+        memset((char *)age_buckets + kept, 0, sizeof *age_buckets - kept);
     }
 }
 
@@ -102,12 +103,12 @@ static void count_bytes(struct ledger_host_site *site, int64_t change) {
         totals_count_host(change);
 }
 
-void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t stamp) {
+void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t last_use) {
     if (!ref)
         return;
     struct ledger_host_site *site = host_sites_at(ref);
-    if (!site->spell.most || site->spell.has_ended) {
-        site->spell = (struct ledger_spell){.began = snapshots_moment()};
+    if (!site->interval.max || site->interval.has_ended) {
+        site->interval = (struct ledger_interval){.began = snapshots_moment()};
         site->peak_at_begin = peak_rss;
         site->peak_at_end = 0;
     }
@@ -116,41 +117,41 @@ void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t st
     site->phases |= (uint64_t)1 << phase_table_index();
     count_bytes(site, (int64_t)bytes);
     site->largest = max_u64(site->largest, size);
-    site->spell.most = max_u64(site->spell.most, site->live);
-    ages_add(&site->ages, site, ages_whole_stamp(stamp), bytes);
+    site->interval.max = max_u64(site->interval.max, site->live);
+    ages_add(&site->ages, site, ages_whole_last_use(last_use), bytes);
 }
 
-static void end_spell(struct ledger_host_site *site) {
-    site->spell.ended = snapshots_moment();
-    site->spell.has_ended = true;
+static void end_interval(struct ledger_host_site *site) {
+    site->interval.ended = snapshots_moment();
+    site->interval.has_ended = true;
     site->peak_at_end = peak_rss;
     for (size_t i = 0; i < COUNT_OF(site->shares); i++) {
-        if (site->shares[i].snapshot && !site->shares[i].spell.has_ended) {
-            site->shares[i].spell = site->spell;
+        if (site->shares[i].snapshot && !site->shares[i].interval.has_ended) {
+            site->shares[i].interval = site->interval;
             site->share_rss[i].peak_at_end = peak_rss;
         }
     }
 }
 
-void host_sites_free(ledger_ref ref, uint64_t bytes, uint32_t stamp) {
+void host_sites_free(ledger_ref ref, uint64_t bytes, uint32_t last_use) {
     if (!ref)
         return;
     struct ledger_host_site *site = host_sites_at(ref);
     DEBUG_ASSERT(site->live >= bytes);
     count_bytes(site, -(int64_t)bytes);
     site->blocks = site->live ? excess(site->blocks, 1) : 0;
-    ages_free(&site->ages, ages_whole_stamp(stamp), bytes);
-    if (!site->spell.has_ended && site->live <= site->spell.most / 4)
-        end_spell(site);
+    ages_free(&site->ages, ages_whole_last_use(last_use), bytes);
+    if (!site->interval.has_ended && site->live <= site->interval.max / 4)
+        end_interval(site);
 }
 
 static void note_rss_after(struct ledger_host_site *site, size_t share, uint64_t rss) {
-    struct ledger_spell_rss *around = &site->share_rss[share];
-    uint64_t tensors_then = site->shares[share].spell.ended.tensor_bytes;
-    rss = excess(rss, site->spell.has_ended ? site->live : 0);
-    around->most_after = max_u64(around->most_after, rss);
+    struct ledger_interval_rss *around = &site->share_rss[share];
+    uint64_t tensors_then = site->shares[share].interval.ended.tensor_bytes;
+    rss = excess(rss, site->interval.has_ended ? site->live : 0);
+    around->max_after = max_u64(around->max_after, rss);
     if (levels_tensor_bytes() >= tensors_then - tensors_then / 8)
-        around->least_after = around->least_after ? min_u64(around->least_after, rss) : rss;
+        around->min_after = around->min_after ? min_u64(around->min_after, rss) : rss;
 }
 
 void host_sites_note_rss(uint64_t rss, uint64_t peak) {
@@ -158,7 +159,7 @@ void host_sites_note_rss(uint64_t rss, uint64_t peak) {
     for (size_t share = 0; share < COUNT_OF(large); share++) {
         for (size_t i = 0; i < large[share].count; i++) {
             struct ledger_host_site *site = host_sites_at(large[share].sites[i]);
-            if (site->shares[share].spell.has_ended)
+            if (site->shares[share].interval.has_ended)
                 note_rss_after(site, share, rss);
         }
     }
@@ -174,9 +175,11 @@ void host_sites_begin_shares(uint64_t snapshot) {
     large[snapshot % 2].count = 0;
     for (size_t i = 0; i < count; i++) {
         struct ledger_host_site *site = host_sites_at(all[i]);
-        site->shares[snapshot % 2] = (struct ledger_host_share){
-            .snapshot = snapshot, .live = site->live, .blocks = site->blocks, .spell = site->spell};
-        site->share_rss[snapshot % 2] = (struct ledger_spell_rss){
+        site->shares[snapshot % 2] = (struct ledger_host_share){.snapshot = snapshot,
+                                                                .live = site->live,
+                                                                .blocks = site->blocks,
+                                                                .interval = site->interval};
+        site->share_rss[snapshot % 2] = (struct ledger_interval_rss){
             .peak_at_begin = site->peak_at_begin, .peak_at_end = site->peak_at_end};
         if (site->live >= LEDGER_LARGE_SHARE)
             list_site(&large[snapshot % 2], all[i]);
@@ -212,7 +215,7 @@ void host_sites_inherit(void) {
     for (size_t i = 0; i < count; i++) {
         struct ledger_host_site *site = host_sites_at(all[i]);
         site->allocations = site->phases = site->peak_at_begin = site->peak_at_end = 0;
-        site->spell = (struct ledger_spell){.began = snapshots_moment(), .most = site->live};
+        site->interval = (struct ledger_interval){.began = snapshots_moment(), .max = site->live};
         site->shares[0] = site->shares[1] = (struct ledger_host_share){0};
     }
 }
@@ -221,7 +224,7 @@ void host_sites_inherit(void) {
 // round. More are added only when it finds none.
 
 // With fewer than FEWEST, a loop's places would keep taking each other's sites.
-enum { FEWEST = 64, MOST = 4096, MOST_STEPS = 2 * FEWEST };
+enum { FEWEST = 64, MAX = 4096, MAX_STEPS = 2 * FEWEST };
 
 struct slot {
     uint64_t place; // a hash
@@ -274,7 +277,7 @@ static bool can_give_way(const struct slot *slot) {
 }
 
 static struct slot *find_unused(void) {
-    for (size_t steps = 0; slot_count >= FEWEST && steps < MOST_STEPS; steps++) {
+    for (size_t steps = 0; slot_count >= FEWEST && steps < MAX_STEPS; steps++) {
         struct slot *slot = &slots[hand++ % slot_count];
         if (!slot->was_used && can_give_way(slot))
             return slot;
@@ -284,7 +287,7 @@ static struct slot *find_unused(void) {
 }
 
 static struct slot *add_slot(unsigned frames) {
-    if (slot_count == MOST || !ledger_is_half_empty() ||
+    if (slot_count == MAX || !ledger_is_half_empty() ||
         (slot_count == slot_capacity &&
          !os_grow_array((void **)&slots, &slot_capacity, sizeof *slots)))
         return NULL;

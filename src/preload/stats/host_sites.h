@@ -17,10 +17,10 @@ ledger_ref host_sites_get(const struct host_site_key *key, bool may_add);
 
 struct ledger_host_site *host_sites_at(ledger_ref site);
 
-// A sampled block counts for more `bytes` than its `size`. `stamp` is the low half of ages_now
+// A sampled block counts for more `bytes` than its `size`. `last_use` is the low half of ages_now
 // when it was allocated.
-void host_sites_alloc(ledger_ref site, uint64_t bytes, uint64_t size, uint32_t stamp);
-void host_sites_free(ledger_ref site, uint64_t bytes, uint32_t stamp);
+void host_sites_alloc(ledger_ref site, uint64_t bytes, uint64_t size, uint32_t last_use);
+void host_sites_free(ledger_ref site, uint64_t bytes, uint32_t last_use);
 
 // A reading of the RSS and of its high-water mark, for the figures around each spell.
 void host_sites_note_rss(uint64_t rss, uint64_t peak);

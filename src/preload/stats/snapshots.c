@@ -75,7 +75,7 @@ void snapshots_note_freed_at_exit(uint64_t bytes) {
 // A pool that another thread is giving back has left the counters before it has left the RSS. So it
 // counts as held until the process next grows.
 void snapshots_note_rss(uint64_t rss, bool has_grown) {
-    static uint64_t most_held[ROLE_COUNT];
+    static uint64_t max_held[ROLE_COUNT];
     struct ledger_level now[ROLE_COUNT] = {0};
     for (uint32_t i = 0; i < levels_scope_count(); i++) {
         const struct ledger_scope *scope = levels_scope(i);
@@ -86,8 +86,8 @@ void snapshots_note_rss(uint64_t rss, bool has_grown) {
         }
     }
     for (enum ledger_role role = 0; role < ROLE_COUNT; role++) {
-        most_held[role] = max_u64(now[role].held, has_grown ? 0 : most_held[role]);
-        uint64_t idle = excess(most_held[role], now[role].counted);
+        max_held[role] = max_u64(now[role].held, has_grown ? 0 : max_held[role]);
+        uint64_t idle = excess(max_held[role], now[role].counted);
         peak_without_idle[role] = max_u64(peak_without_idle[role], excess(rss, idle));
     }
     show_whole_run(snapshots_latest());

@@ -16,9 +16,9 @@
 
 // A live reader goes through the file from its start. Each table lies before those that it refers
 // to, so that the reader finds whatever an entry that it has seen refers to.
-void stats_start(unsigned most_sites) {
+void stats_start(unsigned max_sites) {
     totals_start();
-    site_table_start(most_sites);
+    site_table_start(max_sites);
     levels_start();
     timeline_start();
     snapshots_start();

@@ -6,7 +6,7 @@
 #include "ledger/format/format.h"
 
 // Adds the statistics' tables to a new ledger, starts the clocks and takes the first sample.
-void stats_start(unsigned most_sites);
+void stats_start(unsigned max_sites);
 
 // In a forked child: what is live becomes inherited, and all history is dropped.
 void stats_inherit(void);

@@ -10,7 +10,7 @@ static void end_call(struct thread *thread) {
     if (LIKELY(!ages_end_call()) || lock_reentered())
         return;
     lock_take();
-    thread_settle(thread);
+    thread_flush(thread);
     ages_note_progress();
     lock_drop();
 }
@@ -23,7 +23,7 @@ bool calls_enter_vm(uint32_t identity) {
         thread->vm.identity = identity;
         thread->vm.entries++;
     }
-    thread->vm.stamp = ages_now();
+    thread->vm.last_use = ages_now();
     return true;
 }
 
@@ -35,7 +35,7 @@ static void leave_vm(void) {
     if (thread->vm.ran_kernel)
         end_call(thread);
     thread->vm.ran_kernel = false;
-    thread->vm.stamp = ages_now();
+    thread->vm.last_use = ages_now();
 }
 
 void calls_leave_vm(const bool *entered) {
@@ -50,14 +50,15 @@ void calls_note_tensor(struct device device, const void *pointer) {
     struct thread *thread = thread_current;
     if (UNLIKELY(!thread || lock_reentered()))
         return;
-    if (UNLIKELY(stamps_are_full(&thread->stamps))) {
+    if (UNLIKELY(last_uses_are_full(&thread->last_uses))) {
         lock_take();
-        stamps_settle(&thread->stamps);
+        last_uses_flush(&thread->last_uses);
         lock_drop();
     }
-    uint64_t stamp = thread->vm.depth ? thread->vm.stamp : ages_now();
-    stamps_note_use(&thread->stamps,
-                    (struct stamps_use){.pointer = pointer, .device = device, .stamp = stamp});
+    uint64_t last_use = thread->vm.depth ? thread->vm.last_use : ages_now();
+    last_uses_note(
+        &thread->last_uses,
+        (struct pending_use){.pointer = pointer, .device = device, .last_use = last_use});
 }
 
 void calls_end_kernel(bool failed) {
@@ -65,8 +66,8 @@ void calls_end_kernel(bool failed) {
     if (!thread)
         return;
     bool is_outermost = thread->kernels.count <= 1;
-    if (UNLIKELY(failed) && is_outermost && thread->scratch.depth && !lock_reentered())
-        scratch_strand(thread);
+    if (UNLIKELY(failed) && is_outermost && thread->small.depth && !lock_reentered())
+        small_move_to_table(thread);
     if (thread->vm.depth)
         thread->vm.ran_kernel = true;
     else if (is_outermost)

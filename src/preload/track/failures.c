@@ -30,7 +30,7 @@ static void record_failure(struct request *request) {
     }
     lock_take();
     saving_ensure_file();
-    thread_settle(request->thread);
+    thread_flush(request->thread);
     failure.waste = gpu_pool_waste(request->ask.device);
     event_failure(stats_site(&key), &failure);
     lock_drop();

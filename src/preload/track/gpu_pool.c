@@ -9,7 +9,7 @@ struct card_probe cards;
 // The driver takes more than it is asked for, in steps of this.
 #define DRIVER_STEP (2 * MIB)
 
-enum { MOST_POOLS = LEDGER_DEVICES, MOST_FUNCTIONS = 64 };
+enum { MAX_POOLS = LEDGER_DEVICES, MAX_FUNCTIONS = 64 };
 
 struct gpu_pool_state {
     void *allocator;
@@ -19,7 +19,7 @@ struct gpu_pool_state {
     struct fit fit;
 };
 
-static struct gpu_pool_state pools[MOST_POOLS];
+static struct gpu_pool_state pools[MAX_POOLS];
 static atomic_uint pool_count;
 
 // What threads are about to ask for on each device. Each needs room for the others' too, or one
@@ -34,7 +34,7 @@ static _Atomic uint64_t *claimed_on(struct device device) {
 static struct {
     uint32_t identity;
     uint64_t call;
-} functions[MOST_FUNCTIONS];
+} functions[MAX_FUNCTIONS];
 static size_t function_count;
 
 static struct gpu_pool_state *find_pool(const void *allocator) {
@@ -48,7 +48,7 @@ static struct gpu_pool_state *find_pool(const void *allocator) {
 static struct gpu_pool_state *ensure_pool(void *allocator, gpu_pool_clearer *clear,
                                           struct device device) {
     ASSERT_LOCKED();
-    if (!find_pool(allocator) && pool_count < MOST_POOLS) {
+    if (!find_pool(allocator) && pool_count < MAX_POOLS) {
         pools[pool_count] =
             (struct gpu_pool_state){.allocator = allocator, .clear = clear, .device = device};
         pool_count++;
@@ -64,7 +64,7 @@ static enum fit_call place_among_calls(const struct thread *thread) {
     for (size_t i = 0; i < function_count; i++)
         if (functions[i].identity == thread->vm.identity)
             return functions[i].call == call ? FIT_FIRST_CALL : FIT_LATER_CALL;
-    if (function_count == MOST_FUNCTIONS)
+    if (function_count == MAX_FUNCTIONS)
         return FIT_NO_CALL;
     functions[function_count].identity = thread->vm.identity;
     functions[function_count++].call = call;
@@ -129,7 +129,7 @@ static void note_served(struct request *request, size_t size) {
     }
     if (request->refusals) {
         note_refusal(fitting);
-        fitting->choice.size = fitting->choice.least;
+        fitting->choice.size = fitting->choice.min;
         fit_take(&pool->fit, &fitting->ask, fitting->choice.size);
     }
     fit_confirm(&pool->fit, fitting->ask.bytes);
@@ -192,7 +192,7 @@ void gpu_pool_drop_claim(struct request *request) {
 
 size_t gpu_pool_size_to_retry(const struct request *request, size_t size) {
     const struct fitting *fitting = &request->fitting;
-    return fitting->pool && size == fitting->choice.size ? fitting->choice.least : size;
+    return fitting->pool && size == fitting->choice.size ? fitting->choice.min : size;
 }
 
 uint64_t gpu_pool_waste(struct device device) {

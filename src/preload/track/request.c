@@ -70,7 +70,7 @@ void request_open(struct request *request, struct thread *thread, const struct a
     request->block.dimensions = -1;
     memset(request->block.shape, 0, sizeof request->block.shape);
     request->reserved = 0;
-    request->unfiled = NULL;
+    request->pending = NULL;
     request->refusals = 0;
     request->idle_at_refusal = 0;
     request->fitting.pool = NULL;
@@ -133,8 +133,8 @@ void request_leave_to_tvm(struct request *request) {
 }
 
 void request_supplied(struct request *request, void *pointer, struct backing backing) {
-    DEBUG_ASSERT(!request->unfiled);
-    request->unfiled = pointer;
+    DEBUG_ASSERT(!request->pending);
+    request->pending = pointer;
     request->backing = backing;
     if (!request_is_over_limit(request))
         move(request, REQUEST_SUPPLIED);

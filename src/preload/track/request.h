@@ -63,8 +63,8 @@ struct request {
     struct ledger_block block;
     uint64_t reserved; // bytes taken from the limit, until a recorded block takes them over
 
-    // The latest memory supplied, until it is in the block table; `unfiled` is NULL otherwise.
-    void *unfiled;
+    // The latest memory supplied, until it is in the block table; `pending` is NULL otherwise.
+    void *pending;
     struct backing backing;
 
     // TVM's pool answers a refusal by freeing its idle blocks, and asks once more.

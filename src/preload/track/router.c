@@ -125,7 +125,7 @@ void *router_supply(struct admitted admitted, size_t alignment) {
     frame->size_from_tvm = admitted.size;
     if (UNLIKELY(!request))
         return NULL;
-    uses_file_backing(request);
+    uses_record_backing(request);
     struct scope *scope = request_scope(request);
     void *pointer =
         LIKELY(scope && may_supply(frame, alignment))
@@ -149,7 +149,7 @@ void *router_supply(struct admitted admitted, size_t alignment) {
 static void note_answer_of_tvm(struct request *request, void *pointer, size_t size) {
     if (!request->scope || (!pointer && size))
         return;
-    uses_file_backing(request);
+    uses_record_backing(request);
     request_supplied(
         request, pointer,
         (struct backing){.size = size, .scope = request->scope->index, .present = true});
@@ -182,7 +182,7 @@ void router_close(struct router_frame *frame) {
     }
     struct request *request = &frame->own;
     request_close(request);
-    uses_file_backing(request);
+    uses_record_backing(request);
     if (UNLIKELY(request->fitting.pool))
         gpu_pool_close(request);
     if (UNLIKELY(request->claimed))

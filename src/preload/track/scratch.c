@@ -8,13 +8,13 @@
 #include "preload/stats/stats.h"
 #include "preload/track/supply.h"
 
-static atomic_size_t required_alignment = SCRATCH_USUAL_ALIGNMENT;
+static atomic_size_t required_alignment = SMALL_USUAL_ALIGNMENT;
 
-size_t scratch_alignment(void) {
+size_t small_alignment(void) {
     return required_alignment;
 }
 
-void scratch_require_alignment(size_t alignment) {
+void small_require_alignment(size_t alignment) {
     lock_take();
     if (alignment > required_alignment) {
         required_alignment = alignment;
@@ -30,22 +30,22 @@ static bool is_shared(const struct ledger_site *site) {
 // `alignment` is 0 for a block of TVM's.
 static inline void *push(struct thread *thread, const struct caller *caller, void *pointer,
                          size_t size, size_t alignment) {
-    bool bumped = caller->bump && alignment == SCRATCH_USUAL_ALIGNMENT;
-    enum scratch_source source = bumped ? SCRATCH_BY_BUMP : SCRATCH_BY_HEAP;
-    scratch_push(&thread->scratch, caller, pointer, size, alignment,
-                 alignment ? source : SCRATCH_BY_TVM, is_shared(caller->site));
+    bool bumped = caller->bump && alignment == SMALL_USUAL_ALIGNMENT;
+    enum small_source source = bumped ? SMALL_BY_BUMP : SMALL_BY_HEAP;
+    small_push(&thread->small, caller, pointer, size, alignment, alignment ? source : SMALL_BY_TVM,
+               is_shared(caller->site));
     return pointer;
 }
 
-static struct scratch_block take_out(struct scratch_stack *stack, unsigned index) {
-    struct scratch_block block = stack->blocks[index];
+static struct small_block take_out(struct small_stack *stack, unsigned index) {
+    struct small_block block = stack->blocks[index];
     for (stack->depth--; index < stack->depth; index++)
         stack->blocks[index] = stack->blocks[index + 1];
     stack->live -= block.size;
     return block;
 }
 
-static struct backing backing_of(const struct scratch_block *block) {
+static struct backing backing_of(const struct small_block *block) {
     return (struct backing){.size = block->size,
                             .scope = block->scope,
                             .alignment_log = block->alignment_log,
@@ -53,7 +53,7 @@ static struct backing backing_of(const struct scratch_block *block) {
                             .routed = true};
 }
 
-const struct caller *scratch_find_caller(struct device device, size_t size, struct call call) {
+const struct caller *small_find_caller(struct device device, size_t size, struct call call) {
     struct thread *thread = thread_current;
     if (!thread || thread->request || lock_reentered())
         return NULL;
@@ -61,48 +61,48 @@ const struct caller *scratch_find_caller(struct device device, size_t size, stru
         place_kernel(thread);
     const struct caller *caller =
         callers_probe(&thread->callers, place_caller_key(thread, device, call));
-    return caller->site && scratch_allows(thread, caller, size) ? caller : NULL;
+    return caller->site && small_allows(thread, caller, size) ? caller : NULL;
 }
 
-NOINLINE void *scratch_try_alloc(const struct caller *caller, size_t size) {
+NOINLINE void *small_try_alloc(const struct caller *caller, size_t size) {
     struct thread *thread = thread_current;
-    void *pointer = scratch_bump(thread, caller, size);
+    void *pointer = small_bump(thread, caller, size);
     if (pointer)
         return pointer;
-    size_t alignment = scratch_alignment();
+    size_t alignment = small_alignment();
     pointer = supply_try_alloc(thread, scopes_at(caller->scope), size, alignment, true);
     return pointer ? push(thread, caller, pointer, size, alignment) : NULL;
 }
 
-void scratch_record_tvms(const struct caller *caller, void *pointer, size_t size) {
+void small_record_tvms(const struct caller *caller, void *pointer, size_t size) {
     push(thread_current, caller, pointer, size, 0);
 }
 
-enum scratch_freed scratch_free(struct thread *thread, void *pointer) {
-    struct scratch_stack *stack = &thread->scratch;
+enum small_freed small_free(struct thread *thread, void *pointer) {
+    struct small_stack *stack = &thread->small;
     unsigned above = stack->depth;
     while (above && stack->blocks[above - 1].pointer != pointer)
         above--;
     if (!above)
-        return SCRATCH_UNKNOWN;
-    struct scratch_block block = take_out(stack, above - 1);
+        return SMALL_UNKNOWN;
+    struct small_block block = take_out(stack, above - 1);
     ledger_leave_parents();
     event_small_free(block.site, block.size, is_shared(block.site));
-    if (block.source == SCRATCH_BY_TVM)
-        return SCRATCH_FOR_TVM;
+    if (block.source == SMALL_BY_TVM)
+        return SMALL_FOR_TVM;
     if (!lock_reentered())
         supply_free(thread, pointer, backing_of(&block));
-    return SCRATCH_FREED;
+    return SMALL_FREED;
 }
 
 // A kernel that fails never frees its workspace. Such blocks would fill the stack for good, so the
 // oldest moves to the block table, and counts as an ordinary block from then on.
 static bool move_oldest(struct thread *thread) {
-    struct scratch_stack *stack = &thread->scratch;
+    struct small_stack *stack = &thread->small;
     struct block *entry = blocks_add((struct device){.type = DEVICE_CPU}, stack->blocks[0].pointer);
     if (!entry)
         return false;
-    struct scratch_block block = take_out(stack, 0);
+    struct small_block block = take_out(stack, 0);
     event_small_undo(block.site, block.size, is_shared(block.site));
     charge_renew(&thread->charge, stack);
     event_alloc(block.site, &(struct ledger_block){.bytes = block.size, .dimensions = -1}, false);
@@ -111,17 +111,17 @@ static bool move_oldest(struct thread *thread) {
     entry->size = block.size;
     entry->shape = 0;
     entry->thread = thread->id;
-    stamps_begin(entry, ages_now());
-    if (block.source != SCRATCH_BY_TVM) {
+    last_uses_begin(entry, ages_now());
+    if (block.source != SMALL_BY_TVM) {
         entry->backing = backing_of(&block);
         thread->workspace_in_table++;
     }
     return true;
 }
 
-void scratch_strand(struct thread *thread) {
+void small_move_to_table(struct thread *thread) {
     lock_take();
-    while (thread->scratch.depth && move_oldest(thread)) {
+    while (thread->small.depth && move_oldest(thread)) {
     }
     lock_drop();
 }
@@ -134,17 +134,17 @@ static void give_site(struct thread *thread, const struct scope *scope, struct c
     caller->site = site;
     caller->scope = scope->index;
     bool bumps = scope->heap && scope->heap->allocator == &bump_allocator && !is_shared(site) &&
-                 scratch_alignment() == SCRATCH_USUAL_ALIGNMENT;
+                 small_alignment() == SMALL_USUAL_ALIGNMENT;
     caller->bump = bumps ? &thread->locals[scope->heap_index] : NULL;
 }
 
-NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
-                             struct caller *caller, const struct ledger_block *block, void *pointer,
-                             const struct backing *backing) {
+NOINLINE bool small_record(struct thread *thread, const struct scope *scope, struct caller *caller,
+                           const struct ledger_block *block, void *pointer,
+                           const struct backing *backing) {
     size_t alignment = backing ? (size_t)1 << backing->alignment_log : 0;
-    if (caller->key.device.type != DEVICE_CPU || block->bytes >= SCRATCH_LIMIT)
+    if (caller->key.device.type != DEVICE_CPU || block->bytes >= SMALL_LIMIT)
         return false;
-    if (caller->site && scratch_allows(thread, caller, block->bytes))
+    if (caller->site && small_allows(thread, caller, block->bytes))
         return push(thread, caller, pointer, block->bytes, alignment);
     bool keeps_site = caller->site && thread->context.has_stacks;
     struct ledger_site_key key =
@@ -153,18 +153,18 @@ NOINLINE bool scratch_record(struct thread *thread, const struct scope *scope,
     lock_take();
     saving_ensure_file();
     if (UNLIKELY(event_marks_due()))
-        thread_settle(thread);
-    bool room = thread->scratch.depth < SCRATCH_DEPTH || move_oldest(thread);
+        thread_flush(thread);
+    bool room = thread->small.depth < SMALL_STACK_DEPTH || move_oldest(thread);
     if (room) {
         // The charge may be for the same kernel's last call, made from another line.
-        bool takes_over = !caller->site && thread->charge.count > thread->scratch.depth;
+        bool takes_over = !caller->site && thread->charge.count > thread->small.depth;
         if (!caller->site || !site_key_equal(&caller->site->key, &key))
             give_site(thread, scope, caller, &key);
         caller->largest = (uint32_t)max_u64(caller->largest, block->bytes);
         scopes_update_held();
         push(thread, caller, pointer, block->bytes, alignment);
-        charge_renew(&thread->charge, &thread->scratch);
-        DEBUG_ASSERT(thread->charge.bytes == thread->scratch.live);
+        charge_renew(&thread->charge, &thread->small);
+        DEBUG_ASSERT(thread->charge.bytes == thread->small.live);
         event_small_charged(caller->site, block, takes_over);
     }
     lock_drop();

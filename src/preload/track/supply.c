@@ -17,18 +17,18 @@
 // The heaps know neither the ledger nor the program's malloc, and so leave both to this file.
 
 // glibc's heap is trimmed whenever the arenas have grown by this much, and by this part of the RSS.
-#define LEAST_TRIM_STEP (2 * MIB)
+#define MIN_TRIM_STEP (2 * MIB)
 enum { TRIM_ONE_PART_IN = 64 };
 // A trim visits every free chunk, and the program faults in again what it still needed. Growth pays
 // for both, at about what its own page faults cost.
 enum { EARNED_NS_PER_KIB = 500, REFAULT_NS_PER_KIB = 250 };
-#define MOST_TRIM_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
+#define MAX_TRIM_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
 
-static _Atomic int64_t trim_credit_ns = MOST_TRIM_CREDIT_NS;
+static _Atomic int64_t trim_credit_ns = MAX_TRIM_CREDIT_NS;
 static _Atomic uint64_t last_trimmed;
-static atomic_size_t trim_step = LEAST_TRIM_STEP;
+static atomic_size_t trim_step = MIN_TRIM_STEP;
 
-NOINLINE void upkeep_reclaim(void) {
+NOINLINE void supply_reclaim(void) {
     if (!settings_active() || lock_reentered())
         return;
     thread_reclaim(thread_current);
@@ -47,18 +47,18 @@ NOINLINE static void make_way(void) {
              "that the program may need",
              room_shortage());
     purge_set_cap(ROOM_IDLE_CAP);
-    upkeep_reclaim();
+    supply_reclaim();
     lock_busy++;
     pages_drop_reserve();
     lock_busy--;
 }
 
-void upkeep_check_limits(void) {
+void supply_check_limits(void) {
     if (!lock_reentered() && settings_use_arenas() && room_check())
         make_way();
 }
 
-void upkeep_after_heap_use(void) {
+void supply_after_heap_use(void) {
     if (UNLIKELY(room_shortage()))
         make_way();
 }
@@ -72,7 +72,7 @@ NOINLINE static void trim_glibc_heap(void) {
     if (!glibc_heap_is_used())
         return;
     int saved = errno;
-    lookout_before_purge();
+    sampler_before_purge();
     uint64_t rss = os_memory(0).rss;
     uint64_t began = os_thread_time();
     malloc_trim(0);
@@ -81,14 +81,14 @@ NOINLINE static void trim_glibc_heap(void) {
     uint64_t trimmed = excess(rss, os_memory(0).rss);
     uint64_t refaulted = min_u64(trimmed, atomic_exchange(&last_trimmed, trimmed));
     credit -= (int64_t)(time + refaulted / KIB * REFAULT_NS_PER_KIB);
-    trim_credit_ns = credit < MOST_TRIM_CREDIT_NS ? credit : MOST_TRIM_CREDIT_NS;
-    trim_step = max_u64(LEAST_TRIM_STEP, rss / TRIM_ONE_PART_IN);
+    trim_credit_ns = credit < MAX_TRIM_CREDIT_NS ? credit : MAX_TRIM_CREDIT_NS;
+    trim_step = max_u64(MIN_TRIM_STEP, rss / TRIM_ONE_PART_IN);
     errno = saved;
 }
 
 // An arena cannot reuse what glibc has freed, as stock TVM would. So as the arenas grow, this has
 // glibc give its free pages back. Call it before the new block is written.
-static void upkeep_after_alloc(void) {
+static void supply_after_alloc(void) {
     if (UNLIKELY(pages_growth() >= trim_step))
         trim_glibc_heap();
 }
@@ -96,7 +96,7 @@ static void upkeep_after_alloc(void) {
 NOINLINE static struct scope *add_scope(struct device device, enum ledger_role role,
                                         const char *mem_scope) {
     struct scope *scope = scopes_add(device, role, mem_scope);
-    upkeep_after_heap_use();
+    supply_after_heap_use();
     return scope;
 }
 
@@ -118,12 +118,12 @@ void *supply_alloc(struct thread *thread, const struct scope *scope, size_t size
                    bool kept) {
     void *pointer = supply_try_alloc(thread, scope, size, alignment, kept);
     if (LIKELY(pointer))
-        upkeep_after_alloc();
+        supply_after_alloc();
     if (LIKELY(pointer) || !scope->heap)
         return pointer;
     if (heap_is_open(scope->heap))
-        upkeep_reclaim();
-    upkeep_after_heap_use();
+        supply_reclaim();
+    supply_after_heap_use();
     return supply_try_alloc(thread, scope, size, alignment, kept);
 }
 
@@ -134,5 +134,5 @@ void supply_free(struct thread *thread, void *pointer, struct backing backing) {
     size_t alignment = (size_t)1 << backing.alignment_log;
     if (UNLIKELY(!heap_free(scope->heap, local, pointer, backing.size, alignment)))
         log_warn("a block was freed that its allocator does not know; it stays held");
-    upkeep_after_heap_use();
+    supply_after_heap_use();
 }

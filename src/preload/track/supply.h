@@ -6,13 +6,13 @@
 // Keeps tvmem's heaps from costing the program memory that it would have on stock TVM.
 
 // Gives as much idle memory back to the kernel as this thread can reach.
-void upkeep_reclaim(void);
+void supply_reclaim(void);
 
 // The program has just been put under a limit, or may have been.
-void upkeep_check_limits(void);
+void supply_check_limits(void);
 
 // Makes way under a limit, if a heap has noticed one.
-void upkeep_after_heap_use(void);
+void supply_after_heap_use(void);
 
 // Finds or makes the scope; NULL if there is no room.
 struct scope *supply_scope(struct device device, enum ledger_role role, const char *mem_scope);

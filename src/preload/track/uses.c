@@ -21,7 +21,7 @@ static void uses_end(struct block *block, bool at_exit) {
         return;
     event_free(block->site, block->size, at_exit);
     event_shape_free(block->shape);
-    stamps_end(block);
+    last_uses_end(block);
     if (UNLIKELY(limit_applies(block->device, scopes_at(block->scope)->role)))
         limit_give_back(block->size);
     block->site = NULL;
@@ -45,18 +45,18 @@ static void uses_set_backing(struct block *block, struct backing backing) {
     block->backing = backing;
 }
 
-NOINLINE static void file_backing(struct request *request) {
+NOINLINE static void record_backing(struct request *request) {
     lock_take();
-    struct block *block = blocks_add(request->ask.device, request->unfiled);
+    struct block *block = blocks_add(request->ask.device, request->pending);
     if (block)
         uses_set_backing(block, request->backing);
     lock_drop();
-    request->unfiled = NULL;
+    request->pending = NULL;
 }
 
-void uses_file_backing(struct request *request) {
-    if (UNLIKELY(request->unfiled))
-        file_backing(request);
+void uses_record_backing(struct request *request) {
+    if (UNLIKELY(request->pending))
+        record_backing(request);
 }
 
 static struct caller *caller_of(const struct request *request) {
@@ -78,10 +78,10 @@ static struct ledger_site *site_for(struct thread *thread, const struct ledger_s
 
 // If no hook saw the memory come, and it is not from a pool, it is taken to be just as large.
 static void give_backing(struct request *request, struct block *block) {
-    if (request->unfiled == block->pointer) {
+    if (request->pending == block->pointer) {
         uses_set_backing(block, request->backing);
-        request->unfiled = NULL;
-    } else if (!block->backing.present && !request->ask.pooled && !request->unfiled) {
+        request->pending = NULL;
+    } else if (!block->backing.present && !request->ask.pooled && !request->pending) {
         uses_set_backing(block, (struct backing){.size = request->block.bytes,
                                                  .scope = request->scope->index,
                                                  .present = true});
@@ -95,7 +95,7 @@ static void begin_use(struct request *request, struct block *block,
     give_backing(request, block);
     block->site = site_for(thread, key);
     block->scope = request->scope->index;
-    block->size = request->block.bytes & BLOCK_MOST_BYTES;
+    block->size = request->block.bytes & BLOCK_MAX_BYTES;
     block->shape = event_shape_alloc(key->scope, &request->block);
     block->thread = thread->id;
     block->serial = ++last_serial;
@@ -105,37 +105,37 @@ static void begin_use(struct request *request, struct block *block,
     bool waits =
         request->ask.role == ROLE_STORAGE && !key->op && !site_key_is_overflow(&block->site->key);
     uint64_t epoch = event_alloc(block->site, &request->block, waits);
-    stamps_begin(block, ages_now());
+    last_uses_begin(block, ages_now());
     if (waits)
         labels_add(&thread->labels, block, epoch, &request->block);
 }
 
-static bool record_as_scratch(struct request *request, void *pointer) {
-    bool routed = request->unfiled == pointer && request->backing.routed;
+static bool record_as_small(struct request *request, void *pointer) {
+    bool routed = request->pending == pointer && request->backing.routed;
     if (!routed)
-        uses_file_backing(request);
-    if (!scratch_record(request->thread, request->scope, caller_of(request), &request->block,
-                        pointer, routed ? &request->backing : NULL))
+        uses_record_backing(request);
+    if (!small_record(request->thread, request->scope, caller_of(request), &request->block, pointer,
+                      routed ? &request->backing : NULL))
         return false;
-    request->unfiled = NULL;
+    request->pending = NULL;
     return true;
 }
 
 void uses_record(struct request *request, void *pointer) {
     struct thread *thread = request->thread;
-    if (request->ask.role == ROLE_WORKSPACE && record_as_scratch(request, pointer))
+    if (request->ask.role == ROLE_WORKSPACE && record_as_small(request, pointer))
         return;
     if (UNLIKELY(labels_full(&thread->labels)))
         labels_resolve(&thread->labels, 0, NULL, NULL);
     struct ledger_site_key key = uses_key_of(request);
     lock_take();
     saving_ensure_file();
-    thread_settle(thread);
+    thread_flush(thread);
     tvm_blocks_before_use(request->ask.device, request->block.bytes, &key);
     struct block *block = blocks_add(request->ask.device, pointer);
     if (LIKELY(block))
         begin_use(request, block, &key);
-    lookout_drop_lock();
+    sampler_drop_lock();
 }
 
 // A pointer that the block table does not know is left to TVM.
@@ -165,7 +165,7 @@ static struct backing end_block(struct block *block, enum release how, bool at_e
     }
     if (!block->backing.present)
         blocks_remove(block);
-    if (ended.size >= SCRATCH_LIMIT)
+    if (ended.size >= SMALL_LIMIT)
         event_tick();
     return ended;
 }
@@ -185,18 +185,18 @@ bool release_block(struct device device, void *pointer, enum release how) {
     if (UNLIKELY(lock_reentered()))
         return device.type == DEVICE_CPU; // it may be tvmem's, so it is left unfreed
     if (thread && UNLIKELY(thread->request))
-        uses_file_backing(thread->request);
+        uses_record_backing(thread->request);
     bool at_exit = python_exiting();
     struct backing ended = {0};
     lock_take();
     if (UNLIKELY(event_marks_due()))
-        thread_settle(thread);
+        thread_flush(thread);
     else if (thread)
-        stamps_settle(&thread->stamps);
+        last_uses_flush(&thread->last_uses);
     struct block *block = blocks_find(device, pointer);
     if (block && may_release(block, thread, how))
         ended = end_block(block, how, at_exit);
-    lookout_drop_lock();
+    sampler_drop_lock();
     if (ended.routed)
         give_back(thread, pointer, ended);
     return ended.routed;

@@ -14,7 +14,7 @@ struct ledger_site_key uses_key_of(const struct request *request);
 
 // Enters the request's unfiled memory, if it has any, as held. Usually that waits for uses_record,
 // to share one turn of the lock.
-void uses_file_backing(struct request *request);
+void uses_record_backing(struct request *request);
 
 // These need the lock.
 

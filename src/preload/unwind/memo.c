@@ -10,7 +10,7 @@
 
 #include <stdatomic.h>
 
-enum { FIRST_CAPACITY = 512, MOST_CAPACITY = 1 << 17 };
+enum { FIRST_CAPACITY = 512, MAX_CAPACITY = 1 << 17 };
 
 struct entry {
     _Atomic uint64_t key, value;
@@ -54,7 +54,7 @@ static bool grow(struct memo *memo) {
     struct memo_table *old = memo->table;
     size_t capacity = old ? old->mask + 1 : 0;
     size_t larger = old ? 2 * capacity : FIRST_CAPACITY;
-    struct memo_table *fresh = larger <= MOST_CAPACITY ? os_map(bytes_for(larger)) : NULL;
+    struct memo_table *fresh = larger <= MAX_CAPACITY ? os_map(bytes_for(larger)) : NULL;
     if (!fresh)
         return false;
     fresh->mask = larger - 1;

@@ -317,7 +317,7 @@ static uint32_t line_of(const struct layout *at, const char *frame, const char *
 typedef bool frame_reader(const struct layout *, const char *frame, const char *code,
                           void *context);
 
-static inline void read_frames(unsigned most, frame_reader *read, void *context) {
+static inline void read_frames(unsigned max, frame_reader *read, void *context) {
     const struct layout *at = layout;
     const void *state = is_finalizing() ? NULL : this_thread_state();
     if (UNLIKELY(!thread_id))
@@ -328,13 +328,13 @@ static inline void read_frames(unsigned most, frame_reader *read, void *context)
     const char *frame = is_finalizing() ? NULL : pointer_at(state, at->state_frame);
     if (frame && at->cframe_frame >= 0)
         frame = pointer_at(frame, at->cframe_frame);
-    for (; frame && most; frame = pointer_at(frame, at->frame_previous)) {
+    for (; frame && max; frame = pointer_at(frame, at->frame_previous)) {
         if (at->frame_owner >= 0 && frame[at->frame_owner] >= FIRST_INTERNAL_OWNER)
             continue;
         const char *code = (const char *)((uintptr_t)pointer_at(frame, at->frame_code) &
                                           ~(uintptr_t)REFERENCE_TAGS);
         if (code && pointer_at(code, OBJECT_TYPE) == code_type)
-            most -= read(at, frame, code, context);
+            max -= read(at, frame, code, context);
     }
     if (!is_main)
         python_exit_release();
@@ -356,9 +356,9 @@ static bool visit_frame(const struct layout *at, const char *frame, const char *
     return found.line != 0;
 }
 
-NOINLINE void python_walk(unsigned most, void (*visit)(const struct python_frame *, void *),
+NOINLINE void python_walk(unsigned max, void (*visit)(const struct python_frame *, void *),
                           void *context) {
-    read_frames(most, visit_frame, &(struct visitor){visit, context});
+    read_frames(max, visit_frame, &(struct visitor){visit, context});
 }
 
 // Python keeps the hash of a string that it has used as a key.
@@ -370,10 +370,10 @@ static uint64_t digest_of_text(const struct layout *at, const char *string) {
 
 // A long table goes by its place, its length and its ends.
 static uint64_t digest_of_lines(const char *table) {
-    enum { END_BYTES = 32, MOST_READ = 4 * END_BYTES };
+    enum { END_BYTES = 32, MAX_READ = 4 * END_BYTES };
     const char *bytes = table + BYTES_DATA;
     size_t length = (size_t)pointer_at(table, OBJECT_LENGTH);
-    if (length <= MOST_READ)
+    if (length <= MAX_READ)
         return hash_bytes(0, bytes, length);
     return hash_bytes(hash_word(length, (uintptr_t)table), bytes, END_BYTES) +
            hash_bytes(0, bytes + length - END_BYTES, END_BYTES);
@@ -401,9 +401,9 @@ static bool digest_frame(const struct layout *at, const char *frame, const char 
     return first_line != 0;
 }
 
-NOINLINE uint64_t python_digest(unsigned most) {
+NOINLINE uint64_t python_digest(unsigned max) {
     struct digest digest = {0};
-    read_frames(most, digest_frame, &digest);
+    read_frames(max, digest_frame, &digest);
     return digest.sum;
 }
 

@@ -39,11 +39,11 @@ struct python_frame {
 };
 
 // Visits the calling thread's frames, innermost first. Call only if python_found.
-void python_walk(unsigned most, void (*visit)(const struct python_frame *, void *), void *context);
+void python_walk(unsigned max, void (*visit)(const struct python_frame *, void *), void *context);
 
 // Tells the calling thread's stack from others, at far less cost than reading its lines. 0 if it
 // has no frame. Call only if python_found.
-uint64_t python_digest(unsigned most);
+uint64_t python_digest(unsigned max);
 
 // Writes as much as fits as UTF-8, with no NUL, and returns its length.
 size_t python_encode(const struct python_text *text, char *out, size_t size);

@@ -57,7 +57,7 @@ enum { KEYS_FORM = 8, KEYS_COUNT = 24, KEYS_INDEX = 32 };
 enum { FORM_INDEX_LOG2_BYTE = 1, FORM_KIND_BYTE = 2, KIND_ANY_KEYS = 0 };
 
 // Thread.__init__ sets the name among its first, so only a subclass can put many before it.
-enum { MOST_ATTRIBUTES = 256 };
+enum { MAX_ATTRIBUTES = 256 };
 
 // 0 if it cannot be read.
 static uintptr_t word_at(uintptr_t object, intptr_t offset) {
@@ -72,13 +72,13 @@ static bool is_readable(uintptr_t start, size_t size) {
     return os_readable(start & -WORD) && os_readable((start + size - 1) & -WORD);
 }
 
-// At most `most` characters of a str; none of any other object.
-static struct python_text checked_text(uintptr_t object, size_t most) {
+// At most `max` characters of a str; none of any other object.
+static struct python_text checked_text(uintptr_t object, size_t max) {
     struct python_text text;
     if (object % WORD || !is_readable(object, STRING_HEAD_END) ||
         !python_text_of((const void *)object, &text))
         return (struct python_text){0};
-    text.length = min_u64(text.length, most);
+    text.length = min_u64(text.length, max);
     bool is_sound = (text.width == 1 || text.width == 2 || text.width == 4) &&
                     is_readable((uintptr_t)text.data, text.length * text.width);
     return is_sound ? text : (struct python_text){0};
@@ -146,7 +146,7 @@ static struct entries entries_of(const struct layout *at, uintptr_t keys) {
 static uintptr_t attribute_of(const struct layout *at, uintptr_t object, const char *name) {
     struct attributes attributes = attributes_of(at, object);
     struct entries entries = entries_of(at, attributes.keys);
-    for (size_t i = 0; i < entries.count && i < MOST_ATTRIBUTES; i++) {
+    for (size_t i = 0; i < entries.count && i < MAX_ATTRIBUTES; i++) {
         uintptr_t value_at = entries.start + (i + 1) * entries.size - WORD;
         struct python_text key = checked_text(word_at(value_at, -WORD), strlen(name) + 1);
         if (!text_is(&key, name))

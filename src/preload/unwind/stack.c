@@ -21,7 +21,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static unsigned most_frames;
+static unsigned max_frames;
 static uintptr_t shim_start, shim_end;
 static struct memo native_stacks, python_stacks, modules; // each from a hash to a ledger_ref
 static atomic_uint generation;
@@ -34,7 +34,7 @@ void stack_start(unsigned frames) {
         log_note("native stacks have one frame: libunwind could not be set up");
     if (loaded_find((uintptr_t)stack_start, &shim))
         image_span(&shim, &shim_start, &shim_end);
-    most_frames = frames;
+    max_frames = frames;
 }
 
 void stack_forget(void) {
@@ -46,7 +46,7 @@ void stack_forget(void) {
 }
 
 struct frames {
-    struct ledger_frame items[OPTIONS_MOST_FRAMES];
+    struct ledger_frame items[OPTIONS_MAX_FRAMES];
     size_t count;
     bool partial;      // a frame's text or module had no room
     ledger_ref record; // to write them over; 0 to intern them
@@ -130,7 +130,7 @@ struct new_native_stack {
 // Walks again, now that there is room to keep the addresses.
 static void store_native(void *argument) {
     struct new_native_stack *stack = argument;
-    uintptr_t addresses[OPTIONS_MOST_FRAMES];
+    uintptr_t addresses[OPTIONS_MAX_FRAMES];
     struct walk walk = stack->walk;
     walk.addresses = addresses;
     walk.trace = NULL;
@@ -152,7 +152,7 @@ static void store_native(void *argument) {
 
 static struct walk walk_from(const struct walk_origin *origin) {
     return (struct walk){
-        .origin = *origin, .skip_from = shim_start, .skip_to = shim_end, .most = most_frames};
+        .origin = *origin, .skip_from = shim_start, .skip_to = shim_end, .max = max_frames};
 }
 
 NOINLINE static ledger_ref walk_native(const struct walk_origin *origin,
@@ -186,7 +186,7 @@ static ledger_ref walk_and_remember(struct stack_cache *cache, const struct walk
 ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *origin,
                         const struct walk_origin *beyond) {
     ASSERT_UNLOCKED();
-    if (!most_frames)
+    if (!max_frames)
         return 0;
     if (!cache)
         return walk_native(origin, beyond, NULL, true);
@@ -202,7 +202,7 @@ ledger_ref stack_native(struct stack_cache *cache, const struct walk_origin *ori
 
 ledger_ref stack_native_if_known(const struct walk_origin *origin) {
     ASSERT_UNLOCKED();
-    return most_frames ? walk_native(origin, NULL, NULL, false) : 0;
+    return max_frames ? walk_native(origin, NULL, NULL, false) : 0;
 }
 
 static ledger_ref store_python_text(const struct python_text *text) {
@@ -232,7 +232,7 @@ struct new_python_stack {
 static void store_python(void *argument) {
     struct new_python_stack *stack = argument;
     struct frames frames = {.record = stack->ref};
-    python_walk(most_frames, add_frame, &frames);
+    python_walk(max_frames, add_frame, &frames);
     stack->ref = store_frames(&frames, &python_stacks, stack->hash);
 }
 
@@ -240,8 +240,8 @@ static ledger_ref find_python(bool may_store) {
     ASSERT_UNLOCKED();
     struct new_python_stack stack = {0};
     uint64_t known;
-    if (most_frames && python_found())
-        stack.hash = python_digest(most_frames);
+    if (max_frames && python_found())
+        stack.hash = python_digest(max_frames);
     if (!stack.hash)
         return 0;
     if (memo_find(&python_stacks, stack.hash, &known))
@@ -262,7 +262,7 @@ ledger_ref stack_python_if_known(void) {
 
 NOINLINE uint64_t stack_digest(const struct walk_origin *origin, bool with_python) {
     ASSERT_UNLOCKED();
-    uint64_t of_python = with_python ? python_digest(most_frames) : 0;
+    uint64_t of_python = with_python ? python_digest(max_frames) : 0;
     if (!origin)
         return of_python;
     struct walk walk = walk_from(origin);

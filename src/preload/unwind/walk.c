@@ -55,7 +55,7 @@ bool own_stack_reaches(uintptr_t stack_pointer) {
 // The words belong to other functions' frames, which a sanitizer may have marked.
 #define READS_FRAMES __attribute__((no_sanitize("address", "thread")))
 
-enum { MOST_SKIPPED = 64 };
+enum { MAX_SKIPPED = 64 };
 
 struct cursor {
     struct walk_origin frame;
@@ -192,7 +192,7 @@ void walk_run(struct walk *walk) {
         abandon_trace(&cursor);
     walk->count = 0;
     walk->hash = 0;
-    for (unsigned skipped = 0; cursor.frame.return_address && skipped < MOST_SKIPPED;) {
+    for (unsigned skipped = 0; cursor.frame.return_address && skipped < MAX_SKIPPED;) {
         // Readers look up the byte before each address.
         uintptr_t address = cursor.frame.return_address + cursor.interrupted;
         if (address > walk->skip_from && address <= walk->skip_to) {
@@ -203,7 +203,7 @@ void walk_run(struct walk *walk) {
                 walk->addresses[walk->count] = address;
             walk->count++;
         }
-        if (walk->count == walk->most || !step(&cursor, walk->beyond))
+        if (walk->count == walk->max || !step(&cursor, walk->beyond))
             break;
     }
 }

@@ -49,7 +49,7 @@ struct walk {
     struct walk_origin origin;
     const struct walk_origin *beyond; // where to go on after code that has no tables; may be NULL
     uintptr_t skip_from, skip_to;     // code whose frames are left out
-    unsigned most;                    // frames
+    unsigned max;                     // frames
 
     // Either may be NULL.
     uintptr_t *addresses;     // gets the return addresses, innermost first

@@ -88,11 +88,11 @@ struct report *build_report(const struct ledger_contents *ledger, struct symbols
     rss_peak_describe(&report->rss_peak, ledger, &hosts, stacks, report);
     rss_peak_add_unwritten(report, ledger, &sites);
     report->host_sites = host_sites_describe(&hosts, stacks, report);
-    struct judge judge = {.ledger = ledger, .sites = &sites, .stacks = stacks, .report = report};
-    judge = judge_of_process(judge);
-    report->findings = findings_find(judge);
-    report->floor = verdict_of_process(&judge);
-    phases_add(&judge, &hosts);
+    struct finder finder = {.ledger = ledger, .sites = &sites, .stacks = stacks, .report = report};
+    finder = finder_of_process(finder);
+    report->findings = findings_find(finder);
+    report->floor = verdict_of_process(&finder);
+    phases_add(&finder, &hosts);
     advice_add(&(struct advisor){
         .ledger = ledger, .sites = &sites, .hosts = &hosts, .stacks = stacks, .report = report});
     stacks_close(stacks);

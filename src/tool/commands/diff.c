@@ -23,7 +23,7 @@ static const char help[] =
     "  --sysroot DIR  take names from this copy of another machine's binaries\n\n"
     "Example:\n  tvmem diff main.json branch.ledger\n";
 
-enum { DEFAULT_ROWS = 8, MOST_ROWS = 1000000 };
+enum { DEFAULT_ROWS = 8, MAX_ROWS = 1000000 };
 
 static const struct {
     enum grouping by;
@@ -280,7 +280,7 @@ int diff_main(int argc, char **argv) {
     bool json = false;
     for (int found; (found = cli_option(argc, argv, "", options, help)) != -1;) {
         if (found == 't')
-            top = cli_number("--top", optarg, 0, MOST_ROWS);
+            top = cli_number("--top", optarg, 0, MAX_ROWS);
         else if (found == 's')
             cli_sysroot(optarg);
         else
@@ -296,7 +296,7 @@ int diff_main(int argc, char **argv) {
     if (json)
         write_json(before, after);
     else
-        print_text(before, after, top ? top : MOST_ROWS);
+        print_text(before, after, top ? top : MAX_ROWS);
     cli_flush(stdout, "standard output");
     return STATUS_OK;
 }

@@ -46,8 +46,8 @@ static enum grouping parse_grouping(const char *value) {
 }
 
 static size_t parse_top(const char *value) {
-    size_t top = cli_number("--top", value, 0, FORMAT_MOST_ROWS);
-    return top ? top : FORMAT_MOST_ROWS;
+    size_t top = cli_number("--top", value, 0, FORMAT_MAX_ROWS);
+    return top ? top : FORMAT_MAX_ROWS;
 }
 
 static void check_settings(const struct settings *settings, int file_count) {
@@ -186,7 +186,7 @@ int report_main(int argc, char **argv) {
     }
     // The text of one process shows nothing of its run, and an exiting program must not wait.
     if (!settings.at_exit && (reports.count > 1 || settings.format != formats[0]))
-        gather_runs(&reports, argv + optind, symbols, aftermath_of_live_run);
+        gather_runs(&reports, argv + optind, symbols, finalize_live_run);
     symbols_close(symbols);
     if (settings.phase)
         keep_phase(&reports, argv + optind, settings.phase);

@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 enum { HOST_OPTION = 256, FIRST_LONG_OPTION };
-enum { TOP_SITES = 5, MOST_FULL_REPORTS = 4 };
+enum { TOP_SITES = 5, MAX_FULL_REPORTS = 4 };
 
 static const struct option_spec *const allocator_option = &option_specs[0];
 
@@ -87,7 +87,7 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
 }
 
 static struct list_rank rank_process(const void *item, const void *context) {
-    const struct report_totals *totals = &((const struct aftermath_process *)item)->report->totals;
+    const struct report_totals *totals = &((const struct finished_process *)item)->report->totals;
     return (struct list_rank){.first =
                                   max_u64(totals->peak_rss_bytes.value, totals->figures.peak_bytes),
                               .second = totals->figures.peak_bytes};
@@ -95,13 +95,13 @@ static struct list_rank rank_process(const void *item, const void *context) {
 
 // The largest few in full; then, if there are several, all of them from oldest to newest. One in
 // which TVM allocated nothing is shown in full only if it is the very largest.
-static void print_reports(const struct aftermath_processes *processes) {
+static void print_reports(const struct finished_processes *processes) {
     struct terminal terminal = terminal_for(stderr);
     OWNED_REGION region = {0};
-    struct aftermath_processes ranked = {0};
+    struct finished_processes ranked = {0};
     LIST_APPEND(&region, &ranked, processes->items, processes->count);
     LIST_SORT(&ranked, rank_process, NULL);
-    for (size_t i = 0, shown = 0; i < ranked.count && shown < MOST_FULL_REPORTS; i++) {
+    for (size_t i = 0, shown = 0; i < ranked.count && shown < MAX_FULL_REPORTS; i++) {
         if (i && !report_has_content(ranked.items[i].report))
             continue;
         terminal_gap(&terminal);
@@ -155,10 +155,10 @@ int run_main(int argc, char **argv) {
         directory ? run_notes_read(&region, "", directory, true) : (struct run_notes){0};
     run_output_finish(&output, &region, &notes.ledgers,
                       run_gaps_of_exit((uint64_t)child_exit_status(&child)) != 0);
-    struct aftermath_processes processes = {0};
+    struct finished_processes processes = {0};
     if (notes.ledgers.count)
-        processes = aftermath_collect(&region, lineage_run_of_directory(directory), &notes, &child,
-                                      watch, options.report);
+        processes = finalize_run(&region, lineage_run_of_directory(directory), &notes, &child,
+                                 watch, options.report);
     watch_free(watch);
     if (child.start_error) {
         cli_say("cannot run %s: %s", command[0], strerror(child.start_error));

@@ -101,7 +101,7 @@ static const char help[] =
 
 static const char grouping_keys[GROUPING_COUNT + 1] = "soclthg";
 
-enum { ROWS_WITHOUT_SCREEN = 20, ROWS_FOR_SUMMARY = 48, FOOTER_ROWS = 1, LEAST_TITLE_COLUMNS = 8 };
+enum { ROWS_WITHOUT_SCREEN = 20, ROWS_FOR_SUMMARY = 48, FOOTER_ROWS = 1, MIN_TITLE_COLUMNS = 8 };
 
 struct view {
     enum grouping by;
@@ -126,7 +126,7 @@ static void print_history(const struct terminal *terminal, const struct report_t
     static const char *const bars[] = {"\u2581", "\u2582", "\u2583", "\u2584",
                                        "\u2585", "\u2586", "\u2587", "\u2588"};
     size_t count = timeline->count;
-    size_t title_columns = max_u64(strlen(title) + 1, LEAST_TITLE_COLUMNS);
+    size_t title_columns = max_u64(strlen(title) + 1, MIN_TITLE_COLUMNS);
     size_t width = min_u64(count, excess(terminal->columns, title_columns));
     uint64_t peak = 0;
     for (size_t i = 0; i < count; i++)
@@ -134,10 +134,10 @@ static void print_history(const struct terminal *terminal, const struct report_t
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     for (size_t column = 0; column < width; column++) {
-        uint64_t most = 0;
+        uint64_t max = 0;
         for (size_t i = column * count / width; i < (column + 1) * count / width; i++)
-            most = max_u64(most, bytes_of(&timeline->items[i]));
-        fputs(bars[(__uint128_t)most * COUNT_OF(bars) / (peak + 1)], out);
+            max = max_u64(max, bytes_of(&timeline->items[i]));
+        fputs(bars[(__uint128_t)max * COUNT_OF(bars) / (peak + 1)], out);
     }
     OWNED_TEXT *history = buffer_take(&buffer);
     terminal_line(terminal, STYLE_PLAIN, "%-*s%s", (int)title_columns, title, history);

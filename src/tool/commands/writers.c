@@ -13,7 +13,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LARGEST_PID = 1 << 22, MOST_LISTED = 16 };
+enum { LARGEST_PID = 1 << 22, MAX_LISTED = 16 };
 
 bool writers_parse_pid(const char *argument, pid_t *pid) {
     unsigned number = 0;
@@ -99,13 +99,13 @@ char *writers_list(void) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     fputs("processes with a ledger: ", out);
-    for (size_t i = 0; i < search.found.count && i < MOST_LISTED; i++) {
+    for (size_t i = 0; i < search.found.count && i < MAX_LISTED; i++) {
         struct proc_stat stat = {0};
         proc_stat(search.found.items[i].pid, &stat);
         fprintf(out, "%s%d (%s)", i ? ", " : "", search.found.items[i].pid, stat.name);
     }
-    if (search.found.count > MOST_LISTED)
-        fprintf(out, " and %u more", search.found.count - MOST_LISTED);
+    if (search.found.count > MAX_LISTED)
+        fprintf(out, " and %u more", search.found.count - MAX_LISTED);
     return buffer_take(&buffer);
 }
 

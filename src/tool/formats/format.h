@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { FORMAT_MOST_ROWS = 1000000 };
+enum { FORMAT_MAX_ROWS = 1000000 };
 
 // All zero asks for the defaults.
 struct format_options {

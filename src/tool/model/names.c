@@ -84,11 +84,11 @@ char *names_frame(const struct report_frame *frame) {
     return str_copy(function);
 }
 
-char *names_stack(const struct report_site *site, size_t most) {
+char *names_stack(const struct report_site *site, size_t max) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     size_t shown = 0;
-    for (size_t i = 0; i < site->frames.count && shown < most; i++) {
+    for (size_t i = 0; i < site->frames.count && shown < max; i++) {
         if (site->frames.items[i]->plumbing)
             continue;
         OWNED_TEXT *name = names_frame(site->frames.items[i]);

@@ -30,8 +30,8 @@ char *names_function(const struct report_frame *frame);
 // Such as "load (model.py:12)" or "libmodel.so+0x1a2b".
 char *names_frame(const struct report_frame *frame);
 
-// The site's first `most` frames that are not plumbing, innermost first. NULL if it has none.
-char *names_stack(const struct report_site *site, size_t most);
+// The site's first `max` frames that are not plumbing, innermost first. NULL if it has none.
+char *names_stack(const struct report_site *site, size_t max);
 
 // The operator and the user's line, as far as they are known.
 char *names_site(const struct report_site *site);

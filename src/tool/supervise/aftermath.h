@@ -13,20 +13,19 @@
 // Turns what was seen of a run from outside into the figures and gaps that its ledgers lack.
 
 // A process whose ledger could be read.
-struct aftermath_process {
+struct finished_process {
     const char *path;
     struct report *report; // with the whole run
 };
 
-struct aftermath_processes {
-    LIST_OF(struct aftermath_process);
+struct finished_processes {
+    LIST_OF(struct finished_process);
 };
 
 // Oldest first. The caller frees each report. With `speaks`, it says what went wrong.
-struct aftermath_processes aftermath_collect(struct region *region, uint64_t run,
-                                             const struct run_notes *notes,
-                                             const struct child *child, const struct watch *watch,
-                                             bool speaks);
+struct finished_processes finalize_run(struct region *region, uint64_t run,
+                                       const struct run_notes *notes, const struct child *child,
+                                       const struct watch *watch, bool speaks);
 
 // As gather_live. It changes no file.
-struct report *aftermath_of_live_run(uint64_t run, struct symbols *symbols);
+struct report *finalize_live_run(uint64_t run, struct symbols *symbols);

@@ -87,12 +87,12 @@ static int execute(char **command) {
 
 // Runs in the new process. Returns only on failure, with an errno.
 static int become_command(char **command, const struct child_streams *streams, pid_t parent,
-                          struct witness witness) {
+                          struct sentinel sentinel) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         return ESRCH;
     // What the group got before this process existed has yet to be passed on.
-    witness_collect(witness, (uint64_t[NSIG]){0});
+    sentinel_collect(sentinel, (uint64_t[NSIG]){0});
     if (streams && !redirect_all(streams))
         return errno;
     signal(SIGCHLD, inherited.on_child);
@@ -129,22 +129,22 @@ struct child child_run_watched(char **command, const struct child_streams *strea
     if (start_error == MAP_FAILED)
         return (struct child){.start_error = errno};
     block_signals();
-    struct witness witness = witness_start();
+    struct sentinel sentinel = sentinel_start();
     reaper_adopt_orphans();
     pid_t parent = getpid();
     double start = now();
     pid_t pid = fork();
     if (pid == 0) {
-        *start_error = become_command(command, streams, parent, witness);
+        *start_error = become_command(command, streams, parent, sentinel);
         _exit(NOT_FOUND);
     }
     struct child child = {.start_error = pid < 0 ? errno : 0, .pid = pid};
     struct relay_received received = {0};
-    struct reaper reaper = {.command = pid, .witness = &witness, .watch = watch};
+    struct reaper reaper = {.command = pid, .sentinel = &sentinel, .watch = watch};
     if (pid > 0) {
         if (!streams)
             streams_release();
-        watch_start(watch, pid, witness.pid);
+        watch_start(watch, pid, sentinel.pid);
         relay_run(&reaper, &received);
         struct proc_stat zombie = {0};
         proc_stat(pid, &zombie);
@@ -159,7 +159,7 @@ struct child child_run_watched(char **command, const struct child_streams *strea
     child.peak_rss = max_u64((uint64_t)child.usage.ru_maxrss * KIB, reaper.peak_rss);
     streams_restore();
     munmap(start_error, sizeof *start_error);
-    witness_end(witness);
+    sentinel_end(sentinel);
 
     sigset_t pending;
     sigpending(&pending);

@@ -67,47 +67,47 @@ static _Noreturn void serve(int socket, pid_t parent) {
     _exit(0);
 }
 
-struct witness witness_start(void) {
+struct sentinel sentinel_start(void) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return (struct witness){-1, -1};
+        return (struct sentinel){-1, -1};
     pid_t parent = getpid();
     pid_t pid = fork();
     close(ends[pid == 0 ? 0 : 1]);
     if (pid == 0)
         serve(ends[1], parent);
-    return (struct witness){pid, ends[0]};
+    return (struct sentinel){pid, ends[0]};
 }
 
-void witness_end(struct witness witness) {
-    if (witness.socket >= 0)
-        close(witness.socket);
-    if (witness.pid > 0 && kill(witness.pid, SIGKILL) == 0)
-        waitpid(witness.pid, NULL, 0);
+void sentinel_end(struct sentinel sentinel) {
+    if (sentinel.socket >= 0)
+        close(sentinel.socket);
+    if (sentinel.pid > 0 && kill(sentinel.pid, SIGKILL) == 0)
+        waitpid(sentinel.pid, NULL, 0);
 }
 
-static bool send_request(struct witness witness, pid_t request) {
-    return send(witness.socket, &request, sizeof request, MSG_NOSIGNAL) == sizeof request;
+static bool send_request(struct sentinel sentinel, pid_t request) {
+    return send(sentinel.socket, &request, sizeof request, MSG_NOSIGNAL) == sizeof request;
 }
 
-void witness_collect(struct witness witness, uint64_t counts[NSIG]) {
-    if (!send_request(witness, COLLECT))
+void sentinel_collect(struct sentinel sentinel, uint64_t counts[NSIG]) {
+    if (!send_request(sentinel, COLLECT))
         return;
     // SIGSTOP to the group and then SIGCONT to tvmem alone leave the witness stopped.
-    while (!has_input(witness.socket, POLL_MS)) {
+    while (!has_input(sentinel.socket, POLL_MS)) {
         siginfo_t info = {0};
-        if (waitid(P_PID, witness.pid, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid)
-            kill(witness.pid, SIGCONT);
+        if (waitid(P_PID, sentinel.pid, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid)
+            kill(sentinel.pid, SIGCONT);
     }
     uint64_t fresh[NSIG];
-    if (recv(witness.socket, fresh, sizeof fresh, 0) == sizeof fresh)
+    if (recv(sentinel.socket, fresh, sizeof fresh, 0) == sizeof fresh)
         for (int signal = 1; signal < NSIG; signal++)
             counts[signal] += fresh[signal];
 }
 
 // Has it send SIGCONT to this process whenever `program` is not stopped. 0 ends that.
-static void witness_watch(struct witness witness, pid_t program) {
-    send_request(witness, program);
+static void sentinel_watch(struct sentinel sentinel, pid_t program) {
+    send_request(sentinel, program);
 }
 
 // It looks at each ended child before it takes it, since that may be the command.
@@ -124,8 +124,8 @@ void reaper_collect(struct reaper *reaper) {
         if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || !ended.si_pid ||
             ended.si_pid == reaper->command || wait4(ended.si_pid, &status, 0, &usage) < 0)
             return;
-        if (ended.si_pid == reaper->witness->pid) {
-            reaper->witness->pid = -1;
+        if (ended.si_pid == reaper->sentinel->pid) {
+            reaper->sentinel->pid = -1;
             continue;
         }
         reaper->peak_rss = max_u64(reaper->peak_rss, (uint64_t)usage.ru_maxrss * KIB);
@@ -149,9 +149,9 @@ struct batch {
 
 struct relay {
     pid_t program;
-    struct witness witness;
-    uint64_t witnessed[NSIG]; // the witness's signals that none of tvmem's has matched yet
-    struct batch refused;     // real-time signals for which the program's queue had no room
+    struct sentinel sentinel;
+    uint64_t sentinel_got[NSIG]; // the witness's signals that none of tvmem's has matched yet
+    struct batch refused;        // real-time signals for which the program's queue had no room
 };
 
 static bool is_real_time(int signal) {
@@ -169,7 +169,7 @@ static bool cancel_each_other(int first, int second) {
 static bool is_from_outside(const struct relay *relay, const siginfo_t *info) {
     if (info->si_signo == SIGCHLD && info->si_code > 0)
         return false;
-    return !(info->si_signo == SIGCONT && info->si_pid == relay->witness.pid);
+    return !(info->si_signo == SIGCONT && info->si_pid == relay->sentinel.pid);
 }
 
 // Waits for one signal and takes the others that are pending. A standard signal is taken once, and
@@ -196,23 +196,23 @@ static void take_batch(const struct relay *relay, struct batch *batch, bool may_
     }
 }
 
-static void ask_witness(struct relay *relay, const struct batch *batch) {
-    witness_collect(relay->witness, relay->witnessed);
+static void ask_sentinel(struct relay *relay, const struct batch *batch) {
+    sentinel_collect(relay->sentinel, relay->sentinel_got);
     for (const siginfo_t *info = batch->items; info < batch->items + batch->count; info++) {
         if (!is_real_time(info->si_signo) && info->si_code == SI_USER &&
-            !relay->witnessed[info->si_signo]) {
+            !relay->sentinel_got[info->si_signo]) {
             nanosleep(&grace, NULL);
-            witness_collect(relay->witness, relay->witnessed);
+            sentinel_collect(relay->sentinel, relay->sentinel_got);
             return;
         }
     }
 }
 
 static bool was_sent_to_group(struct relay *relay, const siginfo_t *info) {
-    uint64_t *witnessed = &relay->witnessed[info->si_signo];
-    if (info->si_code == SI_QUEUE || !*witnessed)
+    uint64_t *sentinel_got = &relay->sentinel_got[info->si_signo];
+    if (info->si_code == SI_QUEUE || !*sentinel_got)
         return false;
-    *witnessed -= is_real_time(info->si_signo);
+    *sentinel_got -= is_real_time(info->si_signo);
     return true;
 }
 
@@ -269,7 +269,7 @@ static void relay_batch(struct relay *relay, struct relay_received *received, bo
         from_program[i] = i && batch.items[i].si_pid == batch.items[i - 1].si_pid
                               ? from_program[i - 1]
                               : is_from_program(relay, &batch.items[i]);
-    ask_witness(relay, &batch);
+    ask_sentinel(relay, &batch);
     sigset_t pending;
     sigpending(&pending);
     for (const siginfo_t *info = batch.items; info < batch.items + batch.count; info++) {
@@ -287,7 +287,7 @@ static void relay_batch(struct relay *relay, struct relay_received *received, bo
     // Standard signals merge, so one of the witness's may stand for the next of tvmem's as well.
     for (int signal = 1; signal < FIRST_REAL_TIME; signal++)
         if (!sigismember(&pending, signal))
-            relay->witnessed[signal] = 0;
+            relay->sentinel_got[signal] = 0;
 }
 
 void relay_raise(int signal) {
@@ -307,12 +307,12 @@ void relay_raise(int signal) {
 // The shell waits for tvmem, so that is where it must see the stop. Whoever continues or kills the
 // program by its own pid does not know of tvmem, which is why the witness keeps watch.
 static void stop_with_program(const struct relay *relay, int signal) {
-    witness_watch(relay->witness, relay->program);
+    sentinel_watch(relay->sentinel, relay->program);
     sigset_t pending;
     sigpending(&pending);
     if (!sigismember(&pending, SIGCONT))
         relay_raise(signal);
-    witness_watch(relay->witness, 0);
+    sentinel_watch(relay->sentinel, 0);
 }
 
 // All of a user's processes draw on one allowance of queued signals. If a flood could fill it at
@@ -327,7 +327,7 @@ static struct rlimit leave_room_for_program(void) {
 
 void relay_run(struct reaper *reaper, struct relay_received *received) {
     pid_t program = reaper->command;
-    struct relay relay = {.program = program, .witness = *reaper->witness};
+    struct relay relay = {.program = program, .sentinel = *reaper->sentinel};
     struct rlimit limit = leave_room_for_program();
     for (;;) {
         siginfo_t state = {0};

@@ -10,24 +10,24 @@
 // A helper process in tvmem's process group. Nobody signals it on purpose, so what reaches it was
 // sent to the whole group. It also stays awake while tvmem is stopped.
 
-struct witness {
+struct sentinel {
     pid_t pid; // -1 if it could not start; it then sees nothing and wakes nobody
     int socket;
 };
 
 // Call with every signal blocked.
-struct witness witness_start(void);
-void witness_end(struct witness witness);
+struct sentinel sentinel_start(void);
+void sentinel_end(struct sentinel sentinel);
 
 // Adds to `counts` the signals that it got since the last call. Those with a value are left out:
 // sigqueue cannot address a group.
-void witness_collect(struct witness witness, uint64_t counts[NSIG]);
+void sentinel_collect(struct sentinel sentinel, uint64_t counts[NSIG]);
 
 // Makes tvmem a subreaper, so that the command's orphans pass to it and stay within its watch.
 
 struct reaper {
-    pid_t command;           // which it leaves to its caller
-    struct witness *witness; // loses its pid if it has ended
+    pid_t command;             // which it leaves to its caller
+    struct sentinel *sentinel; // loses its pid if it has ended
     struct watch *watch;
     uint64_t peak_rss; // the highest among the orphans so far
 };

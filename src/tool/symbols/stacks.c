@@ -40,12 +40,12 @@ void stacks_close(struct stacks *stacks) {
 }
 
 static void warn(struct stacks *stacks, const char *path, enum module_state state) {
-    enum { MOST_WARNINGS = 3 };
+    enum { MAX_WARNINGS = 3 };
     static const char *const causes[] = {
         [MODULE_MISSING] = "the file cannot be read; --sysroot finds a copy elsewhere",
         [MODULE_CHANGED] = "the file has changed since the run",
         [MODULE_OTHER_COPY] = "the file in the sysroot is of another build"};
-    if (state == MODULE_READ || numbering_count(&stacks->warned_paths) == MOST_WARNINGS ||
+    if (state == MODULE_READ || numbering_count(&stacks->warned_paths) == MAX_WARNINGS ||
         !numbering_add_text(&stacks->warned_paths, path).is_new)
         return;
     OWNED_TEXT *warning = str_format("frames in %s have no names: %s", path, causes[state]);

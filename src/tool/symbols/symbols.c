@@ -13,7 +13,7 @@
 
 // Files and their debug information are looked for on this machine only.
 
-enum { MOST_LINKS = 40 };
+enum { MAX_LINKS = 40 };
 
 struct binary {
     struct binary *next;
@@ -62,7 +62,7 @@ static char *follow_first_link(const char *path) {
 static char *follow_in_sysroot(const char *path) {
     char *place = str_copy(path);
     char *next;
-    for (int i = 0; i < MOST_LINKS && (next = follow_first_link(place)); i++) {
+    for (int i = 0; i < MAX_LINKS && (next = follow_first_link(place)); i++) {
         free(place);
         place = next;
     }

@@ -92,17 +92,18 @@ static void check_round_trip(const struct report *report, const char *input, siz
 // The ledger is joined with a fork of itself, as if both lay in one folder.
 static void join_with_fork(struct report *report, struct ledger_contents *ledger) {
     struct ledger_header *header = &ledger->header;
-    struct run_members members = {0};
-    run_member_add(&members, "parent", ledger, report);
-    header->donor_pid = (uint64_t)header->pid;
-    header->donor_start_time = header->start_time;
+    struct run_processes processes = {0};
+    run_process_add(&processes, "parent", ledger, report);
+    header->fork_parent_pid = (uint64_t)header->pid;
+    header->fork_parent_start_time = header->start_time;
     header->pid ^= 1;
     header->forked = true;
-    run_member_add(&members, "child", ledger, report);
-    run_member_finish(&members);
+    run_process_add(&processes, "child", ledger, report);
+    run_process_finish(&processes);
     struct report_run stored = report->run;
-    run_build(report, header->run, &members, &(struct run_outside){0}, stored.id ? &stored : NULL);
-    region_free(&members.region);
+    run_build(report, header->run, &processes, &(struct run_observed){0},
+              stored.id ? &stored : NULL);
+    region_free(&processes.region);
     require(field_all_valid(&schema_report, report));
 }
 

@@ -4,19 +4,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST = 256, JOBS = 2, TIMEOUT_SECONDS = 300 };
+enum { MAX = 256, JOBS = 2, TIMEOUT_SECONDS = 300 };
 
 static struct test {
     const char *suite, *name;
     void (*body)(void *);
     struct parameters (*parameters)(void);
-} tests[MOST];
-static struct suite suites[MOST];
+} tests[MAX];
+static struct suite suites[MAX];
 static size_t test_count, suite_count;
 
 void runner_add(const char *suite, const char *name, void (*body)(void *),
                 struct parameters (*parameters)(void)) {
-    cr_assert_lt(test_count, MOST);
+    cr_assert_lt(test_count, MAX);
     tests[test_count++] = (struct test){suite, name, body, parameters};
 }
 

@@ -52,7 +52,7 @@ void card_table_count(uint32_t device, uintptr_t address, int64_t change) {
         change_of_taken(steps, address, (uint64_t)(blocks * change), blocks) - change;
     struct ledger_card *stored = ledger_items(steps->record);
     uint64_t rounding = card_table_rounding(device);
-    stored->most_rounding = max_u64(stored->most_rounding, rounding);
+    stored->max_rounding = max_u64(stored->max_rounding, rounding);
     stored->peak_in_steps =
         max_u64(stored->peak_in_steps, levels_device(device)->level.held + rounding);
 }

@@ -8,7 +8,7 @@
 #include "preload/stats/internal/levels.h"
 #include "preload/stats/internal/site_table.h"
 
-enum { MOST_FAILURES = 256 };
+enum { MAX_FAILURES = 256 };
 
 // For the pass that is under way.
 static struct ledger_failure *described;
@@ -44,7 +44,7 @@ void failure_table_add(struct ledger_site *site, struct ledger_failure failure) 
     if (failure.block.bytes <= site->failed_bytes)
         return;
     site->failed_bytes = failure.block.bytes;
-    if (site_key_is_overflow(&site->key) || records == MOST_FAILURES)
+    if (site_key_is_overflow(&site->key) || records == MAX_FAILURES)
         return;
     failure.site = ledger_ref_of(site);
     describe_device(&failure, levels_device_index(site->key.scope));

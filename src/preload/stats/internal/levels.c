@@ -169,7 +169,7 @@ void levels_restart(void) {
     for (uint32_t i = 0; i < scope_count; i++) {
         struct ledger_level *level = &levels_scope(i)->level;
         levels_scope(i)->resident_idle = LEDGER_UNKNOWN;
-        levels_scope(i)->retries = levels_scope(i)->most_emptied = 0;
+        levels_scope(i)->retries = levels_scope(i)->max_emptied = 0;
         level->peak = level->counted;
         level->peak_held = level->held;
     }

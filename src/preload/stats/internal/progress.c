@@ -48,8 +48,9 @@ static const struct ledger_ages *ages_of(struct followed site) {
 
 // NULL if the ledger has been overwritten.
 static uint64_t *history_of(const struct ledger_ages *ages) {
-    struct ledger_cohorts *cohorts = ledger_checked_items(ages->cohorts, sizeof *cohorts);
-    return cohorts ? cohorts->history : NULL;
+    struct ledger_age_buckets *age_buckets =
+        ledger_checked_items(ages->age_buckets, sizeof *age_buckets);
+    return age_buckets ? age_buckets->history : NULL;
 }
 
 static void halve(void) {

@@ -7,12 +7,12 @@
 #include "ledger/write/writer.h"
 #include "preload/stats/internal/levels.h"
 
-enum { MOST_SHAPES = 4096, BUCKETS = 1024, NEVER_REUSED = 64, REUSE_PROBES = 8 };
+enum { MAX_SHAPES = 4096, BUCKETS = 1024, NEVER_REUSED = 64, REUSE_PROBES = 8 };
 
 static struct slot {
     ledger_ref record;
     uint16_t bucket, next; // the next in that bucket
-} slots[MOST_SHAPES + 1];
+} slots[MAX_SHAPES + 1];
 static uint16_t buckets[BUCKETS];
 static uint16_t count, latest, reuse_hand;
 static bool full;
@@ -68,7 +68,7 @@ static uint16_t take_unused(void) {
 static uint16_t take_new(void) {
     if (full || ledger_stalled())
         return 0;
-    full = count == MOST_SHAPES || (count >= NEVER_REUSED && !ledger_has_spare_room(SIZE_MAX));
+    full = count == MAX_SHAPES || (count >= NEVER_REUSED && !ledger_has_spare_room(SIZE_MAX));
     ledger_ref record =
         full ? 0 : ledger_append(RECORD_SHAPE, &(struct ledger_shape){0}, sizeof *shape_at(0), 1);
     if (!record)

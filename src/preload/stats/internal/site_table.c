@@ -109,16 +109,16 @@ void account_charge(struct ledger_site *site, int64_t change) {
 }
 
 void account_inherit(struct ledger_site *site) {
-    count(site, &site->charged, (int64_t)(site->quick_live - site->charged), 0);
+    count(site, &site->charged, (int64_t)(site->small_live - site->charged), 0);
     *site = (struct ledger_site){.key_size = site->key_size,
                                  .inherited = !site_key_is_overflow(&site->key),
                                  .key = site->key,
-                                 .quick_live = site->quick_live,
+                                 .small_live = site->small_live,
                                  .live = site->live,
                                  .charged = site->charged,
                                  .largest = site->largest,
                                  .blocks = site->blocks,
-                                 .most_touched = LEDGER_UNKNOWN,
+                                 .max_touched = LEDGER_UNKNOWN,
                                  .ages = site->ages};
     site->visit = visit_begin_site(site);
 }
@@ -127,8 +127,8 @@ static ledger_ref overflow_table;
 static struct ledger_index sites;
 static unsigned limit;
 
-void site_table_start(unsigned most_sites) {
-    limit = most_sites;
+void site_table_start(unsigned max_sites) {
+    limit = max_sites;
     overflow_table = ledger_append_table(RECORD_SITE, sizeof(struct ledger_site), LEDGER_SCOPES);
 }
 
@@ -138,7 +138,7 @@ static struct ledger_site *overflow_of(uint32_t scope) {
 
 static struct ledger_site new_site(const struct ledger_site_key *key) {
     return (struct ledger_site){
-        .key_size = sizeof *key, .key = *key, .most_touched = LEDGER_UNKNOWN};
+        .key_size = sizeof *key, .key = *key, .max_touched = LEDGER_UNKNOWN};
 }
 
 void site_table_add_scope(uint32_t scope) {

@@ -23,7 +23,7 @@ void account_keep_largest(struct ledger_block *largest, const struct ledger_bloc
 // In a forked child: what is live becomes inherited, and the site's history is dropped.
 void account_inherit(struct ledger_site *site);
 
-void site_table_start(unsigned most_sites);
+void site_table_start(unsigned max_sites);
 
 // Makes the overflow entry of the scope that was added last.
 void site_table_add_scope(uint32_t scope);

@@ -16,14 +16,14 @@
 #define LONGEST_WAIT (200 * NS_PER_MS) // keeps the newest slot fresh for `tvmem top`
 
 // A wait gets samples of its own if it is this long, and so many stretches.
-#define LEAST_NOTED_WAIT (100 * NS_PER_MS)
-enum { LEAST_NOTED_STRETCHES = 4 };
+#define MIN_NOTED_WAIT (100 * NS_PER_MS)
+enum { MIN_NOTED_STRETCHES = 4 };
 
 // Of one device.
 struct track {
     ledger_ref table; // 0 if the ledger had no room
     uint64_t stretch, slot_end;
-    uint64_t most_live, most_held; // since the last sample
+    uint64_t max_live, max_held; // since the last sample
 };
 
 static struct track tracks[LEDGER_DEVICES];
@@ -73,9 +73,9 @@ bool timeline_due(void) {
 }
 
 static struct ledger_sample merge(const struct ledger_sample *earlier, struct ledger_sample later) {
-    later.most_live = max_u64(later.most_live, earlier->most_live);
-    later.most_held = max_u64(later.most_held, earlier->most_held);
-    later.most_rss = max_u64(later.most_rss, earlier->most_rss);
+    later.max_live = max_u64(later.max_live, earlier->max_live);
+    later.max_held = max_u64(later.max_held, earlier->max_held);
+    later.max_rss = max_u64(later.max_rss, earlier->max_rss);
     return later;
 }
 
@@ -109,15 +109,15 @@ static void sample_device(uint32_t device, struct ledger_sample sample) {
     const struct ledger_level *level = &levels_device(device)->level;
     sample.live = level->counted;
     sample.held = level->held;
-    sample.most_live = max_u64(track->most_live, level->counted);
-    sample.most_held = max_u64(track->most_held, level->held);
-    track->most_live = track->most_held = 0;
+    sample.max_live = max_u64(track->max_live, level->counted);
+    sample.max_held = max_u64(track->max_held, level->held);
+    track->max_live = track->max_held = 0;
     if (track->table)
         store(track, sample);
 }
 
 void timeline_add_device(uint32_t device) {
-    if (tracks[device].table || !ledger_has_spare_room(LEDGER_MOST_BYTES))
+    if (tracks[device].table || !ledger_has_spare_room(LEDGER_MAX_BYTES))
         return;
     empty(&tracks[device],
           ledger_append_zeroed(RECORD_DEVICE_SAMPLE, sizeof(struct ledger_sample), LEDGER_SAMPLES));
@@ -135,13 +135,13 @@ static void sample_all_devices(struct ledger_sample sample) {
 NOINLINE static void note_wait(uint64_t now) {
     uint64_t stretch = tracks[LEDGER_CPU].stretch;
     const struct ledger_sample *last = last_sample();
-    if (!last || now - last_activity < LEAST_NOTED_STRETCHES * stretch)
+    if (!last || now - last_activity < MIN_NOTED_STRETCHES * stretch)
         return;
     struct ledger_sample sample = {.time = last_activity,
                                    .work = totals_work(),
                                    .rss = last->rss,
                                    .data = last->data,
-                                   .most_rss = last->rss};
+                                   .max_rss = last->rss};
     sample_all_devices(sample);
     sample.time = now - stretch;
     sample_all_devices(sample);
@@ -150,7 +150,7 @@ NOINLINE static void note_wait(uint64_t now) {
 void timeline_before_change(void) {
     ASSERT_LOCKED();
     uint64_t now = totals_time();
-    if (UNLIKELY(now - last_activity >= LEAST_NOTED_WAIT))
+    if (UNLIKELY(now - last_activity >= MIN_NOTED_WAIT))
         note_wait(now);
     last_activity = now;
 }
@@ -171,7 +171,7 @@ NOINLINE void timeline_sample(struct os_memory memory) {
                                    .work = totals_work(),
                                    .rss = memory.rss,
                                    .data = memory.data,
-                                   .most_rss = spiked ? memory.peak_rss : memory.rss};
+                                   .max_rss = spiked ? memory.peak_rss : memory.rss};
     sample_all_devices(sample);
     next_sample = now + min_u64(tracks[LEDGER_CPU].stretch, LONGEST_WAIT);
 }
@@ -179,8 +179,8 @@ NOINLINE void timeline_sample(struct os_memory memory) {
 void timeline_note_highs(uint32_t device) {
     ASSERT_LOCKED();
     const struct ledger_level *level = &levels_device(device)->level;
-    tracks[device].most_live = max_u64(tracks[device].most_live, level->counted);
-    tracks[device].most_held = max_u64(tracks[device].most_held, level->held);
+    tracks[device].max_live = max_u64(tracks[device].max_live, level->counted);
+    tracks[device].max_held = max_u64(tracks[device].max_held, level->held);
 }
 
 void timeline_update(uint32_t device) {

@@ -31,12 +31,12 @@ static char *describe_neighbours(const struct ledger_contents *ledger,
 }
 
 // NULL if the entry belongs to no site.
-static const struct report_site *site_of_entry(const struct judge *judge, ledger_ref ref) {
-    const struct ledger_site *entry = contents_site(judge->ledger, ref);
-    for (size_t i = 0; entry && i < judge->sites->count; i++)
-        for (size_t k = 0; k < judge->sites->items[i].entries.count; k++)
-            if (&judge->ledger->sites[judge->sites->items[i].entries.items[k]] == entry)
-                return &judge->report->sites.items[i];
+static const struct report_site *site_of_entry(const struct finder *finder, ledger_ref ref) {
+    const struct ledger_site *entry = contents_site(finder->ledger, ref);
+    for (size_t i = 0; entry && i < finder->sites->count; i++)
+        for (size_t k = 0; k < finder->sites->items[i].entries.count; k++)
+            if (&finder->ledger->sites[finder->sites->items[i].entries.items[k]] == entry)
+                return &finder->report->sites.items[i];
     return NULL;
 }
 
@@ -66,14 +66,14 @@ static uint64_t idle_in_pool(const struct ledger_failure *failure) {
     return failure->idle[ROLE_STORAGE] - waste_of(failure);
 }
 
-static void print_contents(FILE *out, const struct judge *judge,
+static void print_contents(FILE *out, const struct finder *finder,
                            const struct ledger_failure *failure) {
     if (failure->capacity)
         fprintf(out, " Of the device's %s,", SIZE(failure->capacity));
     else
         fputs(" On the device,", out);
     fprintf(out, " %s was in use", SIZE(failure->in_use));
-    const struct report_site *fullest = site_of_entry(judge, (ledger_ref)failure->fullest_site);
+    const struct report_site *fullest = site_of_entry(finder, (ledger_ref)failure->fullest_site);
     OWNED_TEXT *name = fullest ? names_site(fullest) : NULL;
     if (name)
         fprintf(out, " (%s at %s)", SIZE(failure->fullest_bytes), name);
@@ -117,10 +117,10 @@ static void print_cause(FILE *out, const struct ledger_contents *ledger,
                 failure->capacity || !failure->idle[ROLE_STORAGE] ? "is" : "is probably");
 }
 
-static char *explain(const struct judge *judge, const struct ledger_scope *scope,
+static char *explain(const struct finder *finder, const struct ledger_scope *scope,
                      const struct ledger_failure *failure) {
     const char *shrink = "shrink it or the largest sites at the peak";
-    uint64_t limit = judge->ledger->header.limit;
+    uint64_t limit = finder->ledger->header.limit;
     if (limit && scope->device == LEDGER_CPU && scope->role != ROLE_WORKSPACE)
         return str_format(" under the limit of %s; %s, or raise the limit.", SIZE(limit), shrink);
     if (scope->device == LEDGER_CPU || !failure || failure->capacity == LEDGER_UNKNOWN)
@@ -128,23 +128,23 @@ static char *explain(const struct judge *judge, const struct ledger_scope *scope
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     fputc('.', out);
-    print_contents(out, judge, failure);
-    print_cause(out, judge->ledger, scope, failure);
+    print_contents(out, finder, failure);
+    print_cause(out, finder->ledger, scope, failure);
     return buffer_take(&buffer);
 }
 
-void failures_find(const struct judge *judge) {
-    const struct ledger_contents *ledger = judge->ledger;
-    for (size_t i = 0; i < judge->sites->count; i++) {
-        const struct ledger_site *sum = &judge->sites->items[i].sum;
+void failures_find(const struct finder *finder) {
+    const struct ledger_contents *ledger = finder->ledger;
+    for (size_t i = 0; i < finder->sites->count; i++) {
+        const struct ledger_site *sum = &finder->sites->items[i].sum;
         if (!sum->failures)
             continue;
-        const struct report_site *site = &judge->report->sites.items[i];
-        const struct ledger_failure *failure = judge->sites->items[i].failure;
+        const struct report_site *site = &finder->report->sites.items[i];
+        const struct ledger_failure *failure = finder->sites->items[i].failure;
         OWNED_TEXT *name = names_site(site);
-        OWNED_TEXT *block = describe_refused_block(judge->report, failure);
+        OWNED_TEXT *block = describe_refused_block(finder->report, failure);
         OWNED_TEXT *kernels = describe_neighbours(ledger, site->op ? NULL : failure);
-        OWNED_TEXT *explanation = explain(judge, &ledger->scopes[sum->key.scope], failure);
+        OWNED_TEXT *explanation = explain(finder, &ledger->scopes[sum->key.scope], failure);
         OWNED_TEXT *count =
             sum->failures > 1
                 ? str_format(" It is the largest of %" PRIu64 " that failed there.", sum->failures)
@@ -152,6 +152,6 @@ void failures_find(const struct judge *judge) {
         OWNED_TEXT *message =
             str_format("A request for %s%s of %s at %s%s failed%s%s", SIZE(sum->failed_bytes),
                        block, site->scope, name, kernels, explanation, str_or(count, ""));
-        judge_add(judge, sum->failed_bytes, i, message);
+        findings_add(finder, sum->failed_bytes, i, message);
     }
 }

@@ -3,4 +3,4 @@
 
 #include "tool/analysis/findings/judge.h"
 
-void failures_find(const struct judge *judge);
+void failures_find(const struct finder *finder);

@@ -10,14 +10,14 @@
 // A report lists the kinds in this order, and the findings of one kind by falling bytes.
 static const struct {
     const char *kind;
-    void (*find)(const struct judge *judge);
+    void (*find)(const struct finder *finder);
     bool heeds_span;
 } finders[] = {
     {.kind = "allocation-failed", .find = failures_find},
     {.kind = "allocation-retried", .find = pools_find_retries},
     {.kind = "leak", .find = leaks_find, .heeds_span = true},
     {.kind = "pool-growth", .find = pools_find_growth},
-    {.kind = "outside-tvm", .find = outside_find, .heeds_span = true},
+    {.kind = "outside-tvm", .find = host_growth_find, .heeds_span = true},
 };
 
 static struct list_rank rank_finding(const void *item, const void *context) {
@@ -25,17 +25,17 @@ static struct list_rank rank_finding(const void *item, const void *context) {
     return (struct list_rank){.first = min_u64(finding->bytes, INT64_MAX)};
 }
 
-struct report_findings findings_find(struct judge judge) {
-    DEBUG_ASSERT(judge.sites->count == judge.report->sites.count);
+struct report_findings findings_find(struct finder finder) {
+    DEBUG_ASSERT(finder.sites->count == finder.report->sites.count);
     struct report_findings all = {0};
     for (size_t i = 0; i < COUNT_OF(finders); i++) {
         struct report_findings found = {0};
-        judge.kind = finders[i].kind;
-        judge.found = &found;
-        if (finders[i].heeds_span || !judge.phase)
-            finders[i].find(&judge);
+        finder.kind = finders[i].kind;
+        finder.found = &found;
+        if (finders[i].heeds_span || !finder.phase)
+            finders[i].find(&finder);
         LIST_SORT(&found, rank_finding, NULL);
-        LIST_APPEND(&judge.report->region, &all, found.items, found.count);
+        LIST_APPEND(&finder.report->region, &all, found.items, found.count);
     }
     return all;
 }

@@ -5,7 +5,7 @@
 #include "tool/analysis/process/sites.h"
 
 // A site is an index into both `sites` and the report's sites.
-struct judge {
+struct finder {
     const struct ledger_contents *ledger;
     const struct joined_sites *sites;
     struct stacks *stacks;
@@ -18,30 +18,32 @@ struct judge {
 };
 
 // `site` may be SITES_NONE. The finding lasts until the next is added.
-static inline struct report_finding *judge_add(const struct judge *judge, uint64_t bytes,
-                                               size_t site, const char *message) {
-    struct report_finding *finding = LIST_ADD(&judge->report->region, judge->found);
-    *finding = (struct report_finding){
-        .kind = judge->kind, .bytes = bytes, .message = report_share_text(judge->report, message)};
+static inline struct report_finding *findings_add(const struct finder *finder, uint64_t bytes,
+                                                  size_t site, const char *message) {
+    struct report_finding *finding = LIST_ADD(&finder->report->region, finder->found);
+    *finding = (struct report_finding){.kind = finder->kind,
+                                       .bytes = bytes,
+                                       .message = report_share_text(finder->report, message)};
     if (site != SITES_NONE) {
         finding->site = report_known(site);
-        finding->python_line = judge->report->sites.items[site].python_line;
+        finding->python_line = finder->report->sites.items[site].python_line;
     }
     return finding;
 }
 
 // The same judge for the whole process.
-static inline struct judge judge_of_process(struct judge judge) {
-    judge.span = (struct call_span){.end = contents_calls(judge.ledger)};
-    judge.phase = NULL;
-    return judge;
+static inline struct finder finder_of_process(struct finder finder) {
+    finder.span = (struct call_span){.end = contents_calls(finder.ledger)};
+    finder.phase = NULL;
+    return finder;
 }
 
-// trail_find within the judge's span.
-static inline bool judge_trail(const struct judge *judge, const struct cohort_list *cohorts,
-                               struct trail *trail) {
+// candidate_find within the judge's span.
+static inline bool finder_candidate(const struct finder *finder,
+                                    const struct age_bucket_list *age_buckets,
+                                    struct candidate *candidate) {
     OWNED_REGION region = {0};
-    struct cohort_list within =
-        judge->phase ? cohort_list_within(&region, cohorts, judge->span) : *cohorts;
-    return trail_find(&within, contents_calls(judge->ledger), trail);
+    struct age_bucket_list within =
+        finder->phase ? age_bucket_list_within(&region, age_buckets, finder->span) : *age_buckets;
+    return candidate_find(&within, contents_calls(finder->ledger), candidate);
 }

@@ -3,8 +3,8 @@
 
 #include "tool/analysis/findings/judge.h"
 
-void pools_find_growth(const struct judge *judge);
-void pools_find_retries(const struct judge *judge);
+void pools_find_growth(const struct finder *finder);
+void pools_find_retries(const struct finder *finder);
 
 // What keeps the pool on this scope's device small, as a clause. The caller frees it.
 char *pools_remedy(const struct ledger_contents *ledger, const struct ledger_scope *scope);

@@ -13,20 +13,20 @@ static bool is_notably_above(uint64_t bytes, uint64_t than) {
 }
 
 // `tvmem run` may have seen the last phase rise after the library's last look.
-static bool rose_unseen(const struct report *report, const struct phase_tally *tally) {
+static bool rose_unseen(const struct report *report, const struct phase_totals *tally) {
     return tally->is_last &&
            is_notably_above(max_u64(report->rss_peak.bytes, report->totals.peak_rss_bytes.value),
                             tally->phase.kernel_peak);
 }
 
 // The library has had no last look at it.
-static bool is_cut_off(const struct ledger_contents *ledger, const struct phase_tally *tally) {
+static bool is_cut_off(const struct ledger_contents *ledger, const struct phase_totals *tally) {
     return tally->is_last && !ledger->header.finished;
 }
 
 // The most that the peak may have been. Memory can be touched long after it was taken, so a phase
 // that was cut off needs a look from outside. Its last block may have been filled after that.
-static uint64_t bound_of(const struct judge *whole, const struct phase_tally *tally) {
+static uint64_t bound_of(const struct finder *whole, const struct phase_totals *tally) {
     const struct ledger_contents *ledger = whole->ledger;
     const struct ledger_phase *phase = &tally->phase;
     uint64_t ceiling = max_u64(phase->kernel_peak,
@@ -49,7 +49,7 @@ static const struct ledger_snapshot *snapshot_of(const struct ledger_contents *l
 }
 
 // The process's own account is the fuller one.
-static bool is_peak_of_process(const struct judge *whole, const struct ledger_phase *phase) {
+static bool is_peak_of_process(const struct finder *whole, const struct ledger_phase *phase) {
     const struct ledger_snapshot *own = snapshot_of(whole->ledger, phase);
     const struct ledger_snapshot *latest = whole->ledger->snapshot;
     return own && latest && own->moment.time == latest->moment.time && own->rss == latest->rss &&
@@ -76,7 +76,7 @@ static struct host_entries hosts_of(struct region *region, const struct ledger_c
 }
 
 // Each carries its stack, so the small ones are left to the parts.
-static void list_hosts(struct report_phase *phase, const struct judge *whole,
+static void list_hosts(struct report_phase *phase, const struct finder *whole,
                        const struct host_entries *hosts) {
     OWNED_REGION region = {0};
     struct host_entries large = {0};
@@ -86,7 +86,7 @@ static void list_hosts(struct report_phase *phase, const struct judge *whole,
     phase->host_sites = host_sites_describe(&large, whole->stacks, whole->report);
 }
 
-static void explain(struct report_phase *phase, const struct judge *whole,
+static void explain(struct report_phase *phase, const struct finder *whole,
                     const struct ledger_phase *stored) {
     struct ledger_contents ledger = *whole->ledger;
     ledger.snapshot = snapshot_of(&ledger, stored);
@@ -96,7 +96,7 @@ static void explain(struct report_phase *phase, const struct judge *whole,
     ledger.header.finished = true; // nothing is to be inferred
     ledger.totals.peak_rss = stored->peak_rss;
     ledger.samples =
-        &(struct ledger_sample){.time = stored->peak_rss_time, .most_rss = stored->peak_rss};
+        &(struct ledger_sample){.time = stored->peak_rss_time, .max_rss = stored->peak_rss};
     ledger.sample_count = 1;
     OWNED_REGION region = {0};
     struct host_entries hosts = hosts_of(&region, &ledger, stored);
@@ -104,8 +104,8 @@ static void explain(struct report_phase *phase, const struct judge *whole,
     list_hosts(phase, whole, &hosts);
 }
 
-void phase_rss_add(struct report_phase *phase, const struct judge *whole,
-                   const struct host_entries *hosts, const struct phase_tally *tally) {
+void phase_rss_add(struct report_phase *phase, const struct finder *whole,
+                   const struct host_entries *hosts, const struct phase_totals *tally) {
     const struct report *report = whole->report;
     uint64_t peak = tally->phase.peak_rss;
     if (rose_unseen(report, tally) || is_peak_of_process(whole, &tally->phase)) {

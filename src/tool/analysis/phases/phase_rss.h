@@ -6,5 +6,5 @@
 #include "tool/analysis/process/host_sites.h"
 
 // `whole` and `hosts` are as for phases_add.
-void phase_rss_add(struct report_phase *phase, const struct judge *whole,
-                   const struct host_entries *hosts, const struct phase_tally *tally);
+void phase_rss_add(struct report_phase *phase, const struct finder *whole,
+                   const struct host_entries *hosts, const struct phase_totals *tally);

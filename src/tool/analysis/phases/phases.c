@@ -16,25 +16,26 @@
 enum { RATE_ONE_PART_IN = 4, BYTES_ONE_PART_IN = 8 };
 
 // Of the sites that differ only in their tags, over the phase.
-struct family {
+struct site_group {
     uint64_t growth; // signed, as its two's complement
     uint64_t allocations, failures;
     bool has_leak;
 };
 
-static struct family *sum_families(struct region *region, const struct judge *judge) {
-    struct family *families = region_alloc(region, judge->sites->family_count * sizeof *families);
-    for (size_t i = 0; i < judge->sites->count; i++) {
-        struct family *family = &families[judge->sites->items[i].family];
+static struct site_group *sum_site_groups(struct region *region, const struct finder *finder) {
+    struct site_group *site_groups =
+        region_alloc(region, finder->sites->site_group_count * sizeof *site_groups);
+    for (size_t i = 0; i < finder->sites->count; i++) {
+        struct site_group *site_group = &site_groups[finder->sites->items[i].site_group];
         const struct report_site_phase *part =
-            report_find_site_phase(&judge->report->sites.items[i], judge->phase);
+            report_find_site_phase(&finder->report->sites.items[i], finder->phase);
         if (part) {
-            family->growth += (uint64_t)part->growth_bytes;
-            family->allocations += part->counts.allocations;
-            family->failures += part->failures;
+            site_group->growth += (uint64_t)part->growth_bytes;
+            site_group->allocations += part->counts.allocations;
+            site_group->failures += part->failures;
         }
     }
-    return families;
+    return site_groups;
 }
 
 static bool has_leaked(const struct report_phase *phase, const struct report_finding *leak,
@@ -47,39 +48,41 @@ static bool has_leaked(const struct report_phase *phase, const struct report_fin
 }
 
 static bool has_added_to(const struct report_phase *phase, const struct report_finding *finding,
-                         const struct family *family) {
+                         const struct site_group *site_group) {
     if (report_is_leak(finding))
-        return has_leaked(phase, finding, family->growth);
-    return strcmp(finding->kind, "allocation-failed") == 0 ? family->failures : family->allocations;
+        return has_leaked(phase, finding, site_group->growth);
+    return strcmp(finding->kind, "allocation-failed") == 0 ? site_group->failures
+                                                           : site_group->allocations;
 }
 
 // NULL for a finding on the host's memory.
-static struct family *family_of(struct family *families, const struct judge *judge,
-                                const struct report_finding *finding) {
-    return finding->site.known ? &families[judge->sites->items[finding->site.value].family] : NULL;
+static struct site_group *site_group_of(struct site_group *site_groups, const struct finder *finder,
+                                        const struct report_finding *finding) {
+    return finding->site.known ? &site_groups[finder->sites->items[finding->site.value].site_group]
+                               : NULL;
 }
 
 // The judge is of this phase, and the report's sites have their parts in it by now.
-static void phase_findings_add(struct report_phase *phase, const struct judge *judge) {
-    struct report *report = judge->report;
+static void phase_findings_add(struct report_phase *phase, const struct finder *finder) {
+    struct report *report = finder->report;
     OWNED_REGION region = {0};
-    struct family *families = sum_families(&region, judge);
-    bool has_span = judge->span.first < judge->span.end || !contents_calls(judge->ledger);
-    struct report_findings own = has_span ? findings_find(*judge) : (struct report_findings){0};
+    struct site_group *site_groups = sum_site_groups(&region, finder);
+    bool has_span = finder->span.first < finder->span.end || !contents_calls(finder->ledger);
+    struct report_findings own = has_span ? findings_find(*finder) : (struct report_findings){0};
     for (size_t i = 0; i < own.count; i++) {
-        struct family *family = family_of(families, judge, &own.items[i]);
+        struct site_group *site_group = site_group_of(site_groups, finder, &own.items[i]);
         // The span of a phase with several visits has the calls of other phases in it too.
-        if (family && phase->visits > 1 && !has_added_to(phase, &own.items[i], family))
+        if (site_group && phase->visits > 1 && !has_added_to(phase, &own.items[i], site_group))
             continue;
         *LIST_ADD(&report->region, &phase->findings) = own.items[i];
-        if (family)
-            family->has_leak = true;
+        if (site_group)
+            site_group->has_leak = true;
     }
     for (size_t i = 0; i < report->findings.count; i++) {
         const struct report_finding *finding = &report->findings.items[i];
-        const struct family *family = family_of(families, judge, finding);
-        if (family && !(family->has_leak && report_is_leak(finding)) &&
-            has_added_to(phase, finding, family))
+        const struct site_group *site_group = site_group_of(site_groups, finder, finding);
+        if (site_group && !(site_group->has_leak && report_is_leak(finding)) &&
+            has_added_to(phase, finding, site_group))
             *LIST_ADD(&report->region, &phase->findings) = *finding;
     }
 }
@@ -92,8 +95,8 @@ static struct counts counts_of(const struct ledger_phase_site *entry, uint64_t l
 }
 
 // The last phase ends with the work, so what the teardown has freed still counts in it.
-static struct ledger_amount freed_in_teardown(const struct judge *whole,
-                                              const struct phase_tally *tally, size_t index) {
+static struct ledger_amount freed_in_teardown(const struct finder *whole,
+                                              const struct phase_totals *tally, size_t index) {
     const struct report_site *site = &whole->report->sites.items[index];
     const struct ledger_site *sum = &whole->sites->items[index].sum;
     if (!tally->is_present || !tally->is_last || whole->report->running)
@@ -105,8 +108,8 @@ static struct ledger_amount freed_in_teardown(const struct judge *whole,
         .bytes = excess(site->bytes_at_work_end.value, sum->live)};
 }
 
-static struct report_site_phase part_of(const struct judge *whole, const struct phase_tally *tally,
-                                        size_t index) {
+static struct report_site_phase part_of(const struct finder *whole,
+                                        const struct phase_totals *tally, size_t index) {
     const struct joined_site *site = &whole->sites->items[index];
     struct report_site_phase part = {0};
     uint64_t growth = 0;
@@ -136,8 +139,8 @@ static bool is_empty(const struct report_site_phase *part) {
              part->failures | (uint64_t)part->growth_bytes);
 }
 
-static void add_sites(struct report_phase *phase, const struct judge *whole,
-                      const struct phase_tally *tally, struct tallies *tallies) {
+static void add_sites(struct report_phase *phase, const struct finder *whole,
+                      const struct phase_totals *tally, struct tallies *tallies) {
     for (size_t i = 0; i < whole->sites->count; i++) {
         const struct ledger_site *sum = &whole->sites->items[i].sum;
         struct report_site_phase part = part_of(whole, tally, i);
@@ -162,8 +165,8 @@ static struct ledger_level level_of(const struct ledger_phase_level *sum) {
     return (struct ledger_level){.peak = sum->peak, .held = sum->held, .peak_held = sum->peak_held};
 }
 
-static void add_figures(struct report_phase *phase, const struct judge *whole,
-                        const struct phase_tally *tally, const struct tallies *tallies) {
+static void add_figures(struct report_phase *phase, const struct finder *whole,
+                        const struct phase_totals *tally, const struct tallies *tallies) {
     struct ledger_contents ledger = *whole->ledger;
     struct ledger_scope scopes[LEDGER_SCOPES];
     struct ledger_device devices[LEDGER_DEVICES];
@@ -204,12 +207,12 @@ static uint64_t last_time(const struct ledger_contents *ledger) {
     return max_u64(time, excess(ledger->header.end_time, ledger->header.start_time));
 }
 
-static struct report_phase describe(const struct judge *whole, const struct host_entries *hosts,
+static struct report_phase describe(const struct finder *whole, const struct host_entries *hosts,
                                     const struct phase_list *list, const char *name) {
     const struct ledger_contents *ledger = whole->ledger;
     OWNED_REGION region = {0};
-    const struct phase_tally *tally =
-        phase_tally_build(&region, ledger, list, name, last_time(ledger));
+    const struct phase_totals *tally =
+        phase_totals_build(&region, ledger, list, name, last_time(ledger));
     const struct ledger_phase *stored = &tally->phase;
     struct report_phase phase = {.name = report_share_text(whole->report, name),
                                  .start_seconds = figures_seconds(stored->start_time),
@@ -222,12 +225,12 @@ static struct report_phase describe(const struct judge *whole, const struct host
     add_sites(&phase, whole, tally, &tallies);
     add_figures(&phase, whole, tally, &tallies);
     phase_rss_add(&phase, whole, hosts, tally);
-    struct judge judge = *whole;
-    judge.span = span_of(ledger, stored);
-    judge.phase = phase.name;
-    judge.phase_bit = tally->bit;
-    phase_findings_add(&phase, &judge);
-    phase.floor = verdict_of_phase(&judge, &phase, tally->is_last ? UINT64_MAX : stored->end_time);
+    struct finder finder = *whole;
+    finder.span = span_of(ledger, stored);
+    finder.phase = phase.name;
+    finder.phase_bit = tally->bit;
+    phase_findings_add(&phase, &finder);
+    phase.floor = verdict_of_phase(&finder, &phase, tally->is_last ? UINT64_MAX : stored->end_time);
     return phase;
 }
 
@@ -244,7 +247,7 @@ static void place_rss_peak(struct report *report) {
         report->rss_peak.seconds = highest->start_seconds;
 }
 
-void phases_add(const struct judge *whole, const struct host_entries *hosts) {
+void phases_add(const struct finder *whole, const struct host_entries *hosts) {
     struct phase_list list = phase_list_of(whole->ledger);
     for (size_t i = 0; i < list.count; i++) {
         struct report_phase phase = describe(whole, hosts, &list, list.names[i]);

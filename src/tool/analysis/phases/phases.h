@@ -7,4 +7,4 @@
 // The findings that belong to a phase.
 
 // `whole` has the ledger, sites and stacks. Its report has its peak RSS and findings by now.
-void phases_add(const struct judge *whole, const struct host_entries *hosts);
+void phases_add(const struct finder *whole, const struct host_entries *hosts);

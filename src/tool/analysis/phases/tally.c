@@ -12,7 +12,7 @@ static bool is_present(const struct ledger_contents *ledger, const struct ledger
     return true;
 }
 
-static void copy_stored(struct phase_tally *tally, const struct ledger_contents *ledger,
+static void copy_stored(struct phase_totals *tally, const struct ledger_contents *ledger,
                         size_t index) {
     tally->phase = ledger->phases[index];
     tally->bit = (uint64_t)1 << index;
@@ -32,19 +32,19 @@ static void copy_stored(struct phase_tally *tally, const struct ledger_contents 
 }
 
 // Small tensors that a stored ledger counts apart. A phase that begins has them in use.
-static struct ledger_amount quick_tensors(const struct ledger_contents *ledger,
+static struct ledger_amount small_tensors(const struct ledger_contents *ledger,
                                           const struct ledger_site *site) {
     if (ledger->scopes[site->key.scope].role != ROLE_TENSOR)
         return (struct ledger_amount){0};
-    return (struct ledger_amount){.blocks = excess(site->quick_allocations, site->quick_frees),
-                                  .bytes = site->quick_live};
+    return (struct ledger_amount){.blocks = excess(site->small_allocations, site->small_frees),
+                                  .bytes = site->small_live};
 }
 
 static void begin_site(const struct ledger_contents *ledger, struct ledger_site *site) {
-    struct ledger_amount filed = quick_tensors(ledger, site);
+    struct ledger_amount filed = small_tensors(ledger, site);
     site->blocks += filed.blocks;
     site->live += filed.bytes;
-    site->quick_live -= filed.bytes;
+    site->small_live -= filed.bytes;
     site->visit = visit_begin_site(site);
 }
 
@@ -58,7 +58,7 @@ static void begin_levels(const struct ledger_contents *ledger, struct levels *le
     enum { NEW_EPOCH = 1 }; // a site's is 0 when its visit begins
     for (size_t i = 0; i < ledger->site_count; i++) {
         struct ledger_scope *scope = &levels->scopes[ledger->sites[i].key.scope];
-        uint64_t filed = quick_tensors(ledger, &ledger->sites[i]).bytes;
+        uint64_t filed = small_tensors(ledger, &ledger->sites[i]).bytes;
         scope->level.counted += filed;
         levels->devices[scope->device].level.counted += filed;
     }
@@ -69,7 +69,7 @@ static void begin_levels(const struct ledger_contents *ledger, struct levels *le
 }
 
 // Adds the writer's present visit, or with a `mark` an empty one that begins at that.
-static void add_visit(struct phase_tally *tally, const struct ledger_contents *ledger,
+static void add_visit(struct phase_totals *tally, const struct ledger_contents *ledger,
                       const struct ledger_mark *mark) {
     struct levels levels;
     for (size_t i = 0; i < ledger->scope_count; i++)
@@ -121,11 +121,11 @@ static void begin_visit(struct ledger_phase *phase, const struct ledger_contents
     visit_note_rss(phase, mark->rss, mark->kernel_peak, mark->time);
 }
 
-const struct phase_tally *phase_tally_build(struct region *region,
-                                            const struct ledger_contents *ledger,
-                                            const struct phase_list *list, const char *name,
-                                            uint64_t end_time) {
-    struct phase_tally *tally = region_alloc(region, sizeof *tally);
+const struct phase_totals *phase_totals_build(struct region *region,
+                                              const struct ledger_contents *ledger,
+                                              const struct phase_list *list, const char *name,
+                                              uint64_t end_time) {
+    struct phase_totals *tally = region_alloc(region, sizeof *tally);
     tally->entries = region_alloc(region, ledger->site_count * sizeof *tally->entries);
     for (size_t i = 0; i < ledger->phase_count; i++)
         if (ledger->phases[i].visits && strcmp(ledger->phases[i].name, name) == 0)

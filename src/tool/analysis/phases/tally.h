@@ -4,7 +4,7 @@
 #include "ledger/read/contents.h"
 #include "tool/model/region.h"
 
-struct phase_tally {
+struct phase_totals {
     struct ledger_phase phase;
     uint64_t bit;                      // as in a host site; 0 if the writer has not come to it
     bool is_present;                   // the writer was in it
@@ -14,7 +14,7 @@ struct phase_tally {
 };
 
 // `end_time` is the latest that the ledger knows of. The result lives in `region`.
-const struct phase_tally *phase_tally_build(struct region *region,
-                                            const struct ledger_contents *ledger,
-                                            const struct phase_list *list, const char *name,
-                                            uint64_t end_time);
+const struct phase_totals *phase_totals_build(struct region *region,
+                                              const struct ledger_contents *ledger,
+                                              const struct phase_list *list, const char *name,
+                                              uint64_t end_time);

@@ -7,13 +7,13 @@
 
 #include <string.h>
 
-struct member {
+struct process {
     size_t site; // in the whole report
     const struct report_site_phase *part;
 };
 
-static struct list_rank rank_member(const void *item, const void *context) {
-    const struct counts *counts = &((const struct member *)item)->part->counts;
+static struct list_rank rank_process(const void *item, const void *context) {
+    const struct counts *counts = &((const struct process *)item)->part->counts;
     return (struct list_rank){.first = counts->bytes_at_peak, .second = counts->live_bytes};
 }
 
@@ -39,21 +39,21 @@ static struct report_site narrow_site(struct region *region, struct report_site 
 static const struct maybe_count *add_sites(struct region *scratch, struct report *view,
                                            const struct report *whole) {
     struct {
-        LIST_OF(struct member);
-    } members = {0};
+        LIST_OF(struct process);
+    } processes = {0};
     for (size_t i = 0; i < whole->sites.count; i++) {
         const struct report_site_phase *part =
             report_find_site_phase(&whole->sites.items[i], view->phase);
         if (part)
-            *LIST_ADD(scratch, &members) = (struct member){.site = i, .part = part};
+            *LIST_ADD(scratch, &processes) = (struct process){.site = i, .part = part};
     }
-    LIST_SORT(&members, rank_member, NULL);
+    LIST_SORT(&processes, rank_process, NULL);
     struct maybe_count *places = region_alloc(scratch, whole->sites.count * sizeof *places);
-    for (size_t i = 0; i < members.count; i++) {
-        const struct member *member = &members.items[i];
-        places[member->site] = report_known(i);
+    for (size_t i = 0; i < processes.count; i++) {
+        const struct process *process = &processes.items[i];
+        places[process->site] = report_known(i);
         struct report_site site =
-            narrow_site(&view->region, whole->sites.items[member->site], member->part);
+            narrow_site(&view->region, whole->sites.items[process->site], process->part);
         *LIST_ADD(&view->region, &view->sites) = site;
     }
     return places;

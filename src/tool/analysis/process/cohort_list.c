@@ -4,120 +4,127 @@
 #include "ledger/format/cohorts.h"
 #include "tool/model/report.h"
 
-struct cohort_index cohort_list_index(struct region *region, const struct ledger_contents *ledger) {
-    const size_t size = sizeof(const struct ledger_cohorts *);
-    struct cohort_index index = {.ledger = ledger,
-                                 .of_sites = region_alloc(region, ledger->site_count * size),
-                                 .of_host_sites =
-                                     region_alloc(region, ledger->host_site_count * size)};
-    for (size_t i = 0; i < ledger->cohorts_count; i++) {
-        const struct ledger_cohorts *cohorts = &ledger->cohorts[i];
-        const struct ledger_site *site = contents_site(ledger, cohorts->owner);
+struct age_bucket_index age_bucket_list_index(struct region *region,
+                                              const struct ledger_contents *ledger) {
+    const size_t size = sizeof(const struct ledger_age_buckets *);
+    struct age_bucket_index index = {.ledger = ledger,
+                                     .of_sites = region_alloc(region, ledger->site_count * size),
+                                     .of_host_sites =
+                                         region_alloc(region, ledger->host_site_count * size)};
+    for (size_t i = 0; i < ledger->age_buckets_count; i++) {
+        const struct ledger_age_buckets *age_buckets = &ledger->age_buckets[i];
+        const struct ledger_site *site = contents_site(ledger, age_buckets->owner);
         if (site)
-            index.of_sites[site - ledger->sites] = cohorts;
+            index.of_sites[site - ledger->sites] = age_buckets;
         else
-            index.of_host_sites[contents_host_site(ledger, cohorts->owner) - ledger->host_sites] =
-                cohorts;
+            index.of_host_sites[contents_host_site(ledger, age_buckets->owner) -
+                                ledger->host_sites] = age_buckets;
     }
     return index;
 }
 
-struct ledger_amount cohort_list_sum(struct ledger_amount a, struct ledger_amount b) {
+struct ledger_amount age_bucket_list_sum(struct ledger_amount a, struct ledger_amount b) {
     return (struct ledger_amount){.blocks = report_capped_sum(a.blocks, b.blocks),
                                   .bytes = report_capped_sum(a.bytes, b.bytes)};
 }
 
 // A stamp as the list has it: from the ledger's first call, and not past its last.
-static uint64_t own_stamp(const struct ledger_totals *totals, uint64_t stamp) {
-    return excess(min_u64(stamp, totals->calls), totals->first_call);
+static uint64_t own_last_use(const struct ledger_totals *totals, uint64_t last_use) {
+    return excess(min_u64(last_use, totals->calls), totals->first_call);
 }
 
-static void add_cohort(struct region *region, struct cohort_list *list,
-                       const struct ledger_totals *totals, struct cohort cohort) {
-    if (!cohort.amount.bytes || cohort.last < totals->first_call)
+static void add_age_bucket(struct region *region, struct age_bucket_list *list,
+                           const struct ledger_totals *totals, struct age_bucket age_bucket) {
+    if (!age_bucket.amount.bytes || age_bucket.last < totals->first_call)
         return;
-    cohort.first = own_stamp(totals, cohort.first);
-    cohort.last = own_stamp(totals, cohort.last);
-    *LIST_ADD(region, list) = cohort;
+    age_bucket.first = own_last_use(totals, age_bucket.first);
+    age_bucket.last = own_last_use(totals, age_bucket.last);
+    *LIST_ADD(region, list) = age_bucket;
 }
 
-static void add_returns(struct cohort_list *list, const uint64_t returns[LEDGER_IDLE_CLASSES]) {
+static void add_returns(struct age_bucket_list *list, const uint64_t returns[LEDGER_IDLE_CLASSES]) {
     for (size_t i = 0; i < LEDGER_IDLE_CLASSES; i++)
         list->returns[i] = report_capped_sum(list->returns[i], returns[i]);
 }
 
 // As the writer would have, at the site's next change.
-static void add_returns_of(struct cohort_list *list, struct ledger_cohorts cohorts,
+static void add_returns_of(struct age_bucket_list *list, struct ledger_age_buckets age_buckets,
                            const struct ledger_ages *ages, bool is_teardown) {
     if (!is_teardown)
-        cohorts_settle_late(&cohorts, ages->late_call, ages->late_idle);
-    add_returns(list, cohorts.returns);
+        age_buckets_flush_late(&age_buckets, ages->late_call, ages->late_idle);
+    add_returns(list, age_buckets.returns);
 }
 
-static void add_entry(struct region *region, struct cohort_list *list,
+static void add_entry(struct region *region, struct age_bucket_list *list,
                       const struct ledger_contents *ledger, const struct ledger_ages *ages,
-                      const struct ledger_cohorts *cohorts) {
+                      const struct ledger_age_buckets *age_buckets) {
     const struct ledger_totals *totals = &ledger->totals;
     if (!contents_calls(ledger) || ages->reuses == LEDGER_UNKNOWN)
         return;
     bool goes_on = ledger->writer_alive && !ledger->header.finished;
     bool is_teardown = ages->late_call >= totals->calls && !goes_on;
     const struct ledger_amount none = {0};
-    struct ledger_amount total = cohort_list_sum(ages->live, is_teardown ? ages->late : none);
-    list->total = cohort_list_sum(list->total, total);
+    struct ledger_amount total = age_bucket_list_sum(ages->live, is_teardown ? ages->late : none);
+    list->total = age_bucket_list_sum(list->total, total);
     list->longest_idle =
         max_u64(list->longest_idle, max_u64(ages->longest_idle, is_teardown ? 0 : ages->late_idle));
-    list->last_taken = max_u64(list->last_taken, own_stamp(totals, ages->last_taken));
-    list->last_freed = max_u64(list->last_freed, own_stamp(totals, ages->late_call));
+    list->last_taken = max_u64(list->last_taken, own_last_use(totals, ages->last_taken));
+    list->last_freed = max_u64(list->last_freed, own_last_use(totals, ages->late_call));
     list->reuses = report_capped_sum(list->reuses, ages->reuses);
     list->is_unsorted |= ages->is_unsorted;
-    for (size_t i = 0; cohorts && i < LEDGER_PROGRESS_POINTS; i++)
-        if (cohorts->history[i] != LEDGER_UNKNOWN)
-            list->history.bytes[i] = report_capped_sum(list->history.bytes[i], cohorts->history[i]);
-    if (cohorts)
-        add_returns_of(list, *cohorts, ages, is_teardown);
+    for (size_t i = 0; age_buckets && i < LEDGER_PROGRESS_POINTS; i++)
+        if (age_buckets->history[i] != LEDGER_UNKNOWN)
+            list->history.bytes[i] =
+                report_capped_sum(list->history.bytes[i], age_buckets->history[i]);
+    if (age_buckets)
+        add_returns_of(list, *age_buckets, ages, is_teardown);
     else
-        add_cohort(region, list, totals, (struct cohort){ages->stamp, ages->stamp, total});
-    for (size_t i = 0; cohorts && i < LEDGER_COHORTS; i++)
-        add_cohort(region, list, totals,
-                   (struct cohort){.first = (cohorts->first + i) << cohorts->shift,
-                                   .last = ((cohorts->first + i + 1) << cohorts->shift) - 1,
-                                   .amount = cohort_list_sum(
-                                       cohorts->live[i], is_teardown ? cohorts->late[i] : none)});
+        add_age_bucket(region, list, totals,
+                       (struct age_bucket){ages->last_use, ages->last_use, total});
+    for (size_t i = 0; age_buckets && i < LEDGER_AGE_BUCKETS; i++)
+        add_age_bucket(region, list, totals,
+                       (struct age_bucket){
+                           .first = (age_buckets->first + i) << age_buckets->shift,
+                           .last = ((age_buckets->first + i + 1) << age_buckets->shift) - 1,
+                           .amount = age_bucket_list_sum(
+                               age_buckets->live[i], is_teardown ? age_buckets->late[i] : none)});
 }
 
-void cohort_list_add_site(struct region *region, struct cohort_list *list,
-                          const struct cohort_index *index, const struct ledger_site *site) {
+void age_bucket_list_add_site(struct region *region, struct age_bucket_list *list,
+                              const struct age_bucket_index *index,
+                              const struct ledger_site *site) {
     add_entry(region, list, index->ledger, &site->ages,
               index->of_sites[site - index->ledger->sites]);
 }
 
-void cohort_list_add_host_site(struct region *region, struct cohort_list *list,
-                               const struct cohort_index *index,
-                               const struct ledger_host_site *site) {
+void age_bucket_list_add_host_site(struct region *region, struct age_bucket_list *list,
+                                   const struct age_bucket_index *index,
+                                   const struct ledger_host_site *site) {
     add_entry(region, list, index->ledger, &site->ages,
               index->of_host_sites[site - index->ledger->host_sites]);
 }
 
-struct cohort_list cohort_list_within(struct region *region, const struct cohort_list *list,
-                                      struct call_span span) {
-    struct cohort_list within = *list;
+struct age_bucket_list age_bucket_list_within(struct region *region,
+                                              const struct age_bucket_list *list,
+                                              struct call_span span) {
+    struct age_bucket_list within = *list;
     within.any = (struct list){0};
     within.last_taken = min_u64(list->last_taken, span.end);
     for (size_t i = 0; i < list->count; i++) {
-        struct cohort cohort = list->items[i];
-        bool is_mostly_after_start = cohort.first + (cohort.last - cohort.first) / 2 >= span.first;
-        cohort.first = max_u64(cohort.first, span.first);
-        if (is_mostly_after_start && cohort.first < span.end)
-            *LIST_ADD(region, &within) = cohort;
+        struct age_bucket age_bucket = list->items[i];
+        bool is_mostly_after_start =
+            age_bucket.first + (age_bucket.last - age_bucket.first) / 2 >= span.first;
+        age_bucket.first = max_u64(age_bucket.first, span.first);
+        if (is_mostly_after_start && age_bucket.first < span.end)
+            *LIST_ADD(region, &within) = age_bucket;
     }
     return within;
 }
 
-void cohort_list_join(struct region *region, struct cohort_list *list,
-                      const struct cohort_list *other) {
+void age_bucket_list_join(struct region *region, struct age_bucket_list *list,
+                          const struct age_bucket_list *other) {
     LIST_APPEND(region, list, other->items, other->count);
-    list->total = cohort_list_sum(list->total, other->total);
+    list->total = age_bucket_list_sum(list->total, other->total);
     list->longest_idle = max_u64(list->longest_idle, other->longest_idle);
     list->last_taken = max_u64(list->last_taken, other->last_taken);
     list->last_freed = max_u64(list->last_freed, other->last_freed);

@@ -6,14 +6,14 @@
 #include "tool/analysis/process/series.h"
 #include "tool/model/list.h"
 
-struct cohort {
+struct age_bucket {
     uint64_t first, last; // stamps
     struct ledger_amount amount;
 };
 
 // Of one or more of the ledger's entries. It starts zeroed.
-struct cohort_list {
-    LIST_OF(struct cohort);
+struct age_bucket_list {
+    LIST_OF(struct age_bucket);
     struct ledger_amount total; // with what the process inherited
     uint64_t longest_idle, last_taken, last_freed, reuses;
     uint64_t returns[LEDGER_IDLE_CLASSES];
@@ -27,27 +27,29 @@ struct call_span {
 };
 
 // The blocks that were left within the span, in a list that lives in `region`.
-struct cohort_list cohort_list_within(struct region *region, const struct cohort_list *list,
-                                      struct call_span span);
+struct age_bucket_list age_bucket_list_within(struct region *region,
+                                              const struct age_bucket_list *list,
+                                              struct call_span span);
 
 // Adds the blocks of another list. `list` must live in `region`.
-void cohort_list_join(struct region *region, struct cohort_list *list,
-                      const struct cohort_list *other);
+void age_bucket_list_join(struct region *region, struct age_bucket_list *list,
+                          const struct age_bucket_list *other);
 
 // At most INT64_MAX of each.
-struct ledger_amount cohort_list_sum(struct ledger_amount a, struct ledger_amount b);
+struct ledger_amount age_bucket_list_sum(struct ledger_amount a, struct ledger_amount b);
 
 // Leads from a site or a host site to its record of cohorts.
-struct cohort_index {
+struct age_bucket_index {
     const struct ledger_contents *ledger;
-    const struct ledger_cohorts **of_sites, **of_host_sites;
+    const struct ledger_age_buckets **of_sites, **of_host_sites;
 };
 
-struct cohort_index cohort_list_index(struct region *region, const struct ledger_contents *ledger);
+struct age_bucket_index age_bucket_list_index(struct region *region,
+                                              const struct ledger_contents *ledger);
 
 // Both take an entry of the ledger's own. They add nothing if it has counted no call.
-void cohort_list_add_site(struct region *region, struct cohort_list *list,
-                          const struct cohort_index *index, const struct ledger_site *site);
-void cohort_list_add_host_site(struct region *region, struct cohort_list *list,
-                               const struct cohort_index *index,
-                               const struct ledger_host_site *site);
+void age_bucket_list_add_site(struct region *region, struct age_bucket_list *list,
+                              const struct age_bucket_index *index, const struct ledger_site *site);
+void age_bucket_list_add_host_site(struct region *region, struct age_bucket_list *list,
+                                   const struct age_bucket_index *index,
+                                   const struct ledger_host_site *site);

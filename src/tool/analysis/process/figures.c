@@ -13,7 +13,7 @@ double figures_seconds(uint64_t nanoseconds) {
     return (double)microseconds / 1e6;
 }
 
-static void add_to_tally(struct tally *tally, const struct ledger_site *sum) {
+static void add_to_totals(struct tally *tally, const struct ledger_site *sum) {
     tally->allocations += sum->allocations;
     tally->frees += sum->frees;
     tally->live += sum->live;
@@ -24,8 +24,8 @@ static void add_to_tally(struct tally *tally, const struct ledger_site *sum) {
 
 void figures_count(struct tallies *tallies, const struct ledger_contents *ledger,
                    const struct ledger_site *sum) {
-    add_to_tally(&tallies->scopes[sum->key.scope], sum);
-    add_to_tally(&tallies->devices[ledger->scopes[sum->key.scope].device], sum);
+    add_to_totals(&tallies->scopes[sum->key.scope], sum);
+    add_to_totals(&tallies->devices[ledger->scopes[sum->key.scope].device], sum);
 }
 
 // Held bytes are brought up to date less often than bytes in use, but are never fewer.
@@ -133,9 +133,9 @@ static struct report_timeline timeline_of(struct region *region,
     const struct ledger_device *device = &ledger->devices[index];
     uint64_t highest = 0;
     for (const struct ledger_sample *sample = samples.items; sample <= last; sample++) {
-        add_point(region, &timeline, sample->time, sample->most_live, sample->most_held,
-                  sample->most_rss);
-        highest = max_u64(highest, sample->most_live);
+        add_point(region, &timeline, sample->time, sample->max_live, sample->max_held,
+                  sample->max_rss);
+        highest = max_u64(highest, sample->max_live);
     }
     uint64_t end = max_u64(last->time, device->peak_time);
     if (highest < device->level.peak) // it came after the last sample

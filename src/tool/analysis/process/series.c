@@ -9,8 +9,8 @@
 #include "tool/model/report.h"
 
 enum {
-    LEAST_STEPS = 3, // of a steady rise
-    PATIENCE = 2,    // times the last pause between two steps
+    MIN_STEPS = 3, // of a steady rise
+    PATIENCE = 2,  // times the last pause between two steps
 };
 
 static size_t length_of(struct series_span span) {
@@ -108,7 +108,7 @@ static bool ends_dip(const struct series *series, const struct series *floor,
     size_t high = 0;
     for (size_t i = span.first; i < rise.from; i++)
         high += series->bytes[i] >= floor->bytes[rise.to] - rise.bytes / 4;
-    return count_steps(floor, rise) < LEAST_STEPS && high > (rise.from - span.first) / 2;
+    return count_steps(floor, rise) < MIN_STEPS && high > (rise.from - span.first) / 2;
 }
 
 // Steps that come far apart have not stopped until the next is overdue.
@@ -131,8 +131,8 @@ static bool rises_throughout(const struct series *series, const struct series *f
     uint64_t second = rise_of(floor, quarter_of(span, 1), late.from).bytes;
     uint64_t third = rise_of(floor, late.from, quarter_of(span, 3)).bytes;
     uint64_t fourth = late.bytes - third;
-    uint64_t least = min_u64(second, min_u64(third, fourth));
-    return least > (second + late.bytes) / 8 &&
+    uint64_t min = min_u64(second, min_u64(third, fourth));
+    return min > (second + late.bytes) / 8 &&
            second + third > series_largest_fall(series, span) / 2;
 }
 
@@ -146,7 +146,7 @@ static struct series_rise find_late_rise(const struct series *series, struct ser
     bool is_smooth = steps * 8 >= (late.to - late.from) * 7;
     bool is_steady = late.bytes >= (is_smooth ? limits.smooth : limits.steady) &&
                      (limits.at_any_pace || late.bytes > early / 4 * 3) && last > late.bytes / 8 &&
-                     steps >= LEAST_STEPS;
+                     steps >= MIN_STEPS;
     bool counts = is_steady || last >= limits.any ||
                   (late.bytes >= limits.any && awaits_step(&floor, span, late));
     bool is_above_noise = counts && late.bytes / 2 >= series_jitter(series, span) &&

@@ -18,11 +18,11 @@ struct builder {
     const struct ledger_contents *ledger;
     struct report *report;
     struct stacks *stacks;
-    struct cohort_index cohorts;
+    struct age_bucket_index age_buckets;
     const bool *is_in_a_phase; // for each entry: a phase that has ended counts bytes of it
     struct joined_sites sites;
-    struct numbering families; // from an identity
-    struct numbering places;   // from a family and a tag to an index into `sites`
+    struct numbering site_groups; // from an identity
+    struct numbering places;      // from a family and a tag to an index into `sites`
     struct {
         LIST_OF(char);
     } identity; // of the entry at hand
@@ -33,8 +33,8 @@ static void add_to_identity(struct builder *builder, const void *bytes, size_t s
 }
 
 // Equal frames are one object, so their addresses stand for them.
-static uint32_t family_of(struct builder *builder, const struct ledger_site *entry,
-                          const struct report_frames *frames) {
+static uint32_t site_group_of(struct builder *builder, const struct ledger_site *entry,
+                              const struct report_frames *frames) {
     struct ledger_site_key key = entry->key;
     key.thread = key.native_stack = key.python_stack = key.tag = 0;
     const bool marks[] = {entry->inherited, site_key_is_overflow(&entry->key)};
@@ -42,21 +42,21 @@ static uint32_t family_of(struct builder *builder, const struct ledger_site *ent
     add_to_identity(builder, &key, sizeof key);
     add_to_identity(builder, marks, sizeof marks);
     add_to_identity(builder, frames->items, frames->count * sizeof(const struct report_frame *));
-    return numbering_add(&builder->families, builder->identity.items, builder->identity.count)
+    return numbering_add(&builder->site_groups, builder->identity.items, builder->identity.count)
         .number;
 }
 
 static struct joined_site *site_for(struct builder *builder, const struct ledger_site *entry) {
     const struct report_frames *frames = stacks_frames(builder->stacks, &entry->key);
-    uint32_t family = family_of(builder, entry, frames);
-    const uint32_t identity[] = {family, entry->key.tag};
+    uint32_t site_group = site_group_of(builder, entry, frames);
+    const uint32_t identity[] = {site_group, entry->key.tag};
     struct numbered place = numbering_add(&builder->places, identity, sizeof identity);
     if (place.is_new) {
         struct joined_site *site = LIST_ADD(builder->region, &builder->sites);
-        site->family = family;
+        site->site_group = site_group;
         site->sum.key = entry->key;
         site->sum.inherited = entry->inherited;
-        site->sum.most_touched = LEDGER_UNKNOWN;
+        site->sum.max_touched = LEDGER_UNKNOWN;
         LIST_APPEND(&builder->report->region, &site->frames, frames->items, frames->count);
     }
     return &builder->sites.items[place.number];
@@ -85,9 +85,9 @@ void sites_add_entry(struct ledger_site *sum, const struct ledger_site *entry) {
     counters_add(&sum->bytes_freed_at_exit, entry->bytes_freed_at_exit);
     counters_add(&sum->failures, entry->failures);
     counters_add(&sum->blocks_at_peak, entry->blocks_at_peak);
-    if (sum->most_touched == LEDGER_UNKNOWN ||
-        (entry->most_touched != LEDGER_UNKNOWN && entry->most_touched > sum->most_touched))
-        sum->most_touched = entry->most_touched;
+    if (sum->max_touched == LEDGER_UNKNOWN ||
+        (entry->max_touched != LEDGER_UNKNOWN && entry->max_touched > sum->max_touched))
+        sum->max_touched = entry->max_touched;
     keep_larger(&sum->largest, &entry->largest);
     keep_larger(&sum->largest, &entry->largest_waiting);
 }
@@ -134,9 +134,9 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     const struct ledger_scope *scope = &builder->ledger->scopes[entry.key.scope];
     if (entry.epoch != builder->ledger->devices[scope->device].epoch)
         entry.blocks_at_peak = entry.blocks;
-    entry.allocations += entry.quick_allocations;
-    entry.frees += entry.quick_frees;
-    entry.live += entry.quick_live;
+    entry.allocations += entry.small_allocations;
+    entry.frees += entry.small_frees;
+    entry.live += entry.small_live;
     uint32_t index = (uint32_t)(stored - builder->ledger->sites);
     if (!(entry.allocations | entry.frees | entry.live | entry.at_peak | entry.failures) &&
         !builder->is_in_a_phase[index])
@@ -145,7 +145,7 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     if (entry.failed_bytes > site->sum.failed_bytes)
         site->failure = failure_of(builder->ledger, stored);
     sites_add_entry(&site->sum, &entry);
-    cohort_list_add_site(builder->region, &site->cohorts, &builder->cohorts, stored);
+    age_bucket_list_add_site(builder->region, &site->age_buckets, &builder->age_buckets, stored);
     add_thread(builder, site, &entry);
     *LIST_ADD(builder->region, &site->entries) = index;
 }
@@ -167,7 +167,7 @@ static struct ledger_amount live_at_end_of_work(const struct ledger_contents *le
     struct ledger_amount live = {.blocks = excess(sum->allocations, sum->frees),
                                  .bytes = sum->live};
     if (contents_calls(ledger) && !site_key_is_overflow(&sum->key))
-        return joined->cohorts.total.bytes > live.bytes ? joined->cohorts.total : live;
+        return joined->age_buckets.total.bytes > live.bytes ? joined->age_buckets.total : live;
     return (struct ledger_amount){.blocks =
                                       report_capped_sum(live.blocks, sum->blocks_freed_at_exit),
                                   .bytes = report_capped_sum(live.bytes, sum->bytes_freed_at_exit)};
@@ -230,13 +230,13 @@ struct joined_sites sites_build(struct region *region, const struct ledger_conte
                               .ledger = ledger,
                               .report = report,
                               .stacks = stacks,
-                              .cohorts = cohort_list_index(region, ledger),
+                              .age_buckets = age_bucket_list_index(region, ledger),
                               .is_in_a_phase = find_entries_of_phases(region, ledger)};
     for (size_t i = 0; i < ledger->site_count; i++)
         join_entry(&builder, &ledger->sites[i]);
-    builder.sites.family_count = numbering_count(&builder.families);
+    builder.sites.site_group_count = numbering_count(&builder.site_groups);
     numbering_free(&builder.places);
-    numbering_free(&builder.families);
+    numbering_free(&builder.site_groups);
     struct joined_sites sites = builder.sites;
     if (sites.count)
         qsort(sites.items, sites.count, sizeof *sites.items, compare_sites);

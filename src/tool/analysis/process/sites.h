@@ -7,8 +7,8 @@
 // A site of the report, with all that the ledger knows of it.
 struct joined_site {
     struct ledger_site sum; // with the quick counters folded in, and at_peak settled
-    uint32_t family;        // equal for sites that differ only in their tags
-    struct cohort_list cohorts;
+    uint32_t site_group;    // equal for sites that differ only in their tags
+    struct age_bucket_list age_buckets;
     struct report_frames frames;
     struct report_threads threads;
     struct {
@@ -19,7 +19,7 @@ struct joined_site {
 
 struct joined_sites {
     LIST_OF(struct joined_site);
-    size_t family_count;
+    size_t site_group_count;
 };
 
 // Fills the report's sites, by falling bytes at peak and then bytes live. The result lives in

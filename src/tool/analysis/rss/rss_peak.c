@@ -90,13 +90,13 @@ static uint64_t late_growth_allocated(const struct ledger_contents *ledger,
     return excess(now, then);
 }
 
-#define MOST_BYTES ((uint64_t)1 << 48) // so that no sum of a damaged file's parts can overflow
-#define LEAST_SPLIT MIB
+#define MAX_BYTES ((uint64_t)1 << 48) // so that no sum of a damaged file's parts can overflow
+#define MIN_SPLIT MIB
 #define OTHER_PLACES "other places"
 #define OTHER_FILES "other files"
 #define UNMAPPED "shared memory that is not mapped"
 
-enum { MOST_HOST_PARTS = 24, NEAR_ONE_PART_IN = 64 };
+enum { MAX_HOST_PARTS = 24, NEAR_ONE_PART_IN = 64 };
 
 struct divider {
     const struct ledger_contents *ledger;
@@ -117,12 +117,12 @@ static void add_part(struct divider *divider, struct report_part part) {
     OWNED_TEXT *identity = str_format("%s\n%s\n%s\n%d", part.kind, part.name,
                                       str_or(part.python_line, ""), part.reclaimable);
     struct numbered place = numbering_add_text(&divider->places, identity);
-    uint64_t bytes = min_u64(part.bytes, MOST_BYTES);
+    uint64_t bytes = min_u64(part.bytes, MAX_BYTES);
     part.bytes = 0;
     if (place.is_new)
         *LIST_ADD(&report->region, &divider->peak->parts) = part;
     uint64_t *sum = &divider->peak->parts.items[place.number].bytes;
-    *sum = min_u64(*sum + bytes, MOST_BYTES);
+    *sum = min_u64(*sum + bytes, MAX_BYTES);
 }
 
 static void add_plain(struct divider *divider, const char *kind, const char *name, uint64_t bytes) {
@@ -169,7 +169,7 @@ static void add_file(struct divider *divider, const struct ledger_file_part *fil
     uint64_t clean = shared || is_device ? 0 : file->bytes - written;
     if (!file->bytes)
         return;
-    if (min_u64(clean, file->bytes - clean) < LEAST_SPLIT)
+    if (min_u64(clean, file->bytes - clean) < MIN_SPLIT)
         clean = clean > file->bytes / 2 ? file->bytes : 0;
     struct report_part part = {
         .kind = shared ? "shared" : "file",
@@ -247,11 +247,11 @@ static void fold_small_host_parts(struct report_rss_peak *peak) {
     uint32_t kept = 0;
     for (size_t i = 0, hosts = 0; i < peak->parts.count; i++) {
         struct report_part part = peak->parts.items[i];
-        bool is_small = strcmp(part.kind, "host") == 0 && ++hosts > MOST_HOST_PARTS;
+        bool is_small = strcmp(part.kind, "host") == 0 && ++hosts > MAX_HOST_PARTS;
         if (is_small && rest) {
             *rest = (struct report_part){.kind = "host",
                                          .name = OTHER_PLACES,
-                                         .bytes = min_u64(rest->bytes + part.bytes, MOST_BYTES)};
+                                         .bytes = min_u64(rest->bytes + part.bytes, MAX_BYTES)};
             continue;
         }
         peak->parts.items[kept] = part;
@@ -292,7 +292,7 @@ static uint64_t time_in_ledger(const struct ledger_contents *ledger, uint64_t pe
     uint64_t near = peak - peak / NEAR_ONE_PART_IN;
     uint64_t time = ledger->snapshot->moment.time;
     for (size_t i = 0; i < ledger->sample_count; i++) {
-        if (ledger->samples[i].most_rss < near)
+        if (ledger->samples[i].max_rss < near)
             continue;
         uint64_t risen = time_of_rise(ledger, i, near);
         return ledger->snapshot->rss >= near ? min_u64(time, risen) : risen;
@@ -319,14 +319,14 @@ static bool rose_after_snapshot(const struct ledger_contents *ledger, uint64_t p
 static uint64_t find_peak(const struct ledger_contents *ledger, const struct host_entries *hosts,
                           uint64_t measured) {
     const struct ledger_snapshot *snapshot = ledger->snapshot;
-    uint64_t peak = min_u64(max_u64(measured, snapshot->rss), MOST_BYTES);
+    uint64_t peak = min_u64(max_u64(measured, snapshot->rss), MAX_BYTES);
     bool watched = contents_has_lineage(ledger) && ledger->header.watched;
     if (ledger->header.finished || ledger->writer_alive || watched)
         return peak;
     uint64_t unseen =
-        peak - min_u64(snapshot->rss, peak) + min_u64(snapshot->unseen_bytes, MOST_BYTES);
+        peak - min_u64(snapshot->rss, peak) + min_u64(snapshot->unseen_bytes, MAX_BYTES);
     uint64_t grown = min_u64(late_growth_allocated(ledger, hosts), unseen);
-    return max_u64(peak, min_u64(snapshot->rss, MOST_BYTES) + grown);
+    return max_u64(peak, min_u64(snapshot->rss, MAX_BYTES) + grown);
 }
 
 void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_contents *ledger,
@@ -343,7 +343,7 @@ void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_content
         peak->estimated_bytes =
             late_growth_share_out(ledger, peak->bytes - snapshot->rss, hosts, tvm);
     for (enum ledger_role role = 0; role < ROLE_COUNT; role++)
-        peak->unwritten_bytes += min_u64(excess(snapshot->tvm_in_use[role], tvm[role]), MOST_BYTES);
+        peak->unwritten_bytes += min_u64(excess(snapshot->tvm_in_use[role], tvm[role]), MAX_BYTES);
     struct ledger_place place = is_late ? snapshot->latest_place : snapshot->place;
     struct host_place named =
         host_sites_place(stacks, report, place.native_stack, place.python_stack);
@@ -376,8 +376,8 @@ void rss_peak_add_unwritten(struct report *report, const struct ledger_contents 
         const struct ledger_site *sum = &sites->items[i].sum;
         uint64_t touched;
         if (ledger->scopes[sum->key.scope].device == LEDGER_CPU &&
-            sum->most_touched != LEDGER_UNKNOWN && sum->blocks_at_peak &&
-            !__builtin_mul_overflow(sum->blocks_at_peak, sum->most_touched, &touched))
+            sum->max_touched != LEDGER_UNKNOWN && sum->blocks_at_peak &&
+            !__builtin_mul_overflow(sum->blocks_at_peak, sum->max_touched, &touched))
             unwritten = report_capped_sum(unwritten, excess(sum->at_peak, touched));
     }
     struct report_rss_peak *peak = &report->rss_peak;
@@ -398,7 +398,7 @@ void rss_peak_add_unmapped(struct report *report, uint64_t shared, uint64_t run_
     }
     uint64_t beyond = min_u64(shared, excess(run_peak, peak->bytes));
     uint64_t within = min_u64(shared - beyond, *unknown);
-    if (!peak->bytes || beyond + within <= max_u64(peak->bytes / NEAR_ONE_PART_IN, LEAST_SPLIT))
+    if (!peak->bytes || beyond + within <= max_u64(peak->bytes / NEAR_ONE_PART_IN, MIN_SPLIT))
         return;
     *unknown -= within;
     peak->bytes += beyond;

@@ -21,30 +21,30 @@
 // The kernel's counts are not exact, so a process is larger only by more than one part in so many.
 enum { LARGER_ONE_PART_IN = 20 };
 
-static void add_member(struct report *report, const struct run_members *members,
-                       const struct run_member *member) {
-    uint64_t pid = (uint64_t)member->header->pid;
-    for (size_t i = 0; members->count > 1 && i < member->load.leaks.count; i++)
-        run_lists_add_leak(report, &report->run, pid, member->load.leaks.items[i]);
-    run_lists_add_process(report, &report->run, run_member_process(member, &member->load));
+static void add_process(struct report *report, const struct run_processes *processes,
+                        const struct run_process *process) {
+    uint64_t pid = (uint64_t)process->header->pid;
+    for (size_t i = 0; processes->count > 1 && i < process->load.leaks.count; i++)
+        run_lists_add_leak(report, &report->run, pid, process->load.leaks.items[i]);
+    run_lists_add_process(report, &report->run, run_process_describe(process, &process->load));
 }
 
-static void add_cpu(struct report *report, const struct run_members *members) {
+static void add_cpu(struct report *report, const struct run_processes *processes) {
     struct report_run *run = &report->run;
-    for (enum gauge gauge = 0; members->count && gauge < GAUGE_COUNT; gauge++)
+    for (enum gauge gauge = 0; processes->count && gauge < GAUGE_COUNT; gauge++)
         run_lists_raise_peak(report, run, tvm_names_cpu, gauge,
-                             run_join_peak(members, tvm_names_cpu, gauge));
-    if (members->count < 2)
+                             run_join_peak(processes, tvm_names_cpu, gauge));
+    if (processes->count < 2)
         return;
     struct report_run_peak *peak = &run_lists_find_device(run, tvm_names_cpu)->peaks[GAUGE_IN_USE];
-    run_lists_set_bound(peak, run_join_cpu_bound(members));
+    run_lists_set_bound(peak, run_join_cpu_bound(processes));
 }
 
 // Nothing limits what a process took after the last look at it.
-static bool has_stale_rss(const struct run_member *member) {
-    const struct ledger_header *header = member->header;
-    return member->running ? !member->has_current_rss
-                           : !header->finished && !header->watched && !header->end_time;
+static bool has_stale_rss(const struct run_process *process) {
+    const struct ledger_header *header = process->header;
+    return process->running ? !process->has_current_rss
+                            : !header->finished && !header->watched && !header->end_time;
 }
 
 // An older ledger has none of the counts.
@@ -53,70 +53,70 @@ static uint64_t known(uint64_t count) {
 }
 
 // A ledger whose process made an exec stands for nothing that came after.
-static bool has_unknown_children(const struct run_members *members,
-                                 const struct run_member *member) {
-    const struct ledger_header *header = member->header;
+static bool has_unknown_children(const struct run_processes *processes,
+                                 const struct run_process *process) {
+    const struct ledger_header *header = process->header;
     uint64_t children = report_capped_sum(header->forks, known(header->spawns));
     children = max_u64(children, header->largest_child != 0); // as by a raw clone
     bool is_continued = header->dismissed != 1;
-    for (size_t i = 0; (children || !is_continued) && i < members->count; i++) {
-        const struct ledger_header *other = members->items[i].header;
+    for (size_t i = 0; (children || !is_continued) && i < processes->count; i++) {
+        const struct ledger_header *other = processes->items[i].header;
         children = excess(children, other->parent_pid == header->pid && other->dismissed != 1);
         is_continued |= other->pid == header->pid && other->start_time > header->start_time;
     }
     return children || !is_continued;
 }
 
-static bool is_untimed(const struct run_member *member) {
+static bool is_untimed(const struct run_process *process) {
     bool ends_with_bytes = false;
-    for (size_t i = 0; i < member->load.devices.count; i++) {
-        const struct run_stretches *history = &member->histories[i];
+    for (size_t i = 0; i < process->load.devices.count; i++) {
+        const struct run_stretches *history = &process->histories[i];
         ends_with_bytes |= history->items[history->count - 1].own[GAUGE_IN_USE] != 0;
     }
-    return !member->running && member->end == RUN_NO_END && ends_with_bytes;
+    return !process->running && process->end == RUN_NO_END && ends_with_bytes;
 }
 
 // What a watch would have seen.
-static void note_unwatched(struct run_gaps *gaps, const struct run_members *members,
-                           const struct run_member *member) {
-    const struct ledger_header *header = member->header;
-    run_gap_set found = run_gap_if(has_stale_rss(member), GAP_STALE_RSS) |
-                        run_gap_if(has_unknown_children(members, member), GAP_FORKS) |
+static void note_unwatched(struct run_gaps *gaps, const struct run_processes *processes,
+                           const struct run_process *process) {
+    const struct ledger_header *header = process->header;
+    run_gap_set found = run_gap_if(has_stale_rss(process), GAP_STALE_RSS) |
+                        run_gap_if(has_unknown_children(processes, process), GAP_FORKS) |
                         run_gap_if(known(header->shared_objects), GAP_SHARED_UNWATCHED) |
                         run_gap_if(known(header->swapped), GAP_SWAPPED) |
                         run_gap_if(known(header->hugetlb), GAP_HUGETLB);
     run_gaps_note_all(gaps, found, (uint64_t)header->pid);
-    if (header->donor_pid && !run_member_donor(members, member))
-        run_gaps_note(gaps, GAP_MISSING, header->donor_pid);
+    if (header->fork_parent_pid && !run_process_fork_parent(processes, process))
+        run_gaps_note(gaps, GAP_MISSING, header->fork_parent_pid);
 }
 
-static void note_gaps(struct run_gaps *gaps, const struct run_members *members,
-                      const struct run_member *member, bool watched) {
-    uint64_t pid = (uint64_t)member->header->pid;
-    run_gap_set found = member->gaps | run_gap_if(member->is_blind, GAP_NO_HOOK) |
-                        run_gap_if(member->running, GAP_RUNNING) |
-                        run_gap_if(members->count > 1 && is_untimed(member), GAP_UNTIMED);
+static void note_gaps(struct run_gaps *gaps, const struct run_processes *processes,
+                      const struct run_process *process, bool watched) {
+    uint64_t pid = (uint64_t)process->header->pid;
+    run_gap_set found = process->gaps | run_gap_if(process->is_blind, GAP_NO_HOOK) |
+                        run_gap_if(process->running, GAP_RUNNING) |
+                        run_gap_if(processes->count > 1 && is_untimed(process), GAP_UNTIMED);
     run_gaps_note_all(gaps, found, pid);
-    run_gaps_note_floor(gaps, member->load.floor, pid);
+    run_gaps_note_floor(gaps, process->load.floor, pid);
     if (!watched)
-        note_unwatched(gaps, members, member);
+        note_unwatched(gaps, processes, process);
 }
 
-static void note_early_stop(struct run_gaps *gaps, const struct run_members *members) {
-    for (size_t i = 0; !members->calls.count && i < members->count; i++)
-        if (members->items[i].header->signal &&
-            !(members->items[i].gaps & run_gap_if(true, GAP_UNWRAPPED)))
+static void note_early_stop(struct run_gaps *gaps, const struct run_processes *processes) {
+    for (size_t i = 0; !processes->calls.count && i < processes->count; i++)
+        if (processes->items[i].header->signal &&
+            !(processes->items[i].gaps & run_gap_if(true, GAP_UNWRAPPED)))
             run_gaps_note(gaps, GAP_STOPPED_EARLY, 0);
 }
 
 // Processes share their libraries' pages.
-static void set_parts(struct report_run *run, const struct run_members *members,
-                      const struct run_outside *outside) {
+static void set_parts(struct report_run *run, const struct run_processes *processes,
+                      const struct run_observed *outside) {
     uint64_t libraries = 0;
-    for (size_t i = 0; i < members->count; i++) {
-        libraries = max_u64(libraries, members->items[i].library_bytes);
+    for (size_t i = 0; i < processes->count; i++) {
+        libraries = max_u64(libraries, processes->items[i].library_bytes);
         run->unwritten_bytes =
-            report_capped_sum(run->unwritten_bytes, members->items[i].unwritten_bytes);
+            report_capped_sum(run->unwritten_bytes, processes->items[i].unwritten_bytes);
     }
     if (outside->watched && run->process_count > 1)
         libraries = min_u64(libraries, outside->file_bytes);
@@ -126,28 +126,28 @@ static void set_parts(struct report_run *run, const struct run_members *members,
 }
 
 // No process alone can have had more than all of them together.
-static void set_rss(struct report_run *run, const struct run_members *members,
-                    const struct run_outside *outside) {
-    uint64_t least = outside->peak_rss;
+static void set_rss(struct report_run *run, const struct run_processes *processes,
+                    const struct run_observed *outside) {
+    uint64_t min = outside->peak_rss;
     bool bounded = !run_gaps_has(run, GAP_FORKS) && !run_gaps_has(run, GAP_MISSING) &&
                    !run_gaps_has(run, GAP_UNSAVED) && !run_gaps_has(run, GAP_STALE_RSS) &&
                    !run_gaps_has(run, GAP_SHARED_UNWATCHED);
-    for (size_t i = 0; i < members->count; i++) {
-        least = max_u64(least, members->items[i].load.peak_rss.value);
-        bounded &= members->items[i].load.peak_rss.known;
+    for (size_t i = 0; i < processes->count; i++) {
+        min = max_u64(min, processes->items[i].load.peak_rss.value);
+        bounded &= processes->items[i].load.peak_rss.known;
     }
     // A child that was larger than any member is not one of them, and its time is unknown.
-    for (size_t i = 0; i < members->count; i++)
-        bounded &= members->items[i].header->largest_child <= least + least / LARGER_ONE_PART_IN;
-    if (least)
-        run->peak_rss_bytes = report_known(least);
+    for (size_t i = 0; i < processes->count; i++)
+        bounded &= processes->items[i].header->largest_child <= min + min / LARGER_ONE_PART_IN;
+    if (min)
+        run->peak_rss_bytes = report_known(min);
     if (run_gaps_has(run, GAP_NO_HIGH_WATER))
         return;
     if (outside->watched)
-        run->peak_rss_bound_bytes = report_known(report_capped_sum(least, outside->doubt));
+        run->peak_rss_bound_bytes = report_known(report_capped_sum(min, outside->error_bound));
     else if (bounded)
         run->peak_rss_bound_bytes =
-            report_known(max_u64(least, run_join_rss_bound(members, run_member_most_rss)));
+            report_known(max_u64(min, run_join_rss_bound(processes, run_process_max_rss)));
 }
 
 static struct maybe_count larger(struct maybe_count a, struct maybe_count b) {
@@ -181,41 +181,41 @@ void run_set(struct report *report, const struct report_run *run) {
         rss_peak_add_unmapped(report, run->shared_bytes.value, run->peak_rss_bytes.value);
 }
 
-void run_build(struct report *report, uint64_t id, const struct run_members *members,
-               const struct run_outside *outside, const struct report_run *stored) {
+void run_build(struct report *report, uint64_t id, const struct run_processes *processes,
+               const struct run_observed *outside, const struct report_run *stored) {
     struct report_run *run = &report->run;
     OWNED_TEXT *id_text = str_format("%016" PRIx64, id);
     *run = (struct report_run){.id = report_share_text(report, id_text),
                                .watched = outside->watched,
-                               .process_count = max_u64(outside->process_count, members->count),
-                               .ledger_count = members->count};
+                               .process_count = max_u64(outside->process_count, processes->count),
+                               .ledger_count = processes->count};
     bool watched = outside->watched || (stored && stored->watched);
     struct run_gaps gaps = outside->gaps;
     if (!watched)
         run_gaps_note(&gaps, GAP_UNWATCHED, 0);
     bool sees_data = stored && !run_gaps_has(stored, GAP_NO_HOOK);
-    for (size_t i = 0; i < members->count; i++) {
-        sees_data |= members->items[i].sees_data;
-        add_member(report, members, &members->items[i]);
-        note_gaps(&gaps, members, &members->items[i], watched);
-        if (members->items[i].header->is_under_tool == 1 && !outside->has_tool && !stored)
+    for (size_t i = 0; i < processes->count; i++) {
+        sees_data |= processes->items[i].sees_data;
+        add_process(report, processes, &processes->items[i]);
+        note_gaps(&gaps, processes, &processes->items[i], watched);
+        if (processes->items[i].header->is_under_tool == 1 && !outside->has_tool && !stored)
             run_gaps_note(&gaps, GAP_NOT_STORED, 0);
     }
-    note_early_stop(&gaps, members);
-    add_cpu(report, members);
-    run_cards_add(report, members);
+    note_early_stop(&gaps, processes);
+    add_cpu(report, processes);
+    run_cards_add(report, processes);
     // A process that loads only tvm-ffi is no fault, unless all do.
     if (!sees_data)
         run_gaps_note(&gaps, GAP_NO_HOOK, 0);
     for (size_t i = 0; i < outside->other_count; i++)
         run_lists_add_process(report, &report->run, outside->others[i].process);
     run_gaps_add(&gaps, report, &report->run);
-    set_rss(run, members, outside);
-    set_parts(run, members, outside);
-    run_phases_build(report, members, outside);
+    set_rss(run, processes, outside);
+    set_parts(run, processes, outside);
+    run_phases_build(report, processes, outside);
     if (stored)
         merge(report, stored,
-              members->count >= stored->ledger_count ? &run_gap_kinds[GAP_RUNNING] : NULL);
+              processes->count >= stored->ledger_count ? &run_gap_kinds[GAP_RUNNING] : NULL);
 }
 
 static void make_run_of_process(struct report *report) {
@@ -292,12 +292,12 @@ bool run_exceeds_own(const struct report *report) {
 }
 
 char *run_describe_rss(const struct report_run *run) {
-    uint64_t least = run->peak_rss_bytes.value;
-    struct maybe_count most = run->peak_rss_bound_bytes;
-    if (!most.known)
-        return str_format("at least %s", SIZE(least));
-    return most.value > least ? str_format("%s to %s", SIZE(least), SIZE(most.value))
-                              : str_copy(SIZE(least));
+    uint64_t min = run->peak_rss_bytes.value;
+    struct maybe_count max = run->peak_rss_bound_bytes;
+    if (!max.known)
+        return str_format("at least %s", SIZE(min));
+    return max.value > min ? str_format("%s to %s", SIZE(min), SIZE(max.value))
+                           : str_copy(SIZE(min));
 }
 
 char *run_headline(const struct report *report) {

@@ -8,8 +8,8 @@
 enum { RUN_RSS_ONE_PART_IN = 32 };
 
 // `stored` is what `tvmem run` made of the run before all of its members had ended, or NULL.
-void run_build(struct report *report, uint64_t id, const struct run_members *members,
-               const struct run_outside *outside, const struct report_run *stored);
+void run_build(struct report *report, uint64_t id, const struct run_processes *processes,
+               const struct run_observed *outside, const struct report_run *stored);
 
 // Makes sure that the run has the figures of the report's own process, which that of an edited file
 // may not. An unknown run becomes one of this process alone, with no id.

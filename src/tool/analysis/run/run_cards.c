@@ -12,15 +12,15 @@
 
 enum relation { SAME, DIFFERENT, UNKNOWN };
 
-static const struct run_member_device *stored_of(struct run_device device) {
-    return &device.member->devices[device.index];
+static const struct run_process_device *stored_of(struct run_device device) {
+    return &device.process->devices[device.index];
 }
 
 static const struct report_run_device *load_of(struct run_device device) {
-    return &device.member->load.devices.items[device.index];
+    return &device.process->load.devices.items[device.index];
 }
 
-static bool is_named(const struct run_member_device *device) {
+static bool is_named(const struct run_process_device *device) {
     return device->card.naming != CARD_UNNAMED && device->card.naming < CARD_NAMING_END;
 }
 
@@ -32,12 +32,12 @@ static bool may_share_a_card(int32_t a, int32_t b) {
 }
 
 static enum relation relation_of(struct run_device first, struct run_device second) {
-    const struct run_member_device *a = stored_of(first);
-    const struct run_member_device *b = stored_of(second);
+    const struct run_process_device *a = stored_of(first);
+    const struct run_process_device *b = stored_of(second);
     if (a == b)
         return SAME;
     if (!may_share_a_card(a->type, b->type) ||
-        (first.member == second.member && a->type == b->type))
+        (first.process == second.process && a->type == b->type))
         return DIFFERENT;
     if (!is_named(a) || a->card.naming != b->card.naming)
         return UNKNOWN;
@@ -67,21 +67,22 @@ static bool may_be_on(const struct run_card *card, struct run_device device) {
     return card->is_named ? !different : different < card->own.count;
 }
 
-static struct run_devices devices_in_use(struct region *region, const struct run_members *members) {
+static struct run_devices devices_in_use(struct region *region,
+                                         const struct run_processes *processes) {
     struct run_devices devices = {0};
-    for (size_t i = 0; i < members->count; i++) {
-        struct run_device device = {.member = &members->items[i], .index = LEDGER_CPU + 1};
-        for (; device.index < device.member->load.devices.count; device.index++)
+    for (size_t i = 0; i < processes->count; i++) {
+        struct run_device device = {.process = &processes->items[i], .index = LEDGER_CPU + 1};
+        for (; device.index < device.process->load.devices.count; device.index++)
             if (load_of(device)->peaks[GAUGE_HELD].bytes)
                 *LIST_ADD(region, &devices) = device;
     }
     return devices;
 }
 
-static uint64_t least_peak(const struct run_members *members, const struct run_card *card,
-                           enum gauge gauge) {
+static uint64_t min_peak(const struct run_processes *processes, const struct run_card *card,
+                         enum gauge gauge) {
     bool joins = card->is_named && card->own.count > 1;
-    uint64_t peak = joins ? run_join_devices(members, card->own, gauge, NULL) : 0;
+    uint64_t peak = joins ? run_join_devices(processes, card->own, gauge, NULL) : 0;
     for (size_t i = 0; i < card->own.count; i++)
         peak = max_u64(peak, load_of(card->own.items[i])->peaks[gauge].bytes);
     return peak;
@@ -126,8 +127,8 @@ static void choose_names(struct region *region, const struct run_cards *cards) {
         fullest.items[i]->name = choose_name(region, cards, fullest.items[i]);
 }
 
-struct run_cards run_cards_find(struct region *region, const struct run_members *members) {
-    struct run_devices devices = devices_in_use(region, members);
+struct run_cards run_cards_find(struct region *region, const struct run_processes *processes) {
+    struct run_devices devices = devices_in_use(region, processes);
     struct run_cards cards = {0};
     for (size_t i = 0; i < devices.count; i++) {
         size_t at = 0;
@@ -142,25 +143,25 @@ struct run_cards run_cards_find(struct region *region, const struct run_members 
         for (size_t i = 0; i < devices.count; i++)
             if (may_be_on(card, devices.items[i]))
                 *LIST_ADD(region, &card->possible) = devices.items[i];
-        card->peak = least_peak(members, card, GAUGE_IN_USE);
+        card->peak = min_peak(processes, card, GAUGE_IN_USE);
     }
     choose_names(region, &cards);
     return cards;
 }
 
 uint64_t run_cards_rounding(struct run_device device) {
-    return stored_of(device)->card.most_rounding;
+    return stored_of(device)->card.max_rounding;
 }
 
 // Only one process's own figure is exact. Of several, each counts with its most rounding
 // throughout.
-static void add_steps(struct report_run_device *sum, const struct run_members *members,
+static void add_steps(struct report_run_device *sum, const struct run_processes *processes,
                       const struct run_card *card) {
     bool is_rounded = false;
     uint64_t peaks = 0;
     for (size_t i = 0; i < card->possible.count; i++) {
         struct run_device device = card->possible.items[i];
-        const struct run_member_device *stored = stored_of(device);
+        const struct run_process_device *stored = stored_of(device);
         is_rounded |= run_cards_rounding(device) != 0;
         sum->step_bytes = max_u64(sum->step_bytes, stored->card.step);
         peaks = report_capped_sum(
@@ -170,24 +171,24 @@ static void add_steps(struct report_run_device *sum, const struct run_members *m
         sum->held_in_steps_bytes =
             card->possible.count == 1
                 ? peaks
-                : min_u64(peaks, run_join_devices(members, card->possible, GAUGE_HELD,
+                : min_u64(peaks, run_join_devices(processes, card->possible, GAUGE_HELD,
                                                   run_cards_rounding));
 }
 
-void run_cards_add(struct report *report, const struct run_members *members) {
+void run_cards_add(struct report *report, const struct run_processes *processes) {
     OWNED_REGION region = {0};
-    struct run_cards cards = run_cards_find(&region, members);
+    struct run_cards cards = run_cards_find(&region, processes);
     for (size_t i = 0; i < cards.count; i++) {
         const struct run_card *card = &cards.items[i];
         for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
             struct report_run_peak *peak = run_lists_raise_peak(
-                report, &report->run, card->name, gauge, least_peak(members, card, gauge));
+                report, &report->run, card->name, gauge, min_peak(processes, card, gauge));
             if (card->possible.count > (card->is_named ? card->own.count : 1))
-                run_lists_set_bound(peak, run_join_devices(members, card->possible, gauge, NULL));
+                run_lists_set_bound(peak, run_join_devices(processes, card->possible, gauge, NULL));
         }
         struct report_run_device *sum = run_lists_find_device(&report->run, card->name);
         sum->by_card = true;
-        add_steps(sum, members, card);
+        add_steps(sum, processes, card);
     }
 }
 
@@ -216,13 +217,12 @@ static void widen_sums_by_index(struct report *report, enum gauge gauge) {
         struct report_run_device *device = &run->devices.items[i];
         if (!is_card(device) || device->by_card)
             continue;
-        uint64_t most = 0;
+        uint64_t max = 0;
         for (size_t k = 0; k < before.devices.count; k++)
             if (are_of_one_kind(device->name, before.devices.items[k].name))
-                most =
-                    report_capped_sum(most, run_lists_most(before.devices.items[k].peaks[gauge]));
+                max = report_capped_sum(max, run_lists_max(before.devices.items[k].peaks[gauge]));
         device->peaks[gauge].bytes = report_device_peak(report, device->name, gauge);
-        run_lists_set_bound(&device->peaks[gauge], most);
+        run_lists_set_bound(&device->peaks[gauge], max);
     }
 }
 

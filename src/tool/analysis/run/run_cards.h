@@ -19,13 +19,13 @@ struct run_cards {
     LIST_OF(struct run_card);
 };
 
-struct run_cards run_cards_find(struct region *region, const struct run_members *members);
+struct run_cards run_cards_find(struct region *region, const struct run_processes *processes);
 
 // The most that the driver had added to the device's blocks at one moment.
 uint64_t run_cards_rounding(struct run_device device);
 
 // Gives the report's run its cards.
-void run_cards_add(struct report *report, const struct run_members *members);
+void run_cards_add(struct report *report, const struct run_processes *processes);
 
 // For a gate: widens each peak to all that it may have been, and takes in the report's own figures.
 void run_cards_include_own(struct report *report);

@@ -98,18 +98,18 @@ static uint64_t highest_sum(struct join *join) {
 
 // A first block may have met what others freed in its tick. But a process that ended in that tick
 // is taken to be the one that this replaced.
-static uint64_t earliest_rise(const struct run_members *members, uint64_t start) {
-    for (size_t i = 0; i < members->count; i++)
-        if (members->items[i].end == start)
+static uint64_t earliest_rise(const struct run_processes *processes, uint64_t start) {
+    for (size_t i = 0; i < processes->count; i++)
+        if (processes->items[i].end == start)
             return start;
     return excess(start, AHEAD_OF_TICK);
 }
 
-static void add_own(struct join *join, const struct run_members *members,
-                    const struct run_member *member, const char *device, enum gauge gauge,
+static void add_own(struct join *join, const struct run_processes *processes,
+                    const struct run_process *process, const char *device, enum gauge gauge,
                     int64_t group) {
-    struct run_stretches history = run_member_history(member, device);
-    uint64_t earliest = history.count ? earliest_rise(members, history.items[0].start) : 0;
+    struct run_stretches history = run_process_history(process, device);
+    uint64_t earliest = history.count ? earliest_rise(processes, history.items[0].start) : 0;
     begin_holder(join, group);
     for (size_t i = 0; i < history.count; i++) {
         uint64_t level = history.items[i].own[gauge];
@@ -117,49 +117,50 @@ static void add_own(struct join *join, const struct run_members *members,
         uint64_t start = excess(history.items[i].start, rises ? AHEAD_OF_TICK : 0);
         add_step(join, max_u64(start, earliest), level);
     }
-    end_holder(join, member->end);
+    end_holder(join, process->end);
 }
 
 // A donor still has no more of the inherited bytes than the least that it has had since the fork.
-static void add_inherited(struct join *join, const struct run_member *member,
-                          const struct run_member *donor, const char *device) {
-    struct run_stretches own = run_member_history(member, device);
-    struct run_stretches donors =
-        donor ? run_member_history(donor, device) : (struct run_stretches){0};
-    uint64_t forked = member->header->start_time;
+static void add_inherited(struct join *join, const struct run_process *process,
+                          const struct run_process *fork_parent, const char *device) {
+    struct run_stretches own = run_process_history(process, device);
+    struct run_stretches fork_parents =
+        fork_parent ? run_process_history(fork_parent, device) : (struct run_stretches){0};
+    uint64_t forked = process->header->start_time;
     uint64_t inherited = 0;
     for (size_t i = 0; i < own.count; i++)
         inherited = max_u64(inherited, own.items[i].inherited);
     uint64_t shared = inherited;
-    for (size_t i = 0; i < donors.count; i++) {
-        const struct run_stretch *stretch = &donors.items[i];
-        if (stretch->start <= forked || stretch->start >= member->end)
+    for (size_t i = 0; i < fork_parents.count; i++) {
+        const struct run_stretch *stretch = &fork_parents.items[i];
+        if (stretch->start <= forked || stretch->start >= process->end)
             continue;
-        shared = min_u64(shared, stretch->least);
+        shared = min_u64(shared, stretch->min);
         add_step(join, stretch->start, inherited - shared);
     }
-    uint64_t donor_end = donor ? max_u64(donor->end, forked) : forked;
-    if (donor_end < member->end)
-        add_step(join, donor_end, inherited);
-    end_holder(join, member->end);
+    uint64_t fork_parent_end = fork_parent ? max_u64(fork_parent->end, forked) : forked;
+    if (fork_parent_end < process->end)
+        add_step(join, fork_parent_end, inherited);
+    end_holder(join, process->end);
 }
 
-static void add_history(struct join *join, const struct run_members *members,
-                        const struct run_member *member, const char *device, enum gauge gauge,
+static void add_history(struct join *join, const struct run_processes *processes,
+                        const struct run_process *process, const char *device, enum gauge gauge,
                         int64_t group) {
-    const struct ledger_header *header = member->header;
-    add_own(join, members, member, device, gauge, group);
+    const struct ledger_header *header = process->header;
+    add_own(join, processes, process, device, gauge, group);
     if (!header->forked)
         return;
-    uint64_t key[] = {header->donor_pid, header->donor_start_time, header->donor_allocations};
+    uint64_t key[] = {header->fork_parent_pid, header->fork_parent_start_time,
+                      header->fork_parent_allocations};
     begin_holder(join, numbering_add(&join->groups, key, sizeof key).number);
-    add_inherited(join, member, run_member_donor(members, member), device);
+    add_inherited(join, process, run_process_fork_parent(processes, process), device);
 }
 
-static void add_histories(struct join *join, const struct run_members *members, const char *device,
-                          enum gauge gauge) {
-    for (size_t i = 0; i < members->count; i++)
-        add_history(join, members, &members->items[i], device, gauge, ALONE);
+static void add_histories(struct join *join, const struct run_processes *processes,
+                          const char *device, enum gauge gauge) {
+    for (size_t i = 0; i < processes->count; i++)
+        add_history(join, processes, &processes->items[i], device, gauge, ALONE);
 }
 
 static void add_constant(struct join *join, uint64_t start, uint64_t end, uint64_t level) {
@@ -168,51 +169,52 @@ static void add_constant(struct join *join, uint64_t start, uint64_t end, uint64
     end_holder(join, end);
 }
 
-uint64_t run_join_peak(const struct run_members *members, const char *device, enum gauge gauge) {
+uint64_t run_join_peak(const struct run_processes *processes, const char *device,
+                       enum gauge gauge) {
     CLEANUP(free_join) struct join join = {0};
-    if (members->count > 1)
-        add_histories(&join, members, device, gauge);
+    if (processes->count > 1)
+        add_histories(&join, processes, device, gauge);
     uint64_t peak = highest_sum(&join);
-    for (size_t i = 0; i < members->count; i++)
-        peak = max_u64(peak, run_member_peak(&members->items[i], device, gauge));
+    for (size_t i = 0; i < processes->count; i++)
+        peak = max_u64(peak, run_process_peak(&processes->items[i], device, gauge));
     return peak;
 }
 
-uint64_t run_join_devices(const struct run_members *members, struct run_devices devices,
+uint64_t run_join_devices(const struct run_processes *processes, struct run_devices devices,
                           enum gauge gauge, run_join_extra *extra) {
     CLEANUP(free_join) struct join join = {0};
     for (size_t i = 0; i < devices.count; i++) {
-        const struct run_member *member = devices.items[i].member;
+        const struct run_process *process = devices.items[i].process;
         size_t index = devices.items[i].index;
-        uint64_t key[] = {(uintptr_t)member, (uint32_t)member->devices[index].type};
-        add_history(&join, members, member, member->load.devices.items[index].name, gauge,
+        uint64_t key[] = {(uintptr_t)process, (uint32_t)process->devices[index].type};
+        add_history(&join, processes, process, process->load.devices.items[index].name, gauge,
                     numbering_add(&join.groups, key, sizeof key).number);
         if (extra)
-            add_constant(&join, member->header->saved_time, member->end, extra(devices.items[i]));
+            add_constant(&join, process->header->saved_time, process->end, extra(devices.items[i]));
     }
     return highest_sum(&join);
 }
 
-uint64_t run_join_cpu_bound(const struct run_members *members) {
+uint64_t run_join_cpu_bound(const struct run_processes *processes) {
     CLEANUP(free_join) struct join join = {0};
-    add_histories(&join, members, tvm_names_cpu, GAUGE_IN_USE);
+    add_histories(&join, processes, tvm_names_cpu, GAUGE_IN_USE);
     uint64_t peaks = 0;
-    for (size_t i = 0; i < members->count; i++) {
-        const struct run_member *member = &members->items[i];
-        add_constant(&join, member->header->saved_time, member->end, member->most_leased);
-        peaks = report_capped_sum(peaks, run_member_peak(member, tvm_names_cpu, GAUGE_IN_USE));
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct run_process *process = &processes->items[i];
+        add_constant(&join, process->header->saved_time, process->end, process->max_leased);
+        peaks = report_capped_sum(peaks, run_process_peak(process, tvm_names_cpu, GAUGE_IN_USE));
     }
     return min_u64(highest_sum(&join), peaks);
 }
 
-uint64_t run_join_rss_bound(const struct run_members *members, run_join_measure *rss_of) {
+uint64_t run_join_rss_bound(const struct run_processes *processes, run_join_measure *rss_of) {
     CLEANUP(free_join) struct join join = {0};
-    for (size_t i = 0; i < members->count; i++) {
-        const struct run_member *member = &members->items[i];
-        const struct ledger_header *header = member->header;
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct run_process *process = &processes->items[i];
+        const struct ledger_header *header = process->header;
         bool soon = excess(header->saved_time, header->start_time) < SOON;
-        add_constant(&join, soon ? header->saved_time : header->start_time, member->end,
-                     rss_of(member));
+        add_constant(&join, soon ? header->saved_time : header->start_time, process->end,
+                     rss_of(process));
     }
     return highest_sum(&join);
 }

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { MOST_PROCESSES = 32, MOST_LEAKS = 16, MOST_IN_A_PHASE = 4 };
+enum { MAX_PROCESSES = 32, MAX_LEAKS = 16, MAX_IN_A_PHASE = 4 };
 enum { LONGEST_COMMAND = 200, LONGEST_MESSAGE = 2000 };
 
 static const char *share_start(struct report *report, const char *text, int longest) {
@@ -35,7 +35,7 @@ void run_lists_set_bound(struct report_run_peak *peak, uint64_t bound) {
     peak->bound_bytes = bound > peak->bytes ? bound : 0;
 }
 
-uint64_t run_lists_most(struct report_run_peak peak) {
+uint64_t run_lists_max(struct report_run_peak peak) {
     return max_u64(peak.bytes, peak.bound_bytes);
 }
 
@@ -44,7 +44,7 @@ void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t 
     for (size_t i = 0; i < run->leaks.count; i++)
         if (run->leaks.items[i].pid == pid && strcmp(run->leaks.items[i].message, message) == 0)
             return;
-    if (run->leaks.count < (run->phase ? MOST_IN_A_PHASE : MOST_LEAKS))
+    if (run->leaks.count < (run->phase ? MAX_IN_A_PHASE : MAX_LEAKS))
         *LIST_ADD(&report->region, &run->leaks) = (struct report_leak){
             .pid = pid, .message = share_start(report, message, LONGEST_MESSAGE)};
 }
@@ -69,7 +69,7 @@ void run_lists_add_process(struct report *report, struct report_run *run,
     *LIST_ADD(&report->region, &run->processes) = process;
     LIST_SORT(&run->processes, rank_process, NULL);
     run->processes.count =
-        (uint32_t)min_u64(run->processes.count, run->phase ? MOST_IN_A_PHASE : MOST_PROCESSES);
+        (uint32_t)min_u64(run->processes.count, run->phase ? MAX_IN_A_PHASE : MAX_PROCESSES);
 }
 
 static void add_gap(struct report *report, struct report_run *run, const struct report_gap *gap) {

@@ -13,7 +13,7 @@ struct report_run_peak *run_lists_raise_peak(struct report *report, struct repor
 
 // A peak has a bound only where that lies above its bytes.
 void run_lists_set_bound(struct report_run_peak *peak, uint64_t bound);
-uint64_t run_lists_most(struct report_run_peak peak);
+uint64_t run_lists_max(struct report_run_peak peak);
 
 void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t pid,
                         const char *message);

@@ -14,10 +14,10 @@
 // only ever fall, so the sites give a floor for them up to the peak, and another after it.
 struct split {
     uint64_t inherited_at_peak, inherited_at_end;
-    uint64_t most_own;
+    uint64_t max_own;
 };
 
-static uint64_t most_in_use(const struct ledger_contents *ledger, const struct ledger_site *site) {
+static uint64_t max_in_use(const struct ledger_contents *ledger, const struct ledger_site *site) {
     uint64_t largest = max_u64(site->largest.bytes, site->largest_waiting.bytes);
     uint64_t at_once;
     if (__builtin_mul_overflow(max_u64(site->rises, 1), largest, &at_once))
@@ -28,7 +28,7 @@ static uint64_t most_in_use(const struct ledger_contents *ledger, const struct l
 
 static struct split split_of(const struct ledger_contents *ledger, size_t device) {
     if (!ledger->header.forked)
-        return (struct split){.most_own = INT64_MAX};
+        return (struct split){.max_own = INT64_MAX};
     struct split split = {0};
     for (const struct ledger_site *site = ledger->sites; site < ledger->sites + ledger->site_count;
          site++) {
@@ -38,7 +38,7 @@ static struct split split_of(const struct ledger_contents *ledger, size_t device
             split.inherited_at_peak += peak_share(ledger, site);
             split.inherited_at_end += site->live + site->charged + site->bytes_freed_at_exit;
         } else {
-            split.most_own = report_capped_sum(split.most_own, most_in_use(ledger, site));
+            split.max_own = report_capped_sum(split.max_own, max_in_use(ledger, site));
         }
     }
     return split;
@@ -46,7 +46,7 @@ static struct split split_of(const struct ledger_contents *ledger, size_t device
 
 // Times are the ledger's own.
 struct span {
-    uint64_t start, end, least, most, most_held;
+    uint64_t start, end, min, max, max_held;
 };
 
 // What becomes the history of one device.
@@ -63,32 +63,32 @@ static struct run_stretch stretch_of(const struct source *source, struct span sp
     const struct ledger_header *header = &source->ledger->header;
     const struct split *split = &source->split;
     bool before_peak = span.end <= source->device->peak_time;
-    uint64_t most = min_u64(span.most, INT64_MAX);
-    uint64_t held = min_u64(max_u64(most, span.most_held), INT64_MAX);
+    uint64_t max = min_u64(span.max, INT64_MAX);
+    uint64_t held = min_u64(max_u64(max, span.max_held), INT64_MAX);
     uint64_t inherited =
-        min_u64(most, before_peak ? split->inherited_at_peak : split->inherited_at_end);
+        min_u64(max, before_peak ? split->inherited_at_peak : split->inherited_at_end);
     return (struct run_stretch){
         .start = max_u64(report_capped_sum(header->start_time, span.start), header->saved_time),
-        .own = {[GAUGE_IN_USE] = min_u64(most - inherited, split->most_own),
+        .own = {[GAUGE_IN_USE] = min_u64(max - inherited, split->max_own),
                 [GAUGE_HELD] = held - inherited},
         .inherited = inherited,
-        .least = span.least};
+        .min = span.min};
 }
 
 // After the last sample, which for a process that left by _exit may be most of its life.
 static struct span last_span(const struct source *source) {
     const struct figures *figures = &source->figures;
     struct span span = {.end = UINT64_MAX,
-                        .least = figures->live_bytes,
-                        .most = figures->peak_bytes,
-                        .most_held = figures->peak_held_bytes};
+                        .min = figures->live_bytes,
+                        .max = figures->peak_bytes,
+                        .max_held = figures->peak_held_bytes};
     if (!source->samples.count)
         return span;
     const struct ledger_sample *last = &source->samples.items[source->samples.count - 1];
     span.start = last->time;
     if (source->ledger->header.finished || source->work == last->work) {
-        span.most = max_u64(last->live, figures->live_bytes);
-        span.most_held = max_u64(last->held, figures->held_bytes);
+        span.max = max_u64(last->live, figures->live_bytes);
+        span.max_held = max_u64(last->held, figures->held_bytes);
     }
     return span;
 }
@@ -97,7 +97,7 @@ static struct span last_span(const struct source *source) {
 // stretch. If that was the stretch's only work and made the peak, its time is known.
 static bool ends_a_wait(const struct ledger_device *device, const struct ledger_sample *before,
                         const struct ledger_sample *sample) {
-    return sample->work == before->work + 1 && sample->most_live == device->level.peak &&
+    return sample->work == before->work + 1 && sample->max_live == device->level.peak &&
            device->peak_time > before->time && device->peak_time <= sample->time;
 }
 
@@ -107,17 +107,17 @@ static struct run_stretches stretches_of(struct region *region, const struct sou
     for (size_t i = 0; i < source->samples.count; i++) {
         const struct ledger_sample *sample = &source->samples.items[i];
         struct span span = {.start = before.time,
-                            .least = i ? before.live : UINT64_MAX,
-                            .most = before.live,
-                            .most_held = before.held};
+                            .min = i ? before.live : UINT64_MAX,
+                            .max = before.live,
+                            .max_held = before.held};
         if (ends_a_wait(source->device, &before, sample)) {
             span.end = source->device->peak_time;
             *LIST_ADD(region, &history) = stretch_of(source, span);
             span.start = span.end;
         }
         span.end = sample->time;
-        span.most = max_u64(span.most, sample->most_live); // its own highs leave out its start
-        span.most_held = max_u64(span.most_held, sample->most_held);
+        span.max = max_u64(span.max, sample->max_live); // its own highs leave out its start
+        span.max_held = max_u64(span.max_held, sample->max_held);
         *LIST_ADD(region, &history) = stretch_of(source, span);
         before = *sample;
     }
@@ -138,17 +138,17 @@ static struct run_stretches run_history_of(struct region *region,
     return stretches_of(region, &source);
 }
 
-static void add_histories(struct region *region, struct run_member *member,
+static void add_histories(struct region *region, struct run_process *process,
                           const struct ledger_contents *ledger, const struct report *report) {
-    member->histories = region_alloc(region, ledger->device_count * sizeof *member->histories);
+    process->histories = region_alloc(region, ledger->device_count * sizeof *process->histories);
     for (size_t i = 0; i < ledger->device_count; i++)
-        member->histories[i] = run_history_of(region, ledger, report, i);
-    member->devices = region_alloc(region, ledger->device_count * sizeof *member->devices);
+        process->histories[i] = run_history_of(region, ledger, report, i);
+    process->devices = region_alloc(region, ledger->device_count * sizeof *process->devices);
     for (size_t i = 0; i < ledger->device_count; i++)
-        member->devices[i] = (struct run_member_device){.type = ledger->devices[i].type,
-                                                        .id = ledger->devices[i].id};
+        process->devices[i] = (struct run_process_device){.type = ledger->devices[i].type,
+                                                          .id = ledger->devices[i].id};
     for (size_t i = 0; i < ledger->card_count; i++)
-        member->devices[ledger->cards[i].device].card = ledger->cards[i];
+        process->devices[ledger->cards[i].device].card = ledger->cards[i];
 }
 
 static void add_device(struct region *region, struct run_load *load, const char *name,
@@ -176,43 +176,42 @@ static struct run_load load_of(struct region *region, const struct report_totals
     return load;
 }
 
-static uint64_t time_at(const struct run_member *member, double seconds) {
-    return report_capped_sum(member->header->start_time,
+static uint64_t time_at(const struct run_process *process, double seconds) {
+    return report_capped_sum(process->header->start_time,
                              (uint64_t)fmin(seconds * NS_PER_SECOND, (double)INT64_MAX));
 }
 
 // The phase that ends last lasts for as long as the process does.
-static void add_phases(struct region *region, struct run_member *member,
+static void add_phases(struct region *region, struct run_process *process,
                        const struct report *report) {
-    struct run_member_phase *last = NULL;
-    list_extend(region, &member->phases.any, sizeof *last, report->phases.count);
+    struct run_process_phase *last = NULL;
+    list_extend(region, &process->phases.any, sizeof *last, report->phases.count);
     for (size_t i = 0; i < report->phases.count; i++) {
         const struct report_phase *phase = &report->phases.items[i];
-        struct run_member_phase *added = &member->phases.items[i];
-        *added = (struct run_member_phase){.name = region_text(region, phase->name),
-                                           .start = time_at(member, phase->start_seconds),
-                                           .end = time_at(member, phase->end_seconds),
-                                           .load = load_of(region, &phase->totals, &phase->devices,
-                                                           &phase->findings, phase->floor),
-                                           .most_rss = phase->peak_rss_bound_bytes.value,
-                                           .gaps = run_gaps_of_phase(phase)};
+        struct run_process_phase *added = &process->phases.items[i];
+        *added = (struct run_process_phase){.name = region_text(region, phase->name),
+                                            .start = time_at(process, phase->start_seconds),
+                                            .end = time_at(process, phase->end_seconds),
+                                            .load = load_of(region, &phase->totals, &phase->devices,
+                                                            &phase->findings, phase->floor),
+                                            .max_rss = phase->peak_rss_bound_bytes.value,
+                                            .gaps = run_gaps_of_phase(phase)};
         last = !last || added->end >= last->end ? added : last;
     }
     if (last)
-        last->end = member->end;
+        last->end = process->end;
 }
 
-static struct run_member describe(struct region *region, const char *path,
-                                  const struct ledger_contents *ledger,
-                                  const struct report *report) {
-    struct run_member member = {
+static struct run_process describe(struct region *region, const char *path,
+                                   const struct ledger_contents *ledger,
+                                   const struct report *report) {
+    struct run_process process = {
         .header = memcpy(region_alloc(region, sizeof ledger->header), &ledger->header,
                          sizeof ledger->header),
         .command = region_text(region, report->command),
         .file_name = region_text(region, basename(path)),
         .allocations = ledger->totals.allocations,
-        .most_leased =
-            ledger->totals.most_leased == LEDGER_UNKNOWN ? 0 : ledger->totals.most_leased,
+        .max_leased = ledger->totals.max_leased == LEDGER_UNKNOWN ? 0 : ledger->totals.max_leased,
         .running = report->running,
         .sees_data = report_sees_data(report),
         .is_blind = !report_sees_data(report) && !report_has_hook(report, "ffi-only"),
@@ -226,9 +225,9 @@ static struct run_member describe(struct region *region, const char *path,
             load_of(region, &report->totals, &report->devices, &report->findings, report->floor),
         .end = ledger->header.end_time ? ledger->header.end_time : RUN_NO_END,
         .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0};
-    add_phases(region, &member, report);
-    add_histories(region, &member, ledger, report);
-    return member;
+    add_phases(region, &process, report);
+    add_histories(region, &process, ledger, report);
+    return process;
 }
 
 // Processes in two containers may share a pid and a start, but not their stacks' addresses too.
@@ -237,34 +236,34 @@ static bool is_same_ledger(const struct ledger_header *a, const struct ledger_he
            a->parent == b->parent;
 }
 
-static void add_calls(struct run_members *members, const struct ledger_contents *ledger) {
+static void add_calls(struct run_processes *processes, const struct ledger_contents *ledger) {
     uint64_t before = ledger->totals.first_call;
     for (size_t i = 0; i < ledger->progress_count; i++) {
         const struct ledger_progress *point = &ledger->progress[i];
         if (point->calls <= before)
             continue;
-        *LIST_ADD(&members->region, &members->calls) =
+        *LIST_ADD(&processes->region, &processes->calls) =
             (struct run_calls){.time = report_capped_sum(ledger->header.start_time, point->time),
                                .count = min_u64(point->calls - before, UINT32_MAX)};
         before = point->calls;
     }
 }
 
-void run_member_add(struct run_members *members, const char *path,
-                    const struct ledger_contents *ledger, const struct report *report) {
+void run_process_add(struct run_processes *processes, const char *path,
+                     const struct ledger_contents *ledger, const struct report *report) {
     if (!contents_has_lineage(ledger))
         return;
-    struct run_member *place = NULL;
-    for (size_t i = 0; !place && i < members->count; i++)
-        if (is_same_ledger(members->items[i].header, &ledger->header))
-            place = &members->items[i];
+    struct run_process *place = NULL;
+    for (size_t i = 0; !place && i < processes->count; i++)
+        if (is_same_ledger(processes->items[i].header, &ledger->header))
+            place = &processes->items[i];
     if (place && place->allocations >= ledger->totals.allocations)
         return;
     if (!place) {
-        place = LIST_ADD(&members->region, members);
-        add_calls(members, ledger);
+        place = LIST_ADD(&processes->region, processes);
+        add_calls(processes, ledger);
     }
-    *place = describe(&members->region, path, ledger, report);
+    *place = describe(&processes->region, path, ledger, report);
 }
 
 static bool lists_sibling(const struct ledger_header *header, int32_t pid) {
@@ -285,29 +284,29 @@ static bool shows_end(const struct ledger_header *later, const struct ledger_hea
 }
 
 static struct list_rank rank_by_age(const void *item, const void *context) {
-    return (struct list_rank){.first = ~((const struct run_member *)item)->header->saved_time};
+    return (struct list_rank){.first = ~((const struct run_process *)item)->header->saved_time};
 }
 
-void run_member_finish(struct run_members *members) {
-    LIST_SORT(members, rank_by_age, NULL);
-    const struct run_member *end = members->items + members->count;
-    for (struct run_member *member = members->items; member < end; member++)
-        for (const struct run_member *other = members->items; other < end; other++)
-            member->has_child_member |= other->header->parent_pid == member->header->pid;
-    for (struct run_member *member = members->items; member < end; member++)
-        for (const struct run_member *later = member + 1;
-             later < end && later->header->saved_time < member->end; later++)
-            if (!member->running && shows_end(later->header, member->header))
-                member->end = later->header->saved_time;
+void run_process_finish(struct run_processes *processes) {
+    LIST_SORT(processes, rank_by_age, NULL);
+    const struct run_process *end = processes->items + processes->count;
+    for (struct run_process *process = processes->items; process < end; process++)
+        for (const struct run_process *other = processes->items; other < end; other++)
+            process->has_child_process |= other->header->parent_pid == process->header->pid;
+    for (struct run_process *process = processes->items; process < end; process++)
+        for (const struct run_process *later = process + 1;
+             later < end && later->header->saved_time < process->end; later++)
+            if (!process->running && shows_end(later->header, process->header))
+                process->end = later->header->saved_time;
 }
 
-const struct run_member *run_member_donor(const struct run_members *members,
-                                          const struct run_member *member) {
-    for (const struct run_member *donor = members->items; donor < members->items + members->count;
-         donor++)
-        if ((uint64_t)donor->header->pid == member->header->donor_pid &&
-            donor->header->start_time == member->header->donor_start_time)
-            return donor;
+const struct run_process *run_process_fork_parent(const struct run_processes *processes,
+                                                  const struct run_process *process) {
+    for (const struct run_process *fork_parent = processes->items;
+         fork_parent < processes->items + processes->count; fork_parent++)
+        if ((uint64_t)fork_parent->header->pid == process->header->fork_parent_pid &&
+            fork_parent->header->start_time == process->header->fork_parent_start_time)
+            return fork_parent;
     return NULL;
 }
 
@@ -318,31 +317,31 @@ static const struct report_run_device *find_device(const struct run_load *load, 
     return NULL;
 }
 
-struct run_stretches run_member_history(const struct run_member *member, const char *device) {
-    const struct report_run_device *found = find_device(&member->load, device);
-    return found ? member->histories[found - member->load.devices.items]
+struct run_stretches run_process_history(const struct run_process *process, const char *device) {
+    const struct report_run_device *found = find_device(&process->load, device);
+    return found ? process->histories[found - process->load.devices.items]
                  : (struct run_stretches){0};
 }
 
-uint64_t run_member_peak(const struct run_member *member, const char *device, enum gauge gauge) {
-    const struct report_run_device *found = find_device(&member->load, device);
+uint64_t run_process_peak(const struct run_process *process, const char *device, enum gauge gauge) {
+    const struct report_run_device *found = find_device(&process->load, device);
     return found ? found->peaks[gauge].bytes : 0;
 }
 
-struct report_process run_member_process(const struct run_member *member,
-                                         const struct run_load *load) {
-    struct report_process process = {.pid = (uint64_t)member->header->pid,
-                                     .command = member->command,
-                                     .ledger = member->file_name,
-                                     .peak_bytes = load->own_peak,
-                                     .peak_rss_bytes = load->peak_rss};
+struct report_process run_process_describe(const struct run_process *process,
+                                           const struct run_load *load) {
+    struct report_process described = {.pid = (uint64_t)process->header->pid,
+                                       .command = process->command,
+                                       .ledger = process->file_name,
+                                       .peak_bytes = load->own_peak,
+                                       .peak_rss_bytes = load->peak_rss};
     for (size_t i = 1; i < load->devices.count; i++)
-        process.device_held_bytes = report_capped_sum(
-            process.device_held_bytes, load->devices.items[i].peaks[GAUGE_HELD].bytes);
-    return process;
+        described.device_held_bytes = report_capped_sum(
+            described.device_held_bytes, load->devices.items[i].peaks[GAUGE_HELD].bytes);
+    return described;
 }
 
-uint64_t run_member_most_rss(const struct run_member *member) {
-    return report_capped_sum(member->load.peak_rss.value,
-                             member->has_child_member ? 0 : member->header->largest_child);
+uint64_t run_process_max_rss(const struct run_process *process) {
+    return report_capped_sum(process->load.peak_rss.value,
+                             process->has_child_process ? 0 : process->header->largest_child);
 }

@@ -12,7 +12,7 @@ struct run_stretch {
     uint64_t start;
     uint64_t own[GAUGE_COUNT]; // the most that the process had allocated itself
     uint64_t inherited;        // and what it had from a fork
-    uint64_t least;            // in use of both together, as seen at the start
+    uint64_t min;              // in use of both together, as seen at the start
 };
 
 struct run_stretches {
@@ -30,36 +30,36 @@ struct run_load {
     struct report_floor floor;
 };
 
-struct run_member_phase {
+struct run_process_phase {
     const char *name;
     uint64_t start, end;
     struct run_load load;
-    uint64_t most_rss;
+    uint64_t max_rss;
     run_gap_set gaps;
 };
 
-struct run_member_device {
+struct run_process_device {
     int32_t type, id;
     struct ledger_card card; // all zero if the ledger has none for it
 };
 
-struct run_member {
+struct run_process {
     const struct ledger_header *header;
     const char *command, *file_name;
     uint64_t allocations;
-    uint64_t most_leased; // in use on the CPU beyond its history
+    uint64_t max_leased; // in use on the CPU beyond its history
     run_gap_set gaps;
     bool running, sees_data, has_current_rss;
-    bool is_blind;         // it has a TVM runtime whose tensors it did not see
-    bool has_child_member; // its children are taken to be among the members
+    bool is_blind;          // it has a TVM runtime whose tensors it did not see
+    bool has_child_process; // its children are taken to be among the members
 
     struct run_load load;
     struct {
-        LIST_OF(struct run_member_phase);
+        LIST_OF(struct run_process_phase);
     } phases;
-    struct run_stretches *histories;   // one for each of the load's devices
-    struct run_member_device *devices; // the same
-    uint64_t end;                      // by when it had ended; RUN_NO_END if nothing tells
+    struct run_stretches *histories;    // one for each of the load's devices
+    struct run_process_device *devices; // the same
+    uint64_t end;                       // by when it had ended; RUN_NO_END if nothing tells
 
     uint64_t library_bytes, unwritten_bytes; // at its peak RSS
     uint64_t first_rss;
@@ -73,33 +73,33 @@ struct run_calls {
     uint64_t time, count;
 };
 
-struct run_members {
+struct run_processes {
     struct region region;
     struct {
         LIST_OF(struct run_calls);
     } calls; // of all of them
-    LIST_OF(struct run_member);
+    LIST_OF(struct run_process);
 };
 
 // The report is made from the ledger. One without lineage is left out. Of two copies of one ledger,
 // the one that got further stays.
-void run_member_add(struct run_members *members, const char *path,
-                    const struct ledger_contents *ledger, const struct report *report);
+void run_process_add(struct run_processes *processes, const char *path,
+                     const struct ledger_contents *ledger, const struct report *report);
 
 // After the last is added: orders them by age, and works out when each ended.
-void run_member_finish(struct run_members *members);
+void run_process_finish(struct run_processes *processes);
 
 // NULL if the member was not forked, or its donor is not among these.
-const struct run_member *run_member_donor(const struct run_members *members,
-                                          const struct run_member *member);
+const struct run_process *run_process_fork_parent(const struct run_processes *processes,
+                                                  const struct run_process *process);
 
 // Empty if the member never used the device.
-struct run_stretches run_member_history(const struct run_member *member, const char *device);
-uint64_t run_member_peak(const struct run_member *member, const char *device, enum gauge gauge);
+struct run_stretches run_process_history(const struct run_process *process, const char *device);
+uint64_t run_process_peak(const struct run_process *process, const char *device, enum gauge gauge);
 
 // The member as a run lists it, with this load of its own.
-struct report_process run_member_process(const struct run_member *member,
-                                         const struct run_load *load);
+struct report_process run_process_describe(const struct run_process *process,
+                                           const struct run_load *load);
 
 // Its peak RSS, with that of a child that may be no member.
-uint64_t run_member_most_rss(const struct run_member *member);
+uint64_t run_process_max_rss(const struct run_process *process);

@@ -9,11 +9,11 @@ struct run_other {
     uint64_t end; // by the monotonic clock; 0 if it has not ended
 };
 
-struct run_outside {
+struct run_observed {
     bool has_tool;                     // `tvmem run` has filled this in
     bool watched;                      // it saw the processes while they ran
     uint64_t peak_rss;                 // if it did not, the largest single one's
-    uint64_t doubt;                    // by how much the RSS may have been higher than it saw
+    uint64_t error_bound;              // by how much the RSS may have been higher than it saw
     uint64_t shared_bytes, file_bytes; // of the peak that it saw
     uint64_t beside_rss; // the most that it had outside any process's RSS, if that is notable
     uint64_t process_count;

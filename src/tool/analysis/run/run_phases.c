@@ -11,7 +11,7 @@
 #include <string.h>
 
 // Each process has up to LEDGER_PHASES, and may have names of its own.
-enum { MOST_PHASES = 512 };
+enum { MAX_PHASES = 512 };
 
 // By the monotonic clock.
 struct period {
@@ -27,7 +27,7 @@ struct report_run *run_phases_find(const struct report_run *run, const char *nam
 
 // NULL if there is no room.
 static struct report_run *add_phase(struct report *report, const char *name) {
-    if (report->run.phases.count >= MOST_PHASES)
+    if (report->run.phases.count >= MAX_PHASES)
         return NULL;
     struct report_run *phase = LIST_ADD(&report->region, &report->run.phases);
     phase->phase = report_share_text(report, name);
@@ -35,17 +35,18 @@ static struct report_run *add_phase(struct report *report, const char *name) {
 }
 
 // NULL if the member did not have it.
-static const struct run_member_phase *phase_of(const struct run_member *member, const char *name) {
-    for (size_t i = 0; i < member->phases.count; i++)
-        if (strcmp(member->phases.items[i].name, name) == 0)
-            return &member->phases.items[i];
+static const struct run_process_phase *phase_of(const struct run_process *process,
+                                                const char *name) {
+    for (size_t i = 0; i < process->phases.count; i++)
+        if (strcmp(process->phases.items[i].name, name) == 0)
+            return &process->phases.items[i];
     return NULL;
 }
 
-static struct period period_of(const struct run_members *members, const char *name) {
+static struct period period_of(const struct run_processes *processes, const char *name) {
     struct period period = {.start = UINT64_MAX};
-    for (size_t i = 0; i < members->count; i++) {
-        const struct run_member_phase *phase = phase_of(&members->items[i], name);
+    for (size_t i = 0; i < processes->count; i++) {
+        const struct run_process_phase *phase = phase_of(&processes->items[i], name);
         if (phase) {
             period.start = min_u64(period.start, phase->start);
             period.end = max_u64(period.end, phase->end);
@@ -58,18 +59,18 @@ static void raise_rss_bound(struct report_run *phase, uint64_t more) {
     phase->peak_rss_bound_bytes.value = report_capped_sum(phase->peak_rss_bound_bytes.value, more);
 }
 
-static bool is_beside(const struct run_member *member, struct period period) {
-    return member->header->start_time <= period.end && member->end >= period.start;
+static bool is_beside(const struct run_process *process, struct period period) {
+    return process->header->start_time <= period.end && process->end >= period.start;
 }
 
 // The peaks of a member that is only beside the phase need not have come within it. Nor do they
 // count for the least unless the device `is_own`, as against one that may be on the same card.
 static void add_device(struct report *report, struct report_run *phase, struct period period,
                        const char *name, struct run_device device, bool is_own) {
-    const struct run_member_phase *own = phase_of(device.member, phase->phase);
-    if (!own && !is_beside(device.member, period))
+    const struct run_process_phase *own = phase_of(device.process, phase->phase);
+    if (!own && !is_beside(device.process, period))
         return;
-    const struct run_load *load = own ? &own->load : &device.member->load;
+    const struct run_load *load = own ? &own->load : &device.process->load;
     for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
         uint64_t bytes = load->devices.items[device.index].peaks[gauge].bytes;
         struct report_run_peak *sum =
@@ -85,16 +86,16 @@ static void add_device(struct report *report, struct report_run *phase, struct p
 
 static bool lists(struct run_devices devices, struct run_device device) {
     for (size_t i = 0; i < devices.count; i++)
-        if (devices.items[i].member == device.member && devices.items[i].index == device.index)
+        if (devices.items[i].process == device.process && devices.items[i].index == device.index)
             return true;
     return false;
 }
 
 static void add_devices(struct report *report, struct report_run *phase, struct period period,
-                        const struct run_members *members, const struct run_cards *cards) {
-    for (size_t i = 0; i < members->count; i++)
+                        const struct run_processes *processes, const struct run_cards *cards) {
+    for (size_t i = 0; i < processes->count; i++)
         add_device(report, phase, period, tvm_names_cpu,
-                   (struct run_device){&members->items[i], LEDGER_CPU}, true);
+                   (struct run_device){&processes->items[i], LEDGER_CPU}, true);
     for (size_t at = 0; at < cards->count; at++) {
         const struct run_card *card = &cards->items[at];
         for (size_t i = 0; i < card->possible.count; i++)
@@ -109,16 +110,16 @@ static void add_leaks(struct report *report, struct report_run *phase, const str
         run_lists_add_leak(report, phase, pid, load->leaks.items[i]);
 }
 
-static void add_member(struct report *report, struct report_run *phase,
-                       const struct run_member *member, const struct run_member_phase *own) {
-    uint64_t pid = (uint64_t)member->header->pid;
+static void add_process(struct report *report, struct report_run *phase,
+                        const struct run_process *process, const struct run_process_phase *own) {
+    uint64_t pid = (uint64_t)process->header->pid;
     add_leaks(report, phase, &own->load, pid);
     if (own->load.peak_rss.value > phase->peak_rss_bytes.value)
         phase->peak_rss_bytes = own->load.peak_rss;
-    raise_rss_bound(phase, own->most_rss);
+    raise_rss_bound(phase, own->max_rss);
     if (!report->run.watched) // its children without a ledger are known in no other way
-        raise_rss_bound(phase, run_member_most_rss(member) - member->load.peak_rss.value);
-    run_lists_add_process(report, phase, run_member_process(member, &own->load));
+        raise_rss_bound(phase, run_process_max_rss(process) - process->load.peak_rss.value);
+    run_lists_add_process(report, phase, run_process_describe(process, &own->load));
 }
 
 // No phase can have had more than the whole run.
@@ -128,8 +129,8 @@ static void tighten(struct report_run *phase, const struct report_run *whole) {
         const struct report_run_device *ceiling = run_lists_find_device(whole, device->name);
         for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
             struct report_run_peak *peak = &device->peaks[gauge];
-            uint64_t most = run_lists_most(ceiling->peaks[gauge]);
-            run_lists_set_bound(peak, min_u64(peak->bound_bytes, most));
+            uint64_t max = run_lists_max(ceiling->peaks[gauge]);
+            run_lists_set_bound(peak, min_u64(peak->bound_bytes, max));
         }
         device->by_card = ceiling->by_card;
         device->step_bytes = ceiling->step_bytes;
@@ -144,25 +145,25 @@ static void tighten(struct report_run *phase, const struct report_run *whole) {
 }
 
 static void build(struct report *report, struct report_run *phase,
-                  const struct run_members *members, const struct run_cards *cards,
-                  const struct run_outside *outside) {
-    struct period period = period_of(members, phase->phase);
-    add_devices(report, phase, period, members, cards);
+                  const struct run_processes *processes, const struct run_cards *cards,
+                  const struct run_observed *outside) {
+    struct period period = period_of(processes, phase->phase);
+    add_devices(report, phase, period, processes, cards);
     struct run_gaps gaps = {0};
-    for (size_t at = 0; at < members->count; at++) {
-        const struct run_member *member = &members->items[at];
-        const struct run_member_phase *own = phase_of(member, phase->phase);
+    for (size_t at = 0; at < processes->count; at++) {
+        const struct run_process *process = &processes->items[at];
+        const struct run_process_phase *own = phase_of(process, phase->phase);
         if (own) {
-            add_member(report, phase, member, own);
-            run_gaps_note_all(&gaps, own->gaps, (uint64_t)member->header->pid);
-            run_gaps_note_floor(&gaps, own->load.floor, (uint64_t)member->header->pid);
-        } else if (is_beside(member, period)) {
-            add_leaks(report, phase, &member->load, (uint64_t)member->header->pid);
-            run_gaps_note_floor(&gaps, member->load.floor, (uint64_t)member->header->pid);
-            raise_rss_bound(phase, run_member_most_rss(member));
+            add_process(report, phase, process, own);
+            run_gaps_note_all(&gaps, own->gaps, (uint64_t)process->header->pid);
+            run_gaps_note_floor(&gaps, own->load.floor, (uint64_t)process->header->pid);
+        } else if (is_beside(process, period)) {
+            add_leaks(report, phase, &process->load, (uint64_t)process->header->pid);
+            run_gaps_note_floor(&gaps, process->load.floor, (uint64_t)process->header->pid);
+            raise_rss_bound(phase, run_process_max_rss(process));
         }
-        if (!own && phase_of(member, LEDGER_LAST_PHASE)) // it may have had it there
-            run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, (uint64_t)member->header->pid);
+        if (!own && phase_of(process, LEDGER_LAST_PHASE)) // it may have had it there
+            run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, (uint64_t)process->header->pid);
     }
     for (size_t i = 0; i < outside->other_count; i++)
         if (!outside->others[i].end || outside->others[i].end >= period.start)
@@ -172,18 +173,18 @@ static void build(struct report *report, struct report_run *phase,
     tighten(phase, &report->run);
 }
 
-void run_phases_build(struct report *report, const struct run_members *members,
-                      const struct run_outside *outside) {
+void run_phases_build(struct report *report, const struct run_processes *processes,
+                      const struct run_observed *outside) {
     OWNED_REGION region = {0};
-    struct run_cards cards = run_cards_find(&region, members);
-    for (size_t at = 0; at < members->count; at++) {
-        const struct run_member *member = &members->items[at];
-        for (size_t i = 0; i < member->phases.count; i++) {
-            const char *name = member->phases.items[i].name;
+    struct run_cards cards = run_cards_find(&region, processes);
+    for (size_t at = 0; at < processes->count; at++) {
+        const struct run_process *process = &processes->items[at];
+        for (size_t i = 0; i < process->phases.count; i++) {
+            const char *name = process->phases.items[i].name;
             struct report_run *phase =
                 run_phases_find(&report->run, name) ? NULL : add_phase(report, name);
             if (phase)
-                build(report, phase, members, &cards, outside);
+                build(report, phase, processes, &cards, outside);
         }
     }
 }
@@ -208,7 +209,7 @@ static void bound_by_whole(struct report *view, const struct report_run *whole) 
         run->devices.items[i].spelling = NULL;
         for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
             struct report_run_peak *peak = &run->devices.items[i].peaks[gauge];
-            *peak = (struct report_run_peak){.bound_bytes = run_lists_most(*peak)};
+            *peak = (struct report_run_peak){.bound_bytes = run_lists_max(*peak)};
         }
     }
     struct run_gaps gaps = {0};

@@ -5,8 +5,8 @@
 #include "tool/analysis/run/run_outside.h"
 
 // The report's run must have its own figures by now.
-void run_phases_build(struct report *report, const struct run_members *members,
-                      const struct run_outside *outside);
+void run_phases_build(struct report *report, const struct run_processes *processes,
+                      const struct run_observed *outside);
 
 // Takes in the phases of another account of the report's run.
 void run_phases_merge(struct report *report, const struct report_run *other);

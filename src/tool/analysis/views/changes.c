@@ -17,7 +17,7 @@ struct matcher {
     struct changes changes;
     struct numbering places; // from a device and a name to an index into `changes`
     struct region scratch;
-    struct lookalikes sites; // of each change
+    struct duplicate_names sites; // of each change
 };
 
 // A site goes by its name in the later run, if it is there.
@@ -40,7 +40,7 @@ static void add_sites(struct matcher *matcher, struct site_list before, struct s
     pairing_each(before, after, add_pair, matcher);
     for (size_t i = 0; i < matcher->changes.count; i++) // now that the changes no longer move
         matcher->sites.items[i].name = &matcher->changes.items[i].name;
-    lookalikes_rename(matcher->region, &matcher->sites, LOOKALIKE_WITH_SCOPE);
+    duplicate_names_rename(matcher->region, &matcher->sites, DUPLICATE_NAME_WITH_SCOPE);
 }
 
 static void add_named(struct matcher *matcher, const char *device, const char *name, enum side side,

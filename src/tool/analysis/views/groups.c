@@ -85,7 +85,7 @@ static void add_sites(struct grouper *grouper, struct site_list sites, enum grou
         return;
     }
     OWNED_REGION scratch = {0};
-    const char **names = lookalikes_name_sites(&scratch, sites, LOOKALIKE_NAME_ALONE);
+    const char **names = duplicate_names_name_sites(&scratch, sites, DUPLICATE_NAME_NAME_ALONE);
     for (size_t i = 0; i < sites.count; i++) {
         OWNED_TEXT *device = names_device_of(&sites.items[i]);
         add_group(grouper, group_of(&sites.items[i], device, names[i]));

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_FORKS = 8 }; // a longer name could not be read
+enum { MAX_FORKS = 8 }; // a longer name could not be read
 
 // A row's way through the tree: the user's frames, NULL, and then the plumbing as a last resort.
 // A step is the one copy of a frame's name, so its address stands for it.
@@ -32,7 +32,7 @@ static void add_steps(struct region *scratch, struct numbering *names, struct pa
 }
 
 static struct path path_of(struct region *scratch, struct numbering *names,
-                           const struct lookalike *row) {
+                           const struct duplicate_name *row) {
     struct path path = {.name = row->name};
     add_steps(scratch, names, &path, &row->site->frames, false);
     *LIST_ADD(scratch, &path.steps) = NULL;
@@ -70,43 +70,43 @@ static void name_step(struct region *region, struct path *path, const char *step
 }
 
 // The paths are sorted, so the first fork among them is that of the first and the last.
-static void name_forks(struct region *region, struct path *paths, size_t count, unsigned most) {
+static void name_forks(struct region *region, struct path *paths, size_t count, unsigned max) {
     size_t fork = fork_of(&paths[0], &paths[count - 1]);
-    if (fork == SIZE_MAX || !most)
+    if (fork == SIZE_MAX || !max)
         return;
     for (size_t start = 0, end = 0; start < count; start = end) {
         const char *step = step_at(&paths[start], fork);
         for (; end < count && step_at(&paths[end], fork) == step; end++)
             if (step)
                 name_step(region, &paths[end], step);
-        name_forks(region, paths + start, end - start, most - 1);
+        name_forks(region, paths + start, end - start, max - 1);
     }
 }
 
-static void part_by_stack(struct region *region, const struct lookalike *rows, size_t count) {
+static void part_by_stack(struct region *region, const struct duplicate_name *rows, size_t count) {
     OWNED_REGION scratch = {0};
     OWNED_NUMBERING names = {0};
     struct path *paths = region_alloc(&scratch, count * sizeof *paths);
     for (size_t i = 0; i < count; i++)
         paths[i] = path_of(&scratch, &names, &rows[i]);
     qsort(paths, count, sizeof *paths, compare_paths);
-    name_forks(region, paths, count, MOST_FORKS);
+    name_forks(region, paths, count, MAX_FORKS);
 }
 
 static int compare_names(const void *left, const void *right) {
-    return strcmp(*((const struct lookalike *)left)->name,
-                  *((const struct lookalike *)right)->name);
+    return strcmp(*((const struct duplicate_name *)left)->name,
+                  *((const struct duplicate_name *)right)->name);
 }
 
 static int compare_names_and_scopes(const void *left, const void *right) {
-    const struct lookalike *a = left;
-    const struct lookalike *b = right;
+    const struct duplicate_name *a = left;
+    const struct duplicate_name *b = right;
     int order = compare_names(a, b);
     return order ? order : strcmp(a->site->scope, b->site->scope);
 }
 
 // How many rows, from `start` on, are equal to that one.
-static size_t run_at(const struct lookalikes *rows, size_t start,
+static size_t run_at(const struct duplicate_names *rows, size_t start,
                      int (*compare)(const void *, const void *)) {
     size_t end = start + 1;
     while (end < rows->count && compare(&rows->items[start], &rows->items[end]) == 0)
@@ -114,7 +114,7 @@ static size_t run_at(const struct lookalikes *rows, size_t start,
     return end - start;
 }
 
-static void part_by_scope(struct region *region, const struct lookalikes *rows) {
+static void part_by_scope(struct region *region, const struct duplicate_names *rows) {
     for (size_t start = 0, count; start < rows->count; start += count) {
         count = run_at(rows, start, compare_names);
         if (run_at(rows, start, compare_names_and_scopes) == count)
@@ -124,12 +124,12 @@ static void part_by_scope(struct region *region, const struct lookalikes *rows) 
     }
 }
 
-void lookalikes_rename(struct region *region, struct lookalikes *rows,
-                       enum lookalike_context context) {
+void duplicate_names_rename(struct region *region, struct duplicate_names *rows,
+                            enum duplicate_name_context context) {
     if (!rows->count)
         return;
     qsort(rows->items, rows->count, sizeof *rows->items, compare_names_and_scopes);
-    if (context == LOOKALIKE_NAME_ALONE)
+    if (context == DUPLICATE_NAME_NAME_ALONE)
         part_by_scope(region, rows);
     for (size_t start = 0, count; start < rows->count; start += count) {
         count = run_at(rows, start, compare_names_and_scopes);
@@ -138,11 +138,11 @@ void lookalikes_rename(struct region *region, struct lookalikes *rows,
     }
 }
 
-const char **lookalikes_name_sites(struct region *region, struct site_list sites,
-                                   enum lookalike_context context) {
+const char **duplicate_names_name_sites(struct region *region, struct site_list sites,
+                                        enum duplicate_name_context context) {
     OWNED_REGION scratch = {0};
     const char **names = region_alloc(region, sites.count * sizeof *names);
-    struct lookalikes rows = {0};
+    struct duplicate_names rows = {0};
     for (size_t i = 0; i < sites.count; i++) {
         const struct report_site *site = &sites.items[i];
         OWNED_TEXT *name = names_site(site);
@@ -151,8 +151,8 @@ const char **lookalikes_name_sites(struct region *region, struct site_list sites
         lengthen(region, &names[i], "", tag);
         if (site->inherited)
             lengthen(region, &names[i], ", ", "inherited");
-        *LIST_ADD(&scratch, &rows) = (struct lookalike){.name = &names[i], .site = site};
+        *LIST_ADD(&scratch, &rows) = (struct duplicate_name){.name = &names[i], .site = site};
     }
-    lookalikes_rename(region, &rows, context);
+    duplicate_names_rename(region, &rows, context);
     return names;
 }

@@ -11,11 +11,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_CELLS = 1 << 20 }; // of an alignment's table; a larger family is paired in order
+enum { MAX_CELLS = 1 << 20 }; // of an alignment's table; a larger family is paired in order
 
 struct member {
     const struct report_site *site;
-    uint32_t family;
+    uint32_t signature;
     bool is_after;
 };
 
@@ -38,7 +38,7 @@ static bool identifies(const struct report_frame *frame) {
     return !frame->plumbing && frame->function;
 }
 
-static char *family_of(const struct report_site *site) {
+static char *signature_of(const struct report_site *site) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     fprintf(out, "%s\n%s", site->scope, str_or(site->op, ""));
@@ -77,8 +77,8 @@ static int compare_lines(const struct report_site *a, const struct report_site *
 static int compare_members(const void *left, const void *right) {
     const struct member *a = left;
     const struct member *b = right;
-    if (a->family != b->family)
-        return a->family < b->family ? -1 : 1;
+    if (a->signature != b->signature)
+        return a->signature < b->signature ? -1 : 1;
     if (a->is_after != b->is_after)
         return a->is_after - b->is_after;
     int order = compare_lines(a->site, b->site);
@@ -136,9 +136,9 @@ static bool has_same_lines(const struct pairer *pairer) {
     return true;
 }
 
-static void pair_family(const struct pairer *pairer) {
+static void pair_signature(const struct pairer *pairer) {
     uint64_t cells = (uint64_t)pairer->before.count * pairer->after.count;
-    if (cells <= MOST_CELLS && !has_same_lines(pairer)) {
+    if (cells <= MAX_CELLS && !has_same_lines(pairer)) {
         pair_by_likeness(pairer);
         return;
     }
@@ -155,17 +155,18 @@ static void add_to_sequence(struct region *region, struct sequence *sequence,
 
 static struct members members_of(struct region *region, struct site_list before,
                                  struct site_list after) {
-    OWNED_NUMBERING families = {0};
+    OWNED_NUMBERING signatures = {0};
     struct members members = {0};
     list_extend(region, &members.any, sizeof *members.items, after.count + before.count);
     for (size_t i = 0; i < members.count; i++) {
         bool is_after = i < after.count;
         const struct report_site *site =
             is_after ? &after.items[i] : &before.items[i - after.count];
-        OWNED_TEXT *family = family_of(site);
-        members.items[i] = (struct member){.site = site,
-                                           .family = numbering_add_text(&families, family).number,
-                                           .is_after = is_after};
+        OWNED_TEXT *signature = signature_of(site);
+        members.items[i] =
+            (struct member){.site = site,
+                            .signature = numbering_add_text(&signatures, signature).number,
+                            .is_after = is_after};
     }
     return members;
 }
@@ -179,9 +180,9 @@ void pairing_each(struct site_list before, struct site_list after, pairing_visit
     for (size_t i = 0; i < members.count; i++) {
         const struct member *member = &members.items[i];
         add_to_sequence(&region, member->is_after ? &pairer.after : &pairer.before, member->site);
-        if (i + 1 < members.count && members.items[i + 1].family == member->family)
+        if (i + 1 < members.count && members.items[i + 1].signature == member->signature)
             continue;
-        pair_family(&pairer);
+        pair_signature(&pairer);
         pairer.before.count = pairer.after.count = 0;
     }
 }

@@ -30,9 +30,9 @@ static const char help[] =
     "Example:\n  tvmem ab -a stock -a default -a naive+mimalloc --check-output -- python "
     "model.py\n";
 
-enum { MOST_VARIANTS = 32, DEFAULT_RUNS = 7 };
+enum { MAX_VARIANTS = 32, DEFAULT_RUNS = 7 };
 
-static struct variant variants[MOST_VARIANTS];
+static struct variant variants[MAX_VARIANTS];
 static bool has_progress_line;
 
 static void erase_progress(void) {
@@ -88,21 +88,21 @@ int ab_main(int argc, char **argv) {
     static const char *const formats[] = {"text", "json", "markdown"};
     static void (*const writers[])(FILE *, const struct result *) = {
         table_write_text, result_json_write, table_write_markdown};
-    const char *names[MOST_VARIANTS] = {"default"};
+    const char *names[MAX_VARIANTS] = {"default"};
     struct trials trials = {0};
     size_t count = 0;
     size_t format = 0;
     unsigned runs = DEFAULT_RUNS;
     unsigned warmup = 1;
     for (int found; (found = cli_option(argc, argv, "+a:", options, help)) != -1;) {
-        if (found == 'a' && count == MOST_VARIANTS)
-            cli_fail("ab takes at most %d variants", MOST_VARIANTS);
+        if (found == 'a' && count == MAX_VARIANTS)
+            cli_fail("ab takes at most %d variants", MAX_VARIANTS);
         else if (found == 'a')
             names[count++] = optarg;
         else if (found == 'n')
-            runs = cli_number("--runs", optarg, 1, STATISTICS_MOST_RUNS);
+            runs = cli_number("--runs", optarg, 1, STATISTICS_MAX_RUNS);
         else if (found == 'w')
-            warmup = cli_number("--warmup", optarg, 0, STATISTICS_MOST_RUNS);
+            warmup = cli_number("--warmup", optarg, 0, STATISTICS_MAX_RUNS);
         else if (found == 'f')
             format = cli_choice("--format", optarg, formats, COUNT_OF(formats));
         trials.check_output |= found == 'c';

@@ -33,8 +33,8 @@ static void print_clause(FILE *out, const struct measure *measure, enum metric m
     fprintf(out, ": ratio %.3f", paired->ratio);
     if (!isnan(paired->low))
         fprintf(out, " (%.3f to %.3f)", paired->low, paired->high);
-    if (measure->runs_needed > STATISTICS_MOST_RUNS)
-        fprintf(out, ", and it would take over %d runs to tell", STATISTICS_MOST_RUNS);
+    if (measure->runs_needed > STATISTICS_MAX_RUNS)
+        fprintf(out, ", and it would take over %d runs to tell", STATISTICS_MAX_RUNS);
     else if (measure->runs_needed && isnan(paired->low))
         fprintf(out, ", and it takes at least %zu runs to tell", measure->runs_needed);
     else if (measure->runs_needed)
@@ -139,12 +139,12 @@ static struct texts warnings_find(struct region *region, const struct outcomes *
 // millisecond or a MiB is no reason to choose an allocator.
 static const struct {
     bool judged, disturbable;
-    double resolution, least_lead;
+    double resolution, min_lead;
 } rules[METRIC_COUNT] = {
-    [METRIC_WALL] = {.judged = true, .disturbable = true, .resolution = 1e-5, .least_lead = 1e-3},
-    [METRIC_RSS] = {.judged = true, .resolution = 64 * KIB, .least_lead = MIB},
-    [METRIC_STEADY_RSS] = {.judged = true, .resolution = 64 * KIB, .least_lead = MIB},
-    [METRIC_DEVICE_HELD] = {.judged = true, .resolution = 1, .least_lead = MIB}};
+    [METRIC_WALL] = {.judged = true, .disturbable = true, .resolution = 1e-5, .min_lead = 1e-3},
+    [METRIC_RSS] = {.judged = true, .resolution = 64 * KIB, .min_lead = MIB},
+    [METRIC_STEADY_RSS] = {.judged = true, .resolution = 64 * KIB, .min_lead = MIB},
+    [METRIC_DEVICE_HELD] = {.judged = true, .resolution = 1, .min_lead = MIB}};
 
 struct lineup {
     const struct variant *variants, *end;
@@ -204,7 +204,7 @@ static bool beats(const struct lineup *lineup, const struct variant *variant,
     struct pairs pairs = pair_up(variant, other, metric);
     struct comparison paired = statistics_compare(&pairs, lineup->risk);
     return paired.verdict == VERDICT_LOWER && paired.ratio * STATISTICS_MARGIN <= 1 &&
-           median_of(other, metric) * (1 - paired.ratio) >= rules[metric].least_lead;
+           median_of(other, metric) * (1 - paired.ratio) >= rules[metric].min_lead;
 }
 
 // The variant that beats every other, or NULL.

@@ -40,8 +40,8 @@ static void write_measure(struct json_out *out, const struct outcome *outcome, e
     }
     json_out_open(out, '{');
     json_out_real(json_out_key(out, "median"), measure->summary.median);
-    json_out_real(json_out_key(out, "min"), measure->summary.least);
-    json_out_real(json_out_key(out, "max"), measure->summary.most);
+    json_out_real(json_out_key(out, "min"), measure->summary.min);
+    json_out_real(json_out_key(out, "max"), measure->summary.max);
     json_out_real(json_out_key(out, "ratio"), measure->ratio);
     write_paired(json_out_key(out, "paired"), measure);
     json_out_open(json_out_key(out, "values"), '[');

@@ -68,9 +68,9 @@ struct estimate {
 };
 
 struct sample {
-    double logs[STATISTICS_MOST_RUNS]; // sorted
+    double logs[STATISTICS_MAX_RUNS]; // sorted
     size_t count;
-    double least_spread;
+    double min_spread;
 };
 
 static double mean_of(const double *values, size_t count) {
@@ -91,7 +91,7 @@ static double squares_of(const double *values, size_t count) {
 static struct estimate estimate_from(const struct sample *sample, size_t first, size_t kept,
                                      double squares, double risk) {
     size_t freedom = max_u64(kept - 1, 1);
-    double spread = fmax(sqrt(squares / (double)freedom), sample->least_spread);
+    double spread = fmax(sqrt(squares / (double)freedom), sample->min_spread);
     return (struct estimate){.mean = mean_of(sample->logs + first, kept),
                              .spread = spread,
                              .reach =
@@ -103,20 +103,20 @@ static struct estimate estimate_from(const struct sample *sample, size_t first, 
 static struct estimate estimate_without(const struct sample *sample, size_t strays, double risk) {
     size_t kept = sample->count - strays;
     size_t first = 0;
-    double least = squares_of(sample->logs, kept);
+    double min = squares_of(sample->logs, kept);
     for (size_t i = 1; i <= strays; i++) {
         double squares = squares_of(sample->logs + i, kept);
-        first = squares < least ? i : first;
-        least = fmin(least, squares);
+        first = squares < min ? i : first;
+        min = fmin(min, squares);
         risk *= (double)i / (double)(kept + i);
     }
-    return estimate_from(sample, first, kept, least, risk);
+    return estimate_from(sample, first, kept, min, risk);
 }
 
 // Tukey and McLaughlin's trimmed mean, for series that are long enough to have many strays.
 static struct estimate estimate_trimmed(const struct sample *sample, size_t trim, double risk) {
     const double *logs = sample->logs;
-    double clamped[STATISTICS_MOST_RUNS];
+    double clamped[STATISTICS_MAX_RUNS];
     for (size_t i = 0; i < sample->count; i++)
         clamped[i] = fmin(fmax(logs[i], logs[trim]), logs[sample->count - 1 - trim]);
     return estimate_from(sample, trim, sample->count - 2 * trim, squares_of(clamped, sample->count),
@@ -135,7 +135,7 @@ static struct estimate estimate_of(const struct pairs *pairs, double risk) {
     size_t count = pairs->count;
     struct sample sample;
     sample.count = count;
-    sample.least_spread =
+    sample.min_spread =
         pairs->resolution / fmin(mean_of(pairs->values, count), mean_of(pairs->baseline, count));
     for (size_t i = 0; i < count; i++)
         sample.logs[i] = log(pairs->values[i] / pairs->baseline[i]);
@@ -162,7 +162,7 @@ static enum verdict verdict_of(struct estimate estimate) {
 
 struct comparison statistics_compare(const struct pairs *pairs, double risk) {
     struct estimate estimate = estimate_of(pairs, risk);
-    if (pairs->count < STATISTICS_LEAST_RUNS)
+    if (pairs->count < STATISTICS_MIN_RUNS)
         return (struct comparison){.ratio = exp(estimate.mean), .low = NAN, .high = NAN};
     return (struct comparison){.ratio = exp(estimate.mean),
                                .low = exp(estimate.mean - estimate.reach),
@@ -174,23 +174,23 @@ struct comparison statistics_compare(const struct pairs *pairs, double risk) {
 // closer to 1 and the interval one wider, or the advice would fail every other time. A mean that
 // is mostly noise will move, so it is never taken to use up more than a third of the margin.
 size_t statistics_runs_needed(const struct pairs *pairs, double risk) {
-    if (pairs->count < STATISTICS_LEAST_RUNS)
-        return STATISTICS_LEAST_RUNS;
+    if (pairs->count < STATISTICS_MIN_RUNS)
+        return STATISTICS_MIN_RUNS;
     struct estimate estimate = estimate_of(pairs, risk);
     double margin = log(STATISTICS_MARGIN);
     double to_one = fabs(estimate.mean) - estimate.spread / sqrt((double)pairs->count);
     double room = fmax(to_one, margin - fmin(fabs(estimate.mean), margin / 3));
-    size_t least = pairs->count + 1;
-    size_t most = STATISTICS_MOST_RUNS + 1;
-    while (least < most) {
-        size_t runs = (least + most) / 2;
+    size_t min = pairs->count + 1;
+    size_t max = STATISTICS_MAX_RUNS + 1;
+    while (min < max) {
+        size_t runs = (min + max) / 2;
         double errors = student_critical(risk_of_all_rounds(pairs, risk), runs - 1) + 1;
         if (errors * estimate.spread / sqrt((double)runs) <= room)
-            most = runs;
+            max = runs;
         else
-            least = runs + 1;
+            min = runs + 1;
     }
-    return least;
+    return min;
 }
 
 double statistics_risk(size_t comparisons) {

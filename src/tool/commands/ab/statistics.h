@@ -9,19 +9,19 @@
 // least 1.
 double student_critical(double risk, size_t freedom);
 
-enum { STATISTICS_LEAST_RUNS = 3, STATISTICS_MOST_RUNS = 1000 };
+enum { STATISTICS_MIN_RUNS = 3, STATISTICS_MAX_RUNS = 1000 };
 
 // Ratios from its inverse up to it are level.
 #define STATISTICS_MARGIN 1.03
 
 struct summary {
-    double median, least, most;
+    double median, min, max;
 };
 
 // `count` is at least 1.
 struct summary statistics_summarize(const double *values, size_t count);
 
-// From 1 to STATISTICS_MOST_RUNS rounds, in each of which both were measured. All are positive.
+// From 1 to STATISTICS_MAX_RUNS rounds, in each of which both were measured. All are positive.
 struct pairs {
     const double *values, *baseline;
     size_t count;
@@ -38,7 +38,7 @@ enum verdict {
 
 struct comparison {
     double ratio;
-    double low, high; // NAN with fewer than STATISTICS_LEAST_RUNS
+    double low, high; // NAN with fewer than STATISTICS_MIN_RUNS
     enum verdict verdict;
 };
 
@@ -46,7 +46,7 @@ struct comparison {
 struct comparison statistics_compare(const struct pairs *pairs, double risk);
 
 // For inconclusive pairs: about how many rounds like these would give a verdict. One more than
-// STATISTICS_MOST_RUNS if those are too few. From fewer than STATISTICS_LEAST_RUNS it
+// STATISTICS_MAX_RUNS if those are too few. From fewer than STATISTICS_MIN_RUNS it
 // gives that number.
 size_t statistics_runs_needed(const struct pairs *pairs, double risk);
 

@@ -26,7 +26,7 @@ static void format_seconds(char *cell, double seconds, const char *suffix) {
 
 // Half the range, as a share of the median.
 static char *spread_of(const struct summary *summary) {
-    return str_format(" \u00b1%.0f%%", 50 * (summary->most - summary->least) / summary->median);
+    return str_format(" \u00b1%.0f%%", 50 * (summary->max - summary->min) / summary->median);
 }
 
 static void format_bytes(char *cell, const struct measure *measure) {

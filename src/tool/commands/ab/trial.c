@@ -37,25 +37,25 @@ static struct holdings holdings_of(const struct report_run *run) {
 static struct holdings holdings_take(void) {
     OWNED_REGION region = {0};
     struct run_note_list ledgers = run_notes_read(&region, "", preload_directory(), true).ledgers;
-    struct run_members members = {0};
+    struct run_processes processes = {0};
     struct symbols *symbols = symbols_open();
     for (size_t i = 0; i < ledgers.count; i++) {
         if (!ledgers.items[i].path)
             continue;
-        report_free(gather_load(ledgers.items[i].path, &members, symbols));
+        report_free(gather_load(ledgers.items[i].path, &processes, symbols));
         unlink(ledgers.items[i].path);
     }
     symbols_close(symbols);
-    run_member_finish(&members);
+    run_process_finish(&processes);
     OWNED_REPORT *whole = report_new();
-    run_build(whole, 0, &members, &(struct run_outside){0}, NULL);
-    region_free(&members.region);
+    run_build(whole, 0, &processes, &(struct run_observed){0}, NULL);
+    region_free(&processes.region);
     return holdings_of(&whole->run);
 }
 
 // A doubt of one part in so many is worth a warning. Few faults copy a shared page, so the second
 // has to be larger.
-enum { NOTABLE_PEAK_DOUBT = 32, NOTABLE_STEADY_DOUBT = 10 };
+enum { NOTABLE_PEAK_ERROR_BOUND = 32, NOTABLE_STEADY_ERROR_BOUND = 10 };
 
 static char *output_path, *reference_path, *errors_path;
 
@@ -145,8 +145,9 @@ static void record_rss(struct variant *variant, const struct child *child,
     variant->caveats[CAVEAT_UNWATCHED] |= !watched;
     variant->caveats[CAVEAT_TOO_SHORT] |= watched && !seen.steady_rss;
     variant->caveats[CAVEAT_OUTLIVED] |= watched && seen.tree->live_count;
-    variant->caveats[CAVEAT_PEAK] |= excess(seen.most_rss, peak) > peak / NOTABLE_PEAK_DOUBT;
-    variant->caveats[CAVEAT_STEADY] |= seen.steady_doubt > seen.steady_rss / NOTABLE_STEADY_DOUBT;
+    variant->caveats[CAVEAT_PEAK] |= excess(seen.max_rss, peak) > peak / NOTABLE_PEAK_ERROR_BOUND;
+    variant->caveats[CAVEAT_STEADY] |=
+        seen.steady_error_bound > seen.steady_rss / NOTABLE_STEADY_ERROR_BOUND;
 }
 
 static void record_holdings(struct variant *variant, size_t run, struct holdings holdings) {

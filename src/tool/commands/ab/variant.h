@@ -37,7 +37,7 @@ struct variant {
     size_t device_runs;         // in which a device other than the CPU was seen to hold memory
     char *failure;              // set: it is not run again, and never ranked
     size_t runs;
-    double values[METRIC_COUNT][STATISTICS_MOST_RUNS];
+    double values[METRIC_COUNT][STATISTICS_MAX_RUNS];
 };
 
 // Fails with the valid forms if `name` is none of them.

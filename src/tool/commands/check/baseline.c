@@ -12,12 +12,12 @@
 
 #include <string.h>
 
-enum { MOST_COPIES = 3 };
+enum { MAX_COPIES = 3 };
 
 // One peak: its copies for the process, and that for the run, which may be NULL.
 struct copies {
-    uint64_t *own[MOST_COPIES];
-    uint64_t recorded[MOST_COPIES]; // what each was, by its details
+    uint64_t *own[MAX_COPIES];
+    uint64_t recorded[MAX_COPIES]; // what each was, by its details
     uint64_t *of_run;
     const char *run_key;
     uint64_t run_slack; // by which the run's differs from those even without an edit
@@ -30,7 +30,7 @@ struct editor {
 
 static void reconcile(struct editor editor, const struct copies *copies) {
     uint64_t edited = UINT64_MAX;
-    for (size_t i = 0; i < MOST_COPIES && copies->own[i]; i++)
+    for (size_t i = 0; i < MAX_COPIES && copies->own[i]; i++)
         if (*copies->own[i] != copies->recorded[i])
             edited = min_u64(edited, *copies->own[i]);
     uint64_t *of_run = copies->of_run;
@@ -44,7 +44,7 @@ static void reconcile(struct editor editor, const struct copies *copies) {
         edited = min_u64(edited, *of_run);
     if (of_run && edited != UINT64_MAX)
         *of_run = edited;
-    for (size_t i = 0; i < MOST_COPIES && copies->own[i]; i++)
+    for (size_t i = 0; i < MAX_COPIES && copies->own[i]; i++)
         if (edited != UINT64_MAX)
             *copies->own[i] = edited;
         else if (of_run)

@@ -112,7 +112,7 @@ static struct reports load_all(struct region *region, char *const *paths, size_t
             cli_fail("cannot read %s: %s", paths[i], error.text);
         *LIST_ADD(region, &reports) = report;
     }
-    gather_runs(&reports, paths, symbols, aftermath_of_live_run);
+    gather_runs(&reports, paths, symbols, finalize_live_run);
     symbols_close(symbols);
     for (size_t i = 0; i < count; i++) {
         if (is_baseline)

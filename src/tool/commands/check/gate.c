@@ -47,26 +47,25 @@ static struct limit limit_above(struct tolerance tolerance, uint64_t earlier) {
 }
 
 static struct limits limits_of_baseline(struct tolerance tolerance, struct range earlier) {
-    return (struct limits){.strict = limit_above(tolerance, earlier.least),
-                           .lenient = limit_above(tolerance, earlier.most)};
+    return (struct limits){.strict = limit_above(tolerance, earlier.min),
+                           .lenient = limit_above(tolerance, earlier.max)};
 }
 
 // The status of `check`: an error unless the figure is certainly within them or certainly over.
 static int limits_compare(struct range figure, struct limits limits) {
-    if (figure.most != UINT64_MAX && figure.most <= limits.strict.bytes)
+    if (figure.max != UINT64_MAX && figure.max <= limits.strict.bytes)
         return STATUS_OK;
-    if (limits.by_ends && figure.least <= limits.strict.bytes &&
-        figure.most <= limits.lenient.bytes)
+    if (limits.by_ends && figure.min <= limits.strict.bytes && figure.max <= limits.lenient.bytes)
         return STATUS_OK;
-    return figure.least > limits.lenient.bytes ? STATUS_EXCEEDED : STATUS_ERROR;
+    return figure.min > limits.lenient.bytes ? STATUS_EXCEEDED : STATUS_ERROR;
 }
 
 // The verdict, for a figure that limits_compare can tell.
 static void limits_print(const struct terminal *terminal, const char *name, struct range figure,
                          uint64_t processes, struct limits limits, const char *allocator) {
     bool holds = limits_compare(figure, limits) == STATUS_OK;
-    uint64_t bytes = holds ? figure.most : figure.least;
-    const char *end = figure.least == figure.most ? "" : holds ? "at most " : "at least ";
+    uint64_t bytes = holds ? figure.max : figure.min;
+    const char *end = figure.min == figure.max ? "" : holds ? "at most " : "at least ";
     OWNED_TEXT *together = str_format(", for %" PRIu64 " processes at one moment,", processes);
     terminal_wrap(
         terminal, holds ? STYLE_PLAIN : STYLE_ALERT,
@@ -115,7 +114,7 @@ static void explain_blocked(const struct judged *judged, unsigned subjects) {
 static struct range peak_of(const struct report_run *run, const char *name, enum gauge gauge) {
     const struct report_run_device *device = run_lists_find_device(run, name);
     struct report_run_peak peak = device ? device->peaks[gauge] : (struct report_run_peak){0};
-    return (struct range){peak.bytes, run_lists_most(peak)};
+    return (struct range){peak.bytes, run_lists_max(peak)};
 }
 
 static const char *why_peak_is_unsure(const struct report *report, const char *name,
@@ -135,13 +134,13 @@ static int compare_peak(const struct gate *gate, const struct judged *judged, co
     struct range peak = peak_of(run, device, gauge);
     int status = limits_compare(peak, limits);
     OWNED_TEXT *figure = str_format("%s peak%s", device, gauge == GAUGE_HELD ? " held" : "");
-    if (status == STATUS_ERROR && peak.most == INT64_MAX)
+    if (status == STATUS_ERROR && peak.max == INT64_MAX)
         cli_say("cannot check the %s with %s: it does not have that of its whole run", figure,
                 judged->path);
     else if (status == STATUS_ERROR)
         cli_say("cannot check the %s with %s: it was between %s and %s%s; %s", figure, judged->path,
-                SIZE(peak.least), SIZE(peak.most),
-                peak.least == peak.most ? ", and the baseline's is known less well" : "",
+                SIZE(peak.min), SIZE(peak.max),
+                peak.min == peak.max ? ", and the baseline's is known less well" : "",
                 why_peak_is_unsure(judged->report, device, gauge));
     else if (certain || status == STATUS_EXCEEDED)
         limits_print(&gate->terminal, figure, peak, run->ledger_count, limits, judged->allocator);
@@ -171,7 +170,7 @@ static int check_device(const struct gate *gate, const struct judged *judged,
         peak_of(before, run_cards_counterpart(before, &judged->report->run, device), GAUGE_IN_USE);
     struct limits limits = limits_of_baseline(gate->tolerance, earlier);
     // A stored run may have a range a few small tensors wide, and must still pass against itself.
-    limits.by_ends = !judged->report->phase && earlier.most != INT64_MAX;
+    limits.by_ends = !judged->report->phase && earlier.max != INT64_MAX;
     int compared = compare_peak(gate, judged, device, GAUGE_IN_USE, limits, certain);
     OWNED_TEXT *own_name = run_cards_own_name(device);
     if (compared == STATUS_EXCEEDED)
@@ -235,9 +234,9 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
 
 static struct range rss_of(const struct report *report) {
     const struct report_run *run = &report->run;
-    uint64_t least = max_u64(run->peak_rss_bytes.value, report->totals.peak_rss_bytes.value);
+    uint64_t min = max_u64(run->peak_rss_bytes.value, report->totals.peak_rss_bytes.value);
     struct maybe_count bound = run->peak_rss_bound_bytes;
-    return (struct range){least, bound.known ? max_u64(least, bound.value) : UINT64_MAX};
+    return (struct range){min, bound.known ? max_u64(min, bound.value) : UINT64_MAX};
 }
 
 static const char *why_rss_is_unsure(const struct report *report) {
@@ -254,12 +253,12 @@ static const char *why_rss_is_unsure(const struct report *report) {
 
 static void explain_range(const struct judged *judged) {
     struct range rss = rss_of(judged->report);
-    if (rss.least == rss.most)
+    if (rss.min == rss.max)
         return;
-    OWNED_TEXT *range = rss.most != UINT64_MAX
-                            ? str_format("between %s and %s", SIZE(rss.least), SIZE(rss.most))
-                        : rss.least ? str_format("%s or more", SIZE(rss.least))
-                                    : str_copy("not recorded");
+    OWNED_TEXT *range = rss.max != UINT64_MAX
+                            ? str_format("between %s and %s", SIZE(rss.min), SIZE(rss.max))
+                        : rss.min ? str_format("%s or more", SIZE(rss.min))
+                                  : str_copy("not recorded");
     cli_say("cannot check the RSS with %s: its peak was %s; %s. Only a limit outside that range "
             "gets a verdict",
             judged->path, range, why_rss_is_unsure(judged->report));
@@ -283,8 +282,8 @@ static uint64_t library_bytes_of(const struct report *report) {
 }
 
 static struct range lowered(struct range range, uint64_t bytes) {
-    return (struct range){excess(range.least, bytes),
-                          range.most == UINT64_MAX ? range.most : excess(range.most, bytes)};
+    return (struct range){excess(range.min, bytes),
+                          range.max == UINT64_MAX ? range.max : excess(range.max, bytes)};
 }
 
 // Libraries are left out unless one side does not tell how much they had.
@@ -348,12 +347,12 @@ static void print_uncounted(const struct gate *gate, const struct report *report
                             unsigned subjects) {
     const struct terminal *terminal = &gate->terminal;
     const struct report_run *run = &report->run;
-    uint64_t rss = rss_of(report).least;
+    uint64_t rss = rss_of(report).min;
     if (subjects & SUBJECT_PEAK && !(subjects & SUBJECT_RSS) && rss)
         terminal_wrap(terminal, STYLE_PLAIN,
                       "not counted: memory that is not TVM's. The RSS peaked at %s%s; "
                       "--max-rss checks that",
-                      SIZE(rss), rss_of(report).most == rss ? "" : " or more");
+                      SIZE(rss), rss_of(report).max == rss ? "" : " or more");
     uint64_t unwritten = max_u64(run->unwritten_bytes, report->rss_peak.unwritten_bytes);
     if (subjects & SUBJECT_RSS && unwritten > max_u64(rss / RUN_RSS_ONE_PART_IN, MIB))
         terminal_wrap(terminal, STYLE_PLAIN,

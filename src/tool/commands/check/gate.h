@@ -6,9 +6,9 @@
 
 // Compares a figure with its limit, where either may be known only as a range.
 
-// The two are equal if the figure was measured. `most` is UINT64_MAX if nothing bounds it.
+// The two are equal if the figure was measured. `max` is UINT64_MAX if nothing bounds it.
 struct range {
-    uint64_t least, most;
+    uint64_t min, max;
 };
 
 struct tolerance {

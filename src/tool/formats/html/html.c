@@ -80,7 +80,7 @@ static void write_site(struct page *page, const struct report_site *site, const 
 
 static void write_sites(struct page *page, const char *key, struct site_list sites) {
     OWNED_REGION region = {0};
-    const char **names = lookalikes_name_sites(&region, sites, LOOKALIKE_WITH_SCOPE);
+    const char **names = duplicate_names_name_sites(&region, sites, DUPLICATE_NAME_WITH_SCOPE);
     json_out_open(json_out_key(&page->out, key), '[');
     for (size_t i = 0; i < sites.count; i++)
         write_site(page, &sites.items[i], names[i]);

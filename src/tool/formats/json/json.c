@@ -13,7 +13,7 @@ static void write_grouping(struct json_out *out, void *context) {
 }
 
 static struct groups top_of(struct groups groups, const struct format_options *options) {
-    groups.count = (uint32_t)min_u64(groups.count, options->top ? options->top : FORMAT_MOST_ROWS);
+    groups.count = (uint32_t)min_u64(groups.count, options->top ? options->top : FORMAT_MAX_ROWS);
     return groups;
 }
 

@@ -197,7 +197,7 @@ static void fail_key(struct json_in *in) {
 
 // Takes what may come before the opening brace, and the brace.
 static bool check_opening(FILE *stream, struct error *error) {
-    enum { MOST_BLANKS = 4096 };
+    enum { MAX_BLANKS = 4096 };
     int c = getc(stream);
     if (c == 0xff || c == 0xfe) {
         if (getc(stream) == (c ^ 1))
@@ -205,7 +205,7 @@ static bool check_opening(FILE *stream, struct error *error) {
     } else if (c == 0xef && getc(stream) == 0xbb && getc(stream) == 0xbf) {
         c = getc(stream);
     }
-    for (int i = 0; i < MOST_BLANKS && is_blank(c); i++)
+    for (int i = 0; i < MAX_BLANKS && is_blank(c); i++)
         c = getc(stream);
     if (c != '{')
         return error_set(error, "not a tvmem ledger or JSON report");

@@ -31,7 +31,7 @@ struct object {
     const struct record_type *type;
     void *record;
     const char *name; // for messages
-    bool seen[SPELLING_MOST_FIELDS];
+    bool seen[SPELLING_MAX_FIELDS];
 };
 
 static bool is_first_fault(struct reader *reader) {
@@ -242,7 +242,7 @@ static void read_member(struct reader *reader, const struct object *object,
 static void read_record(struct reader *reader, const struct field *field, const json_t *value,
                         void *record) {
     struct object object = {.type = field->record, .record = record, .name = field->key};
-    DEBUG_ASSERT(object.type->field_count <= SPELLING_MOST_FIELDS);
+    DEBUG_ASSERT(object.type->field_count <= SPELLING_MAX_FIELDS);
     uint32_t start = reader->spellings.count;
     const char *key;
     json_t *member;

@@ -7,12 +7,12 @@
 
 #include <string.h>
 
-enum { MOST_EXTRAS = 8 };
+enum { MAX_EXTRAS = 8 };
 
 struct extras {
     const struct json_extra *items;
     size_t count;
-    bool written[MOST_EXTRAS];
+    bool written[MAX_EXTRAS];
 };
 
 static void write_record(struct json_out *out, const struct record_type *type, const void *record,
@@ -149,7 +149,7 @@ static void write_record(struct json_out *out, const struct record_type *type, c
 
 void json_writer_report(struct json_out *out, const struct report *report,
                         const struct json_extra *extras, size_t extra_count) {
-    DEBUG_ASSERT(extra_count <= MOST_EXTRAS);
+    DEBUG_ASSERT(extra_count <= MAX_EXTRAS);
     write_record(out, &schema_report, report,
                  &(struct extras){.items = extras, .count = extra_count});
 }

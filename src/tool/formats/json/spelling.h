@@ -9,7 +9,7 @@
 
 #include "tool/model/field.h"
 
-enum { SPELLING_END = '\n', SPELLING_FIELD = 0x80, SPELLING_MOST_FIELDS = 0x80 };
+enum { SPELLING_END = '\n', SPELLING_FIELD = 0x80, SPELLING_MAX_FIELDS = 0x80 };
 
 static inline const char *spelling_of(const void *record) {
     return (const char *)*(const struct spelling *const *)record;

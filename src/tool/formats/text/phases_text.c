@@ -49,9 +49,9 @@ static void print_phase(const struct terminal *terminal, const struct report_pha
         print_device(terminal, &phase->devices.items[i]);
 }
 
-void phases_text_table(const struct terminal *terminal, const struct report *report, size_t most) {
+void phases_text_table(const struct terminal *terminal, const struct report *report, size_t max) {
     size_t count = report->phases.count;
-    size_t left_out = excess(count, most);
+    size_t left_out = excess(count, max);
     if (count < 2)
         return;
     terminal_gap(terminal);

@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 // A process without a report has a row if it had this part of the run's RSS.
-enum { MOST_OTHERS = 5, NOTABLE_ONE_PART_IN = 20 };
+enum { MAX_OTHERS = 5, NOTABLE_ONE_PART_IN = 20 };
 
 #define ROW "%8s %10s %10s %10s %10s %12s%s%s"
 
@@ -63,7 +63,7 @@ static bool has_report(const struct reports *reports, uint64_t pid) {
 static void print_others(const struct terminal *terminal, const struct reports *reports,
                          const struct report_run *run) {
     size_t shown = 0;
-    for (size_t i = 0; i < run->processes.count && shown < MOST_OTHERS; i++) {
+    for (size_t i = 0; i < run->processes.count && shown < MAX_OTHERS; i++) {
         const struct report_process *process = &run->processes.items[i];
         if (has_report(reports, process->pid) ||
             process->peak_rss_bytes.value < run->peak_rss_bytes.value / NOTABLE_ONE_PART_IN)
@@ -113,8 +113,8 @@ void processes_text_table(const struct terminal *terminal, const struct reports 
     if (one_run && run->shared_bytes.value > run->peak_rss_bytes.value / NOTABLE_ONE_PART_IN)
         terminal_line(terminal, STYLE_PLAIN, ROW, "-", "-", SIZE(run->shared_bytes.value), "-", "-",
                       "-", "  ", "(shared memory)");
-    bool is_least = one_run && run->peak_rss_bound_bytes.value != run->peak_rss_bytes.value;
-    OWNED_TEXT *rss = str_format("%s%s", is_least ? ">=" : "", RSS(sum.rss));
+    bool is_min = one_run && run->peak_rss_bound_bytes.value != run->peak_rss_bytes.value;
+    OWNED_TEXT *rss = str_format("%s%s", is_min ? ">=" : "", RSS(sum.rss));
     terminal_line(terminal, STYLE_HEADING, ROW, "sum", SIZE(sum.peak), rss, SIZE(sum.live), "",
                   NUMBER(sum.allocations), "", "");
     OWNED_TEXT *devices = run_describe_devices(run);
@@ -143,14 +143,14 @@ const struct report_process *processes_text_first(const struct report_run *run,
 }
 
 void processes_text_largest(const struct terminal *terminal, const struct report_run *run,
-                            enum processes_order order, size_t most) {
+                            enum processes_order order, size_t max) {
     OWNED_REGION region = {0};
     struct {
         LIST_OF(struct report_process);
     } ranked = {0};
     LIST_APPEND(&region, &ranked, run->processes.items, run->processes.count);
     LIST_SORT(&ranked, rank_process, &order);
-    for (size_t i = 0; i < ranked.count && i < most; i++) {
+    for (size_t i = 0; i < ranked.count && i < max; i++) {
         const struct report_process *process = &ranked.items[i];
         uint64_t bytes = rank_process(process, &order).first;
         if (bytes)

@@ -11,9 +11,9 @@ void processes_text_table(const struct terminal *terminal, const struct reports 
 // The peak is TVM's on the CPU. On the other devices it is the most held that counts.
 enum processes_order { PROCESSES_BY_RSS, PROCESSES_BY_PEAK, PROCESSES_BY_DEVICES };
 
-// The first `most` of a run's processes, from the largest.
+// The first `max` of a run's processes, from the largest.
 void processes_text_largest(const struct terminal *terminal, const struct report_run *run,
-                            enum processes_order order, size_t most);
+                            enum processes_order order, size_t max);
 
 // As in that table; NULL if the run lists none.
 const struct report_process *processes_text_first(const struct report_run *run,

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { BAR_CELLS = 72, MOST_ADVICE = 5 };
+enum { BAR_CELLS = 72, MAX_ADVICE = 5 };
 
 static const struct kind {
     const char *name;
@@ -171,15 +171,15 @@ void rss_text_parts(const struct terminal *terminal, const struct report *report
 
 void rss_text_advice(const struct terminal *terminal, const struct report *report) {
     size_t count = report->advice.count;
-    for (size_t i = 0; i < count && i < MOST_ADVICE; i++) {
+    for (size_t i = 0; i < count && i < MAX_ADVICE; i++) {
         const struct report_advice *advice = &report->advice.items[i];
         OWNED_TEXT *saving = names_saving(advice);
         terminal_wrap(terminal, STYLE_HEADING, "%s (%s): %s", saving, advice->kind,
                       advice->message);
     }
-    if (count > MOST_ADVICE)
+    if (count > MAX_ADVICE)
         terminal_line(terminal, STYLE_PLAIN, "... and %zu more in the HTML and JSON reports",
-                      count - MOST_ADVICE);
+                      count - MAX_ADVICE);
     if (count)
         terminal_gap(terminal);
 }

@@ -11,7 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { DEFAULT_COLUMNS = 100, LEAST_COLUMNS = 40, LEAST_NAME_COLUMNS = 12 };
+enum { DEFAULT_COLUMNS = 100, MIN_COLUMNS = 40, MIN_NAME_COLUMNS = 12 };
 enum overflow { CUT, WHOLE, WRAP };
 
 struct terminal terminal_for(FILE *out) {
@@ -24,7 +24,7 @@ struct terminal terminal_for(FILE *out) {
     terminal.colour =
         terminal.is_terminal && !(no_colour && *no_colour) && !(kind && strcmp(kind, "dumb") == 0);
     if (terminal.is_terminal && ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col)
-        terminal.columns = max_u64(size.ws_col, LEAST_COLUMNS);
+        terminal.columns = max_u64(size.ws_col, MIN_COLUMNS);
     return terminal;
 }
 
@@ -120,7 +120,7 @@ void terminal_row(const struct terminal *terminal, enum style style, const char 
     OWNED_TEXT *safe = str_escape(name, false);
     size_t length = columns_of(safe);
     size_t room = excess(terminal->columns, columns_of(start));
-    if (!terminal->is_terminal || length <= room || room < LEAST_NAME_COLUMNS) {
+    if (!terminal->is_terminal || length <= room || room < MIN_NAME_COLUMNS) {
         terminal_line(terminal, style, "%s%s", start, safe);
         return;
     }

@@ -18,10 +18,10 @@
 #include <string.h>
 
 enum {
-    MOST_FINDINGS = 4,
+    MAX_FINDINGS = 4,
     FRAMES_SHOWN = 3,
     DEFAULT_PARTS = 5,
-    LEAST_PHASES = 8,
+    MIN_PHASES = 8,
     DEFAULT_SITES = 5,
     DEFAULT_GROUPS = 15
 };
@@ -41,14 +41,14 @@ static void print_process(const struct terminal *terminal, const struct report *
 
 static void print_notices(const struct terminal *terminal, const struct report *report) {
     size_t findings = report->findings.count;
-    for (size_t i = 0; i < findings && i < MOST_FINDINGS; i++) {
+    for (size_t i = 0; i < findings && i < MAX_FINDINGS; i++) {
         const struct report_finding *finding = &report->findings.items[i];
         terminal_wrap(terminal, STYLE_ALERT, "%s: %s", finding->kind, finding->message);
     }
-    if (findings > MOST_FINDINGS)
+    if (findings > MAX_FINDINGS)
         terminal_line(terminal, STYLE_ALERT,
                       "... and %zu more findings in the HTML and JSON reports",
-                      findings - MOST_FINDINGS);
+                      findings - MAX_FINDINGS);
     bool may_leak = report->floor.message && !report->floor.level;
     for (size_t i = 0; i < findings; i++)
         may_leak &= !report_is_leak(&report->findings.items[i]);
@@ -90,7 +90,7 @@ static void print_summary(const struct terminal *terminal, const struct report *
     print_totals(terminal, report);
     if (report_has_content(report))
         totals_text_scopes(terminal, report);
-    phases_text_table(terminal, report, max_u64(parts, LEAST_PHASES));
+    phases_text_table(terminal, report, max_u64(parts, MIN_PHASES));
 }
 
 void text_summary(const struct terminal *terminal, const struct report *report) {
@@ -147,14 +147,14 @@ static char *brief_stack(const struct report_site *site) {
 static const char **distinct_stacks(struct region *region, const struct report_site *const *sites,
                                     size_t count) {
     const char **stacks = region_alloc(region, count * sizeof *stacks);
-    struct lookalikes rows = {0};
+    struct duplicate_names rows = {0};
     for (size_t i = 0; i < count; i++) {
         OWNED_TEXT *stack = brief_stack(sites[i]);
         OWNED_TEXT *shown = str_format("%s%s", str_or(sites[i]->op, ""), stack);
         stacks[i] = region_text(region, shown);
-        *LIST_ADD(region, &rows) = (struct lookalike){.name = &stacks[i], .site = sites[i]};
+        *LIST_ADD(region, &rows) = (struct duplicate_name){.name = &stacks[i], .site = sites[i]};
     }
-    lookalikes_rename(region, &rows, LOOKALIKE_WITH_SCOPE);
+    duplicate_names_rename(region, &rows, DUPLICATE_NAME_WITH_SCOPE);
     for (size_t i = 0; i < count; i++)
         stacks[i] += strlen(str_or(sites[i]->op, ""));
     return stacks;

@@ -25,11 +25,11 @@ void history_note(struct history *history, uint64_t time, uint64_t value) {
 
 struct history_range history_between(const struct history *history, uint64_t from, uint64_t to) {
     uint64_t step = FIRST_STEP << history->doublings;
-    struct history_range range = {.least = UINT64_MAX};
+    struct history_range range = {.min = UINT64_MAX};
     for (size_t i = min_u64(from / step, history->count); i <= min_u64(to / step, history->count);
          i++) {
         uint64_t value = i < history->count ? history->slots[i] : history->latest;
-        range = (struct history_range){min_u64(range.least, value), max_u64(range.most, value)};
+        range = (struct history_range){min_u64(range.min, value), max_u64(range.max, value)};
     }
     return range;
 }

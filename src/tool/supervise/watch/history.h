@@ -18,7 +18,7 @@ void history_note(struct history *history, uint64_t time, uint64_t value);
 
 // The lowest and the highest value from one time to another.
 struct history_range {
-    uint64_t least, most;
+    uint64_t min, max;
 };
 struct history_range history_between(const struct history *history, uint64_t from, uint64_t to);
 

@@ -15,7 +15,7 @@
 #include <time.h>
 
 #define SYSTEM_V UINT64_MAX // stands for a device, since a segment's id may equal a memfd's inode
-#define LEAST_NOTABLE MIB
+#define MIN_NOTABLE MIB
 
 struct scan {
     struct shared_memory *shared;
@@ -106,7 +106,7 @@ static void note_listed(const struct tmpfs_file *file, void *context) {
 }
 
 // Most faults are on a process's own memory, so they count only while its shared pages come and go.
-static uint64_t most_added(const struct shared_memory *shared) {
+static uint64_t max_added(const struct shared_memory *shared) {
     bool is_mapping = shared->moved_scan && shared->moved_scan >= shared->scans;
     return shared->written + (is_mapping ? shared->faulted : 0);
 }
@@ -122,7 +122,7 @@ static void scan_mounts(struct scan *scan) {
         uint64_t used = mount->path[0] ? tmpfs_used(mount) : 0;
         // A file may have taken the place of one as large.
         bool may_have_changed =
-            used != shared->used[i] || (used && most_added(shared) >= LEAST_NOTABLE);
+            used != shared->used[i] || (used && max_added(shared) >= MIN_NOTABLE);
         if (!may_have_changed && !shared->has_files[i])
             continue;
         scan->has_seen_file = false;
@@ -228,7 +228,7 @@ static void count_writing(struct shared_memory *shared, struct tree *tree) {
 // A child's writing shows only once it has been waited for, so both sides carry over to one more
 // scan. What the run has open takes its part first.
 static void share_out(struct shared_memory *shared, struct shared_table *table) {
-    uint64_t fresh = most_added(shared);
+    uint64_t fresh = max_added(shared);
     uint64_t left = fresh + shared->spare;
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < table->count; i++) {
@@ -252,9 +252,9 @@ static void share_out(struct shared_memory *shared, struct shared_table *table) 
 
 // It has grown far more than the run has written, so that writing went elsewhere, as to a log.
 static bool is_strangers(const struct shared_object *object) {
-    enum { LEAST_ONE_PART_IN = 4 };
+    enum { MIN_ONE_PART_IN = 4 };
     return !object->is_held &&
-           object->own < min_u64(object->grown, object->bytes) / LEAST_ONE_PART_IN;
+           object->own < min_u64(object->grown, object->bytes) / MIN_ONE_PART_IN;
 }
 
 // The pages of a shared mapping stay when the process that wrote them ends.
@@ -341,7 +341,7 @@ uint64_t shared_memory_poll(struct shared_memory *shared, struct tree *tree) {
         if (now->shared != before->shared)
             shared->moved_scan = shared->scans + 1;
     }
-    if (rise_since_scan(shared) >= LEAST_NOTABLE)
+    if (rise_since_scan(shared) >= MIN_NOTABLE)
         count_writing(shared, tree);
     return rise_since_scan(shared) + fall_since_scan(shared) + shared->newly_mapped;
 }
@@ -349,11 +349,11 @@ uint64_t shared_memory_poll(struct shared_memory *shared, struct tree *tree) {
 // Between scans, the machine's total tells the most that can have changed.
 struct shared_memory_sum shared_memory_estimate(const struct shared_memory *shared,
                                                 const struct tree *tree) {
-    uint64_t least = shared->bytes - fall_since_scan(shared);
-    uint64_t most = shared->bytes + shared->unseen +
-                    max_u64(min_u64(rise_since_scan(shared), most_added(shared)),
-                            shared->maps_others ? shared->newly_mapped : 0);
+    uint64_t min = shared->bytes - fall_since_scan(shared);
+    uint64_t max = shared->bytes + shared->unseen +
+                   max_u64(min_u64(rise_since_scan(shared), max_added(shared)),
+                           shared->maps_others ? shared->newly_mapped : 0);
     for (size_t i = 0; i < tree->live_count; i++)
-        least = max_u64(least, tree->live[i].usage.shared);
-    return (struct shared_memory_sum){.bytes = least, .doubt = excess(most, least)};
+        min = max_u64(min, tree->live[i].usage.shared);
+    return (struct shared_memory_sum){.bytes = min, .error_bound = excess(max, min)};
 }

@@ -29,8 +29,8 @@ struct shared_object {
 
 struct shared_memory {
     struct tmpfs tmpfs;
-    uint64_t used[TMPFS_MOST_MOUNTS]; // at the last scan
-    bool has_files[TMPFS_MOST_MOUNTS];
+    uint64_t used[TMPFS_MAX_MOUNTS]; // at the last scan
+    bool has_files[TMPFS_MAX_MOUNTS];
     const char *directory;
     uint64_t fallocated; // as its notes last had it
     uint64_t start;      // in nanoseconds since 1970
@@ -67,7 +67,7 @@ uint64_t shared_memory_poll(struct shared_memory *shared, struct tree *tree);
 void shared_memory_scan(struct shared_memory *shared, struct tree *tree);
 
 struct shared_memory_sum {
-    uint64_t bytes, doubt;
+    uint64_t bytes, error_bound;
 };
 
 struct shared_memory_sum shared_memory_estimate(const struct shared_memory *shared,

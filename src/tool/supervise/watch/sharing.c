@@ -78,7 +78,7 @@ static bool pages_count(pid_t pid, const struct tmpfs *tmpfs, struct pages_files
 static struct tree_program *find_relative(struct tree *tree, const struct tree_program *child) {
     struct tree_program *relative = NULL;
     for (struct tree_program *other = tree->live; other < tree->live + tree->live_count; other++)
-        if (other->share.family && other->image == child->image &&
+        if (other->share.fork_group && other->image == child->image &&
             (!relative || other->pid == child->parent))
             relative = other;
     return relative;
@@ -86,7 +86,7 @@ static struct tree_program *find_relative(struct tree *tree, const struct tree_p
 
 static void welcome(struct sharing *sharing, struct tree *tree, struct tree_program *program) {
     struct tree_program *relative = program->forked ? find_relative(tree, program) : NULL;
-    program->share.family = relative ? relative->share.family : ++sharing->families;
+    program->share.fork_group = relative ? relative->share.fork_group : ++sharing->fork_groups;
     if (!relative || program->borrows)
         return;
     program->share.shared = min_u64(program->usage.anonymous, relative->usage.anonymous);
@@ -97,28 +97,28 @@ static void welcome(struct sharing *sharing, struct tree *tree, struct tree_prog
 
 // What the program shares with older ones of its family, who have counted it.
 static uint64_t shared_with_older(const struct tree *tree, struct tree_program *program) {
-    uint64_t most_of_older = 0;
+    uint64_t max_of_older = 0;
     uint64_t of_others = 0;
     for (const struct tree_program *other = tree->live;
          program->share.shared && other < tree->live + tree->live_count; other++) {
-        if (other == program || other->share.family != program->share.family)
+        if (other == program || other->share.fork_group != program->share.fork_group)
             continue;
         of_others += other->share.shared;
         if (other < program)
-            most_of_older = max_u64(most_of_older, other->share.shared);
+            max_of_older = max_u64(max_of_older, other->share.shared);
     }
     program->share.shared = min_u64(program->share.shared, of_others);
-    return min_u64(program->share.shared, most_of_older);
+    return min_u64(program->share.shared, max_of_older);
 }
 
-static uint64_t doubt_of(const struct tree_program *program) {
+static uint64_t error_bound_of(const struct tree_program *program) {
     const struct tree_usage *measured = &program->share.measured;
     uint64_t copied = excess(program->usage.faults, measured->faults) * os_page_bytes();
     return min_u64(program->share.shared, copied) + program->share.guessed +
            excess(program->usage.mapped, measured->mapped);
 }
 
-static void settle_alone(struct tree_program *program) {
+static void flush_alone(struct tree_program *program) {
     program->share.mapped = program->usage.mapped;
     program->share.measured = program->usage;
     program->share.shared = program->share.guessed = 0;
@@ -128,7 +128,7 @@ struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree) 
     struct tree_program *end = tree->live + tree->live_count;
     size_t holders = 0;
     for (struct tree_program *program = tree->live; program < end; program++) {
-        if (!program->share.family)
+        if (!program->share.fork_group)
             welcome(sharing, tree, program);
         program->share.shared = min_u64(program->share.shared, program->usage.anonymous);
         holders += !program->borrows;
@@ -136,19 +136,19 @@ struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree) 
     struct sharing_sum sum = {0};
     uint64_t duplicates = 0;
     uint64_t mapped = 0;
-    uint64_t most_mapped = 0;
+    uint64_t max_mapped = 0;
     for (struct tree_program *program = tree->live; program < end; program++) {
         if (holders == 1)
-            settle_alone(program);
+            flush_alone(program);
         duplicates += shared_with_older(tree, program);
         sum.bytes += program->usage.anonymous;
-        sum.doubt += doubt_of(program);
+        sum.error_bound += error_bound_of(program);
         uint64_t dropped = excess(program->share.measured.mapped, program->usage.mapped);
         mapped += excess(program->share.mapped, dropped);
-        most_mapped = max_u64(most_mapped, program->usage.mapped);
+        max_mapped = max_u64(max_mapped, program->usage.mapped);
     }
     sharing->surplus = min_u64(sharing->surplus, duplicates);
-    sum.files = max_u64(mapped, most_mapped);
+    sum.files = max_u64(mapped, max_mapped);
     sum.bytes += sharing->surplus + sum.files - duplicates;
     return sum;
 }
@@ -157,7 +157,7 @@ struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree) 
 static uint64_t measure_program(struct sharing *sharing, const struct tmpfs *tmpfs,
                                 struct tree_program *program) {
     struct pages_share share;
-    settle_alone(program);
+    flush_alone(program);
     if (program->borrows || !pages_count(program->reader, tmpfs, &sharing->files, &share))
         return 0;
     program->share.shared = share.shared;

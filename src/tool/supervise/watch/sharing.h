@@ -34,13 +34,13 @@ struct pages_share {
 };
 
 struct sharing {
-    uint64_t families;
+    uint64_t fork_groups;
     uint64_t surplus; // shared bytes beyond those of each family's member that has the most
     struct pages_files files;
 };
 
 struct sharing_sum {
-    uint64_t bytes, doubt;
+    uint64_t bytes, error_bound;
     uint64_t files, shared; // of the bytes; the caller adds the second
 };
 

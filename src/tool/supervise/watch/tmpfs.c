@@ -18,7 +18,7 @@ static struct tmpfs_mount *find_or_add(struct tmpfs *tmpfs, uint64_t device) {
     for (size_t i = 0; i < tmpfs->count; i++)
         if (tmpfs->mounts[i].device == device)
             return &tmpfs->mounts[i];
-    if (tmpfs->count == TMPFS_MOST_MOUNTS)
+    if (tmpfs->count == TMPFS_MAX_MOUNTS)
         return NULL;
     tmpfs->mounts[tmpfs->count].device = device;
     return &tmpfs->mounts[tmpfs->count++];

@@ -6,13 +6,13 @@
 
 #include <sys/stat.h>
 
-enum { TMPFS_MOST_MOUNTS = 64 };
+enum { TMPFS_MAX_MOUNTS = 64 };
 
 struct tmpfs {
     struct tmpfs_mount {
         uint64_t device;
         char path[256]; // empty if it is not mounted here
-    } mounts[TMPFS_MOST_MOUNTS];
+    } mounts[TMPFS_MAX_MOUNTS];
     size_t count;
 };
 

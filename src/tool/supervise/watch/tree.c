@@ -11,34 +11,34 @@
 // Nothing here allocates, since it runs on the watch's thread.
 
 static int compare_pids(const void *pid, const void *entry) {
-    return *(const pid_t *)pid - ((const struct census_entry *)entry)->pid;
+    return *(const pid_t *)pid - ((const struct pid_table_entry *)entry)->pid;
 }
 
-static const struct census_entry *find(const struct census_list *list, pid_t pid) {
+static const struct pid_table_entry *find(const struct pid_table_list *list, pid_t pid) {
     return bsearch(&pid, list->items, list->count, sizeof *list->items, compare_pids);
 }
 
 static void add_pid(pid_t pid, void *context) {
-    struct census *census = context;
-    const struct census_entry *earlier = find(&census->current, pid);
-    if (census->fresh.count < CENSUS_MOST_PIDS)
-        census->fresh.items[census->fresh.count++] =
-            earlier ? *earlier : (struct census_entry){.pid = pid};
+    struct pid_table *pid_table = context;
+    const struct pid_table_entry *earlier = find(&pid_table->current, pid);
+    if (pid_table->fresh.count < PID_TABLE_CAPACITY)
+        pid_table->fresh.items[pid_table->fresh.count++] =
+            earlier ? *earlier : (struct pid_table_entry){.pid = pid};
 }
 
 // Lists the processes again; new ones are undecided. False, with no change, if /proc fails.
-static bool census_update(struct census *census) {
-    struct census_list *fresh = &census->fresh;
+static bool pid_table_update(struct pid_table *pid_table) {
+    struct pid_table_list *fresh = &pid_table->fresh;
     fresh->count = 0;
-    if (!proc_each_process(add_pid, census))
+    if (!proc_each_process(add_pid, pid_table))
         return false;
-    census->current.count = fresh->count;
-    memcpy(census->current.items, fresh->items, fresh->count * sizeof *fresh->items);
+    pid_table->current.count = fresh->count;
+    memcpy(pid_table->current.items, fresh->items, fresh->count * sizeof *fresh->items);
     return true;
 }
 
 // The pid that the kernel gave out last, to a process or a thread. 0 if it does not say.
-static uint64_t census_newest_pid(void) {
+static uint64_t pid_table_newest_pid(void) {
     char load[128];
     os_read_file("/proc/loadavg", load, sizeof load);
     const char *last = strrchr(load, ' ');
@@ -156,11 +156,11 @@ static void begin_program(struct tree *tree, struct tree_program *program,
 
 static void end_program(struct tree *tree, const struct tree_program *program, bool replaced) {
     struct tree_program *place = &tree->ended[tree->ended_count];
-    if (tree->ended_count < TREE_MOST_ENDED) {
+    if (tree->ended_count < TREE_MAX_ENDED) {
         tree->ended_count++;
     } else {
         place = tree->ended;
-        for (size_t i = 0; i < TREE_MOST_ENDED; i++)
+        for (size_t i = 0; i < TREE_MAX_ENDED; i++)
             if (tree->ended[i].peak_rss < place->peak_rss)
                 place = &tree->ended[i];
     }
@@ -174,7 +174,7 @@ static void end_program(struct tree *tree, const struct tree_program *program, b
 }
 
 static void admit(struct tree *tree, struct sight *sight) {
-    if (tree->live_count == TREE_MOST_LIVE) {
+    if (tree->live_count == TREE_MAX_LIVE) {
         tree->lost_track = true;
         return;
     }
@@ -187,10 +187,10 @@ static void admit(struct tree *tree, struct sight *sight) {
     tree->process_count++;
 }
 
-void tree_start(struct tree *tree, pid_t command, pid_t witness) {
+void tree_start(struct tree *tree, pid_t command, pid_t sentinel) {
     struct sight sight;
     tree->command = command;
-    tree->witness = witness;
+    tree->sentinel = sentinel;
     bool lives = read_stat(command, &sight);
     tree->start_ticks = sight.stat.start_ticks;
     if (lives)
@@ -246,20 +246,20 @@ static bool poll_each(struct tree *tree) {
 
 // After an end the others are read again, to see all that they had gained by then.
 void tree_poll(struct tree *tree) {
-    enum { MOST_PASSES = 4 };
+    enum { MAX_PASSES = 4 };
     for (size_t i = 0; i < tree->live_count; i++)
         tree->live[i].usage_before = tree->live[i].usage;
-    for (int pass = 0; pass < MOST_PASSES && poll_each(tree); pass++) {
+    for (int pass = 0; pass < MAX_PASSES && poll_each(tree); pass++) {
     }
 }
 
 bool tree_prepare(struct tree *tree) {
     struct proc_stat stat;
-    if (!proc_stat(0, &stat) || stat.pid != getpid() || !census_update(&tree->census))
+    if (!proc_stat(0, &stat) || stat.pid != getpid() || !pid_table_update(&tree->pid_table))
         return false;
-    for (size_t i = 0; i < tree->census.current.count; i++)
-        tree->census.current.items[i].decided = true; // they are older than the command
-    tree->newest_pid = tree->tried_pid = census_newest_pid();
+    for (size_t i = 0; i < tree->pid_table.current.count; i++)
+        tree->pid_table.current.items[i].decided = true; // they are older than the command
+    tree->newest_pid = tree->tried_pid = pid_table_newest_pid();
     tree->root = stat.pid;
     return true;
 }
@@ -270,7 +270,7 @@ enum kinship { KINSHIP_STRANGER, KINSHIP_MEMBER, KINSHIP_UNDECIDED };
 static enum kinship kinship_of(struct tree *tree, struct proc_stat stat) {
     for (struct proc_stat next; stat.start_ticks >= tree->start_ticks; stat = next) {
         if (stat.parent == tree->root)
-            return stat.pid == tree->witness ? KINSHIP_STRANGER : KINSHIP_MEMBER;
+            return stat.pid == tree->sentinel ? KINSHIP_STRANGER : KINSHIP_MEMBER;
         if (tree_find(tree, stat.parent))
             return KINSHIP_MEMBER;
         if (!stat.parent)
@@ -284,7 +284,7 @@ static enum kinship kinship_of(struct tree *tree, struct proc_stat stat) {
 }
 
 // Returns false if the process is still in doubt, or has ended and may have left an unlisted child.
-static bool decide(struct tree *tree, struct census_entry *entry) {
+static bool decide(struct tree *tree, struct pid_table_entry *entry) {
     entry->decided = true;
     if (tree_find(tree, entry->pid))
         return true;
@@ -299,12 +299,12 @@ static bool decide(struct tree *tree, struct census_entry *entry) {
 }
 
 bool tree_search(struct tree *tree) {
-    if (!census_update(&tree->census))
+    if (!pid_table_update(&tree->pid_table))
         return false;
-    struct census_list *list = &tree->census.current;
-    tree->lost_track |= list->count == CENSUS_MOST_PIDS;
+    struct pid_table_list *list = &tree->pid_table.current;
+    tree->lost_track |= list->count == PID_TABLE_CAPACITY;
     bool complete = true;
-    for (struct census_entry *entry = list->items; entry < list->items + list->count; entry++)
+    for (struct pid_table_entry *entry = list->items; entry < list->items + list->count; entry++)
         if (!entry->decided)
             complete &= decide(tree, entry);
     return complete;
@@ -312,10 +312,10 @@ bool tree_search(struct tree *tree) {
 
 // Pids are given out in order. One is given a moment before /proc has it, so each is tried twice.
 bool tree_try_newest(struct tree *tree) {
-    enum { MOST_TRIED = 64 };
-    uint64_t newest = census_newest_pid();
+    enum { MAX_TRIED = 64 };
+    uint64_t newest = pid_table_newest_pid();
     uint64_t before = tree->newest_pid;
-    for (uint64_t pid = max_u64(tree->tried_pid, excess(newest, MOST_TRIED)) + 1; pid <= newest;
+    for (uint64_t pid = max_u64(tree->tried_pid, excess(newest, MAX_TRIED)) + 1; pid <= newest;
          pid++) {
         struct sight sight;
         if (!tree_find(tree, (pid_t)pid) && read_stat((pid_t)pid, &sight) &&

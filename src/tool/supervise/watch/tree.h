@@ -9,23 +9,23 @@
 
 // The machine's processes, each with whether its kinship to the command has been decided.
 
-enum { CENSUS_MOST_PIDS = 1 << 17 };
+enum { PID_TABLE_CAPACITY = 1 << 17 };
 
-struct census_entry {
+struct pid_table_entry {
     pid_t pid;
     bool decided;
 };
 
-struct census_list {
-    struct census_entry items[CENSUS_MOST_PIDS]; // in rising order
+struct pid_table_list {
+    struct pid_table_entry items[PID_TABLE_CAPACITY]; // in rising order
     size_t count;
 };
 
-struct census {
-    struct census_list current, fresh; // the second is only for census_update
+struct pid_table {
+    struct pid_table_list current, fresh; // the second is only for pid_table_update
 };
 
-enum { TREE_MOST_LIVE = 4096, TREE_MOST_ENDED = 8192 };
+enum { TREE_MAX_LIVE = 4096, TREE_MAX_ENDED = 8192 };
 
 // The kernel's running counts for a process, which are cheap to read.
 struct tree_usage {
@@ -61,9 +61,9 @@ struct tree_program {
 
     // For sharing.c.
     struct {
-        uint64_t family; // equal for forks of one program; 0 until it has been looked at
-        uint64_t shared; // of its anonymous bytes
-        uint64_t mapped; // of its mapped bytes, those that no older process has
+        uint64_t fork_group; // equal for forks of one program; 0 until it has been looked at
+        uint64_t shared;     // of its anonymous bytes
+        uint64_t mapped;     // of its mapped bytes, those that no older process has
         struct tree_usage measured;
         uint64_t guessed; // by how much `shared` may have been wrong from the start
     } share;
@@ -72,8 +72,8 @@ struct tree_program {
 };
 
 struct tree {
-    struct tree_program live[TREE_MOST_LIVE];   // oldest first
-    struct tree_program ended[TREE_MOST_ENDED]; // the largest, if there were more
+    struct tree_program live[TREE_MAX_LIVE];   // oldest first
+    struct tree_program ended[TREE_MAX_ENDED]; // the largest, if there were more
     size_t live_count, ended_count;
     uint64_t process_count;
     uint64_t changes; // counts the programs that began or ended
@@ -82,9 +82,9 @@ struct tree {
     // Page faults of the processes that have ended: as their parents were told, and as last seen.
     uint64_t reaped_faults, seen_faults;
 
-    pid_t root, command, witness; // tvmem, its first child, and a child that is no member
-    uint64_t start_ticks;         // the command's
-    struct census census;
+    pid_t root, command, sentinel; // tvmem, its first child, and a child that is no member
+    uint64_t start_ticks;          // the command's
+    struct pid_table pid_table;
     uint64_t newest_pid, tried_pid;
 };
 
@@ -92,7 +92,7 @@ struct tree {
 bool tree_prepare(struct tree *tree);
 
 // Orphans must pass to the calling process, as to a subreaper.
-void tree_start(struct tree *tree, pid_t command, pid_t witness);
+void tree_start(struct tree *tree, pid_t command, pid_t sentinel);
 
 // Reads the usage of the live programs again.
 void tree_poll(struct tree *tree);

@@ -87,7 +87,7 @@ static pid_t published_copy(uint64_t run, size_t size, void *copy, size_t wanted
 #define LINGER (100 * NS_PER_MS)
 #define LINGER_WHILE_BUSY (2 * NS_PER_SECOND)
 #define LONGEST_UNSCANNED NS_PER_SECOND
-#define LEAST_SCANNED (256 * KIB)
+#define MIN_SCANNED (256 * KIB)
 #define STACK_BYTES (256 * KIB)
 
 // What measuring may take beyond its share: at any time, and to settle a large doubt.
@@ -97,14 +97,14 @@ static pid_t published_copy(uint64_t run, size_t size, void *copy, size_t wanted
 enum { PATIENCE_SECONDS = 5 };
 
 // With fewer in the whole run, one look would stand for all of its later half.
-enum { LEAST_STEADY_LOOKS = 6 };
+enum { MIN_STEADY_LOOKS = 6 };
 
 // Each job takes one part in so many of the time.
 enum { POLL_ONE_PART_IN = 200, SEARCH_ONE_PART_IN = 400, MEASURE_ONE_PART_IN = 400 };
 enum { SCAN_ONE_PART_IN = 400 };
 
 // A doubt of one part in so many of the sum is worth a measurement.
-enum { SMALL_DOUBT = 50, URGENT_DOUBT = 4 };
+enum { SMALL_ERROR_BOUND = 50, URGENT_ERROR_BOUND = 4 };
 
 // Up to `sharing` it has no pointers, so that another process can copy it.
 struct watch {
@@ -112,7 +112,7 @@ struct watch {
     char directory[NOTES_DIRECTORY_BYTES];
     char root[32]; // of a copy: what to put before the run's paths
     int file;      // the memfd that holds it, or -1
-    pid_t command, witness;
+    pid_t command, sentinel;
     _Atomic uint64_t reaped_faults;
     bool lacks_high_water;
     pthread_t thread;
@@ -123,7 +123,7 @@ struct watch {
     uint64_t changes;                    // the tree's, then
     struct shared_memory_sum shared_sum; // its part in that
     uint64_t peak_rss, shared_at_peak, files_at_peak;
-    uint64_t most_swapped, most_hugetlb;
+    uint64_t max_swapped, max_hugetlb;
     uint64_t unsettled; // what the sum may have been, since the last measurement
     uint64_t missed;    // the same, of what no measurement can settle any more
     uint64_t spiked;    // what the sum was, if the spikes between two polls came together
@@ -131,7 +131,7 @@ struct watch {
     bool wants_steady;
     uint64_t start_time, duration;
     uint64_t looks; // that the histories hold
-    struct history sums, doubts, shared_sums;
+    struct history sums, error_bounds, shared_sums;
 
     uint64_t rest;
     uint64_t rested; // the thread's CPU time when it last lay down, since waking costs too
@@ -167,11 +167,11 @@ static void search_if_due(struct watch *watch) {
 // The steady RSS also needs those that cannot raise the peak, and cannot wait for ever.
 static bool should_measure(const struct watch *watch, struct sharing_sum sum) {
     uint64_t debt = excess(watch->paid_until, os_now()) / MEASURE_ONE_PART_IN;
-    bool calm = excess(sum.doubt, watch->sum.doubt) < sum.bytes / 1000;
-    if (watch->wants_steady && !debt && sum.doubt > sum.bytes / SMALL_DOUBT)
+    bool calm = excess(sum.error_bound, watch->sum.error_bound) < sum.bytes / 1000;
+    if (watch->wants_steady && !debt && sum.error_bound > sum.bytes / SMALL_ERROR_BOUND)
         return true;
-    if ((sum.bytes + sum.doubt <= watch->peak_rss && !watch->wants_steady) ||
-        sum.doubt < sum.bytes / (calm ? SMALL_DOUBT : URGENT_DOUBT))
+    if ((sum.bytes + sum.error_bound <= watch->peak_rss && !watch->wants_steady) ||
+        sum.error_bound < sum.bytes / (calm ? SMALL_ERROR_BOUND : URGENT_ERROR_BOUND))
         return false;
     return debt < (calm ? LARGE_ALLOWANCE : ALLOWANCE);
 }
@@ -180,9 +180,9 @@ static void scan_if_due(struct watch *watch) {
     uint64_t now = os_now();
     uint64_t change = shared_memory_poll(&watch->shared, &watch->tree);
     uint64_t debt = excess(watch->scan_paid_until, now) / SCAN_ONE_PART_IN;
-    bool is_large = change >= watch->sum.bytes / SMALL_DOUBT;
-    bool is_due = change >= LEAST_SCANNED ? debt < (is_large ? LARGE_ALLOWANCE : ALLOWANCE)
-                                          : !debt && now >= watch->scanned + LONGEST_UNSCANNED;
+    bool is_large = change >= watch->sum.bytes / SMALL_ERROR_BOUND;
+    bool is_due = change >= MIN_SCANNED ? debt < (is_large ? LARGE_ALLOWANCE : ALLOWANCE)
+                                        : !debt && now >= watch->scanned + LONGEST_UNSCANNED;
     if (!is_due)
         return;
     uint64_t start = os_thread_time();
@@ -203,7 +203,7 @@ static struct sharing_sum estimate(struct watch *watch) {
 
 static struct sharing_sum measure(struct watch *watch) {
     // What has been given back since cannot be measured any more.
-    if (watch->unsettled > watch->sum.bytes + watch->sum.doubt)
+    if (watch->unsettled > watch->sum.bytes + watch->sum.error_bound)
         watch->missed = max_u64(watch->missed, watch->unsettled);
     uint64_t start = os_thread_time();
     sharing_measure(&watch->sharing, &watch->shared.tmpfs, &watch->tree);
@@ -229,16 +229,16 @@ static struct gains find_gains(const struct watch *watch, struct sharing_sum sum
         uint64_t now = tree_rss(&one->usage);
         uint64_t before = tree_rss(&one->usage_before);
         bool has_risen = one->usage.peak_rss > one->usage_before.peak_rss;
-        uint64_t most = has_risen ? one->usage.peak_rss : now;
-        gains.lost += excess(max_u64(most, before), now);
+        uint64_t max = has_risen ? one->usage.peak_rss : now;
+        gains.lost += excess(max_u64(max, before), now);
         if (one->usage_before.peak_rss)
-            gains.of_old += excess(most, before);
+            gains.of_old += excess(max, before);
         else
-            gains.of_new += excess(most, one->share.shared);
+            gains.of_new += excess(max, one->share.shared);
         // It may have mapped shared memory that the sum has already.
         uint64_t mappable = excess(watch->shared_sum.bytes, one->usage.shared);
-        uint64_t with_others = min_u64(watch->sum.bytes + excess(most, before),
-                                       sum.bytes + excess(most, now + mappable));
+        uint64_t with_others = min_u64(watch->sum.bytes + excess(max, before),
+                                       sum.bytes + excess(max, now + mappable));
         gains.highest = max_u64(gains.highest, max_u64(with_others, one->usage.peak_rss));
     }
     return gains;
@@ -265,10 +265,11 @@ static uint64_t count_unseen(struct watch *watch) {
         swapped += tree->live[i].usage.swapped;
         hugetlb = max_u64(hugetlb, tree->live[i].usage.hugetlb);
     }
-    watch->most_swapped = max_u64(watch->most_swapped, swapped);
-    watch->most_hugetlb = max_u64(watch->most_hugetlb, hugetlb);
+    watch->max_swapped = max_u64(watch->max_swapped, swapped);
+    watch->max_hugetlb = max_u64(watch->max_hugetlb, hugetlb);
     tree->reaped_faults += atomic_exchange(&watch->reaped_faults, 0);
-    return tree_take_unseen_faults(tree) * os_page_bytes() + swapped + watch->shared_sum.doubt;
+    return tree_take_unseen_faults(tree) * os_page_bytes() + swapped +
+           watch->shared_sum.error_bound;
 }
 
 // After each poll.
@@ -292,7 +293,7 @@ static void take_in(struct watch *watch, struct sharing_sum sum) {
 static void remember(struct watch *watch) {
     uint64_t time = os_now() - watch->start_time;
     history_note(&watch->sums, time, watch->sum.bytes);
-    history_note(&watch->doubts, time, watch->sum.doubt);
+    history_note(&watch->error_bounds, time, watch->sum.error_bound);
     history_note(&watch->shared_sums, time, watch->shared_sum.bytes);
     watch->duration = time;
     watch->looks++;
@@ -318,7 +319,7 @@ static void look(struct watch *watch) {
         take_in(watch, sum);
         watch->search_wanted |= tree->live_count < live_at_search; // it may have left a child
     }
-    watch->unsettled = max_u64(watch->unsettled, sum.bytes + sum.doubt);
+    watch->unsettled = max_u64(watch->unsettled, sum.bytes + sum.error_bound);
     watch->rested = os_thread_time();
 }
 
@@ -333,7 +334,7 @@ static bool should_linger(const struct watch *watch, uint64_t waited) {
 
 static void *keep_watch(void *context) {
     struct watch *watch = context;
-    tree_start(&watch->tree, watch->command, watch->witness);
+    tree_start(&watch->tree, watch->command, watch->sentinel);
     while (!watch->ending) {
         look(watch);
         remember(watch);
@@ -388,12 +389,12 @@ void watch_want_steady(struct watch *watch) {
         watch->wants_steady = true;
 }
 
-void watch_start(struct watch *watch, pid_t command, pid_t witness) {
+void watch_start(struct watch *watch, pid_t command, pid_t sentinel) {
     pthread_attr_t attributes;
     if (!watch || pthread_attr_init(&attributes) != 0)
         return;
     watch->command = command;
-    watch->witness = witness;
+    watch->sentinel = sentinel;
     watch->searched = watch->start_time = os_now();
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     watch->started = pthread_create(&watch->thread, &attributes, keep_watch, watch) == 0;
@@ -418,22 +419,22 @@ bool watch_result(const struct watch *watch, struct watch_result *result) {
     bool is_live = watch->root[0];
     uint64_t missed = max_u64(watch->missed, is_live ? watch->unsettled : 0);
     *result = (struct watch_result){.peak_rss = watch->peak_rss,
-                                    .most_rss = max_u64(watch->spiked, missed),
+                                    .max_rss = max_u64(watch->spiked, missed),
                                     .longest_unsearched = watch->longest_unsearched,
                                     .tree = &watch->tree,
                                     .root = watch->root,
                                     .directory = watch->directory,
                                     .shared_at_peak = watch->shared_at_peak,
                                     .files_at_peak = watch->files_at_peak,
-                                    .swapped = watch->most_swapped,
-                                    .hugetlb = watch->most_hugetlb,
+                                    .swapped = watch->max_swapped,
+                                    .hugetlb = watch->max_hugetlb,
                                     .start_time = watch->start_time,
                                     .duration = watch->duration,
                                     .shared = &watch->shared_sums,
                                     .lacks_high_water = watch->lacks_high_water};
-    if (watch->wants_steady && watch->looks >= LEAST_STEADY_LOOKS) {
+    if (watch->wants_steady && watch->looks >= MIN_STEADY_LOOKS) {
         result->steady_rss = history_later_median(&watch->sums);
-        result->steady_doubt = history_later_median(&watch->doubts);
+        result->steady_error_bound = history_later_median(&watch->error_bounds);
     }
     return true;
 }

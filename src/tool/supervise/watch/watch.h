@@ -25,7 +25,7 @@ struct watch *watch_copy_live(uint64_t run);
 void watch_want_steady(struct watch *watch);
 
 // Starts a thread. Call it with every signal blocked.
-void watch_start(struct watch *watch, pid_t command, pid_t witness);
+void watch_start(struct watch *watch, pid_t command, pid_t sentinel);
 
 // For the faults of an orphan that tvmem has waited for, and those of the command's children.
 void watch_note_reaped(struct watch *watch, uint64_t faults);
@@ -35,7 +35,7 @@ void watch_stop(struct watch *watch);
 
 struct watch_result {
     uint64_t peak_rss;
-    uint64_t most_rss;            // what it may have been between two looks
+    uint64_t max_rss;             // what it may have been between two looks
     uint64_t longest_unsearched;  // a process that it never saw lived no longer than this
     const struct tree *tree;      // its live programs have outlived the command
     const char *root, *directory; // the run's paths lie under the first, which may be empty
@@ -49,7 +49,7 @@ struct watch_result {
     // The median over the later half of the command's time, which its teardown does not move. 0 if
     // it was not asked for, or the run was too short.
     uint64_t steady_rss;
-    uint64_t steady_doubt; // by how much it may be too low
+    uint64_t steady_error_bound; // by how much it may be too low
 };
 
 // After watch_stop. False if the watch did not see the whole run.

@@ -2,9 +2,9 @@
 // estimated from the timeline.
 #include "tool/analysis/findings/advice/advisor.h"
 
-#define LEAST_SAVING (16 * MIB)
+#define MIN_SAVING (16 * MIB)
 
-enum { LEAST_ONE_PART_IN = 20 };
+enum { MIN_ONE_PART_IN = 20 };
 
 uint64_t advisor_steady_peak(const struct advisor *advisor) {
     uint64_t peak = advisor->report->rss_peak.bytes;
@@ -18,7 +18,7 @@ uint64_t advisor_steady_peak(const struct advisor *advisor) {
 }
 
 bool advisor_is_worth(const struct advisor *advisor, uint64_t bytes) {
-    return bytes >= max_u64(LEAST_SAVING, advisor_steady_peak(advisor) / LEAST_ONE_PART_IN);
+    return bytes >= max_u64(MIN_SAVING, advisor_steady_peak(advisor) / MIN_ONE_PART_IN);
 }
 
 void advisor_give(const struct advisor *advisor, const char *kind, uint64_t saves_bytes,
@@ -38,33 +38,31 @@ struct host_place advisor_place_of(const struct advisor *advisor, const struct h
 }
 
 // A sample holds the high of the stretch since the one before it.
-static struct ledger_spell_rss estimate_around(const struct ledger_contents *ledger,
-                                               const struct ledger_spell *spell) {
-    struct ledger_spell_rss around = {0};
-    uint64_t ended = spell->has_ended ? spell->ended.time : ledger->snapshot->moment.time;
+static struct ledger_interval_rss estimate_around(const struct ledger_contents *ledger,
+                                                  const struct ledger_interval *interval) {
+    struct ledger_interval_rss around = {0};
+    uint64_t ended = interval->has_ended ? interval->ended.time : ledger->snapshot->moment.time;
     for (size_t i = 0; i < ledger->sample_count; i++) {
         const struct ledger_sample *sample = &ledger->samples[i];
-        if (sample->time < spell->began.time)
-            around.peak_at_begin = max_u64(around.peak_at_begin, sample->most_rss);
+        if (sample->time < interval->began.time)
+            around.peak_at_begin = max_u64(around.peak_at_begin, sample->max_rss);
         if (sample->time <= ended) {
-            around.peak_at_end = max_u64(around.peak_at_end, sample->most_rss);
+            around.peak_at_end = max_u64(around.peak_at_end, sample->max_rss);
             continue;
         }
         bool is_all_after = i && sample[-1].time > ended;
-        around.most_after =
-            max_u64(around.most_after, is_all_after ? sample->most_rss : sample->rss);
-        around.least_after =
-            around.least_after ? min_u64(around.least_after, sample->rss) : sample->rss;
+        around.max_after = max_u64(around.max_after, is_all_after ? sample->max_rss : sample->rss);
+        around.min_after = around.min_after ? min_u64(around.min_after, sample->rss) : sample->rss;
     }
     return around;
 }
 
-struct ledger_spell_rss advisor_rss_around(const struct advisor *advisor,
-                                           const struct host_entry *entry) {
-    struct ledger_spell_rss around = entry->stored->share_rss[entry->share.snapshot % 2];
+struct ledger_interval_rss advisor_rss_around(const struct advisor *advisor,
+                                              const struct host_entry *entry) {
+    struct ledger_interval_rss around = entry->stored->share_rss[entry->share.snapshot % 2];
     if (around.peak_at_begin == LEDGER_UNKNOWN)
-        return estimate_around(advisor->ledger, &entry->share.spell);
-    if (!entry->share.spell.has_ended)
+        return estimate_around(advisor->ledger, &entry->share.interval);
+    if (!entry->share.interval.has_ended)
         around.peak_at_end = advisor->report->rss_peak.bytes;
     return around;
 }
@@ -73,11 +71,10 @@ uint64_t advisor_peak_without_idle(const struct advisor *advisor, enum ledger_ro
     const struct ledger_contents *ledger = advisor->ledger;
     if (ledger->snapshot->peak_without_idle[role] != LEDGER_UNKNOWN)
         return ledger->snapshot->peak_without_idle[role];
-    uint64_t most = 0;
+    uint64_t max = 0;
     for (size_t i = 0; i < ledger->sample_count; i++) {
         const struct ledger_sample *sample = &ledger->samples[i];
-        most =
-            max_u64(most, excess(sample->most_rss, excess(sample->most_held, sample->most_live)));
+        max = max_u64(max, excess(sample->max_rss, excess(sample->max_held, sample->max_live)));
     }
-    return most;
+    return max;
 }

@@ -25,8 +25,8 @@ struct host_place advisor_place_of(const struct advisor *advisor, const struct h
 
 // The RSS around the spell in which the entry was at the peak. A change can take the peak no lower
 // than what it leaves alone.
-struct ledger_spell_rss advisor_rss_around(const struct advisor *advisor,
-                                           const struct host_entry *entry);
+struct ledger_interval_rss advisor_rss_around(const struct advisor *advisor,
+                                              const struct host_entry *entry);
 
 // The highest RSS less what TVM held idle for the role.
 uint64_t advisor_peak_without_idle(const struct advisor *advisor, enum ledger_role role);

@@ -87,7 +87,7 @@ static bool is_rpc_client(const struct ledger_contents *ledger) {
 
 // The calls that load what `import tvm` would no longer load. Those libraries lie beside the
 // compiler's. NULL if their folder cannot be written as it is in Python.
-static char *spell_loads(const struct ledger_contents *ledger, const char *compiler_path) {
+static char *interval_loads(const struct ledger_contents *ledger, const char *compiler_path) {
     OWNED_TEXT *folder = str_copy(compiler_path);
     *basename(folder) = '\0';
     bool is_in_package = strstr(compiler_path, "/tvm/lib/libtvm_compiler.");
@@ -121,7 +121,7 @@ void compiler_loaded_advise(const struct advisor *advisor) {
     struct host_place place = {plumbing_location(&importer, advisor->report),
                                plumbing_python_line(&importer, advisor->report)};
     uint64_t saves = find_saving(advisor, library);
-    OWNED_TEXT *loads = spell_loads(ledger, contents_text(ledger, library->path));
+    OWNED_TEXT *loads = interval_loads(ledger, contents_text(ledger, library->path));
     if (!loads || !place.location || saves < library->bytes / 2)
         return;
     OWNED_TEXT *message = str_format("TVM's compiler is imported at %s and never used; %s %s.",

@@ -9,7 +9,7 @@ static uint64_t freed_into_heap(const struct host_entry *entry) {
     uint32_t kind = entry->stored->kind;
     bool in_heap =
         kind == HOST_SAMPLED || (kind == HOST_BLOCK && entry->stored->largest < largest_in_heap);
-    return in_heap ? excess(entry->share.spell.most, entry->share.live) : 0;
+    return in_heap ? excess(entry->share.interval.max, entry->share.live) : 0;
 }
 
 // NULL if the host was not recorded.
@@ -21,12 +21,12 @@ static const struct host_entry *find_largest_freer(const struct host_entries *ho
     return found;
 }
 
-// TVM's own allocator takes its blocks from malloc too. NULL if it has freed less than `least`.
-static const struct report_site *find_tvm_freer(const struct advisor *advisor, uint64_t least) {
+// TVM's own allocator takes its blocks from malloc too. NULL if it has freed less than `min`.
+static const struct report_site *find_tvm_freer(const struct advisor *advisor, uint64_t min) {
     for (size_t i = 0; i < advisor->sites->count; i++) { // largest at TVM's peak first
         const struct ledger_site *sum = &advisor->sites->items[i].sum;
         const struct ledger_scope *scope = &advisor->ledger->scopes[sum->key.scope];
-        if (scope->device == 0 && !scope->routed && sum->frees && sum->at_peak > least)
+        if (scope->device == 0 && !scope->routed && sum->frees && sum->at_peak > min)
             return &advisor->report->sites.items[i];
     }
     return NULL;

@@ -28,9 +28,9 @@ struct spike {
     uint64_t bytes, blocks, largest_block;
     uint64_t kept; // of `bytes`, what is still there after the last kernel
     uint64_t loaded, tensors_after;
-    uint64_t rss_before;              // the peak until the first copy came
-    bool has_ended;                   // some went before the last kernel
-    uint64_t most_after, least_after; // the RSS once those had all gone
+    uint64_t rss_before;           // the peak until the first copy came
+    bool has_ended;                // some went before the last kernel
+    uint64_t max_after, min_after; // the RSS once those had all gone
     bool is_repacked;
     const struct host_entry *main;
 };
@@ -63,7 +63,7 @@ static void add_site(const struct advisor *advisor, const struct joined_site *si
         weights->largest = max_u64(weights->largest, sum->largest.bytes);
         weights->by_tvm_loader |= is_under(&site->frames, "load_param_dict");
     } else if (scope->role == ROLE_STORAGE && sum->blocks_at_peak == sum->allocations &&
-               site->cohorts.reuses > sum->allocations / 2) {
+               site->age_buckets.reuses > sum->allocations / 2) {
         weights->repacked += sum->at_peak;
         weights->repacked_elsewhere += scope->device == LEDGER_CPU ? 0 : sum->at_peak;
         weights->largest_repacked = max_u64(weights->largest_repacked, sum->largest.bytes);
@@ -83,40 +83,43 @@ static struct weights find_weights(const struct advisor *advisor) {
     return weights;
 }
 
-static bool saw_no_kernel(const struct ledger_spell *spell) {
-    return spell->has_ended && spell->ended.kernels == spell->began.kernels;
+static bool saw_no_kernel(const struct ledger_interval *interval) {
+    return interval->has_ended && interval->ended.kernels == interval->began.kernels;
 }
 
-static bool ends_before_work(const struct advisor *advisor, const struct ledger_spell *spell) {
-    return spell->has_ended && spell->ended.kernels < advisor->report->totals.kernel_calls;
+static bool ends_before_work(const struct advisor *advisor,
+                             const struct ledger_interval *interval) {
+    return interval->has_ended && interval->ended.kernels < advisor->report->totals.kernel_calls;
 }
 
-static bool is_passing(const struct advisor *advisor, const struct ledger_spell *spell) {
-    return saw_no_kernel(spell) || ends_before_work(advisor, spell);
+static bool is_passing(const struct advisor *advisor, const struct ledger_interval *interval) {
+    return saw_no_kernel(interval) || ends_before_work(advisor, interval);
 }
 
-static uint64_t tensors_at_end_of(const struct advisor *advisor, const struct ledger_spell *spell) {
+static uint64_t tensors_at_end_of(const struct advisor *advisor,
+                                  const struct ledger_interval *interval) {
     const struct ledger_moment *at_peak = &advisor->ledger->snapshot->moment;
-    return max_u64(at_peak->tensor_bytes, spell->has_ended ? spell->ended.tensor_bytes : 0);
+    return max_u64(at_peak->tensor_bytes, interval->has_ended ? interval->ended.tensor_bytes : 0);
 }
 
-static uint64_t loaded_by_peak(const struct advisor *advisor, const struct ledger_spell *spell) {
-    return excess(tensors_at_end_of(advisor, spell), spell->began.tensor_bytes);
+static uint64_t loaded_by_peak(const struct advisor *advisor,
+                               const struct ledger_interval *interval) {
+    return excess(tensors_at_end_of(advisor, interval), interval->began.tensor_bytes);
 }
 
 // The snapshot can come before the last of the tensors, and for a GPU before all of them.
 static uint64_t loaded_during(const struct advisor *advisor, const struct weights *weights,
-                              const struct ledger_spell *spell) {
-    return is_passing(advisor, spell)
-               ? loaded_by_peak(advisor, spell)
-               : excess(weights->on_cpu + weights->elsewhere, spell->began.tensor_bytes);
+                              const struct ledger_interval *interval) {
+    return is_passing(advisor, interval)
+               ? loaded_by_peak(advisor, interval)
+               : excess(weights->on_cpu + weights->elsewhere, interval->began.tensor_bytes);
 }
 
 static bool matches_tensors(const struct advisor *advisor, const struct host_entry *entry,
                             uint64_t loaded) {
     if (entry->share.blocks == 1) // a whole file
         return is_within(entry->at_peak, loaded, ROUGH) ||
-               is_within(entry->at_peak, loaded_by_peak(advisor, &entry->share.spell), ROUGH);
+               is_within(entry->at_peak, loaded_by_peak(advisor, &entry->share.interval), ROUGH);
     for (size_t i = 0; i < advisor->sites->count; i++) {
         const struct ledger_site *site = &advisor->sites->items[i].sum;
         // Small arrays are not among the blocks.
@@ -130,57 +133,57 @@ static bool matches_tensors(const struct advisor *advisor, const struct host_ent
 
 static bool is_copy_of_tensors(const struct advisor *advisor, const struct weights *weights,
                                const struct host_entry *entry) {
-    const struct ledger_spell *spell = &entry->share.spell;
-    uint64_t loaded = loaded_during(advisor, weights, spell);
+    const struct ledger_interval *interval = &entry->share.interval;
+    uint64_t loaded = loaded_during(advisor, weights, interval);
     if (entry->stored->kind == HOST_SAMPLED)
-        return is_passing(advisor, spell) && is_within(entry->at_peak, loaded, LOOSE) &&
+        return is_passing(advisor, interval) && is_within(entry->at_peak, loaded, LOOSE) &&
                is_cast_of(entry->stored->largest, weights->largest);
-    if (spell->began.kernels && loaded < entry->at_peak / COPIES_PER_TENSOR)
+    if (interval->began.kernels && loaded < entry->at_peak / COPIES_PER_TENSOR)
         return false; // it came with the work, and no weights came with it
-    return is_passing(advisor, spell) || matches_tensors(advisor, entry, loaded);
+    return is_passing(advisor, interval) || matches_tensors(advisor, entry, loaded);
 }
 
 // A mapping goes by its size, since the snapshot can come before its last pages are read.
 static bool is_copy_of_repacked(const struct advisor *advisor, const struct weights *weights,
                                 const struct host_entry *entry) {
-    const struct ledger_spell *spell = &entry->share.spell;
+    const struct ledger_interval *interval = &entry->share.interval;
     uint64_t size = entry->share.live;
-    return !saw_no_kernel(spell) && entry->stored->kind != HOST_SAMPLED &&
-           (entry->stored->kind == HOST_FILE || ends_before_work(advisor, spell)) &&
+    return !saw_no_kernel(interval) && entry->stored->kind != HOST_SAMPLED &&
+           (entry->stored->kind == HOST_FILE || ends_before_work(advisor, interval)) &&
            (is_within(size, weights->repacked, ROUGH) || is_cast_of(size, weights->repacked));
 }
 
 // The copy that ends last has the lowest high after it.
-static void add_end(struct spike *spike, struct ledger_spell_rss around) {
-    uint64_t least = around.least_after ? around.least_after : UINT64_MAX;
-    spike->most_after =
-        spike->has_ended ? min_u64(spike->most_after, around.most_after) : around.most_after;
-    spike->least_after = min_u64(spike->least_after, least);
+static void add_end(struct spike *spike, struct ledger_interval_rss around) {
+    uint64_t min = around.min_after ? around.min_after : UINT64_MAX;
+    spike->max_after =
+        spike->has_ended ? min_u64(spike->max_after, around.max_after) : around.max_after;
+    spike->min_after = min_u64(spike->min_after, min);
     spike->has_ended = true;
 }
 
 static void add_copy(const struct advisor *advisor, const struct host_entry *entry, uint64_t loaded,
                      struct spike *spike) {
-    const struct ledger_spell *spell = &entry->share.spell;
-    struct ledger_spell_rss around = advisor_rss_around(advisor, entry);
+    const struct ledger_interval *interval = &entry->share.interval;
+    struct ledger_interval_rss around = advisor_rss_around(advisor, entry);
     spike->bytes += entry->at_peak;
     if (entry->stored->kind != HOST_FILE) {
         spike->blocks += entry->share.blocks;
         spike->largest_block = max_u64(spike->largest_block, entry->stored->largest);
     }
-    if (ends_before_work(advisor, spell))
+    if (ends_before_work(advisor, interval))
         add_end(spike, around);
     else
         spike->kept += entry->at_peak;
     spike->rss_before = min_u64(spike->rss_before, around.peak_at_begin);
     spike->loaded = max_u64(spike->loaded, loaded);
-    spike->tensors_after = max_u64(spike->tensors_after, tensors_at_end_of(advisor, spell));
+    spike->tensors_after = max_u64(spike->tensors_after, tensors_at_end_of(advisor, interval));
     if (!spike->main || entry->at_peak > spike->main->at_peak)
         spike->main = entry;
 }
 
 static struct spike find_spike(const struct advisor *advisor, const struct weights *weights) {
-    struct spike spike = {.rss_before = UINT64_MAX, .least_after = UINT64_MAX};
+    struct spike spike = {.rss_before = UINT64_MAX, .min_after = UINT64_MAX};
     for (size_t i = 0; i < advisor->hosts->count; i++) {
         const struct host_entry *entry = &advisor->hosts->items[i];
         if (entry->at_peak < LEDGER_LARGE_SHARE || entry->stored->kind == HOST_LIBRARY)
@@ -189,7 +192,8 @@ static struct spike find_spike(const struct advisor *advisor, const struct weigh
             add_copy(advisor, entry, weights->repacked, &spike);
             spike.is_repacked = true;
         } else if (is_copy_of_tensors(advisor, weights, entry)) {
-            add_copy(advisor, entry, loaded_during(advisor, weights, &entry->share.spell), &spike);
+            add_copy(advisor, entry, loaded_during(advisor, weights, &entry->share.interval),
+                     &spike);
         }
     }
     // Tensors may be made first, and filled afterwards.
@@ -214,7 +218,7 @@ static uint64_t embedded_in_library(const struct advisor *advisor, const struct 
 // only with small blocks.
 static bool stays_resident(const struct advisor *advisor, const struct spike *spike) {
     return (advisor->ledger->snapshot->other_malloc || spike->main->stored->kind == HOST_SAMPLED) &&
-           spike->least_after > excess(advisor->report->rss_peak.bytes, spike->bytes / 2);
+           spike->min_after > excess(advisor->report->rss_peak.bytes, spike->bytes / 2);
 }
 
 // The peak once the copies are gone, but for `left` bytes of them.
@@ -225,7 +229,7 @@ static uint64_t cured_peak(const struct advisor *advisor, const struct weights *
                                      excess(weights->on_cpu, snapshot->tvm_in_use[ROLE_TENSOR]));
     uint64_t loading = excess(advisor->report->rss_peak.bytes, spike->bytes) + left + still_to_load;
     uint64_t kept = stays_resident(advisor, spike) ? spike->bytes : spike->kept;
-    return max_u64(max_u64(loading, excess(spike->most_after, kept)), spike->rss_before);
+    return max_u64(max_u64(loading, excess(spike->max_after, kept)), spike->rss_before);
 }
 
 // Loading one array at a time leaves one. That is a sure figure if the arrays are of like size, or

@@ -8,15 +8,15 @@
 
 // Each of its blocks is taken to be as full as the fullest. 0 unless that leaves over half of them.
 static uint64_t untouched_at_peak(const struct ledger_site *site) {
-    if (site->most_touched == LEDGER_UNKNOWN || !site->blocks_at_peak ||
-        site->most_touched > site->at_peak / 2 / site->blocks_at_peak)
+    if (site->max_touched == LEDGER_UNKNOWN || !site->blocks_at_peak ||
+        site->max_touched > site->at_peak / 2 / site->blocks_at_peak)
         return 0;
-    return site->at_peak - site->blocks_at_peak * site->most_touched;
+    return site->at_peak - site->blocks_at_peak * site->max_touched;
 }
 
 // Without the host recorded, a freed block is measured only when time allows, and a fuller one may
 // have been missed. The snapshot bounds what can have been untouched.
-static uint64_t most_untouched(const struct ledger_contents *ledger, enum ledger_role role) {
+static uint64_t max_untouched(const struct ledger_contents *ledger, enum ledger_role role) {
     if (ledger->header.hooks & 1U << HOOK_HOST)
         return UINT64_MAX;
     uint64_t reserved = 0;
@@ -41,7 +41,7 @@ static void advise_on_role(const struct advisor *advisor, enum ledger_role role)
         reserved += sum->at_peak;
         untouched += bytes;
     }
-    untouched = min_u64(untouched, most_untouched(advisor->ledger, role));
+    untouched = min_u64(untouched, max_untouched(advisor->ledger, role));
     if (!main || untouched < reserved / 2 || !advisor_is_worth(advisor, untouched))
         return;
     OWNED_TEXT *name = names_site(main);

@@ -10,16 +10,16 @@
 enum { IMPORT_DEPTH = 8 };
 
 // A sample stands for far more than its block, so only samples that were live together add up.
-static uint64_t most_of(const struct ledger_contents *ledger, const struct ledger_host_site *site) {
+static uint64_t max_of(const struct ledger_contents *ledger, const struct ledger_host_site *site) {
     uint64_t serial = ledger->snapshot ? ledger->snapshot->serial : 0;
     const struct ledger_host_share *share = &site->shares[serial % 2];
     if (site->kind != HOST_SAMPLED)
-        return site->spell.most;
+        return site->interval.max;
     return max_u64(site->live, serial && share->snapshot == serial ? share->live : 0);
 }
 
 struct lines lines_join(struct region *region, const struct ledger_contents *ledger) {
-    struct cohort_index index = cohort_list_index(region, ledger);
+    struct age_bucket_index index = age_bucket_list_index(region, ledger);
     OWNED_NUMBERING places = {0};
     struct lines lines = {0};
     for (size_t i = 0; i < ledger->host_site_count; i++) {
@@ -32,10 +32,10 @@ struct lines lines_join(struct region *region, const struct ledger_contents *led
         if (place.is_new)
             *LIST_ADD(region, &lines) = (struct line){.site = site, .is_file = is_file};
         struct line *line = &lines.items[place.number];
-        cohort_list_add_host_site(region, &line->cohorts, &index, site);
+        age_bucket_list_add_host_site(region, &line->age_buckets, &index, site);
         line->bytes =
-            max_u64(report_capped_sum(line->bytes, site->live), line->cohorts.total.bytes);
-        line->most = report_capped_sum(line->most, most_of(ledger, site));
+            max_u64(report_capped_sum(line->bytes, site->live), line->age_buckets.total.bytes);
+        line->max = report_capped_sum(line->max, max_of(ledger, site));
         line->allocations = report_capped_sum(line->allocations, site->allocations);
         line->phases |= site->phases;
     }
@@ -45,8 +45,8 @@ struct lines lines_join(struct region *region, const struct ledger_contents *led
     return lines;
 }
 
-struct host_place lines_place(const struct judge *judge, const struct line *line) {
-    return host_sites_place(judge->stacks, judge->report, line->site->native_stack,
+struct host_place lines_place(const struct finder *finder, const struct line *line) {
+    return host_sites_place(finder->stacks, finder->report, line->site->native_stack,
                             line->site->python_stack);
 }
 
@@ -60,7 +60,7 @@ bool lines_is_import(const struct ledger_contents *ledger, const struct line *li
 }
 
 #define NEVER UINT64_MAX
-#define MOST_CREEP (32 * MIB)
+#define MAX_CREEP (32 * MIB)
 
 enum { FEW_BLOCKS = 3 };
 enum { CREEP_RATIO = 20 }; // to the jitter of the RSS
@@ -68,10 +68,10 @@ enum { CREEP_RATIO = 20 }; // to the jitter of the RSS
 // TVM's bytes are exact. Python takes its arenas by the MiB, and a sample stands for half of one.
 // glibc's heap creeps up by a few MiB as it fragments.
 static const struct series_limits limits[GROWER_COUNT] = {
-    [GROWER_TVM] = {.any = MIB, .steady = GROWERS_LEAST_TVM, .smooth = 16 * KIB},
+    [GROWER_TVM] = {.any = MIB, .steady = GROWERS_MIN_TVM, .smooth = 16 * KIB},
     [GROWER_SHARED] = {.any = 4 * MIB, .steady = 2 * MIB, .smooth = 512 * KIB},
     [GROWER_HOST] = {.any = 4 * MIB, .steady = 2 * MIB, .smooth = 512 * KIB},
-    [GROWER_RSS] = {.any = GROWERS_LEAST_RSS, .steady = 4 * MIB, .smooth = MIB},
+    [GROWER_RSS] = {.any = GROWERS_MIN_RSS, .steady = 4 * MIB, .smooth = MIB},
     [GROWER_POOL] = {.any = NEVER, .steady = 32 * MIB, .smooth = 8 * MIB},
 };
 
@@ -97,24 +97,24 @@ static struct series series_at(const struct ledger_contents *ledger, size_t offs
     return series;
 }
 
-static void add_history(struct place *place, const struct cohort_list *cohorts) {
-    series_add(&place->history, &cohorts->history);
-    place->last_taken = max_u64(place->last_taken, cohorts->last_taken);
+static void add_history(struct place *place, const struct age_bucket_list *age_buckets) {
+    series_add(&place->history, &age_buckets->history);
+    place->last_taken = max_u64(place->last_taken, age_buckets->last_taken);
 }
 
 // A family is one place, under the name of its largest site.
-static struct places places_of_tvm(struct region *region, const struct judge *judge) {
+static struct places places_of_tvm(struct region *region, const struct finder *finder) {
     struct places places = {0};
-    list_extend(region, &places.any, sizeof *places.items, judge->sites->family_count);
+    list_extend(region, &places.any, sizeof *places.items, finder->sites->site_group_count);
     uint64_t *blocks = region_alloc(region, places.count * sizeof *blocks);
-    for (size_t i = 0; i < judge->sites->count; i++) {
-        const struct report_site *site = &judge->report->sites.items[i];
-        struct place *place = &places.items[judge->sites->items[i].family];
-        add_history(place, &judge->sites->items[i].cohorts);
+    for (size_t i = 0; i < finder->sites->count; i++) {
+        const struct report_site *site = &finder->report->sites.items[i];
+        struct place *place = &places.items[finder->sites->items[i].site_group];
+        add_history(place, &finder->sites->items[i].age_buckets);
         if (!place->grower.site ||
             site->bytes_at_work_end.value > place->grower.site->bytes_at_work_end.value)
             place->grower.site = site;
-        blocks[judge->sites->items[i].family] += site->blocks_at_work_end.value;
+        blocks[finder->sites->items[i].site_group] += site->blocks_at_work_end.value;
     }
     for (size_t i = 0; i < places.count; i++)
         places.items[i].has_few_blocks = blocks[i] <= FEW_BLOCKS;
@@ -128,7 +128,7 @@ static struct places places_of_host(struct region *region, const struct lines *l
         if (lines->items[i].is_file != of_files)
             continue;
         struct place *place = LIST_ADD(region, &places);
-        add_history(place, &lines->items[i].cohorts);
+        add_history(place, &lines->items[i].age_buckets);
         place->grower.line = &lines->items[i];
     }
     return places;
@@ -144,9 +144,9 @@ static void add_rest(struct region *region, struct places *places, struct series
 }
 
 // It has stopped allocating and gone on freeing, as when other code takes over its window.
-static bool is_handing_over(const struct judge *judge, const struct place *place,
+static bool is_handing_over(const struct finder *finder, const struct place *place,
                             struct series_span span) {
-    const struct ledger_contents *ledger = judge->ledger;
+    const struct ledger_contents *ledger = finder->ledger;
     const uint64_t *bytes = place->history.bytes;
     size_t falls = 0;
     for (size_t i = span.first + (span.end - span.first) / 2; i + 1 < span.end; i++)
@@ -162,19 +162,19 @@ static bool has_risen_with(const struct series *total, struct series_rise rise) 
 
 static struct series_rise net_rise(struct series series, const struct series *handed_over,
                                    const struct series *total, struct series_span span,
-                                   struct series_limits least) {
+                                   struct series_limits min) {
     series_add(&series, handed_over);
-    struct series_rise rise = series_find_rise(&series, span, least);
+    struct series_rise rise = series_find_rise(&series, span, min);
     return has_risen_with(total, rise) ? rise : (struct series_rise){0};
 }
 
 // Places that grow too little to count alone may count together.
-static struct grower find_among(const struct judge *judge, struct places places,
+static struct grower find_among(const struct finder *finder, struct places places,
                                 const struct series *total, struct series_span span,
                                 enum grower_kind kind) {
     struct series handed_over = {0};
     for (size_t i = 0; i < places.count; i++)
-        if (is_handing_over(judge, &places.items[i], span))
+        if (is_handing_over(finder, &places.items[i], span))
             series_add(&handed_over, &places.items[i].history);
     struct series together = {0};
     struct grower largest = {0};
@@ -182,17 +182,17 @@ static struct grower find_among(const struct judge *judge, struct places places,
     for (size_t i = 0; i < places.count; i++) {
         const struct place *place = &places.items[i];
         struct grower grower = place->grower;
-        struct series_limits least = limits[kind];
-        least.at_any_pace = place->has_few_blocks;
+        struct series_limits min = limits[kind];
+        min.at_any_pace = place->has_few_blocks;
         grower.rise = series_find_rise(&place->history, span,
-                                       (struct series_limits){1, 1, 1, least.at_any_pace});
-        if (!grower.rise.bytes || is_handing_over(judge, place, span))
+                                       (struct series_limits){1, 1, 1, min.at_any_pace});
+        if (!grower.rise.bytes || is_handing_over(finder, place, span))
             continue;
         series_add(&together, &place->history);
         largest = grower.rise.bytes > largest.rise.bytes ? grower : largest;
-        if (!series_find_rise(&place->history, span, least).bytes)
+        if (!series_find_rise(&place->history, span, min).bytes)
             continue;
-        grower.rise = net_rise(place->history, &handed_over, total, span, least);
+        grower.rise = net_rise(place->history, &handed_over, total, span, min);
         alone = grower.rise.bytes > alone.rise.bytes ? grower : alone;
     }
     largest.rise = net_rise(together, &handed_over, total, span, limits[kind]);
@@ -202,11 +202,11 @@ static struct grower find_among(const struct judge *judge, struct places places,
 // The place that had the largest part in a rise, if that was a good part of it.
 static struct grower blame(struct places places, struct series_rise rise) {
     struct grower found = {0};
-    uint64_t most = rise.bytes / 4;
+    uint64_t max = rise.bytes / 4;
     for (size_t i = 0; i < places.count; i++) {
         const uint64_t *bytes = places.items[i].history.bytes;
-        if (excess(bytes[rise.to], bytes[rise.from]) > most) {
-            most = bytes[rise.to] - bytes[rise.from];
+        if (excess(bytes[rise.to], bytes[rise.from]) > max) {
+            max = bytes[rise.to] - bytes[rise.from];
             found = places.items[i].grower;
         }
     }
@@ -215,43 +215,43 @@ static struct grower blame(struct places places, struct series_rise rise) {
 }
 
 // A block that is freed before its successor is made leaves its site no history.
-static void blame_replaced_block(const struct judge *judge, struct places places,
+static void blame_replaced_block(const struct finder *finder, struct places places,
                                  struct grower *grower) {
-    const struct ledger_contents *ledger = judge->ledger;
+    const struct ledger_contents *ledger = finder->ledger;
     uint64_t since = excess(ledger->progress[grower->rise.from].calls, ledger->totals.first_call);
-    uint64_t most = grower->rise.bytes / 2;
+    uint64_t max = grower->rise.bytes / 2;
     for (size_t i = 0; i < places.count; i++) {
         const struct place *place = &places.items[i];
         uint64_t bytes = place->grower.site   ? place->grower.site->bytes_at_work_end.value
                          : place->grower.line ? place->grower.line->bytes
                                               : 0;
         bytes = excess(bytes, place->history.bytes[grower->rise.to]);
-        if (place->last_taken >= since && bytes > most) {
-            most = bytes;
+        if (place->last_taken >= since && bytes > max) {
+            max = bytes;
             grower->site = place->grower.site;
             grower->line = place->grower.line;
         }
     }
 }
 
-static struct grower find_in_total(struct region *region, const struct judge *judge,
+static struct grower find_in_total(struct region *region, const struct finder *finder,
                                    struct places places, struct series total,
                                    struct series_span span, enum grower_kind kind) {
     add_rest(region, &places, total, kind);
-    struct grower grower = find_among(judge, places, &total, span, kind);
+    struct grower grower = find_among(finder, places, &total, span, kind);
     if (grower.rise.bytes && !grower.site && !grower.line)
-        blame_replaced_block(judge, places, &grower);
+        blame_replaced_block(finder, places, &grower);
     return grower;
 }
 
 // A constant is added, so that it stays positive.
 static struct series less_held(const struct ledger_contents *ledger, struct series series) {
     struct series held = SERIES_OF(ledger, held);
-    uint64_t most = 0;
+    uint64_t max = 0;
     for (size_t i = 0; i < LEDGER_PROGRESS_POINTS; i++)
-        most = max_u64(most, held.bytes[i]);
+        max = max_u64(max, held.bytes[i]);
     for (size_t i = 0; i < LEDGER_PROGRESS_POINTS; i++)
-        series.bytes[i] = report_capped_sum(series.bytes[i], most - held.bytes[i]);
+        series.bytes[i] = report_capped_sum(series.bytes[i], max - held.bytes[i]);
     return series;
 }
 
@@ -267,18 +267,18 @@ static struct series rss_of(const struct ledger_contents *ledger) {
 uint64_t growers_creep(const struct ledger_contents *ledger) {
     struct series beyond = less_held(ledger, rss_of(ledger));
     struct series_span all = {0, min_u64(ledger->progress_count, LEDGER_PROGRESS_POINTS)};
-    return min_u64(series_jitter(&beyond, all), MOST_CREEP / CREEP_RATIO) * CREEP_RATIO;
+    return min_u64(series_jitter(&beyond, all), MAX_CREEP / CREEP_RATIO) * CREEP_RATIO;
 }
 
 // Where the host is recorded, its lines show all but smooth growth better.
-static struct series_limits limits_of_rss(const struct judge *judge, struct series_span span) {
+static struct series_limits limits_of_rss(const struct finder *finder, struct series_span span) {
     uint64_t creep =
-        report_has_hook(judge->report, "host") ? MOST_CREEP : growers_creep(judge->ledger);
-    struct series_limits least = limits[GROWER_RSS];
+        report_has_hook(finder->report, "host") ? MAX_CREEP : growers_creep(finder->ledger);
+    struct series_limits min = limits[GROWER_RSS];
     bool has_warmed_up = span.end - span.first >= SERIES_ENOUGH_POINTS;
-    least.any = max_u64(least.any, creep);
-    least.steady = has_warmed_up ? max_u64(least.steady, creep) : least.any;
-    return least;
+    min.any = max_u64(min.any, creep);
+    min.steady = has_warmed_up ? max_u64(min.steady, creep) : min.any;
+    return min;
 }
 
 // Pages of TVM's that are written for the first time, as in a KV cache, take no new address space.
@@ -297,38 +297,38 @@ static bool may_be_freed(const struct ledger_contents *ledger, struct series_spa
 }
 
 // Beyond what TVM holds.
-static struct series_rise rise_of_rss(const struct judge *judge, struct series_span span) {
-    const struct ledger_contents *ledger = judge->ledger;
+static struct series_rise rise_of_rss(const struct finder *finder, struct series_span span) {
+    const struct ledger_contents *ledger = finder->ledger;
     struct series rss = rss_of(ledger);
     struct series beyond = less_held(ledger, rss);
-    struct series_rise rise = series_find_rise(&beyond, span, limits_of_rss(judge, span));
+    struct series_rise rise = series_find_rise(&beyond, span, limits_of_rss(finder, span));
     return has_risen_with(&rss, rise) && !may_be_touched(ledger, rise) &&
                    !may_be_freed(ledger, span, rise)
                ? rise
                : (struct series_rise){0};
 }
 
-static struct grower find(struct region *region, const struct judge *judge,
+static struct grower find(struct region *region, const struct finder *finder,
                           const struct lines *lines, struct series_span span,
                           enum grower_kind kind) {
-    const struct ledger_contents *ledger = judge->ledger;
+    const struct ledger_contents *ledger = finder->ledger;
     if (kind == GROWER_TVM)
-        return find_in_total(region, judge, places_of_tvm(region, judge), SERIES_OF(ledger, in_use),
-                             span, kind);
+        return find_in_total(region, finder, places_of_tvm(region, finder),
+                             SERIES_OF(ledger, in_use), span, kind);
     struct places places = places_of_host(region, lines, kind == GROWER_SHARED);
     if (kind == GROWER_HOST)
-        return find_in_total(region, judge, places, SERIES_OF(ledger, host_in_use), span, kind);
+        return find_in_total(region, finder, places, SERIES_OF(ledger, host_in_use), span, kind);
     if (kind == GROWER_RSS)
-        return blame(places, rise_of_rss(judge, span));
+        return blame(places, rise_of_rss(finder, span));
     struct series total = kind == GROWER_POOL ? SERIES_OF(ledger, idle) : SERIES_OF(ledger, shared);
     struct series_rise rise = series_find_rise(&total, span, limits[kind]);
     return kind == GROWER_POOL ? (struct grower){.rise = rise} : blame(places, rise);
 }
 
-struct grower growers_find(const struct judge *judge, const struct lines *lines,
+struct grower growers_find(const struct finder *finder, const struct lines *lines,
                            struct series_span span, enum grower_kind kind) {
     OWNED_REGION region = {0};
-    struct grower grower = find(&region, judge, lines, span, kind);
+    struct grower grower = find(&region, finder, lines, span, kind);
     grower.kind = kind;
     return grower;
 }

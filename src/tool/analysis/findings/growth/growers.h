@@ -9,9 +9,9 @@
 struct line {
     const struct ledger_host_site *site; // the first
     bool is_file;                        // its mappings are of files, or of shared memory
-    struct cohort_list cohorts;
+    struct age_bucket_list age_buckets;
     uint64_t bytes; // when the work ended
-    uint64_t most;  // that it is known to have had, in its sites' latest spells
+    uint64_t max;   // that it is known to have had, in its sites' latest spells
     uint64_t allocations, phases;
 };
 
@@ -23,7 +23,7 @@ struct lines {
 // The result lives in `region`.
 struct lines lines_join(struct region *region, const struct ledger_contents *ledger);
 
-struct host_place lines_place(const struct judge *judge, const struct line *line);
+struct host_place lines_place(const struct finder *finder, const struct line *line);
 
 // Is it part of a Python module's import?
 bool lines_is_import(const struct ledger_contents *ledger, const struct line *line);
@@ -39,12 +39,12 @@ struct grower {
 };
 
 // Below this much, no growth of TVM's counts, and no growth of the RSS that is not steady.
-#define GROWERS_LEAST_TVM (64 * KIB)
-#define GROWERS_LEAST_RSS (8 * MIB)
+#define GROWERS_MIN_TVM (64 * KIB)
+#define GROWERS_MIN_RSS (8 * MIB)
 
 // By how much the RSS may rise in half of the calls only because the heap fragments, which it does
 // where blocks of changing sizes come and go.
 uint64_t growers_creep(const struct ledger_contents *ledger);
 
-struct grower growers_find(const struct judge *judge, const struct lines *lines,
+struct grower growers_find(const struct finder *finder, const struct lines *lines,
                            struct series_span span, enum grower_kind kind);

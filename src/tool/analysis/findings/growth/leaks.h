@@ -5,7 +5,7 @@
 
 // What the other sites have done, which may show that a trail of TVM's only replaces their blocks.
 
-struct alibis {
+struct replacements {
     uint64_t at_end; // as for floor_rose_with
     struct {
         LIST_OF(const struct joined_site *);
@@ -14,6 +14,6 @@ struct alibis {
 
 // Judges a site by the new highs in its count of blocks, where the program's calls tell nothing.
 
-enum { RISES_LEAST = 10 };
+enum { RISES_MIN = 10 };
 
-void leaks_find(const struct judge *judge);
+void leaks_find(const struct finder *finder);

@@ -9,9 +9,9 @@
 
 // It goes by the floor of the RSS, so that temporaries and one large step count for nothing.
 
-#define LEAST_RISE (16 * MIB)
+#define MIN_RISE (16 * MIB)
 
-enum { LEAST_POINTS = 16, LEAST_WORK = 30, PARTS = 4, WARM_UP_ONE_PART_IN = 16 };
+enum { MIN_POINTS = 16, MIN_WORK = 30, PARTS = 4, WARM_UP_ONE_PART_IN = 16 };
 
 struct points {
     LIST_OF(struct ledger_progress);
@@ -19,20 +19,20 @@ struct points {
 
 // By calls if there were enough. Otherwise the timeline serves, with work in place of calls, and
 // without its end, where all is torn down.
-static struct points points_of(struct region *region, const struct judge *judge) {
-    const struct ledger_contents *ledger = judge->ledger;
+static struct points points_of(struct region *region, const struct finder *finder) {
+    const struct ledger_contents *ledger = finder->ledger;
     struct points points = {0};
     for (size_t i = 0; i < ledger->progress_count; i++) {
         struct ledger_progress point = ledger->progress[i];
-        point.calls = excess(excess(point.calls, ledger->totals.first_call), judge->span.first);
-        if (point.calls && point.calls <= judge->span.end - judge->span.first)
+        point.calls = excess(excess(point.calls, ledger->totals.first_call), finder->span.first);
+        if (point.calls && point.calls <= finder->span.end - finder->span.first)
             *LIST_ADD(region, &points) = point;
     }
-    if (points.count >= LEAST_POINTS)
+    if (points.count >= MIN_POINTS)
         return points;
     points.count = 0;
     uint64_t work = ledger->sample_count ? ledger->samples[ledger->sample_count - 1].work : 0;
-    for (size_t i = 0; !contents_calls(ledger) && work >= LEAST_WORK && i < ledger->sample_count;
+    for (size_t i = 0; !contents_calls(ledger) && work >= MIN_WORK && i < ledger->sample_count;
          i++) {
         const struct ledger_sample *sample = &ledger->samples[i];
         if (sample->work < work)
@@ -61,7 +61,7 @@ static uint64_t steady_rise(const struct points *points) {
         first++;
     uint64_t span = excess(last->calls, first->calls);
     uint64_t rise = rise_between(first, last);
-    if (!span || rise < LEAST_RISE || rise < excess(last->held, first->held))
+    if (!span || rise < MIN_RISE || rise < excess(last->held, first->held))
         return 0;
     uint64_t floor = 0;
     for (size_t part = 1; part <= PARTS; part++) {
@@ -79,100 +79,104 @@ static uint64_t steady_rise(const struct points *points) {
 }
 
 // By how much, or 0. A phase that is too brief to tell by itself gets the process's answer.
-static uint64_t rss_rise_find(const struct judge *judge) {
+static uint64_t rss_rise_find(const struct finder *finder) {
     OWNED_REGION region = {0};
-    struct points points = points_of(&region, judge);
-    struct judge whole = judge_of_process(*judge);
+    struct points points = points_of(&region, finder);
+    struct finder whole = finder_of_process(*finder);
     if (!points.count)
         points = points_of(&region, &whole);
     return steady_rise(&points);
 }
 
-#define LEAST_TRAIL (8 * MIB)
+#define MIN_CANDIDATE (8 * MIB)
 
 // Nothing shows whether the host's blocks are used again. So a trail must last until near the end,
 // or it could be weights that were loaded as they were needed.
-static bool has_trail(const struct judge *judge, const struct lines *lines, const struct line *line,
-                      struct trail *trail) {
-    return judge_trail(judge, &line->cohorts, trail) && trail->amount.bytes >= LEAST_TRAIL &&
-           trail_lasts_to_end(trail, judge->span.end) &&
-           (line->is_file ? floor_rose_with(judge->ledger, trail, FLOOR_OF_SHARED, 0)
-                          : floor_rose_with(judge->ledger, trail, FLOOR_OF_HOST, lines->bytes));
+static bool has_candidate(const struct finder *finder, const struct lines *lines,
+                          const struct line *line, struct candidate *candidate) {
+    return finder_candidate(finder, &line->age_buckets, candidate) &&
+           candidate->amount.bytes >= MIN_CANDIDATE &&
+           candidate_lasts_to_end(candidate, finder->span.end) &&
+           (line->is_file
+                ? floor_rose_with(finder->ledger, candidate, FLOOR_OF_SHARED, 0)
+                : floor_rose_with(finder->ledger, candidate, FLOOR_OF_HOST, lines->bytes));
 }
 
 // A phase may be too brief to show a trail that runs through it.
-static bool find_trail(const struct judge *judge, const struct lines *lines,
-                       const struct line *line, struct trail *trail) {
-    if (has_trail(judge, lines, line, trail))
+static bool find_candidate(const struct finder *finder, const struct lines *lines,
+                           const struct line *line, struct candidate *candidate) {
+    if (has_candidate(finder, lines, line, candidate))
         return true;
-    struct judge whole = judge_of_process(*judge);
-    return judge->phase && has_trail(&whole, lines, line, trail) &&
-           trail->first_call < judge->span.end && trail->last_call > judge->span.first;
+    struct finder whole = finder_of_process(*finder);
+    return finder->phase && has_candidate(&whole, lines, line, candidate) &&
+           candidate->first_call < finder->span.end && candidate->last_call > finder->span.first;
 }
 
 // Phases that take turns share their spans.
-static bool was_at_work(const struct judge *judge, const struct line *line) {
-    return !judge->phase || line->phases & judge->phase_bit;
+static bool was_at_work(const struct finder *finder, const struct line *line) {
+    return !finder->phase || line->phases & finder->phase_bit;
 }
 
-static void add_trail(const struct judge *judge, const struct line *line, struct trail trail) {
-    struct report_growth growth = facts_of(judge->ledger, &trail);
-    struct host_place place = lines_place(judge, line);
-    OWNED_TEXT *rate = facts_rate(judge->ledger, &growth);
+static void add_candidate(const struct finder *finder, const struct line *line,
+                          struct candidate candidate) {
+    struct report_growth growth = facts_of(finder->ledger, &candidate);
+    struct host_place place = lines_place(finder, line);
+    OWNED_TEXT *rate = facts_rate(finder->ledger, &growth);
     OWNED_TEXT *message =
         str_format("About %s of %s memory from %s piled up, %s. Look for what keeps it; a "
                    "job that collects its results looks the same.",
-                   SIZE(trail.amount.bytes), line->is_file ? "shared" : "the host's",
+                   SIZE(candidate.amount.bytes), line->is_file ? "shared" : "the host's",
                    str_or(place.location, "a place with no stack"), rate);
-    struct report_finding *finding = judge_add(judge, trail.amount.bytes, SITES_NONE, message);
+    struct report_finding *finding =
+        findings_add(finder, candidate.amount.bytes, SITES_NONE, message);
     finding->python_line = place.python_line;
     finding->growth = growth;
 }
 
 // NULL unless it explains much of the rise, and was still allocating near the end.
-static const struct line *find_grower(const struct judge *judge, const struct lines *lines,
+static const struct line *find_grower(const struct finder *finder, const struct lines *lines,
                                       uint64_t rise) {
-    uint64_t middle = judge->span.first + (judge->span.end - judge->span.first) / 2;
+    uint64_t middle = finder->span.first + (finder->span.end - finder->span.first) / 2;
     const struct line *found = NULL;
     for (size_t i = 0; i < lines->count; i++) {
         const struct line *line = &lines->items[i];
         if (!line->is_file && line->bytes > (found ? found->bytes : rise / 2) &&
-            line->cohorts.last_taken >= middle)
+            line->age_buckets.last_taken >= middle)
             found = line;
     }
     return found;
 }
 
-static void judge_rss(const struct judge *judge, const struct lines *lines) {
-    uint64_t rise = rss_rise_find(judge);
-    if (rise / 2 <= growers_creep(judge->ledger))
+static void judge_rss(const struct finder *finder, const struct lines *lines) {
+    uint64_t rise = rss_rise_find(finder);
+    if (rise / 2 <= growers_creep(finder->ledger))
         return;
-    const struct line *grower = find_grower(judge, lines, rise);
-    if (grower && !was_at_work(judge, grower))
+    const struct line *grower = find_grower(finder, lines, rise);
+    if (grower && !was_at_work(finder, grower))
         return;
-    struct host_place place = grower ? lines_place(judge, grower) : (struct host_place){0};
+    struct host_place place = grower ? lines_place(finder, grower) : (struct host_place){0};
     OWNED_TEXT *cause =
         place.location ? str_format("most of it is from %s", place.location)
-        : report_has_hook(judge->report, "host")
+        : report_has_hook(finder->report, "host")
             ? str_copy("no one line explains it, and 'tvmem report --by line' lists them")
             : str_copy("'tvmem run --host on' would name the line");
     OWNED_TEXT *message = str_format("RSS rose steadily by %s outside TVM; %s.", SIZE(rise), cause);
-    judge_add(judge, rise, SITES_NONE, message)->python_line = place.python_line;
+    findings_add(finder, rise, SITES_NONE, message)->python_line = place.python_line;
 }
 
-void outside_find(const struct judge *judge) {
+void host_growth_find(const struct finder *finder) {
     OWNED_REGION region = {0};
-    struct lines lines = lines_join(&region, judge->ledger);
+    struct lines lines = lines_join(&region, finder->ledger);
     bool is_explained = false;
     for (size_t i = 0; i < lines.count; i++) {
         const struct line *line = &lines.items[i];
-        struct trail trail;
-        if (!find_trail(judge, &lines, line, &trail))
+        struct candidate candidate;
+        if (!find_candidate(finder, &lines, line, &candidate))
             continue;
         is_explained = true;
-        if (was_at_work(judge, line))
-            add_trail(judge, line, trail);
+        if (was_at_work(finder, line))
+            add_candidate(finder, line, candidate);
     }
     if (!is_explained)
-        judge_rss(judge, &lines);
+        judge_rss(finder, &lines);
 }

@@ -5,4 +5,4 @@
 
 // Whether the RSS rose with the work, beyond what TVM holds.
 
-void outside_find(const struct judge *judge);
+void host_growth_find(const struct finder *finder);

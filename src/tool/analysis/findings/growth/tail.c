@@ -2,12 +2,12 @@
 // before. It takes a place that repeats, too, since one step of saving results is no growth.
 #include "tool/analysis/findings/growth/tail.h"
 
-#define LEAST_TVM MIB
-#define LEAST_RSS (16 * MIB)
+#define MIN_TVM MIB
+#define MIN_RSS (16 * MIB)
 
 enum {
-    LEAST_BLOCKS = 4,
-    LEAST_ALLOCATIONS = 8,
+    MIN_BLOCKS = 4,
+    MIN_ALLOCATIONS = 8,
     COPIES = 4, // that a program may make of its tensors
 };
 
@@ -57,16 +57,16 @@ static struct highs highs_of(struct ledger_samples samples, const struct tail *t
     struct highs highs = {.lowest = UINT64_MAX, .usual = at_start};
     for (size_t i = 0; i < samples.count; i++) {
         const struct ledger_sample *sample = &samples.items[i];
-        uint64_t most = of_rss ? sample->most_rss : sample->most_live;
+        uint64_t max = of_rss ? sample->max_rss : sample->max_live;
         uint64_t bytes = of_rss ? sample->rss : sample->live;
         if (sample->time > tail->end)
             break;
         // The clock is coarse, so within one tick the work tells which came first.
         if (sample->time > tail->start.time ||
             (tail->start.work && sample->work > tail->start.work)) {
-            highs.late = max_u64(highs.late, most);
+            highs.late = max_u64(highs.late, max);
         } else if (sample->time >= tail->usual_from) {
-            highs.usual = max_u64(highs.usual, most);
+            highs.usual = max_u64(highs.usual, max);
             highs.lowest = min_u64(highs.lowest, bytes);
         } else {
             highs.usual = max_u64(at_start, bytes);
@@ -92,32 +92,32 @@ static uint64_t excess_of(struct highs highs) {
 }
 
 // The work's own swing may come twice over, as when two requests meet.
-static uint64_t rise_of(struct highs highs, const struct tail *tail, uint64_t least) {
+static uint64_t rise_of(struct highs highs, const struct tail *tail, uint64_t min) {
     uint64_t swing = tail->start.calls ? excess(highs.usual, highs.lowest) : 0;
     uint64_t rise = excess_of(highs);
-    return excess(rise, max_u64(swing, copies_of(tail->results))) >= least ? rise : 0;
+    return excess(rise, max_u64(swing, copies_of(tail->results))) >= min ? rise : 0;
 }
 
 // In the tail, it came to have more blocks than ever, or began to replace one with larger ones.
 static bool repeats(const struct ledger_site *sum, const struct tail *tail) {
-    return (sum->rises >= LEAST_BLOCKS && sum->last_rise_work > tail->start.work) ||
-           (sum->allocations >= LEAST_ALLOCATIONS && sum->first_rise_work > tail->start.work &&
+    return (sum->rises >= MIN_BLOCKS && sum->last_rise_work > tail->start.work) ||
+           (sum->allocations >= MIN_ALLOCATIONS && sum->first_rise_work > tail->start.work &&
             sum->largest.bytes / 3 * 2 > sum->total_bytes / sum->allocations);
 }
 
-static struct grower find_on_device(const struct judge *judge, const struct tail *tail,
+static struct grower find_on_device(const struct finder *finder, const struct tail *tail,
                                     size_t device) {
-    const struct ledger_contents *ledger = judge->ledger;
+    const struct ledger_contents *ledger = finder->ledger;
     struct grower found = {.kind = GROWER_TVM};
-    uint64_t rise = rise_of(highs_of_tvm(ledger, tail, device), tail, LEAST_TVM);
-    uint64_t most = 0;
-    for (size_t i = 0; rise && i < judge->sites->count; i++) {
-        const struct joined_site *site = &judge->sites->items[i];
+    uint64_t rise = rise_of(highs_of_tvm(ledger, tail, device), tail, MIN_TVM);
+    uint64_t max = 0;
+    for (size_t i = 0; rise && i < finder->sites->count; i++) {
+        const struct joined_site *site = &finder->sites->items[i];
         uint64_t bytes = report_capped_sum(min_u64(site->sum.total_bytes, rise), site->sum.at_peak);
         if (ledger->scopes[site->sum.key.scope].device == device && repeats(&site->sum, tail) &&
-            site->cohorts.last_taken >= tail->start.calls && bytes > most) {
-            most = bytes;
-            found.site = &judge->report->sites.items[i];
+            site->age_buckets.last_taken >= tail->start.calls && bytes > max) {
+            max = bytes;
+            found.site = &finder->report->sites.items[i];
             found.rise.bytes = rise;
         }
     }
@@ -126,54 +126,55 @@ static struct grower find_on_device(const struct judge *judge, const struct tail
 
 // Without the host recorded the samples miss spikes, and only the kernel's mark can be trusted.
 // Nor is there a line to tell a pile from the copies of one large tensor.
-static uint64_t rise_of_rss(const struct judge *judge, const struct tail *tail, bool has_host) {
-    const struct ledger_contents *ledger = judge->ledger;
+static uint64_t rise_of_rss(const struct finder *finder, const struct tail *tail, bool has_host) {
+    const struct ledger_contents *ledger = finder->ledger;
     const struct ledger_totals *totals = &ledger->totals;
     struct ledger_samples samples = contents_samples(ledger, LEDGER_CPU);
     struct highs highs = highs_of(samples, tail, true, tail->start.rss);
     if (tail->end == UINT64_MAX && totals->last_rss != LEDGER_UNKNOWN)
         highs.late = max_u64(highs.late, totals->last_rss);
     if (has_host)
-        return rise_of(highs, tail, LEAST_RSS);
+        return rise_of(highs, tail, MIN_RSS);
     if (tail->start.peak_rss != LEDGER_UNKNOWN) {
         highs.lowest = highs.usual = tail->start.peak_rss;
         if (tail->end == UINT64_MAX && totals->peak_rss != LEDGER_UNKNOWN)
             highs.late = max_u64(highs.late, totals->peak_rss);
     }
     uint64_t tensors = excess_of(highs_of_tvm(ledger, tail, LEDGER_CPU));
-    return rise_of(highs, tail, report_capped_sum(LEAST_RSS, copies_of(tensors)));
+    return rise_of(highs, tail, report_capped_sum(MIN_RSS, copies_of(tensors)));
 }
 
-static struct grower find_on_host(const struct judge *judge, const struct lines *lines,
+static struct grower find_on_host(const struct finder *finder, const struct lines *lines,
                                   const struct tail *tail) {
-    bool has_host = report_has_hook(judge->report, "host");
-    struct grower found = {.kind = GROWER_RSS, .rise.bytes = rise_of_rss(judge, tail, has_host)};
+    bool has_host = report_has_hook(finder->report, "host");
+    struct grower found = {.kind = GROWER_RSS, .rise.bytes = rise_of_rss(finder, tail, has_host)};
     if (!has_host || !found.rise.bytes)
         return found;
     uint64_t repeated = 0;
     for (size_t i = 0; i < lines->count; i++) {
         const struct line *line = &lines->items[i];
-        if (line->allocations < LEAST_ALLOCATIONS || line->cohorts.last_taken < tail->start.calls ||
-            lines_is_import(judge->ledger, line))
+        if (line->allocations < MIN_ALLOCATIONS ||
+            line->age_buckets.last_taken < tail->start.calls ||
+            lines_is_import(finder->ledger, line))
             continue;
-        repeated = report_capped_sum(repeated, line->most);
-        if (!found.line || line->most > found.line->most)
+        repeated = report_capped_sum(repeated, line->max);
+        if (!found.line || line->max > found.line->max)
             found.line = line;
     }
     found.kind = GROWER_HOST;
-    found.rise.bytes = repeated >= LEAST_RSS ? min_u64(repeated, found.rise.bytes) : 0;
+    found.rise.bytes = repeated >= MIN_RSS ? min_u64(repeated, found.rise.bytes) : 0;
     return found;
 }
 
-struct grower tail_find(const struct judge *judge, const struct lines *lines,
+struct grower tail_find(const struct finder *finder, const struct lines *lines,
                         struct series_span span, uint64_t until) {
-    struct tail tail = tail_of(judge->ledger, span, until);
-    for (size_t device = 0; device < judge->ledger->device_count; device++) {
-        struct grower found = find_on_device(judge, &tail, device);
+    struct tail tail = tail_of(finder->ledger, span, until);
+    for (size_t device = 0; device < finder->ledger->device_count; device++) {
+        struct grower found = find_on_device(finder, &tail, device);
         if (found.rise.bytes)
             return found;
     }
-    if (!judge->ledger->progress_count && report_has_hook(judge->report, "host"))
+    if (!finder->ledger->progress_count && report_has_hook(finder->report, "host"))
         tail.start.time = 0; // the lines tell start-up from what repeats
-    return find_on_host(judge, lines, &tail);
+    return find_on_host(finder, lines, &tail);
 }

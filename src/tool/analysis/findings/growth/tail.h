@@ -6,5 +6,5 @@
 
 // `span` is empty if there was no call. The search ends at the time `until`. Of the result's rise,
 // only the bytes are set.
-struct grower tail_find(const struct judge *judge, const struct lines *lines,
+struct grower tail_find(const struct finder *finder, const struct lines *lines,
                         struct series_span span, uint64_t until);

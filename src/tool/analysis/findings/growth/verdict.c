@@ -21,23 +21,23 @@ static const char *const subjects[GROWER_COUNT] = {
 };
 
 // Frees the message.
-static struct report_floor undecided(const struct judge *judge, char *message) {
+static struct report_floor undecided(const struct finder *finder, char *message) {
     OWNED_TEXT *owned = message;
-    return (struct report_floor){.message = report_share_text(judge->report, owned)};
+    return (struct report_floor){.message = report_share_text(finder->report, owned)};
 }
 
 // It follows the words on what grew.
-static char *describe_place(const struct judge *judge, const struct grower *grower) {
+static char *describe_place(const struct finder *finder, const struct grower *grower) {
     if (grower->site) {
         OWNED_TEXT *name = names_site(grower->site);
         return str_format(", mostly %s from %s", grower->site->scope, name);
     }
-    const char *location = grower->line ? lines_place(judge, grower->line).location : NULL;
+    const char *location = grower->line ? lines_place(finder, grower->line).location : NULL;
     if (location)
         return str_format(", mostly from %s", location);
     if (grower->kind == GROWER_POOL)
         return str_copy("");
-    return str_copy(grower->kind == GROWER_TVM || report_has_hook(judge->report, "host")
+    return str_copy(grower->kind == GROWER_TVM || report_has_hook(finder->report, "host")
                         ? " ('tvmem report --by line' lists the places)"
                         : " ('tvmem run --host on' would name the line)");
 }
@@ -57,42 +57,42 @@ static const char *remedy_for(const struct grower *grower, struct series_span sp
     return RUN_LONGER "; if not, look for what keeps it";
 }
 
-static struct report_floor describe_rise(const struct judge *judge, const struct grower *grower,
+static struct report_floor describe_rise(const struct finder *finder, const struct grower *grower,
                                          struct series_span span) {
-    const struct ledger_contents *ledger = judge->ledger;
-    OWNED_TEXT *place = describe_place(judge, grower);
-    return undecided(judge, str_format("%s grew by %s from call %" PRIu64 " to %" PRIu64
-                                       " of %" PRIu64 "%s. %s.",
-                                       subjects[grower->kind], SIZE(grower->rise.bytes),
-                                       call_at(ledger, grower->rise.from),
-                                       call_at(ledger, grower->rise.to), contents_calls(ledger),
-                                       place, remedy_for(grower, span)));
+    const struct ledger_contents *ledger = finder->ledger;
+    OWNED_TEXT *place = describe_place(finder, grower);
+    return undecided(finder, str_format("%s grew by %s from call %" PRIu64 " to %" PRIu64
+                                        " of %" PRIu64 "%s. %s.",
+                                        subjects[grower->kind], SIZE(grower->rise.bytes),
+                                        call_at(ledger, grower->rise.from),
+                                        call_at(ledger, grower->rise.to), contents_calls(ledger),
+                                        place, remedy_for(grower, span)));
 }
 
-static struct report_floor judge_tail(const struct judge *judge, const struct lines *lines,
+static struct report_floor judge_tail(const struct finder *finder, const struct lines *lines,
                                       struct series_span span, uint64_t until) {
-    struct grower grower = tail_find(judge, lines, span, until);
+    struct grower grower = tail_find(finder, lines, span, until);
     if (!grower.rise.bytes)
         return LEVEL;
-    OWNED_TEXT *place = describe_place(judge, &grower);
+    OWNED_TEXT *place = describe_place(finder, &grower);
     OWNED_TEXT *when = span.end ? str_format("after call %" PRIu64 " of %" PRIu64,
-                                             call_at(judge->ledger, series_last_judged(span)),
-                                             contents_calls(judge->ledger))
+                                             call_at(finder->ledger, series_last_judged(span)),
+                                             contents_calls(finder->ledger))
                                 : str_copy("with no calls counted");
-    return undecided(judge,
+    return undecided(finder,
                      str_format("%s grew by %s %s%s. Only calls can show whether it stops: call a "
                                 "kernel after each step of that work, or look for what keeps it.",
                                 subjects[grower.kind], SIZE(grower.rise.bytes), when, place));
 }
 
-static struct series_span points_within(const struct judge *judge) {
-    const struct ledger_contents *ledger = judge->ledger;
+static struct series_span points_within(const struct finder *finder) {
+    const struct ledger_contents *ledger = finder->ledger;
     size_t count = min_u64(ledger->progress_count, LEDGER_PROGRESS_POINTS);
     struct series_span span = {0};
-    while (span.first < count && call_at(ledger, span.first) <= judge->span.first)
+    while (span.first < count && call_at(ledger, span.first) <= finder->span.first)
         span.first++;
     span.end = span.first;
-    while (span.end < count && call_at(ledger, span.end) <= judge->span.end)
+    while (span.end < count && call_at(ledger, span.end) <= finder->span.end)
         span.end++;
     return span.end > span.first ? span : (struct series_span){0};
 }
@@ -117,74 +117,76 @@ static bool had_part_in(const struct report_phase *phase, const struct grower *g
                grower->rise.bytes / 4;
 }
 
-static struct report_floor judge_points(const struct judge *judge, const struct report_phase *phase,
-                                        uint64_t until) {
+static struct report_floor judge_points(const struct finder *finder,
+                                        const struct report_phase *phase, uint64_t until) {
     OWNED_REGION region = {0};
-    struct lines lines = lines_join(&region, judge->ledger);
-    struct series_span span = points_within(judge);
+    struct lines lines = lines_join(&region, finder->ledger);
+    struct series_span span = points_within(finder);
     for (enum grower_kind kind = 0; span.end && kind < GROWER_COUNT; kind++) {
-        struct grower grower = growers_find(judge, &lines, span, kind);
+        struct grower grower = growers_find(finder, &lines, span, kind);
         if (grower.rise.bytes && had_part_in(phase, &grower))
-            return describe_rise(judge, &grower, span);
+            return describe_rise(finder, &grower, span);
     }
-    return judge_tail(judge, &lines, span, until);
+    return judge_tail(finder, &lines, span, until);
 }
 
 // A point is left out if the process cannot open a file at that moment.
-static bool lacks_points(const struct judge *judge) {
-    struct series_span span = points_within(judge);
-    uint64_t seen = span.end ? call_at(judge->ledger, span.end - 1) : 0;
-    return seen < judge->span.end / 4 * 3;
+static bool lacks_points(const struct finder *finder) {
+    struct series_span span = points_within(finder);
+    uint64_t seen = span.end ? call_at(finder->ledger, span.end - 1) : 0;
+    return seen < finder->span.end / 4 * 3;
 }
 
-struct report_floor verdict_of_process(const struct judge *judge) {
-    if (lacks_points(judge))
-        return undecided(judge,
+struct report_floor verdict_of_process(const struct finder *finder) {
+    if (lacks_points(finder))
+        return undecided(finder,
                          str_copy("the process could not record its size "
                                   "during its last calls. It needs /proc and a free descriptor."));
-    return judge_points(judge, NULL, UINT64_MAX);
+    return judge_points(finder, NULL, UINT64_MAX);
 }
 
 // For a phase that is too brief to have points of its own.
-static struct report_floor judge_ends(const struct judge *judge, const struct report_phase *phase) {
+static struct report_floor judge_ends(const struct finder *finder,
+                                      const struct report_phase *phase) {
     uint64_t tvm = growth_of_tvm(phase);
     uint64_t rss = excess(growth_of_rss(phase), tvm);
-    bool has_grown = tvm >= GROWERS_LEAST_TVM || rss >= GROWERS_LEAST_RSS;
+    bool has_grown = tvm >= GROWERS_MIN_TVM || rss >= GROWERS_MIN_RSS;
     if (!has_grown && phase->visits == 1 && !phase->totals.calls.value &&
-        contents_calls(judge->ledger))
-        return undecided(judge, str_copy("the phase had no calls to judge by; send it some work."));
+        contents_calls(finder->ledger))
+        return undecided(finder,
+                         str_copy("the phase had no calls to judge by; send it some work."));
     if (!has_grown)
         return LEVEL;
-    struct grower grower = {.kind = tvm < GROWERS_LEAST_TVM ? GROWER_RSS : GROWER_TVM};
-    int64_t most = 0;
-    for (size_t i = 0; grower.kind == GROWER_TVM && i < judge->report->sites.count; i++) {
-        const struct report_site *site = &judge->report->sites.items[i];
+    struct grower grower = {.kind = tvm < GROWERS_MIN_TVM ? GROWER_RSS : GROWER_TVM};
+    int64_t max = 0;
+    for (size_t i = 0; grower.kind == GROWER_TVM && i < finder->report->sites.count; i++) {
+        const struct report_site *site = &finder->report->sites.items[i];
         const struct report_site_phase *part = report_find_site_phase(site, phase->name);
-        if (part && part->growth_bytes > most) {
-            most = part->growth_bytes;
+        if (part && part->growth_bytes > max) {
+            max = part->growth_bytes;
             grower.site = site;
         }
     }
-    OWNED_TEXT *place = describe_place(judge, &grower);
-    return undecided(judge,
+    OWNED_TEXT *place = describe_place(finder, &grower);
+    return undecided(finder,
                      str_format("%s grew by %s in the phase%s. It had %" PRIu64
                                 " of the process's %" PRIu64 " calls, too few to tell "
                                 "whether that stops; let it run for longer.",
                                 subjects[grower.kind], SIZE(grower.kind == GROWER_TVM ? tvm : rss),
-                                place, phase->totals.calls.value, contents_calls(judge->ledger)));
+                                place, phase->totals.calls.value, contents_calls(finder->ledger)));
 }
 
-struct report_floor verdict_of_phase(const struct judge *judge, const struct report_phase *phase,
+struct report_floor verdict_of_phase(const struct finder *finder, const struct report_phase *phase,
                                      uint64_t until) {
-    uint64_t calls = contents_calls(judge->ledger);
+    uint64_t calls = contents_calls(finder->ledger);
     bool is_start_up = strcmp(phase->name, LEDGER_FIRST_PHASE) == 0 && phase->visits == 1;
-    if (is_start_up && !judge->span.end)
-        return calls ? LEVEL : judge->report->floor;
-    struct series_span span = points_within(judge);
+    if (is_start_up && !finder->span.end)
+        return calls ? LEVEL : finder->report->floor;
+    struct series_span span = points_within(finder);
     bool has_all_calls = calls && phase->totals.calls.value == calls;
     if (!phase->totals.calls.value || (span.end - span.first < 2 && !has_all_calls))
-        return judge_ends(judge, phase);
+        return judge_ends(finder, phase);
     if (phase->visits > 1 && !growth_of_tvm(phase) && growth_of_rss(phase) < MIB)
         return LEVEL;
-    return judge_points(judge, phase, until);
+    return judge_points(finder, phase, until);
 }

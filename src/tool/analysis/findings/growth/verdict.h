@@ -3,9 +3,9 @@
 
 #include "tool/analysis/findings/judge.h"
 
-struct report_floor verdict_of_process(const struct judge *judge);
+struct report_floor verdict_of_process(const struct finder *finder);
 
-// `judge` is the phase's, and the report has the process's verdict. `until` is the time at which
+// `finder` is the phase's, and the report has the process's verdict. `until` is the time at which
 // the phase ended, or UINT64_MAX if it has not.
-struct report_floor verdict_of_phase(const struct judge *judge, const struct report_phase *phase,
+struct report_floor verdict_of_phase(const struct finder *finder, const struct report_phase *phase,
                                      uint64_t until);
