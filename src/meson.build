@@ -7,7 +7,7 @@ common_sources = files(
   'common/base/command.c', 'common/base/debug.c', 'common/base/escape.c', 'common/base/options.c',
   'common/base/size.c',
   'common/os/os.c', 'common/os/proc.c', 'common/os/smaps.c',
-  'ledger/format/cohorts.c', 'ledger/format/file.c', 'ledger/format/lineage.c', 'ledger/format/notes.c',
+  'ledger/format/age_buckets.c', 'ledger/format/file.c', 'ledger/format/lineage.c', 'ledger/format/notes.c',
   'ledger/format/visit.c')
 
 # In the preloaded library alone.

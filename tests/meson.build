@@ -8,7 +8,7 @@ if get_option('tests')
   unit_tests = executable('unit-tests',
     'unit/harness.c', 'unit/reports.c', 'unit/test_accounting.c', 'unit/test_allocator_kinds.c',
     'unit/test_allocators.c', 'unit/test_assertions.c',
-    'unit/test_blocks.c', 'unit/test_capture.c', 'unit/test_cohorts.c', 'unit/test_damage.c', 'unit/test_names.c',
+    'unit/test_blocks.c', 'unit/test_capture.c', 'unit/test_age_buckets.c', 'unit/test_damage.c', 'unit/test_names.c',
     'unit/test_fit.c', 'unit/test_options.c',
     'unit/test_readers.c', 'unit/test_rss.c', 'unit/test_run_join.c', 'unit/test_statistics.c',
     'unit/test_containers.c', 'unit/test_json.c',

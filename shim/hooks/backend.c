@@ -5,7 +5,7 @@
 #include "ledger/write/writer.h"
 #include "preload/kernels/kernel.h"
 #include "preload/kernels/place.h"
-#include "preload/track/scratch.h"
+#include "preload/track/small_workspace.h"
 
 static void *call_original_alloc(void *unused, struct device device, size_t size,
                                  struct ledger_dtype dtype) {

@@ -5,7 +5,7 @@
 #include "common/os/unwinding.h"
 #include "preload/state/settings.h"
 #include "preload/track/router.h"
-#include "preload/track/scratch.h"
+#include "preload/track/small_workspace.h"
 #include "preload/track/uses.h"
 
 // TVM can be built to align workspace to more than the usual 64 or 128 bytes, and its kernels then

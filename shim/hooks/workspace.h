@@ -15,8 +15,8 @@ bool alignment_is_probe(size_t alignment);
 #define THIS_CALL \
     ((struct call){.address = __builtin_return_address(0), .frame = __builtin_dwarf_cfa()})
 
-// The fast path of preload/track/scratch.h, or NULL. `cpu` has the methods of the CPU's DeviceAPI,
-// and may be NULL.
+// The fast path of preload/track/small_workspace.h, or NULL. `cpu` has the methods of the CPU's
+// DeviceAPI, and may be NULL.
 void *workspace_try_small(const struct workspace_methods *cpu, struct device device, size_t size,
                           struct ledger_dtype dtype, struct call call);
 

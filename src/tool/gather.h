@@ -1,7 +1,7 @@
 // Works out a run from its ledgers, where `tvmem run` has not stored all of it in them.
 #pragma once
 
-#include "tool/analysis/run/run_member.h"
+#include "tool/analysis/run/run_process.h"
 #include "tool/symbols/symbols.h"
 
 // Gives a report with nothing in it but the run, if a `tvmem run` is still watching that. Else

@@ -5,7 +5,7 @@
 #include "common/os/lock.h"
 #include "ledger/write/writer.h"
 #include "preload/lifecycle/recording.h"
-#include "preload/track/scratch.h"
+#include "preload/track/small_workspace.h"
 #include "preload/track/uses.h"
 
 #include <errno.h>

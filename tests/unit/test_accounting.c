@@ -5,7 +5,7 @@
 #include "preload/kernels/kernel.h"
 #include "preload/kernels/phases.h"
 #include "preload/stats/events.h"
-#include "preload/track/scratch.h"
+#include "preload/track/small_workspace.h"
 #include "reports.h"
 
 #include <pthread.h>

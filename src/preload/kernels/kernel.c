@@ -6,7 +6,7 @@
 #include "ledger/write/intern.h"
 #include "preload/kernels/phases.h"
 #include "preload/kernels/successors.h"
-#include "preload/rss/lookout.h"
+#include "preload/rss/sampler.h"
 #include "preload/stats/events.h"
 #include "preload/unwind/walk.h"
 

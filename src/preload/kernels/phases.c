@@ -5,7 +5,7 @@
 #include "common/os/lock.h"
 #include "ledger/format/phases.h"
 #include "preload/rss/host.h"
-#include "preload/rss/lookout.h"
+#include "preload/rss/sampler.h"
 #include "preload/state/settings.h"
 #include "preload/stats/events.h"
 

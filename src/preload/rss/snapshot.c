@@ -5,7 +5,7 @@
 #include "common/os/lock.h"
 #include "common/os/spare_stack.h"
 #include "ledger/write/writer.h"
-#include "preload/rss/census.h"
+#include "preload/rss/page_count.h"
 #include "preload/state/blocks.h"
 #include "preload/state/scopes.h"
 #include "preload/stats/events.h"

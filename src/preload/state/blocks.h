@@ -24,7 +24,7 @@ struct block {
     uint64_t size : 48;
     uint64_t shape : 16; // from event_shape_alloc
     uint32_t thread, serial;
-    uint32_t last_use; // preload/state/stamps.h keeps these two
+    uint32_t last_use; // preload/state/last_uses.h keeps these two
     bool was_passed;   // to a kernel
     uint8_t scope;     // as in the site's key, which a damaged ledger may have lost
 };

@@ -20,7 +20,7 @@
 
 #include "ledger/format/format.h"
 
-// The small workspace blocks that one thread has in use. preload/track/scratch.h has the
+// The small workspace blocks that one thread has in use. preload/track/small_workspace.h has the
 // operations.
 
 enum { SMALL_STACK_DEPTH = 32 };

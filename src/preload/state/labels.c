@@ -2,7 +2,7 @@
 #include "preload/state/labels.h"
 
 #include "common/os/lock.h"
-#include "preload/state/stamps.h"
+#include "preload/state/last_uses.h"
 #include "preload/stats/events.h"
 #include "preload/stats/stats.h"
 

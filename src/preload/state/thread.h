@@ -5,8 +5,8 @@
 #include "preload/state/charge.h"
 #include "preload/state/kernel_state.h"
 #include "preload/state/labels.h"
+#include "preload/state/last_uses.h"
 #include "preload/state/scopes.h"
-#include "preload/state/stamps.h"
 #include "preload/unwind/stack.h"
 
 // A page costs memory only once it is written, so each long array is filled from its start.

@@ -2,7 +2,7 @@
 #include "preload/stats/ages.h"
 
 #include "common/os/lock.h"
-#include "ledger/format/cohorts.h"
+#include "ledger/format/age_buckets.h"
 #include "ledger/write/writer.h"
 #include "preload/stats/internal/progress.h"
 #include "preload/stats/internal/totals.h"

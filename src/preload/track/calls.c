@@ -4,7 +4,7 @@
 
 #include "common/os/lock.h"
 #include "preload/stats/ages.h"
-#include "preload/track/scratch.h"
+#include "preload/track/small_workspace.h"
 
 static void end_call(struct thread *thread) {
     if (LIKELY(!ages_end_call()) || lock_reentered())

@@ -8,7 +8,7 @@
 #include "preload/alloc/heap.h"
 #include "preload/alloc/pages.h"
 #include "preload/alloc/room.h"
-#include "preload/rss/lookout.h"
+#include "preload/rss/sampler.h"
 #include "preload/state/settings.h"
 
 #include <errno.h>

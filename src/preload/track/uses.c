@@ -1,14 +1,14 @@
-// Small workspace is handed on to scratch.c, and never reaches the table.
+// Small workspace is handed on to small_workspace.c, and never reaches the table.
 #include "preload/track/uses.h"
 
 #include "common/os/lock.h"
 #include "ledger/format/site_key.h"
-#include "preload/rss/lookout.h"
+#include "preload/rss/sampler.h"
 #include "preload/state/saving.h"
 #include "preload/state/settings.h"
 #include "preload/stats/ages.h"
 #include "preload/stats/stats.h"
-#include "preload/track/scratch.h"
+#include "preload/track/small_workspace.h"
 #include "preload/track/supply.h"
 #include "preload/unwind/python.h"
 

@@ -7,7 +7,7 @@
 #include "tool/gather.h"
 #include "tool/load.h"
 #include "tool/model/str.h"
-#include "tool/supervise/aftermath.h"
+#include "tool/supervise/finalize.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -8,8 +8,8 @@
 #include "tool/formats/text/processes_text.h"
 #include "tool/formats/text/text.h"
 #include "tool/model/str.h"
-#include "tool/supervise/aftermath.h"
 #include "tool/supervise/child.h"
+#include "tool/supervise/finalize.h"
 #include "tool/supervise/preload.h"
 
 #include <signal.h>

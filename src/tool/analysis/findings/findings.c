@@ -3,8 +3,8 @@
 
 #include "common/base/debug.h"
 #include "tool/analysis/findings/failures.h"
+#include "tool/analysis/findings/growth/host_growth.h"
 #include "tool/analysis/findings/growth/leaks.h"
-#include "tool/analysis/findings/growth/outside.h"
 #include "tool/analysis/findings/pools.h"
 
 // A report lists the kinds in this order, and the findings of one kind by falling bytes.

@@ -1,7 +1,7 @@
 // The findings on TVM's pool for VM storage: `pool-growth` and `allocation-retried`.
 #pragma once
 
-#include "tool/analysis/findings/judge.h"
+#include "tool/analysis/findings/finder.h"
 
 void pools_find_growth(const struct finder *finder);
 void pools_find_retries(const struct finder *finder);

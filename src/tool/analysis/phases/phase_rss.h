@@ -1,8 +1,8 @@
 // A phase's peak RSS: how high it was, how sure that is, and what it was made of.
 #pragma once
 
-#include "tool/analysis/findings/judge.h"
-#include "tool/analysis/phases/tally.h"
+#include "tool/analysis/findings/finder.h"
+#include "tool/analysis/phases/phase_totals.h"
 #include "tool/analysis/process/host_sites.h"
 
 // `whole` and `hosts` are as for phases_add.

@@ -1,7 +1,7 @@
 // Describes each phase of a ledger, and each site's part in it.
 #pragma once
 
-#include "tool/analysis/findings/judge.h"
+#include "tool/analysis/findings/finder.h"
 #include "tool/analysis/process/host_sites.h"
 
 // The findings that belong to a phase.

@@ -1,7 +1,7 @@
 // Joins the ledger's per-thread entries into the sites of a report.
 #pragma once
 
-#include "tool/analysis/process/cohort_list.h"
+#include "tool/analysis/process/age_bucket_list.h"
 #include "tool/symbols/stacks.h"
 
 // A site of the report, with all that the ledger knows of it.

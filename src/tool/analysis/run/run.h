@@ -1,8 +1,8 @@
 // Makes a report's `run`: the figures of all the processes that its own was one of.
 #pragma once
 
-#include "tool/analysis/run/run_member.h"
-#include "tool/analysis/run/run_outside.h"
+#include "tool/analysis/run/run_observed.h"
+#include "tool/analysis/run/run_process.h"
 
 // A run's peak RSS is good to one part in so many.
 enum { RUN_RSS_ONE_PART_IN = 32 };

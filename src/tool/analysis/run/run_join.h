@@ -1,7 +1,7 @@
 // The most that the members of a run held at one moment, from their ledgers alone.
 #pragma once
 
-#include "tool/analysis/run/run_member.h"
+#include "tool/analysis/run/run_process.h"
 
 // TVM's bytes on one device. It joins the timelines, and counts inherited bytes once.
 uint64_t run_join_peak(const struct run_processes *processes, const char *device, enum gauge gauge);

@@ -1,8 +1,8 @@
 // A run's figures in each phase that any of its processes had.
 #pragma once
 
-#include "tool/analysis/run/run_member.h"
-#include "tool/analysis/run/run_outside.h"
+#include "tool/analysis/run/run_observed.h"
+#include "tool/analysis/run/run_process.h"
 
 // The report's run must have its own figures by now.
 void run_phases_build(struct report *report, const struct run_processes *processes,

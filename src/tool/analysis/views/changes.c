@@ -1,7 +1,7 @@
 // Sites are matched by tool/analysis/views/pairing.c, and all else by name.
 #include "tool/analysis/views/changes.h"
 
-#include "tool/analysis/views/lookalikes.h"
+#include "tool/analysis/views/duplicate_names.h"
 #include "tool/analysis/views/pairing.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"

@@ -1,7 +1,7 @@
 // Works on a finished report, so a JSON file groups as its ledger would.
 #include "tool/analysis/views/groups.h"
 
-#include "tool/analysis/views/lookalikes.h"
+#include "tool/analysis/views/duplicate_names.h"
 #include "tool/analysis/views/site_list.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"

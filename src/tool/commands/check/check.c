@@ -9,7 +9,7 @@
 #include "tool/load.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
-#include "tool/supervise/aftermath.h"
+#include "tool/supervise/finalize.h"
 
 #include <stdlib.h>
 #include <string.h>

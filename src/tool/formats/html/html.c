@@ -3,7 +3,7 @@
 #include "ledger/format/phases.h"
 #include "tool/analysis/phases/view.h"
 #include "tool/analysis/run/run.h"
-#include "tool/analysis/views/lookalikes.h"
+#include "tool/analysis/views/duplicate_names.h"
 #include "tool/analysis/views/rss_slices.h"
 #include "tool/analysis/views/site_list.h"
 #include "tool/formats/format.h"

@@ -3,7 +3,7 @@
 
 #include "common/base/size.h"
 #include "tool/analysis/run/run.h"
-#include "tool/analysis/views/lookalikes.h"
+#include "tool/analysis/views/duplicate_names.h"
 #include "tool/formats/format.h"
 #include "tool/formats/text/groups_text.h"
 #include "tool/formats/text/phases_text.h"

@@ -1,7 +1,7 @@
 // Finds memory whose floor was still rising with the calls, and the place that most of it is from.
 #pragma once
 
-#include "tool/analysis/findings/judge.h"
+#include "tool/analysis/findings/finder.h"
 #include "tool/analysis/process/host_sites.h"
 
 // Joins the host's sites into *lines*: those of one Python stack, or else of one native stack.

@@ -2,9 +2,9 @@
 #include "tool/analysis/findings/growth/leaks.h"
 
 #include "common/base/size.h"
-#include "ledger/format/cohorts.h"
+#include "ledger/format/age_buckets.h"
 #include "ledger/format/site_key.h"
-#include "tool/analysis/findings/growth/trail.h"
+#include "tool/analysis/findings/growth/candidate.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 

@@ -1,7 +1,7 @@
 // `leak`: one of TVM's sites keeps blocks that the program has no more use for.
 #pragma once
 
-#include "tool/analysis/findings/judge.h"
+#include "tool/analysis/findings/finder.h"
 
 // What the other sites have done, which may show that a trail of TVM's only replaces their blocks.
 

@@ -1,7 +1,7 @@
 // Says whether the floor of memory has stopped rising, and if not, what grew and how to settle it.
 #pragma once
 
-#include "tool/analysis/findings/judge.h"
+#include "tool/analysis/findings/finder.h"
 
 struct report_floor verdict_of_process(const struct finder *finder);
 

@@ -1,7 +1,7 @@
 // What the rules for findings share.
 #pragma once
 
-#include "tool/analysis/findings/growth/trail.h"
+#include "tool/analysis/findings/growth/candidate.h"
 #include "tool/analysis/process/sites.h"
 
 // A site is an index into both `sites` and the report's sites.

@@ -1,5 +1,5 @@
 // The cohorts begin at the oldest block, so they are as narrow as its age allows.
-#include "ledger/format/cohorts.h"
+#include "ledger/format/age_buckets.h"
 
 #include <string.h>
 

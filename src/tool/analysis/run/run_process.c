@@ -1,5 +1,5 @@
 // Wherever a ledger leaves a doubt, the larger figure is taken: a gate must not pass on a guess.
-#include "tool/analysis/run/run_member.h"
+#include "tool/analysis/run/run_process.h"
 
 #include "tool/analysis/rss/rss_peak.h"
 #include "tool/model/str.h"

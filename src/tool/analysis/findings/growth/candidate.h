@@ -1,7 +1,7 @@
 // Decides whether a site has left a *trail*: blocks that it abandoned, call after call.
 #pragma once
 
-#include "tool/analysis/process/cohort_list.h"
+#include "tool/analysis/process/age_bucket_list.h"
 #include "tool/model/report.h"
 
 struct candidate {

@@ -1,5 +1,5 @@
 // The cohorts against a plain list of the blocks' stamps.
-#include "ledger/format/cohorts.h"
+#include "ledger/format/age_buckets.h"
 
 #include "common/base/hash.h"
 

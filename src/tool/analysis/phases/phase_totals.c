@@ -1,5 +1,5 @@
 // A mark that still waits has had no allocation after it, so its visit is the ledger as it stands.
-#include "tool/analysis/phases/tally.h"
+#include "tool/analysis/phases/phase_totals.h"
 
 #include "ledger/format/visit.h"
 

@@ -1,5 +1,5 @@
-// The cases that scratch.h does not have inline.
-#include "preload/track/scratch.h"
+// The cases that small_workspace.h does not have inline.
+#include "preload/track/small_workspace.h"
 
 #include "common/os/lock.h"
 #include "ledger/format/site_key.h"

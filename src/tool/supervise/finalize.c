@@ -1,6 +1,6 @@
 // Each ledger first gets its own process's ending, then all are read, and then each gets the run.
 // A ledger that cannot take these is still a ledger, and `check` then says what it lacks.
-#include "tool/supervise/aftermath.h"
+#include "tool/supervise/finalize.h"
 
 #include "common/base/size.h"
 #include "common/os/os.h"

@@ -1,10 +1,10 @@
 // A look starts with the kernel's cheap figures, which mostly show that nothing can have changed.
-#include "preload/rss/lookout.h"
+#include "preload/rss/sampler.h"
 
 #include "common/base/budget.h"
 #include "common/base/hash.h"
 #include "common/os/spare_stack.h"
-#include "preload/rss/census.h"
+#include "preload/rss/page_count.h"
 #include "preload/state/saving.h"
 #include "preload/state/scopes.h"
 #include "preload/state/settings.h"

@@ -1,6 +1,6 @@
 // Rows with one name are parted by their scopes, and then by their stacks. Those form a tree, with
 // the innermost frame at the root, and a row is named after the way that it takes at each fork.
-#include "tool/analysis/views/lookalikes.h"
+#include "tool/analysis/views/duplicate_names.h"
 
 #include "tool/model/names.h"
 #include "tool/model/str.h"

@@ -1,7 +1,7 @@
 // What was freed after the last call still counts, unless the process runs and may call again.
-#include "tool/analysis/process/cohort_list.h"
+#include "tool/analysis/process/age_bucket_list.h"
 
-#include "ledger/format/cohorts.h"
+#include "ledger/format/age_buckets.h"
 #include "tool/model/report.h"
 
 struct age_bucket_index age_bucket_list_index(struct region *region,

@@ -4,7 +4,7 @@
 
 #include "common/os/glibc_heap.h"
 #include "common/os/residency.h"
-#include "preload/rss/survey.h"
+#include "preload/rss/smaps_scan.h"
 #include "preload/rss/watched.h"
 
 struct page_count {

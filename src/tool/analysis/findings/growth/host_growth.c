@@ -1,10 +1,10 @@
 // A host line that leaves a trail is named with its own bytes. Failing that the RSS itself is
 // judged, which also finds one block that keeps growing, and needs no record of the host.
-#include "tool/analysis/findings/growth/outside.h"
+#include "tool/analysis/findings/growth/host_growth.h"
 
 #include "common/base/size.h"
+#include "tool/analysis/findings/growth/candidate.h"
 #include "tool/analysis/findings/growth/growers.h"
-#include "tool/analysis/findings/growth/trail.h"
 #include "tool/model/str.h"
 
 // It goes by the floor of the RSS, so that temporaries and one large step count for nothing.

@@ -1,7 +1,7 @@
 // `outside-tvm`: the host's memory grows with the work.
 #pragma once
 
-#include "tool/analysis/findings/judge.h"
+#include "tool/analysis/findings/finder.h"
 
 // Whether the RSS rose with the work, beyond what TVM holds.
 

@@ -1,6 +1,6 @@
 // The kernel names only files, the main heap and the main stack. A thread's stack is known by its
 // flags or the guard below it, and another of glibc's arenas by its alignment.
-#include "preload/rss/survey.h"
+#include "preload/rss/smaps_scan.h"
 
 #include "common/base/hash.h"
 #include "common/os/glibc_heap.h"

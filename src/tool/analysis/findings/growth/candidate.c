@@ -4,10 +4,10 @@
 //   again. That clears windows, bursts, caches that evict, late garbage collection, and weights.
 // - They were left at many different times. That clears results of one call, and start-up.
 // - The site has not slowed down in leaving them. That clears a cache that has filled.
-#include "tool/analysis/findings/growth/trail.h"
+#include "tool/analysis/findings/growth/candidate.h"
 
 #include "common/base/size.h"
-#include "ledger/format/cohorts.h"
+#include "ledger/format/age_buckets.h"
 #include "tool/analysis/process/figures.h"
 #include "tool/model/str.h"
 

@@ -1,5 +1,5 @@
 // An overflow entry mixes many places, so its blocks' ages would mean nothing.
-#include "preload/state/stamps.h"
+#include "preload/state/last_uses.h"
 
 #include "common/os/lock.h"
 #include "ledger/format/site_key.h"

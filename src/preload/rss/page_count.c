@@ -1,5 +1,5 @@
 // Blocks are asked about one by one. The heap is what remains of its ranges.
-#include "preload/rss/census.h"
+#include "preload/rss/page_count.h"
 
 #include "common/base/debug.h"
 #include "preload/rss/mappings.h"
