@@ -24,7 +24,7 @@ def source(own_directory):
         ("src/common/base/log.c", '"ledger/write/writer.h"', "lies above it"),
         ("src/common/base/log.c", "<ledger/write/writer.h>", "lies above it"),
         ("src/common/os/os.c", '"../../preload/state/thread.h"', "lies above it"),
-        ("shim/abi/layout.c", '"abi/patch.h"', "lies above it"),
+        ("shim/abi/layout.c", '"hooks/device.h"', "lies above it"),
         (
             "src/preload/track/uses.c",
             '"preload/stats/internal/site_table.h"',
