@@ -8,10 +8,9 @@
 // One has a block until the tick `freed`. The other has a ledger from the tick `saved`, and a block
 // from the tick `taken`. Neither ends.
 static uint64_t joint_peak(uint64_t freed, uint64_t saved, uint64_t taken) {
-    struct run_stretch first[] = {{.start = TICK, .own = {MIB}}, {.start = freed * TICK}};
-    struct run_stretch second[] = {{.start = saved * TICK}, {.start = taken * TICK, .own = {MIB}}};
-    struct run_stretches histories[] = {{.items = first, .count = 2},
-                                        {.items = second, .count = 2}};
+    struct run_interval first[] = {{.start = TICK, .own = {MIB}}, {.start = freed * TICK}};
+    struct run_interval second[] = {{.start = saved * TICK}, {.start = taken * TICK, .own = {MIB}}};
+    struct run_history histories[] = {{.items = first, .count = 2}, {.items = second, .count = 2}};
     struct report_run_device cpu = {.name = "cpu", .peaks = {{.bytes = MIB}}};
     struct ledger_header header = {0};
     struct run_process processes[2];

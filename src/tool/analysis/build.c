@@ -1,4 +1,4 @@
-// Describes the process and its warnings, and has the other modules here add the rest.
+// Fills in the process's own facts and warnings, and then calls each analysis in turn.
 #include "tool/analysis/build.h"
 
 #include "common/base/options.h"

@@ -1,5 +1,5 @@
-// The kernel's high-water mark tells a phase's peak only if it rose in that phase. Any other peak
-// is the highest that the library saw, and it sees every release only with the host recorded.
+// The kernel's high-water mark gives a phase's peak only if it rose in that phase. Otherwise the
+// peak is the library's highest sample, which is reliable only if the host's memory is recorded.
 #include "tool/analysis/phases/phase_rss.h"
 
 #include "tool/analysis/process/counters.h"
@@ -12,28 +12,28 @@ static bool is_notably_above(uint64_t bytes, uint64_t than) {
     return excess(bytes, than) > than / NOTABLE_ONE_PART_IN;
 }
 
-// `tvmem run` may have seen the last phase rise after the library's last look.
-static bool rose_unseen(const struct report *report, const struct phase_totals *tally) {
-    return tally->is_last &&
+// `tvmem run` may have seen the last phase rise after the library's last sample.
+static bool rose_unseen(const struct report *report, const struct phase_totals *totals) {
+    return totals->is_last &&
            is_notably_above(max_u64(report->rss_peak.bytes, report->totals.peak_rss_bytes.value),
-                            tally->phase.kernel_peak);
+                            totals->phase.kernel_peak);
 }
 
-// The library has had no last look at it.
-static bool is_cut_off(const struct ledger_contents *ledger, const struct phase_totals *tally) {
-    return tally->is_last && !ledger->header.finished;
+// Did the process end in this phase before the library could take a final sample?
+static bool is_cut_off(const struct ledger_contents *ledger, const struct phase_totals *totals) {
+    return totals->is_last && !ledger->header.finished;
 }
 
-// The most that the peak may have been. Memory can be touched long after it was taken, so a phase
-// that was cut off needs a look from outside. Its last block may have been filled after that.
-static uint64_t bound_of(const struct finder *whole, const struct phase_totals *tally) {
+// An upper bound on the peak. Pages can be touched long after they are allocated, so a phase that
+// was cut off needs a sample from `tvmem run`. Its last block may have been filled even after that.
+static uint64_t bound_of(const struct finder *whole, const struct phase_totals *totals) {
     const struct ledger_contents *ledger = whole->ledger;
-    const struct ledger_phase *phase = &tally->phase;
+    const struct ledger_phase *phase = &totals->phase;
     uint64_t ceiling = max_u64(phase->kernel_peak,
-                               tally->is_last ? whole->report->totals.peak_rss_bytes.value : 0);
-    if (!report_has_hook(whole->report, "host") || (tally->bit && !phase->snapshot))
+                               totals->is_last ? whole->report->totals.peak_rss_bytes.value : 0);
+    if (!report_has_hook(whole->report, "host") || (totals->bit && !phase->snapshot))
         return ceiling;
-    if (!is_cut_off(ledger, tally))
+    if (!is_cut_off(ledger, totals))
         return phase->peak_rss;
     if (!counters_reported(ledger->totals.last_rss).value || !ledger->snapshot)
         return ceiling;
@@ -48,7 +48,7 @@ static const struct ledger_snapshot *snapshot_of(const struct ledger_contents *l
     return snapshot && snapshot->serial ? snapshot : NULL;
 }
 
-// The process's own account is the fuller one.
+// If so, the process's parts are used, since they have more detail.
 static bool is_peak_of_process(const struct finder *whole, const struct ledger_phase *phase) {
     const struct ledger_snapshot *own = snapshot_of(whole->ledger, phase);
     const struct ledger_snapshot *latest = whole->ledger->snapshot;
@@ -75,7 +75,7 @@ static struct host_entries hosts_of(struct region *region, const struct ledger_c
     return hosts;
 }
 
-// Each carries its stack, so the small ones are left to the parts.
+// A host site is stored with its whole stack, so list only the large ones.
 static void list_hosts(struct report_phase *phase, const struct finder *whole,
                        const struct host_entries *hosts) {
     OWNED_REGION region = {0};
@@ -105,20 +105,20 @@ static void explain(struct report_phase *phase, const struct finder *whole,
 }
 
 void phase_rss_add(struct report_phase *phase, const struct finder *whole,
-                   const struct host_entries *hosts, const struct phase_totals *tally) {
+                   const struct host_entries *hosts, const struct phase_totals *totals) {
     const struct report *report = whole->report;
-    uint64_t peak = tally->phase.peak_rss;
-    if (rose_unseen(report, tally) || is_peak_of_process(whole, &tally->phase)) {
+    uint64_t peak = totals->phase.peak_rss;
+    if (rose_unseen(report, totals) || is_peak_of_process(whole, &totals->phase)) {
         peak = report->totals.peak_rss_bytes.value;
         phase->rss_peak = report->rss_peak;
         list_hosts(phase, whole, hosts);
     } else {
-        explain(phase, whole, &tally->phase);
+        explain(phase, whole, &totals->phase);
     }
     peak = max_u64(peak, phase->rss_peak.bytes);
     if (phase->rss_peak.bytes)
         phase->rss_peak.phase = phase->name;
-    uint64_t bound = bound_of(whole, tally);
+    uint64_t bound = bound_of(whole, totals);
     if (peak) {
         phase->peak_rss_bytes = report_known(peak);
         phase->peak_rss_bound_bytes = report_known(is_notably_above(bound, peak) ? bound : peak);

@@ -7,4 +7,4 @@
 
 // `whole` and `hosts` are as for phases_add.
 void phase_rss_add(struct report_phase *phase, const struct finder *whole,
-                   const struct host_entries *hosts, const struct phase_totals *tally);
+                   const struct host_entries *hosts, const struct phase_totals *totals);

@@ -1,4 +1,4 @@
-// A mark that still waits has had no allocation after it, so its visit is the ledger as it stands.
+// No allocation has followed a pending mark, so the mark's visit has the ledger's current figures.
 #include "tool/analysis/phases/phase_totals.h"
 
 #include "ledger/format/visit.h"
@@ -12,26 +12,26 @@ static bool is_present(const struct ledger_contents *ledger, const struct ledger
     return true;
 }
 
-static void copy_stored(struct phase_totals *tally, const struct ledger_contents *ledger,
+static void copy_stored(struct phase_totals *totals, const struct ledger_contents *ledger,
                         size_t index) {
-    tally->phase = ledger->phases[index];
-    tally->bit = (uint64_t)1 << index;
-    tally->is_present = is_present(ledger, &tally->phase);
+    totals->phase = ledger->phases[index];
+    totals->bit = (uint64_t)1 << index;
+    totals->is_present = is_present(ledger, &totals->phase);
     for (size_t i = 0; i < ledger->phase_site_count; i++) {
         const struct ledger_phase_site *sum = &ledger->phase_sites[i];
         const struct ledger_site *entry =
             sum->key.phase == index ? contents_phase_entry(ledger, sum) : NULL;
         if (entry)
-            tally->entries[entry - ledger->sites] = *sum;
+            totals->entries[entry - ledger->sites] = *sum;
     }
     for (size_t i = 0; i < ledger->phase_level_count; i++) {
         const struct ledger_phase_level *sum = &ledger->phase_levels[i];
         if (sum->key.phase == index)
-            (sum->key.is_device ? tally->devices : tally->scopes)[sum->key.index] = *sum;
+            (sum->key.is_device ? totals->devices : totals->scopes)[sum->key.index] = *sum;
     }
 }
 
-// Small tensors that a stored ledger counts apart. A phase that begins has them in use.
+// Some released ledgers count small tensors apart from `live`. They are in use when a phase begins.
 static struct ledger_amount small_tensors(const struct ledger_contents *ledger,
                                           const struct ledger_site *site) {
     if (ledger->scopes[site->key.scope].role != ROLE_TENSOR)
@@ -41,10 +41,10 @@ static struct ledger_amount small_tensors(const struct ledger_contents *ledger,
 }
 
 static void begin_site(const struct ledger_contents *ledger, struct ledger_site *site) {
-    struct ledger_amount filed = small_tensors(ledger, site);
-    site->blocks += filed.blocks;
-    site->live += filed.bytes;
-    site->small_live -= filed.bytes;
+    struct ledger_amount small = small_tensors(ledger, site);
+    site->blocks += small.blocks;
+    site->live += small.bytes;
+    site->small_live -= small.bytes;
     site->visit = visit_begin_site(site);
 }
 
@@ -58,9 +58,9 @@ static void begin_levels(const struct ledger_contents *ledger, struct levels *le
     enum { NEW_EPOCH = 1 }; // a site's is 0 when its visit begins
     for (size_t i = 0; i < ledger->site_count; i++) {
         struct ledger_scope *scope = &levels->scopes[ledger->sites[i].key.scope];
-        uint64_t filed = small_tensors(ledger, &ledger->sites[i]).bytes;
-        scope->level.counted += filed;
-        levels->devices[scope->device].level.counted += filed;
+        uint64_t small = small_tensors(ledger, &ledger->sites[i]).bytes;
+        scope->level.counted += small;
+        levels->devices[scope->device].level.counted += small;
     }
     for (size_t i = 0; i < ledger->scope_count; i++)
         levels->scopes[i].visit = visit_begin_level(&levels->scopes[i].level, 0, 0);
@@ -68,8 +68,8 @@ static void begin_levels(const struct ledger_contents *ledger, struct levels *le
         levels->devices[i].visit = visit_begin_level(&levels->devices[i].level, time, NEW_EPOCH);
 }
 
-// Adds the writer's present visit, or with a `mark` an empty one that begins at that.
-static void add_visit(struct phase_totals *tally, const struct ledger_contents *ledger,
+// Adds the writer's current visit. Given a `mark`, adds instead an empty visit that begins there.
+static void add_visit(struct phase_totals *totals, const struct ledger_contents *ledger,
                       const struct ledger_mark *mark) {
     struct levels levels;
     for (size_t i = 0; i < ledger->scope_count; i++)
@@ -83,13 +83,13 @@ static void add_visit(struct phase_totals *tally, const struct ledger_contents *
         uint32_t device = ledger->scopes[site.key.scope].device;
         if (mark)
             begin_site(ledger, &site);
-        visit_add_site(&tally->entries[i], &site, &levels.devices[device],
-                       tally->devices[device].peak);
+        visit_add_site(&totals->entries[i], &site, &levels.devices[device],
+                       totals->devices[device].peak);
     }
     for (size_t i = 0; i < ledger->scope_count; i++)
-        visit_add_level(&tally->scopes[i], &levels.scopes[i].level, &levels.scopes[i].visit);
+        visit_add_level(&totals->scopes[i], &levels.scopes[i].level, &levels.scopes[i].visit);
     for (size_t i = 0; i < ledger->device_count; i++)
-        visit_add_level(&tally->devices[i], &levels.devices[i].level, &levels.devices[i].visit);
+        visit_add_level(&totals->devices[i], &levels.devices[i].level, &levels.devices[i].visit);
 }
 
 // `next` is the mark that ends the visit, or NULL.
@@ -125,27 +125,27 @@ const struct phase_totals *phase_totals_build(struct region *region,
                                               const struct ledger_contents *ledger,
                                               const struct phase_list *list, const char *name,
                                               uint64_t end_time) {
-    struct phase_totals *tally = region_alloc(region, sizeof *tally);
-    tally->entries = region_alloc(region, ledger->site_count * sizeof *tally->entries);
+    struct phase_totals *totals = region_alloc(region, sizeof *totals);
+    totals->entries = region_alloc(region, ledger->site_count * sizeof *totals->entries);
     for (size_t i = 0; i < ledger->phase_count; i++)
         if (ledger->phases[i].visits && strcmp(ledger->phases[i].name, name) == 0)
-            copy_stored(tally, ledger, i);
+            copy_stored(totals, ledger, i);
     const struct phase_list_mark *waiting = list->waiting;
     size_t count = list->waiting_count;
     if (count)
         end_time = max_u64(end_time, waiting[count - 1].mark->time);
-    if (tally->is_present) {
-        add_visit(tally, ledger, NULL);
-        end_visit(&tally->phase, ledger, count ? waiting[0].mark : NULL, end_time);
-        tally->is_last = !count;
+    if (totals->is_present) {
+        add_visit(totals, ledger, NULL);
+        end_visit(&totals->phase, ledger, count ? waiting[0].mark : NULL, end_time);
+        totals->is_last = !count;
     }
     for (size_t i = 0; i < count; i++) {
         if (strcmp(waiting[i].phase, name) != 0)
             continue;
-        tally->is_last = i + 1 == count;
-        begin_visit(&tally->phase, ledger, waiting[i].mark);
-        add_visit(tally, ledger, waiting[i].mark);
-        end_visit(&tally->phase, ledger, tally->is_last ? NULL : waiting[i + 1].mark, end_time);
+        totals->is_last = i + 1 == count;
+        begin_visit(&totals->phase, ledger, waiting[i].mark);
+        add_visit(totals, ledger, waiting[i].mark);
+        end_visit(&totals->phase, ledger, totals->is_last ? NULL : waiting[i + 1].mark, end_time);
     }
-    return tally;
+    return totals;
 }

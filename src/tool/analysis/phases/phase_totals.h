@@ -1,4 +1,4 @@
-// A phase as the writer would have stored it, had it ended when the ledger was read.
+// Completes a phase's stored figures with the visits that the writer has not yet added.
 #pragma once
 
 #include "ledger/read/contents.h"
@@ -6,9 +6,9 @@
 
 struct phase_totals {
     struct ledger_phase phase;
-    uint64_t bit;                      // as in a host site; 0 if the writer has not come to it
+    uint64_t bit;                      // its bit in a host site; 0 if the writer has not begun it
     bool is_present;                   // the writer was in it
-    bool is_last;                      // and so is the process; a waiting mark parts the two
+    bool is_last;                      // the process is in it; this differs while a mark is pending
     struct ledger_phase_site *entries; // one for each of the ledger's sites
     struct ledger_phase_level scopes[LEDGER_SCOPES], devices[LEDGER_DEVICES];
 };

@@ -1,5 +1,5 @@
-// A phase's totals and scopes come from the code that makes the process's, which is shown a ledger
-// with the phase's levels in place of its own.
+// A phase's totals and scopes are made by the same code as the process's. That code gets a copy of
+// the ledger with the phase's levels in it.
 #include "tool/analysis/phases/phases.h"
 
 #include "tool/analysis/findings/findings.h"
@@ -9,10 +9,10 @@
 
 #include <string.h>
 
-// A phase is judged by its own calls, as a process is. It may be too short for that to tell, so it
-// also gets those findings of the process's sites to which it has added.
+// Findings are sought in a phase's own calls. A phase may be too short for that, so it also gets
+// the process's findings on sites that it contributed to.
 
-// A phase has had a part in a leak if it has so much of its rate, or of its bytes.
+// A phase contributed to a leak if it has this fraction of the leak's rate, or of its bytes.
 enum { RATE_ONE_PART_IN = 4, BYTES_ONE_PART_IN = 8 };
 
 // Of the sites that differ only in their tags, over the phase.
@@ -62,8 +62,8 @@ static struct site_group *site_group_of(struct site_group *site_groups, const st
                                : NULL;
 }
 
-// The judge is of this phase, and the report's sites have their parts in it by now.
-static void phase_findings_add(struct report_phase *phase, const struct finder *finder) {
+// `finder` is for this phase. The report's sites must already have their figures for it.
+static void add_findings(struct report_phase *phase, const struct finder *finder) {
     struct report *report = finder->report;
     OWNED_REGION region = {0};
     struct site_group *site_groups = sum_site_groups(&region, finder);
@@ -94,14 +94,14 @@ static struct counts counts_of(const struct ledger_phase_site *entry, uint64_t l
                            .largest_bytes = largest};
 }
 
-// The last phase ends with the work, so what the teardown has freed still counts in it.
+// The last phase ends when the work does, so blocks freed at shutdown still count as live in it.
 static struct ledger_amount freed_in_teardown(const struct finder *whole,
-                                              const struct phase_totals *tally, size_t index) {
+                                              const struct phase_totals *totals, size_t index) {
     const struct report_site *site = &whole->report->sites.items[index];
     const struct ledger_site *sum = &whole->sites->items[index].sum;
-    if (!tally->is_present || !tally->is_last || whole->report->running)
+    if (!totals->is_present || !totals->is_last || whole->report->running)
         return (struct ledger_amount){0};
-    if (tally->phase.end_call == tally->phase.visit_call)
+    if (totals->phase.end_call == totals->phase.visit_call)
         return (struct ledger_amount){sum->blocks_freed_at_exit, sum->bytes_freed_at_exit};
     return (struct ledger_amount){
         .blocks = excess(site->blocks_at_work_end.value, excess(sum->allocations, sum->frees)),
@@ -109,12 +109,12 @@ static struct ledger_amount freed_in_teardown(const struct finder *whole,
 }
 
 static struct report_site_phase part_of(const struct finder *whole,
-                                        const struct phase_totals *tally, size_t index) {
+                                        const struct phase_totals *totals, size_t index) {
     const struct joined_site *site = &whole->sites->items[index];
     struct report_site_phase part = {0};
     uint64_t growth = 0;
     for (size_t i = 0; i < site->entries.count; i++) {
-        const struct ledger_phase_site *entry = &tally->entries[site->entries.items[i]];
+        const struct ledger_phase_site *entry = &totals->entries[site->entries.items[i]];
         const struct report_thread *thread = &site->threads.items[i];
         struct counts counts = counts_of(entry, thread->counts.largest_bytes);
         report_add_counts(&part.counts, &counts);
@@ -126,7 +126,7 @@ static struct report_site_phase part_of(const struct finder *whole,
             *LIST_ADD(&whole->report->region, &part.threads) =
                 (struct report_thread){.name = thread->name, .counts = counts};
     }
-    struct ledger_amount teardown = freed_in_teardown(whole, tally, index);
+    struct ledger_amount teardown = freed_in_teardown(whole, totals, index);
     part.counts.live_bytes = report_capped_sum(part.counts.live_bytes, teardown.bytes);
     part.frees = excess(part.frees, teardown.blocks);
     part.growth_bytes = (int64_t)(growth + teardown.bytes);
@@ -140,10 +140,10 @@ static bool is_empty(const struct report_site_phase *part) {
 }
 
 static void add_sites(struct report_phase *phase, const struct finder *whole,
-                      const struct phase_totals *tally, struct tallies *tallies) {
+                      const struct phase_totals *totals, struct tallies *tallies) {
     for (size_t i = 0; i < whole->sites->count; i++) {
         const struct ledger_site *sum = &whole->sites->items[i].sum;
-        struct report_site_phase part = part_of(whole, tally, i);
+        struct report_site_phase part = part_of(whole, totals, i);
         if (is_empty(&part))
             continue;
         part.phase = phase->name;
@@ -166,27 +166,27 @@ static struct ledger_level level_of(const struct ledger_phase_level *sum) {
 }
 
 static void add_figures(struct report_phase *phase, const struct finder *whole,
-                        const struct phase_totals *tally, const struct tallies *tallies) {
+                        const struct phase_totals *totals, const struct tallies *tallies) {
     struct ledger_contents ledger = *whole->ledger;
     struct ledger_scope scopes[LEDGER_SCOPES];
     struct ledger_device devices[LEDGER_DEVICES];
     for (size_t i = 0; i < ledger.scope_count; i++) {
         scopes[i] = ledger.scopes[i];
-        scopes[i].level = level_of(&tally->scopes[i]);
+        scopes[i].level = level_of(&totals->scopes[i]);
         scopes[i].resident_idle = LEDGER_UNKNOWN;
     }
     for (size_t i = 0; i < ledger.device_count; i++) {
         devices[i] = ledger.devices[i];
-        devices[i].level = level_of(&tally->devices[i]);
-        devices[i].peak_time = tally->devices[i].peak_time;
+        devices[i].level = level_of(&totals->devices[i]);
+        devices[i].peak_time = totals->devices[i].peak_time;
     }
     ledger.scopes = scopes;
     ledger.devices = devices;
     ledger.samples =
-        &(struct ledger_sample){.rss = tally->phase.rss, .held = devices[0].level.held};
+        &(struct ledger_sample){.rss = totals->phase.rss, .held = devices[0].level.held};
     ledger.sample_count = 1;
     phase->totals = figures_totals(&ledger, tallies);
-    phase->totals.calls = report_known(tally->phase.calls);
+    phase->totals.calls = report_known(totals->phase.calls);
     phase->scopes = figures_scopes(&ledger, tallies, whole->report);
     phase->devices = figures_devices(&ledger, tallies, whole->report);
     phase->peak_bytes = phase->totals.figures.peak_bytes;
@@ -211,9 +211,9 @@ static struct report_phase describe(const struct finder *whole, const struct hos
                                     const struct phase_list *list, const char *name) {
     const struct ledger_contents *ledger = whole->ledger;
     OWNED_REGION region = {0};
-    const struct phase_totals *tally =
+    const struct phase_totals *totals =
         phase_totals_build(&region, ledger, list, name, last_time(ledger));
-    const struct ledger_phase *stored = &tally->phase;
+    const struct ledger_phase *stored = &totals->phase;
     struct report_phase phase = {.name = report_share_text(whole->report, name),
                                  .start_seconds = figures_seconds(stored->start_time),
                                  .end_seconds =
@@ -222,19 +222,21 @@ static struct report_phase describe(const struct finder *whole, const struct hos
                                  .rss_growth_bytes = (int64_t)stored->rss_growth,
                                  .incomplete = stored->is_incomplete};
     struct tallies tallies = {0};
-    add_sites(&phase, whole, tally, &tallies);
-    add_figures(&phase, whole, tally, &tallies);
-    phase_rss_add(&phase, whole, hosts, tally);
+    add_sites(&phase, whole, totals, &tallies);
+    add_figures(&phase, whole, totals, &tallies);
+    phase_rss_add(&phase, whole, hosts, totals);
     struct finder finder = *whole;
     finder.span = span_of(ledger, stored);
     finder.phase = phase.name;
-    finder.phase_bit = tally->bit;
-    phase_findings_add(&phase, &finder);
-    phase.floor = verdict_of_phase(&finder, &phase, tally->is_last ? UINT64_MAX : stored->end_time);
+    finder.phase_bit = totals->bit;
+    add_findings(&phase, &finder);
+    phase.floor =
+        verdict_of_phase(&finder, &phase, totals->is_last ? UINT64_MAX : stored->end_time);
     return phase;
 }
 
-// On a plateau the process came close to its peak in an earlier phase.
+// Assigns the peak RSS to the phase with the highest. On a plateau the peak's time may lie in an
+// earlier phase, and is moved.
 static void place_rss_peak(struct report *report) {
     const struct report_phase *highest = report->phases.items;
     for (size_t i = 1; i < report->phases.count; i++)

@@ -4,7 +4,6 @@
 #include "tool/analysis/findings/finder.h"
 #include "tool/analysis/process/host_sites.h"
 
-// The findings that belong to a phase.
-
-// `whole` has the ledger, sites and stacks. Its report has its peak RSS and findings by now.
+// `whole` is the finder for the whole process. Its report must already have its peak RSS and
+// findings.
 void phases_add(const struct finder *whole, const struct host_entries *hosts);

@@ -1,4 +1,4 @@
-// It works on a finished report, so a JSON file gives the same view as its ledger.
+// This works on a finished report, so a JSON file gives the same view as its ledger.
 #include "tool/analysis/phases/view.h"
 
 #include "ledger/format/format.h"
@@ -7,13 +7,13 @@
 
 #include <string.h>
 
-struct process {
+struct ranked_site {
     size_t site; // in the whole report
     const struct report_site_phase *part;
 };
 
-static struct list_rank rank_process(const void *item, const void *context) {
-    const struct counts *counts = &((const struct process *)item)->part->counts;
+static struct list_rank rank_site(const void *item, const void *context) {
+    const struct counts *counts = &((const struct ranked_site *)item)->part->counts;
     return (struct list_rank){.first = counts->bytes_at_peak, .second = counts->live_bytes};
 }
 
@@ -39,21 +39,21 @@ static struct report_site narrow_site(struct region *region, struct report_site 
 static const struct maybe_count *add_sites(struct region *scratch, struct report *view,
                                            const struct report *whole) {
     struct {
-        LIST_OF(struct process);
-    } processes = {0};
+        LIST_OF(struct ranked_site);
+    } ranked = {0};
     for (size_t i = 0; i < whole->sites.count; i++) {
         const struct report_site_phase *part =
             report_find_site_phase(&whole->sites.items[i], view->phase);
         if (part)
-            *LIST_ADD(scratch, &processes) = (struct process){.site = i, .part = part};
+            *LIST_ADD(scratch, &ranked) = (struct ranked_site){.site = i, .part = part};
     }
-    LIST_SORT(&processes, rank_process, NULL);
+    LIST_SORT(&ranked, rank_site, NULL);
     struct maybe_count *places = region_alloc(scratch, whole->sites.count * sizeof *places);
-    for (size_t i = 0; i < processes.count; i++) {
-        const struct process *process = &processes.items[i];
-        places[process->site] = report_known(i);
+    for (size_t i = 0; i < ranked.count; i++) {
+        const struct ranked_site *entry = &ranked.items[i];
+        places[entry->site] = report_known(i);
         struct report_site site =
-            narrow_site(&view->region, whole->sites.items[process->site], process->part);
+            narrow_site(&view->region, whole->sites.items[entry->site], entry->part);
         *LIST_ADD(&view->region, &view->sites) = site;
     }
     return places;
@@ -70,7 +70,8 @@ static void add_findings(struct report *view, const struct report *whole,
     }
 }
 
-// A point has the highs of a stretch, which may have begun in the phase before.
+// A point has the maximum over an interval that may begin in the previous phase, so cap it at this
+// phase's peaks.
 static struct report_timeline narrow_timeline(struct report *view, const struct report *whole,
                                               const struct report_phase *phase, size_t index) {
     struct report_device device = report_device_at(view, index);

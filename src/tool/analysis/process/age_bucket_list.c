@@ -1,4 +1,4 @@
-// What was freed after the last call still counts, unless the process runs and may call again.
+// Blocks freed after the last call still count, unless the process is running and may call again.
 #include "tool/analysis/process/age_bucket_list.h"
 
 #include "ledger/format/age_buckets.h"
@@ -28,7 +28,7 @@ struct ledger_amount age_bucket_list_sum(struct ledger_amount a, struct ledger_a
                                   .bytes = report_capped_sum(a.bytes, b.bytes)};
 }
 
-// A stamp as the list has it: from the ledger's first call, and not past its last.
+// Counts a last use from the ledger's first call, and caps it at the last call.
 static uint64_t own_last_use(const struct ledger_totals *totals, uint64_t last_use) {
     return excess(min_u64(last_use, totals->calls), totals->first_call);
 }
@@ -47,7 +47,7 @@ static void add_returns(struct age_bucket_list *list, const uint64_t returns[LED
         list->returns[i] = report_capped_sum(list->returns[i], returns[i]);
 }
 
-// As the writer would have, at the site's next change.
+// Flushes late frees, as the writer would at the site's next change.
 static void add_returns_of(struct age_bucket_list *list, struct ledger_age_buckets age_buckets,
                            const struct ledger_ages *ages, bool is_teardown) {
     if (!is_teardown)

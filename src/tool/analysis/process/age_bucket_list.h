@@ -1,5 +1,5 @@
-// The blocks that a site had when the work ended, by their stamps. ledger/format/growth.h has the
-// terms. Here stamps count from the ledger's first call.
+// A site's blocks at the end of the work, grouped by their last use. ledger/format/growth.h defines
+// the terms. Here calls are counted from the ledger's first.
 #pragma once
 
 #include "ledger/read/contents.h"
@@ -7,7 +7,7 @@
 #include "tool/model/list.h"
 
 struct age_bucket {
-    uint64_t first, last; // stamps
+    uint64_t first, last; // the range of its last uses
     struct ledger_amount amount;
 };
 
@@ -18,7 +18,7 @@ struct age_bucket_list {
     uint64_t longest_idle, last_taken, last_freed, reuses;
     uint64_t returns[LEDGER_IDLE_CLASSES];
     struct series history; // of the entries that have one
-    bool is_unsorted;      // some blocks' stamps are unknown
+    bool is_unsorted;      // some blocks' last use is unknown
 };
 
 // The calls from `first` to before `end`.
@@ -26,7 +26,7 @@ struct call_span {
     uint64_t first, end;
 };
 
-// The blocks that were left within the span, in a list that lives in `region`.
+// The blocks whose last use lies within the span. The result lives in `region`.
 struct age_bucket_list age_bucket_list_within(struct region *region,
                                               const struct age_bucket_list *list,
                                               struct call_span span);
@@ -38,7 +38,7 @@ void age_bucket_list_join(struct region *region, struct age_bucket_list *list,
 // At most INT64_MAX of each.
 struct ledger_amount age_bucket_list_sum(struct ledger_amount a, struct ledger_amount b);
 
-// Leads from a site or a host site to its record of cohorts.
+// Maps each site and host site to its age buckets.
 struct age_bucket_index {
     const struct ledger_contents *ledger;
     const struct ledger_age_buckets **of_sites, **of_host_sites;
@@ -47,7 +47,7 @@ struct age_bucket_index {
 struct age_bucket_index age_bucket_list_index(struct region *region,
                                               const struct ledger_contents *ledger);
 
-// Both take an entry of the ledger's own. They add nothing if it has counted no call.
+// `site` must point into the ledger. Both add nothing if the ledger has counted no call.
 void age_bucket_list_add_site(struct region *region, struct age_bucket_list *list,
                               const struct age_bucket_index *index, const struct ledger_site *site);
 void age_bucket_list_add_host_site(struct region *region, struct age_bucket_list *list,

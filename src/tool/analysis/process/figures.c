@@ -28,7 +28,7 @@ void figures_count(struct tallies *tallies, const struct ledger_contents *ledger
     add_to_totals(&tallies->devices[ledger->scopes[sum->key.scope].device], sum);
 }
 
-// Held bytes are brought up to date less often than bytes in use, but are never fewer.
+// The ledger updates held bytes less often than bytes in use, so raise them to at least those.
 static struct figures figures_of(const struct tally *tally, const struct ledger_level *level) {
     uint64_t held = max_u64(level->held, tally->live);
     uint64_t peak = max_u64(level->peak, tally->live);
@@ -121,7 +121,7 @@ static void add_point(struct region *region, struct report_timeline *timeline, u
                                                         .rss_bytes = rss};
 }
 
-// Each point is the high of its stretch. A last one gives the state at the end.
+// Each point has the maximum over its interval. One more point gives the state at the end.
 static struct report_timeline timeline_of(struct region *region,
                                           const struct ledger_contents *ledger, size_t index,
                                           const struct figures *figures) {
@@ -144,7 +144,9 @@ static struct report_timeline timeline_of(struct region *region,
     return timeline;
 }
 
-// The peak RSS may be from outside: of a rise after the last sample, or a little more exact.
+// The peak RSS may have been measured by `tvmem run`, so the samples may lack it. If a point comes
+// close, raise that point. Otherwise the peak came after the last sample, and gets a point of its
+// own.
 static void add_peak_rss(struct report *report) {
     struct report_timeline *timeline = &report->timeline;
     struct report_point *highest = timeline->items;

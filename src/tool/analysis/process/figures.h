@@ -6,10 +6,10 @@
 void figures_add(const struct ledger_contents *ledger, const struct joined_sites *sites,
                  struct report *report);
 
-// A ledger's time as a report has it.
+// Converts a ledger's time to the seconds of a report.
 double figures_seconds(uint64_t nanoseconds);
 
-// The rest are its steps, which a phase takes too.
+// The steps of figures_add follow. A phase uses them too.
 
 // Of the sites in each scope and on each device. It starts zeroed.
 struct tallies {

@@ -1,4 +1,4 @@
-// Entries join when they are of one kind and tag, and their frames read the same.
+// Entries are joined if they have the same kind, tag and frames.
 #include "tool/analysis/process/host_sites.h"
 
 #include "tool/symbols/plumbing.h"

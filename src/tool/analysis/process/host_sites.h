@@ -19,14 +19,16 @@ struct host_entries {
 // One for each host site of the ledger, in its order.
 struct host_entries host_sites_entries(struct region *region, const struct ledger_contents *ledger);
 
-// Where a pair of stacks leads. The texts are the report's, and NULL where unknown.
+// The user's code in a native and a Python stack. The texts belong to the report, and are NULL if
+// unknown.
 struct host_place {
     const char *location, *python_line;
 };
 struct host_place host_sites_place(struct stacks *stacks, struct report *report,
                                    ledger_ref native_stack, ledger_ref python_stack);
 
-// Of the entries that had memory at the peak or have it still. The result is the report's.
+// Joins the entries that had memory at the peak or still have some. The result belongs to the
+// report.
 struct report_host_sites host_sites_describe(const struct host_entries *entries,
                                              struct stacks *stacks, struct report *report);
 

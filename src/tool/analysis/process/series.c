@@ -1,4 +1,4 @@
-// A rise is excused if the figure has made one like it before and come down again:
+// A rise does not count if the figure has made a similar one before and then come down:
 //
 //     level               level               rising              rising
 //       ________             /|  /|   /                 __/                  __
@@ -84,8 +84,8 @@ static bool has_hump(const struct series *series, struct series_span span, uint6
     return false;
 }
 
-// The figure must have fallen by half the rise. A hump of that size has a quarter of its height for
-// half as long as the rise has had half of it.
+// A rise is excused if the figure has fallen by half of it, in an earlier hump. That hump must be a
+// quarter as high as the rise, and last half as long as the upper half of the rise.
 static bool is_excused(const struct series *series, const struct series *floor,
                        struct series_span span, struct series_rise rise) {
     size_t length = 0;
@@ -102,7 +102,7 @@ static size_t count_steps(const struct series *floor, struct series_rise rise) {
     return steps;
 }
 
-// Its step or two only ended a dip below the height that the figure mostly had before.
+// Did a rise of one or two steps only return the figure to its usual earlier level?
 static bool ends_dip(const struct series *series, const struct series *floor,
                      struct series_span span, struct series_rise rise) {
     size_t high = 0;
@@ -111,7 +111,7 @@ static bool ends_dip(const struct series *series, const struct series *floor,
     return count_steps(floor, rise) < MIN_STEPS && high > (rise.from - span.first) / 2;
 }
 
-// Steps that come far apart have not stopped until the next is overdue.
+// A floor that rises in rare steps counts as rising until the next step is overdue.
 static bool awaits_step(const struct series *floor, struct series_span span,
                         struct series_rise rise) {
     size_t top = rise.to;
@@ -125,7 +125,7 @@ static bool awaits_step(const struct series *floor, struct series_span span,
     return rise.to - top < PATIENCE * pause;
 }
 
-// In each of the last three quarters, and by more than its swings could make it seem to.
+// Did the floor rise in each of the last three quarters, by more than the figure's swings explain?
 static bool rises_throughout(const struct series *series, const struct series *floor,
                              struct series_span span, struct series_rise late) {
     uint64_t second = rise_of(floor, quarter_of(span, 1), late.from).bytes;
@@ -157,7 +157,7 @@ static struct series_rise find_late_rise(const struct series *series, struct ser
                : (struct series_rise){0};
 }
 
-// A climb that lasted for much of the work, and that was let go only once, in its second half.
+// Finds a climb that lasted for much of the work, and was freed at once in the second half.
 static struct series_rise find_released_rise(const struct series *series, struct series_span span,
                                              struct series_limits limits) {
     size_t top = span.first;
@@ -180,7 +180,7 @@ static struct series_rise find_released_rise(const struct series *series, struct
                : (struct series_rise){0};
 }
 
-// A loop has its last result while it makes the next, so it is compared with its second call.
+// A loop keeps its previous result while it makes the next, so measure from the second call.
 static struct series_rise find_brief_rise(const struct series *series, struct series_span span,
                                           struct series_limits limits) {
     struct series floor = floor_of(series, span);

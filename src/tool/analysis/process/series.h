@@ -1,5 +1,5 @@
-// Tells whether a figure's floor is still rising. The *floor* at a point is the least that the
-// figure is from there on.
+// Tells whether a figure's floor is still rising. The *floor* at a point is the figure's minimum
+// from that point on. For 5 9 6 8 7 it is 5 6 6 7 7, so it follows a leak and ignores spikes.
 #pragma once
 
 #include "ledger/format/growth.h"
@@ -16,7 +16,7 @@ struct series_span {
     size_t first, end;
 };
 
-// The least rise that counts.
+// The smallest rise that counts.
 struct series_limits {
     uint64_t any;     // in the last quarter
     uint64_t steady;  // in the last half, or over too few points to tell its kind
@@ -30,8 +30,8 @@ struct series_rise {
     bool was_released; // after `to`
 };
 
-// The point up to which a rise is sought. Other threads' calls may be under way at any point, so
-// where there are enough, the last only confirms the one before it.
+// The last point that a rise may reach. Another thread may be in the middle of a call at any point.
+// So if there are enough points, the last one only confirms the one before it.
 static inline size_t series_last_judged(struct series_span span) {
     return span.end - (span.end - span.first < SERIES_ENOUGH_POINTS ? 1 : 2);
 }
@@ -43,7 +43,7 @@ struct series_rise series_find_rise(const struct series *series, struct series_s
 uint64_t series_largest_fall(const struct series *series, struct series_span span);
 uint64_t series_largest_rise(const struct series *series, struct series_span span);
 
-// A quarter of the steps from one point to the next fall by at least this much.
+// The size of the usual fall: a quarter of the steps between points fall by at least this much.
 uint64_t series_jitter(const struct series *series, struct series_span span);
 
 void series_add(struct series *sum, const struct series *series);

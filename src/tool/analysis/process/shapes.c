@@ -1,4 +1,5 @@
-// A shape's share of the peak is finished here as a site's is in ledger/read/contents.c.
+// A shape's share of the peak is worked out from its epoch, as a site's is in
+// ledger/read/contents.c.
 #include "tool/analysis/process/shapes.h"
 
 #include "tool/model/str.h"

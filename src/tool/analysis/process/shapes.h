@@ -4,7 +4,7 @@
 #include "ledger/read/contents.h"
 #include "tool/model/report.h"
 
-// Leaves alone what the block does not tell.
+// Sets the dtype and the shape, as far as the block records them.
 void shapes_describe(struct report *report, const struct ledger_block *block, const char **dtype,
                      struct report_extents *shape);
 

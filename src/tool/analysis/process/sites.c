@@ -1,4 +1,5 @@
-// Entries join when their keys differ only in the thread, or in stacks whose frames read the same.
+// Entries are joined if their keys differ only in the thread, or in stacks that give the same
+// frames.
 #include "tool/analysis/process/sites.h"
 
 #include "ledger/format/site_key.h"
@@ -22,7 +23,7 @@ struct builder {
     const bool *is_in_a_phase; // for each entry: a phase that has ended counts bytes of it
     struct joined_sites sites;
     struct numbering site_groups; // from an identity
-    struct numbering places;      // from a family and a tag to an index into `sites`
+    struct numbering places;      // from a site group and a tag to an index into `sites`
     struct {
         LIST_OF(char);
     } identity; // of the entry at hand
@@ -159,8 +160,8 @@ static char *operator_of(const struct ledger_contents *ledger, const struct join
                                                              : NULL;
 }
 
-// Without calls to go by, the work ends where Python begins to shut down. Small workspace has no
-// ages, and is only in `live`.
+// The work ends with the last call, or if there was none, when Python begins to shut down. Small
+// workspace has no age buckets, so it appears only in `live`.
 static struct ledger_amount live_at_end_of_work(const struct ledger_contents *ledger,
                                                 const struct joined_site *joined) {
     const struct ledger_site *sum = &joined->sum;
@@ -194,7 +195,7 @@ static struct report_site describe(const struct ledger_contents *ledger,
                                .blocks_at_peak = counters_reported(sum->blocks_at_peak),
                                .bytes_at_work_end = report_known(at_end.bytes),
                                .blocks_at_work_end = report_known(at_end.blocks)};
-    // A site that never had a block is known by the one that it was refused.
+    // If the site never got a block, show the shape of the one that was refused.
     const struct ledger_block *shown =
         !sum->allocations && joined->failure ? &joined->failure->block : &sum->largest;
     shapes_describe(report, shown, &site.dtype, &site.shape);

@@ -6,7 +6,7 @@
 
 // A site of the report, with all that the ledger knows of it.
 struct joined_site {
-    struct ledger_site sum; // with the quick counters folded in, and at_peak settled
+    struct ledger_site sum; // includes small workspace; `at_peak` is final
     uint32_t site_group;    // equal for sites that differ only in their tags
     struct age_bucket_list age_buckets;
     struct report_frames frames;
@@ -32,6 +32,7 @@ void sites_add_entry(struct ledger_site *sum, const struct ledger_site *entry);
 
 #define SITES_NONE SIZE_MAX
 
-// The scope's site that asked for the most among those whose sizes vary, since only new sizes grow
-// a pool. SITES_NONE if it has none.
+// The site most likely to have grown the scope's pool: the one that asked for the most bytes. Only
+// new sizes grow a pool, so a site of one size counts as one block. SITES_NONE if the scope has no
+// site.
 size_t sites_pool_filler(const struct joined_sites *sites, uint32_t scope);

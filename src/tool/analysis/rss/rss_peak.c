@@ -1,5 +1,5 @@
-// The peak itself is the kernel's figure. A snapshot comes a little below it, and what its parts
-// leave over is unknown.
+// The peak is the kernel's figure. The snapshot was taken a little below it, and the difference is
+// reported as unknown.
 #include "tool/analysis/rss/rss_peak.h"
 
 #include "common/os/smaps.h"
@@ -12,10 +12,12 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-// Blocks that came after the snapshot are the likeliest to have been filled, and then those that
-// were not yet wholly resident. Within either group each gets the same fraction.
+// A process can gain RSS after its last snapshot, as when it is killed while it fills a block. That
+// growth is inferred from what it had allocated. It goes first to blocks that are newer than the
+// snapshot, and then to blocks that were only partly resident. Within each of the two groups, every
+// block gets the same fraction.
 
-// A place that could have more resident than the snapshot says.
+// A role or host site that may have more resident bytes than the snapshot shows.
 struct claim {
     uint64_t *at_peak;
     uint64_t newer, untouched;
@@ -55,9 +57,9 @@ static uint64_t grant(const struct claims *claims, uint64_t bytes, bool newer) {
     return granted;
 }
 
-// Shares out up to `bytes`: adds to the entries' `at_peak`, and to `tvm` by role. Returns how much.
-static uint64_t late_growth_share_out(const struct ledger_contents *ledger, uint64_t bytes,
-                                      struct host_entries *hosts, uint64_t tvm[ROLE_COUNT]) {
+// Divides up to `bytes` among the entries' `at_peak` and the roles in `tvm`. Returns the sum.
+static uint64_t divide_late_growth(const struct ledger_contents *ledger, uint64_t bytes,
+                                   struct host_entries *hosts, uint64_t tvm[ROLE_COUNT]) {
     OWNED_REGION region = {0};
     struct claims claims = {0};
     for (enum ledger_role role = 0; role < ROLE_COUNT; role++)
@@ -75,8 +77,8 @@ static uint64_t late_growth_share_out(const struct ledger_contents *ledger, uint
 }
 
 // How much more the process had allocated at its end than at its last snapshot.
-static uint64_t late_growth_allocated(const struct ledger_contents *ledger,
-                                      const struct host_entries *hosts) {
+static uint64_t allocated_since_snapshot(const struct ledger_contents *ledger,
+                                         const struct host_entries *hosts) {
     uint64_t then = 0;
     uint64_t now = 0;
     for (enum ledger_role role = 0; role < ROLE_COUNT; role++) {
@@ -261,8 +263,8 @@ static void fold_small_host_parts(struct report_rss_peak *peak) {
     peak->parts.count = kept;
 }
 
-// Pages can be counted twice, or go while they are counted. All parts then shrink alike. Returns
-// their sum.
+// Pages can be counted twice, or be freed while they are counted. If the parts exceed the peak,
+// scale them all down. Returns their sum.
 static uint64_t fit_parts(struct report_rss_peak *peak) {
     uint64_t sum = 0;
     for (size_t i = 0; i < peak->parts.count; i++)
@@ -301,7 +303,8 @@ static uint64_t time_in_ledger(const struct ledger_contents *ledger, uint64_t pe
                                 : time;
 }
 
-// `tvmem run` sees the rise itself, a little late. The ledger is more exact where it agrees.
+// `tvmem run` samples the RSS and so is a little late, while the library may miss a rise. Take the
+// earlier time.
 static uint64_t time_of_peak(const struct ledger_contents *ledger, uint64_t peak) {
     const struct ledger_header *header = &ledger->header;
     uint64_t own = time_in_ledger(ledger, peak);
@@ -325,7 +328,7 @@ static uint64_t find_peak(const struct ledger_contents *ledger, const struct hos
         return peak;
     uint64_t unseen =
         peak - min_u64(snapshot->rss, peak) + min_u64(snapshot->unseen_bytes, MAX_BYTES);
-    uint64_t grown = min_u64(late_growth_allocated(ledger, hosts), unseen);
+    uint64_t grown = min_u64(allocated_since_snapshot(ledger, hosts), unseen);
     return max_u64(peak, min_u64(snapshot->rss, MAX_BYTES) + grown);
 }
 
@@ -340,8 +343,7 @@ void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_content
     memcpy(tvm, snapshot->tvm, sizeof tvm);
     bool is_late = rose_after_snapshot(ledger, peak->bytes);
     if (is_late)
-        peak->estimated_bytes =
-            late_growth_share_out(ledger, peak->bytes - snapshot->rss, hosts, tvm);
+        peak->estimated_bytes = divide_late_growth(ledger, peak->bytes - snapshot->rss, hosts, tvm);
     for (enum ledger_role role = 0; role < ROLE_COUNT; role++)
         peak->unwritten_bytes += min_u64(excess(snapshot->tvm_in_use[role], tvm[role]), MAX_BYTES);
     struct ledger_place place = is_late ? snapshot->latest_place : snapshot->place;
@@ -367,8 +369,8 @@ void rss_peak_describe(struct report_rss_peak *peak, const struct ledger_content
     LIST_SORT(&peak->parts, rank_part, NULL);
 }
 
-// Blocks that came after the snapshot and were never written do not raise the RSS, so no later
-// snapshot has them. Each of a site's blocks is taken to be as full as the fullest.
+// A block that is never written does not raise the RSS, so no snapshot may include it. Assume that
+// each block of a site is as full as its fullest.
 void rss_peak_add_unwritten(struct report *report, const struct ledger_contents *ledger,
                             const struct joined_sites *sites) {
     uint64_t unwritten = 0;

@@ -1,4 +1,5 @@
-// TVM's peak comes from the members' timelines, and the RSS from the watch or else from theirs.
+// TVM's peak comes from the processes' timelines. The peak RSS comes from the watch of `tvmem run`,
+// or without one from the processes' own peaks.
 #include "tool/analysis/run/run.h"
 
 #include "common/base/size.h"
@@ -40,7 +41,7 @@ static void add_cpu(struct report *report, const struct run_processes *processes
     run_lists_set_bound(peak, run_join_cpu_bound(processes));
 }
 
-// Nothing limits what a process took after the last look at it.
+// After its last sample, such a process may have grown by any amount.
 static bool has_stale_rss(const struct run_process *process) {
     const struct ledger_header *header = process->header;
     return process->running ? !process->has_current_rss
@@ -52,7 +53,7 @@ static uint64_t known(uint64_t count) {
     return counters_reported(count).value;
 }
 
-// A ledger whose process made an exec stands for nothing that came after.
+// Did the process start a child, or exec a program, that has no ledger here?
 static bool has_unknown_children(const struct run_processes *processes,
                                  const struct run_process *process) {
     const struct ledger_header *header = process->header;
@@ -70,13 +71,13 @@ static bool has_unknown_children(const struct run_processes *processes,
 static bool is_untimed(const struct run_process *process) {
     bool ends_with_bytes = false;
     for (size_t i = 0; i < process->load.devices.count; i++) {
-        const struct run_stretches *history = &process->histories[i];
+        const struct run_history *history = &process->histories[i];
         ends_with_bytes |= history->items[history->count - 1].own[GAUGE_IN_USE] != 0;
     }
     return !process->running && process->end == RUN_NO_END && ends_with_bytes;
 }
 
-// What a watch would have seen.
+// Notes the gaps that only a watch can close.
 static void note_unwatched(struct run_gaps *gaps, const struct run_processes *processes,
                            const struct run_process *process) {
     const struct ledger_header *header = process->header;
@@ -111,24 +112,24 @@ static void note_early_stop(struct run_gaps *gaps, const struct run_processes *p
 
 // Processes share their libraries' pages.
 static void set_parts(struct report_run *run, const struct run_processes *processes,
-                      const struct run_observed *outside) {
+                      const struct run_observed *observed) {
     uint64_t libraries = 0;
     for (size_t i = 0; i < processes->count; i++) {
         libraries = max_u64(libraries, processes->items[i].library_bytes);
         run->unwritten_bytes =
             report_capped_sum(run->unwritten_bytes, processes->items[i].unwritten_bytes);
     }
-    if (outside->watched && run->process_count > 1)
-        libraries = min_u64(libraries, outside->file_bytes);
+    if (observed->watched && run->process_count > 1)
+        libraries = min_u64(libraries, observed->file_bytes);
     run->library_bytes = report_known(libraries);
-    if (outside->watched)
-        run->shared_bytes = report_known(outside->shared_bytes);
+    if (observed->watched)
+        run->shared_bytes = report_known(observed->shared_bytes);
 }
 
 // No process alone can have had more than all of them together.
 static void set_rss(struct report_run *run, const struct run_processes *processes,
-                    const struct run_observed *outside) {
-    uint64_t min = outside->peak_rss;
+                    const struct run_observed *observed) {
+    uint64_t min = observed->peak_rss;
     bool bounded = !run_gaps_has(run, GAP_FORKS) && !run_gaps_has(run, GAP_MISSING) &&
                    !run_gaps_has(run, GAP_UNSAVED) && !run_gaps_has(run, GAP_STALE_RSS) &&
                    !run_gaps_has(run, GAP_SHARED_UNWATCHED);
@@ -136,15 +137,15 @@ static void set_rss(struct report_run *run, const struct run_processes *processe
         min = max_u64(min, processes->items[i].load.peak_rss.value);
         bounded &= processes->items[i].load.peak_rss.known;
     }
-    // A child that was larger than any member is not one of them, and its time is unknown.
+    // A child that was larger than every process here has no ledger, so its time is unknown.
     for (size_t i = 0; i < processes->count; i++)
         bounded &= processes->items[i].header->largest_child <= min + min / LARGER_ONE_PART_IN;
     if (min)
         run->peak_rss_bytes = report_known(min);
     if (run_gaps_has(run, GAP_NO_HIGH_WATER))
         return;
-    if (outside->watched)
-        run->peak_rss_bound_bytes = report_known(report_capped_sum(min, outside->error_bound));
+    if (observed->watched)
+        run->peak_rss_bound_bytes = report_known(report_capped_sum(min, observed->error_bound));
     else if (bounded)
         run->peak_rss_bound_bytes =
             report_known(max_u64(min, run_join_rss_bound(processes, run_process_max_rss)));
@@ -154,7 +155,7 @@ static struct maybe_count larger(struct maybe_count a, struct maybe_count b) {
     return (struct maybe_count){a.known || b.known, max_u64(a.value, b.value)};
 }
 
-// `dropped` is a kind of gap that is left behind, or NULL.
+// Gaps of the kind `dropped` are not copied. It may be NULL.
 static void merge(struct report *report, const struct report_run *other,
                   const struct run_gap_kind *dropped) {
     struct report_run *run = &report->run;
@@ -182,15 +183,15 @@ void run_set(struct report *report, const struct report_run *run) {
 }
 
 void run_build(struct report *report, uint64_t id, const struct run_processes *processes,
-               const struct run_observed *outside, const struct report_run *stored) {
+               const struct run_observed *observed, const struct report_run *stored) {
     struct report_run *run = &report->run;
     OWNED_TEXT *id_text = str_format("%016" PRIx64, id);
     *run = (struct report_run){.id = report_share_text(report, id_text),
-                               .watched = outside->watched,
-                               .process_count = max_u64(outside->process_count, processes->count),
+                               .watched = observed->watched,
+                               .process_count = max_u64(observed->process_count, processes->count),
                                .ledger_count = processes->count};
-    bool watched = outside->watched || (stored && stored->watched);
-    struct run_gaps gaps = outside->gaps;
+    bool watched = observed->watched || (stored && stored->watched);
+    struct run_gaps gaps = observed->gaps;
     if (!watched)
         run_gaps_note(&gaps, GAP_UNWATCHED, 0);
     bool sees_data = stored && !run_gaps_has(stored, GAP_NO_HOOK);
@@ -198,7 +199,7 @@ void run_build(struct report *report, uint64_t id, const struct run_processes *p
         sees_data |= processes->items[i].sees_data;
         add_process(report, processes, &processes->items[i]);
         note_gaps(&gaps, processes, &processes->items[i], watched);
-        if (processes->items[i].header->is_under_tool == 1 && !outside->has_tool && !stored)
+        if (processes->items[i].header->is_under_tool == 1 && !observed->has_tool && !stored)
             run_gaps_note(&gaps, GAP_NOT_STORED, 0);
     }
     note_early_stop(&gaps, processes);
@@ -207,12 +208,12 @@ void run_build(struct report *report, uint64_t id, const struct run_processes *p
     // A process that loads only tvm-ffi is no fault, unless all do.
     if (!sees_data)
         run_gaps_note(&gaps, GAP_NO_HOOK, 0);
-    for (size_t i = 0; i < outside->other_count; i++)
-        run_lists_add_process(report, &report->run, outside->others[i].process);
+    for (size_t i = 0; i < observed->other_count; i++)
+        run_lists_add_process(report, &report->run, observed->others[i].process);
     run_gaps_add(&gaps, report, &report->run);
-    set_rss(run, processes, outside);
-    set_parts(run, processes, outside);
-    run_phases_build(report, processes, outside);
+    set_rss(run, processes, observed);
+    set_parts(run, processes, observed);
+    run_phases_build(report, processes, observed);
     if (stored)
         merge(report, stored,
               processes->count >= stored->ledger_count ? &run_gap_kinds[GAP_RUNNING] : NULL);

@@ -7,12 +7,12 @@
 // A run's peak RSS is good to one part in so many.
 enum { RUN_RSS_ONE_PART_IN = 32 };
 
-// `stored` is what `tvmem run` made of the run before all of its members had ended, or NULL.
+// `stored` is the run as `tvmem run` recorded it before all of its processes had ended, or NULL.
 void run_build(struct report *report, uint64_t id, const struct run_processes *processes,
-               const struct run_observed *outside, const struct report_run *stored);
+               const struct run_observed *observed, const struct report_run *stored);
 
-// Makes sure that the run has the figures of the report's own process, which that of an edited file
-// may not. An unknown run becomes one of this process alone, with no id.
+// Raises the run's figures to at least those of the report's own process, which an edited file may
+// lack. If the run is unknown, makes one of this process alone, with no id.
 void run_include_own(struct report *report);
 
 // Makes the run one of the report's own process alone. Returns what it was.
@@ -22,13 +22,13 @@ struct report_run run_narrow_to_own(struct report *report);
 // memory as a part.
 void run_set(struct report *report, const struct report_run *run);
 
-// Takes in another account of the same run: the higher of each figure, and all that either lists.
+// Merges another record of the same run: the maximum of each figure, and the union of the lists.
 void run_merge(struct report *report, const struct report_run *other);
 
 // Does the run add anything notable to the report's own process?
 bool run_exceeds_own(const struct report *report);
 
-// A sentence on the whole run if they do, and otherwise NULL.
+// A sentence on the whole run if run_exceeds_own, and otherwise NULL.
 char *run_headline(const struct report *report);
 
 // Such as "1.0 GiB", "1.0 GiB to 1.2 GiB" or "at least 1.0 GiB".

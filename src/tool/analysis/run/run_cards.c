@@ -153,8 +153,8 @@ uint64_t run_cards_rounding(struct run_device device) {
     return stored_of(device)->card.max_rounding;
 }
 
-// Only one process's own figure is exact. Of several, each counts with its most rounding
-// throughout.
+// The figure is exact for a single process. With several, each counts with its largest rounding for
+// its whole life.
 static void add_steps(struct report_run_device *sum, const struct run_processes *processes,
                       const struct run_card *card) {
     bool is_rounded = false;
@@ -207,7 +207,8 @@ static bool has_one_user_of_cards(const struct report_run *run) {
     return run->ledger_count < 2 || (users == 1 && run->processes.count >= run->process_count);
 }
 
-// An older tvmem added up the devices of one index. They may have been apart, or all on one card.
+// An older tvmem added up the devices of each index. They may have been different cards, or all one
+// card.
 static void widen_sums_by_index(struct report *report, enum gauge gauge) {
     OWNED_REGION region = {0};
     struct report_run *run = &report->run;
@@ -226,8 +227,8 @@ static void widen_sums_by_index(struct report *report, enum gauge gauge) {
     }
 }
 
-// Among several processes it is not stored which card is this one's, so any that is as full will
-// do.
+// A run of several processes does not store which card was this process's, so accept any card that
+// is at least as full.
 static bool has_room_for(const struct report_run *run, const char *name, enum gauge gauge,
                          uint64_t bytes) {
     for (size_t i = 0; run->ledger_count > 1 && i < run->devices.count; i++) {
@@ -258,7 +259,8 @@ void run_cards_include_own(struct report *report) {
     }
 }
 
-// The one that is `skipped` further on, among those of the kind that `other` lacks. NULL if none.
+// Of the run's devices of this kind that `other` lacks, the one at index `skipped`. NULL if there
+// are too few.
 static const char *unmatched(const struct report_run *run, const struct report_run *other,
                              const char *kind, size_t skipped) {
     for (size_t i = 0; i < run->devices.count; i++) {

@@ -1,15 +1,16 @@
 // A run's figures for the devices other than the CPU. What one process calls cuda:0 can be
 // another's cuda:1, or a card of its own, so they are joined by the physical card.
 //
-// A card's name in the run is one that a process gave it, and so holds on any machine. Where that
-// is taken by a fuller card, it is "cuda:0 #2".
+// A run calls a card by a name that one of its processes used, so the name means the same on any
+// machine. If a fuller card has that name already, it becomes "cuda:0 #2".
 #pragma once
 
 #include "tool/analysis/run/run_join.h"
 
 struct run_card {
     const char *name;
-    bool is_named; // by the ledgers. If not, it stands for all such devices of one index
+    bool is_named; // the ledgers identify it; if not, it stands for all unidentified devices of one
+                   // index
     struct run_devices own;
     struct run_devices possible; // those, and all others that may be on the same card
     uint64_t peak;               // in use
@@ -27,11 +28,11 @@ uint64_t run_cards_rounding(struct run_device device);
 // Gives the report's run its cards.
 void run_cards_add(struct report *report, const struct run_processes *processes);
 
-// For a gate: widens each peak to all that it may have been, and takes in the report's own figures.
+// For a gate: widens each peak to its whole possible range, and includes the report's own figures.
 void run_cards_include_own(struct report *report);
 
-// The device of the baseline with which to compare one of the run's. The result is a text of one of
-// the two, and the baseline may lack it.
+// The name of the baseline's device to compare with the run's device `name`. The baseline may have
+// no device of that name.
 const char *run_cards_counterpart(const struct report_run *baseline, const struct report_run *run,
                                   const char *name);
 

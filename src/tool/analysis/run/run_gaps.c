@@ -150,8 +150,8 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
                      .concerns = SUBJECT_RSS},
 };
 
-// With these a run may only have had more than it shows, which makes a baseline stricter. Nor need
-// a baseline be the latest run.
+// These gaps can only hide memory, and a baseline that is too low makes the gate stricter. A
+// baseline also need not be the latest run.
 unsigned run_gaps_blocks_as_baseline(const struct run_gap_kind *kind) {
     static const enum run_gap harmless[] = {GAP_NAME_WANTED, GAP_WATCH_FAILED,     GAP_FORKS,
                                             GAP_OUTLIVED,    GAP_SHARED_UNWATCHED, GAP_UNKNOWN_END,

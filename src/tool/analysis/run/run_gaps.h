@@ -61,7 +61,7 @@ const struct run_gap_kind *run_gaps_kind(const struct report_gap *gap);
 
 bool run_gaps_has(const struct report_run *run, enum run_gap gap);
 
-// The processes that each gap is about, until they become one sentence for each.
+// Collects the processes that each gap is about. run_gaps_add makes one sentence of each gap.
 struct run_gaps {
     struct run_gap_pids {
         bool applies;
@@ -86,11 +86,12 @@ static inline run_gap_set run_gap_if(bool applies, enum run_gap gap) {
     return (run_gap_set)applies << gap;
 }
 
-// `has_limit`: TVMEM_LIMIT was set, so it was meant to be refused the CPU's memory.
+// `has_limit` means that TVMEM_LIMIT was set, so a refusal on the CPU was intended.
 run_gap_set run_gaps_of_process(const struct report *report, bool has_limit);
 run_gap_set run_gaps_of_phase(const struct report_phase *phase);
 
-// How it ended, and whether its kernels were wrapped: those that an older tvmem did not store.
+// The gaps that an older tvmem did not store: how the process ended, and whether its kernels were
+// wrapped.
 run_gap_set run_gaps_of_life(const struct report *report);
 
 // For any process, with a ledger or not. A shell turns a signal into 128 plus its number.

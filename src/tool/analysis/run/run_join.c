@@ -2,8 +2,9 @@
 // the highest sum is the answer. Holders in one *group* have the same bytes, so only the highest of
 // them counts.
 //
-// A process is two holders. One has what it allocated. The other has what it inherited and its
-// donor no longer has, and is in a group with those that inherited the same.
+// A process is two holders. The first has the bytes that it allocated. The second has the bytes
+// that it inherited and that its fork parent has since freed. That holder is in a group with the
+// siblings that inherited the same bytes.
 #include "tool/analysis/run/run_join.h"
 
 #include "tool/model/tvm_names.h"
@@ -11,8 +12,8 @@
 // A forked process that gets its ledger this soon has had no time to take much.
 #define SOON (50 * NS_PER_MS)
 
-// The clock is coarse. A rise is put this much before its tick, so that it counts together with
-// whatever another process gave up in that tick.
+// The clock is coarse. A rise is moved this much before its tick, so that it overlaps whatever
+// another process freed in that tick.
 #define AHEAD_OF_TICK (NS_PER_MS / 10)
 
 enum { ALONE = -1 };
@@ -58,7 +59,8 @@ static void add_step(struct join *join, uint64_t time, uint64_t level) {
                                                                .holder = join->holders.count - 1};
 }
 
-// The clock is coarse, so steps may seem to lie at the end or past it. Each keeps a nanosecond.
+// With a coarse clock, steps can lie at the holder's end or past it. Move them back, so that each
+// lasts at least a nanosecond.
 static void end_holder(struct join *join, uint64_t end) {
     uint64_t latest = end;
     for (size_t i = join->steps.count; i-- > join->first_step;) {
@@ -96,8 +98,8 @@ static uint64_t highest_sum(struct join *join) {
     return highest;
 }
 
-// A first block may have met what others freed in its tick. But a process that ended in that tick
-// is taken to be the one that this replaced.
+// A process's first block may overlap what others freed in the same tick. But if a process ended in
+// that tick, assume that this one replaced it.
 static uint64_t earliest_rise(const struct run_processes *processes, uint64_t start) {
     for (size_t i = 0; i < processes->count; i++)
         if (processes->items[i].end == start)
@@ -108,7 +110,7 @@ static uint64_t earliest_rise(const struct run_processes *processes, uint64_t st
 static void add_own(struct join *join, const struct run_processes *processes,
                     const struct run_process *process, const char *device, enum gauge gauge,
                     int64_t group) {
-    struct run_stretches history = run_process_history(process, device);
+    struct run_history history = run_process_history(process, device);
     uint64_t earliest = history.count ? earliest_rise(processes, history.items[0].start) : 0;
     begin_holder(join, group);
     for (size_t i = 0; i < history.count; i++) {
@@ -120,27 +122,27 @@ static void add_own(struct join *join, const struct run_processes *processes,
     end_holder(join, process->end);
 }
 
-// A donor still has no more of the inherited bytes than the least that it has had since the fork.
+// Shared bytes are at most the parent's minimum since the fork.
 static void add_inherited(struct join *join, const struct run_process *process,
                           const struct run_process *fork_parent, const char *device) {
-    struct run_stretches own = run_process_history(process, device);
-    struct run_stretches fork_parents =
-        fork_parent ? run_process_history(fork_parent, device) : (struct run_stretches){0};
+    struct run_history own = run_process_history(process, device);
+    struct run_history of_parent =
+        fork_parent ? run_process_history(fork_parent, device) : (struct run_history){0};
     uint64_t forked = process->header->start_time;
     uint64_t inherited = 0;
     for (size_t i = 0; i < own.count; i++)
         inherited = max_u64(inherited, own.items[i].inherited);
     uint64_t shared = inherited;
-    for (size_t i = 0; i < fork_parents.count; i++) {
-        const struct run_stretch *stretch = &fork_parents.items[i];
-        if (stretch->start <= forked || stretch->start >= process->end)
+    for (size_t i = 0; i < of_parent.count; i++) {
+        const struct run_interval *interval = &of_parent.items[i];
+        if (interval->start <= forked || interval->start >= process->end)
             continue;
-        shared = min_u64(shared, stretch->min);
-        add_step(join, stretch->start, inherited - shared);
+        shared = min_u64(shared, interval->min);
+        add_step(join, interval->start, inherited - shared);
     }
-    uint64_t fork_parent_end = fork_parent ? max_u64(fork_parent->end, forked) : forked;
-    if (fork_parent_end < process->end)
-        add_step(join, fork_parent_end, inherited);
+    uint64_t parent_end = fork_parent ? max_u64(fork_parent->end, forked) : forked;
+    if (parent_end < process->end)
+        add_step(join, parent_end, inherited);
     end_holder(join, process->end);
 }
 

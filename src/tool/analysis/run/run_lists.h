@@ -1,5 +1,5 @@
-// Adds to the lists of a run, or of one of its phases. `run` lies in `report`, which gets the
-// texts.
+// Adds to the lists of a run, or of one of its phases. `run` must belong to `report`, which will
+// own the texts.
 #pragma once
 
 #include "tool/analysis/run/run_gaps.h"
@@ -20,7 +20,7 @@ void run_lists_add_leak(struct report *report, struct report_run *run, uint64_t 
 void run_lists_add_process(struct report *report, struct report_run *run,
                            struct report_process process);
 
-// Takes the higher of each figure, and all that either lists but for gaps of the kind `dropped`,
-// which may be NULL. `is_first`: `run` has had no figures yet.
+// Takes the maximum of each figure and the union of the lists, without gaps of the kind `dropped`,
+// which may be NULL. `is_first` means that `run` has no figures yet.
 void run_lists_merge(struct report *report, struct report_run *run, const struct report_run *other,
                      bool is_first, const struct run_gap_kind *dropped);

@@ -15,7 +15,7 @@ struct run_observed {
     uint64_t peak_rss;                 // if it did not, the largest single one's
     uint64_t error_bound;              // by how much the RSS may have been higher than it saw
     uint64_t shared_bytes, file_bytes; // of the peak that it saw
-    uint64_t beside_rss; // the most that it had outside any process's RSS, if that is notable
+    uint64_t beside_rss;               // peak bytes outside every process's RSS, if notable
     uint64_t process_count;
     const struct run_other *others;
     size_t other_count;

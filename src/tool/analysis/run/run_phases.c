@@ -1,6 +1,6 @@
-// Each process has its phases at times of its own, so what several held at one moment in a phase is
-// known only as a range. It is at least the largest one's peak. It is at most the sum of their
-// peaks, in which a process that lived beside the phase without having it counts whole.
+// Each process changes phase at its own times, so a run's peak in a phase is known only as a range.
+// It is at least the largest process's peak, and at most the sum of their peaks. A process that was
+// alive during the phase, but never entered it, adds its whole peak to that sum.
 #include "tool/analysis/run/run_phases.h"
 
 #include "tool/analysis/rss/rss_peak.h"
@@ -34,7 +34,7 @@ static struct report_run *add_phase(struct report *report, const char *name) {
     return phase;
 }
 
-// NULL if the member did not have it.
+// NULL if the process did not have it.
 static const struct run_process_phase *phase_of(const struct run_process *process,
                                                 const char *name) {
     for (size_t i = 0; i < process->phases.count; i++)
@@ -63,8 +63,8 @@ static bool is_beside(const struct run_process *process, struct period period) {
     return process->header->start_time <= period.end && process->end >= period.start;
 }
 
-// The peaks of a member that is only beside the phase need not have come within it. Nor do they
-// count for the least unless the device `is_own`, as against one that may be on the same card.
+// A process that never entered the phase raises only the upper bound, since its peak may lie
+// outside the phase. So does a device that is not `is_own`: one that only may be on this card.
 static void add_device(struct report *report, struct report_run *phase, struct period period,
                        const char *name, struct run_device device, bool is_own) {
     const struct run_process_phase *own = phase_of(device.process, phase->phase);
@@ -146,7 +146,7 @@ static void tighten(struct report_run *phase, const struct report_run *whole) {
 
 static void build(struct report *report, struct report_run *phase,
                   const struct run_processes *processes, const struct run_cards *cards,
-                  const struct run_observed *outside) {
+                  const struct run_observed *observed) {
     struct period period = period_of(processes, phase->phase);
     add_devices(report, phase, period, processes, cards);
     struct run_gaps gaps = {0};
@@ -165,16 +165,16 @@ static void build(struct report *report, struct report_run *phase,
         if (!own && phase_of(process, LEDGER_LAST_PHASE)) // it may have had it there
             run_gaps_note(&gaps, GAP_INCOMPLETE_PHASE, (uint64_t)process->header->pid);
     }
-    for (size_t i = 0; i < outside->other_count; i++)
-        if (!outside->others[i].end || outside->others[i].end >= period.start)
-            raise_rss_bound(phase, outside->others[i].process.peak_rss_bytes.value);
-    raise_rss_bound(phase, outside->beside_rss);
+    for (size_t i = 0; i < observed->other_count; i++)
+        if (!observed->others[i].end || observed->others[i].end >= period.start)
+            raise_rss_bound(phase, observed->others[i].process.peak_rss_bytes.value);
+    raise_rss_bound(phase, observed->beside_rss);
     run_gaps_add(&gaps, report, phase);
     tighten(phase, &report->run);
 }
 
 void run_phases_build(struct report *report, const struct run_processes *processes,
-                      const struct run_observed *outside) {
+                      const struct run_observed *observed) {
     OWNED_REGION region = {0};
     struct run_cards cards = run_cards_find(&region, processes);
     for (size_t at = 0; at < processes->count; at++) {
@@ -184,7 +184,7 @@ void run_phases_build(struct report *report, const struct run_processes *process
             struct report_run *phase =
                 run_phases_find(&report->run, name) ? NULL : add_phase(report, name);
             if (phase)
-                build(report, phase, processes, &cards, outside);
+                build(report, phase, processes, &cards, observed);
         }
     }
 }
@@ -199,8 +199,8 @@ void run_phases_merge(struct report *report, const struct report_run *other) {
     }
 }
 
-// The whole run's peaks are all that is known of the phase's, and are only the most that those can
-// have been. Nor is it known what other processes leaked in it.
+// For a phase that the run had no room to store. The whole run's peaks serve as upper bounds, and
+// other processes' leaks in the phase are unknown.
 static void bound_by_whole(struct report *view, const struct report_run *whole) {
     struct report_run *run = &view->run;
     run->peak_rss_bound_bytes = whole->peak_rss_bound_bytes;

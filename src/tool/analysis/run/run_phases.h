@@ -6,14 +6,14 @@
 
 // The report's run must have its own figures by now.
 void run_phases_build(struct report *report, const struct run_processes *processes,
-                      const struct run_observed *outside);
+                      const struct run_observed *observed);
 
-// Takes in the phases of another account of the report's run.
+// Merges the phases of another record of the report's run.
 void run_phases_merge(struct report *report, const struct report_run *other);
 
 // NULL if no process had it.
 struct report_run *run_phases_find(const struct report_run *run, const char *name);
 
-// Gives a report of one phase its run in that phase. If `whole` had no room for the phase, the
+// Sets the run of a report that is narrowed to one phase. If `whole` had no room for the phase, the
 // figures are ranges.
 void run_phases_narrow(struct report *view, const struct report_run *whole);

@@ -1,4 +1,5 @@
-// Wherever a ledger leaves a doubt, the larger figure is taken: a gate must not pass on a guess.
+// Where a ledger leaves a figure uncertain, the larger value is taken: a gate must not pass on a
+// guess.
 #include "tool/analysis/run/run_process.h"
 
 #include "tool/analysis/rss/rss_peak.h"
@@ -8,10 +9,8 @@
 #include <math.h>
 #include <string.h>
 
-// Wherever the samples leave a doubt, the larger figure is taken.
-
-// The timeline does not tell a forked process's own bytes from those that it inherited. The latter
-// only ever fall, so the sites give a floor for them up to the peak, and another after it.
+// A forked process's timeline does not separate its own bytes from inherited ones. Inherited bytes
+// only fall, so the sites give one lower bound for them up to the peak, and another after it.
 struct split {
     uint64_t inherited_at_peak, inherited_at_end;
     uint64_t max_own;
@@ -49,7 +48,7 @@ struct span {
     uint64_t start, end, min, max, max_held;
 };
 
-// What becomes the history of one device.
+// The inputs for one device's history.
 struct source {
     const struct ledger_contents *ledger;
     const struct ledger_device *device;
@@ -59,7 +58,7 @@ struct source {
     uint64_t work; // at the end
 };
 
-static struct run_stretch stretch_of(const struct source *source, struct span span) {
+static struct run_interval interval_of(const struct source *source, struct span span) {
     const struct ledger_header *header = &source->ledger->header;
     const struct split *split = &source->split;
     bool before_peak = span.end <= source->device->peak_time;
@@ -67,7 +66,7 @@ static struct run_stretch stretch_of(const struct source *source, struct span sp
     uint64_t held = min_u64(max_u64(max, span.max_held), INT64_MAX);
     uint64_t inherited =
         min_u64(max, before_peak ? split->inherited_at_peak : split->inherited_at_end);
-    return (struct run_stretch){
+    return (struct run_interval){
         .start = max_u64(report_capped_sum(header->start_time, span.start), header->saved_time),
         .own = {[GAUGE_IN_USE] = min_u64(max - inherited, split->max_own),
                 [GAUGE_HELD] = held - inherited},
@@ -93,16 +92,16 @@ static struct span last_span(const struct source *source) {
     return span;
 }
 
-// A sample comes with an allocation, so a long wait and the allocation that ends it share a
-// stretch. If that was the stretch's only work and made the peak, its time is known.
+// Samples are taken at allocations, so one interval can hold a long wait and the allocation that
+// ends it. If that allocation was the only work and set the peak, its exact time is known.
 static bool ends_a_wait(const struct ledger_device *device, const struct ledger_sample *before,
                         const struct ledger_sample *sample) {
     return sample->work == before->work + 1 && sample->max_live == device->level.peak &&
            device->peak_time > before->time && device->peak_time <= sample->time;
 }
 
-static struct run_stretches stretches_of(struct region *region, const struct source *source) {
-    struct run_stretches history = {0};
+static struct run_history intervals_of(struct region *region, const struct source *source) {
+    struct run_history history = {0};
     struct ledger_sample before = {0};
     for (size_t i = 0; i < source->samples.count; i++) {
         const struct ledger_sample *sample = &source->samples.items[i];
@@ -112,37 +111,36 @@ static struct run_stretches stretches_of(struct region *region, const struct sou
                             .max_held = before.held};
         if (ends_a_wait(source->device, &before, sample)) {
             span.end = source->device->peak_time;
-            *LIST_ADD(region, &history) = stretch_of(source, span);
+            *LIST_ADD(region, &history) = interval_of(source, span);
             span.start = span.end;
         }
         span.end = sample->time;
-        span.max = max_u64(span.max, sample->max_live); // its own highs leave out its start
+        span.max = max_u64(span.max, sample->max_live); // which excludes the interval's start
         span.max_held = max_u64(span.max_held, sample->max_held);
-        *LIST_ADD(region, &history) = stretch_of(source, span);
+        *LIST_ADD(region, &history) = interval_of(source, span);
         before = *sample;
     }
-    *LIST_ADD(region, &history) = stretch_of(source, last_span(source));
+    *LIST_ADD(region, &history) = interval_of(source, last_span(source));
     return history;
 }
 
 // The report is made from the ledger. The result lives in `region`, and is never empty.
-static struct run_stretches run_history_of(struct region *region,
-                                           const struct ledger_contents *ledger,
-                                           const struct report *report, size_t device) {
+static struct run_history history_of(struct region *region, const struct ledger_contents *ledger,
+                                     const struct report *report, size_t device) {
     struct source source = {.ledger = ledger,
                             .device = &ledger->devices[device],
                             .samples = contents_samples(ledger, device),
                             .figures = report_device_at(report, device).figures,
                             .split = split_of(ledger, device),
                             .work = ledger->totals.allocations + report->totals.kernel_calls};
-    return stretches_of(region, &source);
+    return intervals_of(region, &source);
 }
 
 static void add_histories(struct region *region, struct run_process *process,
                           const struct ledger_contents *ledger, const struct report *report) {
     process->histories = region_alloc(region, ledger->device_count * sizeof *process->histories);
     for (size_t i = 0; i < ledger->device_count; i++)
-        process->histories[i] = run_history_of(region, ledger, report, i);
+        process->histories[i] = history_of(region, ledger, report, i);
     process->devices = region_alloc(region, ledger->device_count * sizeof *process->devices);
     for (size_t i = 0; i < ledger->device_count; i++)
         process->devices[i] = (struct run_process_device){.type = ledger->devices[i].type,
@@ -273,7 +271,7 @@ static bool lists_sibling(const struct ledger_header *header, int32_t pid) {
     return false;
 }
 
-// Does the later ledger show that the earlier one's program had ended when it was saved?
+// Does the later ledger prove that the earlier one's program had already ended?
 static bool shows_end(const struct ledger_header *later, const struct ledger_header *earlier) {
     if (!later->parent || later->parent != earlier->parent ||
         later->saved_time == earlier->saved_time)
@@ -317,10 +315,10 @@ static const struct report_run_device *find_device(const struct run_load *load, 
     return NULL;
 }
 
-struct run_stretches run_process_history(const struct run_process *process, const char *device) {
+struct run_history run_process_history(const struct run_process *process, const char *device) {
     const struct report_run_device *found = find_device(&process->load, device);
     return found ? process->histories[found - process->load.devices.items]
-                 : (struct run_stretches){0};
+                 : (struct run_history){0};
 }
 
 uint64_t run_process_peak(const struct run_process *process, const char *device, enum gauge gauge) {

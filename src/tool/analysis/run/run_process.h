@@ -1,22 +1,20 @@
-// What a run's figures need to know of one of its ledgers.
+// What a run's figures need from each of its ledgers.
 #pragma once
 
 #include "ledger/read/contents.h"
 #include "tool/analysis/run/run_gaps.h"
 #include "tool/model/report.h"
 
-// What one process had on one device over time, in the form in which a run's are added up.
-
-// A device's bytes over one stretch of time. Times are the monotonic clock's.
-struct run_stretch {
+// A device's bytes over one interval of time. Times are the monotonic clock's.
+struct run_interval {
     uint64_t start;
     uint64_t own[GAUGE_COUNT]; // the most that the process had allocated itself
     uint64_t inherited;        // and what it had from a fork
     uint64_t min;              // in use of both together, as seen at the start
 };
 
-struct run_stretches {
-    LIST_OF(struct run_stretch); // the last one lasts until the end
+struct run_history {
+    LIST_OF(struct run_interval); // the last one lasts until the end
 };
 
 // What a process had over its life, or in one phase.
@@ -47,17 +45,17 @@ struct run_process {
     const struct ledger_header *header;
     const char *command, *file_name;
     uint64_t allocations;
-    uint64_t max_leased; // in use on the CPU beyond its history
+    uint64_t max_leased; // small tensors that some released ledgers' timelines lack
     run_gap_set gaps;
     bool running, sees_data, has_current_rss;
     bool is_blind;          // it has a TVM runtime whose tensors it did not see
-    bool has_child_process; // its children are taken to be among the members
+    bool has_child_process; // assume that all of its children have ledgers
 
     struct run_load load;
     struct {
         LIST_OF(struct run_process_phase);
     } phases;
-    struct run_stretches *histories;    // one for each of the load's devices
+    struct run_history *histories;      // one for each of the load's devices
     struct run_process_device *devices; // the same
     uint64_t end;                       // by when it had ended; RUN_NO_END if nothing tells
 
@@ -68,7 +66,7 @@ struct run_process {
 
 #define RUN_NO_END UINT64_MAX
 
-// So many calls had ended by this time, since the member's previous entry.
+// The calls that a process had ended by `time`, since its previous entry.
 struct run_calls {
     uint64_t time, count;
 };
@@ -81,25 +79,25 @@ struct run_processes {
     LIST_OF(struct run_process);
 };
 
-// The report is made from the ledger. One without lineage is left out. Of two copies of one ledger,
-// the one that got further stays.
+// `report` is made from `ledger`. A ledger that names no run is skipped. Of two copies of one
+// ledger, the later is kept.
 void run_process_add(struct run_processes *processes, const char *path,
                      const struct ledger_contents *ledger, const struct report *report);
 
 // After the last is added: orders them by age, and works out when each ended.
 void run_process_finish(struct run_processes *processes);
 
-// NULL if the member was not forked, or its donor is not among these.
+// NULL if the process was not forked, or its parent has no ledger here.
 const struct run_process *run_process_fork_parent(const struct run_processes *processes,
                                                   const struct run_process *process);
 
-// Empty if the member never used the device.
-struct run_stretches run_process_history(const struct run_process *process, const char *device);
+// Empty if the process never used the device.
+struct run_history run_process_history(const struct run_process *process, const char *device);
 uint64_t run_process_peak(const struct run_process *process, const char *device, enum gauge gauge);
 
-// The member as a run lists it, with this load of its own.
+// The process's row in a run's list, with the figures of `load`.
 struct report_process run_process_describe(const struct run_process *process,
                                            const struct run_load *load);
 
-// Its peak RSS, with that of a child that may be no member.
+// Its peak RSS, plus that of its largest child if that has no ledger.
 uint64_t run_process_max_rss(const struct run_process *process);
