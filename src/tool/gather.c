@@ -91,7 +91,9 @@ void gather_runs(const struct reports *reports, char *const *paths, struct symbo
             whole = whole ? whole : gather(run, paths, reports->count, symbols);
             gathered = run;
         }
-        if (run && whole->run.id)
+        if (run && whole->run.id) {
+            report_drop_json(report);
             run_set(report, &whole->run);
+        }
     }
 }

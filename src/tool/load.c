@@ -17,8 +17,8 @@
 
 static char *json_of(const struct report_run *run) {
     struct buffer buffer;
-    json_writer_report(&(struct json_out){.stream = buffer_open(&buffer)},
-                       &(struct report){.schema = REPORT_SCHEMA, .run = *run}, NULL, 0);
+    json_text_print(buffer_open(&buffer),
+                    json_writer_report(&(struct report){.schema = REPORT_SCHEMA, .run = *run}));
     return buffer_take(&buffer);
 }
 

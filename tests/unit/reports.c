@@ -21,7 +21,7 @@ char *reports_write(const char *bytes, size_t size, bool omit_printed, struct er
     if (!report)
         return NULL;
     struct buffer buffer;
-    json_writer_report(&(struct json_out){.stream = buffer_open(&buffer)}, report, NULL, 0);
+    json_text_print(buffer_open(&buffer), json_writer_report(report));
     return buffer_take(&buffer);
 }
 

@@ -2,6 +2,7 @@
 #include "harness.h"
 #include "reports.h"
 #include "tool/formats/json/json_reader.h"
+#include "tool/formats/json/json_writer.h"
 
 #include <string.h>
 
@@ -47,7 +48,7 @@ Test(json, keeps_unknown_keys_at_every_level) {
 
 Test(json, keeps_values_that_the_structs_would_change) {
     expect_echo(REPORT(ONE_SITE("\"frames\": [{\"line\": 0, \"python\": false}, {\"line\": null}], "
-                                "\"largest_bytes\": null, \"frees\": \"many\", \"shape\": []"),
+                                "\"largest_bytes\": null, \"frees\": null, \"shape\": []"),
                        ",\n  \"devices\": null,\n"
                        "  \"timeline\": [\n    {\"seconds\": 3, \"live_bytes\": 0}\n  ]"));
 }
@@ -70,6 +71,8 @@ Test(json, refuses_a_needed_value_that_is_absent_null_or_mistyped) {
     expect_refusal(REPORT(ONE_SITE("\"a\": 1"), TIMELINE), "lacks \"frames\" in sites");
     expect_refusal(REPORT(ONE_SITE("\"frames\": [{\"line\": -1}]"), TIMELINE),
                    "\"line\" in frames is not a whole number from 0 up");
+    expect_refusal(REPORT(ONE_SITE("\"frames\": [], \"frees\": \"many\""), TIMELINE),
+                   "\"frees\" in sites is not a whole number from 0 up");
 }
 
 Test(json, names_broken_syntax_and_a_newer_schema_before_a_wrong_value) {
@@ -77,7 +80,7 @@ Test(json, names_broken_syntax_and_a_newer_schema_before_a_wrong_value) {
     expect_refusal("{\"sites\": [1], \"schema\": 1,\n}", "line 2: string or '}' expected");
 }
 
-Test(json, finds_syntax_errors_between_the_pieces) {
+Test(json, names_the_place_of_a_syntax_error) {
     expect_refusal("{\"a\": [{},\n{}\n{}]}", "line 3: ']' expected near '{'");
     expect_refusal("{\"a\": [1,]}", "unexpected token near ']'");
     expect_refusal("{\"a\"\n1}", "line 2: ':' expected");
@@ -95,12 +98,22 @@ Test(json, refuses_every_cut) {
     }
 }
 
-Test(json, reads_pieces_wherever_a_refill_parts_them) {
-    static const char json[] = REPORT(ONE_SITE("\"frames\": [{\"line\": 12}]"), TIMELINE);
-    enum { WINDOW = 64 * 1024 };
-    for (int blanks = WINDOW - (int)sizeof json; blanks <= WINDOW; blanks++) {
-        OWNED_TEXT *padded = str_format("{%*s%s", blanks, "", json + 1);
-        OWNED_TEXT *written = rewrite(padded);
-        cr_assert(written && strcmp(written, json) == 0, "after %d blanks", blanks);
-    }
+Test(json, names_the_line_of_a_nul_byte) {
+    static const char json[] = "\n{\"schema\":\n1\0}";
+    cr_assert_null(reports_write(json, sizeof json - 1, false, &error));
+    cr_assert(strstr(error.text, "line 3, by a NUL byte"), "%s", error.text);
+    static const char whole[] = REPORT("[]", TIMELINE);
+    cr_assert_null(reports_write(whole, sizeof whole, false, &error));
+    cr_assert(strstr(error.text, "NUL"), "%s", error.text);
+}
+
+Test(json, writes_a_changed_report_from_its_members) {
+    static char json[] = REPORT("[]", TIMELINE ", \"pid\": 1");
+    FILE *stream = fmemopen(json, strlen(json), "r");
+    OWNED_REPORT *report = json_reader_read(stream, &error);
+    fclose(stream);
+    report_drop_json(report);
+    report->pid = 2;
+    OWNED_JSON *written = json_writer_report(report);
+    cr_assert_eq(number(written, "pid"), 2);
 }

@@ -166,107 +166,85 @@ static void print_text(const struct report *before, const struct report *after, 
     }
 }
 
-// Adds to the object that is open.
-static void write_sizes(struct json_out *out, uint64_t before, uint64_t after) {
-    json_out_count(json_out_key(out, "before"), before);
-    json_out_count(json_out_key(out, "after"), after);
-    json_out_integer(json_out_key(out, "change"), (int64_t)after - (int64_t)before);
+static json_t *sizes_json(uint64_t before, uint64_t after) {
+    json_t *sizes = json_object();
+    json_object_set_new(sizes, "before", json_writer_count(before));
+    json_object_set_new(sizes, "after", json_writer_count(after));
+    json_object_set_new(sizes, "change", json_integer((int64_t)after - (int64_t)before));
+    return sizes;
 }
 
-// Adds to the object that is open.
-static void write_totals(struct json_out *out, const struct report *before,
-                         const struct report *after, const char *device) {
+static json_t *totals_json(const struct report *before, const struct report *after,
+                           const char *device) {
     struct totals from = totals_of(before, device);
     struct totals to = totals_of(after, device);
-    for (size_t i = 0; i < from.count; i++) {
-        json_out_open(json_out_key(out, from.items[i].key), '{');
-        write_sizes(out, from.items[i].bytes, to.items[i].bytes);
-        json_out_close(out, '}');
-    }
+    json_t *totals = json_object();
+    for (size_t i = 0; i < from.count; i++)
+        json_object_set_new(totals, from.items[i].key,
+                            sizes_json(from.items[i].bytes, to.items[i].bytes));
+    return totals;
 }
 
-static void write_devices(struct json_out *out, const struct report *before,
-                          const struct report *after) {
+static json_t *devices_json(const struct report *before, const struct report *after) {
     OWNED_REGION region = {0};
     struct texts devices = devices_of(&region, before, after);
-    json_out_open(out, '[');
-    for (size_t i = 0; i < devices.count; i++) {
-        json_out_open(out, '{');
-        json_out_text(json_out_key(out, "name"), devices.items[i]);
-        write_totals(out, before, after, devices.items[i]);
-        json_out_close(out, '}');
-    }
-    json_out_close(out, ']');
+    json_t *rows = json_array();
+    for (size_t i = 0; i < devices.count; i++)
+        json_object_update_new(json_writer_add_row(rows, devices.items[i]),
+                               totals_json(before, after, devices.items[i]));
+    return rows;
 }
 
-typedef void counts_writer(struct json_out *out, const struct counts *counts);
-
-static void write_side(struct json_out *out, const struct counts *counts, counts_writer *write) {
-    json_out_open(out, '{');
-    write(out, counts);
-    json_out_close(out, '}');
-}
-
-static void write_changes(struct json_out *out, struct changes changes, counts_writer *write) {
-    json_out_open(out, '[');
+static json_t *changes_json(struct changes changes, json_t *(*counts_json)(const struct counts *)) {
+    json_t *rows = json_array();
     for (size_t i = 0; i < changes.count; i++) {
         const struct change *change = &changes.items[i];
-        json_out_open(out, '{');
-        json_out_text(json_out_key(out, "name"), change->name);
-        json_out_text(json_out_key(out, "device"), change->device);
+        json_t *row = json_writer_add_row(rows, change->name);
+        json_object_set_new(row, "device", json_writer_text(change->device));
         if (change->scope)
-            json_out_text(json_out_key(out, "scope"), change->scope);
-        write_side(json_out_key(out, "before"), &change->before, write);
-        write_side(json_out_key(out, "after"), &change->after, write);
-        json_out_integer(json_out_key(out, "peak_change"), changes_at(change, MOMENT_PEAK));
-        json_out_integer(json_out_key(out, "live_change"), changes_at(change, MOMENT_LIVE));
-        json_out_close(out, '}');
+            json_object_set_new(row, "scope", json_writer_text(change->scope));
+        json_object_set_new(row, "before", counts_json(&change->before));
+        json_object_set_new(row, "after", counts_json(&change->after));
+        json_object_set_new(row, "peak_change", json_integer(changes_at(change, MOMENT_PEAK)));
+        json_object_set_new(row, "live_change", json_integer(changes_at(change, MOMENT_LIVE)));
     }
-    json_out_close(out, ']');
+    return rows;
 }
 
-static void write_parts(struct json_out *out, struct changes parts) {
-    json_out_open(out, '[');
+static json_t *parts_json(const struct report *before, const struct report *after) {
+    if (!both_have_parts(before, after))
+        return json_null();
+    OWNED_REGION region = {0};
+    struct changes parts = changes_build_parts(&region, before, after);
+    json_t *rows = json_array();
     for (size_t i = 0; i < parts.count; i++) {
         const struct change *part = &parts.items[i];
-        json_out_open(out, '{');
-        json_out_text(json_out_key(out, "name"), part->name);
-        write_sizes(out, part->before.bytes_at_peak, part->after.bytes_at_peak);
-        json_out_close(out, '}');
+        json_object_update_new(json_writer_add_row(rows, part->name),
+                               sizes_json(part->before.bytes_at_peak, part->after.bytes_at_peak));
     }
-    json_out_close(out, ']');
+    return rows;
 }
 
-static void write_rss(struct json_out *out, const struct report *before,
-                      const struct report *after) {
+static json_t *host_sites_json(const struct report *before, const struct report *after) {
+    if (!has_host_sites(before) || !has_host_sites(after))
+        return json_null();
     OWNED_REGION region = {0};
-    json_out_key(out, "rss_parts");
-    if (both_have_parts(before, after))
-        write_parts(out, changes_build_parts(&region, before, after));
-    else
-        json_out_null(out);
-    json_out_key(out, "host_sites");
-    if (has_host_sites(before) && has_host_sites(after))
-        write_changes(out, changes_build_host(&region, before, after), json_writer_host_counts);
-    else
-        json_out_null(out);
+    return changes_json(changes_build_host(&region, before, after), json_writer_host_counts);
 }
 
 static void write_json(const struct report *before, const struct report *after) {
-    struct json_out out = {.stream = stdout, .layout = JSON_OUT_LINES};
-    json_out_open(&out, '{');
-    json_out_count(json_out_key(&out, "schema"), REPORT_SCHEMA);
-    json_out_open(json_out_key(&out, "totals"), '{');
-    write_totals(&out, before, after, tvm_names_cpu);
-    json_out_close(&out, '}');
-    write_devices(json_out_key(&out, "devices"), before, after);
+    json_t *root = json_object();
+    json_object_set_new(root, "schema", json_integer(REPORT_SCHEMA));
+    json_object_set_new(root, "totals", totals_json(before, after, tvm_names_cpu));
+    json_object_set_new(root, "devices", devices_json(before, after));
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         OWNED_REGION region = {0};
-        write_changes(json_out_key(&out, tables[i].key),
-                      changes_build(&region, before, after, tables[i].by), json_writer_counts);
+        struct changes changes = changes_build(&region, before, after, tables[i].by);
+        json_object_set_new(root, tables[i].key, changes_json(changes, json_writer_counts));
     }
-    write_rss(&out, before, after);
-    json_out_close(&out, '}');
+    json_object_set_new(root, "rss_parts", parts_json(before, after));
+    json_object_set_new(root, "host_sites", host_sites_json(before, after));
+    json_text_print(stdout, root);
 }
 
 int diff_main(int argc, char **argv) {

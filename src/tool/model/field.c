@@ -6,13 +6,6 @@
 
 #include <string.h>
 
-const struct field *field_find(const struct record_type *type, const char *key) {
-    for (size_t i = 0; i < type->field_count; i++)
-        if (strcmp(type->fields[i].key, key) == 0)
-            return &type->fields[i];
-    return NULL;
-}
-
 size_t field_record_count(const struct field *field, const void *record) {
     if (field->type == FIELD_RECORDS || field->type == FIELD_SHARED_RECORDS)
         return ((const struct list *)field_member(field, record))->count;

@@ -1,5 +1,5 @@
 // Describes a struct member by member, so that one piece of code can read, write or check any of
-// the report's structs. Such a struct is a "record", and its first member is its spelling.
+// the report's structs. Such a struct is a "record".
 #pragma once
 
 #include "tool/model/report.h"
@@ -19,12 +19,8 @@ enum field_type {
     FIELD_INTEGERS,       // a list of int64_t, unknown while its `items` is NULL
 };
 
-// What a JSON file must have under the key. Where it has no value of the type, the member is zero.
-enum field_rule {
-    FIELD_REQUIRED,  // a value of the type
-    FIELD_OPTIONAL,  // that, null, or nothing
-    FIELD_UNCHECKED, // anything, since released readers take anything there
-};
+// In a JSON file an optional key may be null or absent, which leaves its member zero.
+enum field_rule { FIELD_REQUIRED, FIELD_OPTIONAL };
 
 // How a count of 0, a false flag or a record that is all zero is written.
 enum field_zero { FIELD_ZERO_SHOWN, FIELD_ZERO_NULL, FIELD_ZERO_OMITTED };
@@ -43,9 +39,6 @@ struct record_type {
     size_t field_count;
     size_t size;
 };
-
-// NULL if the type has no such key.
-const struct field *field_find(const struct record_type *type, const char *key);
 
 // The field's member in `record`. As with strchr, the result is as writable as the argument.
 static inline void *field_member(const struct field *field, const void *record) {

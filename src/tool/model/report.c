@@ -5,6 +5,7 @@
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 
+#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,9 +17,15 @@ void report_free(struct report *report) {
     if (!report)
         return;
     report_free(report->lender);
+    json_decref(report->json);
     numbering_free(&report->shared);
     region_free(&report->region);
     free(report);
+}
+
+void report_drop_json(struct report *report) {
+    json_decref(report->json);
+    report->json = NULL;
 }
 
 void report_release(struct report **report) {

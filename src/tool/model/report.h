@@ -11,10 +11,6 @@
 
 enum { REPORT_SCHEMA = 1 };
 
-// How a JSON file spelled one object: which keys it had, in which order, and the members that the
-// struct cannot hold. Only the JSON reader and writer look inside. NULL if there was no such file.
-struct spelling;
-
 // A count for which zero and unknown differ. The value of an unknown one is 0.
 struct maybe_count {
     bool known;
@@ -40,7 +36,6 @@ struct counts {
 };
 
 struct report_totals {
-    const struct spelling *spelling;
     struct figures figures; // the CPU's
     uint64_t inherited_bytes_at_peak;
     struct maybe_count peak_rss_bytes, rss_bytes, other_bytes;
@@ -52,7 +47,6 @@ struct report_totals {
 
 // The facts behind a leak. All zero if the program's calls tell nothing of it.
 struct report_growth {
-    const struct spelling *spelling;
     uint64_t blocks, bytes_per_call;
     uint64_t first_call, last_call; // counted from 1
     double first_seconds;
@@ -60,7 +54,6 @@ struct report_growth {
 };
 
 struct report_finding {
-    const struct spelling *spelling;
     const char *kind, *message;
     uint64_t bytes;
     struct maybe_count site; // an index into the sites; a JSON file's may be out of range
@@ -74,13 +67,11 @@ struct report_findings {
 
 // Whether the floor of memory has stopped rising. All zero if that was not judged.
 struct report_floor {
-    const struct spelling *spelling;
     bool level;
     const char *message; // if it is not level: what grew or is unknown, and how to settle it
 };
 
 struct report_point {
-    const struct spelling *spelling;
     double seconds;
     uint64_t live_bytes, held_bytes;
     uint64_t rss_bytes; // only in the CPU's timeline
@@ -91,7 +82,6 @@ struct report_timeline {
 };
 
 struct report_device {
-    const struct spelling *spelling;
     const char *name;
     struct figures figures;
     double peak_seconds;
@@ -104,7 +94,6 @@ struct report_devices {
 };
 
 struct report_scope {
-    const struct spelling *spelling;
     const char *name, *device, *role, *mem_scope;
     struct figures figures;
     uint64_t bytes_at_peak;
@@ -118,7 +107,6 @@ struct report_scopes {
 
 // Equal frames of one report are one object.
 struct report_frame {
-    const struct spelling *spelling;
     const char *function, *file, *module;
     uint64_t line;   // 0 if unknown
     uint64_t offset; // in the module, where there is no function; otherwise 0
@@ -132,7 +120,6 @@ struct report_frames {
 
 // One thread's share of a site.
 struct report_thread {
-    const struct spelling *spelling;
     const char *name;
     struct counts counts;
 };
@@ -143,7 +130,6 @@ struct report_threads {
 
 // A site's part in one phase. Its bytes are those at the phase's peak and at its end.
 struct report_site_phase {
-    const struct spelling *spelling;
     const char *phase;
     struct counts counts;
     uint64_t blocks_at_peak, frees, failures;
@@ -157,7 +143,6 @@ struct report_extents {
 };
 
 struct report_site {
-    const struct spelling *spelling;
     const char *scope, *op, *tag, *location, *python_line;
     bool inherited, overflow;
     struct report_frames frames;
@@ -176,14 +161,12 @@ struct report_site {
 
 // The blocks of one shape and dtype.
 struct report_shape {
-    const struct spelling *spelling;
     const char *device, *dtype;
     struct report_extents shape;
     uint64_t block_bytes, blocks_at_peak, bytes_at_peak, live_blocks, live_bytes;
 };
 
 struct report_host_site {
-    const struct spelling *spelling;
     const char *kind, *tag, *location, *python_line;
     bool sampled, overflow;
     struct report_frames frames;
@@ -196,7 +179,6 @@ struct report_host_sites {
 };
 
 struct report_part {
-    const struct spelling *spelling;
     const char *kind, *name, *python_line;
     uint64_t bytes;
     bool reclaimable;
@@ -204,7 +186,6 @@ struct report_part {
 
 // All zero if it was not measured.
 struct report_rss_peak {
-    const struct spelling *spelling;
     uint64_t bytes, estimated_bytes;
     uint64_t unwritten_bytes; // that TVM had reserved, and that are not among these
     double seconds;
@@ -215,13 +196,11 @@ struct report_rss_peak {
 };
 
 struct report_advice {
-    const struct spelling *spelling;
     const char *kind, *message, *location, *python_line;
     uint64_t saves_bytes;
 };
 
 struct report_phase {
-    const struct spelling *spelling;
     const char *name;
     double start_seconds, end_seconds; // of its first visit, and of its last
     uint64_t visits;
@@ -243,18 +222,15 @@ struct report_phase {
 
 // Why a run's figures leave something out. tool/analysis/run/run_gaps.h has the kinds.
 struct report_gap {
-    const struct spelling *spelling;
     const char *kind, *message;
 };
 
 struct report_leak {
-    const struct spelling *spelling;
     uint64_t pid;
     const char *message;
 };
 
 struct report_run_device {
-    const struct spelling *spelling;
     const char *name;
     struct report_run_peak {
         uint64_t bytes;
@@ -266,7 +242,6 @@ struct report_run_device {
 };
 
 struct report_process {
-    const struct spelling *spelling;
     uint64_t pid;
     const char *command;
     const char *ledger;         // the file's name; NULL if the process has none
@@ -278,7 +253,6 @@ struct report_process {
 // The command that the process was part of, with all that it started. Each peak is the most that
 // they held at one moment, with shared bytes counted once. All zero if it is unknown.
 struct report_run {
-    const struct spelling *spelling;
     const char *id;
     bool watched; // `tvmem run` measured the RSS from outside
     uint64_t process_count, ledger_count;
@@ -308,7 +282,6 @@ struct report_run {
 };
 
 struct report {
-    const struct spelling *spelling;
     uint64_t schema, pid, parent_pid;
     const char *command, *allocator, *workspace_allocator, *gpu_pool;
     bool finished, running, forked;
@@ -340,8 +313,12 @@ struct report {
     struct report_timeline timeline;
 
     struct region region;    // holds the lists
-    struct numbering shared; // holds one copy of each text, frame and spelling
+    struct numbering shared; // holds one copy of each text and frame
     struct report *lender;   // another that this one points into, and that is freed with it
+
+    // The parsed file, if the report was read from JSON. It is written out in place of the members
+    // above, so code that changes them calls report_drop_json.
+    struct json_t *json;
 };
 
 struct reports {
@@ -351,6 +328,9 @@ struct reports {
 // An empty report.
 struct report *report_new(void);
 void report_free(struct report *report); // takes NULL
+
+// From now on the report is written from its members.
+void report_drop_json(struct report *report);
 
 void report_release(struct report **report);
 #define OWNED_REPORT CLEANUP(report_release) struct report

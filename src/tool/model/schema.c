@@ -35,7 +35,7 @@
         VALUE(owner, "held_bytes", figures.held_bytes, OPTIONAL),           \
         VALUE(owner, "idle_bytes", figures.idle_bytes, OPTIONAL),           \
         VALUE(owner, "peak_held_bytes", figures.peak_held_bytes, OPTIONAL), \
-        VALUE(owner, "inherited_bytes", figures.inherited_bytes, UNCHECKED)
+        VALUE(owner, "inherited_bytes", figures.inherited_bytes, OPTIONAL)
 
 #define COUNTS(owner)                                                  \
     VALUE(owner, "allocations", counts.allocations, REQUIRED),         \
@@ -51,11 +51,11 @@ const struct record_type schema_counts = DESCRIBE(bare_counts, counts_fields);
 
 static const struct field totals_fields[] = {
     FIGURES(report_totals),
-    VALUE(report_totals, "inherited_bytes_at_peak", inherited_bytes_at_peak, UNCHECKED),
+    VALUE(report_totals, "inherited_bytes_at_peak", inherited_bytes_at_peak, OPTIONAL),
     VALUE(report_totals, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),
-    VALUE(report_totals, "rss_bytes", rss_bytes, UNCHECKED),
-    VALUE(report_totals, "other_bytes", other_bytes, UNCHECKED),
-    VALUE(report_totals, "kernel_calls", kernel_calls, UNCHECKED),
+    VALUE(report_totals, "rss_bytes", rss_bytes, OPTIONAL),
+    VALUE(report_totals, "other_bytes", other_bytes, OPTIONAL),
+    VALUE(report_totals, "kernel_calls", kernel_calls, OPTIONAL),
     VALUE(report_totals, "calls", calls, OPTIONAL),
     VALUE(report_totals, "peak_seconds", peak_seconds, OPTIONAL),
     VALUE(report_totals, "resident_idle_bytes", resident_idle_bytes, OPTIONAL),
@@ -76,7 +76,7 @@ static const struct field finding_fields[] = {
     VALUE(report_finding, "kind", kind, REQUIRED),
     VALUE(report_finding, "bytes", bytes, OPTIONAL),
     VALUE(report_finding, "message", message, REQUIRED),
-    VALUE(report_finding, "site", site, UNCHECKED),
+    VALUE(report_finding, "site", site, OPTIONAL),
     VALUE(report_finding, "python_line", python_line, OPTIONAL),
     NESTED(report_finding, "growth", growth, OPTIONAL, RECORD, &growth_type,
            .zero = FIELD_ZERO_NULL),
@@ -121,12 +121,12 @@ static const struct record_type phase_device_type = DESCRIBE(report_device, phas
 
 static const struct field scope_fields[] = {
     VALUE(report_scope, "name", name, REQUIRED),
-    VALUE(report_scope, "device", device, UNCHECKED),
-    VALUE(report_scope, "role", role, UNCHECKED),
-    VALUE(report_scope, "mem_scope", mem_scope, UNCHECKED),
+    VALUE(report_scope, "device", device, OPTIONAL),
+    VALUE(report_scope, "role", role, OPTIONAL),
+    VALUE(report_scope, "mem_scope", mem_scope, OPTIONAL),
     FIGURES(report_scope),
-    VALUE(report_scope, "bytes_at_peak", bytes_at_peak, UNCHECKED),
-    VALUE(report_scope, "arena", arena, UNCHECKED, .zero = FIELD_ZERO_NULL),
+    VALUE(report_scope, "bytes_at_peak", bytes_at_peak, OPTIONAL),
+    VALUE(report_scope, "arena", arena, OPTIONAL, .zero = FIELD_ZERO_NULL),
     VALUE(report_scope, "resident_idle_bytes", resident_idle_bytes, OPTIONAL),
 };
 static const struct record_type scope_type = DESCRIBE(report_scope, scope_fields);
@@ -136,9 +136,9 @@ static const struct field frame_fields[] = {
     VALUE(report_frame, "file", file, OPTIONAL),
     VALUE(report_frame, "line", line, OPTIONAL, .zero = FIELD_ZERO_NULL),
     VALUE(report_frame, "module", module, OPTIONAL),
-    VALUE(report_frame, "offset", offset, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
-    VALUE(report_frame, "python", python, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
-    VALUE(report_frame, "plumbing", plumbing, UNCHECKED, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_frame, "offset", offset, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_frame, "python", python, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_frame, "plumbing", plumbing, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
 };
 static const struct record_type frame_type = DESCRIBE(report_frame, frame_fields);
 
@@ -165,13 +165,13 @@ static const struct field site_fields[] = {
     VALUE(report_site, "tag", tag, OPTIONAL),
     VALUE(report_site, "location", location, OPTIONAL),
     VALUE(report_site, "python_line", python_line, OPTIONAL),
-    VALUE(report_site, "inherited", inherited, UNCHECKED),
-    VALUE(report_site, "overflow", overflow, UNCHECKED),
+    VALUE(report_site, "inherited", inherited, OPTIONAL),
+    VALUE(report_site, "overflow", overflow, OPTIONAL),
     NESTED(report_site, "frames", frames, REQUIRED, SHARED_RECORDS, &frame_type),
     NESTED(report_site, "threads", threads, OPTIONAL, RECORDS, &thread_type),
     COUNTS(report_site),
-    VALUE(report_site, "frees", frees, UNCHECKED),
-    VALUE(report_site, "failures", failures, UNCHECKED),
+    VALUE(report_site, "frees", frees, OPTIONAL),
+    VALUE(report_site, "failures", failures, OPTIONAL),
     VALUE(report_site, "dtype", dtype, OPTIONAL),
     NESTED(report_site, "shape", shape, OPTIONAL, INTEGERS, NULL),
     VALUE(report_site, "blocks_at_peak", blocks_at_peak, OPTIONAL),
@@ -326,16 +326,16 @@ static const struct field run_fields[] = {
 static const struct record_type run_type = DESCRIBE(report_run, run_fields);
 
 static const struct field report_fields[] = {
-    VALUE(report, "schema", schema, UNCHECKED), // the reader has its own messages for this one
+    VALUE(report, "schema", schema, REQUIRED),
     VALUE(report, "pid", pid, OPTIONAL),
-    VALUE(report, "parent_pid", parent_pid, UNCHECKED),
+    VALUE(report, "parent_pid", parent_pid, OPTIONAL),
     VALUE(report, "command", command, OPTIONAL),
     VALUE(report, "allocator", allocator, OPTIONAL),
     VALUE(report, "workspace_allocator", workspace_allocator, OPTIONAL),
     VALUE(report, "gpu_pool", gpu_pool, OPTIONAL),
     VALUE(report, "finished", finished, REQUIRED),
-    VALUE(report, "running", running, UNCHECKED),
-    VALUE(report, "forked", forked, UNCHECKED),
+    VALUE(report, "running", running, OPTIONAL),
+    VALUE(report, "forked", forked, OPTIONAL),
     VALUE(report, "signal", signal, OPTIONAL, .zero = FIELD_ZERO_NULL),
     VALUE(report, "exit_status", exit_status, OPTIONAL),
     VALUE(report, "dismissed", dismissed, OPTIONAL, .zero = FIELD_ZERO_OMITTED),

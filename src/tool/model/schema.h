@@ -6,6 +6,5 @@
 // Describes struct report, and through it every record inside.
 extern const struct record_type schema_report;
 
-// Describes struct counts, for documents that have counts of their own. It has no spelling, so it
-// can only be written.
+// Describes struct counts, for documents that have counts of their own.
 extern const struct record_type schema_counts;

@@ -61,14 +61,14 @@ static void render(const struct report *report) {
 
 static char *json_of(const struct report *report) {
     struct buffer buffer;
-    json_writer_report(&(struct json_out){.stream = buffer_open(&buffer)}, report, NULL, 0);
+    json_text_print(buffer_open(&buffer), json_writer_report(report));
     return buffer_take(&buffer);
 }
 
 // The document as jansson writes it after reading it whole; NULL if jansson refuses it.
 static char *normalized(const char *json, size_t size) {
     json_t *document = json_loadb(json, size, JSON_REJECT_DUPLICATES, NULL);
-    char *dumped = json_dumps(document, JSON_OUT_FLAGS);
+    char *dumped = json_dumps(document, JSON_COMPACT | JSON_REAL_PRECISION(12));
     json_decref(document);
     return dumped;
 }

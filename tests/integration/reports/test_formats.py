@@ -76,6 +76,17 @@ def test_stored_phases_and_tags_open_whole(name):
     tvmem("check", "--phase", "log", "--no-leaks", SAMPLES / name, status=0 if has_floor else 2)
 
 
+def test_a_phase_of_an_older_json_report_gains_no_figures_and_loses_no_keys():
+    stored = json.loads((SAMPLES / "v2-phases.json").read_text())
+    phase = next(phase for phase in stored["phases"] if phase["rss_peak"])
+    assert "unwritten_bytes" not in phase["rss_peak"]
+    phase["mood"] = "calm"
+    Path("edited").write_text(json.dumps(stored))
+    view = json.loads(tvmem("report", "--format=json", "--phase", phase["name"], "edited").stdout)
+    assert view["phase"] == phase["name"] and view["rss_peak"] == phase["rss_peak"]
+    assert view["phases"] == [phase | {"findings": view["findings"]}]
+
+
 def without_symbols(report):
     """The binaries that a sample names are not here."""
     sites = [

@@ -20,7 +20,6 @@ static struct list_rank rank_site(const void *item, const void *context) {
 static struct report_site narrow_site(struct region *region, struct report_site site,
                                       const struct report_site_phase *part) {
     const char *only_thread = site.threads.count == 1 ? site.threads.items[0].name : NULL;
-    site.spelling = NULL;
     site.counts = part->counts;
     site.blocks_at_peak = report_known(part->blocks_at_peak);
     site.frees = part->frees;
@@ -65,7 +64,6 @@ static void add_findings(struct report *view, const struct report *whole,
         struct report_finding finding = phase->findings.items[i];
         bool has_site = finding.site.known && finding.site.value < whole->sites.count;
         finding.site = has_site ? places[finding.site.value] : (struct maybe_count){0};
-        finding.spelling = NULL;
         *LIST_ADD(&view->region, &view->findings) = finding;
     }
 }
@@ -95,7 +93,6 @@ static void add_devices(struct report *view, const struct report *whole,
     view->timeline = narrow_timeline(view, whole, phase, 0);
     LIST_APPEND(&view->region, &view->devices, phase->devices.items, phase->devices.count);
     for (size_t i = 0; i < view->devices.count; i++) {
-        view->devices.items[i].spelling = NULL;
         if (i < LEDGER_DEVICES)
             view->devices.items[i].timeline = narrow_timeline(view, whole, phase, i + 1);
     }

@@ -63,7 +63,6 @@ void run_lists_add_process(struct report *report, struct report_run *run,
             (!process.ledger ||
              strcmp(str_or(run->processes.items[i].ledger, ""), process.ledger) == 0))
             return;
-    process.spelling = NULL;
     process.command = share_start(report, process.command, LONGEST_COMMAND);
     process.ledger = report_share_text(report, process.ledger);
     *LIST_ADD(&report->region, &run->processes) = process;

@@ -206,7 +206,6 @@ static void bound_by_whole(struct report *view, const struct report_run *whole) 
     run->peak_rss_bound_bytes = whole->peak_rss_bound_bytes;
     LIST_APPEND(&view->region, &run->devices, whole->devices.items, whole->devices.count);
     for (size_t i = 0; i < run->devices.count; i++) {
-        run->devices.items[i].spelling = NULL;
         for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
             struct report_run_peak *peak = &run->devices.items[i].peaks[gauge];
             *peak = (struct report_run_peak){.bound_bytes = run_lists_max(*peak)};

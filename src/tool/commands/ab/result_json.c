@@ -16,77 +16,75 @@ static const char *const verdict_names[] = {[VERDICT_INCONCLUSIVE] = "inconclusi
                                             [VERDICT_LOWER] = "lower",
                                             [VERDICT_HIGHER] = "higher"};
 
-static void write_paired(struct json_out *out, const struct measure *measure) {
-    if (!measure->compared) {
-        json_out_null(out);
-        return;
-    }
-    json_out_open(out, '{');
-    json_out_real(json_out_key(out, "ratio"), measure->paired.ratio);
-    json_out_real(json_out_key(out, "low"), measure->paired.low);
-    json_out_real(json_out_key(out, "high"), measure->paired.high);
-    json_out_text(json_out_key(out, "verdict"), verdict_names[measure->paired.verdict]);
-    json_writer_maybe(
-        json_out_key(out, "runs_needed"),
-        (struct maybe_count){.known = measure->runs_needed > 0, .value = measure->runs_needed});
-    json_out_close(out, '}');
+static json_t *paired_json(const struct measure *measure) {
+    if (!measure->compared)
+        return json_null();
+    json_t *paired = json_object();
+    json_object_set_new(paired, "ratio", json_writer_real(measure->paired.ratio));
+    json_object_set_new(paired, "low", json_writer_real(measure->paired.low));
+    json_object_set_new(paired, "high", json_writer_real(measure->paired.high));
+    json_object_set_new(paired, "verdict", json_string(verdict_names[measure->paired.verdict]));
+    json_object_set_new(paired, "runs_needed",
+                        measure->runs_needed ? json_writer_count(measure->runs_needed)
+                                             : json_null());
+    return paired;
 }
 
-static void write_measure(struct json_out *out, const struct outcome *outcome, enum metric metric) {
+static json_t *measure_json(const struct outcome *outcome, enum metric metric) {
     const struct measure *measure = &outcome->measures[metric];
-    if (!measure->known) {
-        json_out_null(out);
-        return;
-    }
-    json_out_open(out, '{');
-    json_out_real(json_out_key(out, "median"), measure->summary.median);
-    json_out_real(json_out_key(out, "min"), measure->summary.min);
-    json_out_real(json_out_key(out, "max"), measure->summary.max);
-    json_out_real(json_out_key(out, "ratio"), measure->ratio);
-    write_paired(json_out_key(out, "paired"), measure);
-    json_out_open(json_out_key(out, "values"), '[');
+    if (!measure->known)
+        return json_null();
+    json_t *values = json_array();
     for (size_t i = 0; i < outcome->variant->runs; i++)
-        json_out_real(out, outcome->variant->values[metric][i]);
-    json_out_close(out, ']');
-    json_out_close(out, '}');
+        json_array_append_new(values, json_writer_real(outcome->variant->values[metric][i]));
+    json_t *object = json_object();
+    json_object_set_new(object, "median", json_writer_real(measure->summary.median));
+    json_object_set_new(object, "min", json_writer_real(measure->summary.min));
+    json_object_set_new(object, "max", json_writer_real(measure->summary.max));
+    json_object_set_new(object, "ratio", json_writer_real(measure->ratio));
+    json_object_set_new(object, "paired", paired_json(measure));
+    json_object_set_new(object, "values", values);
+    return object;
 }
 
-static void write_outcome(struct json_out *out, const struct outcome *outcome) {
+static void add_variant(json_t *rows, const struct outcome *outcome) {
     const struct variant *variant = outcome->variant;
-    json_out_open(out, '{');
-    json_out_text(json_out_key(out, "name"), outcome->name);
-    json_out_text(json_out_key(out, "allocator"),
-                  variant->shim ? allocator_specs[variant->data].name : NULL);
-    json_out_text(json_out_key(out, "workspace_allocator"),
-                  variant->shim ? allocator_specs[variant->workspace].name : NULL);
-    json_out_text(json_out_key(out, "gpu_pool"), gpu_pool_names[variant->gpu_pool]);
-    json_out_text(json_out_key(out, "library"), variant->library);
-    json_out_flag(json_out_key(out, "failed"), variant->failure != NULL);
-    json_out_text(json_out_key(out, "failure"), variant->failure);
+    const char *data = variant->shim ? allocator_specs[variant->data].name : NULL;
+    const char *workspace = variant->shim ? allocator_specs[variant->workspace].name : NULL;
+    json_t *row = json_writer_add_row(rows, outcome->name);
+    json_object_set_new(row, "allocator", json_writer_text(data));
+    json_object_set_new(row, "workspace_allocator", json_writer_text(workspace));
+    json_object_set_new(row, "gpu_pool", json_writer_text(gpu_pool_names[variant->gpu_pool]));
+    json_object_set_new(row, "library", json_writer_text(variant->library));
+    json_object_set_new(row, "failed", json_boolean(variant->failure));
+    json_object_set_new(row, "failure", json_writer_text(variant->failure));
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
-        write_measure(json_out_key(out, metric_keys[metric]), outcome, metric);
-    json_out_close(out, '}');
+        json_object_set_new(row, metric_keys[metric], measure_json(outcome, metric));
+}
+
+static json_t *verdict_json(const struct result *result) {
+    json_t *verdict = json_object();
+    json_object_set_new(verdict, "comparisons", json_writer_texts(&result->comparisons));
+    json_object_set_new(verdict, "fastest", json_writer_text(result->fastest));
+    json_object_set_new(verdict, "smallest", json_writer_text(result->smallest));
+    json_object_set_new(verdict, "smallest_steady", json_writer_text(result->smallest_steady));
+    json_object_set_new(verdict, "smallest_on_devices",
+                        json_writer_text(result->smallest_on_devices));
+    return verdict;
 }
 
 void result_json_write(FILE *stream, const struct result *result) {
-    struct json_out *out = &(struct json_out){.stream = stream, .layout = JSON_OUT_LINES};
-    json_out_open(out, '{');
-    json_out_count(json_out_key(out, "schema"), REPORT_SCHEMA);
-    json_out_text(json_out_key(out, "command"), result->command);
-    json_out_count(json_out_key(out, "runs"), result->runs);
-    json_out_real(json_out_key(out, "confidence"), result->confidence);
-    json_out_text(json_out_key(out, "baseline"), result->baseline);
-    json_writer_texts(json_out_key(out, "warnings"), &result->warnings);
-    json_out_open(json_out_key(out, "variants"), '[');
+    json_t *variants = json_array();
     for (size_t i = 0; i < result->outcomes.count; i++)
-        write_outcome(out, &result->outcomes.items[i]);
-    json_out_close(out, ']');
-    json_out_open(json_out_key(out, "verdict"), '{');
-    json_writer_texts(json_out_key(out, "comparisons"), &result->comparisons);
-    json_out_text(json_out_key(out, "fastest"), result->fastest);
-    json_out_text(json_out_key(out, "smallest"), result->smallest);
-    json_out_text(json_out_key(out, "smallest_steady"), result->smallest_steady);
-    json_out_text(json_out_key(out, "smallest_on_devices"), result->smallest_on_devices);
-    json_out_close(out, '}');
-    json_out_close(out, '}');
+        add_variant(variants, &result->outcomes.items[i]);
+    json_t *root = json_object();
+    json_object_set_new(root, "schema", json_integer(REPORT_SCHEMA));
+    json_object_set_new(root, "command", json_writer_text(result->command));
+    json_object_set_new(root, "runs", json_writer_count(result->runs));
+    json_object_set_new(root, "confidence", json_writer_real(result->confidence));
+    json_object_set_new(root, "baseline", json_writer_text(result->baseline));
+    json_object_set_new(root, "warnings", json_writer_texts(&result->warnings));
+    json_object_set_new(root, "variants", variants);
+    json_object_set_new(root, "verdict", verdict_json(result));
+    json_text_print(stream, root);
 }

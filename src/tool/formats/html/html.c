@@ -27,84 +27,86 @@ EMBED(page_flame, "flame.js");
 EMBED(page_tables, "tables.js");
 EMBED(page_phases, "phases.js");
 
-struct page {
-    const struct report *report;
-    struct json_out out;
-    struct numbering names; // stacks repeat a few names, so each is stored once and has a number
+// Stacks repeat a few names, so the page lists each name once, and refers to it by its number.
+// Below, `names` is that list.
+static json_t *name_number(struct numbering *names, const char *name) {
+    return json_integer(numbering_add_text(names, name).number);
+}
+
+struct path_builder {
+    struct numbering *names;
+    json_t *steps;
 };
 
-static void write_step(const char *step, bool is_root, void *context) {
-    struct page *page = context;
-    json_out_count(&page->out, numbering_add_text(&page->names, step).number);
+static void add_step(const char *step, bool is_root, void *context) {
+    struct path_builder *builder = context;
+    json_array_append_new(builder->steps, name_number(builder->names, step));
 }
 
-static void write_path(struct page *page, struct names_path path) {
-    json_out_open(json_out_key(&page->out, "path"), '[');
-    names_each_step(path, write_step, page);
-    json_out_close(&page->out, ']');
+static json_t *path_json(struct numbering *names, struct names_path path) {
+    struct path_builder builder = {.names = names, .steps = json_array()};
+    names_each_step(path, add_step, &builder);
+    return builder.steps;
 }
 
-// A phase's sites are the process's, with these figures in place of their own.
-static void write_site_phases(struct page *page, const struct report_site *site) {
-    struct json_out *out = &page->out;
-    json_out_open(json_out_key(out, "phases"), '[');
+// For text that the caller would otherwise have to free.
+static json_t *take_text(char *text) {
+    OWNED_TEXT *owned = text;
+    return json_writer_text(owned);
+}
+
+// To show a phase, the page puts these figures in place of the site's own.
+static json_t *site_phases_json(struct numbering *names, const struct report_site *site) {
+    json_t *rows = json_array();
     for (size_t i = 0; i < site->phases.count; i++) {
         const struct report_site_phase *part = &site->phases.items[i];
-        json_out_open(out, '{');
-        json_out_count(json_out_key(out, "phase"),
-                       numbering_add_text(&page->names, part->phase).number);
-        json_writer_counts(out, &part->counts);
-        json_out_count(json_out_key(out, "blocks_at_peak"), part->blocks_at_peak);
-        json_out_integer(json_out_key(out, "growth_bytes"), part->growth_bytes);
-        json_out_close(out, '}');
+        json_t *row = json_object();
+        json_object_set_new(row, "phase", name_number(names, part->phase));
+        json_object_update_new(row, json_writer_counts(&part->counts));
+        json_object_set_new(row, "blocks_at_peak", json_writer_count(part->blocks_at_peak));
+        json_object_set_new(row, "growth_bytes", json_integer(part->growth_bytes));
+        json_array_append_new(rows, row);
     }
-    json_out_close(out, ']');
+    return rows;
 }
 
-static void write_site(struct page *page, const struct report_site *site, const char *name) {
-    struct json_out *out = &page->out;
-    OWNED_TEXT *device = names_device_of(site);
-    OWNED_TEXT *block = names_block(site);
-    json_out_open(out, '{');
-    write_path(page, names_path(site));
-    json_out_text(json_out_key(out, "name"), name);
-    json_out_text(json_out_key(out, "scope"), site->scope);
-    json_out_text(json_out_key(out, "device"), device);
-    json_out_text(json_out_key(out, "block"), block);
-    json_writer_counts(out, &site->counts);
-    json_writer_maybe(json_out_key(out, "blocks_at_peak"), site->blocks_at_peak);
-    json_writer_maybe(json_out_key(out, "bytes_at_work_end"), site->bytes_at_work_end);
-    write_site_phases(page, site);
-    json_out_close(out, '}');
-}
-
-static void write_sites(struct page *page, const char *key, struct site_list sites) {
+static json_t *sites_json(struct numbering *names, struct site_list sites) {
     OWNED_REGION region = {0};
-    const char **names = duplicate_names_name_sites(&region, sites, DUPLICATE_NAME_WITH_SCOPE);
-    json_out_open(json_out_key(&page->out, key), '[');
-    for (size_t i = 0; i < sites.count; i++)
-        write_site(page, &sites.items[i], names[i]);
-    json_out_close(&page->out, ']');
+    const char **site_names = duplicate_names_name_sites(&region, sites, DUPLICATE_NAME_WITH_SCOPE);
+    json_t *rows = json_array();
+    for (size_t i = 0; i < sites.count; i++) {
+        const struct report_site *site = &sites.items[i];
+        json_t *row = json_object();
+        json_object_set_new(row, "path", path_json(names, names_path(site)));
+        json_object_set_new(row, "name", json_writer_text(site_names[i]));
+        json_object_set_new(row, "scope", json_writer_text(site->scope));
+        json_object_set_new(row, "device", take_text(names_device_of(site)));
+        json_object_set_new(row, "block", take_text(names_block(site)));
+        json_object_update_new(row, json_writer_counts(&site->counts));
+        json_object_set_new(row, "blocks_at_peak", json_writer_maybe(site->blocks_at_peak));
+        json_object_set_new(row, "bytes_at_work_end", json_writer_maybe(site->bytes_at_work_end));
+        json_object_set_new(row, "phases", site_phases_json(names, site));
+        json_array_append_new(rows, row);
+    }
+    return rows;
 }
 
-static void write_slices(struct page *page) {
-    struct json_out *out = &page->out;
-    OWNED_REGION region = {0};
-    struct rss_slices slices = rss_slices_build(&region, page->report);
-    json_out_open(json_out_key(out, "rss_slices"), '[');
+static json_t *slices_json(struct numbering *names, struct rss_slices slices) {
+    json_t *rows = json_array();
     for (size_t i = 0; i < slices.count; i++) {
-        json_out_open(out, '{');
-        write_path(page, slices.items[i].path);
-        json_out_count(json_out_key(out, "bytes"), slices.items[i].bytes);
-        json_out_close(out, '}');
+        json_t *row = json_object();
+        json_object_set_new(row, "path", path_json(names, slices.items[i].path));
+        json_object_set_new(row, "bytes", json_writer_count(slices.items[i].bytes));
+        json_array_append_new(rows, row);
     }
-    json_out_close(out, ']');
+    return rows;
 }
 
-static void write_groups(struct page *page, const char *key, enum grouping by) {
-    OWNED_REGION region = {0};
-    struct groups groups = groups_build(&region, page->report, by);
-    json_writer_groups(json_out_key(&page->out, key), &groups);
+static json_t *savings_json(const struct report *report) {
+    json_t *savings = json_array();
+    for (size_t i = 0; i < report->advice.count; i++)
+        json_array_append_new(savings, take_text(names_saving(&report->advice.items[i])));
+    return savings;
 }
 
 static bool has_tags(const struct report *report) {
@@ -117,110 +119,77 @@ static bool has_tags(const struct report *report) {
     return false;
 }
 
-static void write_tags(struct page *page) {
-    if (!has_tags(page->report))
-        return;
+// What the page shows beyond the report's own keys, in the words of the text report.
+static json_t *views_json(struct numbering *names, const struct report *report) {
     OWNED_REGION region = {0};
-    struct groups of_host = groups_build_host(&region, page->report, BY_TAG);
-    write_groups(page, "tags", BY_TAG);
-    json_writer_groups(json_out_key(&page->out, "host_tags"), &of_host);
-}
-
-static void write_savings(struct page *page) {
-    json_out_open(json_out_key(&page->out, "savings"), '[');
-    for (size_t i = 0; i < page->report->advice.count; i++) {
-        OWNED_TEXT *saving = names_saving(&page->report->advice.items[i]);
-        json_out_text(&page->out, saving);
+    json_t *views = json_object();
+    json_object_set_new(views, "state", take_text(names_state(report)));
+    json_object_set_new(views, "allocator", take_text(names_allocator(report)));
+    json_object_set_new(views, "run", take_text(run_headline(report)));
+    json_object_set_new(views, "savings", savings_json(report));
+    json_object_set_new(views, "operators",
+                        json_writer_groups(groups_build(&region, report, BY_OPERATOR)));
+    json_object_set_new(views, "shapes",
+                        json_writer_groups(groups_build(&region, report, BY_SHAPE)));
+    if (has_tags(report)) {
+        json_object_set_new(views, "tags",
+                            json_writer_groups(groups_build(&region, report, BY_TAG)));
+        json_object_set_new(views, "host_tags",
+                            json_writer_groups(groups_build_host(&region, report, BY_TAG)));
     }
-    json_out_close(&page->out, ']');
+    json_object_set_new(views, "host_sites", sites_json(names, site_list_of_host(&region, report)));
+    json_object_set_new(views, "rss_slices", slices_json(names, rss_slices_build(&region, report)));
+    return views;
 }
 
-// What the page shows beyond the report's own keys, worded as the terminal words it.
-static void write_shared_views(struct page *page) {
-    OWNED_REGION region = {0};
-    OWNED_TEXT *state = names_state(page->report);
-    json_out_text(json_out_key(&page->out, "state"), state);
-    OWNED_TEXT *allocator = names_allocator(page->report);
-    json_out_text(json_out_key(&page->out, "allocator"), allocator);
-    OWNED_TEXT *run = run_headline(page->report);
-    json_out_text(json_out_key(&page->out, "run"), run);
-    write_savings(page);
-    write_groups(page, "operators", BY_OPERATOR);
-    write_groups(page, "shapes", BY_SHAPE);
-    write_tags(page);
-    write_sites(page, "host_sites", site_list_of_host(&region, page->report));
-    write_slices(page);
+// The JSON report, with `views` in place of its long lists.
+static json_t *report_json(const struct report *report, json_t *views) {
+    struct report brief = *report;
+    brief.sites.count = brief.host_sites.count = brief.shapes.count = brief.phases.count = 0;
+    json_t *root = json_writer_report(&brief);
+    for (const char *const *key = STR_LIST("sites", "host_sites", "shapes", "phases"); *key; key++)
+        json_object_set_new(root, *key, json_null());
+    json_object_set_new(root, "views", views);
+    return root;
 }
 
-static void write_views_of_phase(struct json_out *out, void *page) {
-    json_out_open(out, '{');
-    write_shared_views(page);
-    json_out_close(out, '}');
-}
-
-static void leave_out(struct json_out *out, void *context) {
-    json_out_null(out);
-}
-
-// The JSON report, with the views in place of its long lists.
-static void write_report(struct page *page, void (*write_views)(struct json_out *, void *)) {
-    const struct json_extra extras[] = {
-        {.key = "sites", .write = leave_out},
-        {.key = "host_sites", .write = leave_out},
-        {.key = "shapes", .write = leave_out},
-        {.key = "phases", .write = leave_out},
-        {.key = "views", .write = write_views, .context = page},
-    };
-    json_writer_report(&page->out, page->report, extras, COUNT_OF(extras));
-}
-
-static void write_phase(struct page *page, const struct report_phase *phase) {
-    struct json_out *out = &page->out;
-    const struct report *whole = page->report;
+static void add_phase(json_t *rows, struct numbering *names, const struct report *whole,
+                      const struct report_phase *phase) {
     OWNED_REPORT *view = phase_view(whole, phase);
-    view->timeline.count = 0; // the page keeps to the process's timelines
+    view->timeline.count = 0; // the page draws the whole process's timelines
     for (size_t i = 0; i < view->devices.count; i++)
         view->devices.items[i].timeline.count = 0;
-    json_out_open(out, '{');
-    json_out_text(json_out_key(out, "name"), phase->name);
-    json_out_real(json_out_key(out, "start_seconds"), phase->start_seconds);
-    json_out_real(json_out_key(out, "end_seconds"), phase->end_seconds);
-    json_out_count(json_out_key(out, "visits"), phase->visits);
-    json_out_integer(json_out_key(out, "growth_bytes"), phase->growth_bytes);
-    json_out_open(json_out_key(out, "device_growth_bytes"), '[');
+    json_t *device_growth = json_array();
     for (size_t i = 0; i < phase->devices.count; i++)
-        json_out_integer(out, phase->devices.items[i].growth_bytes);
-    json_out_close(out, ']');
-    json_out_integer(json_out_key(out, "rss_growth_bytes"), phase->rss_growth_bytes);
-    json_writer_maybe(json_out_key(out, "peak_rss_bound_bytes"), phase->peak_rss_bound_bytes);
-    json_out_key(out, "report");
-    page->report = view;
-    write_report(page, write_views_of_phase);
-    page->report = whole;
-    json_out_close(out, '}');
+        json_array_append_new(device_growth, json_integer(phase->devices.items[i].growth_bytes));
+    json_t *row = json_writer_add_row(rows, phase->name);
+    json_object_set_new(row, "start_seconds", json_writer_real(phase->start_seconds));
+    json_object_set_new(row, "end_seconds", json_writer_real(phase->end_seconds));
+    json_object_set_new(row, "visits", json_writer_count(phase->visits));
+    json_object_set_new(row, "growth_bytes", json_integer(phase->growth_bytes));
+    json_object_set_new(row, "device_growth_bytes", device_growth);
+    json_object_set_new(row, "rss_growth_bytes", json_integer(phase->rss_growth_bytes));
+    json_object_set_new(row, "peak_rss_bound_bytes",
+                        json_writer_maybe(phase->peak_rss_bound_bytes));
+    json_object_set_new(row, "report", report_json(view, views_json(names, view)));
 }
 
-static void write_views_of_process(struct json_out *out, void *context) {
-    struct page *page = context;
-    json_out_open(out, '{');
-    write_shared_views(page);
-    write_sites(page, "sites", site_list_of_tvm(page->report));
-    json_out_open(json_out_key(out, "phases"), '[');
-    // Each takes a pass over the sites, and only an edited file has more than a ledger.
-    for (size_t i = 0; i < min_u64(page->report->phases.count, LEDGER_PHASES); i++)
-        write_phase(page, &page->report->phases.items[i]);
-    json_out_close(out, ']');
-    json_out_open(json_out_key(out, "names"), '[');
-    for (uint32_t i = 0; i < numbering_count(&page->names); i++)
-        json_out_text(out, numbering_key(&page->names, i));
-    json_out_close(out, ']');
-    json_out_close(out, '}');
-}
+static json_t *page_json(const struct report *report) {
+    OWNED_NUMBERING names = {0};
+    json_t *views = views_json(&names, report);
+    json_object_set_new(views, "sites", sites_json(&names, site_list_of_tvm(report)));
 
-static void write_data(FILE *stream, const struct report *report) {
-    struct page page = {.report = report, .out = {.stream = stream, .layout = JSON_OUT_HTML}};
-    write_report(&page, write_views_of_process);
-    numbering_free(&page.names);
+    // Each phase costs a pass over the sites. Only an edited file has more than LEDGER_PHASES.
+    json_t *phases = json_array();
+    for (size_t i = 0; i < min_u64(report->phases.count, LEDGER_PHASES); i++)
+        add_phase(phases, &names, report, &report->phases.items[i]);
+    json_object_set_new(views, "phases", phases);
+
+    json_t *name_list = json_array();
+    for (uint32_t i = 0; i < numbering_count(&names); i++)
+        json_array_append_new(name_list, json_writer_text(numbering_key(&names, i)));
+    json_object_set_new(views, "names", name_list);
+    return report_json(report, views);
 }
 
 static void write_html(FILE *out, const struct report *report,
@@ -230,7 +199,7 @@ static void write_html(FILE *out, const struct report *report,
     fprintf(out, "%.*s<style>\n%s</style>\n%.*s", (int)(end_of_head - page_markup), page_markup,
             page_style, (int)(end_of_body - end_of_head), end_of_head);
     fputs("<script id=\"data\" type=\"application/json\">", out);
-    write_data(out, report);
+    json_text_print_for_html(out, page_json(report));
     fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s%s%s</script>\n%s", page_common,
             page_summary, page_timeline, page_flame, page_tables, page_phases, end_of_body);
 }

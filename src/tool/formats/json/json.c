@@ -1,55 +1,51 @@
 // The JSON format: the whole report, and its groups if they were asked for.
 #include "tool/formats/format.h"
 #include "tool/formats/json/json_writer.h"
-
-struct request {
-    const struct report *report;
-    const struct format_options *options;
-};
-
-static void write_grouping(struct json_out *out, void *context) {
-    const struct request *request = context;
-    json_out_text(out, grouping_names[request->options->by]);
-}
+#include "tool/model/str.h"
 
 static struct groups top_of(struct groups groups, const struct format_options *options) {
     groups.count = (uint32_t)min_u64(groups.count, options->top ? options->top : FORMAT_MAX_ROWS);
     return groups;
 }
 
-static void write_groups(struct json_out *out, void *context) {
-    const struct request *request = context;
-    OWNED_REGION region = {0};
-    struct groups groups =
-        top_of(groups_build(&region, request->report, request->options->by), request->options);
-    json_writer_groups(out, &groups);
+static json_t *host_groups_json(struct groups groups) {
+    json_t *rows = json_array();
+    for (size_t i = 0; i < groups.count; i++)
+        json_object_update_new(json_writer_add_row(rows, groups.items[i].name),
+                               json_writer_host_counts(&groups.items[i].counts));
+    return rows;
 }
 
-static void write_host_groups(struct json_out *out, void *context) {
-    const struct request *request = context;
-    OWNED_REGION region = {0};
-    struct groups groups =
-        top_of(groups_build_host(&region, request->report, request->options->by), request->options);
-    json_out_open(out, '[');
-    for (size_t i = 0; i < groups.count; i++) {
-        json_out_open(out, '{');
-        json_out_text(json_out_key(out, "name"), groups.items[i].name);
-        json_writer_host_counts(out, &groups.items[i].counts);
-        json_out_close(out, '}');
-    }
-    json_out_close(out, ']');
+// For one phase of a JSON report, the parts that phase_view leaves unchanged are written as they
+// were parsed. Otherwise a figure that an older report lacks would appear as 0.
+static void keep_parsed_phase(json_t *root, const struct report *view) {
+    const struct report *whole = view->lender;
+    const struct report_phase *phase = whole ? report_find_phase(whole, view->phase) : NULL;
+    if (!phase || !whole->json)
+        return;
+    json_t *phases = json_object_get(whole->json, "phases");
+    json_t *parsed = json_copy(json_array_get(phases, phase - whole->phases.items));
+    for (const char *const *key = STR_LIST("rss_peak", "floor", "scopes", "host_sites"); *key;
+         key++)
+        if (json_object_get(parsed, *key))
+            json_object_set(root, *key, json_object_get(parsed, *key));
+    json_object_set(parsed, "findings", json_object_get(root, "findings")); // renumbered sites
+    json_object_set_new(root, "phases", json_pack("[o]", parsed));
 }
 
 static void write_json(FILE *stream, const struct report *report,
                        const struct format_options *options) {
-    struct request request = {.report = report, .options = options};
-    const struct json_extra extras[] = {
-        {.key = "grouped_by", .write = write_grouping, .context = &request},
-        {.key = "groups", .write = write_groups, .context = &request},
-        {.key = "host_groups", .write = write_host_groups, .context = &request},
-    };
-    struct json_out out = {.stream = stream, .layout = JSON_OUT_LINES};
-    json_writer_report(&out, report, extras, options->grouped ? COUNT_OF(extras) : 0);
+    json_t *root = json_writer_report(report);
+    keep_parsed_phase(root, report);
+    if (options->grouped) {
+        OWNED_REGION region = {0};
+        struct groups of_tvm = top_of(groups_build(&region, report, options->by), options);
+        struct groups of_host = top_of(groups_build_host(&region, report, options->by), options);
+        json_object_set_new(root, "grouped_by", json_string(grouping_names[options->by]));
+        json_object_set_new(root, "groups", json_writer_groups(of_tvm));
+        json_object_set_new(root, "host_groups", host_groups_json(of_host));
+    }
+    json_text_print(stream, root);
 }
 
 const struct format json_format = {.name = "json", .write = write_json, .takes_grouping = true};

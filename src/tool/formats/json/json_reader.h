@@ -4,5 +4,5 @@
 #include "common/base/error.h"
 #include "tool/model/report.h"
 
-// NULL on failure. Keys that it does not know are kept for the writer.
+// NULL on failure. The report keeps the parsed document as its `json`.
 struct report *json_reader_read(FILE *stream, struct error *error);

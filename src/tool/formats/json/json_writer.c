@@ -1,186 +1,145 @@
-// A record is written as its spelling says, or, if it has none, with every field of the schema.
+// A report that was read from JSON is written as it was parsed. Any other follows schema.c.
 #include "tool/formats/json/json_writer.h"
 
-#include "common/base/debug.h"
-#include "tool/formats/json/spelling.h"
 #include "tool/model/schema.h"
+#include "tool/model/str.h"
 
-#include <string.h>
+#include <math.h>
 
-enum { MAX_EXTRAS = 8 };
+json_t *json_writer_count(uint64_t count) {
+    return json_integer((json_int_t)min_u64(count, INT64_MAX));
+}
 
-struct extras {
-    const struct json_extra *items;
-    size_t count;
-    bool written[MAX_EXTRAS];
-};
+json_t *json_writer_maybe(struct maybe_count count) {
+    return count.known ? json_writer_count(count.value) : json_null();
+}
 
-static void write_record(struct json_out *out, const struct record_type *type, const void *record,
-                         struct extras *extras);
+json_t *json_writer_real(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
 
-void json_writer_texts(struct json_out *out, const struct texts *texts) {
-    json_out_open(out, '[');
+json_t *json_writer_text(const char *text) {
+    if (!text)
+        return json_null();
+    OWNED_TEXT *escaped = str_is_utf8(text) ? NULL : str_escape(text, true);
+    return json_string_nocheck(str_or(escaped, text));
+}
+
+json_t *json_writer_texts(const struct texts *texts) {
+    json_t *array = json_array();
     for (size_t i = 0; i < texts->count; i++)
-        json_out_text(out, texts->items[i]);
-    json_out_close(out, ']');
+        json_array_append_new(array, json_writer_text(texts->items[i]));
+    return array;
 }
 
-static void write_integers(struct json_out *out, const struct list *list) {
-    json_out_open(out, '[');
+static json_t *integers_json(const struct list *list) {
+    if (!list->items)
+        return json_null();
+    json_t *array = json_array();
     for (size_t i = 0; i < list->count; i++)
-        json_out_integer(out, ((const int64_t *)list->items)[i]);
-    json_out_close(out, ']');
+        json_array_append_new(array, json_integer(((const int64_t *)list->items)[i]));
+    return array;
 }
 
-static void write_records(struct json_out *out, const struct field *field, const void *record) {
-    json_out_open(out, '[');
-    for (size_t i = 0; i < field_record_count(field, record); i++)
-        write_record(out, field->record, field_record_at(field, record, i), &(struct extras){0});
-    json_out_close(out, ']');
-}
+// Below, `shared` maps the address of a shared record to its JSON. Stacks repeat a few frames many
+// times, so each frame is converted once.
+static json_t *record_json(const struct record_type *type, const void *record, json_t *shared);
 
-static bool is_null(const struct field *field, const void *member) {
-    if (field->type == FIELD_MAYBE_COUNT)
-        return !((const struct maybe_count *)member)->known;
-    if (field->type == FIELD_INTEGERS)
-        return !((const struct list *)member)->items;
-    return field->zero == FIELD_ZERO_NULL && field_is_zero(field, member);
-}
-
-static void write_field(struct json_out *out, const struct field *field, const void *record) {
-    const void *member = field_member(field, record);
-    json_out_key(out, field->key);
-    if (is_null(field, member)) {
-        json_out_null(out);
-        return;
+static json_t *shared_record_json(const struct record_type *type, const void *record,
+                                  json_t *shared) {
+    const char *key = (const char *)&record;
+    json_t *object = json_object_getn(shared, key, sizeof record);
+    if (!object) {
+        object = record_json(type, record, shared);
+        json_object_setn_new_nocheck(shared, key, sizeof record, object);
     }
+    return json_incref(object);
+}
+
+static json_t *records_json(const struct field *field, const void *record, json_t *shared) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < field_record_count(field, record); i++) {
+        const void *item = field_record_at(field, record, i);
+        json_array_append_new(array, field->type == FIELD_SHARED_RECORDS
+                                         ? shared_record_json(field->record, item, shared)
+                                         : record_json(field->record, item, shared));
+    }
+    return array;
+}
+
+static json_t *field_json(const struct field *field, const void *record, json_t *shared) {
+    const void *member = field_member(field, record);
     switch (field->type) {
     case FIELD_COUNT:
-        json_out_count(out, *(const uint64_t *)member);
-        break;
+        return json_writer_count(*(const uint64_t *)member);
     case FIELD_MAYBE_COUNT:
-        json_out_count(out, ((const struct maybe_count *)member)->value);
-        break;
+        return json_writer_maybe(*(const struct maybe_count *)member);
     case FIELD_CHANGE:
-        json_out_integer(out, *(const int64_t *)member);
-        break;
+        return json_integer(*(const int64_t *)member);
     case FIELD_REAL:
-        json_out_real(out, *(const double *)member);
-        break;
+        return json_writer_real(*(const double *)member);
     case FIELD_TEXT:
-        json_out_text(out, *(const char *const *)member);
-        break;
+        return json_writer_text(*(const char *const *)member);
     case FIELD_FLAG:
-        json_out_flag(out, *(const bool *)member);
-        break;
+        return json_boolean(*(const bool *)member);
     case FIELD_RECORD:
-        write_record(out, field->record, member, &(struct extras){0});
-        break;
-    case FIELD_RECORDS:
-    case FIELD_SHARED_RECORDS:
-        write_records(out, field, record);
-        break;
+        return record_json(field->record, member, shared);
     case FIELD_TEXTS:
-        json_writer_texts(out, member);
-        break;
+        return json_writer_texts(member);
     case FIELD_INTEGERS:
-        write_integers(out, member);
-        break;
+        return integers_json(member);
+    default:
+        return records_json(field, record, shared);
     }
 }
 
-static void write_extra(struct json_out *out, struct extras *extras, size_t index) {
-    const struct json_extra *extra = &extras->items[index];
-    extra->write(json_out_key(out, extra->key), extra->context);
-    extras->written[index] = true;
-}
-
-// Writes the extra with this key, if there is one. The key ends at a NUL or a quotation mark.
-static bool replace_member(struct json_out *out, struct extras *extras, const char *key) {
-    for (size_t i = 0; i < extras->count; i++) {
-        size_t length = strlen(extras->items[i].key);
-        if (strcspn(key, "\"") == length && strncmp(key, extras->items[i].key, length) == 0) {
-            write_extra(out, extras, i);
-            return true;
-        }
-    }
-    return false;
-}
-
-static void write_by_schema(struct json_out *out, const struct record_type *type,
-                            const void *record, struct extras *extras) {
+static json_t *record_json(const struct record_type *type, const void *record, json_t *shared) {
+    json_t *object = json_object();
     for (size_t i = 0; i < type->field_count; i++) {
         const struct field *field = &type->fields[i];
-        if (field->zero == FIELD_ZERO_OMITTED && field_is_zero(field, field_member(field, record)))
-            continue;
-        if (!replace_member(out, extras, field->key))
-            write_field(out, field, record);
+        if (field->zero == FIELD_ZERO_SHOWN || !field_is_zero(field, field_member(field, record)))
+            json_object_set_new(object, field->key, field_json(field, record, shared));
+        else if (field->zero == FIELD_ZERO_NULL)
+            json_object_set_new(object, field->key, json_null());
     }
+    return object;
 }
 
-static void write_as_spelled(struct json_out *out, const struct record_type *type,
-                             const void *record, struct extras *extras) {
-    for (const char *entry = spelling_of(record); *entry; entry++) {
-        if ((uint8_t)*entry >= SPELLING_FIELD) {
-            const struct field *field = &type->fields[(uint8_t)*entry - SPELLING_FIELD];
-            if (!replace_member(out, extras, field->key))
-                write_field(out, field, record);
-        } else {
-            const char *end = strchr(entry, SPELLING_END);
-            if (!replace_member(out, extras, entry + strlen("\"")))
-                json_out_verbatim(out, entry, end - entry);
-            entry = end;
-        }
+json_t *json_writer_report(const struct report *report) {
+    if (report->json)
+        return json_copy(report->json);
+    json_auto_t *shared = json_object();
+    return record_json(&schema_report, report, shared);
+}
+
+json_t *json_writer_counts(const struct counts *counts) {
+    return record_json(&schema_counts, counts, NULL);
+}
+
+json_t *json_writer_host_counts(const struct counts *counts) {
+    json_t *object = json_object();
+    json_object_set_new(object, "allocations", json_writer_count(counts->allocations));
+    json_object_set_new(object, "bytes_at_rss_peak", json_writer_count(counts->bytes_at_peak));
+    json_object_set_new(object, "live_bytes", json_writer_count(counts->live_bytes));
+    json_object_set_new(object, "largest_bytes", json_writer_count(counts->largest_bytes));
+    return object;
+}
+
+json_t *json_writer_groups(struct groups groups) {
+    json_t *rows = json_array();
+    for (size_t i = 0; i < groups.count; i++) {
+        json_t *row = json_writer_add_row(rows, groups.items[i].name);
+        json_object_set_new(row, "device", json_writer_text(groups.items[i].device));
+        json_object_update_new(row, json_writer_counts(&groups.items[i].counts));
+        json_object_set_new(row, "blocks_at_peak",
+                            json_writer_maybe(groups.items[i].blocks_at_peak));
     }
+    return rows;
 }
 
-static void write_record(struct json_out *out, const struct record_type *type, const void *record,
-                         struct extras *extras) {
-    json_out_open(out, '{');
-    if (spelling_of(record))
-        write_as_spelled(out, type, record, extras);
-    else
-        write_by_schema(out, type, record, extras);
-    for (size_t i = 0; i < extras->count; i++)
-        if (!extras->written[i])
-            write_extra(out, extras, i);
-    json_out_close(out, '}');
-}
-
-void json_writer_report(struct json_out *out, const struct report *report,
-                        const struct json_extra *extras, size_t extra_count) {
-    DEBUG_ASSERT(extra_count <= MAX_EXTRAS);
-    write_record(out, &schema_report, report,
-                 &(struct extras){.items = extras, .count = extra_count});
-}
-
-void json_writer_counts(struct json_out *out, const struct counts *counts) {
-    write_by_schema(out, &schema_counts, counts, &(struct extras){0});
-}
-
-void json_writer_host_counts(struct json_out *out, const struct counts *counts) {
-    json_out_count(json_out_key(out, "allocations"), counts->allocations);
-    json_out_count(json_out_key(out, "bytes_at_rss_peak"), counts->bytes_at_peak);
-    json_out_count(json_out_key(out, "live_bytes"), counts->live_bytes);
-    json_out_count(json_out_key(out, "largest_bytes"), counts->largest_bytes);
-}
-
-void json_writer_maybe(struct json_out *out, struct maybe_count count) {
-    if (count.known)
-        json_out_count(out, count.value);
-    else
-        json_out_null(out);
-}
-
-void json_writer_groups(struct json_out *out, const struct groups *groups) {
-    json_out_open(out, '[');
-    for (size_t i = 0; i < groups->count; i++) {
-        json_out_open(out, '{');
-        json_out_text(json_out_key(out, "name"), groups->items[i].name);
-        json_out_text(json_out_key(out, "device"), groups->items[i].device);
-        json_writer_counts(out, &groups->items[i].counts);
-        json_writer_maybe(json_out_key(out, "blocks_at_peak"), groups->items[i].blocks_at_peak);
-        json_out_close(out, '}');
-    }
-    json_out_close(out, ']');
+json_t *json_writer_add_row(json_t *rows, const char *name) {
+    json_t *row = json_object();
+    json_object_set_new(row, "name", json_writer_text(name));
+    json_array_append_new(rows, row);
+    return row;
 }

@@ -1,28 +1,22 @@
-// Writes the report's structs as JSON.
+// Makes jansson's values from the report's structs. The caller owns each result, and prints the
+// finished document through json_text.h.
 #pragma once
 
 #include "tool/analysis/views/groups.h"
-#include "tool/formats/json/json_out.h"
+#include "tool/formats/json/json_text.h"
 
-// A top-level member that a format supplies. It takes the place of the report's member with the
-// same key, or else comes last.
-struct json_extra {
-    const char *key;
-    void (*write)(struct json_out *out, void *context); // writes the value
-    void *context;
-};
+// The caller may set keys of the result, but not change the values in it, which may be shared.
+json_t *json_writer_report(const struct report *report);
 
-void json_writer_report(struct json_out *out, const struct report *report,
-                        const struct json_extra *extras, size_t extra_count);
+json_t *json_writer_count(uint64_t count);           // capped at INT64_MAX
+json_t *json_writer_maybe(struct maybe_count count); // null if unknown
+json_t *json_writer_real(double value);              // null unless finite
+json_t *json_writer_text(const char *text); // null for NULL; bytes that are not UTF-8 become \xNN
+json_t *json_writer_texts(const struct texts *texts);
 
-// Adds the counts to the object that is open.
-void json_writer_counts(struct json_out *out, const struct counts *counts);
+json_t *json_writer_counts(const struct counts *counts);
+json_t *json_writer_host_counts(const struct counts *counts); // whose peak is the peak RSS
+json_t *json_writer_groups(struct groups groups);
 
-// The same for the host's memory, whose peak is the peak RSS.
-void json_writer_host_counts(struct json_out *out, const struct counts *counts);
-
-// null if it is unknown.
-void json_writer_maybe(struct json_out *out, struct maybe_count count);
-
-void json_writer_texts(struct json_out *out, const struct texts *texts);
-void json_writer_groups(struct json_out *out, const struct groups *groups);
+// Appends {"name": name} to the array `rows`, which owns it, and returns it for more keys.
+json_t *json_writer_add_row(json_t *rows, const char *name);
