@@ -1,4 +1,4 @@
-// See harness.h.
+// The harness, and the wrappers through which it makes calls to libc fail.
 #include "harness.h"
 
 #include "common/os/loaded.h"
@@ -60,7 +60,7 @@ void harness_start(const char *data, const char *workspace) {
     setenv("TVMEM_OUT", "/dev/null/ledger", true);
     setenv("TVMEM_STACKS", "0", true);
     int errors = dup(STDERR_FILENO);
-    close(STDERR_FILENO); // so that the shim keeps its warning about the file to itself
+    close(STDERR_FILENO); // hides the library's warning that the ledger has no file
     fork_barrier_enter();
     recording_prepare(false);
     loaded_refresh();
@@ -70,7 +70,8 @@ void harness_start(const char *data, const char *workspace) {
     fork_barrier_leave();
 }
 
-// As the hook for data space. Within a workspace request, it plays TVM's pool fetching a block.
+// Acts as the AllocDataSpace hook. Within a workspace request, it plays TVM's pool fetching a
+// block.
 NOINLINE static void *alloc_data(enum ledger_role role, size_t size, size_t alignment) {
     ROUTER_FRAME(frame);
     struct admitted admitted = router_enter_sized(

@@ -6,7 +6,8 @@
 
 #include <criterion/criterion.h>
 
-// Also takes TVMEM_* variables that the test has set. The ledger has no file.
+// Starts a recording with these allocators, and any TVMEM_* variables that the test has set. The
+// ledger has no file.
 void harness_start(const char *data, const char *workspace);
 
 // Workspace is always aligned to 128. `place` tells its call sites apart.
@@ -16,7 +17,7 @@ void harness_free(enum ledger_role role, void *pointer);
 // A copy of the ledger as it is now, for the caller to free.
 char *harness_ledger(size_t *size);
 
-// The nth mmap, madvise or posix_memalign from now fails. Has it come yet?
+// Makes the nth mmap, madvise or posix_memalign from now fail. The failure is pending until then.
 void harness_fail_call(unsigned nth);
 bool harness_failure_pending(void);
 

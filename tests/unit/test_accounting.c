@@ -23,8 +23,8 @@ static struct {
     struct figures sites[ROLE_COUNT][OPS];
     uint64_t live, peak;
 
-    // Each thread's small workspace, and the peak if the others' counted at their high-water marks.
-    // A mark starts afresh when its thread allocates anything else.
+    // Each thread's small workspace, and what the peak would be if the other threads' were counted
+    // at their high-water marks. A thread's mark is reset when it allocates anything else.
     uint64_t small_live[MAX_THREADS], small_max[MAX_THREADS], highest_allowed;
 
     struct model_phase {
@@ -148,7 +148,7 @@ static void *work(void *number) {
     return NULL;
 }
 
-// Of the figures that a model has for each role and operator, those of this site.
+// Picks this site's figures from a model's table by role and operator.
 static const struct figures *figures_of(const json_t *site, struct figures all[ROLE_COUNT][OPS]) {
     const char *scope = text(site, "scope");
     int role = strstr(scope, "tensor")    ? ROLE_TENSOR
@@ -157,8 +157,8 @@ static const struct figures *figures_of(const json_t *site, struct figures all[R
     return &all[role][text(site, "operator")[0] - '0'];
 }
 
-// The first kernel ends a phase, and storage that another thread had waiting would stay in that
-// phase, at a site of its own.
+// The first kernel ends a phase. Running one in advance keeps another thread's unlabelled storage
+// from staying in that phase, at a site of its own.
 NOINLINE static void run_first_kernel(void) {
     KERNEL_FRAME(frame);
     kernel_enter(&frame, kernel_name("0"), NULL, NULL);
@@ -207,7 +207,7 @@ Test(accounting, is_exact_on_four_threads_without_small_workspace) {
 static void compare_phases(const json_t *report) {
     const json_t *phases = json_object_get(report, "phases");
     const json_t *sites = json_object_get(report, "sites");
-    cr_assert_eq(json_array_size(phases), (size_t)PHASES + 1); // the first is before any is named
+    cr_assert_eq(json_array_size(phases), (size_t)PHASES + 1); // plus the initial phase
     for (size_t i = 1; i <= PHASES; i++) {
         const json_t *phase = json_array_get(phases, i);
         const struct model_phase *expected = &model.phases[text(phase, "name")[0] - 'a'];
@@ -322,7 +322,8 @@ Test(accounting, keeps_the_ledger_the_same_size_as_the_run_goes_on) {
         harness_free(ROLE_TENSOR, harness_alloc(ROLE_TENSOR, 101 + i, 64, 0));
     }
     char *ledger = harness_ledger(&after);
-    // A mapped file is named once enough of it is resident, as an emulator's own may be by now.
+    // The only new records may be paths. A mapped file is named once enough of it is resident,
+    // which can happen here to an emulator's own files.
     for (size_t at = before; at < after;) {
         const struct ledger_record *record = (const void *)(ledger + at);
         cr_assert(record->kind == RECORD_TEXT && ledger[at + sizeof *record] == '/');

@@ -1,4 +1,4 @@
-// The cohorts against a plain list of the blocks' stamps.
+// The age buckets against a plain list of the blocks' last uses.
 #include "ledger/format/age_buckets.h"
 
 #include "common/base/hash.h"

@@ -1,4 +1,4 @@
-// What makes each allocator itself.
+// The behaviour that sets each allocator apart from the others.
 #include "common/os/os.h"
 #include "harness.h"
 #include "preload/alloc/bump.h"
@@ -45,7 +45,7 @@ Test(naive, reaches_the_programs_malloc_and_counts_bytes) {
     cr_assert_eq(heap_held(&heap), 1000);
     give(block, 1000);
     cr_assert_eq(heap_held(&heap), 0);
-    harness_fail_call(1); // so nothing was cached
+    harness_fail_call(1); // a cached block would not fail
     cr_assert_null(heap.allocator->alloc(&heap, &local, 1000, 128));
 }
 

@@ -83,7 +83,7 @@ static bool intact(const struct slot *slot, uint8_t mark) {
            (slot->data[0] == mark && memcmp(slot->data, slot->data + 1, slot->size - 1) == 0);
 }
 
-// Fills each block with its own mark, so an overlap shows when the block is freed.
+// Fills each block with its own byte value, so an overlap shows when the block is freed.
 static bool churn(const struct subject *subject, uint64_t seed, int steps) {
     struct slot slots[100] = {0};
     bool sound = true;
@@ -125,7 +125,8 @@ static void *release_as_workspace(void *block) {
     return release_block((struct device){DEVICE_CPU, 0}, block, RELEASE_WORKSPACE) ? block : NULL;
 }
 
-// Data may be freed anywhere. Workspace may not, as in TVM, and is then left to TVM to refuse.
+// Data may be freed on any thread. Workspace may not, as in TVM, and such a free is left to TVM to
+// refuse.
 FOR_EACH_ALLOCATOR(frees_from_another_thread) {
     static void *blocks[HANDED_OVER];
     pthread_t other;
@@ -146,7 +147,7 @@ FOR_EACH_ALLOCATOR(frees_from_another_thread) {
     cr_assert_eq(live_bytes(), 0);
 }
 
-// Whichever call fails, from the very start, the program still gets sound memory.
+// Whichever call fails, from start-up on, the program still gets usable memory.
 FOR_EACH_ALLOCATOR(survives_each_system_call_failing) {
     enum { SOUND, UNSOUND, NO_CALL_LEFT };
     unsigned nth = 1;

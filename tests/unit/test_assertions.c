@@ -1,4 +1,5 @@
-// The assertions fire. Each mistake is made in a child, whose last words are read from a pipe.
+// Checks that the assertions fire. Each mistake is made in a child, whose stderr is read from a
+// pipe.
 #include "common/os/lock.h"
 #include "harness.h"
 #include "preload/alloc/pages.h"

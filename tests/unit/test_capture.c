@@ -1,4 +1,5 @@
-// The walk against libgcc's unwinder, which shares no code with it; the traces; and the memo.
+// Tests the stack walk against libgcc's unwinder, which shares no code with it. Also tests the
+// traces and the memo.
 #include "common/os/loaded.h"
 #include "common/os/lock.h"
 #include "harness.h"
@@ -85,7 +86,7 @@ NOINLINE static void descend(const uint8_t *plan) {
     KEEP(plan);
 }
 
-// Exchanging two frames keeps the stack pointer, and leaves old return addresses lying about.
+// Swapping two frames keeps the stack pointer the same, and leaves stale return addresses behind.
 Test(walk, agrees_with_libgcc_and_recognizes_only_the_same_stack) {
     uint8_t plan[DEPTH + 1] = {0};
     uint64_t seed = 1;

@@ -1,4 +1,4 @@
-// The tables and policies behind the account of the RSS, each against a plain model.
+// The tables and policies behind the breakdown of the RSS, each against a plain model.
 #include "common/base/budget.h"
 #include "common/os/lock.h"
 #include "common/os/os.h"

@@ -7,39 +7,39 @@
 #include "preload/alloc/arena.h"
 
 struct heap_local {
-    void *first, *second; // the allocator's own, and NULL at the start
+    void *first, *second; // for the allocator to use; initially NULL
     struct arena_local arena;
 };
 
 struct heap {
     const struct allocator *allocator;
     struct arena arena;
-    void *shared; // the allocator's own
-    // Free bytes within the blocks that the allocator has from the arena, if `trim` can give them
-    // back. `dirty` is the part that may be resident.
+    void *shared; // for the allocator to use
+    // Free bytes inside the chunks that the allocator has from the arena, counted only if `trim`
+    // can give them back. `dirty` is the part of them that may be resident.
     atomic_size_t free, dirty;
-    atomic_size_t pooled_peak; // what it may go on holding: see preload/alloc/heap.h
-    atomic_uint purges;        // for holding more than that
+    atomic_size_t pooled_peak; // how much the heap may keep: see preload/alloc/heap.h
+    atomic_uint purges;        // how often it was purged for holding more than that
 };
 
 struct allocator {
-    // `alignment` is a power of two from 8 up. Size 0 gives a block of its own.
+    // `alignment` is a power of two from 8 up. Size 0 gives a unique block.
     void *(*alloc)(struct heap *, struct heap_local *, size_t size, size_t alignment);
 
-    // Takes the size and alignment that were asked for. False if it does not know the block.
-    // For `bump` and `pool`, only the thread that allocated it may call; for the rest, `local`
-    // may be NULL.
+    // Takes the size and alignment that were asked for. False if it does not know the block. With
+    // `bump` and `pool`, only the allocating thread may free. With the others, any thread may, and
+    // `local` may be NULL.
     bool (*free)(struct heap *, struct heap_local *, void *block, size_t size, size_t alignment);
 
     // The rest may be NULL.
 
-    // Hands what it has cached for this thread back to the arena.
+    // Returns this thread's cached memory to the arena.
     void (*reclaim)(struct heap *, struct heap_local *);
 
-    // The thread has ended, and will never free the blocks that it still has.
+    // Called when the thread has ended, and so will never free its remaining blocks.
     void (*abandon)(struct heap *, struct heap_local *);
 
-    // Gives back what it has cached for all threads.
+    // Gives back the cached memory that all threads share.
     void (*trim)(struct heap *);
 };
 

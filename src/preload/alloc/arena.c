@@ -1,4 +1,5 @@
-// Creates arenas, and keeps the per-thread cache of small blocks.
+// Configures the private jemalloc, creates arenas in it, and caches small blocks for each thread.
+// The `isolated_` functions at the end replace jemalloc's imports.
 #include "preload/alloc/arena.h"
 
 #include "common/os/lock.h"
@@ -10,21 +11,25 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-// What scripts/isolate-jemalloc links jemalloc to in place of libc, libm and libgcc_s.
-
-// jemalloc's thread cache ignores MALLOCX_ARENA, so it is off; arena.c has one per arena. Its test
-// of madvise crashes when mmap fails, and nothing here needs zeroed pages, hence trust_madvise.
-// With `retain` it would map ahead, and keep address space for ever. Its decay would purge
-// pages that a steady program uses in every call.
+// jemalloc's settings. The reasons for the less obvious ones:
+//
+// tcache: its thread cache ignores MALLOCX_ARENA, so this file keeps one for each arena instead.
+//
+// decay: it would purge pages that a steady program uses in every call.
+//
+// trust_madvise: its test of madvise crashes when mmap fails, and we need no zeroed pages.
+//
+// retain: it would map ahead, and never give address space back.
 const char *malloc_conf = "narenas:1,tcache:false,oversize_threshold:0,lg_extent_max_active_fit:10,"
                           "dss:disabled,dirty_decay_ms:-1,muzzy_decay_ms:0,trust_madvise:true,"
                           "retain:false";
 
-// jemalloc would write to descriptor 2, whatever that is by now. Its failures show as NULL anyway.
+// jemalloc would write to descriptor 2, which may be another file by now. Its failures show as NULL
+// anyway.
 static void discard_message(void *unused, const char *message) {}
 
-// It would add a page to every block from 16 KiB. jemalloc 5.3.0 does not read it from the
-// settings.
+// When set, this adds a page to every block of 16 KiB or more. jemalloc 5.3.0 does not read it from
+// malloc_conf.
 extern bool je_opt_cache_oblivious;
 
 // Call before jemalloc's first use.
@@ -45,7 +50,7 @@ void isolation_after_fork(bool child) {
         (child ? child_handler : parent_handler)();
 }
 
-// The shim runs these itself, after it has taken its own lock.
+// Only saves the handlers. The library runs them itself, after it has taken its own lock.
 __attribute__((used)) int isolated_pthread_atfork(void (*prepare)(void), void (*parent)(void),
                                                   void (*child)(void)) {
     parent_handler = parent;
@@ -64,7 +69,7 @@ __attribute__((used)) ssize_t isolated_readlink(const char *path, const char *ta
     return -1;
 }
 
-// jemalloc maps its own tables here. It touches little of them, which huge pages would undo.
+// jemalloc maps its metadata with this. It touches little of that, so huge pages would waste RSS.
 __attribute__((used)) void *isolated_mmap(void *address, size_t size, int protection, int flags,
                                           int fd, off_t offset) {
     void *pages = mmap(address, size, protection, flags, fd, offset);
@@ -73,8 +78,8 @@ __attribute__((used)) void *isolated_mmap(void *address, size_t size, int protec
     return pages;
 }
 
-// Only jemalloc's heap profiler calls libm and libgcc_s, and nothing can turn that on. Loading them
-// would slow the start of every process, and choose its libgcc_s for it.
+// Only jemalloc's heap profiler calls libm and libgcc_s, and nothing can turn that on. Linking them
+// would slow the start of every process, and decide which libgcc_s the program gets.
 #define UNREACHED(name)                                \
     __attribute__((used)) void isolated_##name(void) { \
         abort();                                       \
@@ -87,8 +92,8 @@ UNREACHED(_Unwind_GetIP)
 
 #define LARGE_BYTES (16 * KIB) // from here on, jemalloc's rounding wastes pages
 
-// No other thread can empty a thread's cache, so what all caches hold must stay small. Each has a
-// share of its own, and a busy one borrows from a common fund.
+// Only its own thread can empty a cache, so the total in all caches must stay small. Each cache has
+// a small allowance, and a busy one borrows more from a shared fund.
 enum { CACHE_OWN_BYTES = 2048, CACHE_FUND_BYTES = 1 << 20 };
 static atomic_int cache_fund = CACHE_FUND_BYTES;
 

@@ -1,10 +1,11 @@
-// A jemalloc arena that knows how many bytes it holds. All but arena_create are thread-safe.
+// The interface to the library's private copy of jemalloc: arenas that know how many bytes they
+// hold. Everything but arena_create is thread-safe.
 #pragma once
 
 #include "common/base/base.h"
 #include "preload/alloc/pages.h"
 
-// The private copy of jemalloc: its settings, and the fork handlers that it tried to register.
+// These run jemalloc's own fork handlers, which it was kept from registering.
 
 void isolation_before_fork(void);
 void isolation_after_fork(bool child);
@@ -26,10 +27,10 @@ struct arena_bin {
     void *blocks[ARENA_BIN_BLOCKS];
 };
 
-// One thread's side of one arena. Starts zeroed.
+// One thread's cache for one arena. Starts zeroed.
 struct arena_local {
     uint32_t cached;   // bytes in the bins
-    uint32_t borrowed; // what they may hold beyond every thread's own share
+    uint32_t borrowed; // the allowance that it has borrowed beyond CACHE_OWN_BYTES
     struct arena_bin bins[ARENA_BINS];
 };
 

@@ -1,10 +1,10 @@
 // `bump`: each thread advances a pointer through a chunk, and the chunk resets when its count of
-// live blocks returns to zero. Freed blocks also pop off the top, since an outer or stranded block
-// can keep the count above zero for ever.
+// live blocks returns to zero. Freed blocks also pop off the top, since one long-lived or leaked
+// block can keep the count above zero for ever.
 //
-// local->first is the current chunk and local->second a spare. The last block of a retired chunk
-// releases it. heap->shared lists the chunks in which ended threads left blocks for good; other
-// threads go on in those, above the blocks.
+// local->first is the current chunk and local->second a spare. A retired chunk becomes the spare
+// when its last block is freed. heap->shared lists the chunks in which ended threads leaked blocks;
+// other threads adopt those, and allocate above the leaked blocks.
 #include "preload/alloc/bump.h"
 
 #include "common/base/debug.h"

@@ -1,5 +1,5 @@
-// The common cases of `bump`, inline and free of calls, for the workspace hooks. Where either
-// declines, the allocator's methods do the work.
+// The common cases of `bump`, inline and free of calls, for the workspace hooks. When one of them
+// fails, the allocator's methods do the work.
 #pragma once
 
 #include "preload/alloc/allocator.h"
@@ -13,7 +13,7 @@ struct bump_chunk {
     char *cursor;
     struct bump_header *top;
     size_t live;
-    bool retired; // it filled up, and is known only to its blocks
+    bool retired; // it filled up, and only its blocks still point to it
     struct bump_chunk *next_abandoned;
 };
 

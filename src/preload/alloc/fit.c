@@ -1,20 +1,23 @@
-// The copy of the stock may be off for a moment, since TVM's pool has a lock of its own. That can
-// cost one more block, after which the two agree again. Who may use a shelf never depends on it.
+// The model can briefly disagree with TVM's pool, which has a lock of its own. That can cost one
+// extra block, after which the two agree again. Which stream may use a size class never depends on
+// their agreeing.
 #include "preload/alloc/fit.h"
 
 #include "common/os/os.h"
 
 #include <string.h>
 
-// A first call learns the model's sizes, unless it has more than any model of fixed shape.
+// New sizes in a first call are normal. They count as varying only beyond this many, which is more
+// than any model of fixed shape has.
 enum { MAX_FIXED_SIZES = 256 };
 
 enum { FORETOLD_REQUESTS = 64 };
 
-// So that a program that leaves this part of its device free never fails for the waste.
+// Waste is at most this fraction of the room, so a program that leaves that much of its device free
+// never fails because of it.
 enum { WASTE_ONE_PART_IN = 16 };
 
-// The first shelf of this size or more; the end if there is none.
+// The index of the first size class of at least `size`; `count` if there is none.
 static size_t place_of(const struct fit *fit, uint64_t size) {
     size_t low = 0;
     for (size_t high = fit->count; low < high;) {
@@ -47,7 +50,7 @@ static uint64_t first_size_from(const struct fit *fit, const struct fit_ask *ask
     return size;
 }
 
-// All blocks of a call tend to grow together.
+// All blocks of a call tend to grow together, so the peak scales with the largest request.
 static uint64_t foretell_peak(const struct fit *fit, uint64_t bytes) {
     uint64_t foretold = fit->foretold_for ? fit->foretold_peak : 0;
     if (!fit->largest || bytes <= fit->largest)
@@ -78,7 +81,7 @@ static uint64_t find_idle(const struct fit *fit, const struct fit_ask *ask) {
     return 0;
 }
 
-// A stream that serves one request and ends would never use a rounded block again.
+// Is the stream long-lived? One that serves a single call would never reuse a rounded block.
 static bool is_lasting(const struct fit *fit, uintptr_t stream) {
     uint64_t held = 0;
     for (size_t i = 0; i < fit->count; i++) {
@@ -173,8 +176,9 @@ void fit_give_back(struct fit *fit, uint64_t bytes, uint64_t size) {
     fit->waste = excess(fit->waste, excess(size, bytes));
 }
 
-// Freeing waits for every stream, so an empty shelf belongs to none. But a block that seems idle
-// may have come back just after TVM freed the others. So a shelf goes only the next time.
+// Freeing waits for every stream, so an emptied size class belongs to none. But a block that seems
+// idle may have come back just after TVM freed the others. So a size class is dropped only if it is
+// still empty at the next call.
 void fit_forget_idle(struct fit *fit) {
     size_t kept = 0;
     for (size_t i = 0; i < fit->count; i++) {

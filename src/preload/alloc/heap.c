@@ -1,12 +1,11 @@
-// Picks a heap's allocator, and calls it.
+// Calls a heap's allocator, and purges the heap when that is due. The byte counts are read without
+// a lock: a race between two threads can only make a purge earlier or later.
 #include "preload/alloc/heap.h"
 
 #include "common/os/lock.h"
 #include "common/os/spare_stack.h"
 #include "preload/alloc/arena.h"
 #include "preload/alloc/room.h"
-
-// The counts are read without a lock. A race between two threads can only move a purge.
 
 #define MIN_SLACK MIB
 enum { SLACK_ONE_PART_IN = 32 };
@@ -62,7 +61,7 @@ void purge_all(void) {
     spare_stack_run(purge, NULL);
 }
 
-// The heap has just given out a block that TVM would pool.
+// Call when the heap has just allocated a block that TVM would pool.
 static void purge_note_pooled(struct heap *heap) {
     size_t used = used_by(heap);
     if (used > heap->pooled_peak)

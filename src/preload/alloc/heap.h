@@ -1,27 +1,25 @@
-// What the runtime does with a heap, whichever allocator is behind it.
+// Allocates from a heap and frees to it, whichever allocator is behind it, and decides when to
+// *purge* it: to return to the kernel its idle pages, those that no live block needs.
+//
+// A heap keeps idle pages only where TVM's own pool would. Those pools never shrink, so a heap may
+// go on holding its peak in use, if it reached that peak with a block that TVM would pool. It gets
+// a small slack on top. A heap of plain tensors therefore keeps only the slack.
+//
+// A cap on idle bytes, if one is set, replaces that rule. It applies to all heaps together.
 #pragma once
 
 #include "common/base/options.h"
 #include "preload/alloc/allocator.h"
 
-// Decides when a heap gives its *idle* bytes back to the kernel: the pages that no live block
-// needs.
-//
-// A heap keeps idle pages only where TVM's own pool would. Those pools never shrink, so a heap may
-// go on holding its peak in use, if that peak was reached with a block that TVM would pool. Beyond
-// that it has a small slack. A heap of plain tensors therefore keeps the slack alone.
-//
-// A cap, if one is set, takes the place of that rule. It is on all heaps together.
-
 #define PURGE_NO_CAP UINT64_MAX
-#define PURGE_MIN_UNMAPPED (128 * KIB) // glibc's default
+#define PURGE_MIN_UNMAPPED (128 * KIB) // glibc's default mmap threshold
 
 void purge_set_cap(uint64_t cap);
 
-// It is called with none of the shim's locks held.
+// `before_purge` is called with none of the library's locks held.
 void purge_set_observer(void (*before_purge)(void));
 
-// Call whenever the heap has changed.
+// Purges every heap now.
 void purge_all(void);
 
 // `heap` must outlive the process. Not to be called from two threads at once.
@@ -31,13 +29,14 @@ static inline bool heap_has_arena(const struct heap *heap) {
     return heap->arena.active != NULL;
 }
 
-// False once it may only free: see preload/alloc/room.h.
+// False once the heap may only free: see preload/alloc/room.h.
 bool heap_is_open(const struct heap *heap);
 
-// As the allocator's methods. Meanwhile a signal handler finds the shim busy.
+// These call the allocator's methods. While they run, lock_reentered is true for a signal handler.
 //
-// `kept`: TVM would keep the block once it is freed. A large block that is not gets a mapping of
-// its own, as from glibc, so the next one has no old bytes, protection or advice on its pages.
+// `kept` says that TVM would pool the block once it is freed. Any other large block gets a mapping
+// of its own, as from glibc, so that the next one finds no old bytes, protection or advice on its
+// pages.
 void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_t alignment,
                  bool kept);
 bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t size,
@@ -47,7 +46,7 @@ bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t 
 void heap_reclaim(struct heap *heap, struct heap_local *local);
 void heap_abandon(struct heap *heap, struct heap_local *local);
 
-// The pool that it replaces would have let go of its blocks now.
+// Lets the heap shrink. Call where the pool that it replaces would have released its blocks.
 void heap_forget_peak(struct heap *heap);
 
 static inline size_t heap_held(const struct heap *heap) {

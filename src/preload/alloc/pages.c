@@ -1,7 +1,7 @@
 // An extent is mapped when jemalloc needs it and unmapped when it is purged, so the arenas hold no
-// address space for nothing. A small extent only loses its memory, since unmapping each would use
-// up the mappings that a process may have. The hooks see every change, and so know the held bytes
-// without jemalloc's slow statistics. As jemalloc demands, they return false for success.
+// unused address space. A small extent only has its pages discarded, since unmapping each one would
+// exhaust the process's limit on mappings. The hooks see every change, and so know the held bytes
+// without jemalloc's slow statistics. As jemalloc requires, they return false for success.
 #include "preload/alloc/pages.h"
 
 #include "common/os/lock.h"
@@ -23,8 +23,8 @@ static size_t unit, huge_page_bytes;
 static bool wants_huge;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-// Small extents are cut from here. Their advice keeps the kernel from joining them to the program's
-// mappings, so each would otherwise be a mapping of its own. The mutex guards it.
+// The reserve that small extents are cut from, guarded by the mutex. Mapped one by one, each could
+// cost a kernel mapping, since their advice keeps them from merging with the program's.
 static struct span {
     char *start;
     size_t size;
@@ -106,7 +106,7 @@ static void end_run(void) {
     run = (struct span){0};
 }
 
-// From the top down, so that the next run can follow on where the kernel puts it.
+// Cuts from the top down. The kernel maps the next run below this one, so the two stay contiguous.
 static char *cut_from_run(size_t size) {
     pages_lock();
     if (run.size < size) {
@@ -126,7 +126,7 @@ void pages_drop_reserve(void) {
     pages_unlock();
 }
 
-// Limits can be set from outside, so they are looked at again for each MiB.
+// Another process can set our limits, so they are checked again for each MiB that is mapped.
 static bool has_room(size_t size) {
     static atomic_size_t unchecked;
     if (atomic_fetch_add(&unchecked, size) + size < MIB)

@@ -9,15 +9,16 @@
 
 // One arena's pages.
 struct pages {
-    extent_hooks_t hooks;  // first: jemalloc hands this address back
-    atomic_size_t held;    // they back live blocks, or wait to be purged
-    atomic_size_t mapped;  // by pages_map_block, and not in `held`
-    struct ranges extents; // all that is mapped for it; guarded by pages_lock
+    extent_hooks_t hooks;  // must be first: the hooks cast its address to this struct
+    atomic_size_t held;    // bytes that back live blocks, or wait to be purged
+    atomic_size_t mapped;  // bytes from pages_map_block, which are not in `held`
+    struct ranges extents; // every range mapped for the arena; guarded by pages_lock
 };
 
-// Once, before the first arena. False if jemalloc cannot start, as on pages larger than its own.
+// Call once, before the first arena. False if jemalloc cannot start, as when the system's pages are
+// larger than it was built for.
 bool pages_start(void);
-// jemalloc's page, which it fixes when it is built: 64 KiB in Debian's for Arm.
+// jemalloc's page size, which is fixed when it is built: 64 KiB in Debian's build for Arm.
 size_t pages_unit(void);
 // Should ranges of a huge page or more ask for huge pages? Otherwise the system's default decides,
 // as it does for malloc.
@@ -32,7 +33,7 @@ void *pages_map_block(struct pages *pages, size_t size, size_t alignment);
 // False if the block is not from pages_map_block.
 bool pages_unmap_block(struct pages *pages, void *block, size_t size);
 
-// The hooks call this. So does an allocator that takes its memory elsewhere.
+// Adjusts `held`, for an allocator that takes its memory from outside the arena.
 void pages_count_held(struct pages *pages, int64_t change);
 // Advances whenever an arena's `held` or `mapped` changes.
 unsigned pages_changes(void);
@@ -40,11 +41,11 @@ unsigned pages_changes(void);
 size_t pages_growth(void);
 void pages_reset_growth(void);
 
-// Gives back the memory of the whole pages in part of a block, which stays allocated and held.
+// Discards the whole pages within part of a block. The block stays allocated, and counts as held.
 void pages_discard(void *start, size_t size);
 // Unmaps the few MiB that are mapped ahead for small extents.
 void pages_drop_reserve(void);
 
-// Around a fork, inside jemalloc's own locks.
+// For a fork. Take this lock after jemalloc's own.
 void pages_lock(void);
 void pages_unlock(void);

@@ -1,4 +1,4 @@
-// Small blocks cause no purges to speak of, so their sizes are not followed.
+// Small blocks cause hardly any purges, so their sizes are not tracked.
 #include "preload/alloc/repeats.h"
 
 #include "common/os/os.h"
@@ -9,9 +9,9 @@
 #define MIN_SPARSE MIB
 #define MIN_FRESH (32 * MIB)
 enum { CHECKS_PER_NEW_SIZE = 4 };
-enum { MIN_PURGES = 2 }; // a second call often has one, as the first one's result is still alive
+enum { MIN_PURGES = 2 }; // one is normal in a second call, while the first's result is alive
 
-// As the pool rounds.
+// The size in units of 4 KiB, rounded up as TVM's pool does.
 static uint32_t pages_of(size_t size) {
     return (uint32_t)(round_up(size, 4 * KIB) / (4 * KIB));
 }

@@ -1,18 +1,19 @@
-// Decides when TVM's storage pool serves a program better than the arena alone.
+// Decides when freed storage should go to TVM's pool instead of back to the arena.
 //
-// An arena holds little more than its peak in use, and moves blocks about to manage that. Two kinds
-// of model lose by it. One of fixed shape often cannot be packed so tightly, so it is purged and
-// faults its pages in again in every call. One that is planned at an upper bound writes only the
-// start of each block, and so touches new pages wherever a block moves.
+// An arena holds little more than its peak in use, and to manage that it reuses memory at varying
+// addresses. That hurts two kinds of model. One of fixed shape often cannot be packed so tightly,
+// so it is purged and faults its pages in again in every call. One that is planned for an upper
+// bound writes only the start of each block, and so touches new pages whenever a block moves.
 //
-// TVM's pool is made for both. So freed blocks go there once the arena has been purged twice with
-// no new size in between, or a large block is freed with only its start written. That ends at the
-// next new size, or if the pool is overgrown.
+// TVM's pool suits both. So freed blocks go there once the arena has been purged twice with no new
+// size in between, or once a large block is freed with only its start written. Pooling stops at the
+// next new size, or when the pool holds far more than the peak (it is *overgrown*).
 //
-// From 32 MiB glibc always maps, so stock TVM gives a new size new pages, and programs rely on
-// that. Such a block gets a mapping of its own, and the pool keeps it until the next new size.
+// From 32 MiB glibc always uses mmap, so on stock TVM a new size gets zeroed pages, and programs
+// rely on that. Such a block gets a mapping of its own, and the pool keeps it until the next new
+// size.
 //
-// Any thread may call this. A race can only move a change of state.
+// Any thread may call these functions. A race can only make a change of state earlier or later.
 #pragma once
 
 #include "common/base/base.h"
@@ -21,31 +22,31 @@
 
 enum { REPEATS_SIZES = 128 };
 
-// Of one pool. Starts zeroed.
+// The state for one pool. Starts zeroed.
 struct repeats {
     _Atomic enum { REPEATS_BYPASS, REPEATS_POOL, REPEATS_OVERGROWN } state;
-    atomic_uint purges;     // the heap's count when a size was last new
-    atomic_int checks;      // how many more freed blocks are asked about
-    _Atomic uint32_t fresh; // the latest new size if it was that large, or else 0
+    atomic_uint purges;     // the heap's count of purges at the last new size
+    atomic_int checks;      // how many more freed blocks to check for unwritten pages
+    _Atomic uint32_t fresh; // the latest new size if it was 32 MiB or more, or else 0
     atomic_uint next;
-    _Atomic uint32_t sizes[REPEATS_SIZES]; // the latest large ones. Sizes here count 4 KiB
+    _Atomic uint32_t sizes[REPEATS_SIZES]; // the latest large sizes; these and `fresh` count 4 KiB
 };
 
 struct repeats_choice {
-    bool must_empty; // the pool, before this allocation
+    bool must_empty; // empty TVM's pool before this allocation
     bool kept;       // as for heap_alloc
 };
 
 // Call before each allocation, with the heap's count of purges.
 struct repeats_choice repeats_note_alloc(struct repeats *repeats, size_t size, unsigned purges,
                                          bool is_overgrown);
-// Call before each free. Returns whether the block goes to the pool, which it never does if the
-// pool's allocations are not noted.
+// Call before each free. Returns whether the block goes to the pool. That is never so unless
+// repeats_note_alloc has been called for the pool.
 bool repeats_note_free(struct repeats *repeats, const void *block, size_t size);
 
 static inline bool repeats_use_pool(const struct repeats *repeats) {
     return repeats->state == REPEATS_POOL;
 }
 
-// The pool has been emptied at the program's request.
+// Call when the program has had the pool emptied.
 void repeats_restart(struct repeats *repeats);

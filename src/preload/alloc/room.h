@@ -1,20 +1,19 @@
-// Notices when address space is no longer free: under `ulimit -v` or `ulimit -d`, or after
+// Notices when address space has become scarce: under `ulimit -v` or `ulimit -d`, or after
 // mlockall.
 //
-// Arenas round sizes up and keep freed pages, and either can then be what makes the program's own
-// malloc fail. So from the first such limit on they take no more, even if it is lifted again.
+// Arenas round sizes up and keep freed pages, and under such a limit either can make the program's
+// own malloc fail. So once one has been seen, the arenas stop allocating, even if it is lifted.
 #pragma once
 
 #include "common/base/base.h"
 
-// Idle bytes that are still allowed then.
+// The cap on idle bytes from then on.
 #define ROOM_IDLE_CAP MIB
 
-// Both ask the kernel, and return whether room is short. The second is cheaper, and leaves out
-// locked memory.
+// Asks the kernel, and returns whether address space is scarce.
 bool room_check(void);
 
 void room_note_locked(void);
 
-// What made room short, as a clause; NULL if nothing has.
+// The cause, as a clause for a message; NULL if there is no shortage.
 const char *room_shortage(void);

@@ -49,7 +49,7 @@ static size_t dirty_bytes(const struct block *block) {
     return (size_t)(block->dirty_end - block->dirty_start);
 }
 
-// What lies outside the block is left out.
+// Sets the dirty range, clipped to the block.
 static void set_dirty(struct block *block, char *start, char *end) {
     block->dirty_start = start > (char *)block ? start : (char *)block;
     block->dirty_end = end < (char *)above(block) ? end : (char *)above(block);

@@ -1,4 +1,5 @@
-// Kernel calls also name the storage that waits, and drive the timeline when nothing allocates.
+// Entering a kernel also labels the waiting storage, and keeps the timeline going while nothing
+// allocates.
 #include "preload/kernels/kernel.h"
 
 #include "common/os/lock.h"
@@ -47,7 +48,7 @@ static struct thread *open_kernel(struct kernel_frame *frame, const struct conte
         return NULL;
     struct kernels *kernels = &thread->kernels;
     if (UNLIKELY(kernels->count == KERNELS_OPEN))
-        close_kernel(thread, 0); // it goes on without its name
+        close_kernel(thread, 0); // the oldest runs on without a name
     frame->serial = (uint64_t)thread->id << 32 | ++kernels->last_serial;
     kernels->open[kernels->count++] =
         (struct open_kernel){.frame = frame, .content = *frame, .context = *context};
@@ -78,7 +79,8 @@ void kernel_enter(struct kernel_frame *frame, ledger_ref op, labels_describer *d
     }
 }
 
-// A fiber may leave on another thread than it entered on, whose entry then matches no frame.
+// A fiber may leave a kernel on another thread than it entered on. The first thread's entry then
+// stays, but zeroing the serial makes it match no frame.
 void kernel_leave(struct kernel_frame *frame) {
     struct thread *thread = thread_current;
     for (unsigned i = thread ? thread->kernels.count : 0; i-- > 0;) {
@@ -90,7 +92,8 @@ void kernel_leave(struct kernel_frame *frame) {
     *(volatile uint64_t *)&frame->serial = 0;
 }
 
-// The place may hold another function's frame by now, or be unmapped with a coroutine's stack.
+// Is the kernel's frame still there? Its address may hold another function's frame by now, or have
+// been unmapped with a coroutine's stack.
 __attribute__((no_sanitize("address", "thread"))) static bool
 is_in_place(const struct open_kernel *kernel, bool on_own_stack) {
     const struct kernel_frame *frame = kernel->frame;

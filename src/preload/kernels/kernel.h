@@ -7,8 +7,8 @@
 #include "common/os/unwinding.h"
 #include "preload/state/thread.h"
 
-// Opens a function that runs a kernel or a task, and leaves that however the function ends.
-// common/os/unwinding.h has the rules for such a function.
+// Put this first in a function that runs a kernel or a task. It leaves the kernel on return and on
+// an exception. common/os/unwinding.h has the rules for such a function.
 #define KERNEL_FRAME(name) KERNEL_FRAME_WITH(name, kernel_unwinding)
 
 // The same with another handler, which must call kernel_abandon.
@@ -29,6 +29,6 @@ void kernel_enter_task(struct kernel_frame *frame, const struct context *context
 // Call when the thread's tag has changed.
 void kernel_renew_context(struct thread *thread);
 
-// Sets the thread's context to that of the kernel whose frame is nearest above the caller's.
+// Finds the open kernel whose frame is nearest up the stack, and gives the thread its context.
 // Returns that kernel, or NULL if there is none.
 struct open_kernel *kernel_locate(struct thread *thread);

@@ -1,4 +1,4 @@
-// What the thread has not settled, and the RSS as it is now, belong to the phase that ends.
+// The thread is flushed and the RSS sampled first, since both belong to the phase that ends.
 #include "preload/kernels/phases.h"
 
 #include "common/base/escape.h"

@@ -1,5 +1,5 @@
-// Begins the phases that the program names, and the one at its first kernel. Those of `tvmem mark`
-// begin when a thread settles. Both functions take the lock.
+// Begins the phases that the program names, and the one that starts at its first kernel. Both
+// functions take the lock. Phases from `tvmem mark` begin in thread_flush instead.
 #pragma once
 
 #include "preload/state/thread.h"

@@ -12,7 +12,8 @@ ledger_ref place_native_stack(struct thread *thread, const struct walk_origin *o
     return stack_native(&thread->stacks, origin, caller_of(kernel_locate(thread)));
 }
 
-// A callback can run other kernels or VMs within a VM's call, and from any line.
+// Did the VM itself call this kernel? A callback inside a VM call can also run kernels or VMs, and
+// from any line.
 static bool is_called_by_vm(const struct thread *thread, const struct open_kernel *kernel) {
     return kernel->content.from_cpp && thread->vm.depth == 1 && thread->kernels.count == 1;
 }

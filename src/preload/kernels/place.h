@@ -1,4 +1,5 @@
-// Works out where in the program a thread is, and makes a site's key of it.
+// Works out where in the program a thread is, and makes of that a site's key, or the context for
+// the tasks that the thread launches.
 #pragma once
 
 #include "preload/state/callers.h"
@@ -8,15 +9,16 @@
 // The native stack of a hook that was called from `origin`. Brings the thread's context up to date.
 ledger_ref place_native_stack(struct thread *thread, const struct walk_origin *origin);
 
-// Brings the thread's context up to date, with the stacks of the call to its kernel. Returns where
-// that kernel was called from, or NULL if none is running.
+// Brings the thread's context up to date, including the stacks of the call to its kernel. Returns
+// where that kernel was called from, or NULL if none is running.
 const struct walk_origin *place_kernel(struct thread *thread);
 
-// The entry in the thread's table of callers, which lasts until the next call. Does place_kernel.
+// Calls place_kernel, and returns the entry in the thread's table of callers. The pointer is valid
+// until the next call.
 struct caller *place_caller(struct thread *thread, struct device device, struct call call);
 
-// That caller's native stack. Outside a wrapped kernel its entry cannot tell who called, so the
-// stack is taken anew.
+// The caller's native stack. Outside a wrapped kernel the cached stack may be that of another call
+// path, so the stack is unwound again.
 ledger_ref place_caller_stack(struct thread *thread, const struct caller *caller);
 
 static inline struct caller_key place_caller_key(const struct thread *thread, struct device device,
@@ -24,15 +26,14 @@ static inline struct caller_key place_caller_key(const struct thread *thread, st
     return (struct caller_key){.call = call, .context = thread->context.key, .device = device};
 }
 
-// The one function that makes a site's key. Its Python stack is the thread's own, or else its
-// launcher's.
+// Every site's key is made here. Its Python stack is the thread's own, or else the launcher's.
 struct ledger_site_key place_site_key(const struct thread *thread, const struct scope *scope,
                                       ledger_ref native_stack);
 
-// Addresses may mean other code from now on, or the ledger has room again.
+// Drops the cached stacks and callers. Call when a library has been loaded, or when a stalled
+// ledger has room again.
 void place_forget_all(void);
 
-// Lends a kernel's operator and stacks to the pool threads that run its tasks.
-
-// The context for the tasks of a launch that the calling thread is about to begin.
+// The context for the tasks of a parallel launch that the calling thread is about to begin. It
+// passes the kernel's operator and stacks on to the pool threads.
 struct context launch_context(struct call call);

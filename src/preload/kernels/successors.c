@@ -1,4 +1,4 @@
-// A small table without a lock, in which a pair may take the place of another.
+// A small lock-free cache of (kernel, next kernel) pairs. A collision overwrites the older pair.
 #include "preload/kernels/successors.h"
 
 #include "common/base/hash.h"
@@ -32,7 +32,8 @@ void successors_note_lookup(ledger_ref op) {
     previous = op;
 }
 
-// Before its first kernel, a VM's function stands in for the last one. No reference is odd.
+// Before its first kernel, a VM function stands in for the previous kernel. Its low bit is set,
+// which no ledger_ref has.
 static ledger_ref last_step(const struct thread *thread) {
     return thread->vm.depth && !thread->vm.ran_kernel ? thread->vm.identity | 1 : thread->last_op;
 }
@@ -44,6 +45,6 @@ void successors_learn(const struct thread *thread, ledger_ref next) {
 ledger_ref successors_expected(const struct thread *thread) {
     if (known_after(last_step(thread)))
         return known_after(last_step(thread));
-    // After the last kernel of a first call, the next call begins.
+    // A kernel with no known successor was the last of a first call, so guess the first kernel.
     return known_after(thread->last_op) ? known_after(thread->last_op) : known_after(0);
 }

@@ -1,10 +1,10 @@
-// A tag knows its parent, so the innermost stands for all that are open.
+// Each tag knows its parent, so the thread keeps only the innermost.
 #include "preload/kernels/tags.h"
 
 #include "preload/kernels/kernel.h"
 #include "preload/stats/tag_table.h"
 
-static THREAD_LOCAL uint64_t skipped; // of the open ones
+static THREAD_LOCAL uint64_t skipped; // how many of the open tags were ignored
 
 static void set_tag(uint32_t tag) {
     thread_tag = tag;

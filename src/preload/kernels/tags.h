@@ -1,7 +1,7 @@
 // The tags that the calling thread has opened. They nest, and neither function needs TVM loaded.
 #pragma once
 
-// One that has no name or no room changes nothing, nor do those within it.
+// A tag with an empty name, or for which there is no room, is ignored, as are those nested in it.
 void tags_push(const char *name);
 
 // Does nothing if none is open.

@@ -1,4 +1,4 @@
-// Starts the parts of the shim in order, and takes them through fork and exit.
+// Starts the parts of the library in order, and takes them through fork and exit.
 #include "preload/lifecycle/recording.h"
 
 #include "common/base/escape.h"
@@ -32,8 +32,6 @@
 #include <string.h>
 #include <unistd.h>
 
-// Formatting takes more stack than the caller may have, so it happens on the spare one.
-
 enum { LINE_BYTES = 1024 };
 
 struct message {
@@ -55,7 +53,7 @@ static bool is_repeat(const char *text) {
     return false;
 }
 
-// Returns whether the text is still to be printed.
+// Stores a warning in the ledger, once. Returns whether it should also be printed.
 static bool file_warning(const char *text, bool print) {
     bool locked = lock_reentered();
     if (!locked)
@@ -96,9 +94,8 @@ static void messages_start(void) {
     log_set_sink(deliver);
 }
 
-// Settles the thread's figures, and gives its caches back.
+// Runs as a thread that has used TVM ends. Flushes its figures, and gives its caches back.
 
-// For thread_prepare.
 static void thread_exit(void *state) {
     struct thread *thread = state;
     if (lock_reentered())
@@ -109,17 +106,17 @@ static void thread_exit(void *state) {
         scopes_forget_peaks(ROLE_WORKSPACE);
     thread_check_in(thread);
     supply_after_heap_use();
-    // A later destructor may still free its workspace. If none does, that stays, as under TVM.
+    // A later destructor may still free its workspace. If none does, it leaks, as under TVM.
     if ((thread->small.depth || thread->workspace_in_table) && !thread->exit_delayed)
         thread_delay_exit(thread);
     else
         thread_destroy(thread);
 }
 
-// The fork under way was made by a signal handler that interrupted the shim.
+// The fork under way was made by a signal handler that interrupted the library.
 static THREAD_LOCAL bool forked_in_handler;
 
-// The ledger may be there before TVM is. It has no file then, and nothing is printed.
+// The ledger can exist before TVM is loaded. It then has no file, and nothing is printed.
 static atomic_bool has_ledger;
 static bool sees_host, has_runtime;
 
@@ -156,7 +153,7 @@ void recording_find_python(void) {
                  version);
 }
 
-// Returns whether this call has made it.
+// Returns true only from the call that makes the ledger.
 static bool make_ledger(void) {
     static bool tried;
     if (tried)
@@ -180,7 +177,7 @@ static void open_ledger(void *unused) {
     recording_find_python();
     glibc_heap_start();
     libraries_note_all();
-    // A checker's own memory would be most of the RSS, and its stacks would gain a frame.
+    // A sanitizer's own memory would be most of the RSS, and we would add a frame to its stacks.
     if (sees_host && !checker_owns_malloc())
         host_start();
 }
@@ -257,14 +254,15 @@ void recording_finish(int status) {
     if (saving_is_deferred() || ledger_loss())
         return;
     ledger_finish(status);
-    // A parent may be reading this process's output. But with no file, the report is all there is.
+    // A child prints no report, as its parent may be reading its output, unless it has no ledger
+    // file to report from later.
     if (settings()->report && !saving_left_to_run() &&
         !(ledger_published() && ledger_has_recorded_ancestor()))
         exit_report_print();
 }
 
-// From a handler the locks cannot be taken. The child then only gets off its parent's ledger, and
-// the shim steps aside in it for good.
+// A signal handler that interrupted the library cannot take the locks. The child of such a fork
+// only detaches from its parent's ledger, and never records again.
 void recording_before_fork(void) {
     forked_in_handler = lock_reentered();
     if (!forked_in_handler)

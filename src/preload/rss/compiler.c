@@ -39,7 +39,7 @@ static void find_import(const struct python_frame *frame, void *found) {
         ends_with(frame->function, "<module>") && ends_with(frame->file, "/tvm/__init__.py");
 }
 
-// The library's constructors allocate very often, and all from one Python stack.
+// The library's constructors allocate very often, all from one Python stack, so its hash is cached.
 static bool is_importing(void) {
     static _Atomic uint64_t known;
     uint64_t digest = python_found() ? python_digest(DEEPEST_IMPORT) : 0;
@@ -78,7 +78,7 @@ static void note_runtime(const char *file) {
     enum ledger_runtime runtime = 0;
     while (runtime < RUNTIME_COUNT && strcmp(file, ledger_runtime_file(runtime)) != 0)
         runtime++;
-    if (runtime == RUNTIME_COUNT) { // the report could not say to load it
+    if (runtime == RUNTIME_COUNT) { // the advice could not name this library
         note_need();
         return;
     }

@@ -1,4 +1,5 @@
-// Each entry takes its stacks first, and then the lock for the tables and the lookout.
+// Each entry point first unwinds its stacks to make a host site's key. It then takes the lock,
+// applies the releases that were missed, and updates the tables and the RSS sampler.
 #include "preload/rss/host.h"
 
 #include "common/os/loaded.h"
@@ -24,7 +25,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-// A small array, whose slots are claimed one by one.
+// The queue of missed releases: a small array whose slots are claimed by compare-and-swap.
 
 enum { SLOTS = 256, EMPTY = 0, CLAIMED = 1 };
 
@@ -59,9 +60,9 @@ void missed_take_all(void (*release)(uintptr_t address, uint64_t size)) {
     }
 }
 
-// A compiler alone has tens of thousands of stacks, and TVM's sites must still find room. So as the
-// ledger fills, sampled blocks lose their native stacks first, and in the end new places get
-// reusable sites.
+// A compiler alone has tens of thousands of stacks, and TVM's sites must still find room in the
+// ledger. So as it fills, sampled blocks first lose their native stacks, and in the end new places
+// get reusable sites (preload/stats/host_sites.h).
 
 enum room { ROOM_FOR_ALL, ROOM_FOR_LARGE, ROOM_FOR_NONE };
 
@@ -98,7 +99,7 @@ NOINLINE static void make_reusable(struct host_site_key *key, const struct walk_
         stack_rewrite_python(key->python_stack);
 }
 
-// Takes the stacks; a NULL `origin` leaves out the native one. Call without the lock.
+// Unwinds the stacks, but not the native one if `origin` is NULL. Call without the lock.
 static struct host_site_key host_place_key(enum ledger_host_kind kind,
                                            const struct walk_origin *origin) {
     ledger_ref native = take_native(kind, origin);
@@ -112,7 +113,7 @@ static struct host_site_key host_place_key(enum ledger_host_kind kind,
     return key;
 }
 
-// Needs the lock. Without room, the kind's overflow site stands in, and failing that 0.
+// Needs the lock. If there is no room, returns the overflow site of that kind, or failing that 0.
 static ledger_ref host_place_site(const struct host_site_key *key) {
     ledger_ref site = key->reusable ? reusable_sites_take(key) : host_sites_get(key, false);
     if (LIKELY(site && !key->overflow && !key->reusable))
@@ -178,12 +179,12 @@ static void catch_up(uintptr_t address, uint64_t size) {
         forget_block(watched_find(&watched_of_host, (void *)address));
 }
 
-// Needs the lock. Takes in the releases that were missed; call it before changing the tables.
+// Applies the releases that were missed. Needs the lock. Call it before changing the tables.
 static void host_catch_up(void) {
     missed_take_all(catch_up);
 }
 
-// A child of raw clone or _Fork may have a lock that nobody will drop.
+// The child of a raw clone or _Fork is not recorded: it may have inherited a lock that is held.
 static bool try_enter(void) {
     return ledger_pid() == getpid() && fork_barrier_try_enter();
 }
@@ -200,7 +201,8 @@ static void unlock_and_leave(int saved_errno) {
     errno = saved_errno;
 }
 
-// For the calls that a signal handler may make while it has interrupted malloc.
+// Skips asking malloc for its figures. For calls such as mmap, which a signal handler may make
+// after interrupting malloc.
 static void unlock_and_leave_safely(int saved_errno) {
     sampler_unfinished = 0;
     unlock_and_leave(saved_errno);
@@ -217,7 +219,7 @@ static ledger_ref find_site(enum ledger_host_kind kind, uint64_t bytes,
     return host_place_site(&key);
 }
 
-// With TVM's own allocator, the block is TVM's and is counted as that.
+// Is TVM's own allocator making this call? The block is then counted as TVM's.
 static bool is_for_tvm(void) {
     const struct thread *thread = thread_current;
     return thread && thread->request_is_on_cpu;
@@ -229,7 +231,7 @@ NOINLINE void host_note_block(void *pointer, size_t size) {
         return;
     ledger_ref site = find_site(size < WATCHED_MIN_BYTES ? HOST_SAMPLED : HOST_BLOCK,
                                 weight_of(size), &WALK_FROM_CALLER);
-    forget_block(watched_find(&watched_of_host, pointer)); // freed by a way that has no hook
+    forget_block(watched_find(&watched_of_host, pointer)); // freed by a path with no hook
     struct watched block = {.pointer = pointer,
                             .size = size,
                             .host_site = site,
@@ -295,7 +297,7 @@ void host_before_discard(size_t size) {
     unlock_and_leave_safely(saved);
 }
 
-// A handler that ends the process should not be kept waiting.
+// Does nothing in a signal handler: one that ends the process should not be kept waiting.
 void host_before_exit(void) {
     int saved = errno;
     if (!settings_active_here() || os_may_be_in_handler() || !try_enter())
@@ -306,7 +308,7 @@ void host_before_exit(void) {
     unlock_and_leave_safely(saved);
 }
 
-// With the host recorded, a library is credited to the line that loaded it.
+// `key` names the line that loaded the library. It is NULL if that is not known or not recorded.
 
 static void add(const struct image *image, const struct host_site_key *key) {
     uintptr_t start;

@@ -1,9 +1,10 @@
-// Records the memory that the program takes from malloc and mmap. src/host/ calls this.
+// Records the *host's* memory: what the program takes from malloc and mmap, and the libraries that
+// it loads. The interposers in shim/libc/ call this.
 //
-// It runs inside any lock of the program's, in any thread, and in signal handlers. So it never
-// waits for a fork, never enters itself, and leaves errno alone. What it then misses stays in the
-// heap or unexplained. Python's frames are read only when memory is taken: a release may be that of
-// a frame's own code.
+// This code can run inside any of the program's locks, on any thread, and in signal handlers. So it
+// never waits for a fork, never re-enters itself, and preserves errno. Memory that it misses as a
+// result is reported as heap or as unexplained. Python's frames are read only on allocation, since
+// a free may be that of a frame's own code object.
 #pragma once
 
 #include "common/base/base.h"
@@ -14,35 +15,32 @@
 
 #include <stdatomic.h>
 
-// Releases that came when their thread could not take the lock, as during a fork.
+// Queues a release whose thread cannot take the lock, as during a fork. Needs no lock. A `size` of
+// 0 means a block from malloc. If the queue is full the release is lost, and its site keeps the
+// bytes until the address is used again.
 //
-// A release is noted before it is carried out, and the tables catch up before they next change. So
-// a block that takes a missed one's address is never mistaken for it.
-
-// Needs no lock. A `size` of 0 is a block from malloc. If there are too many, one is lost, and its
-// site keeps the bytes until the address is used again.
+// A release is queued before it is carried out, and the queue is drained before the tables next
+// change. So a new block at the same address is never mistaken for the old one.
 void missed_add(uintptr_t address, uint64_t size);
 
-// Hands over each that has been noted. For one thread at a time.
+// Drains the queue, calling `release` for each entry. For one thread at a time.
 void missed_take_all(void (*release)(uintptr_t address, uint64_t size));
-
-// Finds the host site for what the calling thread is doing, within the host's share of the ledger.
 
 extern atomic_bool host_recording;
 
-// Until this holds, only host_start and host_may_have may be called.
+// Until this is true, call only host_start, host_may_have and the two functions for libraries.
 static inline bool host_is_recording(void) {
     return atomic_load_explicit(&host_recording, memory_order_acquire);
 }
 
-// Call inside the gate, once there is a ledger.
+// Call inside the fork barrier, once there is a ledger.
 void host_start(void);
 
-// Is code at this address part of the shim, the loader or malloc itself? What those ask for is not
+// Is the code at this address part of tvmem, the loader or malloc itself? Their allocations are not
 // the program's, and they may be holding any lock.
 bool host_ignores(const void *caller);
 
-// A small block must have been picked as a sample.
+// Call for every block of WATCHED_MIN_BYTES or more, and for a smaller one only if it was sampled.
 void host_note_block(void *pointer, size_t size);
 
 // Call before the block is freed. Returns its size, or 0 if it was not recorded.
@@ -50,18 +48,19 @@ size_t host_release_block(void *pointer);
 
 void host_note_mapping(void *start, size_t size, enum ledger_host_kind kind);
 
-// Call before it is unmapped or replaced. Returns the kind that lay at `start`, or HOST_KIND_END.
+// Call before the range is unmapped or replaced. Returns the kind of the mapping at `start`, or
+// HOST_KIND_END if there was none.
 enum ledger_host_kind host_release_mapping(void *start, size_t size);
 
-// So many bytes are about to stop being resident, and stay mapped.
+// Call before `size` bytes stop being resident while they stay mapped, as with madvise.
 void host_before_discard(size_t size);
 #define HOST_ANY_AMOUNT ((size_t)1 << 40)
 
-// The process is about to end without running its exit handlers.
+// Call before the process ends without running its exit handlers.
 void host_before_exit(void);
 
-// For each hash of an address, how many recorded blocks have it. It spares nearly every free the
-// lock. A count that reaches the top stays there.
+// A counting filter: how many recorded blocks have an address with each hash. It lets nearly every
+// free skip the lock. A count that reaches its maximum stays there.
 enum { HOST_FILTER_BITS = 17 };
 extern _Atomic uint8_t host_filter[1 << HOST_FILTER_BITS];
 
@@ -73,8 +72,8 @@ static inline bool host_may_have(const void *pointer) {
     return atomic_load_explicit(host_filter_of(pointer), memory_order_relaxed);
 }
 
-// Notes where each library lies, since the loader maps it without calling mmap.
+// These record libraries, which the loader maps without calling mmap. Call both inside the fork
+// barrier: the first when the ledger is made, and the second for each later load.
 
-// Call both inside the gate: the first when the ledger is made, and the second for each later load.
 void libraries_note_all(void);
 void libraries_note(const struct image *image);

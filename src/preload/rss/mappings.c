@@ -1,4 +1,4 @@
-// A mapping can be cut anywhere, so a site is counted by the bytes that it still has.
+// Any part of a mapping can be unmapped, so a site is counted in bytes and not in whole mappings.
 #include "preload/rss/mappings.h"
 
 #include "common/os/lock.h"

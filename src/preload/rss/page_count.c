@@ -1,4 +1,4 @@
-// Blocks are asked about one by one. The heap is what remains of its ranges.
+// The kernel is asked about each large block. What else is resident in malloc's ranges is the heap.
 #include "preload/rss/page_count.h"
 
 #include "common/base/debug.h"
@@ -45,7 +45,7 @@ static uint64_t page_count_count_block(struct page_count *page_count, struct wat
     return resident;
 }
 
-// Blocks too small to be asked about, from malloc.
+// Counts blocks from malloc that are too small to ask the kernel about.
 static void page_count_count_small(struct page_count *page_count, uint64_t bytes) {
     page_count->in_heaps += bytes;
     page_count->sizes_in_heaps += bytes;
@@ -126,12 +126,9 @@ void page_count_divide_rest(struct page_count_rest rest, struct glibc_heap heap,
                      min_u64(rest.elsewhere, excess(heap.mapped, rest.sizes_mapped_by_malloc));
 }
 
-// Large blocks are asked about, and small ones are taken to be resident. What else is resident in a
-// scope's arena is idle, and so are the blocks in TVM's own pools.
-
 static const struct device cpu = {.type = DEVICE_CPU};
 
-// Of one scope's large blocks.
+// The sums over one scope's large blocks.
 struct large {
     uint64_t in_use, held;
     uint64_t resident_in_arena;
@@ -167,11 +164,11 @@ static void count_extent(struct range extent, void *context) {
         residency_of(count->page_count->residency, extent.start, extent.end - extent.start, false);
 }
 
-// `small` and `large` are the bytes in use that need no asking about, and those already counted.
+// `small` is the bytes in use in small blocks, and `large` what count_large has counted already.
 static void count_arena(struct page_count *page_count, const struct scope *scope, uint64_t small,
                         const struct large *large, struct tvm_pages *pages) {
-    // Until something is freed, an arena has little but its blocks. That saves most of the asking
-    // while weights are loaded.
+    // Until something is freed, an arena holds little but its blocks. Skipping it then saves most
+    // of the system calls while weights are loaded.
     if (!page_count->thorough && !scope->has_freed && small < large->in_use / 64) {
         pages->resident_in_use += small;
         return;

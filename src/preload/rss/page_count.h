@@ -1,5 +1,6 @@
-// Counts the resident pages of the process's anonymous memory, each once, by what they are for.
-// All of it needs the lock and a deep stack.
+// Counts the resident pages of the process's anonymous memory, each once, by what they are for:
+// TVM's scopes, the host's sites, stacks and malloc's heap. The counting needs the lock and a deep
+// stack.
 #pragma once
 
 #include "common/os/glibc_heap.h"
@@ -10,42 +11,41 @@
 struct page_count {
     const struct smaps_scan *smaps_scan;
     const struct residency *residency;
-    bool thorough; // ask again about blocks that were wholly resident
+    bool thorough; // check again the blocks that were wholly resident last time
 
-    // The rest starts zeroed. Blocks can lie within a heap, or in a range that the kernel has
-    // joined to a stack, and are then taken off those.
+    // The remaining fields start zeroed. A counted block can lie in one of malloc's heaps, or in a
+    // range that the kernel has merged with a stack. Its bytes are summed here, and later
+    // subtracted from that heap or stack.
     uint64_t in_heaps, in_stacks;    // resident
     uint64_t sizes_in_heaps;         // resident or not
-    uint64_t sizes_mapped_by_malloc; // of its blocks outside the heaps
+    uint64_t sizes_mapped_by_malloc; // malloc's blocks outside its heaps
 };
 
 // Adds each host site's resident bytes to its share in the snapshot, and returns their sum.
 // Sampled blocks are left in the heap.
 uint64_t page_count_count_host(struct page_count *page_count, uint64_t snapshot);
 
-// What a census leaves for malloc's own figures to divide.
+// What is left after the blocks have been counted. malloc's own figures divide it later.
 struct page_count_rest {
     uint64_t in_heaps, elsewhere; // resident, and in no block that was counted
     uint64_t sizes_in_heaps, sizes_mapped_by_malloc;
     bool is_measured;
 };
 
-// Call last. Gives the snapshot its stacks, out of the bytes that are still `unexplained`.
+// Call after counting the blocks. Sets the snapshot's `stack`, out of the `unexplained` bytes.
 struct page_count_rest page_count_count_rest(const struct page_count *page_count,
                                              uint64_t unexplained,
                                              struct ledger_snapshot *snapshot);
 
-// Gives the snapshot its heap, in use and free.
+// Sets the snapshot's figures for the heap, in use and free.
 void page_count_divide_rest(struct page_count_rest rest, struct glibc_heap heap,
                             struct ledger_snapshot *snapshot);
 
-// One more fork has shared the process's pages.
+// Counts forks. A block from before the latest one may share its pages with another process.
 void page_count_note_fork(void);
 uint16_t page_count_forks(void);
 
-// How much of the memory that TVM has is resident. Both need the lock and a deep stack.
-
-// Blocks from this size are checked for having been left untouched.
+// Blocks of this size or more are checked for pages that were never written.
 #define TVM_PAGES_MIN_UNTOUCHED MIB
 
 struct tvm_pages {
@@ -53,7 +53,7 @@ struct tvm_pages {
     uint64_t resident_in_use, resident_idle;
 };
 
-// Fills one for each scope, and leaves those of other devices alone.
+// Counts TVM's memory, filling one element for each CPU scope. Other devices' are left alone.
 void tvm_pages_count(struct page_count *page_count, struct tvm_pages scopes[LEDGER_SCOPES]);
 
 // Tells each site how much of its large blocks has been written.

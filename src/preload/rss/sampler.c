@@ -1,4 +1,4 @@
-// A look starts with the kernel's cheap figures, which mostly show that nothing can have changed.
+// A sample starts with getrusage, which is cheap and mostly shows that /proc need not be read.
 #include "preload/rss/sampler.h"
 
 #include "common/base/budget.h"
@@ -18,27 +18,28 @@
 #define MIN_STEP (64 * KIB)
 #define MIN_CLIMB (2 * MIB)
 
-// A process that has no ledger file yet is of interest only once it has grown by this much.
+// A process that has no ledger file yet gets no snapshot until it has grown by this much.
 #define UNSAVED_GROWTH (32 * MIB)
 
 enum { STEP_ONE_PART_IN = 100, RISE_ONE_PART_IN = 64, CLIMB_ONE_PART_IN = 32 };
 
-// A release of so many steps is a spike that the timeline should have, new high or not.
+// A release of this many steps ends a spike, which the timeline should show even if it is no new
+// high.
 enum { SPIKE_STEPS = 4 };
 
 enum occasion { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_PHASE_END, AT_END };
 
-static uint64_t allocated, released; // since the last look
-static uint64_t gained;              // allocated less released, since the last snapshot
+static uint64_t allocated, released; // since the last sample
+static uint64_t gained;              // allocated minus released, since the last snapshot
 static uint64_t step = MIN_STEP;
 static uint64_t first_rss;
 static struct os_usage last_usage; // when the RSS was last read
 static uint64_t last_rss, last_peak;
-static bool has_grown;       // by a step, since then
-static uint64_t unread_rise; // of the high-water mark, too small to have been worth a reading
+static bool has_grown;       // a step has been allocated since the RSS was last read
+static uint64_t unread_rise; // the high-water mark's rise since the RSS was last read
 static struct ledger_place latest_place;
 static struct budget climbing;
-static unsigned check_ins; // since the last look
+static unsigned check_ins; // since the last sample
 static atomic_bool thorough;
 THREAD_LOCAL uint64_t sampler_unfinished;
 
@@ -54,17 +55,17 @@ static bool has_file(void) {
     return settings_active() && !saving_is_deferred();
 }
 
-// New blocks may have filled the free heap, which changes the parts and not the RSS.
+// New blocks may have filled the free heap, which changes what the RSS is made of but not its size.
 static bool may_have_refilled(const struct ledger_snapshot *latest) {
     uint64_t notable = max_u64(latest->rss / CLIMB_ONE_PART_IN, MIN_CLIMB);
     return (int64_t)gained >= (int64_t)notable && latest->heap_free >= notable;
 }
 
-// The RSS from which a snapshot is wanted in place of `latest`, which may be NULL.
+// The RSS at which a new snapshot should replace `latest`, which may be NULL.
 static uint64_t threshold_after(const struct ledger_snapshot *latest, enum occasion occasion) {
     if (!latest)
         return has_file() ? 1 : first_rss + UNSAVED_GROWTH;
-    // By the end the program has freed its tensors, so an earlier account says more.
+    // At exit the program has freed its tensors, so an earlier snapshot is more informative.
     if (occasion == AT_END && snapshots_moment().tensor_bytes < latest->moment.tensor_bytes)
         return latest->rss + latest->rss / CLIMB_ONE_PART_IN;
     if (occasion == AT_CLIMB && !budget_allows(&climbing, os_now()))
@@ -85,14 +86,14 @@ static struct thresholds thresholds_at(enum occasion occasion) {
     return (struct thresholds){of_run, of_phase, .lower = min_u64(of_run, of_phase)};
 }
 
-// The phase's own peak sets the scale, where it is kept.
+// Uses the present phase's snapshot if phases have room for one, so that steps scale to the phase.
 static uint64_t last_snapshot_rss(void) {
     const struct ledger_snapshot *latest =
         snapshots_phase_has_room() ? snapshots_of_phase() : snapshots_latest();
     return latest ? latest->rss : 0;
 }
 
-// Without a file to read, a high-water mark that has just moved is the RSS.
+// If /proc cannot be read and the high-water mark has just risen, that mark is taken as the RSS.
 static struct os_memory read_memory(struct os_usage usage) {
     struct os_memory memory = event_sample();
     if (!memory.rss && usage.peak_rss > last_usage.peak_rss)
@@ -199,7 +200,7 @@ void sampler_restart(void) {
     snapshot_forget();
 }
 
-// By the second check-in, a kernel has had its chance to fill the latest block.
+// Waits for the second check-in, by which a kernel has had time to write the latest block.
 void sampler_check_in(void) {
     lock_take();
     const struct ledger_snapshot *latest = snapshots_latest();
@@ -215,7 +216,7 @@ void sampler_before_purge(void) {
     sampler_drop_lock();
 }
 
-// A block that is freed is also checked for pages that were never written.
+// Limits the time spent checking freed blocks for pages that were never written.
 
 static struct budget checking;
 
@@ -235,7 +236,8 @@ static void measure_touched(void *argument) {
     residency_close(&residency);
 }
 
-// No page can have become resident without a fault. Sites that share a slot only check more often.
+// No page can have become resident without a fault. Sites that collide in the cache are only
+// checked more often.
 static bool has_faulted_since_check(const struct ledger_site *site) {
     enum { SLOTS = 256 };
     static struct check {
@@ -254,8 +256,8 @@ static bool is_check_due(const struct ledger_site *site) {
                                  : budget_allows(&checking, os_now());
 }
 
-// A site's first block is always checked. Nothing is learnt from one that is hardly larger than
-// what the site is known to write.
+// A site's first block is always checked. A later one is skipped if it is hardly larger than what
+// the site is already known to write.
 NOINLINE static void check_touched(const struct block *block) {
     uint64_t known = block->site->max_touched;
     if (known != LEDGER_UNKNOWN && (block->size <= known + known / 8 || !is_check_due(block->site)))

@@ -1,37 +1,40 @@
-// Decides when to look at the RSS, and when a look calls for a snapshot.
+// The RSS sampler: decides when to sample the RSS, and which samples call for a snapshot.
 //
-// RSS falls only when something is released, so its peak comes just before a release. A *look* is
-// due whenever a hundredth of the RSS is about to have been released since the last one. It takes a
-// snapshot if the RSS has passed that of the last by 1.5%. The last snapshot is thus within 2.5% of
-// the peak. At the same RSS it takes another if much of the free heap may have been filled since.
+// RSS falls only when something is released, so its peak comes just before a release. A sample is
+// taken before each release that brings the bytes released since the last one to 1% of the RSS. It
+// takes a snapshot if the RSS is 1.5% above that of the last snapshot, which is thus within 2.5% of
+// the peak. It also takes one at the same RSS if much of the free heap may have been reused since.
 //
-// Looks also come as memory is allocated, so that a process that is killed as it climbs has a
-// recent snapshot. These take one only if the RSS has risen by 3%, or if time allows.
+// Samples are also taken as memory is allocated, so that a process that is killed while it grows
+// has a recent snapshot. These take a snapshot at a rise of 3%, or of 1.5% if the time budget
+// allows.
 //
-// The present phase has a last snapshot of its own, by the same rules.
+// The present phase keeps a snapshot of its own, by the same rules.
 #pragma once
 
 #include "common/os/lock.h"
 #include "preload/rss/snapshot.h"
 #include "preload/state/blocks.h"
 
-// From now on a look reads the RSS whenever a page has been faulted in, however far below the peak.
-// Advice needs those readings to come at the same points in every run. Neither needs the lock.
+// From now on a sample reads the RSS whenever there has been a page fault, however far below the
+// peak. Advice needs those readings to come at the same points in every run. Needs no lock.
 void sampler_be_thorough(void);
 
-// These need the lock, which sampler_drop_lock must then drop. Call them before the block enters or
-// leaves the tables.
+// The next four need the lock, and the caller must then drop it with sampler_drop_lock. Call the
+// first two before the block enters or leaves the tables.
 
-// `by_malloc`: the program has called malloc, or would have without tvmem. Any other caller may be
-// a signal handler, which is often where exit frees things.
+// `by_malloc` says that the program has called malloc, or would have without tvmem, so malloc may
+// be asked for its figures. Any other call may come from a signal handler, as frees at exit often
+// do.
 void sampler_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc);
 void sampler_before_release(uint64_t bytes);
 
-// The last look in a phase, and the last of all.
+// These take the last sample of a phase, and the last of the process.
 void sampler_before_phase(void);
 void sampler_at_end(void);
 
-// The number of this thread's snapshot, while that waits for malloc's figures.
+// The number of the snapshot that this thread has taken and that still needs malloc's figures, or
+// 0. They can only be read without the lock.
 extern THREAD_LOCAL uint64_t sampler_unfinished;
 void sampler_finish(void);
 
@@ -44,17 +47,15 @@ static inline void sampler_drop_lock(void) {
 // In a forked child.
 void sampler_restart(void);
 
-// These take the lock.
+// The next two take the lock themselves.
 
 // Pages can also become resident long after they were allocated. Call this now and then.
 void sampler_check_in(void);
 
 void sampler_before_purge(void);
 
-// Tells the account of the RSS about TVM's blocks on the CPU. All of it needs the lock, and the
-// first two need sampler_drop_lock afterwards.
-
-// Call before a block comes into use, and before it goes out of use.
+// Call before a block comes into use, and before it goes out of use. The caller must drop the lock
+// with sampler_drop_lock.
 void tvm_blocks_before_use(struct device device, uint64_t bytes, const struct ledger_site_key *key);
 void tvm_blocks_before_end(const struct block *block);
 

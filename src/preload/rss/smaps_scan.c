@@ -1,5 +1,5 @@
-// The kernel names only files, the main heap and the main stack. A thread's stack is known by its
-// flags or the guard below it, and another of glibc's arenas by its alignment.
+// The kernel names only files, the main heap and the main stack. A thread's stack is recognized by
+// its flags or by the guard below it, and glibc's other arenas by their alignment.
 #include "preload/rss/smaps_scan.h"
 
 #include "common/base/hash.h"
@@ -16,13 +16,13 @@
 #define LARGEST_GUARD (64 * KIB)
 #define MIN_NAMED (256 * KIB)
 
-enum { KIND_BYTES = 6 }; // of the name of shared memory: "/dev/z", "/dev/s", "/memfd" or the like
+enum { KIND_BYTES = 6 }; // the prefix that tells the kind of shared memory: "/dev/s", "/memfd"
 
 struct surveyor {
     struct smaps_scan *smaps_scan;
     bool has_begun;
-    struct smaps_entry previous;  // but for its name
-    struct smaps_scan_file *file; // the latest; NULL if that was tvmem's own
+    struct smaps_entry previous;  // its `name` is no longer valid
+    struct smaps_scan_file *file; // the latest file; NULL if that was tvmem's own
 };
 
 static struct smaps_scan_file *file_for(struct smaps_scan *smaps_scan,
@@ -63,8 +63,8 @@ static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry)
     const struct range *mapping = ranges_find(mappings_all(), entry->start);
     ledger_ref site = mapping && !mappings_is_anonymous(mapping) ? (ledger_ref)mapping->value : 0;
     struct smaps_entry identity = *entry;
-    // Each piece of shared memory is a file, and a program may have thousands. Those of one kind
-    // and site count as one, under the name of one of them.
+    // Each piece of shared memory is a file, and a program may have thousands. Those of the same
+    // kind and site are counted as one file, under the name of one of them.
     if (smaps_is_shared_memory(entry->name))
         identity = (struct smaps_entry){.device = UINT64_MAX,
                                         .inode = hash_bytes(0, entry->name, KIND_BYTES)};
@@ -72,7 +72,7 @@ static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry)
         is_own(entry) ? NULL : file_for(surveyor->smaps_scan, &identity, site);
     surveyor->file = file;
     add_to_file(surveyor, entry);
-    // A library's zeroed data comes next, and has no name of its own.
+    // The whole library's size counts too, since its bss comes next and has no name of its own.
     bool is_large = file && (file->part.bytes >= MIN_NAMED ||
                              (mapping && mapping->end - mapping->start >= MIN_NAMED));
     if (is_large && file->inode && !file->part.path && !ledger_stalled())
@@ -81,7 +81,7 @@ static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry)
 
 static bool is_zeroed_data(const struct surveyor *surveyor, const struct smaps_entry *entry) {
     const struct range *library = ranges_find(mappings_all(), entry->start);
-    // The kernel may have joined it to a neighbour, which is then the larger part or a small error.
+    // The kernel may have merged the bss with a neighbour. A small neighbour is tolerated.
     return surveyor->previous.inode && surveyor->previous.end == entry->start && library &&
            mappings_is_library(library) && library->start < entry->start &&
            entry->end <= library->end + MIN_NAMED;
@@ -93,19 +93,19 @@ static bool follows_guard(const struct smaps_entry *previous, const struct smaps
 }
 
 // From glibc 2.42 and Linux 6.13, the guard lies within the stack's own mapping. From Linux 6.7,
-// MAP_STACK turns huge pages off. So does tvmem for its tables, but it reserves no swap for them.
+// MAP_STACK turns huge pages off. tvmem's tables have them off too, but are MAP_NORESERVE.
 static bool has_flags_of_stack(const struct smaps_entry *entry) {
     return entry->accessible && !entry->no_reserve && (entry->no_huge_pages || entry->has_guard);
 }
 
-// An arena reserves its whole size, and opens that up as it grows.
+// A glibc arena reserves its whole size as inaccessible, and makes it accessible as it grows.
 static bool is_rest_of_arena(const struct smaps_scan *smaps_scan, const struct smaps_entry *entry) {
     return !entry->accessible && entry->end >= round_up(entry->start, ARENA_BYTES) &&
            ranges_find(&smaps_scan->heaps, entry->start - 1);
 }
 
 static void add_range(struct ranges *ranges, uintptr_t start, uintptr_t end) {
-    ranges_remove(ranges, start, end, NULL); // the list can change while it is read
+    ranges_remove(ranges, start, end, NULL); // the mappings can change while smaps is read
     if (start < end)
         ranges_add(ranges, (struct range){.start = start, .end = end});
 }

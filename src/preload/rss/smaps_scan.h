@@ -1,5 +1,5 @@
-// A *survey* is what the kernel's list of mappings tells: each file's resident pages, and where the
-// heaps and stacks lie. It takes milliseconds, so one serves several snapshots.
+// Scans smaps in /proc for each file's resident pages, and for where the heaps and stacks lie. A
+// scan takes milliseconds, so one serves several snapshots.
 #pragma once
 
 #include "common/os/ranges.h"
@@ -13,14 +13,14 @@ struct smaps_scan_file {
 };
 
 struct smaps_scan {
-    struct smaps_scan_file files[SMAPS_SCAN_MAX_FILES]; // the last stands for all that had no room
+    struct smaps_scan_file files[SMAPS_SCAN_MAX_FILES]; // the last sums all that had no room
     size_t file_count;
-    uint64_t own; // in the ledger's file and the shim's
+    uint64_t own; // resident bytes of the ledger and of this library
 
     struct ranges heaps, stacks; // glibc's arenas may grow within their ranges
     uintptr_t main_heap;         // where it starts; 0 if there is none
     uint64_t stack_bytes;
 };
 
-// Needs the lock and a deep stack. If it fails, the survey is as it was.
+// Needs the lock and a deep stack. On failure the previous scan is kept.
 bool smaps_scan_renew(struct smaps_scan *smaps_scan);

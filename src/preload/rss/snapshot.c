@@ -1,5 +1,5 @@
-// The kernel's totals cost little, and show when the survey has gone stale: the files' share has
-// moved, or the part that nothing explains has. Only then is it renewed.
+// The smaps scan is repeated only when it is stale. The kernel's totals, which are cheap, show
+// that: either the bytes in files have changed, or the unexplained bytes have.
 #include "preload/rss/snapshot.h"
 
 #include "common/os/lock.h"
@@ -20,15 +20,15 @@ static struct smaps_scan smaps_scan;
 static struct glibc_heap heap;      // as last read
 static struct page_count_rest rest; // of the latest snapshot
 
-// The latest snapshot, and where it was stored. A phase's is known by its record, since the phase
-// may end before malloc has been asked.
+// The latest snapshot, and where it was stored. A phase's copy is remembered by its record, since
+// the phase may end before malloc's figures are read.
 static struct {
     uint64_t number;
     bool is_of_run;
     ledger_ref of_phase;
 } taken;
 
-// As they were at the last survey.
+// The figures at the last smaps scan.
 static struct {
     bool known;
     uint64_t in_files, unexplained;
@@ -42,7 +42,7 @@ struct work {
     bool done;
 };
 
-// Keeps the largest files, in falling order.
+// Keeps the largest files, in descending order.
 static void add_file(struct ledger_snapshot *snapshot, struct ledger_file_part part) {
     for (size_t i = 0; i < LEDGER_FILES && part.path; i++) {
         if (part.bytes > snapshot->files[i].bytes) {
@@ -85,7 +85,8 @@ static uint64_t own_tables(void) {
            (watched_of_tvm.capacity + watched_of_host.capacity) * sizeof(struct watched);
 }
 
-// Returns the bytes that nothing explains, or less than zero if too many are explained.
+// Fills in the snapshot. Returns the unexplained bytes, which are negative if the parts exceed the
+// RSS.
 static int64_t count(const struct work *work, const struct residency *residency, bool thorough,
                      struct ledger_snapshot *snapshot) {
     struct page_count page_count = {
@@ -145,8 +146,7 @@ static void take(void *argument) {
     residency_close(&residency);
     if (!scanned.known)
         return;
-    if (!glibc_heap_is_used() &&
-        unexplained > 0) // another malloc does not say where its memory lies
+    if (!glibc_heap_is_used() && unexplained > 0) // another malloc does not tell its ranges
         snapshot.other_malloc = unexplained;
     store(&snapshot, work->purposes);
     work->done = true;

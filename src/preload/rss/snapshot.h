@@ -1,4 +1,4 @@
-// Takes a *snapshot*: an account of what the RSS is made of now.
+// Takes a *snapshot*: a breakdown of what the RSS is made of now.
 #pragma once
 
 #include "common/os/os.h"
@@ -6,16 +6,16 @@
 
 enum snapshot_purpose { SNAPSHOT_FOR_RUN = 1, SNAPSHOT_FOR_PHASE = 2 };
 
-// Needs the lock. Returns its number, or 0 if the kernel gives no list of mappings.
+// Needs the lock. Returns the snapshot's number, or 0 if smaps has never been readable.
 uint64_t snapshot_take(struct os_memory memory, struct ledger_place place, unsigned purposes,
                        bool may_open_files);
 
-// A snapshot divides the heap by what malloc said last. This asks it anew, and corrects the
-// snapshot if that is still the latest. Call without the lock, and not from a signal handler.
+// snapshot_take divides the heap by malloc's previous figures. This reads them again, and corrects
+// the snapshot if it is still the latest. Call without the lock, and not from a signal handler.
 void snapshot_ask_malloc(uint64_t number);
 
 // Needs the lock. Notes what is resident of TVM's memory as the process ends.
 void snapshot_note_end(void);
 
-// In a forked child, whose pages are no longer those that the parent had.
+// Call in a forked child, where the parent's smaps scan no longer holds.
 void snapshot_forget(void);

@@ -1,4 +1,4 @@
-// Linear probing as in the block table. That one is too large to go through for each snapshot.
+// Linear probing, as in the block table. That table is too large to scan for each snapshot.
 #include "preload/rss/watched.h"
 
 #include "common/os/lock.h"

@@ -1,5 +1,5 @@
-// The blocks whose pages a snapshot asks the kernel about, by their address: the large ones, and
-// the host's samples of small ones. Everything here needs the lock.
+// Hash tables of the blocks that a snapshot goes through: every large block, and a sample of the
+// host's small ones. The tables need the lock; picking the sample does not.
 #pragma once
 
 #include "common/base/hash.h"
@@ -12,17 +12,17 @@ struct watched {
     uint64_t size;
     ledger_ref host_site;
     uint32_t last_use; // as for host_sites_alloc
-    uint16_t forks;    // how many the process had seen when it was allocated
-    bool is_full;      // it was wholly resident when last asked about
+    uint16_t forks;    // page_count_forks when it was allocated
+    bool is_full;      // it was wholly resident when last checked
 };
 
-// Starts zeroed. An entry's address lasts until the table next changes.
+// Starts zeroed. A pointer to an entry is valid until the table next changes.
 struct watched_table {
     struct watched *entries;
     size_t capacity, count;
 };
 
-// Those of TVM's blocks whose backing is large, and those from malloc.
+// TVM's CPU blocks that have a large backing, and the blocks from malloc.
 extern struct watched_table watched_of_tvm, watched_of_host;
 
 // The pointer must not be in the table. False if there is no memory.
@@ -35,24 +35,25 @@ void watched_remove(struct watched_table *table, struct watched *entry);
 // The first entry after `entry`, or the first of all if that is NULL. NULL after the last.
 struct watched *watched_next(const struct watched_table *table, struct watched *entry);
 
-// Picks which of the host's small blocks to record. One is picked for each so many bytes that a
-// thread allocates, and stands for all of them.
+// On average one small block is sampled for each interval of this many bytes that a thread
+// allocates. It counts for the whole interval.
 
 #define SAMPLES_INTERVAL (512 * KIB)
 
-// Starts zeroed.
+// One thread's progress toward its next sampled block. Starts zeroed.
 struct sampler {
     int64_t countdown; // the bytes until the next sample
     uint64_t draws;
 };
 
-// Is the block to be looked at more closely? It is then for samples_confirm to say.
+// The fast check for each small block. If it returns true, samples_confirm decides.
 static inline bool samples_due(struct sampler *sampler, size_t size) {
     return (sampler->countdown -= (int64_t)size) < 0;
 }
 
-// Gaps vary, or a loop would have the same one of its blocks picked every time. A thread's first
-// gap is begun at a random point, which `seed` chooses.
+// Starts the next interval, and returns whether the block is sampled. Intervals vary in length, or
+// a loop could have the same one of its blocks picked every time. A thread's first call samples
+// nothing: it only picks a random starting point from `seed`.
 static inline bool samples_confirm(struct sampler *sampler, uint64_t seed) {
     bool first = !sampler->draws;
     uint64_t random = hash_word(hash_word(seed, sampler->draws++), 0) % SAMPLES_INTERVAL;

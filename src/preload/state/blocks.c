@@ -42,7 +42,7 @@ NOINLINE static bool resize(size_t wanted) {
         return false;
     table = fresh;
     capacity = wanted;
-    // Piece by piece, so that the two tables are never both resident.
+    // Unmap the old table as it is copied, so that the two are never both wholly resident.
     for (size_t start = 0; start < old_capacity; start += FIRST_CAPACITY) {
         for (size_t i = start; i < start + FIRST_CAPACITY; i++)
             if (old[i].pointer)

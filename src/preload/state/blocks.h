@@ -1,17 +1,19 @@
-// The table from device and pointer to what is known of a block; a GPU handle cannot carry a
-// header. An entry's address lasts until the table next changes.
+// The block table: a hash table from device and pointer to what is known about a block. A header in
+// front of each block would not do, because a GPU handle is not host memory.
+//
+// A pointer to an entry is valid until the table next changes.
 #pragma once
 
 #include "common/base/device.h"
 #include "ledger/format/format.h"
 
-// The memory that stands behind a pointer, as the innermost hook saw it. It can be larger than the
-// block's use, and it outlasts the use when TVM keeps the block in a pool.
+// The memory behind a pointer, as the innermost hook saw it allocated. It can be larger than the
+// size that the program asked for, and it outlives the block's use when TVM keeps it in a pool.
 struct backing {
     uint64_t size;
     uint8_t scope, alignment_log;
     bool present;
-    bool routed; // from the scope's heap; otherwise from TVM
+    bool routed; // allocated by tvmem from the scope's heap, and not by TVM
 };
 
 struct block {
@@ -19,14 +21,15 @@ struct block {
     struct device device;
     struct backing backing;
 
-    // Its use, as the outermost hook saw it. A block that idles in one of TVM's pools has no site.
+    // The block's current use, as the outermost hook saw it. `site` is NULL while the block is idle
+    // in one of TVM's pools.
     struct ledger_site *site;
     uint64_t size : 48;
     uint64_t shape : 16; // from event_shape_alloc
     uint32_t thread, serial;
-    uint32_t last_use; // preload/state/last_uses.h keeps these two
-    bool was_passed;   // to a kernel
-    uint8_t scope;     // as in the site's key, which a damaged ledger may have lost
+    uint32_t last_use; // see preload/state/last_uses.h
+    bool was_passed;   // a kernel has had it as an argument
+    uint8_t scope;     // a copy of site->key.scope, which a damaged ledger may have lost
 };
 
 #define BLOCK_MAX_BYTES (((uint64_t)1 << 48) - 1)
@@ -37,14 +40,14 @@ struct block *blocks_find(struct device device, const void *pointer);
 struct block *blocks_add(struct device device, void *pointer);
 void blocks_remove(struct block *block);
 
-// The ledger now lies `bytes` further on.
+// Adjusts the pointers to sites after the ledger's mapping has moved by `bytes`.
 void blocks_rebase(ptrdiff_t bytes);
 
-// Is there ample room? Needs no lock. tvmem hands out its own memory only then, since TVM would
-// pass a pointer that is missing from the table to free().
+// Is the table well short of full? Needs no lock. tvmem hands out its own memory only while this
+// holds: a pointer that is missing from the table is left to TVM, which would pass it to free().
 bool blocks_roomy(void);
 
 size_t blocks_table_bytes(void);
 
-// Makes the first table.
+// Allocates the initial table.
 void blocks_start(void);

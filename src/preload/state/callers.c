@@ -1,4 +1,4 @@
-// The table doubles with the number of kernels. Past a limit it starts again empty.
+// The table doubles as callers are added. When it can grow no further, it is emptied.
 #include "preload/state/callers.h"
 
 #include "common/os/os.h"

@@ -1,6 +1,7 @@
-// One thread's table of the *callers* that ask for workspace or launch tasks. Unwinding the stack
-// for each request would be slow, so it is done once. Afterwards a caller is known by its return
-// address, the depth of the stack, and the thread's context, which says who called the kernel.
+// A per-thread cache of *callers*: the places in the code that ask for workspace or launch tasks.
+// Unwinding the stack for each request would be slow, so it is done once for each caller. After
+// that a caller is recognized by its return address, its stack depth and the thread's context,
+// which says who called the kernel.
 #pragma once
 
 #include "common/base/device.h"
@@ -23,9 +24,9 @@ struct caller {
     struct caller_key key;
     ledger_ref stack;
 
-    // For small workspace.
+    // The remaining fields serve small workspace. This is the largest size asked for so far.
     uint32_t largest;
-    struct ledger_site *site; // once it has had a block
+    struct ledger_site *site; // NULL until the caller has had a block
     struct heap_local *bump;  // set with `site`, if small_try_bump may serve it
 
     uint8_t scope; // set with `site`
@@ -44,13 +45,13 @@ struct callers {
 void callers_forget_all(void);
 bool callers_are_stale(const struct callers *callers);
 
-// Leaves the table empty and small. Also makes a zeroed one ready.
+// Empties the table and shrinks it to `first`. Also initializes a zeroed struct.
 void callers_reset(struct callers *callers);
 
-// Finds the entry, or adds a zeroed one and sets `added`. It lasts until the next call.
+// Finds the entry, or adds a zeroed one and sets `added`. The pointer is valid until the next call.
 struct caller *callers_get(struct callers *callers, struct caller_key key, bool *added);
 
-// Where the search for an entry begins, and nearly always ends.
+// The slot at which probing starts. The entry is nearly always there.
 static inline size_t callers_home(const struct callers *callers, struct caller_key key) {
     uint64_t mixed = (uintptr_t)key.call.address + ((uintptr_t)key.call.frame << 16) +
                      fields_sum(&key.context, sizeof key.context);

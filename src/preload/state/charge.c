@@ -1,4 +1,4 @@
-// Blocks that are charged and still in use, at the bottom of both stacks, are left as they are.
+// Renewing a charge skips the oldest blocks for as long as they are both charged and still in use.
 #include "preload/state/charge.h"
 
 #include "common/os/lock.h"

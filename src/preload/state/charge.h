@@ -5,7 +5,7 @@
 // held the lock. That is the thread's *charge*. It stays counted after those blocks are freed.
 //
 // While a thread has no more bytes in use than its charge, it cannot be making a new peak, so it
-// tells nobody. To go above its charge it takes the lock, and is charged for what it has then:
+// needs no lock. To go above its charge it takes the lock, and is charged for what it has then:
 //
 //     event           in use    charge    takes the lock
 //     alloc 100       100       100       yes
@@ -13,22 +13,19 @@
 //     alloc 60        60        100       no
 //     alloc 60        120       120       yes
 //
-// A thread is also charged anew before it records any other block. So with one thread the peak is
-// exact. With several it can be too high, by the charges of the threads that had freed their
-// blocks.
+// A thread's charge is also renewed before it records any other block, so with one thread the peak
+// is exact. With several it can be too high, by the charges of the threads that had already freed
+// their blocks.
 #pragma once
 
 #include "ledger/format/format.h"
-
-// The small workspace blocks that one thread has in use. preload/track/small_workspace.h has the
-// operations.
 
 enum { SMALL_STACK_DEPTH = 32 };
 
 enum small_source {
     SMALL_BY_TVM,
     SMALL_BY_HEAP,
-    SMALL_BY_BUMP, // and small_try_unbump may free it
+    SMALL_BY_BUMP, // from `bump`, so small_try_unbump may free it
 };
 
 struct small_block {
@@ -53,8 +50,8 @@ struct charge {
     } blocks[SMALL_STACK_DEPTH];
 };
 
-// Makes the charge what is in use now.
+// Sets the charge to the blocks that are in use now. Needs the lock.
 void charge_renew(struct charge *charge, const struct small_stack *in_use);
 
-// The ledger now lies `bytes` further on.
+// Adjusts the pointers to sites after the ledger's mapping has moved by `bytes`.
 void charge_rebase(struct charge *charge, struct small_stack *in_use, ptrdiff_t bytes);

@@ -1,4 +1,5 @@
-// The kernels that one thread has entered and not left. kernel.h has the operations.
+// The kernels that one thread has entered and not yet left, and its *context*: which kernel it is
+// running, and where that was called from. preload/kernels/kernel.h has the operations.
 #pragma once
 
 #include "ledger/format/format.h"
@@ -6,20 +7,19 @@
 
 #include <stdbool.h>
 
-// What a thread is running, as far as that tells its allocations apart.
-
-// The part of a context that tells sites apart: a caller keeps its site while this stays the same.
-// It is hashed and compared whole, so every field is a uint32_t.
+// The part of a context that distinguishes sites: a caller keeps its site while this stays the
+// same. It is hashed and compared as a whole, so every field is a uint32_t.
 struct context_key {
     ledger_ref op;
     uint32_t tag; // the thread's own, or else its launcher's
 
-    // Where the kernel was called from. They are 0 until it takes workspace or launches tasks.
+    // Where the kernel was called from. Both are 0 until the kernel takes workspace or launches
+    // tasks.
     ledger_ref native_stack, python_stack;
 };
 
-// The tasks of a parallel launch get the context of their *launcher*, the thread that began it,
-// with the stacks of the launch. Those are finished records, since that thread goes on running.
+// The tasks of a parallel launch inherit the context of the *launcher*, the thread that began it.
+// They get its stacks as ledger records, since a running thread cannot be unwound by another.
 struct context {
     struct context_key key;
     bool has_stacks, is_task;
@@ -27,20 +27,21 @@ struct context {
 
 enum { KERNELS_OPEN = 16 };
 
-// Lies on the stack for as long as the kernel runs.
+// Lives on the stack for as long as the kernel runs.
 struct kernel_frame {
     uint64_t serial;
     struct walk_origin caller;
-    bool from_cpp; // as the VM calls a kernel, and Python does not
+    bool from_cpp; // called from C++, as by the VM, and not from Python
 };
 
 struct open_kernel {
     const struct kernel_frame *frame;
-    struct kernel_frame content; // what `frame` holds, unless a greenlet has taken its place
+    struct kernel_frame content; // a copy; `*frame` differs if a greenlet has reused that stack
     struct context context;
 };
 
-// A VM calls its kernels from one place, so one call to it needs its stacks taken only once.
+// The stacks of the latest kernel that a VM called. A VM calls all its kernels from one place, so
+// they are unwound only once for each call into the VM.
 struct vm_stacks {
     uint32_t vm_entries;
     struct walk_origin caller;

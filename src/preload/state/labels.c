@@ -1,4 +1,4 @@
-// Moves waiting storage from its unnamed site to the operator's.
+// Moves waiting storage from its site without an operator to the same site with one.
 #include "preload/state/labels.h"
 
 #include "common/os/lock.h"

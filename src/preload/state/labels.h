@@ -1,5 +1,6 @@
-// Gives VM storage the name of the first kernel that its thread runs after it. The VM allocates
-// between kernels and always from one native stack, so nothing else tells storage apart.
+// Labels VM storage with the name of the first kernel that its thread runs after allocating it.
+// Until then the block is *waiting*. The VM allocates between kernels and always from the same
+// native stack, so nothing else tells its blocks apart.
 #pragma once
 
 #include "preload/state/blocks.h"
@@ -20,7 +21,7 @@ struct labels {
     struct waiting_block waiting[LABELS_WAITING];
 };
 
-// `block` is in use and has just been counted. There must be room.
+// Adds a block that event_alloc has just counted. The list must not be full.
 void labels_add(struct labels *labels, const struct block *block, uint64_t epoch,
                 const struct ledger_block *description);
 
@@ -32,7 +33,7 @@ static inline bool labels_full(const struct labels *labels) {
 typedef void labels_describer(const void *arguments, const void *pointer,
                               struct ledger_block *block);
 
-// Moves the waiting blocks that are still live to `op`; with `op` 0 they stay unnamed.
-// `describe` may be NULL.
+// Moves the waiting blocks that are still live to the operator `op`, and empties the list. With
+// `op` 0 they stay unlabelled. `describe` may be NULL.
 void labels_resolve(struct labels *labels, ledger_ref op, labels_describer *describe,
                     const void *arguments);

@@ -1,4 +1,6 @@
-// An overflow entry mixes many places, so its blocks' ages would mean nothing.
+// Applies last uses to the block table, and to the sites' age buckets.
+//
+// Overflow entries keep no ages: they mix many places, so the ages would mean nothing.
 #include "preload/state/last_uses.h"
 
 #include "common/os/lock.h"
@@ -9,7 +11,7 @@ static bool keeps_ages(const struct ledger_site *site) {
     return !site_key_is_overflow(&site->key);
 }
 
-// If the address has gone to a new block meanwhile, that one's stamp is no lower.
+// If a new block has taken the address meanwhile, its last use is no earlier, and so stays.
 static void apply(const struct pending_use *use) {
     struct block *block = blocks_find(use->device, use->pointer);
     if (!block || !block->site || !keeps_ages(block->site))
@@ -31,7 +33,7 @@ void last_uses_flush(struct last_uses *last_uses) {
 }
 
 void last_uses_note(struct last_uses *last_uses, struct pending_use use) {
-    unsigned count = last_uses->count % LAST_USES_PENDING; // a signal handler may have run a kernel
+    unsigned count = last_uses->count % LAST_USES_PENDING;
     last_uses->pending[count] = use;
     last_uses->count = count + 1;
 }

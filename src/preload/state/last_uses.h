@@ -1,14 +1,14 @@
-// Keeps the stamps of TVM's blocks, as ledger/format/growth.h defines them.
+// Tracks the last use of each of TVM's blocks, as ledger/format/growth.h defines it.
 //
-// A kernel's tensors are only noted as it is called. Their blocks are looked up when the thread
-// next holds the lock.
+// A kernel call only appends its tensors to a per-thread list. Their blocks are looked up when the
+// thread next holds the lock.
 #pragma once
 
 #include "preload/state/blocks.h"
 
 enum { LAST_USES_PENDING = 128 };
 
-// One thread's.
+// One thread's list of uses that have not reached the block table yet.
 struct last_uses {
     unsigned count;
     struct pending_use {
@@ -22,15 +22,15 @@ static inline bool last_uses_are_full(const struct last_uses *last_uses) {
     return last_uses->count >= LAST_USES_PENDING;
 }
 
-// A kernel gets this tensor. There must be room.
+// Notes that a tensor is passed to a kernel. The list must not be full.
 void last_uses_note(struct last_uses *last_uses, struct pending_use use);
 
-// The rest needs the lock, and a block that has a site.
+// The remaining functions need the lock, and a block that they take must have a site.
 
 void last_uses_flush(struct last_uses *last_uses);
 
 void last_uses_begin(struct block *block, uint64_t last_use);
 void last_uses_end(const struct block *block);
 
-// The block has come to its site from another.
+// Call after the block has moved from the site `from` to its present one.
 void last_uses_move(const struct block *block, struct ledger_site *from);

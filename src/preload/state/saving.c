@@ -31,7 +31,7 @@ const char *saving_run_directory(void) {
     return run_directory[0] ? run_directory : NULL;
 }
 
-// Two threads may each map it, which does no harm.
+// Two threads may race and each map the counts, which does no harm.
 static struct notes_counts *run_counts(void) {
     static struct notes_counts *_Atomic counts;
     if (!counts)

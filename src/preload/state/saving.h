@@ -6,10 +6,10 @@
 // Notes the directories, before the program can change them.
 void saving_prepare(void);
 
-// That of ledger/format/notes.h; NULL unless the process runs under the tool.
+// The directory of ledger/format/notes.h. NULL unless the process runs under the tool.
 const char *saving_run_directory(void);
 
-// Only under the tool.
+// Adds to the run's count of bytes from fallocate. Call only if there is a run directory.
 void saving_count_fallocated(uint64_t bytes);
 
 void saving_create_file(void);
@@ -19,8 +19,9 @@ void saving_defer(void);
 bool saving_is_deferred(void);
 void saving_ensure_file(void);
 
-// If the ledger is lost, says so once, and sets its file aside. saving_ensure_file does so the
-// first time, when a copy over the file may not have ended yet.
+// If the ledger has been lost, warns once, and sets a damaged file aside. saving_ensure_file calls
+// this when it first sees the loss. Exit calls it again, since whatever overwrote the file may
+// still have been writing then.
 void saving_note_loss(void);
 
 // Will `tvmem run` print the report?

@@ -124,6 +124,6 @@ void scopes_update_held(void) {
     if (LIKELY(!scopes_held_changed()))
         return;
     atomic_store_explicit(&changes_seen, pages_changes(), memory_order_relaxed);
-    update_held(false); // first, or the total would pass through a peak that never was
+    update_held(false); // decreases first, or the total could pass through a false peak
     update_held(true);
 }

@@ -1,4 +1,5 @@
-// Scopes: each ties its entry in the ledger to the heap that serves it. They last for ever.
+// The list of scopes. Each ties a scope's entry in the ledger to the heap that serves it, and is
+// never destroyed.
 #pragma once
 
 #include "common/base/device.h"
@@ -11,11 +12,11 @@ struct scope {
     struct heap *heap; // NULL: TVM allocates
     uint8_t index;     // in the ledger
     uint8_t heap_index;
-    bool has_freed; // a block of its heap's that was in the block table
+    bool has_freed; // one of its heap's blocks in the block table has been freed
     struct device device;
     enum ledger_role role;
     char mem_scope[LEDGER_NAME_BYTES];
-    size_t heap_held; // as last told to the ledger
+    size_t heap_held; // heap_held as last copied to the ledger
 };
 
 // A NULL or empty `mem_scope` is "global" too.
@@ -30,7 +31,8 @@ struct scope *scopes_add(struct device device, enum ledger_role role, const char
 struct scope *scopes_at(unsigned index);
 unsigned scopes_count(void);
 
-// TVM's pools for this role would have let go of their blocks now. It may take the lock.
+// Calls heap_forget_peak on the heaps of this role. Call where TVM's pools for the role would have
+// released their blocks. May take the lock.
 void scopes_forget_peaks(enum ledger_role role);
 
 // Has a heap's held size changed since scopes_update_held? Needs no lock.

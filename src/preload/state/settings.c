@@ -1,4 +1,4 @@
-// A bad value waits here until there is a ledger to warn in.
+// Bad values are kept until there is a ledger to store the warning in.
 #include "preload/state/settings.h"
 
 #include "common/base/log.h"

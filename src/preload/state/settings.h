@@ -6,19 +6,19 @@
 // Reads the environment. Prints nothing: most processes that inherit the preload never load TVM.
 void settings_read(void);
 
-// Writes the settings into a new ledger, and warns of bad values. With `checker_owns_malloc`, TVM
-// takes the place of every allocator that has an arena.
+// Writes the settings into a new ledger, and warns of bad values. With `checker_owns_malloc` (a
+// sanitizer or the like), every allocator that has an arena is replaced by TVM's own.
 void settings_fix(bool checker_owns_malloc);
 
-// They do not change after settings_fix.
+// The settings do not change after settings_fix.
 const struct options *settings(void);
 
-// Do they ask for an allocator that has an arena?
+// Do the settings ask for an allocator that has an arena?
 bool settings_use_arenas(void);
 
-// The hooks record from the time that this is called.
+// Turns recording on in the hooks.
 void settings_activate(void);
 bool settings_active(void);
 
-// Is it active, and not just seen from the child of a vfork or a raw clone?
+// As settings_active, but false in the child of a vfork or raw clone, which sees its parent's flag.
 bool settings_active_here(void);

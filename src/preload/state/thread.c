@@ -17,7 +17,7 @@ static bool has_key;
 static atomic_bool started;
 static uint32_t last_id;
 
-// Kept for the thread's later records, which are made where Python cannot be asked, as in a fork.
+// Cached, because a later record may be made where Python's state cannot be read, as in a fork.
 static THREAD_LOCAL struct python_thread_name python_name;
 
 static void give_record(struct thread *thread) {

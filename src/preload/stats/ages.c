@@ -1,4 +1,4 @@
-// Most sites never have blocks of two stamps at once, and so need no record of cohorts.
+// Most sites never have blocks with different last uses at once, and so get no age buckets.
 #include "preload/stats/ages.h"
 
 #include "common/os/lock.h"
@@ -23,12 +23,13 @@ void ages_note_fork(void) {
     progress_note_fork(ages_now());
 }
 
-// NULL if it has none.
+// NULL if the site has none.
 static struct ledger_age_buckets *age_buckets_of(const struct ledger_ages *ages) {
     return ledger_checked_items(ages->age_buckets, sizeof(struct ledger_age_buckets));
 }
 
-// Once another call has ended, the late frees were no teardown.
+// If another call has ended since the late frees, they were not part of shutdown, and now count as
+// ordinary ones.
 static void flush_late(struct ledger_ages *ages) {
     ASSERT_LOCKED();
     if (!ages->late.blocks || ages->late_call == ages_now())
@@ -83,7 +84,7 @@ void ages_remove(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes) {
 void ages_free(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes) {
     uint64_t now = ages_now();
     ages_remove(ages, last_use, bytes);
-    if (last_use >= now) // it came after the last call
+    if (last_use >= now) // no call has ended since its last use
         return;
     flush_late(ages);
     struct ledger_amount block = {.blocks = 1, .bytes = bytes};

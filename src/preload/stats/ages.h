@@ -1,5 +1,5 @@
-// Counts the program's calls, and keeps each site's blocks by their stamps. ledger/format/growth.h
-// has the terms.
+// Counts the program's calls, and groups each site's blocks by their last use.
+// ledger/format/growth.h defines the terms.
 #pragma once
 
 #include "ledger/format/format.h"
@@ -13,13 +13,13 @@ static inline uint64_t ages_now(void) {
     return atomic_load_explicit(&ages_clock, memory_order_relaxed);
 }
 
-// A block keeps only the low half of its stamp.
+// A block stores only the low 32 bits of its last use. This restores the whole value.
 static inline uint64_t ages_whole_last_use(uint32_t low) {
     uint64_t now = ages_now();
     return excess(now, (uint32_t)((uint32_t)now - low));
 }
 
-// Needs no lock. Returns whether the caller should take it and call ages_note_progress.
+// Needs no lock. Returns whether the caller should take the lock and call ages_note_progress.
 bool ages_end_call(void);
 
 // The rest needs the lock.
@@ -27,13 +27,14 @@ bool ages_end_call(void);
 void ages_note_progress(void);
 void ages_note_fork(void);
 
-// `ages` is a member of `owner`, which is a site or a host site with a record to itself.
+// `ages` is a member of `owner`, a site or host site that has a ledger record of its own.
 void ages_add(struct ledger_ages *ages, const void *owner, uint64_t last_use, uint64_t bytes);
 void ages_free(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes);
 
-// A kernel has got the block, whose stamp rises. `again`: one has got it before.
+// Moves a block that was passed to a kernel to its new last use. `again` says that it has been
+// passed to one before.
 void ages_use(struct ledger_ages *ages, const void *owner, uint64_t last_use, uint64_t new_last_use,
               uint64_t bytes, bool again);
 
-// Takes back an ages_add.
+// Undoes ages_add, without counting a free.
 void ages_remove(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes);

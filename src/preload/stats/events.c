@@ -1,4 +1,5 @@
-// Each event that changes bytes in use is bracketed, so that a kill in the middle shows.
+// Each change of the bytes in use lies between totals_begin_change and totals_end_change, so that
+// the reader can tell if the process was killed in the middle of it.
 #include "preload/stats/events.h"
 
 #include "ledger/write/writer.h"

@@ -1,4 +1,4 @@
-// Owns the ledger's host sites. ledger/format/rss.h explains spells and shares.
+// Owns the ledger's host sites. ledger/format/rss.h explains live intervals and shares.
 #include "preload/stats/host_sites.h"
 
 #include "common/base/hash.h"
@@ -72,13 +72,13 @@ ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
     return ref || !may_add ? ref : add(key, hash);
 }
 
-// For reusable_sites.c: a site that host_sites_get does not find, or 0 if there is no room.
+// Adds a site for reuse, which host_sites_get does not find. 0 if there is no room.
 static ledger_ref host_sites_add_blank(void) {
     return append(&(struct host_site_key){0});
 }
 
-// Gives such a site to another place. It must hold nothing. Its allocations so far pass to the
-// overflow entry, whose presence tells a reader that some places are not on record.
+// Gives a reusable site to another place. It must hold nothing. Its count of allocations passes to
+// the overflow entry, whose presence tells a reader that some places are missing.
 static void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
     struct ledger_host_site *site = host_sites_at(ref);
     DEBUG_ASSERT(!site->live);
@@ -91,7 +91,7 @@ static void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
     *site = fresh;
     struct ledger_age_buckets *age_buckets =
         ledger_checked_items(fresh.ages.age_buckets, sizeof *age_buckets);
-    if (age_buckets) { // the owner stays whole, for a reader at any moment
+    if (age_buckets) { // never clear `owner`: a reader may look at any moment
         size_t kept = LEDGER_THROUGH(struct ledger_age_buckets, owner);
         memset((char *)age_buckets + kept, 0, sizeof *age_buckets - kept);
     }
@@ -220,14 +220,14 @@ void host_sites_inherit(void) {
     }
 }
 
-// Sites give way in the order of a clock, which passes over those that were used since its last
-// round. More are added only when it finds none.
+// Reusable sites are evicted by the clock algorithm: the hand skips those that were used since its
+// last round. A site is added only when none can be evicted.
 
-// With fewer than FEWEST, a loop's places would keep taking each other's sites.
+// With fewer than FEWEST sites, the places in a loop would keep evicting each other.
 enum { FEWEST = 64, MAX = 4096, MAX_STEPS = 2 * FEWEST };
 
 struct slot {
-    uint64_t place; // a hash
+    uint64_t place; // a hash of the key and the stacks
     ledger_ref site, native_stack, python_stack;
     uint16_t claims;
     bool was_used;
@@ -268,7 +268,7 @@ static bool is_in_a_snapshot(const struct slot *slot) {
     return is_named_by(slot, snapshots_latest());
 }
 
-// What was freed after the last call may yet turn out to have been a leak.
+// A site with late frees is kept: what was freed after the last call may turn out to be a leak.
 static bool can_give_way(const struct slot *slot) {
     const struct ledger_host_site *site = host_sites_at(slot->site);
     bool has_late = site->ages.late.blocks && site->ages.late_call == ages_now();

@@ -1,4 +1,4 @@
-// A snapshot's serial number is written last, so that a reader never takes half of one.
+// A snapshot's serial number is written last, so that a reader never accepts a half-written one.
 #include "preload/stats/snapshots.h"
 
 #include "common/os/lock.h"
@@ -12,7 +12,7 @@
 static ledger_ref table;
 static uint64_t last_serial;
 
-// Each new snapshot gets these.
+// Figures of the whole run, which are copied into each new snapshot.
 static uint64_t freed_at_exit, peak_without_idle[ROLE_COUNT];
 static struct ledger_compiler compiler;
 
@@ -72,8 +72,8 @@ void snapshots_note_freed_at_exit(uint64_t bytes) {
     freed_at_exit += bytes;
 }
 
-// A pool that another thread is giving back has left the counters before it has left the RSS. So it
-// counts as held until the process next grows.
+// While another thread empties a pool, its bytes leave the counters before they leave the RSS. So
+// they count as held until the process next grows.
 void snapshots_note_rss(uint64_t rss, bool has_grown) {
     static uint64_t max_held[ROLE_COUNT];
     struct ledger_level now[ROLE_COUNT] = {0};

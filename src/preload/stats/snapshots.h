@@ -1,4 +1,5 @@
-// The ledger's snapshots of the RSS. All of it needs the lock.
+// The ledger's snapshots of the RSS: the run's last two, and one for each phase. Every function
+// needs the lock.
 #pragma once
 
 #include "ledger/format/phases.h"
@@ -6,25 +7,25 @@
 
 void snapshots_start(void);
 
-// Drops both.
+// Drops the run's snapshots, in a forked child.
 void snapshots_restart(void);
 
 struct ledger_moment snapshots_moment(void);
 
-// The serial number that the next one will have.
+// The serial number that the next snapshot will have.
 uint64_t snapshots_next_serial(void);
 
-// Stores it in place of the one before last.
+// Overwrites the older of the two.
 void snapshots_store(const struct ledger_snapshot *snapshot);
 
 // NULL until one has been stored.
 struct ledger_snapshot *snapshots_latest(void);
 
-// Python is shutting down, and has freed so much to malloc.
+// Counts bytes that were freed to malloc while Python was shutting down.
 void snapshots_note_freed_at_exit(uint64_t bytes);
 
-// These keep the fields that are of the whole run. `rss` is the highest since the last call, and
-// `has_grown` tells whether much has been allocated since then.
+// The next three keep the fields of a snapshot that describe the whole run. `rss` is the maximum
+// since the last call, and `has_grown` tells whether much has been allocated since then.
 void snapshots_note_rss(uint64_t rss, bool has_grown);
 struct ledger_compiler snapshots_compiler(void);
 void snapshots_set_compiler(struct ledger_compiler changed);

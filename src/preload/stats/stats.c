@@ -1,4 +1,4 @@
-// The front of stats/internal/, which no other folder includes.
+// The interface to preload/stats/internal/, which no other folder includes.
 #include "preload/stats/stats.h"
 
 #include "preload/stats/ages.h"
@@ -14,8 +14,9 @@
 #include "preload/stats/snapshots.h"
 #include "preload/stats/tag_table.h"
 
-// A live reader goes through the file from its start. Each table lies before those that it refers
-// to, so that the reader finds whatever an entry that it has seen refers to.
+// The order matters to a reader that goes through a live ledger from its start. Each table comes
+// before the tables that it refers to, so any entry that the reader has seen refers to one that is
+// already written when the reader gets there.
 void stats_start(unsigned max_sites) {
     totals_start();
     site_table_start(max_sites);

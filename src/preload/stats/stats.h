@@ -1,5 +1,5 @@
-// Sets the statistics up, and names what they count: scopes, threads and sites. The counting itself
-// is in preload/stats/events.h. Everything here needs the lock, unless it says otherwise.
+// Sets up the statistics, and registers what they count: scopes, threads and sites. The counting
+// itself is in preload/stats/events.h. Every function needs the lock, unless it says otherwise.
 #pragma once
 
 #include "common/base/device.h"
@@ -17,7 +17,7 @@ bool stats_have_room(struct device device);
 // Returns the new scope's index. There must be room.
 uint32_t stats_add_scope(struct device device, enum ledger_role role, const char *mem_scope);
 
-// tvmem allocates for this scope. `arena` is jemalloc's number, or 0.
+// Notes that tvmem allocates for this scope. `arena` is jemalloc's index, or 0.
 void stats_mark_routed(uint32_t scope, unsigned arena);
 
 struct ledger_level stats_scope_level(uint32_t scope);
@@ -25,17 +25,17 @@ struct ledger_level stats_scope_level(uint32_t scope);
 // May be called without the lock, for figures that need not agree with each other.
 struct ledger_level stats_cpu_level(void);
 
-// As of the timeline's last sample.
+// The RSS at the timeline's last sample.
 uint64_t stats_rss(void);
 
 // A record for the calling thread, or 0 if there is no room.
 ledger_ref stats_add_thread(void);
 void stats_end_thread(ledger_ref thread);
 
-// What Python calls the thread. `thread` may be 0.
+// Stores the thread's name in Python. `thread` may be 0.
 void stats_name_thread(ledger_ref thread, const char *name, size_t length);
 
-// Never NULL: without room or a thread, the scope's overflow entry stands in.
+// Never NULL: with no room, or no thread record, it returns the scope's overflow entry.
 struct ledger_site *stats_site(const struct ledger_site_key *key);
 
 // If the ledger has stalled, says once what that means for the figures.

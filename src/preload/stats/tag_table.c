@@ -11,14 +11,14 @@
 #include <stdatomic.h>
 #include <string.h>
 
-// A search passes through the hashes alone. The tag with the number n lies at n - 1.
+// The hashes have their own array, so that a search reads little else. Tag n is at index n - 1.
 static struct table {
     uint64_t hashes[LEDGER_TAGS];
     uint32_t parents[LEDGER_TAGS];
     struct ledger_tag tags[LEDGER_TAGS];
 } * table;
 static atomic_uint count;
-static unsigned stored; // in the ledger
+static unsigned stored; // how many are in the ledger
 static bool has_ledger;
 static atomic_bool has_refused;
 
@@ -44,7 +44,7 @@ uint32_t tag_table_parent(uint32_t tag) {
     return table->parents[tag - 1];
 }
 
-// A name that does not fit is cut. False if none of it does.
+// Writes "parent/name", cutting a name that is too long. False if none of the name fits.
 static bool make_path(struct ledger_tag *tag, uint32_t parent, const char *name) {
     size_t length = parent ? strlen(table->tags[parent - 1].path) + strlen("/") : 0;
     if (length >= sizeof tag->path)

@@ -1,16 +1,16 @@
-// Numbers the program's tags, as site keys have them. The table is there before the ledger is,
+// Gives the program's tags the numbers that site keys use. The table can exist before the ledger,
 // since a program may open a tag before it loads TVM.
 #pragma once
 
 #include "common/base/base.h"
 
-// The number of the tag with this name within `parent`, which is 0 for none. Takes the lock only
-// for a new tag. Returns 0 if there is no room for that.
+// The number of the tag with this name inside `parent`, which is 0 at the top level. Takes the lock
+// only to add a new tag. Returns 0 if there is no room for it.
 uint32_t tag_table_child(uint32_t parent, const char *name);
 
 // Needs no lock.
 uint32_t tag_table_parent(uint32_t tag);
 
-// Needs the lock. Gives each tag a record in the ledger, from now on too. Call it again once a
-// ledger that had stalled has room.
+// Writes the tags to the ledger, and from now on each new one too. Needs the lock. Call it again
+// when a stalled ledger has room.
 void tag_table_store(void);

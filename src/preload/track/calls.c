@@ -1,5 +1,5 @@
-// Greenlets can leave VMs out of order. Each VM's function therefore ends a call, nested or not, so
-// that the count never stands still.
+// Every return from a VM function that ran a kernel ends a call, even a nested one. Greenlets can
+// leave VMs out of order, so waiting for the outermost return could stop the count for good.
 #include "preload/track/calls.h"
 
 #include "common/os/lock.h"
@@ -45,7 +45,8 @@ void calls_leave_vm(const bool *entered) {
 
 UNWINDING_HANDLER(calls_unwinding, leave_vm())
 
-// Other threads' calls end while this one runs, but all its kernels give one stamp.
+// All kernels of one VM call record the same last use, though other threads' calls advance the
+// clock meanwhile.
 void calls_note_tensor(struct device device, const void *pointer) {
     struct thread *thread = thread_current;
     if (UNLIKELY(!thread || lock_reentered()))

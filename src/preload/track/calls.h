@@ -4,16 +4,16 @@
 #include "common/base/device.h"
 #include "common/os/unwinding.h"
 
-// Opens a function that runs one of a VM's, however that ends. common/os/unwinding.h has the rules
-// for such a function.
+// Put this first in a function that calls a VM function. It leaves the VM on return and on an
+// exception. common/os/unwinding.h has the rules for such a function.
 #define CALLS_VM_FRAME(name, identity) \
     ON_UNWINDING(calls_unwinding);     \
     bool name CLEANUP(calls_leave_vm) = calls_enter_vm(identity)
 bool calls_enter_vm(uint32_t identity);
 void calls_leave_vm(const bool *entered);
 
-// The kernel that is about to run gets this tensor.
+// Notes a tensor argument of the kernel that is about to run.
 void calls_note_tensor(struct device device, const void *pointer);
 
-// A kernel has returned, and has not yet been left.
+// Call after a kernel has returned, and before kernel_leave.
 void calls_end_kernel(bool failed);

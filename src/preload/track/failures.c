@@ -1,4 +1,4 @@
-// Both may run while an exception unwinds, so they call nothing that throws.
+// Both functions may run while an exception unwinds, so they call nothing that throws.
 #include "preload/track/failures.h"
 
 #include "common/os/lock.h"

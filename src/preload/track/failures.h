@@ -1,11 +1,11 @@
-// Records the requests that were refused, with what their device held at that moment.
-// These take the lock.
+// Records refused requests, with what their device held at that moment. Both functions take the
+// lock.
 #pragma once
 
 #include "preload/track/request.h"
 
-// A hook within the request has asked TVM, which threw. A pool further out may try again.
+// Call when TVM has thrown in one of the request's inner hooks. A pool further out may still retry.
 void failures_note_refusal(struct request *request);
 
-// The request has ended. It has failed, or else was served after a refusal.
+// Call at the end of a request that has failed, or that succeeded after a refusal.
 void failures_record(struct request *request);

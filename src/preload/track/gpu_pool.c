@@ -15,15 +15,15 @@ struct gpu_pool_state {
     void *allocator;
     gpu_pool_clearer *clear;
     struct device device;
-    bool is_left_alone; // it has shown that it does not work as preload/alloc/fit.h assumes
+    bool is_left_alone; // it has behaved in a way that preload/alloc/fit.h does not expect
     struct fit fit;
 };
 
 static struct gpu_pool_state pools[MAX_POOLS];
 static atomic_uint pool_count;
 
-// What threads are about to ask for on each device. Each needs room for the others' too, or one
-// would take the room that another has just found.
+// The bytes that threads are about to ask for on the device. Each thread checks for room for all of
+// them, or one could take the room that another has just found.
 static _Atomic uint64_t *claimed_on(struct device device) {
     static _Atomic uint64_t claimed[DEVICE_ROCM + 1][LEDGER_DEVICES];
     DEBUG_ASSERT(device_is_gpu(device.type));
@@ -82,7 +82,7 @@ static void measure_room(struct gpu_pool_state *pool) {
 
 static void choose(struct request *request, struct gpu_pool_state *pool) {
     struct fitting *fitting = &request->fitting;
-    // OpenCL's pool keeps textures among its buffers, and would hand one out at an equal size.
+    // OpenCL's pool mixes textures with buffers, and would hand out a texture of the right size.
     pool->is_left_alone |= !scopes_is_global(request->ask.mem_scope);
     if (pool->is_left_alone)
         return;
@@ -111,7 +111,8 @@ size_t gpu_pool_choose(struct request *request, void *allocator, gpu_pool_cleare
     return fitting->pool ? fitting->choice.size : size;
 }
 
-// TVM has emptied its pool. Where the room cannot be measured, sizes are exact from now on.
+// After a refusal TVM has emptied its pool. Free memory is taken to be zero until it is next
+// measured, so on a device where it cannot be measured, sizes are exact from now on.
 static void note_refusal(struct fitting *fitting) {
     struct fit *fit = &fitting->pool->fit;
     fit_give_back(fit, fitting->ask.bytes, fitting->choice.size);
@@ -122,7 +123,7 @@ static void note_refusal(struct fitting *fitting) {
 static void note_served(struct request *request, size_t size) {
     struct fitting *fitting = &request->fitting;
     struct gpu_pool_state *pool = fitting->pool;
-    if (size != fitting->choice.size) { // it rounds in another way
+    if (size != fitting->choice.size) { // the pool rounds sizes differently
         pool->is_left_alone = true;
         fitting->choice.size = size;
         return;
@@ -135,7 +136,8 @@ static void note_served(struct request *request, size_t size) {
     fit_confirm(&pool->fit, fitting->ask.bytes);
 }
 
-// OpenCL's outer Alloc would file a block under a size that its inner one never looks up.
+// Only the innermost hook's size counts. On OpenCL, the outer Alloc would otherwise pool the block
+// under a size that the inner one never looks up.
 size_t gpu_pool_served(struct request *request, size_t size) {
     if (!request->fitting.is_served) {
         lock_take();
@@ -168,7 +170,8 @@ static void make_way_in(const struct gpu_pool_state *pool, uint64_t bytes) {
         pool->clear(pool->allocator);
 }
 
-// A pool makes room for its own request. It is locked meanwhile, so no other pool may be emptied.
+// A request to a pool empties only that pool, and only for other threads' claims, since the pool
+// retries by itself. The pool is locked meanwhile, so no other pool may be emptied.
 void gpu_pool_make_way(struct request *request, size_t size) {
     if (size > FIT_LARGEST)
         return;

@@ -1,26 +1,25 @@
 // Applies preload/alloc/fit.h to TVM's pools on GPUs, under `--gpu-pool fit`. It changes the size
 // that a pool is asked for. It frees nothing, unless a request would fail otherwise.
 //
-// A pool is known by its `allocator`, which is TVM's object. These take the lock, unless they
-// say otherwise.
+// A pool is identified by `allocator`, TVM's object. The functions take the lock themselves, unless
+// their comment says otherwise.
 #pragma once
 
 #include "common/base/device.h"
 #include "preload/state/settings.h"
 #include "preload/track/request.h"
 
-// What only TVM or a GPU's driver can tell. The hooks hand in the functions that ask them.
-
 struct card_memory {
     uint64_t available, capacity;
 };
 
-// Each returns false if it cannot tell, and must be called without the lock.
+// Queries that only TVM or the GPU's driver can answer; the hooks supply the functions. Each
+// returns false if it cannot tell, and must be called without the lock.
 struct card_probe {
-    // The calling thread's current one.
+    // The calling thread's current stream.
     bool (*stream)(struct device device, uintptr_t *stream);
 
-    // It makes the device the thread's current one, as allocating there does.
+    // Free and total memory. Like an allocation, it makes the device the thread's current one.
     bool (*memory)(struct device device, struct card_memory *memory);
 };
 
@@ -33,30 +32,32 @@ static inline bool gpu_pool_applies(struct device device) {
 // Makes a pool free its idle blocks, and then calls gpu_pool_after_clear.
 typedef void gpu_pool_clearer(void *allocator);
 
-// The router takes a request for storage through these three.
+// The router calls the next three, in order, for each request for storage.
 
 // Returns the size to ask for in place of `size`. `clear` may be NULL.
 size_t gpu_pool_choose(struct request *request, void *allocator, gpu_pool_clearer *clear,
                        size_t size);
 
-// The pool has answered with a block that it takes to be of `size`. Returns the size under which
-// that must go back to it.
+// Call when the pool has returned a block and gives its size as `size`. Returns the size under
+// which the block must later be returned to the pool.
 size_t gpu_pool_served(struct request *request, size_t size);
 
 void gpu_pool_close(struct request *request);
 
-// The driver has refused `size`, and TVM's pool asks once more. Needs no lock.
+// The size to ask the driver for when it has refused `size` and TVM's pool retries. Needs no lock.
 size_t gpu_pool_size_to_retry(const struct request *request, size_t size);
 
-// The driver is about to be asked for `size`, which the request *claims* until it ends. A tensor or
-// workspace gets no second try, so idle blocks are freed first if it could fail.
+// Call before the driver is asked for `size`. The request *claims* those bytes until it ends, so
+// that other threads leave room for them. TVM does not retry a tensor or workspace, so if the
+// allocation could fail, the pools' idle blocks are freed first.
 void gpu_pool_make_way(struct request *request, size_t size);
 void gpu_pool_drop_claim(struct request *request);
 
-// What the device's blocks in use have beyond their requests. Needs the lock.
+// The bytes by which the device's blocks in use exceed their requests. Needs the lock.
 uint64_t gpu_pool_waste(struct device device);
 
-// Carries a block across its free. `pool` is NULL if it was not fitted.
+// What gpu_pool_after_free needs to know about a block. `pool` is NULL if the policy does not
+// manage the block's pool.
 struct gpu_pool_block {
     struct gpu_pool_state *pool;
     uint64_t bytes, size;

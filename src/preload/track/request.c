@@ -8,7 +8,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-// Bytes count from before they are allocated, so that two threads cannot both take the last room.
+// The bytes counted against the limit. They are counted before the allocation, so that two threads
+// cannot both take the last of it.
 
 static _Atomic uint64_t taken;
 
@@ -16,7 +17,7 @@ bool limit_applies(struct device device, enum ledger_role role) {
     return settings()->limit && device.type == DEVICE_CPU && role != ROLE_WORKSPACE;
 }
 
-// Counts the bytes against the limit, unless they would pass it.
+// Counts the bytes against the limit. False if they would exceed it.
 static bool limit_take(uint64_t bytes) {
     uint64_t before = taken;
     while (bytes <= excess(settings()->limit, before))
@@ -49,8 +50,8 @@ static void set_open_request(struct thread *thread, struct request *request) {
     thread->request_is_on_cpu = request && request->ask.device.type == DEVICE_CPU;
 }
 
-// Field by field. Clearing the whole request would cost more than the rest of this function, and
-// copying `ask` whole would wait for the narrow stores that have just built it.
+// Sets one field at a time, for speed. Zeroing the whole request would cost more than the rest of
+// this function, and a wide copy of `ask` would stall on the narrow stores that just built it.
 void request_open(struct request *request, struct thread *thread, const struct ask *ask) {
     request->state = REQUEST_OPEN;
     request->ask.device = ask->device;

@@ -1,14 +1,14 @@
-// One allocation on its way through the hooks. preload/track/router.h drives it through these
-// states:
+// A *request* is one allocation on its way through the hooks. It is checked against the user's
+// limit on CPU memory, and preload/track/router.h drives it through these states:
 //
 //     OPEN --> ADMITTED -------> SUPPLIED --> RECORDED
 //       |         |                 ^
 //       |         `--> WITH_TVM ----'
 //       `--> OVER_LIMIT --> REFUSED
 //
-// It can also be recorded from any earlier state, since TVM may answer from a pool without calling
-// the next hook. And TVM may allocate more than once for it. A request that ends as WITH_TVM or
-// REFUSED has failed.
+// A request can also reach RECORDED from any earlier state, since TVM may answer from a pool
+// without calling the next hook. TVM may also allocate more than once for one request. A request
+// that ends as WITH_TVM or REFUSED has failed.
 #pragma once
 
 #include "common/base/device.h"
@@ -16,19 +16,20 @@
 #include "preload/alloc/fit.h"
 #include "preload/state/thread.h"
 
-// The user's limit on CPU tensors and storage. Workspace is never refused. Needs no lock.
+// Does the user's limit cover such a block? It covers CPU tensors and storage; workspace is never
+// refused. Needs no lock.
 
 bool limit_applies(struct device device, enum ledger_role role);
 
-// Counts the bytes against the limit, unless they would pass it.
+// Returns the bytes of a freed block to the limit. Needs no lock.
 void limit_give_back(uint64_t bytes);
 
 enum request_state {
     REQUEST_OPEN,       // no hook has given its size yet
     REQUEST_ADMITTED,   // its size is known, and within the limit
     REQUEST_OVER_LIMIT, // its size is known and too large, but no hook has refused it yet
-    REQUEST_REFUSED,    // the hook that would have supplied it makes TVM fail instead
-    REQUEST_WITH_TVM,   // tvmem has no memory for it, and TVM has not given any yet
+    REQUEST_REFUSED,    // over the limit: the supplying hook makes TVM fail instead
+    REQUEST_WITH_TVM,   // tvmem did not allocate, and TVM has not returned memory yet
     REQUEST_SUPPLIED,   // it has memory
     REQUEST_RECORDED,   // it is counted as in use
 };
@@ -42,10 +43,11 @@ struct ask {
     struct call call;      // for workspace
     bool pooled;           // TVM may answer from a pool, whose blocks are held already
     bool fills_pool;       // TVM's workspace pool asks, so the block is held and not yet in use
-    bool kept;             // the heap may keep its pages once it is freed, in place of TVM's pool
+    bool kept;             // TVM would pool it, so the heap may keep its pages after the free
 };
 
-// What preload/track/gpu_pool.h has made of a request. The rest is unset while `pool` is NULL.
+// The state of preload/track/gpu_pool.h for one request. While `pool` is NULL, the other fields are
+// not initialized.
 struct fitting {
     struct gpu_pool_state *pool;
     struct fit_ask ask;
@@ -55,40 +57,40 @@ struct fitting {
 
 struct request {
     enum request_state state;
-    struct ask ask; // the outermost hook's, but `pooled` or `kept` if any hook's is
+    struct ask ask; // from the outermost hook; any hook may set `pooled` and `kept`
     struct thread *thread;
     struct request *outer;     // an open request on another device, as under RPC
     struct walk_origin origin; // the outermost hook's caller
     struct scope *scope;       // NULL until request_scope
     struct ledger_block block;
-    uint64_t reserved; // bytes taken from the limit, until a recorded block takes them over
+    uint64_t reserved; // bytes counted against the limit, until the block is recorded
 
-    // The latest memory supplied, until it is in the block table; `pending` is NULL otherwise.
+    // Memory that has been supplied but is not in the block table yet, or NULL.
     void *pending;
     struct backing backing;
 
     // TVM's pool answers a refusal by freeing its idle blocks, and asks once more.
     unsigned refusals;
-    uint64_t idle_at_refusal; // in the scope, at the first
+    uint64_t idle_at_refusal; // the scope's idle bytes at the first refusal
 
     struct fitting fitting;
     uint64_t claimed; // see gpu_pool_make_way
 };
 
-// Makes it the thread's open request. Its `origin` is left as it is.
+// Makes this the thread's open request. Does not touch `origin`.
 void request_open(struct request *request, struct thread *thread, const struct ask *ask);
 void request_close(struct request *request);
 
-// NULL if there is no room for one.
+// Finds or makes the request's scope. NULL if there is no room for one.
 struct scope *request_scope(struct request *request);
 
-// The first description counts. `dimensions` is -1 where only the dtype is known.
+// Only the first description is kept. `dimensions` is -1 if only the dtype is known.
 void request_describe(struct request *request, int dimensions, const int64_t *shape,
                       struct ledger_dtype dtype);
 
 // Each of the next four is a step between states.
 
-// The first size counts.
+// Only the first size is kept.
 void request_admit(struct request *request, size_t size);
 void request_leave_to_tvm(struct request *request);
 void request_supplied(struct request *request, void *pointer, struct backing backing);

@@ -13,7 +13,8 @@
 #include "preload/track/supply.h"
 #include "preload/track/uses.h"
 
-// What was folded into overflow entries meanwhile stays there; only later blocks get their sites.
+// Only later blocks get sites of their own. What went to overflow entries during the stall stays
+// there.
 
 NOINLINE static void retry_ledger(void) {
     if (!ledger_retry_due())
@@ -21,7 +22,7 @@ NOINLINE static void retry_ledger(void) {
     lock_take();
     stats_warn_of_stall();
     if (ledger_retry()) {
-        place_forget_all(); // the caches remember having had no room
+        place_forget_all(); // the caches hold "no room" answers
         tag_table_store();
     }
     lock_drop();
@@ -35,7 +36,7 @@ static void stall_recover(struct thread *thread) {
         thread_ensure_record(thread);
 }
 
-// No kernel grants this much, and TVM can round it up without overflow.
+// No operating system grants this much, and TVM can round it up without overflow.
 #define IMPOSSIBLE_SIZE ((size_t)1 << 62)
 
 static THREAD_LOCAL struct router_frame *innermost;
@@ -103,8 +104,8 @@ struct admitted router_pass(struct router_frame *frame, size_t size) {
     return (struct admitted){.entered = {frame}, .size = size};
 }
 
-// Within a workspace request, an inner hook is TVM's own pool fetching a block. That pool will
-// keep the block and free it in its own way, so it must be TVM's.
+// Within a workspace request, an inner hook means that TVM's own pool is fetching a block. The pool
+// keeps that block and frees it in its own way, so TVM must allocate it.
 static bool feeds_workspace_pool(const struct router_frame *frame) {
     return frame->request->ask.role == ROLE_WORKSPACE &&
            (!router_is_outermost(frame) || frame->request->ask.fills_pool);
@@ -145,7 +146,7 @@ void *router_supply(struct admitted admitted, size_t alignment) {
     return pointer;
 }
 
-// A device may well answer a size of zero with NULL.
+// NULL is a valid answer to a size of zero.
 static void note_answer_of_tvm(struct request *request, void *pointer, size_t size) {
     if (!request->scope || (!pointer && size))
         return;
@@ -164,7 +165,7 @@ void *router_leave(struct entered entered, void *pointer) {
     if (UNLIKELY(!request))
         return pointer;
     bool outermost = router_is_outermost(frame);
-    if (asked_tvm && !(outermost && request->ask.pooled)) // a pool's blocks come by an inner hook
+    if (asked_tvm && !(outermost && request->ask.pooled))
         note_answer_of_tvm(request, pointer, frame->size_from_tvm);
     if (outermost && pointer && !request->ask.fills_pool && request_scope(request)) {
         uses_record(request, pointer);
@@ -197,7 +198,7 @@ static bool is_overgrown(const struct scope *scope) {
     lock_take();
     struct ledger_level level = stats_scope_level(scope->index);
     lock_drop();
-    return level.held > 2 * level.peak + MIB; // a pool rounds small blocks up to pages
+    return level.held > 2 * level.peak + MIB; // the extra MiB covers rounding to pages
 }
 
 bool router_must_empty_pool(struct admitted admitted, struct repeats *repeats) {

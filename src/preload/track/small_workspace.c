@@ -1,4 +1,4 @@
-// The cases that small_workspace.h does not have inline.
+// The cases of small workspace that are not inline in the header.
 #include "preload/track/small_workspace.h"
 
 #include "common/os/lock.h"
@@ -95,8 +95,8 @@ enum small_freed small_free(struct thread *thread, void *pointer) {
     return SMALL_FREED;
 }
 
-// A kernel that fails never frees its workspace. Such blocks would fill the stack for good, so the
-// oldest moves to the block table, and counts as an ordinary block from then on.
+// A kernel that fails never frees its workspace, and such blocks would fill the stack for good. So
+// the oldest moves to the block table, and is an ordinary block from then on.
 static bool move_oldest(struct thread *thread) {
     struct small_stack *stack = &thread->small;
     struct block *entry = blocks_add((struct device){.type = DEVICE_CPU}, stack->blocks[0].pointer);
@@ -156,7 +156,7 @@ NOINLINE bool small_record(struct thread *thread, const struct scope *scope, str
         thread_flush(thread);
     bool room = thread->small.depth < SMALL_STACK_DEPTH || move_oldest(thread);
     if (room) {
-        // The charge may be for the same kernel's last call, made from another line.
+        // The thread may still be charged for this kernel's previous call, made from another line.
         bool takes_over = !caller->site && thread->charge.count > thread->small.depth;
         if (!caller->site || !site_key_equal(&caller->site->key, &key))
             give_site(thread, scope, caller, &key);

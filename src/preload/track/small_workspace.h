@@ -1,12 +1,12 @@
-// The fast path for small CPU workspace, here called *scratch*.
+// The fast path for *small workspace*: CPU workspace blocks below SMALL_LIMIT.
 //
-// A kernel may take and free scratch millions of times a second, on many threads. So these blocks
-// bypass the router, the block table and the lock. Each thread keeps its own on a short stack, and
+// A kernel may allocate and free these millions of times a second, on many threads. So they bypass
+// the router, the block table and the lock. Each thread keeps its blocks on a short stack, and
 // counts them in counters that no other thread writes.
 //
-// A block takes this path when its caller has had one at least as large before, and the thread
-// stays within its charge (preload/state/charge.h). Otherwise it goes through the router, which
-// then calls small_record, so that the next one can.
+// A block takes this path if its caller has had one at least as large before, and the thread stays
+// within its charge (preload/state/charge.h). Any other block goes through the router, which calls
+// small_record so that the next one can take this path.
 #pragma once
 
 #include "common/base/debug.h"
@@ -19,15 +19,17 @@
 
 enum { SMALL_USUAL_ALIGNMENT = 128 }; // enough for the default build of every TVM version
 
-// Of the workspace that tvmem allocates. It starts at the usual one, and only rises.
+// The alignment of the workspace that tvmem allocates. It starts at SMALL_USUAL_ALIGNMENT, and only
+// rises.
 size_t small_alignment(void);
 void small_require_alignment(size_t alignment);
 
 // The thread's entry for this caller, or NULL if the block must go through the router.
 const struct caller *small_find_caller(struct device device, size_t size, struct call call);
-// For such a caller: allocates from its scope's heap and records, or returns NULL.
+// For a caller from small_find_caller: allocates from its scope's heap and records the block, or
+// returns NULL.
 void *small_try_alloc(const struct caller *caller, size_t size);
-// For such a caller: records a block from TVM's pool.
+// For a caller from small_find_caller: records a block that TVM's pool has supplied.
 void small_record_tvms(const struct caller *caller, void *pointer, size_t size);
 
 enum small_freed { SMALL_UNKNOWN, SMALL_FREED, SMALL_FOR_TVM };
@@ -40,11 +42,12 @@ enum small_freed small_free(struct thread *thread, void *pointer);
 bool small_record(struct thread *thread, const struct scope *scope, struct caller *caller,
                   const struct ledger_block *block, void *pointer, const struct backing *backing);
 
-// Moves what a failed kernel has left on the stack to the block table, where its age is known.
+// Moves the blocks that a failed kernel has left on the stack to the block table, which tracks
+// their age.
 void small_move_to_table(struct thread *thread);
 
-// The rest is the commonest case of all, where the allocator is `bump` and blocks are freed newest
-// first. It is inline, so that the hooks make no call for it.
+// The rest handles the commonest case: the allocator is `bump`, and blocks are freed newest first.
+// It is inline, so that the hooks make no function call for it.
 
 // Can this caller, which has a site, take a block without the lock?
 static inline bool small_allows(const struct thread *thread, const struct caller *caller,
@@ -67,13 +70,13 @@ static inline void small_push(struct small_stack *stack, const struct caller *ca
                              .size = (uint32_t)size,
                              .source = source,
                              .alignment_log = alignment ? (uint8_t)__builtin_ctzl(alignment) : 0};
-    atomic_signal_fence(memory_order_release); // a signal handler that exits reads the stack
+    atomic_signal_fence(memory_order_release); // an exit from a signal handler reads the stack
     stack->depth = depth + 1;
     stack->live += size;
     event_small_alloc(caller->site, size, shared);
 }
 
-// Serves a caller whose site is the thread's own and whose allocator is `bump`, or returns NULL.
+// Allocates for a caller that uses `bump` and whose site no other thread writes, or returns NULL.
 static inline void *small_bump(struct thread *thread, const struct caller *caller, size_t size) {
     if (UNLIKELY(!caller->bump || !small_allows(thread, caller, size)))
         return NULL;
@@ -84,7 +87,8 @@ static inline void *small_bump(struct thread *thread, const struct caller *calle
     return pointer;
 }
 
-// small_try_alloc for such a caller, if it is in its home slot. A search would cost registers.
+// The inline form of small_find_caller and small_try_alloc. It checks only the caller's home slot,
+// because a probe loop would cost registers.
 static inline void *small_try_bump(struct device device, size_t size, struct call call) {
     struct thread *thread = thread_current;
     if (UNLIKELY(!thread || !thread->took_workspace))
@@ -94,7 +98,7 @@ static inline void *small_try_bump(struct device device, size_t size, struct cal
     return LIKELY(callers_matches(caller, key)) ? small_bump(thread, caller, size) : NULL;
 }
 
-// small_free for such a block, if it is the newest.
+// The inline form of small_free, for the newest block if it came from `bump`.
 static inline bool small_try_unbump(void *pointer) {
     struct thread *thread = thread_current;
     if (UNLIKELY(!ledger_is_own() || !thread || !thread->small.depth))

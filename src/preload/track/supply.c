@@ -1,4 +1,5 @@
-// A free, a failure and a new scope can each ask for upkeep, so it is served after those.
+// A heap cannot trim glibc's heap or react to a limit itself, since it knows neither the program's
+// malloc nor the ledger. It sets a counter or a flag, which this file checks after using it.
 #include "preload/track/supply.h"
 
 #include "common/base/log.h"
@@ -14,13 +15,13 @@
 #include <errno.h>
 #include <malloc.h>
 
-// The heaps know neither the ledger nor the program's malloc, and so leave both to this file.
-
-// glibc's heap is trimmed whenever the arenas have grown by this much, and by this part of the RSS.
+// glibc's heap is trimmed each time the arenas have grown by the larger of MIN_TRIM_STEP and this
+// fraction of the RSS.
 #define MIN_TRIM_STEP (2 * MIB)
 enum { TRIM_ONE_PART_IN = 64 };
-// A trim visits every free chunk, and the program faults in again what it still needed. Growth pays
-// for both, at about what its own page faults cost.
+// Trimming costs time: malloc_trim visits every free chunk, and the program faults back in the
+// pages that it still needed. So it has a time budget. The arenas' growth adds to the budget, at
+// about what the page faults of that growth cost.
 enum { EARNED_NS_PER_KIB = 500, REFAULT_NS_PER_KIB = 250 };
 #define MAX_TRIM_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
 
@@ -77,7 +78,7 @@ NOINLINE static void trim_glibc_heap(void) {
     uint64_t began = os_thread_time();
     malloc_trim(0);
     uint64_t time = os_thread_time() - began;
-    // What two trims in a row release is taken to be the same pages, which were needed in between.
+    // Pages that two trims in a row release are assumed to be the same ones, faulted in again.
     uint64_t trimmed = excess(rss, os_memory(0).rss);
     uint64_t refaulted = min_u64(trimmed, atomic_exchange(&last_trimmed, trimmed));
     credit -= (int64_t)(time + refaulted / KIB * REFAULT_NS_PER_KIB);
@@ -86,8 +87,8 @@ NOINLINE static void trim_glibc_heap(void) {
     errno = saved;
 }
 
-// An arena cannot reuse what glibc has freed, as stock TVM would. So as the arenas grow, this has
-// glibc give its free pages back. Call it before the new block is written.
+// An arena cannot reuse what glibc has freed, as stock TVM would. So as the arenas grow, this makes
+// glibc return its free pages. Call it before the new block is written.
 static void supply_after_alloc(void) {
     if (UNLIKELY(pages_growth() >= trim_step))
         trim_glibc_heap();

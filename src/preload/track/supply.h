@@ -1,24 +1,24 @@
-// Takes memory from a scope's heap and gives it back, with the upkeep that either can call for.
+// Allocates from a scope's heap and frees to it. Also keeps the heaps from costing memory that the
+// program would have on stock TVM: it trims glibc's heap as they grow, and empties them under a
+// resource limit.
 #pragma once
 
 #include "preload/state/thread.h"
 
-// Keeps tvmem's heaps from costing the program memory that it would have on stock TVM.
-
-// Gives as much idle memory back to the kernel as this thread can reach.
+// Returns idle memory to the kernel: all of it but what other threads have cached.
 void supply_reclaim(void);
 
-// The program has just been put under a limit, or may have been.
+// Call when the program may have set a resource limit on its memory.
 void supply_check_limits(void);
 
-// Makes way under a limit, if a heap has noticed one.
+// If a heap has noticed a resource limit (preload/alloc/room.h), releases idle memory, once.
 void supply_after_heap_use(void);
 
 // Finds or makes the scope; NULL if there is no room.
 struct scope *supply_scope(struct device device, enum ledger_role role, const char *mem_scope);
 
-// NULL if TVM must allocate: the scope has no heap, or that has no memory. `kept` is as
-// for heap_alloc.
+// NULL if TVM must allocate instead, because the scope has no heap or the heap has no memory.
+// `kept` is as for heap_alloc.
 void *supply_try_alloc(struct thread *thread, const struct scope *scope, size_t size,
                        size_t alignment, bool kept);
 

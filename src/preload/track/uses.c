@@ -1,4 +1,4 @@
-// Small workspace is handed on to small_workspace.c, and never reaches the table.
+// Small workspace is passed on to small_workspace.c, which keeps it out of the block table.
 #include "preload/track/uses.h"
 
 #include "common/os/lock.h"
@@ -34,7 +34,7 @@ static void hold(const struct block *block, unsigned scope, int64_t change) {
         event_hold(scope, change);
 }
 
-// A heap counts what it holds by itself.
+// Routed memory is not counted as held here, because its heap counts it.
 static void uses_set_backing(struct block *block, struct backing backing) {
     ASSERT_LOCKED();
     tvm_blocks_before_backing(block, backing);
@@ -76,7 +76,8 @@ static struct ledger_site *site_for(struct thread *thread, const struct ledger_s
     return thread->last_site;
 }
 
-// If no hook saw the memory come, and it is not from a pool, it is taken to be just as large.
+// If no hook saw the memory allocated, and it is not from a pool, it is assumed to be as large as
+// the request.
 static void give_backing(struct request *request, struct block *block) {
     if (request->pending == block->pointer) {
         uses_set_backing(block, request->backing);
@@ -91,7 +92,7 @@ static void give_backing(struct request *request, struct block *block) {
 static void begin_use(struct request *request, struct block *block,
                       const struct ledger_site_key *key) {
     struct thread *thread = request->thread;
-    uses_end(block, false); // TVM freed it by a way that has no hook
+    uses_end(block, false); // in case TVM freed the previous block by a path with no hook
     give_backing(request, block);
     block->site = site_for(thread, key);
     block->scope = request->scope->index;
@@ -138,14 +139,12 @@ void uses_record(struct request *request, void *pointer) {
     sampler_drop_lock();
 }
 
-// A pointer that the block table does not know is left to TVM.
-
 static bool is_workspace(unsigned scope) {
     return scopes_at(scope)->role == ROLE_WORKSPACE;
 }
 
-// TVM throws when workspace is freed on another thread, or when a pointer is not workspace. Such a
-// free is left to it, so that it still does.
+// TVM throws when workspace is freed on another thread, or when the pointer is not workspace. Such
+// a free is left to TVM, so that it still throws.
 static bool may_release(const struct block *block, const struct thread *thread, enum release how) {
     bool routed = block->backing.routed;
     if (how != RELEASE_WORKSPACE && !(routed && is_workspace(block->backing.scope)))
@@ -154,7 +153,7 @@ static bool may_release(const struct block *block, const struct thread *thread, 
            (!routed || (thread && block->thread == thread->id));
 }
 
-// Returns the backing that has ended with the use, if any.
+// Ends the block's use. Returns its backing if that has ended too, and otherwise a zeroed one.
 static struct backing end_block(struct block *block, enum release how, bool at_exit) {
     struct backing ended = {0};
     tvm_blocks_before_end(block);
@@ -183,7 +182,7 @@ bool release_block(struct device device, void *pointer, enum release how) {
     if (UNLIKELY(!pointer || !settings_active()))
         return false;
     if (UNLIKELY(lock_reentered()))
-        return device.type == DEVICE_CPU; // it may be tvmem's, so it is left unfreed
+        return device.type == DEVICE_CPU; // it may be tvmem's, so leak it
     if (thread && UNLIKELY(thread->request))
         uses_record_backing(thread->request);
     bool at_exit = python_exiting();

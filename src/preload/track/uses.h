@@ -1,33 +1,28 @@
-// Enters a block's use and its backing in the block table, and tells the statistics of both.
+// Records allocations and frees in the block table and the statistics. A block has two lifetimes:
+// its *use*, from the program's allocation to its free, and its *backing*, the memory behind it,
+// which lasts longer if TVM pools it. These functions take the lock.
 #pragma once
 
 #include "common/base/device.h"
 #include "preload/track/request.h"
 
-// These take the lock.
-
-// The request, which has a scope, has ended with this block.
+// Records the block that the request has ended with. The request must have a scope.
 void uses_record(struct request *request, void *pointer);
 
-// Of the site that the request belongs to, which takes its stacks.
+// The key of the request's site. Unwinds the stacks.
 struct ledger_site_key uses_key_of(const struct request *request);
 
-// Enters the request's unfiled memory, if it has any, as held. Usually that waits for uses_record,
-// to share one turn of the lock.
+// Records the request's pending memory, if it has any, as held. Usually that is left to
+// uses_record, so that the lock is taken only once.
 void uses_record_backing(struct request *request);
-
-// These need the lock.
-
-// Does nothing if the block is not in use. `at_exit` is as for event_free.
-
-// Records a free, and carries it out if the memory is tvmem's.
 
 enum release {
     RELEASE_USE,       // TVM keeps the memory, or will free it through another hook
-    RELEASE_IF_ROUTED, // as RELEASE_USE, but tvmem's own memory is freed: this bypasses a pool
-    RELEASE_WORKSPACE, // as RELEASE_IF_ROUTED, for this thread's workspace alone
+    RELEASE_IF_ROUTED, // as RELEASE_USE, but a routed block is freed, bypassing TVM's pool
+    RELEASE_WORKSPACE, // as RELEASE_IF_ROUTED, for this thread's workspace only
     RELEASE_ALL,
 };
 
-// Returns true if tvmem freed the block. Otherwise the hook must pass it to TVM.
+// Records a free, and frees the memory if tvmem allocated it. Returns true in that case. Otherwise
+// the hook must pass the pointer to TVM, as for any that is not in the block table.
 bool release_block(struct device device, void *pointer, enum release how);

@@ -1,6 +1,10 @@
-// libunwind never sees a real stack. It steps once from an imaginary frame, whose registers hold
-// marks far apart, and where the results fall among the marks shows the layout. Its accessors give
-// it nothing else but the one image that holds the code.
+// libunwind never sees a real stack. It steps once from a fake frame whose registers hold sentinel
+// values that lie far apart. Which sentinel each result is near, and how near, gives the layout.
+// The only real memory that its accessors can read is the image that holds the code.
+//
+// This libunwind is a private copy, which scripts/packaging/embed-libunwind puts inside the
+// library. Opening the system's copy would share its locks and caches with the program's profiler,
+// leave a pipe open, and make every later library bind to the system's libunwind and liblzma.
 #include "preload/unwind/frame_layout.h"
 
 #include "common/os/image.h"
@@ -16,7 +20,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-// Does for that copy what the loader would: makes its data writable and fills in addresses.
+// A symbol that the embedded libunwind imports.
 
 struct import {
     const char *name;
@@ -41,7 +45,8 @@ static void *find_import(const char *name) {
     return import->address;
 }
 
-// Call once, before any unw_ function. False if they cannot be used.
+// Does the loader's work for the embedded copy: makes its data writable, and relocates it. Call
+// once, before any unw_ function. False if they cannot be used.
 static bool embedded_libunwind_start(void) {
     struct image image = image_from_header(&libunwind_image, (uintptr_t)&libunwind_image, "");
     for (size_t i = 0; i < image.header_count; i++) {
@@ -60,17 +65,17 @@ static bool embedded_libunwind_start(void) {
 int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t ip, unw_dyn_info_t *,
                                        unw_proc_info_t *, int need_unwind_info, void *argument);
 
-// None of these is an address.
+// The sentinels. None is a valid address.
 #define FIRST_MARK ((unw_word_t)1 << 59)
 #define STACK_MARK (2 * FIRST_MARK)
 #define FRAME_MARK (3 * FIRST_MARK)
 #define OTHER_MARK (4 * FIRST_MARK)  // in every other register
-#define LOADED_MARK (5 * FIRST_MARK) // in every word of the imaginary stack
+#define LOADED_MARK (5 * FIRST_MARK) // in every word of the fake stack
 
 struct question {
     uintptr_t address;
     struct image image;
-    unw_word_t first_load; // from the imaginary stack
+    unw_word_t first_load; // the first address read from the fake stack
     struct frame_layout answer;
 };
 
@@ -103,7 +108,7 @@ static int read_memory(unw_addr_space_t unused, unw_word_t address, unw_word_t *
     return 0;
 }
 
-// On any other error libunwind may guess at the layout.
+// Fails only with UNW_ESTOPUNWIND, since on any other error libunwind may guess at the layout.
 static int find_procedure(unw_addr_space_t own, unw_word_t address, unw_proc_info_t *procedure,
                           int need_unwind_info, void *argument) {
     const struct question *question = argument;
@@ -130,7 +135,7 @@ static int find_dynamic_list(unw_addr_space_t unused, unw_word_t *list, void *ar
     return -UNW_ENOINFO;
 }
 
-// From 1.8, libunwind for AArch64 calls this without looking whether there is one.
+// From 1.8, libunwind for AArch64 calls this accessor without checking it for NULL.
 static int name_procedure(unw_addr_space_t unused, unw_word_t address, char *name, size_t size,
                           unw_word_t *offset, void *argument) {
     return -UNW_ENOINFO;
@@ -153,7 +158,8 @@ static bool is_near(unw_word_t value, unw_word_t mark, uint64_t reach) {
     return value - mark + reach <= 2 * reach;
 }
 
-// Each of these three fills in its part of the layout, unless that is beyond the scheme.
+// Each of the three place_ functions fills in its part of the layout. It returns false if struct
+// frame_layout cannot express that part.
 
 static bool place_cfa(struct frame_layout *layout, unw_word_t cfa, unw_word_t first_load) {
     if (is_near(cfa, STACK_MARK, INT32_MAX)) {
@@ -173,7 +179,7 @@ static bool is_still_in(unw_save_loc_t place, unw_regnum_t number) {
     return place.type == UNW_SLT_REG && place.u.regnum == number;
 }
 
-// A guess of libunwind's shows in that the address is not the mark that lies in its place.
+// If the return address is not the sentinel that we put in its place, libunwind has guessed.
 static bool place_return_address(struct frame_layout *layout, unw_cursor_t *caller,
                                  unw_word_t cfa) {
     unw_word_t address;
@@ -203,7 +209,7 @@ static bool place_frame_pointer(struct frame_layout *layout, unw_cursor_t *calle
 }
 
 static struct frame_layout interpret(unw_cursor_t *caller, unw_word_t first_load) {
-    // Where no table tells, this would ask about the caller's code instead.
+    // Where signal frames have no unwind table, unw_is_signal_frame would test the caller's code.
     if (!MACHINE_SIGNAL_RETURN && unw_is_signal_frame(caller) > 0)
         return (struct frame_layout){.kind = FRAME_SIGNAL};
     struct frame_layout layout = {.kind = FRAME_UNKNOWN};
@@ -226,7 +232,7 @@ union packed_layout {
     uint64_t word;
 };
 
-// Under an emulator that code is in no image.
+// Recognizes the signal trampoline by its instructions, since under an emulator it is in no image.
 static bool is_return_from_signal(uintptr_t address) {
     if (!MACHINE_SIGNAL_RETURN)
         return false;
@@ -235,7 +241,7 @@ static bool is_return_from_signal(uintptr_t address) {
            (code[0] | (uint64_t)code[1] << 32) == MACHINE_SIGNAL_RETURN;
 }
 
-// Under the lock, libunwind's own locks are never contended, nor held across a fork.
+// libunwind runs under our lock, so its own locks are never contended, nor held across a fork.
 static void ask(void *argument) {
     struct question *question = argument;
     bool has_image = space && loaded_find(question->address, &question->image) &&

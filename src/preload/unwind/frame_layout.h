@@ -4,14 +4,9 @@
 
 #include "common/base/base.h"
 
-// The copy of libunwind that scripts/embed-libunwind puts inside the shim.
-//
-// Opening the system's copy would share its locks and caches with the program's profiler, leave a
-// pipe open, and make every later library take the system's libunwind and liblzma for its own.
-
-// The CFA is the caller's stack pointer.
+// The CFA (canonical frame address) is the caller's stack pointer.
 enum frame_kind {
-    FRAME_UNKNOWN,   // JIT code, or code whose tables are missing or beyond this scheme
+    FRAME_UNKNOWN,   // JIT code, or code whose tables are missing or too complex
     FRAME_OUTERMOST, // it has no caller
     FRAME_FIXED,     // the CFA is the stack pointer plus `offset`
     FRAME_BASED,     // the CFA is the frame pointer plus `offset`
@@ -25,8 +20,8 @@ struct frame_layout {
     int32_t offset;
     // How many words below the CFA the return address lies. 0 if it is still in the link register.
     uint32_t return_depth : FRAME_RETURN_BITS;
-    // Where the caller's frame pointer is saved, in words: from the return address, or in a
-    // realigned frame from the frame pointer.
+    // Where the caller's frame pointer is saved, in words from the return address. In a realigned
+    // frame it is in words from the frame pointer.
     int32_t saved_slot : FRAME_SAVED_BITS;
     uint32_t saves_frame_pointer : 1;
     uint32_t kind : 3;
@@ -46,8 +41,8 @@ static inline uintptr_t frame_saved_place(struct frame_layout layout, uintptr_t 
 // Sets libunwind up. Until then, and if it returns false, every layout is unknown.
 bool frame_layout_start(void);
 
-// For the instruction that holds `address`.
+// The layout at the instruction that contains `address`.
 struct frame_layout frame_layout_at(uintptr_t address);
 
-// Addresses may now mean other code.
+// Drops the cached layouts. Call when a library has been loaded.
 void frame_layout_forget(void);

@@ -1,7 +1,7 @@
 // An open-addressed table that doubles up to a limit, and then starts again empty.
 //
-// A reader may still be in a table that has been replaced, so none is ever unmapped. Its pages are
-// given back, and then read as an empty table.
+// A reader may still be in a table that has been replaced, so no table is ever unmapped. Its pages
+// are discarded, and then read as an empty table.
 #include "preload/unwind/memo.h"
 
 #include "common/base/hash.h"
@@ -42,7 +42,7 @@ bool memo_find(const struct memo *memo, uint64_t key, uint64_t *value) {
     if (!entry || entry->key != key)
         return false;
     *value = entry->value;
-    return entry->key == key; // or it was cleared meanwhile
+    return entry->key == key; // false if it was cleared meanwhile
 }
 
 static void store(struct entry *entry, uint64_t key, uint64_t value) {
@@ -65,7 +65,7 @@ static bool grow(struct memo *memo) {
     }
     memo->table = fresh;
     if (old) {
-        // A reader's last look at the key must fail before the value can read as zero.
+        // Clear the keys first, so that a reader's second check of the key rejects a zeroed value.
         for (size_t i = 0; i < capacity; i++)
             atomic_store_explicit(&old->entries[i].key, 0, memory_order_release);
         os_discard(old, bytes_for(capacity));

@@ -1,4 +1,5 @@
-// Remembers answers that are slow to work out. It may forget any of them at any time.
+// A cache from one 64-bit value to another, for answers that are slow to compute. It may forget any
+// of them at any time.
 #pragma once
 
 #include "common/base/base.h"

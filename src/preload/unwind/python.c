@@ -1,5 +1,9 @@
-// One table of offsets per minor version of CPython (64-bit, with the GIL), from its headers.
-// _Py_DebugOffsets would not spare us the table: its own members move with each minor version.
+// Frames are read through one table of offsets for each minor version of CPython (64-bit, with the
+// GIL), taken from its headers. _Py_DebugOffsets would not spare us the table, since its own
+// members move with each minor version.
+//
+// At shutdown Python frees the frames of daemon threads, so shutdown is made to wait for any thread
+// that is reading its own.
 #include "preload/unwind/python.h"
 
 #include "common/base/hash.h"
@@ -12,14 +16,14 @@
 #include <string.h>
 #include <unistd.h>
 
-// The last moment before Python frees other threads' frames is its `atexit` list. Joining that
-// list needs the GIL, which the shim never takes: so it queues a pending call, and the main thread
-// does the joining between two bytecodes. A program that uses TVM on its main thread alone never
-// gets here.
+// The last chance to act before Python frees other threads' frames is an `atexit` function.
+// Registering one needs the GIL, which the library never takes. So it queues a pending call, and
+// the main thread registers the function between two bytecodes. None of this happens in a program
+// that uses TVM only on its main thread.
 //
-// The call interrupts the program anywhere, so it runs no Python code, which could raise or run the
-// program's signal handlers. It imports nothing either: `atexit` is built in, and its C function
-// is taken from the interpreter's table of such modules.
+// The pending call can interrupt the program anywhere, so it runs no Python code, which could raise
+// or run the program's signal handlers. It imports nothing either: `atexit` is built in, and its C
+// function is taken from the interpreter's table of built-in modules.
 
 #define PATIENCE_NS NS_PER_SECOND
 
@@ -57,7 +61,7 @@ static struct {
 static atomic_bool requested, closed;
 static atomic_uint readers;
 
-// False if the interpreter lacks a function that this needs.
+// Fills in `api`. False if the interpreter lacks one of the functions.
 static bool python_exit_start(const struct image *interpreter) {
     api.builtin_modules = loaded_first("PyImport_Inittab", NULL);
     api.add_pending_call = image_symbol(interpreter, "Py_AddPendingCall", NULL);
@@ -78,7 +82,7 @@ static void *wait_for_readers(void *self, void *unused) {
     return api.from_bool(0);
 }
 
-// multiprocessing empties the list in its children, and it must then be joined again.
+// multiprocessing clears the atexit list in its children, so the function must be registered again.
 static void note_dropped(void *capsule) {
     if (!closed)
         requested = false;
@@ -112,7 +116,8 @@ static int join_atexit(void *unused) {
     return 0;
 }
 
-// Returns false once shutdown has begun. Otherwise shutdown waits for python_exit_release.
+// Call before reading frames off the main thread. Returns false once shutdown has begun. Otherwise
+// shutdown waits for python_exit_release.
 static bool python_exit_hold(void) {
     if (UNLIKELY(!requested) && !closed && !atomic_exchange(&requested, true) &&
         api.add_pending_call(join_atexit, NULL) != 0) {
@@ -154,7 +159,7 @@ static const struct layout layouts[] = {
     {15, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
 };
 
-// The same in all of them.
+// Offsets and constants that are the same in all those versions.
 enum {
     OBJECT_TYPE = 8,
     OBJECT_LENGTH = 16,
@@ -205,7 +210,7 @@ enum python_support python_start(char *version, size_t size) {
     is_finalizing = image_symbol(&image, "Py_IsFinalizing", NULL);
     if (!is_finalizing)
         is_finalizing = image_symbol(&image, "_Py_IsFinalizing", NULL);
-    // A program that embeds Python may hold the copies of these that are in use.
+    // A program that embeds Python may have copy relocations of these, and the copies are in use.
     code_type = loaded_first("PyCode_Type", NULL);
     unicode_type = loaded_first("PyUnicode_Type", NULL);
     this_thread_state = image_symbol(&image, "PyGILState_GetThisThreadState", NULL);
@@ -299,7 +304,7 @@ static int32_t line_from_locations(const uint8_t *entry, const uint8_t *end, int
     return line;
 }
 
-// How far into its bytecode the frame is.
+// The frame's position in its bytecode, in bytes.
 static ptrdiff_t offset_of(const struct layout *at, const char *frame, const char *code) {
     return at->code_bytecode ? pointer_at(frame, at->frame_instruction) - (code + at->code_bytecode)
                              : (ptrdiff_t)int_at(frame, at->frame_instruction) * INSTRUCTION_BYTES;
@@ -313,7 +318,7 @@ static uint32_t line_of(const struct layout *at, const char *frame, const char *
         start, end, int_at(code, at->code_first_line), offset_of(at, frame, code));
 }
 
-// Returns whether the frame counts.
+// Returns whether the frame counts toward the maximum.
 typedef bool frame_reader(const struct layout *, const char *frame, const char *code,
                           void *context);
 
@@ -351,7 +356,7 @@ static bool visit_frame(const struct layout *at, const char *frame, const char *
     struct python_frame found = {text_of(at, pointer_at(code, at->code_file)),
                                  text_of(at, pointer_at(code, at->code_name)),
                                  line_of(at, frame, code), frame + at->frame_locals};
-    if (found.line) // or it is the interpreter's own, as between a class and its __init__
+    if (found.line) // 0 in the interpreter's own frames, as between a class and its __init__
         visitor->visit(&found, visitor->context);
     return found.line != 0;
 }
@@ -361,14 +366,14 @@ NOINLINE void python_walk(unsigned max, void (*visit)(const struct python_frame 
     read_frames(max, visit_frame, &(struct visitor){visit, context});
 }
 
-// Python keeps the hash of a string that it has used as a key.
+// Uses the hash that Python caches in a string, if it has one.
 static uint64_t digest_of_text(const struct layout *at, const char *string) {
     struct python_text text = text_of(at, string);
     intptr_t kept = text.data == no_text ? -1 : (intptr_t)pointer_at(string, UNICODE_HASH);
     return kept != -1 ? (uint64_t)kept : hash_bytes(0, text.data, text.length * text.width);
 }
 
-// A long table goes by its place, its length and its ends.
+// A long line table is hashed by its address, its length and its two ends.
 static uint64_t digest_of_lines(const char *table) {
     enum { END_BYTES = 32, MAX_READ = 4 * END_BYTES };
     const char *bytes = table + BYTES_DATA;
@@ -385,7 +390,7 @@ struct digest {
     uint64_t of_file;
 };
 
-// By content, because Python reuses the addresses of code objects.
+// Hashes the code's content, because Python reuses the addresses of code objects.
 static bool digest_frame(const struct layout *at, const char *frame, const char *code,
                          void *context) {
     struct digest *digest = context;

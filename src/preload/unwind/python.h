@@ -1,12 +1,8 @@
-// Reads CPython's frames straight from its memory, without the GIL and without linking to it.
-// A thread reads only its own, which cannot change meanwhile.
+// Reads CPython's frames straight from its memory, without the GIL and without linking to it. A
+// thread reads only its own frames, which cannot change meanwhile.
 #pragma once
 
 #include "common/os/image.h"
-
-// Keeps Python from freeing a daemon thread's frames, as it does at shutdown, while they are read.
-
-// Returns false once shutdown has begun. Otherwise shutdown waits for python_exit_release.
 
 void python_exit_after_fork_in_child(void);
 
@@ -29,7 +25,8 @@ struct python_text {
     size_t length, width; // in characters; bytes per character
 };
 
-// False unless the object is a plain str. Reads only its head. Call only if python_found.
+// False unless the object is a plain str. Reads only the object's header. Call only if
+// python_found.
 bool python_text_of(const void *object, struct python_text *text);
 
 struct python_frame {
@@ -41,8 +38,8 @@ struct python_frame {
 // Visits the calling thread's frames, innermost first. Call only if python_found.
 void python_walk(unsigned max, void (*visit)(const struct python_frame *, void *), void *context);
 
-// Tells the calling thread's stack from others, at far less cost than reading its lines. 0 if it
-// has no frame. Call only if python_found.
+// A hash of the calling thread's stack, which costs far less than working out its line numbers. 0
+// if the thread has no frame. Call only if python_found.
 uint64_t python_digest(unsigned max);
 
 // Writes as much as fits as UTF-8, with no NUL, and returns its length.

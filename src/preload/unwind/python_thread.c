@@ -13,8 +13,8 @@
 // Where an instance keeps the values of its attributes until it is given a dict.
 enum bare_values {
     VALUES_NOWHERE,
-    VALUES_BEFORE_DICT,   // a pointer of their own
-    VALUES_IN_DICTS_WORD, // the dict's pointer, less one
+    VALUES_BEFORE_DICT,   // behind a pointer of their own
+    VALUES_IN_DICTS_WORD, // behind the dict's pointer, which is then their address minus one
     VALUES_AFTER_OBJECT,
 };
 
@@ -56,7 +56,7 @@ enum { OLD_KEYS_SLOTS = 8, OLD_KEYS_COUNT = 32, OLD_KEYS_INDEX = 40 };
 enum { KEYS_FORM = 8, KEYS_COUNT = 24, KEYS_INDEX = 32 };
 enum { FORM_INDEX_LOG2_BYTE = 1, FORM_KIND_BYTE = 2, KIND_ANY_KEYS = 0 };
 
-// Thread.__init__ sets the name among its first, so only a subclass can put many before it.
+// Thread.__init__ sets the name early, so only a subclass can put many attributes before it.
 enum { MAX_ATTRIBUTES = 256 };
 
 // 0 if it cannot be read.
@@ -67,12 +67,12 @@ static uintptr_t word_at(uintptr_t object, intptr_t offset) {
                : 0;
 }
 
-// For a range of at most a page, which can only lie in the pages of its two ends.
+// The range must be at most a page long, so that checking its two ends is enough.
 static bool is_readable(uintptr_t start, size_t size) {
     return os_readable(start & -WORD) && os_readable((start + size - 1) & -WORD);
 }
 
-// At most `max` characters of a str; none of any other object.
+// The first `max` characters of a str, or empty text for any other object.
 static struct python_text checked_text(uintptr_t object, size_t max) {
     struct python_text text;
     if (object % WORD || !is_readable(object, STRING_HEAD_END) ||
@@ -119,7 +119,7 @@ static struct attributes attributes_of(const struct layout *at, uintptr_t object
                                .values = word_at(dict, DICT_VALUES)};
 }
 
-// Each ends with a key and its value. A hash may come before them.
+// A dict's entries. Each ends with a key and its value, and may begin with a hash.
 struct entries {
     uintptr_t start;
     size_t count, size;
@@ -163,7 +163,7 @@ struct search {
     bool has_frames;
 };
 
-// It reads here, since Python may free the frame as soon as the walk is over.
+// The name is read during the walk, since Python may free the frame as soon as that is over.
 static void visit_frame(const struct python_frame *frame, void *context) {
     struct search *search = context;
     struct python_thread_name *name = search->name;

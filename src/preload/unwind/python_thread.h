@@ -1,4 +1,4 @@
-// What Python calls the calling thread, read without the GIL.
+// Reads the calling thread's name from Python, without the GIL.
 #pragma once
 
 #include "common/base/base.h"

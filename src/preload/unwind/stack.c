@@ -1,6 +1,7 @@
-// A native stack is looked for among the thread's traces, then walked and looked for by its hash,
-// and only then stored. It is stored relative to its modules, which are recorded when first
-// touched: a model may be unloaded long before anyone reads the ledger.
+// A native stack is first compared with the thread's recent traces. Failing that it is walked and
+// looked up by its hash, and only a new one is stored. Its addresses are stored relative to their
+// modules, which are recorded when first seen: a model may be unloaded long before anyone reads the
+// ledger.
 #include "preload/unwind/stack.h"
 
 #include "common/base/hash.h"
@@ -49,10 +50,10 @@ struct frames {
     struct ledger_frame items[OPTIONS_MAX_FRAMES];
     size_t count;
     bool partial;      // a frame's text or module had no room
-    ledger_ref record; // to write them over; 0 to intern them
+    ledger_ref record; // the record to overwrite; 0 to intern the frames instead
 };
 
-// A reference to an empty record is not valid, so there is always one frame.
+// Always writes at least one frame, since a reference to an empty record is not valid.
 static ledger_ref rewrite_frames(const struct frames *frames) {
     size_t count = max_u64(frames->count, 1);
     lock_take();
@@ -81,9 +82,9 @@ static bool read_link(const char *link, char buffer[PATH_MAX]) {
     return length > 0;
 }
 
-// The loader keeps a path as it was given, so a relative one is asked of the kernel instead: the
-// program may have changed directory since. The kernel's `exe` comes last, because that is the
-// loader or an emulator if one of them started the program.
+// The loader keeps a path as it was given, and the program may have changed directory since. So for
+// a relative path the kernel is asked instead. /proc/self/exe is the last resort, because it names
+// the loader or an emulator if one of them started the program.
 static const char *image_path(const struct image *image, char buffer[PATH_MAX]) {
     const Elf64_Phdr *first = image_segment(image, PT_LOAD);
     if (image->path[0] == '/' || !first)
@@ -171,7 +172,7 @@ NOINLINE static ledger_ref walk_native(const struct walk_origin *origin,
     return stack.ref;
 }
 
-// A slot whose walk left no trace is used again, so that such walks evict only one.
+// If a walk leaves no trace, its slot is used again next time, so such walks evict only one entry.
 static ledger_ref walk_and_remember(struct stack_cache *cache, const struct walk_origin *origin,
                                     const struct walk_origin *beyond) {
     unsigned slot = cache->next;

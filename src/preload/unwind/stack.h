@@ -1,7 +1,7 @@
 // Turns the calling thread's native and Python stacks into ledger records.
 //
-// This runs inside other people's locks. After stack_start it takes no lock of the loader's, calls
-// no malloc, reads only this thread's frames, and does what needs a deep stack on a spare one.
+// This code runs inside other code's locks. After stack_start it takes none of the loader's locks,
+// calls no malloc, reads only this thread's frames, and moves to a spare stack for deep work.
 #pragma once
 
 #include "ledger/format/format.h"
@@ -29,14 +29,15 @@ ledger_ref stack_python(void);
 ledger_ref stack_native_if_known(const struct walk_origin *origin);
 ledger_ref stack_python_if_known(void);
 
-// Stands for the stacks that are asked for, stored or not. `origin` may be NULL.
+// A hash of the native stack from `origin`, unless that is NULL, and with `with_python` of the
+// Python stack. Stores nothing.
 uint64_t stack_digest(const struct walk_origin *origin, bool with_python);
 
-// These write the stack over an earlier one, in a record that has room for the most frames. Texts
-// and modules come out of intern.h's reserve. Without that, a Python frame is left out, and a
-// native one has no module.
+// These overwrite an earlier stack, in a record that has room for the maximum number of frames. New
+// texts and modules use the reserve of ledger/write/intern.h. Once that is spent, a Python frame is
+// left out, and a native one has no module.
 void stack_rewrite_native(ledger_ref record, const struct walk_origin *origin);
 void stack_rewrite_python(ledger_ref record);
 
-// Addresses may now mean other code, or the ledger has room again.
+// Drops the cached stacks. Call when a library has been loaded, or a stalled ledger has room again.
 void stack_forget(void);

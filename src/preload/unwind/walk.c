@@ -1,5 +1,5 @@
-// Applies one frame layout after another. A stack may end in anything: a hand-written coroutine
-// has no outermost frame, only whatever its memory held before.
+// Applies one frame layout after another, checking each address before reading it. A stack may end
+// in garbage: a hand-written coroutine has no outermost frame, only what its memory held before.
 #include "preload/unwind/walk.h"
 
 #include "common/base/hash.h"
@@ -10,15 +10,16 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 
-// The top of a stack is known: glibc puts a thread's descriptor there, and the kernel puts the
-// auxiliary vector above the main thread's. The stack is what can be read from there on down
-// without a break, and it ends at a guard page or a gap.
+// The thread's own stack is found without pthread_getattr_np, which calls malloc and reads /proc.
+// Its top is known: glibc puts a thread's descriptor there, and the kernel puts the auxiliary
+// vector above the main thread's stack. The stack is whatever can be read from there downward, as
+// far as a guard page or a gap.
 
 #define DEEPEST GIB
 
 static pthread_t main_thread;
-static THREAD_LOCAL uintptr_t top, confirmed; // all between the two can be read
-static THREAD_LOCAL uintptr_t outside;        // nothing at or below this is part of it
+static THREAD_LOCAL uintptr_t top, confirmed; // everything between the two can be read
+static THREAD_LOCAL uintptr_t outside;        // nothing at or below this is on the stack
 
 void own_stack_prepare(void) {
     main_thread = pthread_self();
@@ -52,21 +53,22 @@ bool own_stack_reaches(uintptr_t stack_pointer) {
     return own_stack_holds(stack_pointer);
 }
 
-// The words belong to other functions' frames, which a sanitizer may have marked.
+// These functions read other functions' frames, which a sanitizer may have poisoned.
 #define READS_FRAMES __attribute__((no_sanitize("address", "thread")))
 
 enum { MAX_SKIPPED = 64 };
 
 struct cursor {
     struct walk_origin frame;
-    bool interrupted; // by a signal, so the address is an instruction's own and not the next one's
-    uintptr_t link_register_at; // if it was
+    bool interrupted;           // by a signal, so the address is that of the instruction itself
+    uintptr_t link_register_at; // where the signal saved it, if `interrupted`
 
-    // A saved frame pointer is read only if a frame needs it; most code keeps other things there.
+    // A saved frame pointer is read only if a frame needs it. Most code uses that register for
+    // other values, which would keep traces from matching.
     uintptr_t frame_pointer_at; // 0 if it is in `frame`
     bool frame_pointer_is_origins;
 
-    uintptr_t readable_page; // the last one that was checked, off the thread's own stack
+    uintptr_t readable_page; // the last page off the thread's own stack that was checked
     struct walk_trace *trace;
 };
 
@@ -132,11 +134,11 @@ static bool leave_function(struct cursor *cursor, struct frame_layout layout) {
     uintptr_t cfa = base + layout.offset;
     if (layout.kind == FRAME_REALIGNED && !read_word(cursor, cfa, &cfa))
         return false;
-    // Only a function that has called nothing yet can do without a frame.
+    // Only a function that has called nothing yet can have its return address in a register.
     bool in_register = MACHINE_HAS_LINK_REGISTER && !layout.return_depth;
     if (in_register && !cursor->interrupted)
         return false;
-    // A stack only leads upward, unless a coroutine's leads back to the thread's own.
+    // Each caller's frame lies higher, unless a coroutine's stack leads back to the thread's own.
     if (cfa + in_register <= frame->stack_pointer &&
         (own_stack_holds(frame->stack_pointer) || !own_stack_reaches(cfa)))
         return false;
@@ -193,7 +195,7 @@ void walk_run(struct walk *walk) {
     walk->count = 0;
     walk->hash = 0;
     for (unsigned skipped = 0; cursor.frame.return_address && skipped < MAX_SKIPPED;) {
-        // Readers look up the byte before each address.
+        // The tool looks up the byte before each address, so an interrupted one is stored plus one.
         uintptr_t address = cursor.frame.return_address + cursor.interrupted;
         if (address > walk->skip_from && address <= walk->skip_to) {
             skipped++;

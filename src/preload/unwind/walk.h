@@ -7,13 +7,11 @@
 
 #include "common/base/base.h"
 
-// Tells the calling thread's own stack from a coroutine's or a signal handler's, without
-// pthread_getattr_np, which calls malloc and reads /proc.
-
-// Call on the main thread.
+// Call once, on the main thread.
 void own_stack_prepare(void);
 
-// Is the address on the thread's own stack? If so, all from there to the top can be read.
+// Is the address on the thread's own stack, and not on a coroutine's or a signal stack? If so,
+// everything from there to the top of the stack can be read.
 bool own_stack_reaches(uintptr_t stack_pointer);
 
 // Does this word lie in the part that own_stack_reaches has confirmed?
@@ -24,7 +22,7 @@ struct walk_origin {
     uintptr_t return_address, stack_pointer, frame_pointer;
 };
 
-// The caller of the running function, which gets a frame pointer by using this.
+// The caller of the current function. Using this forces that function to have a frame pointer.
 #define WALK_FROM_CALLER                                          \
     ((struct walk_origin){(uintptr_t)__builtin_return_address(0), \
                           (uintptr_t)__builtin_dwarf_cfa(),       \
@@ -40,20 +38,20 @@ struct walk_word {
 // Starts zeroed, and then matches nothing.
 struct walk_trace {
     struct walk_origin origin;
-    bool used_frame_pointer; // the origin's
+    bool used_frame_pointer; // the walk depended on the origin's frame pointer
     unsigned count;
     struct walk_word words[WALK_TRACE_WORDS];
 };
 
 struct walk {
     struct walk_origin origin;
-    const struct walk_origin *beyond; // where to go on after code that has no tables; may be NULL
+    const struct walk_origin *beyond; // where to resume after code with no unwind tables, or NULL
     uintptr_t skip_from, skip_to;     // code whose frames are left out
-    unsigned max;                     // frames
+    unsigned max;                     // the maximum number of frames
 
     // Either may be NULL.
     uintptr_t *addresses;     // gets the return addresses, innermost first
-    struct walk_trace *trace; // matches nothing afterwards if this walk cannot be recognized
+    struct walk_trace *trace; // gets the trace, or one that matches nothing
 
     unsigned count;
     uint64_t hash; // of the return addresses
@@ -62,5 +60,6 @@ struct walk {
 // Every word is checked before it is read.
 void walk_run(struct walk *walk);
 
-// `trace` was made on this thread, and no library has been loaded since.
+// Is the stack the same as when `trace` was made? The trace must be from this thread, with no
+// library loaded since.
 bool walk_matches(const struct walk_trace *trace, const struct walk_origin *origin);

@@ -1,5 +1,6 @@
-// A block of over half a step is rounded up to whole steps. Smaller ones share a step, which stays
-// taken until the last of them has gone. Their addresses tell which share one.
+// The driver allocates in steps. A block of over half a step is rounded up to whole steps. Smaller
+// blocks share a step, which stays allocated until the last of them is freed. Their addresses tell
+// which blocks share one.
 #include "preload/stats/internal/card_table.h"
 
 #include "common/os/ranges.h"
@@ -23,7 +24,7 @@ void card_table_add(const struct ledger_card *card) {
     steps->step = card->step ? card->step : USUAL_STEP;
 }
 
-// Returns how many more steps are taken: 1, 0 or -1.
+// Returns the change in the number of allocated steps: 1, 0 or -1.
 static int count_in_shared(struct steps *steps, uintptr_t start, int blocks) {
     const struct range *found = ranges_find(&steps->shared, start);
     uint64_t before = found ? found->value : 0;

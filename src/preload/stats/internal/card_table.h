@@ -1,10 +1,10 @@
-// Owns the ledger's cards, and counts what their driver takes beyond the bytes that it is asked
-// for. A device is known by its index. All of it needs the lock.
+// Owns the ledger's records of GPU cards, and counts what the driver's rounding adds to the bytes
+// that it is asked for. A device is identified by its index. Every function needs the lock.
 #pragma once
 
 #include "ledger/format/format.h"
 
-// Only a device's first card counts. Until then its blocks are left out.
+// Only the first record for a device is kept. Blocks from before it are not counted.
 void card_table_add(const struct ledger_card *card);
 
 // Call after the device's bytes held have changed by this block.

@@ -1,4 +1,4 @@
-// The records are few, so each may take a pass over all sites.
+// Failure records are few, so it is affordable to scan all sites for each.
 #include "preload/stats/internal/failure_table.h"
 
 #include "common/os/lock.h"
@@ -10,7 +10,7 @@
 
 enum { MAX_FAILURES = 256 };
 
-// For the pass that is under way.
+// The arguments of keep_if_fullest during that scan.
 static struct ledger_failure *described;
 static uint32_t its_device;
 

@@ -129,7 +129,7 @@ static void mark_peak(struct ledger_device *device, uint64_t time) {
     device->epoch = ++last_epoch;
 }
 
-// A visit's peak is never above the run's, so most calls end at the first.
+// A visit's peak is never above the run's, so most calls need compare only with the visit's.
 void levels_check_peak(uint32_t index) {
     struct ledger_scope *scope = levels_scope(index);
     struct ledger_device *device = levels_device_of(index);

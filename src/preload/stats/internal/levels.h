@@ -6,8 +6,7 @@
 
 void levels_start(void);
 
-// Is there room for one more scope on this device?
-// Its index, which is the next free one if it is new.
+// The device's index, or the next free index if it is new.
 uint32_t levels_find_device(struct device device);
 
 bool levels_have_room(struct device device);
@@ -24,25 +23,26 @@ const struct ledger_level *levels_cpu(void);
 uint32_t levels_scope_count(void);
 uint32_t levels_device_count(void);
 
-// In use on all devices: in all, and as tensors.
+// The bytes in use on all devices: in total, and in tensors alone.
 uint64_t levels_bytes(void);
 uint64_t levels_tensor_bytes(void);
 
-// Every new peak, of the run or of a visit and on any device, gets a higher *epoch* than this.
+// An *epoch* numbers a peak (see site_table.c). Every later peak gets a higher one than this, on
+// any device, and whether it is a peak of the run or of a visit to a phase.
 uint64_t levels_last_epoch(void);
 
 // Both change the scope's level and its device's.
 void levels_count(uint32_t scope, int64_t change);
 void levels_hold(uint32_t scope, int64_t change);
 
-// Takes what is counted now as the peak, if it is higher.
+// Makes the present bytes the peak, if they are higher.
 void levels_check_peak(uint32_t scope);
 
-// Takes it as the peak if it is just as high.
+// Moves the peak to the present moment, if the present bytes equal it.
 void levels_renew_peak(uint32_t scope);
 
-// Takes what is counted and held now as the peaks of a new visit to a phase.
+// Resets the peaks of the visit to a phase to the present levels.
 void levels_begin_visit(uint64_t time);
 
-// The same for those of the run.
+// Resets the peaks of the run likewise, in a forked child.
 void levels_restart(void);

@@ -1,4 +1,5 @@
-// A forked child uses its parent's records again, so that it has room for as many phases.
+// When a visit ends, what each site, scope and device counted during it is added to their sums for
+// that phase. A site has a sum only for the phases that it took part in.
 #include "preload/stats/internal/phase_table.h"
 
 #include "common/base/escape.h"
@@ -17,9 +18,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
-// A site gets a record only for the phases in which it had a part.
-
-// The records of one kind. Each item begins with its key.
+// The sums of one kind. Each is a ledger record that begins with its key.
 struct sums {
     enum ledger_kind kind;
     size_t item_size;
@@ -29,7 +28,7 @@ struct sums {
 static struct sums of_sites = {RECORD_PHASE_SITE, sizeof(struct ledger_phase_site), {0}};
 static struct sums of_levels = {RECORD_PHASE_LEVEL, sizeof(struct ledger_phase_level), {0}};
 
-// Of the visit that is ending_visit.
+// The visit that is being added to the sums.
 static struct {
     uint32_t phase;
     bool is_whole;
@@ -39,7 +38,7 @@ static bool has_key(ledger_ref ref, const void *key) {
     return fields_equal(ledger_items(ref), key, sizeof(struct ledger_phase_key));
 }
 
-// NULL if it has none.
+// NULL if there is no sum with that key.
 static void *find_sum(const struct sums *sums, struct ledger_phase_key key) {
     ledger_ref ref = index_find(&sums->index, hash_bytes(0, &key, sizeof key), has_key, &key);
     return ref ? ledger_items(ref) : NULL;
@@ -97,7 +96,7 @@ static void add_level(struct ledger_phase_key key, const struct ledger_level *le
 
 // Adds the present visit to the phase with this index, and begins the next. Returns false if the
 // ledger had no room for all of it.
-// The sites go first, since they ask what the phase's peaks were before this visit.
+// The sites go first, since they need the phase's peaks from before this visit.
 static bool phase_sums_end_visit(uint32_t phase, uint64_t time) {
     ending_visit.phase = phase;
     ending_visit.is_whole = true;
@@ -117,7 +116,7 @@ static void empty(ledger_ref ref, void *sums) {
            ((const struct sums *)sums)->item_size - key_size);
 }
 
-// In a forked child: every phase is empty, and a visit begins.
+// Zeroes every sum, and begins a visit.
 static void phase_sums_restart(void) {
     index_each(&of_sites.index, empty, &of_sites);
     index_each(&of_levels.index, empty, &of_levels);
@@ -127,9 +126,10 @@ static void phase_sums_restart(void) {
 static ledger_ref records[LEDGER_PHASES];
 static uint32_t count, present;
 static uint64_t last_serial, last_noted_call;
-static char last_name[LEDGER_PHASE_NAME_BYTES]; // that the program or its user gave
+static char last_name[LEDGER_PHASE_NAME_BYTES]; // the last that the program or user gave
 static atomic_bool awaits_kernel;
-static bool has_refused; // a phase, for want of room. A later visit to it would seem its first
+// A phase was refused for lack of room. Phases added after that may be missing earlier visits..
+static bool has_refused;
 
 uint32_t phase_table_count(void) {
     return count;
@@ -161,7 +161,7 @@ static ledger_ref add_record(void) {
     return record;
 }
 
-// Returns whether there is room for it. It then has the index `count - 1`.
+// Adds a phase, at index `count - 1`. False if there is no room.
 static bool add(const char *name, struct phase_point point) {
     if (!records[count])
         records[count] = add_record();
@@ -207,7 +207,7 @@ void phase_table_start(void) {
     phase_table_restart(0);
 }
 
-// `count` if there is none.
+// The phase's index, or `count` if there is none of that name.
 static uint32_t find(const char *name) {
     uint32_t index = 0;
     while (index < count && strcmp(phase_table_at(index)->name, name) != 0)
@@ -260,8 +260,8 @@ void phase_table_enter_at_kernel(struct phase_point point) {
         enter(LEDGER_KERNEL_PHASE, point);
 }
 
-// A look that finds nothing new reads no RSS, so the one before may be the last with the work in
-// it.
+// The sampler skips reading the RSS when nothing has changed. So the previous reading may be the
+// last one that includes the work, and `work_rss` takes the larger of the two.
 void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point point) {
     struct ledger_phase *phase = phase_table_at(present);
     if (!phase->visit_rss)
@@ -271,8 +271,6 @@ void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point
     last_noted_call = point.calls;
     visit_note_rss(phase, rss, kernel_peak, point.time);
 }
-
-// Another process has written these, so nothing in them is trusted.
 
 enum { MARKS_IN_SMALL_LEDGER = 2 };
 
@@ -291,7 +289,7 @@ void marks_inherit(void) {
         marks[i].time = marks[i].rss = marks[i].kernel_peak = 0;
 }
 
-// NULL if none waits.
+// NULL if no mark is waiting.
 static struct ledger_mark *earliest(void) {
     struct ledger_mark *marks = ledger_items(table);
     struct ledger_mark *found = NULL;

@@ -1,10 +1,9 @@
-// The ledger's phases, and which is the present one. ledger/format/phases.h has the terms.
+// The ledger's phases: which is the present one, what each site, scope and device had in each, and
+// the marks by which `tvmem mark` asks for one. ledger/format/phases.h defines the terms.
 #pragma once
 
 #include "common/base/base.h"
 #include "ledger/format/phases.h"
-
-// The ledger's records of what each site, scope and device had in each phase.
 
 // A point in the run.
 struct phase_point {
@@ -14,7 +13,7 @@ struct phase_point {
 // Begins the first phase: the last one that was named so far, or else LEDGER_FIRST_PHASE.
 void phase_table_start(void);
 
-// In a forked child: all phases are dropped, and one begins as above.
+// In a forked child: drops all phases, and begins one as phase_table_start does.
 void phase_table_restart(uint64_t calls);
 
 // NULL before phase_table_start.
@@ -28,19 +27,20 @@ struct ledger_phase *phase_table_at(uint32_t index);
 // Before phase_table_start it only keeps the name.
 void phase_table_enter(const char *name, struct phase_point point);
 
-// Is the run still to be split at its first kernel? Needs no lock.
+// Is a phase still to begin at the first kernel? Needs no lock.
 bool phase_table_awaits_kernel(void);
 void phase_table_enter_at_kernel(struct phase_point point);
 
-// The process has had this RSS and high-water mark in the present phase.
+// Notes a reading of the RSS and its high-water mark in the present phase.
 void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point point);
 
-// The places in the ledger where `tvmem mark` asks for phases.
+// Adds the table that `tvmem mark` writes to.
 
 void marks_start(void);
 
-// In a forked child: a mark that came during the fork has the parent's time and RSS.
+// In a forked child: clears the time and RSS of marks that came during the fork, since those are
+// the parent's.
 void marks_inherit(void);
 
-// Enters the phase of each mark that waits, in their order.
+// Enters the phase of each waiting mark, oldest first.
 void marks_take(uint64_t calls);

@@ -1,4 +1,4 @@
-// When the table is full, every other point goes and the step doubles.
+// When the table is full, every other point is dropped and the step doubles.
 #include "preload/stats/internal/progress.h"
 
 #include "common/os/lock.h"
@@ -10,7 +10,7 @@
 
 #include <stdatomic.h>
 
-// A site that has cohorts. A fork may move the ledger, so this is no pointer.
+// A site that has age buckets. It is not a pointer, because a fork may move the ledger.
 struct followed {
     ledger_ref owner;
     uint32_t ages_offset;
@@ -104,7 +104,7 @@ void progress_note(uint64_t calls) {
     if (!progress_is_due(calls))
         return;
     if (next_call == first_call + 1)
-        count = 0; // the point of a fork gives way
+        count = 0; // drop the point from progress_note_fork
     if (count == LEDGER_PROGRESS_POINTS)
         halve();
     add_point(calls);
@@ -117,7 +117,8 @@ void progress_note_fork(uint64_t calls) {
         add_point(calls);
 }
 
-// The site's blocks have been live since it took the last of them, if not for longer.
+// Fills in the earlier points too: the site's blocks have been live at least since it allocated the
+// last of them.
 void progress_follow(const struct ledger_ages *ages, const void *owner) {
     ASSERT_LOCKED();
     if (followed_count == followed_capacity &&

@@ -1,5 +1,5 @@
-// The process's size against its calls. The timeline goes by the clock, and may have only a few
-// samples of work that is brief beside its start-up.
+// Records the process's size against its count of calls. The timeline goes by time, and may have
+// only a few samples of work that is brief compared with start-up.
 #pragma once
 
 #include "ledger/format/format.h"
@@ -12,8 +12,9 @@ bool progress_is_due(uint64_t calls);
 
 void progress_note(uint64_t calls);
 
-// A process that forks before its first call has finished its start-up.
+// Adds a point if the process forks before its first call, since its start-up is then over.
 void progress_note_fork(uint64_t calls);
 
-// From now on each point goes into the history of these cohorts too. `ages` is a member of `owner`.
+// From now on each point also records the live bytes of this site, in its age buckets' history.
+// `ages` is a member of `owner`.
 void progress_follow(const struct ledger_ages *ages, const void *owner);

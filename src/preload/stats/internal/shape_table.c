@@ -1,5 +1,5 @@
-// A model with dynamic shapes has no end of them. So a new shape takes the record of one that has
-// no block now and had none at the peak. The share of the peak is kept as in account.h.
+// A model with dynamic shapes can have any number of them. So a new shape reuses the record of one
+// that has no block now and had none at the peak. Shares of the peak are kept as in site_table.c.
 #include "preload/stats/internal/shape_table.h"
 
 #include "common/base/hash.h"

@@ -1,4 +1,9 @@
-// Owns the ledger's sites: a table of overflow entries, and a record for each other site.
+// The ledger has a table of overflow entries, one for each scope, and a record for each other site.
+//
+// Copying every site's bytes at each new peak would be slow. Instead a new peak only advances the
+// device's *epoch*. A site that is about to change and sees a new epoch has not changed since that
+// peak, so its present bytes are its share, and it saves them then. The reader does the same for
+// the sites that never changed again. The peak of the present visit to a phase has its own epoch.
 #include "preload/stats/internal/site_table.h"
 
 #include "common/base/log.h"
@@ -10,8 +15,6 @@
 #include "ledger/write/writer.h"
 #include "preload/stats/internal/levels.h"
 #include "preload/stats/internal/totals.h"
-
-// Every change of a site's bytes goes through `count`, which keeps the levels equal to the sums.
 
 static void save_shares_of_peaks(struct ledger_site *site) {
     const struct ledger_device *device = levels_device_of(site->key.scope);
@@ -29,7 +32,8 @@ static void save_shares_of_peaks(struct ledger_site *site) {
     }
 }
 
-// `counter` is the site's `live` or `charged`.
+// Every change of a site's bytes goes through here, which keeps the levels equal to the sums over
+// the sites. `counter` is the site's `live` or `charged`.
 static void count(struct ledger_site *site, uint64_t *counter, int64_t change, int blocks) {
     ASSERT_LOCKED();
     save_shares_of_peaks(site);

@@ -1,5 +1,5 @@
-// Each slot covers one stretch of time. When the slots run out, neighbours merge and the stretch
-// doubles; a slot keeps the highs within it, so no spike is lost.
+// Each slot covers a span of time. When the slots run out, neighbours merge and the width of a slot
+// doubles. A slot keeps the maxima within it, so no spike is lost.
 #include "preload/stats/internal/timeline.h"
 
 #include "common/os/lock.h"
@@ -15,11 +15,11 @@
 #define FIRST_STRETCH (2 * NS_PER_MS)
 #define LONGEST_WAIT (200 * NS_PER_MS) // keeps the newest slot fresh for `tvmem top`
 
-// A wait gets samples of its own if it is this long, and so many stretches.
+// A pause in activity gets samples of its own if it lasts this long, and this many slot widths.
 #define MIN_NOTED_WAIT (100 * NS_PER_MS)
 enum { MIN_NOTED_STRETCHES = 4 };
 
-// Of one device.
+// One device's history.
 struct track {
     ledger_ref table; // 0 if the ledger had no room
     uint64_t stretch, slot_end;
@@ -52,7 +52,7 @@ static uint32_t count_of(const struct track *track) {
     return (uint32_t)min_u64(ledger_record(track->table)->count, LEDGER_SAMPLES);
 }
 
-// NULL before the first.
+// NULL before the first sample.
 static const struct ledger_sample *last_sample(void) {
     const struct ledger_sample *samples = ledger_items(tracks[LEDGER_CPU].table);
     size_t count = count_of(&tracks[LEDGER_CPU]);
@@ -103,7 +103,7 @@ static void store(struct track *track, struct ledger_sample sample) {
     track->slot_end = sample.time + track->stretch;
 }
 
-// `sample` has all but the device's own figures.
+// Adds the device's own figures to `sample`, and stores it.
 static void sample_device(uint32_t device, struct ledger_sample sample) {
     struct track *track = &tracks[device];
     const struct ledger_level *level = &levels_device(device)->level;
@@ -122,7 +122,7 @@ void timeline_add_device(uint32_t device) {
     empty(&tracks[device],
           ledger_append_zeroed(RECORD_DEVICE_SAMPLE, sizeof(struct ledger_sample), LEDGER_SAMPLES));
     sample_device(device, (struct ledger_sample){.time = totals_time(), .work = totals_work()});
-    tracks[device].slot_end = 0; // so that this sample keeps its zeros
+    tracks[device].slot_end = 0; // so that the next sample is not merged into these zeros
     __atomic_store_n(&levels_device(device)->samples, tracks[device].table, __ATOMIC_RELEASE);
 }
 
@@ -131,7 +131,8 @@ static void sample_all_devices(struct ledger_sample sample) {
         sample_device(device, sample);
 }
 
-// One sample would spread the highs from before the wait, and from its end, over all of it.
+// Adds a sample at each end of a pause. Otherwise the maxima from just before and just after it
+// would seem to last for the whole pause.
 NOINLINE static void note_wait(uint64_t now) {
     uint64_t stretch = tracks[LEDGER_CPU].stretch;
     const struct ledger_sample *last = last_sample();
@@ -162,7 +163,7 @@ NOINLINE void timeline_sample(struct os_memory memory) {
         memory.rss = last->rss;
         memory.data = last->data;
     }
-    // A high-water mark that has risen since the last sample was reached within this stretch.
+    // A high-water mark that has risen since the last sample was reached within this slot.
     bool spiked = totals_note_peak_rss(memory.peak_rss);
     uint64_t now = last_activity;
     phase_table_note_rss(memory.rss, memory.peak_rss,

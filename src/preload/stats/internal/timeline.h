@@ -12,21 +12,21 @@ void timeline_add_device(uint32_t device);
 // Drops every sample.
 void timeline_restart(void);
 
-// Makes a sample due.
+// Makes the next sample due now.
 void timeline_hurry(void);
 
 // Is it time for a sample? Needs no lock.
 bool timeline_due(void);
 
-// Call before a level changes: until now it has stood as it is.
+// Call before a level changes, so that the timeline can show how long the old value lasted.
 void timeline_before_change(void);
 
-// Follows the device's highs between two samples.
+// Tracks the device's maxima between two samples.
 void timeline_note_highs(uint32_t device);
 
-// Does that, and takes a sample if one was due at timeline_before_change.
+// Calls timeline_note_highs, and takes a sample if one was due at timeline_before_change.
 void timeline_update(uint32_t device);
 void timeline_sample(struct os_memory memory);
 
-// As of the last sample.
+// The RSS at the last sample.
 uint64_t timeline_rss(void);

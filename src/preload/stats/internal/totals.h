@@ -17,14 +17,14 @@ void totals_end_change(void);
 void totals_add_allocation(void);
 void totals_add_kernels(uint64_t count);
 
-// Of the host's blocks and anonymous mappings.
+// The live bytes in the host's blocks and anonymous mappings.
 void totals_count_host(int64_t change);
 uint64_t totals_host_bytes(void);
 
-// Needs no lock.
+// Stores the count of calls in the ledger, unless a higher one is there. Needs no lock.
 void totals_show_calls(uint64_t calls);
 
-// Returns whether it has risen.
+// Returns whether the peak RSS has risen.
 bool totals_note_peak_rss(uint64_t bytes);
 
 uint64_t totals_kernels(void);
