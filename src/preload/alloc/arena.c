@@ -11,15 +11,18 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#define LARGE_BYTES (16 * KIB) // from here on, jemalloc's rounding wastes pages
+
+// Only its own thread can empty a cache, so the total in all caches must stay small. Each cache has
+// a small allowance, and a busy one borrows more from a shared fund.
+enum { CACHE_OWN_BYTES = 2048, CACHE_FUND_BYTES = 1 << 20 };
+static atomic_int cache_fund = CACHE_FUND_BYTES;
+
 // jemalloc's settings. The reasons for the less obvious ones:
-//
-// tcache: its thread cache ignores MALLOCX_ARENA, so this file keeps one for each arena instead.
-//
-// decay: it would purge pages that a steady program uses in every call.
-//
-// trust_madvise: its test of madvise crashes when mmap fails, and we need no zeroed pages.
-//
-// retain: it would map ahead, and never give address space back.
+// - tcache: its thread cache ignores MALLOCX_ARENA, so this file keeps one for each arena instead.
+// - decay: it would purge pages that a steady program uses in every call.
+// - trust_madvise: its test of madvise crashes when mmap fails, and we need no zeroed pages.
+// - retain: it would map ahead, and never give address space back.
 const char *malloc_conf = "narenas:1,tcache:false,oversize_threshold:0,lg_extent_max_active_fit:10,"
                           "dss:disabled,dirty_decay_ms:-1,muzzy_decay_ms:0,trust_madvise:true,"
                           "retain:false";
@@ -37,65 +40,6 @@ static void isolation_configure(void) {
     je_opt_cache_oblivious = false;
     malloc_message = discard_message;
 }
-
-static void (*prepare_handler)(void), (*parent_handler)(void), (*child_handler)(void);
-
-void isolation_before_fork(void) {
-    if (prepare_handler)
-        prepare_handler();
-}
-
-void isolation_after_fork(bool child) {
-    if (prepare_handler)
-        (child ? child_handler : parent_handler)();
-}
-
-// Only saves the handlers. The library runs them itself, after it has taken its own lock.
-__attribute__((used)) int isolated_pthread_atfork(void (*prepare)(void), void (*parent)(void),
-                                                  void (*child)(void)) {
-    parent_handler = parent;
-    child_handler = child;
-    prepare_handler = prepare;
-    return 0;
-}
-
-// MALLOC_CONF and /etc/malloc.conf are meant for the program's allocator.
-__attribute__((used)) char *isolated_secure_getenv(const char *name) {
-    return NULL;
-}
-
-__attribute__((used)) ssize_t isolated_readlink(const char *path, const char *target, size_t size) {
-    errno = ENOENT;
-    return -1;
-}
-
-// jemalloc maps its metadata with this. It touches little of that, so huge pages would waste RSS.
-__attribute__((used)) void *isolated_mmap(void *address, size_t size, int protection, int flags,
-                                          int fd, off_t offset) {
-    void *pages = mmap(address, size, protection, flags, fd, offset);
-    if (pages != MAP_FAILED)
-        os_advise_huge(pages, size, false);
-    return pages;
-}
-
-// Only jemalloc's heap profiler calls libm and libgcc_s, and nothing can turn that on. Linking them
-// would slow the start of every process, and decide which libgcc_s the program gets.
-#define UNREACHED(name)                                \
-    __attribute__((used)) void isolated_##name(void) { \
-        abort();                                       \
-    }
-UNREACHED(exp)
-UNREACHED(log)
-UNREACHED(round)
-UNREACHED(_Unwind_Backtrace)
-UNREACHED(_Unwind_GetIP)
-
-#define LARGE_BYTES (16 * KIB) // from here on, jemalloc's rounding wastes pages
-
-// Only its own thread can empty a cache, so the total in all caches must stay small. Each cache has
-// a small allowance, and a busy one borrows more from a shared fund.
-enum { CACHE_OWN_BYTES = 2048, CACHE_FUND_BYTES = 1 << 20 };
-static atomic_int cache_fund = CACHE_FUND_BYTES;
 
 static void control(const struct arena *arena, const char *setting, void *value, size_t size) {
     char name[64];
@@ -231,3 +175,58 @@ void arena_leave(struct arena *arena, struct arena_local *local) {
 void arena_purge(const struct arena *arena) {
     control(arena, "purge", NULL, 0);
 }
+
+static void (*prepare_handler)(void), (*parent_handler)(void), (*child_handler)(void);
+
+void isolation_before_fork(void) {
+    if (prepare_handler)
+        prepare_handler();
+}
+
+void isolation_after_fork(bool child) {
+    if (prepare_handler)
+        (child ? child_handler : parent_handler)();
+}
+
+// scripts/packaging/isolate-jemalloc links jemalloc to the functions below, in place of those of
+// libc, libm and libgcc_s.
+
+// Only saves the handlers. The library runs them itself, after it has taken its own lock.
+__attribute__((used)) int isolated_pthread_atfork(void (*prepare)(void), void (*parent)(void),
+                                                  void (*child)(void)) {
+    parent_handler = parent;
+    child_handler = child;
+    prepare_handler = prepare;
+    return 0;
+}
+
+// MALLOC_CONF and /etc/malloc.conf are meant for the program's allocator.
+__attribute__((used)) char *isolated_secure_getenv(const char *name) {
+    return NULL;
+}
+
+__attribute__((used)) ssize_t isolated_readlink(const char *path, const char *target, size_t size) {
+    errno = ENOENT;
+    return -1;
+}
+
+// jemalloc maps its metadata with this. It touches little of that, so huge pages would waste RSS.
+__attribute__((used)) void *isolated_mmap(void *address, size_t size, int protection, int flags,
+                                          int fd, off_t offset) {
+    void *pages = mmap(address, size, protection, flags, fd, offset);
+    if (pages != MAP_FAILED)
+        os_advise_huge(pages, size, false);
+    return pages;
+}
+
+// Only jemalloc's heap profiler calls libm and libgcc_s, and nothing can turn that on. Linking them
+// would slow the start of every process, and decide which libgcc_s the program gets.
+#define UNREACHED(name)                                \
+    __attribute__((used)) void isolated_##name(void) { \
+        abort();                                       \
+    }
+UNREACHED(exp)
+UNREACHED(log)
+UNREACHED(round)
+UNREACHED(_Unwind_Backtrace)
+UNREACHED(_Unwind_GetIP)

@@ -5,11 +5,6 @@
 #include "common/base/base.h"
 #include "preload/alloc/pages.h"
 
-// These run jemalloc's own fork handlers, which it was kept from registering.
-
-void isolation_before_fork(void);
-void isolation_after_fork(bool child);
-
 enum { ARENA_MAX = 16 };
 
 struct arena {
@@ -52,3 +47,7 @@ static inline size_t arena_active(const struct arena *arena) {
 
 // Gives its free pages back to the kernel.
 void arena_purge(const struct arena *arena);
+
+// These run jemalloc's own fork handlers, which it was kept from registering.
+void isolation_before_fork(void);
+void isolation_after_fork(bool child);

@@ -4,7 +4,6 @@
 
 #include "common/os/lock.h"
 #include "common/os/spare_stack.h"
-#include "preload/alloc/arena.h"
 #include "preload/alloc/room.h"
 
 #define MIN_SLACK MIB

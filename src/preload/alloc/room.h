@@ -13,6 +13,7 @@
 // Asks the kernel, and returns whether address space is scarce.
 bool room_check(void);
 
+// Notes a shortage because the program has called mlockall.
 void room_note_locked(void);
 
 // The cause, as a clause for a message; NULL if there is no shortage.

@@ -1,20 +1,18 @@
 // Starts the parts of the library in order, and takes them through fork and exit.
 #include "preload/lifecycle/recording.h"
 
-#include "common/base/escape.h"
-#include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/os/checker.h"
 #include "common/os/glibc_heap.h"
 #include "common/os/loaded.h"
 #include "common/os/lock.h"
-#include "common/os/os.h"
 #include "common/os/spare_stack.h"
 #include "ledger/write/warnings.h"
 #include "ledger/write/writer.h"
 #include "preload/alloc/heap.h"
 #include "preload/kernels/place.h"
 #include "preload/lifecycle/exit_report.h"
+#include "preload/lifecycle/messages.h"
 #include "preload/rss/host.h"
 #include "preload/rss/page_count.h"
 #include "preload/rss/sampler.h"
@@ -28,74 +26,15 @@
 #include "preload/unwind/walk.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
-enum { LINE_BYTES = 1024 };
+// The fork under way was made by a signal handler that interrupted the library.
+static THREAD_LOCAL bool forked_in_handler;
 
-struct message {
-    unsigned destinations;
-    const char *format;
-    va_list args;
-};
-
-static bool is_repeat(const char *text) {
-    static uint64_t *hashes;
-    static size_t count, capacity;
-    ASSERT_LOCKED();
-    uint64_t hash = hash_bytes(0, text, strlen(text));
-    for (size_t i = 0; i < count; i++)
-        if (hashes[i] == hash)
-            return true;
-    if (count < capacity || os_grow_array((void **)&hashes, &capacity, sizeof *hashes))
-        hashes[count++] = hash;
-    return false;
-}
-
-// Stores a warning in the ledger, once. Returns whether it should also be printed.
-static bool file_warning(const char *text, bool print) {
-    bool locked = lock_reentered();
-    if (!locked)
-        lock_take();
-    if (is_repeat(text))
-        print = false;
-    else if (!warnings_add(text, print))
-        print = output_stderr_intact();
-    if (!locked)
-        lock_drop();
-    return print;
-}
-
-static void say(void *argument) {
-    struct message *message = argument;
-    char text[LINE_BYTES];
-    vsnprintf(text, sizeof text, message->format, message->args);
-    bool print = (message->destinations & LOG_TO_STDERR) && output_stderr_intact();
-    if (message->destinations & LOG_TO_REPORT ? file_warning(text, print) : print) {
-        char line[LINE_BYTES] = "tvmem: ";
-        size_t length = strlen(line);
-        escape_text(line + length, sizeof line - length, text, false);
-        length = strlen(line);
-        line[length] = '\n';
-        output_write(STDERR_FILENO, line, length + 1);
-    }
-}
-
-static void deliver(unsigned destinations, const char *format, va_list args) {
-    struct message message = {.destinations = destinations, .format = format};
-    va_copy(message.args, args);
-    spare_stack_run(say, &message);
-    va_end(message.args);
-}
-
-static void messages_start(void) {
-    output_note_stderr();
-    log_set_sink(deliver);
-}
+// The ledger can exist before TVM is loaded. It then has no file, and nothing is printed.
+static atomic_bool has_ledger;
+static bool sees_host, has_runtime;
 
 // Runs as a thread that has used TVM ends. Flushes its figures, and gives its caches back.
-
 static void thread_exit(void *state) {
     struct thread *thread = state;
     if (lock_reentered())
@@ -112,13 +51,6 @@ static void thread_exit(void *state) {
     else
         thread_destroy(thread);
 }
-
-// The fork under way was made by a signal handler that interrupted the library.
-static THREAD_LOCAL bool forked_in_handler;
-
-// The ledger can exist before TVM is loaded. It then has no file, and nothing is printed.
-static atomic_bool has_ledger;
-static bool sees_host, has_runtime;
 
 void recording_prepare(bool with_host) {
     sees_host = with_host;

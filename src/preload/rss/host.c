@@ -20,13 +20,39 @@
 #include "preload/stats/snapshots.h"
 #include "preload/unwind/python.h"
 #include "preload/unwind/stack.h"
+#include "preload/unwind/walk.h"
 
 #include <errno.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
-// The queue of missed releases: a small array whose slots are claimed by compare-and-swap.
+atomic_bool host_recording;
+_Atomic uint8_t host_filter[1 << HOST_FILTER_BITS];
 
+static struct range loader, other_malloc;
+
+void host_start(void) {
+    struct image image;
+    if (loaded_find(getauxval(AT_BASE), &image))
+        image_span(&image, &loader.start, &loader.end);
+    if (!glibc_heap_is_used() && loaded_first("malloc", &image))
+        image_span(&image, &other_malloc.start, &other_malloc.end);
+    ledger_add_hook(HOOK_HOST);
+    sampler_be_thorough();
+    host_recording = true;
+}
+
+static bool lies_in(const struct range *range, uintptr_t address) {
+    return address >= range->start && address < range->end;
+}
+
+bool host_ignores(const void *caller) {
+    uintptr_t address = (uintptr_t)caller;
+    return loaded_shim_holds(address) || lies_in(&loader, address) ||
+           lies_in(&other_malloc, address);
+}
+
+// The queue of missed releases: a small array whose slots are claimed by compare-and-swap.
 enum { SLOTS = 256, EMPTY = 0, CLAIMED = 1 };
 
 static struct {
@@ -63,7 +89,6 @@ void missed_take_all(void (*release)(uintptr_t address, uint64_t size)) {
 // A compiler alone has tens of thousands of stacks, and TVM's sites must still find room in the
 // ledger. So as it fills, sampled blocks first lose their native stacks, and in the end new places
 // get reusable sites (preload/stats/host_sites.h).
-
 enum room { ROOM_FOR_ALL, ROOM_FOR_LARGE, ROOM_FOR_NONE };
 
 static _Atomic enum room room;
@@ -124,32 +149,6 @@ static ledger_ref host_place_site(const struct host_site_key *key) {
     return site
                ? site
                : host_sites_get(&(struct host_site_key){.kind = key->kind, .overflow = true}, true);
-}
-
-atomic_bool host_recording;
-_Atomic uint8_t host_filter[1 << HOST_FILTER_BITS];
-
-static struct range loader, other_malloc;
-
-void host_start(void) {
-    struct image image;
-    if (loaded_find(getauxval(AT_BASE), &image))
-        image_span(&image, &loader.start, &loader.end);
-    if (!glibc_heap_is_used() && loaded_first("malloc", &image))
-        image_span(&image, &other_malloc.start, &other_malloc.end);
-    ledger_add_hook(HOOK_HOST);
-    sampler_be_thorough();
-    host_recording = true;
-}
-
-static bool lies_in(const struct range *range, uintptr_t address) {
-    return address >= range->start && address < range->end;
-}
-
-bool host_ignores(const void *caller) {
-    uintptr_t address = (uintptr_t)caller;
-    return loaded_shim_holds(address) || lies_in(&loader, address) ||
-           lies_in(&other_malloc, address);
 }
 
 static void count_in_filter(const void *pointer, int change) {
@@ -309,7 +308,6 @@ void host_before_exit(void) {
 }
 
 // `key` names the line that loaded the library. It is NULL if that is not known or not recorded.
-
 static void add(const struct image *image, const struct host_site_key *key) {
     uintptr_t start;
     uintptr_t end;

@@ -10,21 +10,8 @@
 #include "common/base/base.h"
 #include "common/os/image.h"
 #include "ledger/format/rss.h"
-#include "preload/stats/host_sites.h"
-#include "preload/unwind/walk.h"
 
 #include <stdatomic.h>
-
-// Queues a release whose thread cannot take the lock, as during a fork. Needs no lock. A `size` of
-// 0 means a block from malloc. If the queue is full the release is lost, and its site keeps the
-// bytes until the address is used again.
-//
-// A release is queued before it is carried out, and the queue is drained before the tables next
-// change. So a new block at the same address is never mistaken for the old one.
-void missed_add(uintptr_t address, uint64_t size);
-
-// Drains the queue, calling `release` for each entry. For one thread at a time.
-void missed_take_all(void (*release)(uintptr_t address, uint64_t size));
 
 extern atomic_bool host_recording;
 
@@ -52,9 +39,14 @@ void host_note_mapping(void *start, size_t size, enum ledger_host_kind kind);
 // HOST_KIND_END if there was none.
 enum ledger_host_kind host_release_mapping(void *start, size_t size);
 
+// These record libraries, which the loader maps without calling mmap. Call both inside the fork
+// barrier: the first when the ledger is made, and the second for each later load.
+void libraries_note_all(void);
+void libraries_note(const struct image *image);
+
 // Call before `size` bytes stop being resident while they stay mapped, as with madvise.
 void host_before_discard(size_t size);
-#define HOST_ANY_AMOUNT ((size_t)1 << 40)
+#define HOST_ANY_AMOUNT ((size_t)1 << 40) // as `size`, where that is not known
 
 // Call before the process ends without running its exit handlers.
 void host_before_exit(void);
@@ -72,8 +64,13 @@ static inline bool host_may_have(const void *pointer) {
     return atomic_load_explicit(host_filter_of(pointer), memory_order_relaxed);
 }
 
-// These record libraries, which the loader maps without calling mmap. Call both inside the fork
-// barrier: the first when the ledger is made, and the second for each later load.
+// Queues a release whose thread cannot take the lock, as during a fork. Needs no lock. A `size` of
+// 0 means a block from malloc. If the queue is full the release is lost, and its site keeps the
+// bytes until the address is used again.
+//
+// A release is queued before it is carried out, and the queue is drained before the tables next
+// change. So a new block at the same address is never mistaken for the old one.
+void missed_add(uintptr_t address, uint64_t size);
 
-void libraries_note_all(void);
-void libraries_note(const struct image *image);
+// Drains the queue, calling `release` for each entry. For one thread at a time.
+void missed_take_all(void (*release)(uintptr_t address, uint64_t size));

@@ -3,6 +3,7 @@
 
 #include "common/base/debug.h"
 #include "preload/rss/mappings.h"
+#include "preload/rss/watched.h"
 #include "preload/state/blocks.h"
 #include "preload/state/scopes.h"
 #include "preload/stats/events.h"
@@ -10,6 +11,8 @@
 #include "preload/stats/stats.h"
 
 #include <unistd.h>
+
+static const struct device cpu = {.type = DEVICE_CPU};
 
 static uint16_t forks;
 
@@ -50,83 +53,6 @@ static void page_count_count_small(struct page_count *page_count, uint64_t bytes
     page_count->in_heaps += bytes;
     page_count->sizes_in_heaps += bytes;
 }
-
-static uint64_t count_mappings(struct page_count *page_count, uint64_t snapshot) {
-    const struct ranges *mappings = mappings_all();
-    uint64_t sum = 0;
-    for (size_t i = 0; i < mappings->count; i++) {
-        const struct range *range = &mappings->items[i];
-        if (!mappings_is_anonymous(range))
-            continue;
-        struct watched block = {.pointer = (void *)range->start, .size = range->end - range->start};
-        uint64_t resident = page_count_count_block(page_count, &block, false, !forks);
-        host_sites_add_resident((ledger_ref)range->value, snapshot, resident);
-        sum += resident;
-    }
-    return sum;
-}
-
-uint64_t page_count_count_host(struct page_count *page_count, uint64_t snapshot) {
-    uint64_t sum = count_mappings(page_count, snapshot);
-    for (struct watched *block = NULL; (block = watched_next(&watched_of_host, block));) {
-        uint64_t resident = SAMPLES_INTERVAL;
-        if (block->size >= WATCHED_MIN_BYTES) {
-            resident = page_count_count_block(page_count, block, true, block->forks == forks);
-            sum += resident;
-        }
-        host_sites_add_resident(block->host_site, snapshot, resident);
-    }
-    return sum;
-}
-
-static uint64_t resident_in_heaps(const struct page_count *page_count) {
-    const struct smaps_scan *smaps_scan = page_count->smaps_scan;
-    uint64_t main_size =
-        smaps_scan->main_heap ? excess((uintptr_t)sbrk(0), smaps_scan->main_heap) : 0;
-    uint64_t resident =
-        residency_of(page_count->residency, smaps_scan->main_heap, main_size, false);
-    for (size_t i = 0; i < smaps_scan->heaps.count; i++) {
-        const struct range *arena = &smaps_scan->heaps.items[i];
-        resident +=
-            residency_of(page_count->residency, arena->start, arena->end - arena->start, false);
-    }
-    return resident;
-}
-
-static uint64_t take(uint64_t *from, uint64_t wanted) {
-    uint64_t taken = min_u64(*from, wanted);
-    *from -= taken;
-    return taken;
-}
-
-struct page_count_rest page_count_count_rest(const struct page_count *page_count,
-                                             uint64_t unexplained,
-                                             struct ledger_snapshot *snapshot) {
-    snapshot->stack =
-        take(&unexplained, excess(page_count->smaps_scan->stack_bytes, page_count->in_stacks));
-    if (!glibc_heap_is_used())
-        return (struct page_count_rest){0};
-    uint64_t in_heaps =
-        take(&unexplained, excess(resident_in_heaps(page_count), page_count->in_heaps));
-    return (struct page_count_rest){.in_heaps = in_heaps,
-                                    .elsewhere = unexplained,
-                                    .sizes_in_heaps = page_count->sizes_in_heaps,
-                                    .sizes_mapped_by_malloc = page_count->sizes_mapped_by_malloc,
-                                    .is_measured = residency_can_tell(page_count->residency)};
-}
-
-void page_count_divide_rest(struct page_count_rest rest, struct glibc_heap heap,
-                            struct ledger_snapshot *snapshot) {
-    // Pages in use count as resident first, so that the free ones are never overstated.
-    uint64_t in_use = excess(excess(heap.size, heap.free), rest.sizes_in_heaps);
-    uint64_t free = rest.is_measured ? min_u64(excess(rest.in_heaps, in_use), heap.free) : 0;
-    snapshot->heap_free = free;
-    snapshot->heap_trimmable = excess(free, heap.scattered);
-    snapshot->heap = rest.in_heaps - free +
-                     min_u64(rest.elsewhere, excess(heap.mapped, rest.sizes_mapped_by_malloc));
-}
-
-static const struct device cpu = {.type = DEVICE_CPU};
 
 // The sums over one scope's large blocks.
 struct large {
@@ -214,4 +140,79 @@ void tvm_pages_note_touched(const struct residency *residency) {
                                            : residency_of(residency, (uintptr_t)block->pointer,
                                                           block->size, false));
     }
+}
+
+static uint64_t count_mappings(struct page_count *page_count, uint64_t snapshot) {
+    const struct ranges *mappings = mappings_all();
+    uint64_t sum = 0;
+    for (size_t i = 0; i < mappings->count; i++) {
+        const struct range *range = &mappings->items[i];
+        if (!mappings_is_anonymous(range))
+            continue;
+        struct watched block = {.pointer = (void *)range->start, .size = range->end - range->start};
+        uint64_t resident = page_count_count_block(page_count, &block, false, !forks);
+        host_sites_add_resident((ledger_ref)range->value, snapshot, resident);
+        sum += resident;
+    }
+    return sum;
+}
+
+uint64_t page_count_count_host(struct page_count *page_count, uint64_t snapshot) {
+    uint64_t sum = count_mappings(page_count, snapshot);
+    for (struct watched *block = NULL; (block = watched_next(&watched_of_host, block));) {
+        uint64_t resident = SAMPLES_INTERVAL;
+        if (block->size >= WATCHED_MIN_BYTES) {
+            resident = page_count_count_block(page_count, block, true, block->forks == forks);
+            sum += resident;
+        }
+        host_sites_add_resident(block->host_site, snapshot, resident);
+    }
+    return sum;
+}
+
+static uint64_t resident_in_heaps(const struct page_count *page_count) {
+    const struct smaps_scan *smaps_scan = page_count->smaps_scan;
+    uint64_t main_size =
+        smaps_scan->main_heap ? excess((uintptr_t)sbrk(0), smaps_scan->main_heap) : 0;
+    uint64_t resident =
+        residency_of(page_count->residency, smaps_scan->main_heap, main_size, false);
+    for (size_t i = 0; i < smaps_scan->heaps.count; i++) {
+        const struct range *arena = &smaps_scan->heaps.items[i];
+        resident +=
+            residency_of(page_count->residency, arena->start, arena->end - arena->start, false);
+    }
+    return resident;
+}
+
+static uint64_t take(uint64_t *from, uint64_t wanted) {
+    uint64_t taken = min_u64(*from, wanted);
+    *from -= taken;
+    return taken;
+}
+
+struct page_count_rest page_count_count_rest(const struct page_count *page_count,
+                                             uint64_t unexplained,
+                                             struct ledger_snapshot *snapshot) {
+    snapshot->stack =
+        take(&unexplained, excess(page_count->smaps_scan->stack_bytes, page_count->in_stacks));
+    if (!glibc_heap_is_used())
+        return (struct page_count_rest){0};
+    uint64_t in_heaps =
+        take(&unexplained, excess(resident_in_heaps(page_count), page_count->in_heaps));
+    return (struct page_count_rest){.in_heaps = in_heaps,
+                                    .elsewhere = unexplained,
+                                    .sizes_in_heaps = page_count->sizes_in_heaps,
+                                    .sizes_mapped_by_malloc = page_count->sizes_mapped_by_malloc,
+                                    .is_measured = residency_can_tell(page_count->residency)};
+}
+
+void page_count_divide_rest(struct page_count_rest rest, struct glibc_heap heap,
+                            struct ledger_snapshot *snapshot) {
+    // Pages in use count as resident first, so that the free ones are never overstated.
+    uint64_t in_use = excess(excess(heap.size, heap.free), rest.sizes_in_heaps);
+    uint64_t free = rest.is_measured ? min_u64(excess(rest.in_heaps, in_use), heap.free) : 0;
+    snapshot->heap_free = free;
+    snapshot->heap_trimmable = excess(free, heap.scattered);
+    snapshot->heap = rest.in_heaps - free +
+                     min_u64(rest.elsewhere, excess(heap.mapped, rest.sizes_mapped_by_malloc));
 }

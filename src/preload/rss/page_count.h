@@ -6,7 +6,9 @@
 #include "common/os/glibc_heap.h"
 #include "common/os/residency.h"
 #include "preload/rss/smaps_scan.h"
-#include "preload/rss/watched.h"
+
+// Blocks of this size or more are checked for pages that were never written.
+#define TVM_PAGES_MIN_UNTOUCHED MIB
 
 struct page_count {
     const struct smaps_scan *smaps_scan;
@@ -20,6 +22,17 @@ struct page_count {
     uint64_t sizes_in_heaps;         // resident or not
     uint64_t sizes_mapped_by_malloc; // malloc's blocks outside its heaps
 };
+
+struct tvm_pages {
+    uint64_t in_use; // resident or not
+    uint64_t resident_in_use, resident_idle;
+};
+
+// Counts TVM's memory, filling one element for each CPU scope. Other devices' are left alone.
+void tvm_pages_count(struct page_count *page_count, struct tvm_pages scopes[LEDGER_SCOPES]);
+
+// Tells each site how much of its large blocks has been written.
+void tvm_pages_note_touched(const struct residency *residency);
 
 // Adds each host site's resident bytes to its share in the snapshot, and returns their sum.
 // Sampled blocks are left in the heap.
@@ -44,17 +57,3 @@ void page_count_divide_rest(struct page_count_rest rest, struct glibc_heap heap,
 // Counts forks. A block from before the latest one may share its pages with another process.
 void page_count_note_fork(void);
 uint16_t page_count_forks(void);
-
-// Blocks of this size or more are checked for pages that were never written.
-#define TVM_PAGES_MIN_UNTOUCHED MIB
-
-struct tvm_pages {
-    uint64_t in_use; // resident or not
-    uint64_t resident_in_use, resident_idle;
-};
-
-// Counts TVM's memory, filling one element for each CPU scope. Other devices' are left alone.
-void tvm_pages_count(struct page_count *page_count, struct tvm_pages scopes[LEDGER_SCOPES]);
-
-// Tells each site how much of its large blocks has been written.
-void tvm_pages_note_touched(const struct residency *residency);

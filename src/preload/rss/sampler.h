@@ -13,12 +13,12 @@
 #pragma once
 
 #include "common/os/lock.h"
-#include "preload/rss/snapshot.h"
-#include "preload/state/blocks.h"
+#include "ledger/format/rss.h"
 
 // From now on a sample reads the RSS whenever there has been a page fault, however far below the
 // peak. Advice needs those readings to come at the same points in every run. Needs no lock.
 void sampler_be_thorough(void);
+bool sampler_is_thorough(void);
 
 // The next four need the lock, and the caller must then drop it with sampler_drop_lock. Call the
 // first two before the block enters or leaves the tables.
@@ -53,11 +53,3 @@ void sampler_restart(void);
 void sampler_check_in(void);
 
 void sampler_before_purge(void);
-
-// Call before a block comes into use, and before it goes out of use. The caller must drop the lock
-// with sampler_drop_lock.
-void tvm_blocks_before_use(struct device device, uint64_t bytes, const struct ledger_site_key *key);
-void tvm_blocks_before_end(const struct block *block);
-
-// Call before the block gets this backing.
-void tvm_blocks_before_backing(const struct block *block, struct backing backing);

@@ -6,6 +6,7 @@
 #include "common/os/spare_stack.h"
 #include "ledger/write/writer.h"
 #include "preload/rss/page_count.h"
+#include "preload/rss/watched.h"
 #include "preload/state/blocks.h"
 #include "preload/state/scopes.h"
 #include "preload/stats/events.h"

@@ -37,7 +37,6 @@ struct watched *watched_next(const struct watched_table *table, struct watched *
 
 // On average one small block is sampled for each interval of this many bytes that a thread
 // allocates. It counts for the whole interval.
-
 #define SAMPLES_INTERVAL (512 * KIB)
 
 // One thread's progress toward its next sampled block. Starts zeroed.

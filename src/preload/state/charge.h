@@ -35,6 +35,8 @@ struct small_block {
     uint8_t source, alignment_log, scope;
 };
 
+// The small workspace blocks that one thread has in use. preload/track/small_workspace.h has the
+// operations.
 struct small_stack {
     uint64_t live; // the sum of the blocks' sizes
     unsigned depth;

@@ -72,31 +72,6 @@ ledger_ref host_sites_get(const struct host_site_key *key, bool may_add) {
     return ref || !may_add ? ref : add(key, hash);
 }
 
-// Adds a site for reuse, which host_sites_get does not find. 0 if there is no room.
-static ledger_ref host_sites_add_blank(void) {
-    return append(&(struct host_site_key){0});
-}
-
-// Gives a reusable site to another place. It must hold nothing. Its count of allocations passes to
-// the overflow entry, whose presence tells a reader that some places are missing.
-static void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
-    struct ledger_host_site *site = host_sites_at(ref);
-    DEBUG_ASSERT(!site->live);
-    struct host_site_key rest = {.kind = site->kind, .overflow = true};
-    ledger_ref overflow = site->allocations ? host_sites_get(&rest, true) : 0;
-    if (overflow)
-        host_sites_at(overflow)->allocations += site->allocations;
-    struct ledger_host_site fresh = new_site(key);
-    fresh.ages.age_buckets = site->ages.age_buckets;
-    *site = fresh;
-    struct ledger_age_buckets *age_buckets =
-        ledger_checked_items(fresh.ages.age_buckets, sizeof *age_buckets);
-    if (age_buckets) { // never clear `owner`: a reader may look at any moment
-        size_t kept = LEDGER_THROUGH(struct ledger_age_buckets, owner);
-        memset((char *)age_buckets + kept, 0, sizeof *age_buckets - kept);
-    }
-}
-
 static void count_bytes(struct ledger_host_site *site, int64_t change) {
     site->live += (uint64_t)change;
     if (!ledger_host_is_file(site->kind))
@@ -235,6 +210,31 @@ struct slot {
 
 static struct slot *slots;
 static size_t slot_count, slot_capacity, hand;
+
+// Adds a site for reuse, which host_sites_get does not find. 0 if there is no room.
+static ledger_ref host_sites_add_blank(void) {
+    return append(&(struct host_site_key){0});
+}
+
+// Gives a reusable site to another place. It must hold nothing. Its count of allocations passes to
+// the overflow entry, whose presence tells a reader that some places are missing.
+static void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
+    struct ledger_host_site *site = host_sites_at(ref);
+    DEBUG_ASSERT(!site->live);
+    struct host_site_key rest = {.kind = site->kind, .overflow = true};
+    ledger_ref overflow = site->allocations ? host_sites_get(&rest, true) : 0;
+    if (overflow)
+        host_sites_at(overflow)->allocations += site->allocations;
+    struct ledger_host_site fresh = new_site(key);
+    fresh.ages.age_buckets = site->ages.age_buckets;
+    *site = fresh;
+    struct ledger_age_buckets *age_buckets =
+        ledger_checked_items(fresh.ages.age_buckets, sizeof *age_buckets);
+    if (age_buckets) { // never clear `owner`: a reader may look at any moment
+        size_t kept = LEDGER_THROUGH(struct ledger_age_buckets, owner);
+        memset((char *)age_buckets + kept, 0, sizeof *age_buckets - kept);
+    }
+}
 
 static bool has_share(const struct ledger_host_share *share) {
     return share->resident || share->live;

@@ -9,22 +9,6 @@
 #include "preload/state/settings.h"
 #include "preload/track/request.h"
 
-struct card_memory {
-    uint64_t available, capacity;
-};
-
-// Queries that only TVM or the GPU's driver can answer; the hooks supply the functions. Each
-// returns false if it cannot tell, and must be called without the lock.
-struct card_probe {
-    // The calling thread's current stream.
-    bool (*stream)(struct device device, uintptr_t *stream);
-
-    // Free and total memory. Like an allocation, it makes the device the thread's current one.
-    bool (*memory)(struct device device, struct card_memory *memory);
-};
-
-extern struct card_probe cards;
-
 static inline bool gpu_pool_applies(struct device device) {
     return device_is_gpu(device.type) && settings()->gpu_pool == GPU_POOL_FIT;
 }
@@ -67,3 +51,19 @@ struct gpu_pool_block gpu_pool_before_free(const void *allocator, struct device 
 void gpu_pool_after_free(struct gpu_pool_block block);
 
 void gpu_pool_after_clear(const void *allocator);
+
+struct card_memory {
+    uint64_t available, capacity;
+};
+
+// Queries that only TVM or the GPU's driver can answer; the hooks supply the functions. Each
+// returns false if it cannot tell, and must be called without the lock.
+struct card_probe {
+    // The calling thread's current stream.
+    bool (*stream)(struct device device, uintptr_t *stream);
+
+    // Free and total memory. Like an allocation, it makes the device the thread's current one.
+    bool (*memory)(struct device device, struct card_memory *memory);
+};
+
+extern struct card_probe cards;

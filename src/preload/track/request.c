@@ -10,7 +10,6 @@
 
 // The bytes counted against the limit. They are counted before the allocation, so that two threads
 // cannot both take the last of it.
-
 static _Atomic uint64_t taken;
 
 bool limit_applies(struct device device, enum ledger_role role) {

@@ -16,14 +16,6 @@
 #include "preload/alloc/fit.h"
 #include "preload/state/thread.h"
 
-// Does the user's limit cover such a block? It covers CPU tensors and storage; workspace is never
-// refused. Needs no lock.
-
-bool limit_applies(struct device device, enum ledger_role role);
-
-// Returns the bytes of a freed block to the limit. Needs no lock.
-void limit_give_back(uint64_t bytes);
-
 enum request_state {
     REQUEST_OPEN,       // no hook has given its size yet
     REQUEST_ADMITTED,   // its size is known, and within the limit
@@ -100,3 +92,10 @@ bool request_is_over_limit(const struct request *request);
 bool request_has_failed(const struct request *request);
 
 uint64_t request_bytes_of(int dimensions, const int64_t *shape, struct ledger_dtype dtype);
+
+// Does the user's limit cover such a block? It covers CPU tensors and storage; workspace is never
+// refused. Needs no lock.
+bool limit_applies(struct device device, enum ledger_role role);
+
+// Returns the bytes of a freed block to the limit. Needs no lock.
+void limit_give_back(uint64_t bytes);

@@ -13,29 +13,6 @@
 #include "preload/track/supply.h"
 #include "preload/track/uses.h"
 
-// Only later blocks get sites of their own. What went to overflow entries during the stall stays
-// there.
-
-NOINLINE static void retry_ledger(void) {
-    if (!ledger_retry_due())
-        return;
-    lock_take();
-    stats_warn_of_stall();
-    if (ledger_retry()) {
-        place_forget_all(); // the caches hold "no room" answers
-        tag_table_store();
-    }
-    lock_drop();
-}
-
-// Tries now and then to grow a stalled ledger. Once it has room, gives the thread its record.
-static void stall_recover(struct thread *thread) {
-    if (UNLIKELY(ledger_stalled()))
-        retry_ledger();
-    if (LIKELY(!ledger_stalled()))
-        thread_ensure_record(thread);
-}
-
 // No operating system grants this much, and TVM can round it up without overflow.
 #define IMPOSSIBLE_SIZE ((size_t)1 << 62)
 
@@ -56,6 +33,28 @@ bool router_is_outermost(const struct router_frame *frame) {
 bool router_is_open(struct device device) {
     const struct thread *thread = thread_current;
     return thread && thread->request && device_equal(thread->request->ask.device, device);
+}
+
+// Only later blocks get sites of their own. What went to overflow entries during the stall stays
+// there.
+NOINLINE static void retry_ledger(void) {
+    if (!ledger_retry_due())
+        return;
+    lock_take();
+    stats_warn_of_stall();
+    if (ledger_retry()) {
+        place_forget_all(); // the caches hold "no room" answers
+        tag_table_store();
+    }
+    lock_drop();
+}
+
+// Tries now and then to grow a stalled ledger. Once it has room, gives the thread its record.
+static void stall_recover(struct thread *thread) {
+    if (UNLIKELY(ledger_stalled()))
+        retry_ledger();
+    if (LIKELY(!ledger_stalled()))
+        thread_ensure_record(thread);
 }
 
 // Returns the request, or NULL if nothing can be recorded.

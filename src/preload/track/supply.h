@@ -5,15 +5,6 @@
 
 #include "preload/state/thread.h"
 
-// Returns idle memory to the kernel: all of it but what other threads have cached.
-void supply_reclaim(void);
-
-// Call when the program may have set a resource limit on its memory.
-void supply_check_limits(void);
-
-// If a heap has noticed a resource limit (preload/alloc/room.h), releases idle memory, once.
-void supply_after_heap_use(void);
-
 // Finds or makes the scope; NULL if there is no room.
 struct scope *supply_scope(struct device device, enum ledger_role role, const char *mem_scope);
 
@@ -28,3 +19,12 @@ void *supply_alloc(struct thread *thread, const struct scope *scope, size_t size
 
 // `thread` may be NULL.
 void supply_free(struct thread *thread, void *pointer, struct backing backing);
+
+// Returns idle memory to the kernel: all of it but what other threads have cached.
+void supply_reclaim(void);
+
+// Call when the program may have set a resource limit on its memory.
+void supply_check_limits(void);
+
+// If a heap has noticed a resource limit (preload/alloc/room.h), releases idle memory, once.
+void supply_after_heap_use(void);

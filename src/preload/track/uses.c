@@ -4,6 +4,7 @@
 #include "common/os/lock.h"
 #include "ledger/format/site_key.h"
 #include "preload/rss/sampler.h"
+#include "preload/rss/tvm_blocks.h"
 #include "preload/state/saving.h"
 #include "preload/state/settings.h"
 #include "preload/stats/ages.h"

@@ -21,7 +21,6 @@
 #include <sys/mman.h>
 
 // A symbol that the embedded libunwind imports.
-
 struct import {
     const char *name;
     void *address;

@@ -16,6 +16,49 @@
 #include <string.h>
 #include <unistd.h>
 
+struct layout {
+    unsigned minor;
+    int state_frame;  // in PyThreadState
+    int cframe_frame; // -1 unless state_frame leads to a _PyCFrame first
+    int frame_previous, frame_code, frame_instruction, frame_locals;
+    int frame_owner; // -1 unless the interpreter inserts frames of its own
+    int code_file, code_name, code_first_line, code_lines;
+    int code_bytecode; // 0 where the frame holds an index instead of a pointer
+    int ascii_data, compact_data;
+};
+
+static const struct layout layouts[] = {
+    {10, 24, -1, 24, 32, 96, 352, -1, 104, 112, 40, 120, 0, 48, 72},
+    {11, 56, 8, 48, 32, 56, 72, -1, 112, 120, 72, 136, 184, 48, 72},
+    {12, 56, 0, 8, 0, 56, 72, 70, 112, 120, 68, 136, 192, 40, 56},
+    {13, 72, -1, 8, 0, 56, 72, 70, 112, 120, 68, 136, 200, 40, 56},
+    {14, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
+    {15, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
+};
+
+// Offsets and constants that are the same in all those versions.
+enum {
+    OBJECT_TYPE = 8,
+    OBJECT_LENGTH = 16,
+    BYTES_DATA = 32,
+    UNICODE_HASH = 24,
+    UNICODE_STATE = 32,
+    STATE_WIDTH_SHIFT = 2,
+    STATE_COMPACT = 1 << 5,
+    STATE_ASCII = 1 << 6,
+    FIRST_INTERNAL_OWNER = 3,
+    REFERENCE_TAGS = 3, // from 3.14, low bits of the pointer to the code
+    INSTRUCTION_BYTES = 2,
+};
+
+static const struct layout *_Atomic layout;
+static const void *code_type, *unicode_type;
+static const Elf64_Phdr *interpreter;
+static void *(*this_thread_state)(void);
+static int (*is_finalizing)(void);
+static THREAD_LOCAL pid_t thread_id;
+static pid_t main_thread_id;
+
 // The last chance to act before Python frees other threads' frames is an `atexit` function.
 // Registering one needs the GIL, which the library never takes. So it queues a pending call, and
 // the main thread registers the function between two bytecodes. None of this happens in a program
@@ -62,15 +105,15 @@ static atomic_bool requested, closed;
 static atomic_uint readers;
 
 // Fills in `api`. False if the interpreter lacks one of the functions.
-static bool python_exit_start(const struct image *interpreter) {
+static bool python_exit_start(const struct image *image) {
     api.builtin_modules = loaded_first("PyImport_Inittab", NULL);
-    api.add_pending_call = image_symbol(interpreter, "Py_AddPendingCall", NULL);
-    api.new_function = image_symbol(interpreter, "PyCFunction_NewEx", NULL);
-    api.new_capsule = image_symbol(interpreter, "PyCapsule_New", NULL);
-    api.call = image_symbol(interpreter, "PyObject_CallFunctionObjArgs", NULL);
-    api.from_bool = image_symbol(interpreter, "PyBool_FromLong", NULL);
-    api.release = image_symbol(interpreter, "Py_DecRef", NULL);
-    api.clear_error = image_symbol(interpreter, "PyErr_Clear", NULL);
+    api.add_pending_call = image_symbol(image, "Py_AddPendingCall", NULL);
+    api.new_function = image_symbol(image, "PyCFunction_NewEx", NULL);
+    api.new_capsule = image_symbol(image, "PyCapsule_New", NULL);
+    api.call = image_symbol(image, "PyObject_CallFunctionObjArgs", NULL);
+    api.from_bool = image_symbol(image, "PyBool_FromLong", NULL);
+    api.release = image_symbol(image, "Py_DecRef", NULL);
+    api.clear_error = image_symbol(image, "PyErr_Clear", NULL);
     return api.builtin_modules && api.add_pending_call && api.new_function && api.new_capsule &&
            api.call && api.from_bool && api.release && api.clear_error;
 }
@@ -138,49 +181,6 @@ static void python_exit_release(void) {
 void python_exit_after_fork_in_child(void) {
     readers = 0;
 }
-
-struct layout {
-    unsigned minor;
-    int state_frame;  // in PyThreadState
-    int cframe_frame; // -1 unless state_frame leads to a _PyCFrame first
-    int frame_previous, frame_code, frame_instruction, frame_locals;
-    int frame_owner; // -1 unless the interpreter inserts frames of its own
-    int code_file, code_name, code_first_line, code_lines;
-    int code_bytecode; // 0 where the frame holds an index instead of a pointer
-    int ascii_data, compact_data;
-};
-
-static const struct layout layouts[] = {
-    {10, 24, -1, 24, 32, 96, 352, -1, 104, 112, 40, 120, 0, 48, 72},
-    {11, 56, 8, 48, 32, 56, 72, -1, 112, 120, 72, 136, 184, 48, 72},
-    {12, 56, 0, 8, 0, 56, 72, 70, 112, 120, 68, 136, 192, 40, 56},
-    {13, 72, -1, 8, 0, 56, 72, 70, 112, 120, 68, 136, 200, 40, 56},
-    {14, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
-    {15, 72, -1, 8, 0, 56, 80, 74, 112, 120, 68, 136, 208, 40, 56},
-};
-
-// Offsets and constants that are the same in all those versions.
-enum {
-    OBJECT_TYPE = 8,
-    OBJECT_LENGTH = 16,
-    BYTES_DATA = 32,
-    UNICODE_HASH = 24,
-    UNICODE_STATE = 32,
-    STATE_WIDTH_SHIFT = 2,
-    STATE_COMPACT = 1 << 5,
-    STATE_ASCII = 1 << 6,
-    FIRST_INTERNAL_OWNER = 3,
-    REFERENCE_TAGS = 3, // from 3.14, low bits of the pointer to the code
-    INSTRUCTION_BYTES = 2,
-};
-
-static const struct layout *_Atomic layout;
-static const void *code_type, *unicode_type;
-static const Elf64_Phdr *interpreter;
-static void *(*this_thread_state)(void);
-static int (*is_finalizing)(void);
-static THREAD_LOCAL pid_t thread_id;
-static pid_t main_thread_id;
 
 static const struct layout *layout_for(const struct image *image, const char *version) {
     char *rest;

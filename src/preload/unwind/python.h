@@ -4,8 +4,6 @@
 
 #include "common/os/image.h"
 
-void python_exit_after_fork_in_child(void);
-
 enum python_support { PYTHON_ABSENT, PYTHON_UNKNOWN, PYTHON_KNOWN };
 
 // Looks for an interpreter and stores its version.
@@ -44,3 +42,5 @@ uint64_t python_digest(unsigned max);
 
 // Writes as much as fits as UTF-8, with no NUL, and returns its length.
 size_t python_encode(const struct python_text *text, char *out, size_t size);
+
+void python_exit_after_fork_in_child(void);

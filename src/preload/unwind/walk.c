@@ -10,11 +10,13 @@
 #include <pthread.h>
 #include <sys/auxv.h>
 
+// These functions read other functions' frames, which a sanitizer may have poisoned.
+#define READS_FRAMES __attribute__((no_sanitize("address", "thread")))
+
 // The thread's own stack is found without pthread_getattr_np, which calls malloc and reads /proc.
 // Its top is known: glibc puts a thread's descriptor there, and the kernel puts the auxiliary
 // vector above the main thread's stack. The stack is whatever can be read from there downward, as
 // far as a guard page or a gap.
-
 #define DEEPEST GIB
 
 static pthread_t main_thread;
@@ -52,9 +54,6 @@ bool own_stack_reaches(uintptr_t stack_pointer) {
         extend(stack_pointer);
     return own_stack_holds(stack_pointer);
 }
-
-// These functions read other functions' frames, which a sanitizer may have poisoned.
-#define READS_FRAMES __attribute__((no_sanitize("address", "thread")))
 
 enum { MAX_SKIPPED = 64 };
 

@@ -7,16 +7,6 @@
 
 #include "common/base/base.h"
 
-// Call once, on the main thread.
-void own_stack_prepare(void);
-
-// Is the address on the thread's own stack, and not on a coroutine's or a signal stack? If so,
-// everything from there to the top of the stack can be read.
-bool own_stack_reaches(uintptr_t stack_pointer);
-
-// Does this word lie in the part that own_stack_reaches has confirmed?
-bool own_stack_holds(uintptr_t address);
-
 // A frame to start from.
 struct walk_origin {
     uintptr_t return_address, stack_pointer, frame_pointer;
@@ -63,3 +53,13 @@ void walk_run(struct walk *walk);
 // Is the stack the same as when `trace` was made? The trace must be from this thread, with no
 // library loaded since.
 bool walk_matches(const struct walk_trace *trace, const struct walk_origin *origin);
+
+// Call once, on the main thread.
+void own_stack_prepare(void);
+
+// Is the address on the thread's own stack, and not on a coroutine's or a signal stack? If so,
+// everything from there to the top of the stack can be read.
+bool own_stack_reaches(uintptr_t stack_pointer);
+
+// Does this word lie in the part that own_stack_reaches has confirmed?
+bool own_stack_holds(uintptr_t address);

@@ -18,6 +18,20 @@
 #include <stdatomic.h>
 #include <string.h>
 
+static ledger_ref records[LEDGER_PHASES];
+static uint32_t count, present;
+static uint64_t last_serial, last_noted_call;
+static char last_name[LEDGER_PHASE_NAME_BYTES]; // the last that the program or user gave
+static atomic_bool awaits_kernel;
+
+// A phase was refused for lack of room. Phases added after that may be missing earlier visits.
+static bool has_refused;
+
+enum { MARKS_IN_SMALL_LEDGER = 2 };
+
+static ledger_ref table;
+static size_t mark_count;
+
 // The sums of one kind. Each is a ledger record that begins with its key.
 struct sums {
     enum ledger_kind kind;
@@ -123,14 +137,6 @@ static void phase_sums_restart(void) {
     levels_begin_visit(0);
 }
 
-static ledger_ref records[LEDGER_PHASES];
-static uint32_t count, present;
-static uint64_t last_serial, last_noted_call;
-static char last_name[LEDGER_PHASE_NAME_BYTES]; // the last that the program or user gave
-static atomic_bool awaits_kernel;
-// A phase was refused for lack of room. Phases added after that may be missing earlier visits..
-static bool has_refused;
-
 uint32_t phase_table_count(void) {
     return count;
 }
@@ -190,6 +196,7 @@ static void begin_visit(uint32_t index, struct phase_point point) {
     present = index;
 }
 
+// A forked child reuses its parent's records, so that it has room for as many phases.
 void phase_table_restart(uint64_t calls) {
     struct phase_point point = {.calls = calls};
     while (count)
@@ -272,11 +279,6 @@ void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point
     visit_note_rss(phase, rss, kernel_peak, point.time);
 }
 
-enum { MARKS_IN_SMALL_LEDGER = 2 };
-
-static ledger_ref table;
-static size_t mark_count;
-
 void marks_start(void) {
     mark_count = ledger_has_spare_room(SIZE_MAX) ? LEDGER_MARKS : MARKS_IN_SMALL_LEDGER;
     table = ledger_append_table(RECORD_MARK, sizeof(struct ledger_mark), mark_count);
@@ -300,6 +302,7 @@ static struct ledger_mark *earliest(void) {
     return found;
 }
 
+// Another process has written the mark, so nothing in it is trusted.
 static void take(const struct ledger_mark *stored, uint64_t calls) {
     struct ledger_mark mark = *stored;
     char name[sizeof mark.name];

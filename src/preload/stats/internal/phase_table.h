@@ -35,7 +35,6 @@ void phase_table_enter_at_kernel(struct phase_point point);
 void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point point);
 
 // Adds the table that `tvmem mark` writes to.
-
 void marks_start(void);
 
 // In a forked child: clears the time and RSS of marks that came during the fork, since those are

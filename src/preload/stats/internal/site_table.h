@@ -4,19 +4,6 @@
 
 #include "ledger/format/format.h"
 
-// These implement event_alloc, event_free, event_name and event_charge of preload/stats/events.h.
-uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting);
-void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
-void account_move(struct ledger_site *from, struct ledger_site *to,
-                  const struct ledger_block *block, uint64_t epoch);
-void account_charge(struct ledger_site *site, int64_t change);
-
-// Copies `block` to `largest` if it is larger, or as large while `largest` has no dtype.
-void account_keep_largest(struct ledger_block *largest, const struct ledger_block *block);
-
-// In a forked child: what is live becomes inherited, and the site's history is dropped.
-void account_inherit(struct ledger_site *site);
-
 void site_table_start(unsigned max_sites);
 
 // Makes the overflow entry of the scope that was added last.
@@ -31,3 +18,16 @@ void site_table_each(site_table_visitor *visit);
 
 // If the ledger has stalled, says once what that means for new sites.
 void site_table_warn_of_stall(void);
+
+// These implement event_alloc, event_free, event_name and event_charge of preload/stats/events.h.
+uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting);
+void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
+void account_move(struct ledger_site *from, struct ledger_site *to,
+                  const struct ledger_block *block, uint64_t epoch);
+void account_charge(struct ledger_site *site, int64_t change);
+
+// Copies `block` to `largest` if it is larger, or as large while `largest` has no dtype.
+void account_keep_largest(struct ledger_block *largest, const struct ledger_block *block);
+
+// In a forked child: what is live becomes inherited, and the site's history is dropped.
+void account_inherit(struct ledger_site *site);
