@@ -33,7 +33,7 @@ Test(age_buckets, keeps_each_block_where_its_last_use_leads) {
         for (size_t i = 0; i < LEDGER_AGE_BUCKETS; i++)
             if (age_buckets.live[i].blocks != counts[i] ||
                 age_buckets.live[i].bytes != 10 * counts[i])
-                cr_assert_fail("cohort %zu is wrong at turn %lu", i, turn);
+                cr_assert_fail("bucket %zu is wrong at turn %lu", i, turn);
     }
 }
 

@@ -34,7 +34,7 @@ static bool give(void *block, size_t size) {
 
 static size_t held_after_reclaim(void) {
     heap_reclaim(&heap, &local);
-    purge_all();
+    heap_purge_all();
     return heap_held(&heap);
 }
 
@@ -182,7 +182,7 @@ Test(jemalloc, holds_little_more_than_the_peak_as_sizes_rise) {
 
 Test(jemalloc, obeys_a_fixed_cap) {
     use(ALLOCATOR_JEMALLOC);
-    purge_set_cap(MIB);
+    heap_set_idle_cap(MIB);
     for (int i = 0; i < 3; i++) {
         give(take(8 * MIB), 8 * MIB);
         cr_assert_eq(heap_held(&heap), 0);
@@ -200,7 +200,7 @@ Test(jemalloc, keeps_all_thread_caches_small_together) {
         for (size_t k = 0; k < SIZES; k++)
             heap.allocator->free(&heap, &locals[i], blocks[k], (k + 1) * KIB, 64);
     }
-    purge_all();
+    heap_purge_all();
     cr_assert_lt(heap_held(&heap), 3 * MIB, "of %d MiB that were freed", THREADS * 136 / 1024);
 }
 
@@ -262,7 +262,7 @@ Test(split, keeps_only_what_tvm_would_pool) {
 
 Test(jemalloc, keeps_a_plain_tensor_under_a_fixed_cap) {
     use(ALLOCATOR_JEMALLOC);
-    purge_set_cap(64 * MIB);
+    heap_set_idle_cap(64 * MIB);
     give(take_plain(8 * MIB), 8 * MIB);
     cr_assert_eq(heap_held(&heap), 8 * MIB);
     give(take_plain(65 * MIB), 65 * MIB);

@@ -11,10 +11,10 @@
 #include <string.h>
 #include <unwind.h>
 
-enum { MAX = 100, DEPTH = 12 };
+enum { MAX_FRAMES = 100, DEPTH = 12 };
 
 struct addresses {
-    uintptr_t items[MAX + 1];
+    uintptr_t items[MAX_FRAMES + 1];
     unsigned count;
 };
 
@@ -25,7 +25,7 @@ static unsigned recognized;
 static _Unwind_Reason_Code collect(struct _Unwind_Context *context, void *data) {
     struct addresses *addresses = data;
     uintptr_t address = _Unwind_GetIP(context);
-    if (!address || addresses->count > MAX)
+    if (!address || addresses->count > MAX_FRAMES)
         return _URC_END_OF_STACK;
     addresses->items[addresses->count++] = address;
     return _URC_NO_REASON;
@@ -42,7 +42,8 @@ NOINLINE static void compare(void) {
         skipped++;
 
     bool matched = walk_matches(&trace, &origin);
-    struct walk walk = {.origin = origin, .max = MAX, .addresses = found.items, .trace = &trace};
+    struct walk walk = {
+        .origin = origin, .max = MAX_FRAMES, .addresses = found.items, .trace = &trace};
     walk_run(&walk);
     found.count = walk.count;
     cr_assert_eq(found.count, expected.count - skipped);
@@ -91,7 +92,7 @@ Test(walk, agrees_with_libgcc_and_recognizes_only_the_same_stack) {
     uint8_t plan[DEPTH + 1] = {0};
     uint64_t seed = 1;
     unsigned repeats = 0;
-    own_stack_prepare();
+    walk_prepare();
     fork_barrier_enter();
     loaded_refresh();
     cr_assert(frame_layout_start());

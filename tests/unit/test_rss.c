@@ -80,7 +80,7 @@ Test(samples, stand_for_the_bytes_of_each_size_in_a_loop) {
         for (size_t i = 0; i < COUNT_OF(sizes); i++)
             picked[i] += samples_due(&sampler, sizes[i]) && samples_confirm(&sampler, 3);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        double share = (double)(picked[i] * SAMPLES_INTERVAL) / (double)(sizes[i] * TURNS);
+        double share = (double)(picked[i] * WATCHED_SAMPLE_INTERVAL) / (double)(sizes[i] * TURNS);
         cr_assert(share > 0.85 && share < 1.15, "%zu bytes: %f", sizes[i], share);
     }
 }
@@ -92,9 +92,9 @@ static void sum_release(uintptr_t address, uint64_t size) {
 Test(missed, hands_over_each_release_once) {
     for (int round = 1; round <= 3; round++) {
         for (uintptr_t address = 2; address < 202; address++)
-            missed_add(address, 3);
-        missed_take_all(sum_release);
-        missed_take_all(sum_release);
+            host_queue_release(address, 3);
+        host_drain_releases(sum_release);
+        host_drain_releases(sum_release);
         cr_assert_eq(bytes_removed, round * UINT64_C(3) * (2 + 201) * 100);
     }
 }

@@ -36,7 +36,7 @@ static void discard_message(void *unused, const char *message) {}
 extern bool je_opt_cache_oblivious;
 
 // Call before jemalloc's first use.
-static void isolation_configure(void) {
+static void configure_jemalloc(void) {
     je_opt_cache_oblivious = false;
     malloc_message = discard_message;
 }
@@ -62,7 +62,7 @@ bool arena_create(struct arena *arena) {
     static unsigned count;
     static bool failed; // jemalloc crashes if it is used again after failing to start
     if (!count && !failed) {
-        isolation_configure();
+        configure_jemalloc();
         failed = !pages_start();
     }
     if (count == ARENA_MAX || failed)
@@ -178,12 +178,12 @@ void arena_purge(const struct arena *arena) {
 
 static void (*prepare_handler)(void), (*parent_handler)(void), (*child_handler)(void);
 
-void isolation_before_fork(void) {
+void arena_before_fork(void) {
     if (prepare_handler)
         prepare_handler();
 }
 
-void isolation_after_fork(bool child) {
+void arena_after_fork(bool child) {
     if (prepare_handler)
         (child ? child_handler : parent_handler)();
 }

@@ -49,5 +49,5 @@ static inline size_t arena_active(const struct arena *arena) {
 void arena_purge(const struct arena *arena);
 
 // These run jemalloc's own fork handlers, which it was kept from registering.
-void isolation_before_fork(void);
-void isolation_after_fork(bool child);
+void arena_before_fork(void);
+void arena_after_fork(bool child);

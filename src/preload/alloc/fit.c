@@ -11,7 +11,7 @@
 // than any model of fixed shape has.
 enum { MAX_FIXED_SIZES = 256 };
 
-enum { FORETOLD_REQUESTS = 64 };
+enum { PREDICTION_REQUESTS = 64 };
 
 // Waste is at most this fraction of the room, so a program that leaves that much of its device free
 // never fails because of it.
@@ -51,11 +51,11 @@ static uint64_t first_size_from(const struct fit *fit, const struct fit_ask *ask
 }
 
 // All blocks of a call tend to grow together, so the peak scales with the largest request.
-static uint64_t foretell_peak(const struct fit *fit, uint64_t bytes) {
-    uint64_t foretold = fit->foretold_for ? fit->foretold_peak : 0;
+static uint64_t predict_peak(const struct fit *fit, uint64_t bytes) {
+    uint64_t predicted = fit->prediction_left ? fit->predicted_peak : 0;
     if (!fit->largest || bytes <= fit->largest)
-        return foretold;
-    __uint128_t grown = (__uint128_t)max_u64(foretold, fit->peak) * bytes / fit->largest;
+        return predicted;
+    __uint128_t grown = (__uint128_t)max_u64(predicted, fit->peak) * bytes / fit->largest;
     return grown < FIT_LARGEST ? (uint64_t)grown : FIT_LARGEST;
 }
 
@@ -63,7 +63,7 @@ static uint64_t foretell_peak(const struct fit *fit, uint64_t bytes) {
 static bool may_waste(const struct fit *fit, const struct fit_ask *ask, uint64_t size) {
     uint64_t peak = max_u64(fit->peak, fit->in_use + ask->bytes);
     uint64_t waste = fit->waste + size - ask->bytes;
-    uint64_t needed = max_u64(2 * peak, foretell_peak(fit, ask->bytes));
+    uint64_t needed = max_u64(2 * peak, predict_peak(fit, ask->bytes));
     uint64_t affordable = min_u64(excess(fit->room, needed), fit->room / WASTE_ONE_PART_IN);
     return fit->sizes_vary && (size <= 2 * ask->bytes || waste <= 2 * peak) &&
            (!fit->knows_room || waste <= affordable);
@@ -82,7 +82,7 @@ static uint64_t find_idle(const struct fit *fit, const struct fit_ask *ask) {
 }
 
 // Is the stream long-lived? One that serves a single call would never reuse a rounded block.
-static bool is_lasting(const struct fit *fit, uintptr_t stream) {
+static bool is_long_lived(const struct fit *fit, uintptr_t stream) {
     uint64_t held = 0;
     for (size_t i = 0; i < fit->count; i++) {
         const struct fit_size_class *size_class = &fit->size_classes[i];
@@ -119,7 +119,7 @@ struct fit_choice fit_choose(const struct fit *fit, const struct fit_ask *ask) {
     if (choice.size)
         return choice;
     uint64_t rounded = (uint64_t)2 << (63 - __builtin_clzl(ask->bytes - 1));
-    bool rounds = may_waste(fit, ask, rounded) && is_lasting(fit, ask->stream);
+    bool rounds = may_waste(fit, ask, rounded) && is_long_lived(fit, ask->stream);
     choice.size = rounds ? first_size_from(fit, ask, rounded) : choice.min;
     return choice;
 }
@@ -156,10 +156,10 @@ bool fit_take(struct fit *fit, const struct fit_ask *ask, uint64_t size) {
 
 void fit_confirm(struct fit *fit, uint64_t bytes) {
     if (fit->sizes_vary && bytes > fit->largest) {
-        fit->foretold_peak = foretell_peak(fit, bytes);
-        fit->foretold_for = FORETOLD_REQUESTS;
-    } else if (fit->foretold_for) {
-        fit->foretold_for--;
+        fit->predicted_peak = predict_peak(fit, bytes);
+        fit->prediction_left = PREDICTION_REQUESTS;
+    } else if (fit->prediction_left) {
+        fit->prediction_left--;
     }
     fit->largest = max_u64(fit->largest, bytes);
     fit->peak = max_u64(fit->peak, fit->in_use);

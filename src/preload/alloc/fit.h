@@ -48,8 +48,8 @@ struct fit {
     uint64_t room; // the most that the pool could hold
 
     // The peak that a new largest request predicts, and for how many more requests that holds.
-    uint64_t foretold_peak;
-    unsigned foretold_for;
+    uint64_t predicted_peak;
+    unsigned prediction_left;
 };
 
 struct fit_choice {

@@ -11,26 +11,26 @@ enum { SLACK_ONE_PART_IN = 32 };
 
 static struct heap *heaps[ARENA_MAX];
 static atomic_uint heap_count;
-static _Atomic uint64_t cap = PURGE_NO_CAP;
+static _Atomic uint64_t cap = HEAP_NO_CAP;
 static void (*observer)(void);
 
 // For a heap that has an arena. Not to be called from two threads at once.
-static void purge_add_heap(struct heap *heap) {
+static void add_heap(struct heap *heap) {
     DEBUG_ASSERT(heap_count < ARENA_MAX);
     heaps[heap_count] = heap;
     heap_count++;
 }
 
-void purge_set_cap(uint64_t bytes) {
+void heap_set_idle_cap(uint64_t bytes) {
     cap = bytes;
 }
 
 // Could a freed block of this size, which TVM would not pool, stay in its heap?
-static bool purge_may_keep(size_t size) {
-    return size < PURGE_MIN_UNMAPPED || (cap != PURGE_NO_CAP && size <= cap);
+static bool may_keep(size_t size) {
+    return size < HEAP_MMAP_THRESHOLD || (cap != HEAP_NO_CAP && size <= cap);
 }
 
-void purge_set_observer(void (*before_purge)(void)) {
+void heap_set_purge_observer(void (*before_purge)(void)) {
     observer = before_purge;
 }
 
@@ -56,12 +56,12 @@ static void purge(void *only) {
     }
 }
 
-void purge_all(void) {
+void heap_purge_all(void) {
     spare_stack_run(purge, NULL);
 }
 
 // Call when the heap has just allocated a block that TVM would pool.
-static void purge_note_pooled(struct heap *heap) {
+static void note_pooled(struct heap *heap) {
     size_t used = used_by(heap);
     if (used > heap->pooled_peak)
         heap->pooled_peak = used;
@@ -72,12 +72,12 @@ NOINLINE static void purge_if_over_cap(void) {
     for (unsigned i = 0, count = heap_count; i < count; i++)
         idle += idle_in(heaps[i]);
     if (idle > cap)
-        purge_all();
+        heap_purge_all();
 }
 
 // Call whenever the heap has changed.
 static void purge_if_due(struct heap *heap) {
-    if (UNLIKELY(cap != PURGE_NO_CAP)) {
+    if (UNLIKELY(cap != HEAP_NO_CAP)) {
         purge_if_over_cap();
         return;
     }
@@ -100,7 +100,7 @@ bool heap_create(struct heap *heap, enum allocator_kind kind) {
         return heap->allocator != NULL;
     if (room_check() || !arena_create(&heap->arena))
         return false;
-    purge_add_heap(heap);
+    add_heap(heap);
     return true;
 }
 
@@ -114,13 +114,13 @@ void *heap_alloc(struct heap *heap, struct heap_local *local, size_t size, size_
     DEBUG_ASSERT(alignment >= sizeof(void *) && !(alignment & (alignment - 1)));
     lock_busy++;
     void *block = NULL;
-    if (UNLIKELY(!kept && !purge_may_keep(size)) && heap_has_arena(heap))
+    if (UNLIKELY(!kept && !may_keep(size)) && heap_has_arena(heap))
         block = pages_map_block(&heap->arena.pages, size, alignment);
     if (LIKELY(!block))
         block = heap->allocator->alloc(heap, local, size, alignment);
     if (LIKELY(heap_has_arena(heap))) {
         if (kept)
-            purge_note_pooled(heap);
+            note_pooled(heap);
         purge_if_due(heap);
     }
     lock_busy--;
@@ -132,7 +132,7 @@ bool heap_free(struct heap *heap, struct heap_local *local, void *block, size_t 
                size_t alignment) {
     ASSERT_UNLOCKED();
     lock_busy++;
-    bool known = (UNLIKELY(size >= PURGE_MIN_UNMAPPED) && heap->arena.pages.mapped &&
+    bool known = (UNLIKELY(size >= HEAP_MMAP_THRESHOLD) && heap->arena.pages.mapped &&
                   pages_unmap_block(&heap->arena.pages, block, size)) ||
                  heap->allocator->free(heap, local, block, size, alignment);
     if (LIKELY(heap_has_arena(heap)))
@@ -164,13 +164,13 @@ void heap_forget_peak(struct heap *heap) {
 void heap_before_fork(void) {
     heap_lock();
     rank_take(RANK_JEMALLOC);
-    isolation_before_fork();
+    arena_before_fork();
     pages_lock();
 }
 
 void heap_after_fork(bool child) {
     pages_unlock();
-    isolation_after_fork(child);
+    arena_after_fork(child);
     rank_drop(RANK_JEMALLOC);
     heap_unlock();
 }

@@ -11,8 +11,8 @@
 #include "common/base/options.h"
 #include "preload/alloc/allocator.h"
 
-#define PURGE_NO_CAP UINT64_MAX
-#define PURGE_MIN_UNMAPPED (128 * KIB) // glibc's default mmap threshold
+#define HEAP_NO_CAP UINT64_MAX
+#define HEAP_MMAP_THRESHOLD (128 * KIB) // glibc's default mmap threshold
 
 // `heap` must outlive the process. Not to be called from two threads at once.
 bool heap_create(struct heap *heap, enum allocator_kind kind);
@@ -45,13 +45,13 @@ static inline size_t heap_held(const struct heap *heap) {
     return heap->arena.pages.held + heap->arena.pages.mapped;
 }
 
-void purge_set_cap(uint64_t cap);
+void heap_set_idle_cap(uint64_t cap);
 
 // `before_purge` is called with none of the library's locks held.
-void purge_set_observer(void (*before_purge)(void));
+void heap_set_purge_observer(void (*before_purge)(void));
 
 // Purges every heap now.
-void purge_all(void);
+void heap_purge_all(void);
 
 void heap_before_fork(void);
 void heap_after_fork(bool child);

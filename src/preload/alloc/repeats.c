@@ -28,7 +28,7 @@ struct repeats_choice repeats_note_alloc(struct repeats *repeats, size_t size, u
                                          bool is_overgrown) {
     bool was_pooling = repeats_use_pool(repeats);
     bool had_fresh = repeats->fresh != 0;
-    bool is_new = size >= PURGE_MIN_UNMAPPED && add_if_new(repeats, pages_of(size));
+    bool is_new = size >= HEAP_MMAP_THRESHOLD && add_if_new(repeats, pages_of(size));
     if (is_new) {
         repeats->state = REPEATS_BYPASS;
         repeats->purges = purges;

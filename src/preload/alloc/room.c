@@ -16,7 +16,7 @@ void room_note_locked(void) {
     note("memory was locked (mlockall)");
 }
 
-static bool room_check_limits(void) {
+static bool check_limits(void) {
     if (shortage)
         return true;
     if (os_limit(RLIMIT_AS) != UINT64_MAX)
@@ -27,7 +27,7 @@ static bool room_check_limits(void) {
 }
 
 bool room_check(void) {
-    if (!room_check_limits() && os_locks_new_pages())
+    if (!check_limits() && os_locks_new_pages())
         room_note_locked();
     return shortage != NULL;
 }

@@ -97,7 +97,7 @@ void kernel_leave(struct kernel_frame *frame) {
 __attribute__((no_sanitize("address", "thread"))) static bool
 is_in_place(const struct open_kernel *kernel, bool on_own_stack) {
     const struct kernel_frame *frame = kernel->frame;
-    if (own_stack_holds((uintptr_t)frame) != on_own_stack ||
+    if (walk_own_stack_holds((uintptr_t)frame) != on_own_stack ||
         !(on_own_stack ||
           (os_readable((uintptr_t)frame) && os_readable((uintptr_t)(frame + 1) - sizeof(void *)))))
         return false;
@@ -109,7 +109,7 @@ is_in_place(const struct open_kernel *kernel, bool on_own_stack) {
 
 NOINLINE static struct open_kernel *find_innermost(struct kernels *kernels) {
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    bool on_own_stack = own_stack_reaches(here);
+    bool on_own_stack = walk_own_stack_reaches(here);
     struct open_kernel *nearest = NULL;
     for (unsigned i = kernels->count; i-- > 0;) {
         struct open_kernel *kernel = &kernels->open[i];

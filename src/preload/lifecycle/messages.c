@@ -35,7 +35,7 @@ static bool is_repeat(const char *text) {
 }
 
 // Stores a warning in the ledger, once. Returns whether it should also be printed.
-static bool file_warning(const char *text, bool print) {
+static bool store_warning(const char *text, bool print) {
     bool locked = lock_reentered();
     if (!locked)
         lock_take();
@@ -48,12 +48,12 @@ static bool file_warning(const char *text, bool print) {
     return print;
 }
 
-static void say(void *argument) {
+static void format_and_send(void *argument) {
     struct message *message = argument;
     char text[LINE_BYTES];
     vsnprintf(text, sizeof text, message->format, message->args);
     bool print = (message->destinations & LOG_TO_STDERR) && output_stderr_intact();
-    if (message->destinations & LOG_TO_REPORT ? file_warning(text, print) : print) {
+    if (message->destinations & LOG_TO_REPORT ? store_warning(text, print) : print) {
         char line[LINE_BYTES] = "tvmem: ";
         size_t length = strlen(line);
         escape_text(line + length, sizeof line - length, text, false);
@@ -66,7 +66,7 @@ static void say(void *argument) {
 static void deliver(unsigned destinations, const char *format, va_list args) {
     struct message message = {.destinations = destinations, .format = format};
     va_copy(message.args, args);
-    spare_stack_run(say, &message);
+    spare_stack_run(format_and_send, &message);
     va_end(message.args);
 }
 

@@ -35,7 +35,7 @@ static atomic_bool has_ledger;
 static bool sees_host, has_runtime;
 
 // Runs as a thread that has used TVM ends. Flushes its figures, and gives its caches back.
-static void thread_exit(void *state) {
+static void on_thread_exit(void *state) {
     struct thread *thread = state;
     if (lock_reentered())
         return;
@@ -55,8 +55,8 @@ static void thread_exit(void *state) {
 void recording_prepare(bool with_host) {
     sees_host = with_host;
     messages_start();
-    own_stack_prepare();
-    thread_prepare(thread_exit);
+    walk_prepare();
+    thread_prepare(on_thread_exit);
     settings_read();
     saving_prepare();
 }
@@ -67,7 +67,7 @@ void recording_note_load(const struct image *image) {
     lock_take();
     place_forget_all();
     lock_drop();
-    libraries_note(image);
+    host_note_library(image);
 }
 
 void recording_find_python(void) {
@@ -108,7 +108,7 @@ static void open_ledger(void *unused) {
     stack_start(settings()->frames);
     recording_find_python();
     glibc_heap_start();
-    libraries_note_all();
+    host_note_all_libraries();
     // A sanitizer's own memory would be most of the RSS, and we would add a frame to its stacks.
     if (sees_host && !checker_owns_malloc())
         host_start();
@@ -122,9 +122,9 @@ void recording_begin_early(void) {
 
 static void activate(bool checked) {
     settings_fix(checked);
-    purge_set_cap(settings()->idle);
+    heap_set_idle_cap(settings()->idle);
     pages_set_huge(settings()->huge_pages);
-    purge_set_observer(sampler_before_purge);
+    heap_set_purge_observer(sampler_before_purge);
     blocks_start();
     ledger_count_earlier_children();
     saving_create_file();
@@ -216,7 +216,7 @@ static void continue_in_child(ptrdiff_t moved) {
     stats_inherit();
     sampler_restart();
     thread_after_fork_in_child(moved);
-    python_exit_after_fork_in_child();
+    python_after_fork_in_child();
 }
 
 void recording_after_fork(bool child) {

@@ -53,35 +53,35 @@ bool host_ignores(const void *caller) {
 }
 
 // The queue of missed releases: a small array whose slots are claimed by compare-and-swap.
-enum { SLOTS = 256, EMPTY = 0, CLAIMED = 1 };
+enum { QUEUE_SLOTS = 256, EMPTY = 0, CLAIMED = 1 };
 
 static struct {
     atomic_uintptr_t address;
     uint64_t size;
-} slots[SLOTS];
-static atomic_bool any;
+} queue[QUEUE_SLOTS];
+static atomic_bool has_queued;
 
-void missed_add(uintptr_t address, uint64_t size) {
-    for (size_t i = 0; i < SLOTS; i++) {
-        if (slots[i].address != EMPTY ||
-            !atomic_compare_exchange_strong(&slots[i].address, &(uintptr_t){EMPTY}, CLAIMED))
+void host_queue_release(uintptr_t address, uint64_t size) {
+    for (size_t i = 0; i < QUEUE_SLOTS; i++) {
+        if (queue[i].address != EMPTY ||
+            !atomic_compare_exchange_strong(&queue[i].address, &(uintptr_t){EMPTY}, CLAIMED))
             continue;
-        slots[i].size = size;
-        slots[i].address = address;
-        any = true;
+        queue[i].size = size;
+        queue[i].address = address;
+        has_queued = true;
         return;
     }
 }
 
-void missed_take_all(void (*release)(uintptr_t address, uint64_t size)) {
-    if (LIKELY(!any))
+void host_drain_releases(void (*release)(uintptr_t address, uint64_t size)) {
+    if (LIKELY(!has_queued))
         return;
-    any = false;
-    for (size_t i = 0; i < SLOTS; i++) {
-        uintptr_t address = slots[i].address;
+    has_queued = false;
+    for (size_t i = 0; i < QUEUE_SLOTS; i++) {
+        uintptr_t address = queue[i].address;
         if (address > CLAIMED) {
-            release(address, slots[i].size);
-            slots[i].address = EMPTY;
+            release(address, queue[i].size);
+            queue[i].address = EMPTY;
         }
     }
 }
@@ -114,7 +114,7 @@ NOINLINE static void make_reusable(struct host_site_key *key, const struct walk_
     lock_take();
     enum reusable_claim claim = host_sites_get(key, false)
                                     ? REUSABLE_KNOWN
-                                    : reusable_sites_claim(key, digest, settings()->frames);
+                                    : host_sites_claim_reusable(key, digest, settings()->frames);
     lock_drop();
     if (claim == REUSABLE_NO_ROOM)
         *key = (struct host_site_key){.kind = key->kind, .overflow = true};
@@ -125,8 +125,8 @@ NOINLINE static void make_reusable(struct host_site_key *key, const struct walk_
 }
 
 // Unwinds the stacks, but not the native one if `origin` is NULL. Call without the lock.
-static struct host_site_key host_place_key(enum ledger_host_kind kind,
-                                           const struct walk_origin *origin) {
+static struct host_site_key make_site_key(enum ledger_host_kind kind,
+                                          const struct walk_origin *origin) {
     ledger_ref native = take_native(kind, origin);
     ledger_ref python = room == ROOM_FOR_NONE ? stack_python_if_known() : stack_python();
     if (kind == HOST_SAMPLED && native == INTERN_NO_ROOM && python)
@@ -139,8 +139,8 @@ static struct host_site_key host_place_key(enum ledger_host_kind kind,
 }
 
 // Needs the lock. If there is no room, returns the overflow site of that kind, or failing that 0.
-static ledger_ref host_place_site(const struct host_site_key *key) {
-    ledger_ref site = key->reusable ? reusable_sites_take(key) : host_sites_get(key, false);
+static ledger_ref site_for(const struct host_site_key *key) {
+    ledger_ref site = key->reusable ? host_sites_take_reusable(key) : host_sites_get(key, false);
     if (LIKELY(site && !key->overflow && !key->reusable))
         return site;
     measure_room();
@@ -159,7 +159,7 @@ static void count_in_filter(const void *pointer, int change) {
 }
 
 static uint64_t weight_of(uint64_t size) {
-    return size < WATCHED_MIN_BYTES ? SAMPLES_INTERVAL : size;
+    return size < WATCHED_MIN_BYTES ? WATCHED_SAMPLE_INTERVAL : size;
 }
 
 // `block` may be NULL.
@@ -171,7 +171,7 @@ static void forget_block(struct watched *block) {
     watched_remove(&watched_of_host, block);
 }
 
-static void catch_up(uintptr_t address, uint64_t size) {
+static void apply_release(uintptr_t address, uint64_t size) {
     if (size)
         mappings_remove(address, size);
     else
@@ -179,8 +179,8 @@ static void catch_up(uintptr_t address, uint64_t size) {
 }
 
 // Applies the releases that were missed. Needs the lock. Call it before changing the tables.
-static void host_catch_up(void) {
-    missed_take_all(catch_up);
+static void apply_missed_releases(void) {
+    host_drain_releases(apply_release);
 }
 
 // The child of a raw clone or _Fork is not recorded: it may have inherited a lock that is held.
@@ -190,7 +190,7 @@ static bool try_enter(void) {
 
 static void lock_tables(void) {
     lock_take();
-    host_catch_up();
+    apply_missed_releases();
     thread_flush(thread_current);
 }
 
@@ -210,12 +210,12 @@ static void unlock_and_leave_safely(int saved_errno) {
 // Returns with the lock held.
 static ledger_ref find_site(enum ledger_host_kind kind, uint64_t bytes,
                             const struct walk_origin *origin) {
-    struct host_site_key key = host_place_key(kind, origin);
+    struct host_site_key key = make_site_key(kind, origin);
     lock_tables();
     sampler_before_alloc(bytes, (struct ledger_place){key.native_stack, key.python_stack},
                          kind == HOST_BLOCK || kind == HOST_SAMPLED);
     event_tick();
-    return host_place_site(&key);
+    return site_for(&key);
 }
 
 // Is TVM's own allocator making this call? The block is then counted as TVM's.
@@ -246,7 +246,7 @@ NOINLINE void host_note_block(void *pointer, size_t size) {
 NOINLINE size_t host_release_block(void *pointer) {
     int saved = errno;
     if (!try_enter()) {
-        missed_add((uintptr_t)pointer, 0);
+        host_queue_release((uintptr_t)pointer, 0);
         return 0;
     }
     lock_tables();
@@ -274,7 +274,7 @@ NOINLINE void host_note_mapping(void *start, size_t size, enum ledger_host_kind 
 enum ledger_host_kind host_release_mapping(void *start, size_t size) {
     int saved = errno;
     if (!try_enter()) {
-        missed_add((uintptr_t)start, size);
+        host_queue_release((uintptr_t)start, size);
         return HOST_KIND_END;
     }
     lock_tables();
@@ -308,7 +308,7 @@ void host_before_exit(void) {
 }
 
 // `key` names the line that loaded the library. It is NULL if that is not known or not recorded.
-static void add(const struct image *image, const struct host_site_key *key) {
+static void add_library(const struct image *image, const struct host_site_key *key) {
     uintptr_t start;
     uintptr_t end;
     image_span(image, &start, &end);
@@ -316,30 +316,30 @@ static void add(const struct image *image, const struct host_site_key *key) {
     if (start >= end)
         return;
     lock_take();
-    host_catch_up();
+    apply_missed_releases();
     if (key)
         sampler_before_alloc(end - start,
                              (struct ledger_place){key->native_stack, key->python_stack}, true);
-    mappings_add(start, end - start, key ? host_place_site(key) : 0);
+    mappings_add(start, end - start, key ? site_for(key) : 0);
     sampler_drop_lock();
 }
 
-static bool add_without_site(const struct image *image, void *unused) {
-    add(image, NULL);
+static bool add_library_without_site(const struct image *image, void *unused) {
+    add_library(image, NULL);
     return false;
 }
 
-void libraries_note_all(void) {
-    loaded_each(add_without_site, NULL);
+void host_note_all_libraries(void) {
+    loaded_each(add_library_without_site, NULL);
 }
 
-NOINLINE void libraries_note(const struct image *image) {
+NOINLINE void host_note_library(const struct image *image) {
     ASSERT_FORKS_BARRED();
     if (!host_is_recording()) {
-        add(image, NULL);
+        add_library(image, NULL);
         return;
     }
-    struct host_site_key key = host_place_key(HOST_LIBRARY, &WALK_FROM_CALLER);
-    add(image, &key);
+    struct host_site_key key = make_site_key(HOST_LIBRARY, &WALK_FROM_CALLER);
+    add_library(image, &key);
     compiler_note_library(image);
 }

@@ -41,8 +41,8 @@ enum ledger_host_kind host_release_mapping(void *start, size_t size);
 
 // These record libraries, which the loader maps without calling mmap. Call both inside the fork
 // barrier: the first when the ledger is made, and the second for each later load.
-void libraries_note_all(void);
-void libraries_note(const struct image *image);
+void host_note_all_libraries(void);
+void host_note_library(const struct image *image);
 
 // Call before `size` bytes stop being resident while they stay mapped, as with madvise.
 void host_before_discard(size_t size);
@@ -70,7 +70,7 @@ static inline bool host_may_have(const void *pointer) {
 //
 // A release is queued before it is carried out, and the queue is drained before the tables next
 // change. So a new block at the same address is never mistaken for the old one.
-void missed_add(uintptr_t address, uint64_t size);
+void host_queue_release(uintptr_t address, uint64_t size);
 
 // Drains the queue, calling `release` for each entry. For one thread at a time.
-void missed_take_all(void (*release)(uintptr_t address, uint64_t size));
+void host_drain_releases(void (*release)(uintptr_t address, uint64_t size));

@@ -24,32 +24,31 @@ uint16_t page_count_forks(void) {
     return forks;
 }
 
-static bool is_in_heap(const struct smaps_scan *smaps_scan, uintptr_t address) {
-    return (smaps_scan->main_heap && address >= smaps_scan->main_heap &&
-            address < (uintptr_t)sbrk(0)) ||
-           ranges_find(&smaps_scan->heaps, address);
+static bool is_in_heap(const struct smaps_scan *scan, uintptr_t address) {
+    return (scan->main_heap && address >= scan->main_heap && address < (uintptr_t)sbrk(0)) ||
+           ranges_find(&scan->heaps, address);
 }
 
 // Counts one block, and returns how much of it is resident.
-static uint64_t page_count_count_block(struct page_count *page_count, struct watched *block,
-                                       bool from_malloc, bool unshared) {
+static uint64_t count_block(struct page_count *page_count, struct watched *block, bool from_malloc,
+                            bool unshared) {
     uintptr_t start = (uintptr_t)block->pointer;
     uint64_t resident = block->is_full && !page_count->thorough
                             ? block->size
                             : residency_of(page_count->residency, start, block->size, unshared);
     block->is_full = resident == block->size;
-    if (is_in_heap(page_count->smaps_scan, start)) {
+    if (is_in_heap(page_count->scan, start)) {
         page_count->in_heaps += resident;
         page_count->sizes_in_heaps += from_malloc ? block->size : 0;
         return resident;
     }
     page_count->sizes_mapped_by_malloc += from_malloc ? block->size : 0;
-    page_count->in_stacks += ranges_find(&page_count->smaps_scan->stacks, start) ? resident : 0;
+    page_count->in_stacks += ranges_find(&page_count->scan->stacks, start) ? resident : 0;
     return resident;
 }
 
 // Counts blocks from malloc that are too small to ask the kernel about.
-static void page_count_count_small(struct page_count *page_count, uint64_t bytes) {
+static void count_small(struct page_count *page_count, uint64_t bytes) {
     page_count->in_heaps += bytes;
     page_count->sizes_in_heaps += bytes;
 }
@@ -65,12 +64,12 @@ static bool has_arena(const struct scope *scope) {
 }
 
 static void count_large(struct page_count *page_count, struct watched *entry,
-                        struct tvm_pages *scopes, struct large *larges) {
+                        struct page_count_scope *scopes, struct large *larges) {
     const struct block *block = blocks_find(cpu, entry->pointer);
     DEBUG_ASSERT(block && block->backing.present);
     uint8_t index = block->backing.scope;
     bool in_arena = block->backing.routed && has_arena(scopes_at(index));
-    uint64_t resident = page_count_count_block(page_count, entry, !in_arena, false);
+    uint64_t resident = count_block(page_count, entry, !in_arena, false);
     uint64_t in_use = block->site ? block->size : 0;
     scopes[index].resident_in_use += min_u64(resident, in_use);
     scopes[index].resident_idle += excess(resident, in_use);
@@ -92,7 +91,7 @@ static void count_extent(struct range extent, void *context) {
 
 // `small` is the bytes in use in small blocks, and `large` what count_large has counted already.
 static void count_arena(struct page_count *page_count, const struct scope *scope, uint64_t small,
-                        const struct large *large, struct tvm_pages *pages) {
+                        const struct large *large, struct page_count_scope *pages) {
     // Until something is freed, an arena holds little but its blocks. Skipping it then saves most
     // of the system calls while weights are loaded.
     if (!page_count->thorough && !scope->has_freed && small < large->in_use / 64) {
@@ -109,7 +108,7 @@ static void count_arena(struct page_count *page_count, const struct scope *scope
     pages->resident_idle += excess(rest, small);
 }
 
-void tvm_pages_count(struct page_count *page_count, struct tvm_pages scopes[LEDGER_SCOPES]) {
+void page_count_tvm(struct page_count *page_count, struct page_count_scope scopes[LEDGER_SCOPES]) {
     struct large larges[LEDGER_SCOPES] = {0};
     for (struct watched *entry = NULL; (entry = watched_next(&watched_of_tvm, entry));)
         count_large(page_count, entry, scopes, larges);
@@ -125,16 +124,16 @@ void tvm_pages_count(struct page_count *page_count, struct tvm_pages scopes[LEDG
             continue;
         }
         uint64_t small_held = excess(level.held, larges[i].held);
-        page_count_count_small(page_count, small_held);
+        count_small(page_count, small_held);
         scopes[i].resident_in_use += min_u64(small, small_held);
         scopes[i].resident_idle += excess(small_held, small);
     }
 }
 
-void tvm_pages_note_touched(const struct residency *residency) {
+void page_count_note_touched(const struct residency *residency) {
     for (struct watched *entry = NULL; (entry = watched_next(&watched_of_tvm, entry));) {
         const struct block *block = blocks_find(cpu, entry->pointer);
-        if (block->site && block->size >= TVM_PAGES_MIN_UNTOUCHED)
+        if (block->site && block->size >= PAGE_COUNT_MIN_CHECKED)
             event_touched(block->site, entry->is_full
                                            ? block->size
                                            : residency_of(residency, (uintptr_t)block->pointer,
@@ -150,19 +149,19 @@ static uint64_t count_mappings(struct page_count *page_count, uint64_t snapshot)
         if (!mappings_is_anonymous(range))
             continue;
         struct watched block = {.pointer = (void *)range->start, .size = range->end - range->start};
-        uint64_t resident = page_count_count_block(page_count, &block, false, !forks);
+        uint64_t resident = count_block(page_count, &block, false, !forks);
         host_sites_add_resident((ledger_ref)range->value, snapshot, resident);
         sum += resident;
     }
     return sum;
 }
 
-uint64_t page_count_count_host(struct page_count *page_count, uint64_t snapshot) {
+uint64_t page_count_host(struct page_count *page_count, uint64_t snapshot) {
     uint64_t sum = count_mappings(page_count, snapshot);
     for (struct watched *block = NULL; (block = watched_next(&watched_of_host, block));) {
-        uint64_t resident = SAMPLES_INTERVAL;
+        uint64_t resident = WATCHED_SAMPLE_INTERVAL;
         if (block->size >= WATCHED_MIN_BYTES) {
-            resident = page_count_count_block(page_count, block, true, block->forks == forks);
+            resident = count_block(page_count, block, true, block->forks == forks);
             sum += resident;
         }
         host_sites_add_resident(block->host_site, snapshot, resident);
@@ -171,13 +170,11 @@ uint64_t page_count_count_host(struct page_count *page_count, uint64_t snapshot)
 }
 
 static uint64_t resident_in_heaps(const struct page_count *page_count) {
-    const struct smaps_scan *smaps_scan = page_count->smaps_scan;
-    uint64_t main_size =
-        smaps_scan->main_heap ? excess((uintptr_t)sbrk(0), smaps_scan->main_heap) : 0;
-    uint64_t resident =
-        residency_of(page_count->residency, smaps_scan->main_heap, main_size, false);
-    for (size_t i = 0; i < smaps_scan->heaps.count; i++) {
-        const struct range *arena = &smaps_scan->heaps.items[i];
+    const struct smaps_scan *scan = page_count->scan;
+    uint64_t main_size = scan->main_heap ? excess((uintptr_t)sbrk(0), scan->main_heap) : 0;
+    uint64_t resident = residency_of(page_count->residency, scan->main_heap, main_size, false);
+    for (size_t i = 0; i < scan->heaps.count; i++) {
+        const struct range *arena = &scan->heaps.items[i];
         resident +=
             residency_of(page_count->residency, arena->start, arena->end - arena->start, false);
     }
@@ -190,11 +187,10 @@ static uint64_t take(uint64_t *from, uint64_t wanted) {
     return taken;
 }
 
-struct page_count_rest page_count_count_rest(const struct page_count *page_count,
-                                             uint64_t unexplained,
-                                             struct ledger_snapshot *snapshot) {
+struct page_count_rest page_count_finish(const struct page_count *page_count, uint64_t unexplained,
+                                         struct ledger_snapshot *snapshot) {
     snapshot->stack =
-        take(&unexplained, excess(page_count->smaps_scan->stack_bytes, page_count->in_stacks));
+        take(&unexplained, excess(page_count->scan->stack_bytes, page_count->in_stacks));
     if (!glibc_heap_is_used())
         return (struct page_count_rest){0};
     uint64_t in_heaps =

@@ -8,10 +8,10 @@
 #include "preload/rss/smaps_scan.h"
 
 // Blocks of this size or more are checked for pages that were never written.
-#define TVM_PAGES_MIN_UNTOUCHED MIB
+#define PAGE_COUNT_MIN_CHECKED MIB
 
 struct page_count {
-    const struct smaps_scan *smaps_scan;
+    const struct smaps_scan *scan;
     const struct residency *residency;
     bool thorough; // check again the blocks that were wholly resident last time
 
@@ -23,20 +23,20 @@ struct page_count {
     uint64_t sizes_mapped_by_malloc; // malloc's blocks outside its heaps
 };
 
-struct tvm_pages {
+struct page_count_scope {
     uint64_t in_use; // resident or not
     uint64_t resident_in_use, resident_idle;
 };
 
 // Counts TVM's memory, filling one element for each CPU scope. Other devices' are left alone.
-void tvm_pages_count(struct page_count *page_count, struct tvm_pages scopes[LEDGER_SCOPES]);
+void page_count_tvm(struct page_count *page_count, struct page_count_scope scopes[LEDGER_SCOPES]);
 
 // Tells each site how much of its large blocks has been written.
-void tvm_pages_note_touched(const struct residency *residency);
+void page_count_note_touched(const struct residency *residency);
 
 // Adds each host site's resident bytes to its share in the snapshot, and returns their sum.
 // Sampled blocks are left in the heap.
-uint64_t page_count_count_host(struct page_count *page_count, uint64_t snapshot);
+uint64_t page_count_host(struct page_count *page_count, uint64_t snapshot);
 
 // What is left after the blocks have been counted. malloc's own figures divide it later.
 struct page_count_rest {
@@ -46,9 +46,8 @@ struct page_count_rest {
 };
 
 // Call after counting the blocks. Sets the snapshot's `stack`, out of the `unexplained` bytes.
-struct page_count_rest page_count_count_rest(const struct page_count *page_count,
-                                             uint64_t unexplained,
-                                             struct ledger_snapshot *snapshot);
+struct page_count_rest page_count_finish(const struct page_count *page_count, uint64_t unexplained,
+                                         struct ledger_snapshot *snapshot);
 
 // Sets the snapshot's figures for the heap, in use and free.
 void page_count_divide_rest(struct page_count_rest rest, struct glibc_heap heap,

@@ -24,7 +24,7 @@ enum { STEP_ONE_PART_IN = 100, RISE_ONE_PART_IN = 64, CLIMB_ONE_PART_IN = 32 };
 // high.
 enum { SPIKE_STEPS = 4 };
 
-enum occasion { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_PHASE_END, AT_END };
+enum trigger { AT_CLIMB, AT_RELEASE, AT_SPIKE, AT_PHASE_END, AT_END };
 
 static uint64_t allocated, released; // since the last sample
 static uint64_t gained;              // allocated minus released, since the last snapshot
@@ -59,15 +59,15 @@ static bool may_have_refilled(const struct ledger_snapshot *latest) {
 }
 
 // The RSS at which a new snapshot should replace `latest`, which may be NULL.
-static uint64_t threshold_after(const struct ledger_snapshot *latest, enum occasion occasion) {
+static uint64_t threshold_after(const struct ledger_snapshot *latest, enum trigger trigger) {
     if (!latest)
         return has_file() ? 1 : first_rss + UNSAVED_GROWTH;
     // At exit the program has freed its tensors, so an earlier snapshot is more informative.
-    if (occasion == AT_END && snapshots_moment().tensor_bytes < latest->moment.tensor_bytes)
+    if (trigger == AT_END && snapshots_moment().tensor_bytes < latest->moment.tensor_bytes)
         return latest->rss + latest->rss / CLIMB_ONE_PART_IN;
-    if (occasion == AT_CLIMB && !budget_allows(&climbing, os_now()))
+    if (trigger == AT_CLIMB && !budget_allows(&climbing, os_now()))
         return latest->rss + max_u64(latest->rss / CLIMB_ONE_PART_IN, MIN_CLIMB);
-    if (occasion != AT_CLIMB && may_have_refilled(latest))
+    if (trigger != AT_CLIMB && may_have_refilled(latest))
         return latest->rss;
     return latest->rss + max_u64(latest->rss / RISE_ONE_PART_IN, MIN_STEP);
 }
@@ -76,10 +76,10 @@ struct thresholds {
     uint64_t of_run, of_phase, lower;
 };
 
-static struct thresholds thresholds_at(enum occasion occasion) {
-    uint64_t of_run = threshold_after(snapshots_latest(), occasion);
+static struct thresholds thresholds_at(enum trigger trigger) {
+    uint64_t of_run = threshold_after(snapshots_latest(), trigger);
     uint64_t of_phase =
-        snapshots_phase_has_room() ? threshold_after(snapshots_of_phase(), occasion) : UINT64_MAX;
+        snapshots_phase_has_room() ? threshold_after(snapshots_of_phase(), trigger) : UINT64_MAX;
     return (struct thresholds){of_run, of_phase, .lower = min_u64(of_run, of_phase)};
 }
 
@@ -106,7 +106,7 @@ static struct os_memory read_memory(struct os_usage usage) {
     return memory;
 }
 
-static void take_snapshot(enum occasion occasion, struct os_memory memory, struct thresholds wanted,
+static void take_snapshot(enum trigger trigger, struct os_memory memory, struct thresholds wanted,
                           bool by_malloc) {
     unsigned purposes = (memory.rss >= wanted.of_run ? SNAPSHOT_FOR_RUN : 0) |
                         (memory.rss >= wanted.of_phase ? SNAPSHOT_FOR_PHASE : 0);
@@ -118,23 +118,23 @@ static void take_snapshot(enum occasion occasion, struct os_memory memory, struc
         saving_ensure_file();
     if (taken && (by_malloc || !os_may_be_in_handler()))
         sampler_unfinished = taken;
-    if (occasion == AT_CLIMB)
+    if (trigger == AT_CLIMB)
         budget_spend(&climbing, began, os_now_exact());
 }
 
-NOINLINE static void look(enum occasion occasion, bool by_malloc) {
+NOINLINE static void sample(enum trigger trigger, bool by_malloc) {
     ASSERT_LOCKED();
     if (UNLIKELY(event_marks_due()))
         event_marks();
     struct os_usage usage = os_usage();
     first_rss = first_rss ? first_rss : stats_rss();
-    struct thresholds wanted = thresholds_at(occasion);
+    struct thresholds wanted = thresholds_at(trigger);
     bool may_have_risen = usage.faults != last_usage.faults || last_rss >= wanted.lower;
-    if (occasion == AT_END || occasion == AT_PHASE_END ||
-        (may_have_risen && (occasion == AT_SPIKE || usage.peak_rss >= wanted.lower))) {
+    if (trigger == AT_END || trigger == AT_PHASE_END ||
+        (may_have_risen && (trigger == AT_SPIKE || usage.peak_rss >= wanted.lower))) {
         struct os_memory memory = read_memory(usage);
         if (memory.rss >= wanted.lower)
-            take_snapshot(occasion, memory, wanted, by_malloc);
+            take_snapshot(trigger, memory, wanted, by_malloc);
         else if (memory.rss < last_snapshot_rss())
             gained = 0; // the peak is over
     } else if (sampler_is_thorough() && usage.faults != last_usage.faults) {
@@ -146,11 +146,12 @@ NOINLINE static void look(enum occasion occasion, bool by_malloc) {
         latest->unseen_bytes = 0;
     step = max_u64(MIN_STEP, max_u64(stats_rss(), last_snapshot_rss()) / STEP_ONE_PART_IN);
     allocated = check_ins = 0;
-    released = occasion == AT_CLIMB ? released : 0;
+    released = trigger == AT_CLIMB ? released : 0;
 }
 
-NOINLINE static void look_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
-    look(AT_CLIMB, by_malloc);
+NOINLINE static void sample_before_alloc(uint64_t bytes, struct ledger_place place,
+                                         bool by_malloc) {
+    sample(AT_CLIMB, by_malloc);
     has_grown = true;
     latest_place = place;
     struct ledger_snapshot *latest = snapshots_latest();
@@ -163,23 +164,23 @@ NOINLINE static void look_before_alloc(uint64_t bytes, struct ledger_place place
 void sampler_before_alloc(uint64_t bytes, struct ledger_place place, bool by_malloc) {
     allocated += bytes;
     if (UNLIKELY(allocated >= step))
-        look_before_alloc(bytes, place, by_malloc);
+        sample_before_alloc(bytes, place, by_malloc);
     gained += bytes;
 }
 
 void sampler_before_release(uint64_t bytes) {
     released += bytes;
     if (UNLIKELY(released >= step))
-        look(bytes >= SPIKE_STEPS * step ? AT_SPIKE : AT_RELEASE, false);
+        sample(bytes >= SPIKE_STEPS * step ? AT_SPIKE : AT_RELEASE, false);
     gained -= bytes;
 }
 
 void sampler_before_phase(void) {
-    look(AT_PHASE_END, false);
+    sample(AT_PHASE_END, false);
 }
 
 void sampler_at_end(void) {
-    look(AT_END, false);
+    sample(AT_END, false);
     snapshot_note_end();
 }
 
@@ -203,12 +204,12 @@ void sampler_check_in(void) {
     const struct ledger_snapshot *latest = snapshots_latest();
     if (stats_rss() >= thresholds_at(AT_CLIMB).lower ||
         (latest && latest->unseen_bytes && ++check_ins > 1))
-        look(AT_CLIMB, false);
+        sample(AT_CLIMB, false);
     sampler_drop_lock();
 }
 
 void sampler_before_purge(void) {
     lock_take();
-    look(AT_RELEASE, false);
+    sample(AT_RELEASE, false);
     sampler_drop_lock();
 }

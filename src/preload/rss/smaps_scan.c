@@ -18,33 +18,33 @@
 
 enum { KIND_BYTES = 6 }; // the prefix that tells the kind of shared memory: "/dev/s", "/memfd"
 
-struct surveyor {
-    struct smaps_scan *smaps_scan;
+struct scanner {
+    struct smaps_scan *scan;
     bool has_begun;
     struct smaps_entry previous;  // its `name` is no longer valid
     struct smaps_scan_file *file; // the latest file; NULL if that was tvmem's own
 };
 
-static struct smaps_scan_file *file_for(struct smaps_scan *smaps_scan,
-                                        const struct smaps_entry *entry, ledger_ref site) {
-    for (size_t i = smaps_scan->file_count; i-- > 0;) {
-        struct smaps_scan_file *file = &smaps_scan->files[i];
+static struct smaps_scan_file *file_for(struct smaps_scan *scan, const struct smaps_entry *entry,
+                                        ledger_ref site) {
+    for (size_t i = scan->file_count; i-- > 0;) {
+        struct smaps_scan_file *file = &scan->files[i];
         if (file->inode == entry->inode && file->device == entry->device && file->part.site == site)
             return file;
     }
-    if (smaps_scan->file_count == SMAPS_SCAN_MAX_FILES)
-        return &smaps_scan->files[SMAPS_SCAN_MAX_FILES - 1];
-    struct smaps_scan_file *file = &smaps_scan->files[smaps_scan->file_count++];
+    if (scan->file_count == SMAPS_SCAN_MAX_FILES)
+        return &scan->files[SMAPS_SCAN_MAX_FILES - 1];
+    struct smaps_scan_file *file = &scan->files[scan->file_count++];
     *file = (struct smaps_scan_file){0};
-    if (smaps_scan->file_count < SMAPS_SCAN_MAX_FILES)
+    if (scan->file_count < SMAPS_SCAN_MAX_FILES)
         *file = (struct smaps_scan_file){entry->device, entry->inode, {.site = site}};
     return file;
 }
 
-static void add_to_file(struct surveyor *surveyor, const struct smaps_entry *entry) {
-    struct smaps_scan_file *file = surveyor->file;
+static void add_to_file(struct scanner *scanner, const struct smaps_entry *entry) {
+    struct smaps_scan_file *file = scanner->file;
     if (!file) {
-        surveyor->smaps_scan->own += entry->rss;
+        scanner->scan->own += entry->rss;
         return;
     }
     file->part.bytes += entry->rss;
@@ -59,7 +59,7 @@ static bool is_own(const struct smaps_entry *entry) {
     return holds_ledger(entry) || loaded_shim_holds(entry->start);
 }
 
-static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry) {
+static void add_file(struct scanner *scanner, const struct smaps_entry *entry) {
     const struct range *mapping = ranges_find(mappings_all(), entry->start);
     ledger_ref site = mapping && !mappings_is_anonymous(mapping) ? (ledger_ref)mapping->value : 0;
     struct smaps_entry identity = *entry;
@@ -68,10 +68,9 @@ static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry)
     if (smaps_is_shared_memory(entry->name))
         identity = (struct smaps_entry){.device = UINT64_MAX,
                                         .inode = hash_bytes(0, entry->name, KIND_BYTES)};
-    struct smaps_scan_file *file =
-        is_own(entry) ? NULL : file_for(surveyor->smaps_scan, &identity, site);
-    surveyor->file = file;
-    add_to_file(surveyor, entry);
+    struct smaps_scan_file *file = is_own(entry) ? NULL : file_for(scanner->scan, &identity, site);
+    scanner->file = file;
+    add_to_file(scanner, entry);
     // The whole library's size counts too, since its bss comes next and has no name of its own.
     bool is_large = file && (file->part.bytes >= MIN_NAMED ||
                              (mapping && mapping->end - mapping->start >= MIN_NAMED));
@@ -79,10 +78,10 @@ static void add_file(struct surveyor *surveyor, const struct smaps_entry *entry)
         file->part.path = intern_text(entry->name, strlen(entry->name));
 }
 
-static bool is_zeroed_data(const struct surveyor *surveyor, const struct smaps_entry *entry) {
+static bool is_zeroed_data(const struct scanner *scanner, const struct smaps_entry *entry) {
     const struct range *library = ranges_find(mappings_all(), entry->start);
     // The kernel may have merged the bss with a neighbour. A small neighbour is tolerated.
-    return surveyor->previous.inode && surveyor->previous.end == entry->start && library &&
+    return scanner->previous.inode && scanner->previous.end == entry->start && library &&
            mappings_is_library(library) && library->start < entry->start &&
            entry->end <= library->end + MIN_NAMED;
 }
@@ -99,9 +98,9 @@ static bool has_flags_of_stack(const struct smaps_entry *entry) {
 }
 
 // A glibc arena reserves its whole size as inaccessible, and makes it accessible as it grows.
-static bool is_rest_of_arena(const struct smaps_scan *smaps_scan, const struct smaps_entry *entry) {
+static bool is_rest_of_arena(const struct smaps_scan *scan, const struct smaps_entry *entry) {
     return !entry->accessible && entry->end >= round_up(entry->start, ARENA_BYTES) &&
-           ranges_find(&smaps_scan->heaps, entry->start - 1);
+           ranges_find(&scan->heaps, entry->start - 1);
 }
 
 static void add_range(struct ranges *ranges, uintptr_t start, uintptr_t end) {
@@ -110,40 +109,40 @@ static void add_range(struct ranges *ranges, uintptr_t start, uintptr_t end) {
         ranges_add(ranges, (struct range){.start = start, .end = end});
 }
 
-static void add_anonymous(struct surveyor *surveyor, const struct smaps_entry *entry) {
-    struct smaps_scan *smaps_scan = surveyor->smaps_scan;
+static void add_anonymous(struct scanner *scanner, const struct smaps_entry *entry) {
+    struct smaps_scan *scan = scanner->scan;
     if (strcmp(entry->name, "[heap]") == 0) {
-        smaps_scan->main_heap = smaps_scan->main_heap ? smaps_scan->main_heap : entry->start;
-    } else if (is_zeroed_data(surveyor, entry)) {
-        add_to_file(surveyor, entry);
+        scan->main_heap = scan->main_heap ? scan->main_heap : entry->start;
+    } else if (is_zeroed_data(scanner, entry)) {
+        add_to_file(scanner, entry);
     } else if (glibc_heap_is_used() && entry->accessible && entry->start % ARENA_BYTES == 0 &&
                !has_flags_of_stack(entry)) {
-        add_range(&smaps_scan->heaps, entry->start, entry->end);
-    } else if (is_rest_of_arena(smaps_scan, entry)) {
-        add_range(&smaps_scan->heaps, entry->start, round_up(entry->start, ARENA_BYTES));
+        add_range(&scan->heaps, entry->start, entry->end);
+    } else if (is_rest_of_arena(scan, entry)) {
+        add_range(&scan->heaps, entry->start, round_up(entry->start, ARENA_BYTES));
     } else if (strcmp(entry->name, "[stack]") == 0 || has_flags_of_stack(entry) ||
-               follows_guard(&surveyor->previous, entry)) {
-        add_range(&smaps_scan->stacks, entry->start, entry->end);
-        smaps_scan->stack_bytes += entry->rss;
+               follows_guard(&scanner->previous, entry)) {
+        add_range(&scan->stacks, entry->start, entry->end);
+        scan->stack_bytes += entry->rss;
     }
 }
 
 static void add_entry(const struct smaps_entry *entry, void *context) {
-    struct surveyor *surveyor = context;
-    struct smaps_scan *smaps_scan = surveyor->smaps_scan;
-    if (!surveyor->has_begun) {
-        smaps_scan->file_count = smaps_scan->heaps.count = smaps_scan->stacks.count = 0;
-        smaps_scan->own = smaps_scan->main_heap = smaps_scan->stack_bytes = 0;
-        surveyor->has_begun = true;
+    struct scanner *scanner = context;
+    struct smaps_scan *scan = scanner->scan;
+    if (!scanner->has_begun) {
+        scan->file_count = scan->heaps.count = scan->stacks.count = 0;
+        scan->own = scan->main_heap = scan->stack_bytes = 0;
+        scanner->has_begun = true;
     }
     if (entry->inode || smaps_is_shared_memory(entry->name) || holds_ledger(entry))
-        add_file(surveyor, entry);
+        add_file(scanner, entry);
     else
-        add_anonymous(surveyor, entry);
-    surveyor->previous = *entry;
+        add_anonymous(scanner, entry);
+    scanner->previous = *entry;
 }
 
-bool smaps_scan_renew(struct smaps_scan *smaps_scan) {
-    struct surveyor surveyor = {.smaps_scan = smaps_scan};
-    return smaps_each(add_entry, &surveyor) && surveyor.has_begun;
+bool smaps_scan_renew(struct smaps_scan *scan) {
+    struct scanner scanner = {.scan = scan};
+    return smaps_each(add_entry, &scanner) && scanner.has_begun;
 }

@@ -23,4 +23,4 @@ struct smaps_scan {
 };
 
 // Needs the lock and a deep stack. On failure the previous scan is kept.
-bool smaps_scan_renew(struct smaps_scan *smaps_scan);
+bool smaps_scan_renew(struct smaps_scan *scan);

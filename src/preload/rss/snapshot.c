@@ -17,7 +17,7 @@
 
 enum { DRIFT_ONE_PART_IN = 128 };
 
-static struct smaps_scan smaps_scan;
+static struct smaps_scan scan;
 static struct glibc_heap heap;      // as last read
 static struct page_count_rest rest; // of the latest snapshot
 
@@ -58,8 +58,8 @@ static void add_file(struct ledger_snapshot *snapshot, struct ledger_file_part p
 
 static uint64_t count_files(struct ledger_snapshot *snapshot, uint64_t serial) {
     uint64_t sum = 0;
-    for (size_t i = 0; i < smaps_scan.file_count; i++) {
-        struct ledger_file_part part = smaps_scan.files[i].part;
+    for (size_t i = 0; i < scan.file_count; i++) {
+        struct ledger_file_part part = scan.files[i].part;
         host_sites_add_resident(part.site, serial, part.bytes);
         add_file(snapshot, part);
         sum += part.bytes;
@@ -68,9 +68,9 @@ static uint64_t count_files(struct ledger_snapshot *snapshot, uint64_t serial) {
 }
 
 static uint64_t count_tvm(struct page_count *page_count, struct ledger_snapshot *snapshot) {
-    struct tvm_pages scopes[LEDGER_SCOPES] = {0};
+    struct page_count_scope scopes[LEDGER_SCOPES] = {0};
     uint64_t sum = 0;
-    tvm_pages_count(page_count, scopes);
+    page_count_tvm(page_count, scopes);
     for (unsigned i = 0; i < scopes_count(); i++) {
         enum ledger_role role = scopes_at(i)->role;
         snapshot->tvm[role] += scopes[i].resident_in_use;
@@ -90,8 +90,7 @@ static uint64_t own_tables(void) {
 // RSS.
 static int64_t count(const struct work *work, const struct residency *residency, bool thorough,
                      struct ledger_snapshot *snapshot) {
-    struct page_count page_count = {
-        .smaps_scan = &smaps_scan, .residency = residency, .thorough = thorough};
+    struct page_count page_count = {.scan = &scan, .residency = residency, .thorough = thorough};
     uint64_t serial = snapshots_next_serial();
     *snapshot = (struct ledger_snapshot){.moment = snapshots_moment(),
                                          .rss = work->memory.rss,
@@ -99,12 +98,11 @@ static int64_t count(const struct work *work, const struct residency *residency,
                                          .place = work->place,
                                          .latest_place = work->place,
                                          .shared = work->memory.shared,
-                                         .own = smaps_scan.own + own_tables()};
+                                         .own = scan.own + own_tables()};
     host_sites_begin_shares(serial);
     uint64_t explained = snapshot->own + count_files(snapshot, serial) +
-                         count_tvm(&page_count, snapshot) +
-                         page_count_count_host(&page_count, serial);
-    rest = page_count_count_rest(&page_count, excess(snapshot->rss, explained), snapshot);
+                         count_tvm(&page_count, snapshot) + page_count_host(&page_count, serial);
+    rest = page_count_finish(&page_count, excess(snapshot->rss, explained), snapshot);
     page_count_divide_rest(rest, heap, snapshot);
     explained += snapshot->heap + snapshot->heap_free + snapshot->stack;
     return (int64_t)(snapshot->rss - explained);
@@ -138,7 +136,7 @@ static void take(void *argument) {
         !scanned.known || (work->may_open_files && has_drifted(work, scanned.in_files, in_files));
     int64_t unexplained = stale ? 0 : count(work, &residency, false, &snapshot);
     stale = stale || has_drifted(work, scanned.unexplained, unexplained);
-    if (stale && work->may_open_files && smaps_scan_renew(&smaps_scan)) {
+    if (stale && work->may_open_files && smaps_scan_renew(&scan)) {
         scanned.known = true;
         scanned.in_files = in_files;
     }
@@ -181,12 +179,11 @@ void snapshot_ask_malloc(uint64_t number) {
 
 static void note_end(void *unused) {
     struct residency residency = residency_open(true);
-    struct page_count page_count = {
-        .smaps_scan = &smaps_scan, .residency = &residency, .thorough = true};
-    struct tvm_pages scopes[LEDGER_SCOPES] = {0};
+    struct page_count page_count = {.scan = &scan, .residency = &residency, .thorough = true};
+    struct page_count_scope scopes[LEDGER_SCOPES] = {0};
     if (residency_can_tell(&residency)) {
-        tvm_pages_count(&page_count, scopes);
-        tvm_pages_note_touched(&residency);
+        page_count_tvm(&page_count, scopes);
+        page_count_note_touched(&residency);
         for (unsigned i = 0; i < scopes_count(); i++)
             if (scopes_at(i)->device.type == DEVICE_CPU)
                 event_resident_idle(i, scopes[i].resident_idle);

@@ -67,7 +67,7 @@ void tvm_blocks_before_end(const struct block *block) {
     sampler_before_release(block->site ? block->size : block->backing.size);
     if (block->backing.routed)
         scopes_at(block->backing.scope)->has_freed = true;
-    if (UNLIKELY(block->site && block->size >= TVM_PAGES_MIN_UNTOUCHED))
+    if (UNLIKELY(block->site && block->size >= PAGE_COUNT_MIN_CHECKED))
         check_touched(block);
 }
 

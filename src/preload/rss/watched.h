@@ -37,7 +37,7 @@ struct watched *watched_next(const struct watched_table *table, struct watched *
 
 // On average one small block is sampled for each interval of this many bytes that a thread
 // allocates. It counts for the whole interval.
-#define SAMPLES_INTERVAL (512 * KIB)
+#define WATCHED_SAMPLE_INTERVAL (512 * KIB)
 
 // One thread's progress toward its next sampled block. Starts zeroed.
 struct sampler {
@@ -55,7 +55,7 @@ static inline bool samples_due(struct sampler *sampler, size_t size) {
 // nothing: it only picks a random starting point from `seed`.
 static inline bool samples_confirm(struct sampler *sampler, uint64_t seed) {
     bool first = !sampler->draws;
-    uint64_t random = hash_word(hash_word(seed, sampler->draws++), 0) % SAMPLES_INTERVAL;
-    sampler->countdown += (int64_t)(random + (first ? 0 : SAMPLES_INTERVAL / 2));
+    uint64_t random = hash_word(hash_word(seed, sampler->draws++), 0) % WATCHED_SAMPLE_INTERVAL;
+    sampler->countdown += (int64_t)(random + (first ? 0 : WATCHED_SAMPLE_INTERVAL / 2));
     return !first;
 }

@@ -16,7 +16,7 @@ static void apply(const struct pending_use *use) {
     struct block *block = blocks_find(use->device, use->pointer);
     if (!block || !block->site || !keeps_ages(block->site))
         return;
-    uint64_t last_use = ages_whole_last_use(block->last_use);
+    uint64_t last_use = ages_widen_last_use(block->last_use);
     if (use->last_use > last_use) {
         ages_use(&block->site->ages, block->site, last_use, use->last_use, block->size,
                  block->was_passed);
@@ -47,11 +47,11 @@ void last_uses_begin(struct block *block, uint64_t last_use) {
 
 void last_uses_end(const struct block *block) {
     if (keeps_ages(block->site))
-        ages_free(&block->site->ages, ages_whole_last_use(block->last_use), block->size);
+        ages_free(&block->site->ages, ages_widen_last_use(block->last_use), block->size);
 }
 
 void last_uses_move(const struct block *block, struct ledger_site *from) {
-    uint64_t last_use = ages_whole_last_use(block->last_use);
+    uint64_t last_use = ages_widen_last_use(block->last_use);
     if (keeps_ages(from))
         ages_remove(&from->ages, last_use, block->size);
     if (keeps_ages(block->site))

@@ -24,7 +24,7 @@ static void give_record(struct thread *thread) {
     thread->record = stats_add_thread();
     if (python_name.length)
         stats_name_thread(thread->record, python_name.text, python_name.length);
-    thread->unsettled_kernels = 0;
+    thread->pending_kernels = 0;
 }
 
 static void each_heap(struct thread *thread, void (*visit)(struct heap *, struct heap_local *)) {
@@ -88,12 +88,12 @@ void thread_ensure_record(struct thread *thread) {
 
 void thread_count_kernel(struct thread *thread) {
     event_kernel(thread->record);
-    thread->unsettled_kernels += thread->record != 0;
+    thread->pending_kernels += thread->record != 0;
 }
 
 static void flush_own(struct thread *thread) {
-    event_kernels_done(thread->unsettled_kernels);
-    thread->unsettled_kernels = 0;
+    event_kernels_done(thread->pending_kernels);
+    thread->pending_kernels = 0;
     last_uses_flush(&thread->last_uses);
     if (thread->charge.count || thread->small.depth)
         charge_renew(&thread->charge, &thread->small);

@@ -20,7 +20,7 @@ struct thread {
     bool request_is_on_cpu;
     bool exit_delayed, took_workspace;
     unsigned workspace_in_table; // its routed workspace blocks that are not in `small`
-    uint64_t unsettled_kernels;  // kernel calls not yet added to the work clock
+    uint64_t pending_kernels;    // kernel calls not yet added to the work clock
     struct ledger_site *last_site;
     struct {
         unsigned depth;             // how many VM functions the thread is inside

@@ -24,7 +24,7 @@ void ages_note_fork(void) {
 }
 
 // NULL if the site has none.
-static struct ledger_age_buckets *age_buckets_of(const struct ledger_ages *ages) {
+static struct ledger_age_buckets *buckets_of(const struct ledger_ages *ages) {
     return ledger_checked_items(ages->age_buckets, sizeof(struct ledger_age_buckets));
 }
 
@@ -35,19 +35,19 @@ static void flush_late(struct ledger_ages *ages) {
     if (!ages->late.blocks || ages->late_call == ages_now())
         return;
     ages->longest_idle = max_u64(ages->longest_idle, ages->late_idle);
-    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
-    if (age_buckets)
-        age_buckets_flush_late(age_buckets, ages->late_call, ages->late_idle);
+    struct ledger_age_buckets *buckets = buckets_of(ages);
+    if (buckets)
+        age_buckets_flush_late(buckets, ages->late_call, ages->late_idle);
     ages->late = (struct ledger_amount){0};
     ages->late_idle = 0;
 }
 
 NOINLINE static void begin_age_buckets(struct ledger_ages *ages, const void *owner) {
-    struct ledger_age_buckets age_buckets = {.owner = ledger_ref_of(owner),
-                                             .first = ages->last_use,
-                                             .live = {ages->live},
-                                             .late = {ages->late}};
-    ages->age_buckets = ledger_append(RECORD_AGE_BUCKETS, &age_buckets, sizeof age_buckets, 1);
+    struct ledger_age_buckets buckets = {.owner = ledger_ref_of(owner),
+                                         .first = ages->last_use,
+                                         .live = {ages->live},
+                                         .late = {ages->late}};
+    ages->age_buckets = ledger_append(RECORD_AGE_BUCKETS, &buckets, sizeof buckets, 1);
     ages->is_unsorted = !ages->age_buckets;
     if (ages->age_buckets)
         progress_follow(ages, owner);
@@ -58,10 +58,10 @@ static void insert(struct ledger_ages *ages, const void *owner, uint64_t last_us
     if (!ages->age_buckets && ages->live.blocks && last_use != ages->last_use && !ages->is_unsorted)
         begin_age_buckets(ages, owner);
     struct ledger_amount block = {.blocks = 1, .bytes = bytes};
-    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
-    if (age_buckets) {
-        age_buckets_reach(age_buckets, last_use);
-        age_buckets_add(&age_buckets->live[age_buckets_index(age_buckets, last_use)], block);
+    struct ledger_age_buckets *buckets = buckets_of(ages);
+    if (buckets) {
+        age_buckets_reach(buckets, last_use);
+        age_buckets_add(&buckets->live[age_buckets_index(buckets, last_use)], block);
     }
     age_buckets_add(&ages->live, block);
     ages->last_use = last_use;
@@ -75,9 +75,9 @@ void ages_add(struct ledger_ages *ages, const void *owner, uint64_t last_use, ui
 void ages_remove(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes) {
     ASSERT_LOCKED();
     struct ledger_amount block = {.blocks = 1, .bytes = bytes};
-    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
-    if (age_buckets)
-        age_buckets_subtract(&age_buckets->live[age_buckets_index(age_buckets, last_use)], block);
+    struct ledger_age_buckets *buckets = buckets_of(ages);
+    if (buckets)
+        age_buckets_subtract(&buckets->live[age_buckets_index(buckets, last_use)], block);
     age_buckets_subtract(&ages->live, block);
 }
 
@@ -88,9 +88,9 @@ void ages_free(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes) {
         return;
     flush_late(ages);
     struct ledger_amount block = {.blocks = 1, .bytes = bytes};
-    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
-    if (age_buckets)
-        age_buckets_add(&age_buckets->late[age_buckets_index(age_buckets, last_use)], block);
+    struct ledger_age_buckets *buckets = buckets_of(ages);
+    if (buckets)
+        age_buckets_add(&buckets->late[age_buckets_index(buckets, last_use)], block);
     age_buckets_add(&ages->late, block);
     ages->late_call = now;
     ages->late_idle = max_u64(ages->late_idle, now - last_use);
@@ -102,7 +102,7 @@ void ages_use(struct ledger_ages *ages, const void *owner, uint64_t last_use, ui
     insert(ages, owner, new_last_use, bytes);
     ages->longest_idle = max_u64(ages->longest_idle, new_last_use - last_use);
     ages->reuses += again;
-    struct ledger_age_buckets *age_buckets = age_buckets_of(ages);
-    if (age_buckets)
-        age_buckets_note_return(age_buckets, new_last_use - last_use, 1);
+    struct ledger_age_buckets *buckets = buckets_of(ages);
+    if (buckets)
+        age_buckets_note_return(buckets, new_last_use - last_use, 1);
 }

@@ -14,7 +14,7 @@ static inline uint64_t ages_now(void) {
 }
 
 // A block stores only the low 32 bits of its last use. This restores the whole value.
-static inline uint64_t ages_whole_last_use(uint32_t low) {
+static inline uint64_t ages_widen_last_use(uint32_t low) {
     uint64_t now = ages_now();
     return excess(now, (uint32_t)((uint32_t)now - low));
 }

@@ -18,7 +18,7 @@
 uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting) {
     timeline_before_change();
     totals_begin_change(site->key.scope, block->bytes);
-    uint64_t epoch = account_alloc(site, block, waiting);
+    uint64_t epoch = site_table_count_alloc(site, block, waiting);
     totals_end_change();
     timeline_update(levels_device_index(site->key.scope));
     return epoch;
@@ -27,7 +27,7 @@ uint64_t event_alloc(struct ledger_site *site, const struct ledger_block *block,
 void event_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
     timeline_before_change();
     totals_begin_change(site->key.scope, bytes);
-    account_free(site, bytes, at_exit);
+    site_table_count_free(site, bytes, at_exit);
     totals_end_change();
 }
 
@@ -65,13 +65,13 @@ void event_name(struct ledger_site *from, struct ledger_site *to, const struct l
                 uint64_t epoch) {
     from->largest_waiting = (struct ledger_block){0};
     totals_begin_change(from->key.scope, block->bytes);
-    account_move(from, to, block, epoch);
+    site_table_move(from, to, block, epoch);
     totals_end_change();
 }
 
 void event_no_name(struct ledger_site *site, const struct ledger_block *block) {
     site->largest_waiting = (struct ledger_block){0};
-    account_keep_largest(&site->largest, block);
+    site_table_keep_largest(&site->largest, block);
 }
 
 void event_hold(uint32_t scope, int64_t change) {
@@ -118,14 +118,14 @@ void event_resident_idle(uint32_t scope, uint64_t bytes) {
 void event_charge(struct ledger_site *site, int64_t change) {
     timeline_before_change();
     totals_begin_change(site->key.scope, (uint64_t)llabs(change));
-    account_charge(site, change);
+    site_table_charge(site, change);
     totals_end_change();
 }
 
 void event_small_charged(struct ledger_site *site, const struct ledger_block *block,
                          bool takes_over) {
     timeline_before_change();
-    account_keep_largest(&site->largest, block);
+    site_table_keep_largest(&site->largest, block);
     totals_begin_change(site->key.scope, block->bytes);
     levels_check_peak(site->key.scope);
     if (takes_over)
@@ -149,7 +149,7 @@ void event_first_kernel(void) {
 }
 
 void event_marks(void) {
-    marks_take(ages_now());
+    phase_table_take_marks(ages_now());
     timeline_hurry();
 }
 

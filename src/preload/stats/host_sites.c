@@ -93,7 +93,7 @@ void host_sites_alloc(ledger_ref ref, uint64_t bytes, uint64_t size, uint32_t la
     count_bytes(site, (int64_t)bytes);
     site->largest = max_u64(site->largest, size);
     site->interval.max = max_u64(site->interval.max, site->live);
-    ages_add(&site->ages, site, ages_whole_last_use(last_use), bytes);
+    ages_add(&site->ages, site, ages_widen_last_use(last_use), bytes);
 }
 
 static void end_interval(struct ledger_host_site *site) {
@@ -115,7 +115,7 @@ void host_sites_free(ledger_ref ref, uint64_t bytes, uint32_t last_use) {
     DEBUG_ASSERT(site->live >= bytes);
     count_bytes(site, -(int64_t)bytes);
     site->blocks = site->live ? excess(site->blocks, 1) : 0;
-    ages_free(&site->ages, ages_whole_last_use(last_use), bytes);
+    ages_free(&site->ages, ages_widen_last_use(last_use), bytes);
     if (!site->interval.has_ended && site->live <= site->interval.max / 4)
         end_interval(site);
 }
@@ -198,8 +198,8 @@ void host_sites_inherit(void) {
 // Reusable sites are evicted by the clock algorithm: the hand skips those that were used since its
 // last round. A site is added only when none can be evicted.
 
-// With fewer than FEWEST sites, the places in a loop would keep evicting each other.
-enum { FEWEST = 64, MAX = 4096, MAX_STEPS = 2 * FEWEST };
+// With fewer than MIN_REUSABLE sites, the places in a loop would keep evicting each other.
+enum { MIN_REUSABLE = 64, MAX_REUSABLE = 4096, MAX_STEPS = 2 * MIN_REUSABLE };
 
 struct slot {
     uint64_t place; // a hash of the key and the stacks
@@ -212,13 +212,13 @@ static struct slot *slots;
 static size_t slot_count, slot_capacity, hand;
 
 // Adds a site for reuse, which host_sites_get does not find. 0 if there is no room.
-static ledger_ref host_sites_add_blank(void) {
+static ledger_ref add_blank_site(void) {
     return append(&(struct host_site_key){0});
 }
 
 // Gives a reusable site to another place. It must hold nothing. Its count of allocations passes to
 // the overflow entry, whose presence tells a reader that some places are missing.
-static void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
+static void reuse_site(ledger_ref ref, const struct host_site_key *key) {
     struct ledger_host_site *site = host_sites_at(ref);
     DEBUG_ASSERT(!site->live);
     struct host_site_key rest = {.kind = site->kind, .overflow = true};
@@ -228,11 +228,11 @@ static void host_sites_reuse(ledger_ref ref, const struct host_site_key *key) {
     struct ledger_host_site fresh = new_site(key);
     fresh.ages.age_buckets = site->ages.age_buckets;
     *site = fresh;
-    struct ledger_age_buckets *age_buckets =
-        ledger_checked_items(fresh.ages.age_buckets, sizeof *age_buckets);
-    if (age_buckets) { // never clear `owner`: a reader may look at any moment
+    struct ledger_age_buckets *buckets =
+        ledger_checked_items(fresh.ages.age_buckets, sizeof *buckets);
+    if (buckets) { // never clear `owner`: a reader may look at any moment
         size_t kept = LEDGER_THROUGH(struct ledger_age_buckets, owner);
-        memset((char *)age_buckets + kept, 0, sizeof *age_buckets - kept);
+        memset((char *)buckets + kept, 0, sizeof *buckets - kept);
     }
 }
 
@@ -269,7 +269,7 @@ static bool is_in_a_snapshot(const struct slot *slot) {
 }
 
 // A site with late frees is kept: what was freed after the last call may turn out to be a leak.
-static bool can_give_way(const struct slot *slot) {
+static bool can_evict(const struct slot *slot) {
     const struct ledger_host_site *site = host_sites_at(slot->site);
     bool has_late = site->ages.late.blocks && site->ages.late_call == ages_now();
     return !slot->claims && !site->live && !has_late && !has_share(&site->shares[0]) &&
@@ -277,9 +277,9 @@ static bool can_give_way(const struct slot *slot) {
 }
 
 static struct slot *find_unused(void) {
-    for (size_t steps = 0; slot_count >= FEWEST && steps < MAX_STEPS; steps++) {
+    for (size_t steps = 0; slot_count >= MIN_REUSABLE && steps < MAX_STEPS; steps++) {
         struct slot *slot = &slots[hand++ % slot_count];
-        if (!slot->was_used && can_give_way(slot))
+        if (!slot->was_used && can_evict(slot))
             return slot;
         slot->was_used = false;
     }
@@ -287,32 +287,32 @@ static struct slot *find_unused(void) {
 }
 
 static struct slot *add_slot(unsigned frames) {
-    if (slot_count == MAX || !ledger_is_half_empty() ||
+    if (slot_count == MAX_REUSABLE || !ledger_is_half_empty() ||
         (slot_count == slot_capacity &&
          !os_grow_array((void **)&slots, &slot_capacity, sizeof *slots)))
         return NULL;
     struct slot slot = {
         .native_stack = ledger_append_zeroed(RECORD_STACK, sizeof(struct ledger_frame), frames),
         .python_stack = ledger_append_zeroed(RECORD_STACK, sizeof(struct ledger_frame), frames),
-        .site = host_sites_add_blank()};
+        .site = add_blank_site()};
     if (!slot.native_stack || !slot.python_stack || !slot.site)
         return NULL;
     slots[slot_count] = slot;
     return &slots[slot_count++];
 }
 
-static struct slot *find(uint64_t place) {
+static struct slot *find_slot(uint64_t place) {
     for (size_t i = 0; i < slot_count; i++)
         if (slots[i].place == place)
             return &slots[i];
     return NULL;
 }
 
-enum reusable_claim reusable_sites_claim(struct host_site_key *key, uint64_t digest,
-                                         unsigned frames) {
+enum reusable_claim host_sites_claim_reusable(struct host_site_key *key, uint64_t digest,
+                                              unsigned frames) {
     ASSERT_LOCKED();
     uint64_t place = hash_bytes(digest, key, sizeof *key);
-    struct slot *known = find(place);
+    struct slot *known = find_slot(place);
     struct slot *slot = known ? known : find_unused();
     if (!slot && !(slot = add_slot(frames)))
         return REUSABLE_NO_ROOM;
@@ -326,11 +326,11 @@ enum reusable_claim reusable_sites_claim(struct host_site_key *key, uint64_t dig
     key->reusable = (uint32_t)(slot - slots) + 1;
     if (known)
         return REUSABLE_KNOWN;
-    host_sites_reuse(slot->site, key);
+    reuse_site(slot->site, key);
     return REUSABLE_NEW;
 }
 
-ledger_ref reusable_sites_take(const struct host_site_key *key) {
+ledger_ref host_sites_take_reusable(const struct host_site_key *key) {
     ASSERT_LOCKED();
     struct slot *slot = &slots[key->reusable - 1];
     slot->claims--;

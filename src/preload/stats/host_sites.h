@@ -43,8 +43,8 @@ void host_sites_inherit(void);
 // not stored, and `digest` is a hash of those stacks. On success the key is updated to name the
 // site and its stack records. After REUSABLE_NEW the caller must write the missing stacks there.
 enum reusable_claim { REUSABLE_NO_ROOM, REUSABLE_KNOWN, REUSABLE_NEW };
-enum reusable_claim reusable_sites_claim(struct host_site_key *key, uint64_t digest,
-                                         unsigned frames);
+enum reusable_claim host_sites_claim_reusable(struct host_site_key *key, uint64_t digest,
+                                              unsigned frames);
 
 // Ends a claim, and returns the site. Count its block before dropping the lock.
-ledger_ref reusable_sites_take(const struct host_site_key *key);
+ledger_ref host_sites_take_reusable(const struct host_site_key *key);

@@ -23,7 +23,7 @@ void stats_start(unsigned max_sites) {
     levels_start();
     timeline_start();
     snapshots_start();
-    marks_start();
+    phase_table_start_marks();
     phase_table_start();
     progress_start();
     tag_table_store();
@@ -31,13 +31,13 @@ void stats_start(unsigned max_sites) {
 }
 
 void stats_inherit(void) {
-    site_table_each(account_inherit);
+    site_table_each(site_table_inherit);
     thread_table_restart();
     levels_restart();
     totals_restart(ages_now());
     progress_restart(ages_now());
     phase_table_restart(ages_now());
-    marks_inherit();
+    phase_table_inherit_marks();
     timeline_restart();
     snapshots_restart();
     host_sites_inherit();

@@ -10,23 +10,23 @@
 
 // The bytes counted against the limit. They are counted before the allocation, so that two threads
 // cannot both take the last of it.
-static _Atomic uint64_t taken;
+static _Atomic uint64_t limit_used;
 
-bool limit_applies(struct device device, enum ledger_role role) {
+bool request_limit_applies(struct device device, enum ledger_role role) {
     return settings()->limit && device.type == DEVICE_CPU && role != ROLE_WORKSPACE;
 }
 
 // Counts the bytes against the limit. False if they would exceed it.
 static bool limit_take(uint64_t bytes) {
-    uint64_t before = taken;
+    uint64_t before = limit_used;
     while (bytes <= excess(settings()->limit, before))
-        if (atomic_compare_exchange_weak(&taken, &before, before + bytes))
+        if (atomic_compare_exchange_weak(&limit_used, &before, before + bytes))
             return true;
     return false;
 }
 
-void limit_give_back(uint64_t bytes) {
-    taken -= bytes;
+void request_limit_give_back(uint64_t bytes) {
+    limit_used -= bytes;
 }
 
 #define ONE_OF(state) (1U << REQUEST_##state)
@@ -82,7 +82,7 @@ void request_close(struct request *request) {
     DEBUG_ASSERT(request->thread->request == request);
     set_open_request(request->thread, request->outer);
     if (UNLIKELY(request->reserved))
-        limit_give_back(request->reserved);
+        request_limit_give_back(request->reserved);
 }
 
 struct scope *request_scope(struct request *request) {
@@ -118,7 +118,7 @@ void request_admit(struct request *request, size_t size) {
     if (request->state != REQUEST_OPEN)
         return;
     request->block.bytes = size;
-    if (LIKELY(!limit_applies(request->ask.device, request->ask.role))) {
+    if (LIKELY(!request_limit_applies(request->ask.device, request->ask.role))) {
         move(request, REQUEST_ADMITTED);
     } else if (limit_take(size)) {
         request->reserved = size;

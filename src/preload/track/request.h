@@ -95,7 +95,7 @@ uint64_t request_bytes_of(int dimensions, const int64_t *shape, struct ledger_dt
 
 // Does the user's limit cover such a block? It covers CPU tensors and storage; workspace is never
 // refused. Needs no lock.
-bool limit_applies(struct device device, enum ledger_role role);
+bool request_limit_applies(struct device device, enum ledger_role role);
 
 // Returns the bytes of a freed block to the limit. Needs no lock.
-void limit_give_back(uint64_t bytes);
+void request_limit_give_back(uint64_t bytes);

@@ -50,7 +50,7 @@ NOINLINE static void retry_ledger(void) {
 }
 
 // Tries now and then to grow a stalled ledger. Once it has room, gives the thread its record.
-static void stall_recover(struct thread *thread) {
+static void recover_from_stall(struct thread *thread) {
     if (UNLIKELY(ledger_stalled()))
         retry_ledger();
     if (LIKELY(!ledger_stalled()))
@@ -71,7 +71,7 @@ static struct request *enter(struct router_frame *frame, const struct ask *ask) 
     } else {
         frame->request = &frame->own;
         request_open(frame->request, thread, ask);
-        stall_recover(thread);
+        recover_from_stall(thread);
     }
     return frame->request;
 }

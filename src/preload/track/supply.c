@@ -35,19 +35,19 @@ NOINLINE void supply_reclaim(void) {
     thread_reclaim(thread_current);
     scopes_forget_peaks(ROLE_STORAGE);
     lock_busy++;
-    purge_all();
+    heap_purge_all();
     lock_busy--;
     thread_check_in(thread_current);
 }
 
-NOINLINE static void make_way(void) {
+NOINLINE static void yield_to_limit(void) {
     static atomic_bool done;
     if (done || lock_reentered() || atomic_exchange(&done, true))
         return;
     log_note("TVM allocates and tvmem only records from the time that %s: an arena would take room "
              "that the program may need",
              room_shortage());
-    purge_set_cap(ROOM_IDLE_CAP);
+    heap_set_idle_cap(ROOM_IDLE_CAP);
     supply_reclaim();
     lock_busy++;
     pages_drop_reserve();
@@ -56,12 +56,12 @@ NOINLINE static void make_way(void) {
 
 void supply_check_limits(void) {
     if (!lock_reentered() && settings_use_arenas() && room_check())
-        make_way();
+        yield_to_limit();
 }
 
 void supply_after_heap_use(void) {
     if (UNLIKELY(room_shortage()))
-        make_way();
+        yield_to_limit();
 }
 
 NOINLINE static void trim_glibc_heap(void) {
@@ -89,7 +89,7 @@ NOINLINE static void trim_glibc_heap(void) {
 
 // An arena cannot reuse what glibc has freed, as stock TVM would. So as the arenas grow, this makes
 // glibc return its free pages. Call it before the new block is written.
-static void supply_after_alloc(void) {
+static void trim_if_due(void) {
     if (UNLIKELY(pages_growth() >= trim_step))
         trim_glibc_heap();
 }
@@ -119,7 +119,7 @@ void *supply_alloc(struct thread *thread, const struct scope *scope, size_t size
                    bool kept) {
     void *pointer = supply_try_alloc(thread, scope, size, alignment, kept);
     if (LIKELY(pointer))
-        supply_after_alloc();
+        trim_if_due();
     if (LIKELY(pointer) || !scope->heap)
         return pointer;
     if (heap_is_open(scope->heap))

@@ -16,15 +16,15 @@
 static uint32_t last_serial;
 
 // Does nothing if the block is not in use. `at_exit` is as for event_free.
-static void uses_end(struct block *block, bool at_exit) {
+static void end_use(struct block *block, bool at_exit) {
     ASSERT_LOCKED();
     if (!block->site)
         return;
     event_free(block->site, block->size, at_exit);
     event_shape_free(block->shape);
     last_uses_end(block);
-    if (UNLIKELY(limit_applies(block->device, scopes_at(block->scope)->role)))
-        limit_give_back(block->size);
+    if (UNLIKELY(request_limit_applies(block->device, scopes_at(block->scope)->role)))
+        request_limit_give_back(block->size);
     block->site = NULL;
 }
 
@@ -36,7 +36,7 @@ static void hold(const struct block *block, unsigned scope, int64_t change) {
 }
 
 // Routed memory is not counted as held here, because its heap counts it.
-static void uses_set_backing(struct block *block, struct backing backing) {
+static void set_backing(struct block *block, struct backing backing) {
     ASSERT_LOCKED();
     tvm_blocks_before_backing(block, backing);
     if (block->backing.present && !block->backing.routed)
@@ -50,7 +50,7 @@ NOINLINE static void record_backing(struct request *request) {
     lock_take();
     struct block *block = blocks_add(request->ask.device, request->pending);
     if (block)
-        uses_set_backing(block, request->backing);
+        set_backing(block, request->backing);
     lock_drop();
     request->pending = NULL;
 }
@@ -81,19 +81,19 @@ static struct ledger_site *site_for(struct thread *thread, const struct ledger_s
 // the request.
 static void give_backing(struct request *request, struct block *block) {
     if (request->pending == block->pointer) {
-        uses_set_backing(block, request->backing);
+        set_backing(block, request->backing);
         request->pending = NULL;
     } else if (!block->backing.present && !request->ask.pooled && !request->pending) {
-        uses_set_backing(block, (struct backing){.size = request->block.bytes,
-                                                 .scope = request->scope->index,
-                                                 .present = true});
+        set_backing(block, (struct backing){.size = request->block.bytes,
+                                            .scope = request->scope->index,
+                                            .present = true});
     }
 }
 
 static void begin_use(struct request *request, struct block *block,
                       const struct ledger_site_key *key) {
     struct thread *thread = request->thread;
-    uses_end(block, false); // in case TVM freed the previous block by a path with no hook
+    end_use(block, false); // in case TVM freed the previous block by a path with no hook
     give_backing(request, block);
     block->site = site_for(thread, key);
     block->scope = request->scope->index;
@@ -158,10 +158,10 @@ static bool may_release(const struct block *block, const struct thread *thread, 
 static struct backing end_block(struct block *block, enum release how, bool at_exit) {
     struct backing ended = {0};
     tvm_blocks_before_end(block);
-    uses_end(block, at_exit);
+    end_use(block, at_exit);
     if (how == RELEASE_ALL || (how != RELEASE_USE && block->backing.routed)) {
         ended = block->backing;
-        uses_set_backing(block, (struct backing){0});
+        set_backing(block, (struct backing){0});
     }
     if (!block->backing.present)
         blocks_remove(block);

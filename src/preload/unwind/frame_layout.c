@@ -46,7 +46,7 @@ static void *find_import(const char *name) {
 
 // Does the loader's work for the embedded copy: makes its data writable, and relocates it. Call
 // once, before any unw_ function. False if they cannot be used.
-static bool embedded_libunwind_start(void) {
+static bool relocate_libunwind(void) {
     struct image image = image_from_header(&libunwind_image, (uintptr_t)&libunwind_image, "");
     for (size_t i = 0; i < image.header_count; i++) {
         const Elf64_Phdr *segment = &image.headers[i];
@@ -65,11 +65,11 @@ int UNW_OBJ(dwarf_search_unwind_table)(unw_addr_space_t, unw_word_t ip, unw_dyn_
                                        unw_proc_info_t *, int need_unwind_info, void *argument);
 
 // The sentinels. None is a valid address.
-#define FIRST_MARK ((unw_word_t)1 << 59)
-#define STACK_MARK (2 * FIRST_MARK)
-#define FRAME_MARK (3 * FIRST_MARK)
-#define OTHER_MARK (4 * FIRST_MARK)  // in every other register
-#define LOADED_MARK (5 * FIRST_MARK) // in every word of the fake stack
+#define FIRST_SENTINEL ((unw_word_t)1 << 59)
+#define STACK_SENTINEL (2 * FIRST_SENTINEL)
+#define FRAME_SENTINEL (3 * FIRST_SENTINEL)
+#define OTHER_SENTINEL (4 * FIRST_SENTINEL)  // in every other register
+#define LOADED_SENTINEL (5 * FIRST_SENTINEL) // in every word of the fake stack
 
 struct question {
     uintptr_t address;
@@ -85,18 +85,18 @@ static int read_register(unw_addr_space_t unused, unw_regnum_t number, unw_word_
                          void *argument) {
     const struct question *question = argument;
     *value = number == UNWIND_INSTRUCTION     ? question->address
-             : number == UNW_REG_SP           ? STACK_MARK
-             : number == UNWIND_FRAME_POINTER ? FRAME_MARK
-                                              : OTHER_MARK;
+             : number == UNW_REG_SP           ? STACK_SENTINEL
+             : number == UNWIND_FRAME_POINTER ? FRAME_SENTINEL
+                                              : OTHER_SENTINEL;
     return write ? -UNW_EINVAL : 0;
 }
 
 static int read_memory(unw_addr_space_t unused, unw_word_t address, unw_word_t *value, int write,
                        void *argument) {
     struct question *question = argument;
-    if (address >= FIRST_MARK && !write) {
+    if (address >= FIRST_SENTINEL && !write) {
         question->first_load = question->first_load ? question->first_load : address;
-        *value = LOADED_MARK;
+        *value = LOADED_SENTINEL;
         return 0;
     }
     // An aligned word may run past the end of a segment, but not past the end of its page.
@@ -147,29 +147,29 @@ bool frame_layout_start(void) {
                                  .get_proc_name = name_procedure,
                                  .access_mem = read_memory,
                                  .access_reg = read_register};
-    space = embedded_libunwind_start() ? unw_create_addr_space(&accessors, 0) : NULL;
+    space = relocate_libunwind() ? unw_create_addr_space(&accessors, 0) : NULL;
     if (space)
         unw_set_caching_policy(space, UNW_CACHE_NONE);
     return space != NULL;
 }
 
-static bool is_near(unw_word_t value, unw_word_t mark, uint64_t reach) {
-    return value - mark + reach <= 2 * reach;
+static bool is_near(unw_word_t value, unw_word_t sentinel, uint64_t reach) {
+    return value - sentinel + reach <= 2 * reach;
 }
 
 // Each of the three place_ functions fills in its part of the layout. It returns false if struct
 // frame_layout cannot express that part.
 
 static bool place_cfa(struct frame_layout *layout, unw_word_t cfa, unw_word_t first_load) {
-    if (is_near(cfa, STACK_MARK, INT32_MAX)) {
+    if (is_near(cfa, STACK_SENTINEL, INT32_MAX)) {
         layout->kind = FRAME_FIXED;
-        layout->offset = (int32_t)(cfa - STACK_MARK);
-    } else if (is_near(cfa, FRAME_MARK, INT32_MAX)) {
+        layout->offset = (int32_t)(cfa - STACK_SENTINEL);
+    } else if (is_near(cfa, FRAME_SENTINEL, INT32_MAX)) {
         layout->kind = FRAME_BASED;
-        layout->offset = (int32_t)(cfa - FRAME_MARK);
-    } else if (cfa == LOADED_MARK && is_near(first_load, FRAME_MARK, INT32_MAX)) {
+        layout->offset = (int32_t)(cfa - FRAME_SENTINEL);
+    } else if (cfa == LOADED_SENTINEL && is_near(first_load, FRAME_SENTINEL, INT32_MAX)) {
         layout->kind = FRAME_REALIGNED;
-        layout->offset = (int32_t)(first_load - FRAME_MARK);
+        layout->offset = (int32_t)(first_load - FRAME_SENTINEL);
     }
     return layout->kind != FRAME_UNKNOWN;
 }
@@ -188,9 +188,9 @@ static bool place_return_address(struct frame_layout *layout, unw_cursor_t *call
         return false;
     if (place.type != UNW_SLT_MEMORY)
         return MACHINE_HAS_LINK_REGISTER && is_still_in(place, UNWIND_RETURN_ADDRESS) &&
-               address == OTHER_MARK;
+               address == OTHER_SENTINEL;
     layout->return_depth = (cfa - place.u.addr) / sizeof cfa & ((1 << FRAME_RETURN_BITS) - 1);
-    return address == LOADED_MARK && layout->return_depth &&
+    return address == LOADED_SENTINEL && layout->return_depth &&
            place.u.addr == frame_return_place(*layout, cfa);
 }
 
@@ -200,11 +200,11 @@ static bool place_frame_pointer(struct frame_layout *layout, unw_cursor_t *calle
         return false;
     if (place.type != UNW_SLT_MEMORY)
         return is_still_in(place, UNWIND_FRAME_POINTER);
-    unw_word_t from = frame_saved_place(*layout, cfa, FRAME_MARK);
+    unw_word_t from = frame_saved_place(*layout, cfa, FRAME_SENTINEL);
     layout->saves_frame_pointer = true;
     // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a signed count of words
     layout->saved_slot = (int8_t)((int64_t)(place.u.addr - from) / (int64_t)sizeof cfa);
-    return place.u.addr == frame_saved_place(*layout, cfa, FRAME_MARK);
+    return place.u.addr == frame_saved_place(*layout, cfa, FRAME_SENTINEL);
 }
 
 static struct frame_layout interpret(unw_cursor_t *caller, unw_word_t first_load) {

@@ -68,7 +68,7 @@ static pid_t main_thread_id;
 // or run the program's signal handlers. It imports nothing either: `atexit` is built in, and its C
 // function is taken from the interpreter's table of built-in modules.
 
-#define PATIENCE_NS NS_PER_SECOND
+#define MAX_WAIT_NS NS_PER_SECOND
 
 enum { METH_NOARGS = 4 };
 
@@ -101,11 +101,11 @@ static struct {
     void (*clear_error)(void);
 } api;
 
-static atomic_bool requested, closed;
+static atomic_bool atexit_requested, shutdown_begun;
 static atomic_uint readers;
 
 // Fills in `api`. False if the interpreter lacks one of the functions.
-static bool python_exit_start(const struct image *image) {
+static bool find_api(const struct image *image) {
     api.builtin_modules = loaded_first("PyImport_Inittab", NULL);
     api.add_pending_call = image_symbol(image, "Py_AddPendingCall", NULL);
     api.new_function = image_symbol(image, "PyCFunction_NewEx", NULL);
@@ -119,16 +119,16 @@ static bool python_exit_start(const struct image *image) {
 }
 
 static void *wait_for_readers(void *self, void *unused) {
-    closed = true;
-    for (uint64_t start = os_now(); readers && os_now() - start < PATIENCE_NS;)
+    shutdown_begun = true;
+    for (uint64_t start = os_now(); readers && os_now() - start < MAX_WAIT_NS;)
         os_pause();
     return api.from_bool(0);
 }
 
 // multiprocessing clears the atexit list in its children, so the function must be registered again.
 static void note_dropped(void *capsule) {
-    if (!closed)
-        requested = false;
+    if (!shutdown_begun)
+        atexit_requested = false;
 }
 
 static struct method *find_register(void) {
@@ -141,7 +141,7 @@ static struct method *find_register(void) {
     return method && method->name ? method : NULL;
 }
 
-static int join_atexit(void *unused) {
+static int register_atexit(void *unused) {
     static struct method waiter = {"tvmem_wait_for_readers", wait_for_readers, METH_NOARGS, NULL};
     struct method *method = find_register();
     void *register_function = method ? api.new_function(method, NULL, NULL) : NULL;
@@ -149,7 +149,7 @@ static int join_atexit(void *unused) {
     void *function = capsule ? api.new_function(&waiter, capsule, NULL) : NULL;
     void *result = function ? api.call(register_function, function, NULL) : NULL;
     if (!result) {
-        closed = true; // other threads do without Python lines
+        shutdown_begun = true; // other threads do without Python lines
         api.clear_error();
     }
     api.release(result);
@@ -160,25 +160,26 @@ static int join_atexit(void *unused) {
 }
 
 // Call before reading frames off the main thread. Returns false once shutdown has begun. Otherwise
-// shutdown waits for python_exit_release.
-static bool python_exit_hold(void) {
-    if (UNLIKELY(!requested) && !closed && !atomic_exchange(&requested, true) &&
-        api.add_pending_call(join_atexit, NULL) != 0) {
-        requested = false;
+// shutdown waits for release_shutdown.
+static bool hold_shutdown(void) {
+    if (UNLIKELY(!atexit_requested) && !shutdown_begun &&
+        !atomic_exchange(&atexit_requested, true) &&
+        api.add_pending_call(register_atexit, NULL) != 0) {
+        atexit_requested = false;
         return false;
     }
     readers++;
-    if (!closed)
+    if (!shutdown_begun)
         return true;
     readers--;
     return false;
 }
 
-static void python_exit_release(void) {
+static void release_shutdown(void) {
     readers--;
 }
 
-void python_exit_after_fork_in_child(void) {
+void python_after_fork_in_child(void) {
     readers = 0;
 }
 
@@ -216,7 +217,7 @@ enum python_support python_start(char *version, size_t size) {
     this_thread_state = image_symbol(&image, "PyGILState_GetThisThreadState", NULL);
     const struct layout *found = layout_for(&image, full);
     if (!found || !is_finalizing || !code_type || !unicode_type || !this_thread_state ||
-        !python_exit_start(&image))
+        !find_api(&image))
         return PYTHON_UNKNOWN;
     interpreter = image.headers;
     main_thread_id = getpid();
@@ -328,7 +329,7 @@ static inline void read_frames(unsigned max, frame_reader *read, void *context) 
     if (UNLIKELY(!thread_id))
         thread_id = gettid();
     bool is_main = thread_id == main_thread_id;
-    if (!state || (!is_main && !python_exit_hold()))
+    if (!state || (!is_main && !hold_shutdown()))
         return;
     const char *frame = is_finalizing() ? NULL : pointer_at(state, at->state_frame);
     if (frame && at->cframe_frame >= 0)
@@ -342,7 +343,7 @@ static inline void read_frames(unsigned max, frame_reader *read, void *context) 
             max -= read(at, frame, code, context);
     }
     if (!is_main)
-        python_exit_release();
+        release_shutdown();
 }
 
 struct visitor {

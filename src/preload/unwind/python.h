@@ -43,4 +43,4 @@ uint64_t python_digest(unsigned max);
 // Writes as much as fits as UTF-8, with no NUL, and returns its length.
 size_t python_encode(const struct python_text *text, char *out, size_t size);
 
-void python_exit_after_fork_in_child(void);
+void python_after_fork_in_child(void);

@@ -23,18 +23,18 @@
 #include <unistd.h>
 
 static unsigned max_frames;
-static uintptr_t shim_start, shim_end;
+static uintptr_t own_start, own_end;
 static struct memo native_stacks, python_stacks, modules; // each from a hash to a ledger_ref
 static atomic_uint generation;
 
 void stack_start(unsigned frames) {
-    struct image shim;
+    struct image own;
     if (!frames)
         return;
     if (!frame_layout_start())
         log_note("native stacks have one frame: libunwind could not be set up");
-    if (loaded_find((uintptr_t)stack_start, &shim))
-        image_span(&shim, &shim_start, &shim_end);
+    if (loaded_find((uintptr_t)stack_start, &own))
+        image_span(&own, &own_start, &own_end);
     max_frames = frames;
 }
 
@@ -153,7 +153,7 @@ static void store_native(void *argument) {
 
 static struct walk walk_from(const struct walk_origin *origin) {
     return (struct walk){
-        .origin = *origin, .skip_from = shim_start, .skip_to = shim_end, .max = max_frames};
+        .origin = *origin, .skip_from = own_start, .skip_to = own_end, .max = max_frames};
 }
 
 NOINLINE static ledger_ref walk_native(const struct walk_origin *origin,

@@ -17,22 +17,22 @@
 // Its top is known: glibc puts a thread's descriptor there, and the kernel puts the auxiliary
 // vector above the main thread's stack. The stack is whatever can be read from there downward, as
 // far as a guard page or a gap.
-#define DEEPEST GIB
+#define MAX_STACK_BYTES GIB
 
 static pthread_t main_thread;
 static THREAD_LOCAL uintptr_t top, confirmed; // everything between the two can be read
 static THREAD_LOCAL uintptr_t outside;        // nothing at or below this is on the stack
 
-void own_stack_prepare(void) {
+void walk_prepare(void) {
     main_thread = pthread_self();
 }
 
-NOINLINE static void extend(uintptr_t stack_pointer) {
+NOINLINE static void extend_own_stack(uintptr_t stack_pointer) {
     if (!top) {
         bool is_main = pthread_equal(pthread_self(), main_thread);
         top = is_main ? getauxval(AT_RANDOM) : (uintptr_t)pthread_self();
         confirmed = os_round_down_to_page(top);
-        outside = excess(top, DEEPEST);
+        outside = excess(top, MAX_STACK_BYTES);
     }
     uintptr_t page = os_round_down_to_page(stack_pointer);
     if (page >= confirmed || stack_pointer <= outside)
@@ -45,14 +45,14 @@ NOINLINE static void extend(uintptr_t stack_pointer) {
         outside = page + os_page_bytes() - 1;
 }
 
-bool own_stack_holds(uintptr_t address) {
+bool walk_own_stack_holds(uintptr_t address) {
     return address >= confirmed && address < top && top - address >= sizeof(uintptr_t);
 }
 
-bool own_stack_reaches(uintptr_t stack_pointer) {
+bool walk_own_stack_reaches(uintptr_t stack_pointer) {
     if (UNLIKELY(!top || (stack_pointer < confirmed && stack_pointer > outside)))
-        extend(stack_pointer);
-    return own_stack_holds(stack_pointer);
+        extend_own_stack(stack_pointer);
+    return walk_own_stack_holds(stack_pointer);
 }
 
 enum { MAX_SKIPPED = 64 };
@@ -91,7 +91,7 @@ static void add_to_trace(struct cursor *cursor, uintptr_t address, uintptr_t val
 }
 
 READS_FRAMES static bool read_word(struct cursor *cursor, uintptr_t address, uintptr_t *value) {
-    if (UNLIKELY(address % sizeof *value || !own_stack_holds(address))) {
+    if (UNLIKELY(address % sizeof *value || !walk_own_stack_holds(address))) {
         uintptr_t page = os_round_down_to_page(address);
         abandon_trace(cursor);
         if (address % sizeof *value || !page ||
@@ -139,7 +139,7 @@ static bool leave_function(struct cursor *cursor, struct frame_layout layout) {
         return false;
     // Each caller's frame lies higher, unless a coroutine's stack leads back to the thread's own.
     if (cfa + in_register <= frame->stack_pointer &&
-        (own_stack_holds(frame->stack_pointer) || !own_stack_reaches(cfa)))
+        (walk_own_stack_holds(frame->stack_pointer) || !walk_own_stack_reaches(cfa)))
         return false;
     if (layout.saves_frame_pointer)
         note_saved_frame_pointer(cursor, frame_saved_place(layout, cfa, base));
@@ -189,7 +189,7 @@ void walk_run(struct walk *walk) {
         walk->trace->used_frame_pointer = false;
         walk->trace->count = 0;
     }
-    if (!own_stack_reaches(walk->origin.stack_pointer))
+    if (!walk_own_stack_reaches(walk->origin.stack_pointer))
         abandon_trace(&cursor);
     walk->count = 0;
     walk->hash = 0;

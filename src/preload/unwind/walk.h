@@ -55,11 +55,11 @@ void walk_run(struct walk *walk);
 bool walk_matches(const struct walk_trace *trace, const struct walk_origin *origin);
 
 // Call once, on the main thread.
-void own_stack_prepare(void);
+void walk_prepare(void);
 
 // Is the address on the thread's own stack, and not on a coroutine's or a signal stack? If so,
 // everything from there to the top of the stack can be read.
-bool own_stack_reaches(uintptr_t stack_pointer);
+bool walk_own_stack_reaches(uintptr_t stack_pointer);
 
-// Does this word lie in the part that own_stack_reaches has confirmed?
-bool own_stack_holds(uintptr_t address);
+// Does this word lie in the part that walk_own_stack_reaches has confirmed?
+bool walk_own_stack_holds(uintptr_t address);

@@ -29,7 +29,7 @@ static bool has_refused;
 
 enum { MARKS_IN_SMALL_LEDGER = 2 };
 
-static ledger_ref table;
+static ledger_ref mark_table;
 static size_t mark_count;
 
 // The sums of one kind. Each is a ledger record that begins with its key.
@@ -111,7 +111,7 @@ static void add_level(struct ledger_phase_key key, const struct ledger_level *le
 // Adds the present visit to the phase with this index, and begins the next. Returns false if the
 // ledger had no room for all of it.
 // The sites go first, since they need the phase's peaks from before this visit.
-static bool phase_sums_end_visit(uint32_t phase, uint64_t time) {
+static bool end_visit(uint32_t phase, uint64_t time) {
     ending_visit.phase = phase;
     ending_visit.is_whole = true;
     site_table_each(end_visit_of_site);
@@ -124,16 +124,16 @@ static bool phase_sums_end_visit(uint32_t phase, uint64_t time) {
     return ending_visit.is_whole;
 }
 
-static void empty(ledger_ref ref, void *sums) {
+static void clear_sum(ledger_ref ref, void *sums) {
     size_t key_size = sizeof(struct ledger_phase_key);
     memset((char *)ledger_items(ref) + key_size, 0,
            ((const struct sums *)sums)->item_size - key_size);
 }
 
 // Zeroes every sum, and begins a visit.
-static void phase_sums_restart(void) {
-    index_each(&of_sites.index, empty, &of_sites);
-    index_each(&of_levels.index, empty, &of_levels);
+static void restart_sums(void) {
+    index_each(&of_sites.index, clear_sum, &of_sites);
+    index_each(&of_levels.index, clear_sum, &of_levels);
     levels_begin_visit(0);
 }
 
@@ -203,7 +203,7 @@ void phase_table_restart(uint64_t calls) {
         phase_table_at(--count)->visits = 0;
     has_refused = false;
     awaits_kernel = !last_name[0];
-    phase_sums_restart();
+    restart_sums();
     add(awaits_kernel ? LEDGER_FIRST_PHASE : last_name, point);
     begin_visit(0, point);
 }
@@ -238,7 +238,7 @@ static void enter(const char *name, struct phase_point point) {
         return;
     }
     struct ledger_phase *ending = phase_table_at(present);
-    ending->is_incomplete |= !phase_sums_end_visit(present, point.time);
+    ending->is_incomplete |= !end_visit(present, point.time);
     ending->end_time = point.time;
     ending->end_call = point.calls;
     ending->calls += excess(point.calls, ending->visit_call);
@@ -279,21 +279,21 @@ void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point
     visit_note_rss(phase, rss, kernel_peak, point.time);
 }
 
-void marks_start(void) {
+void phase_table_start_marks(void) {
     mark_count = ledger_has_spare_room(SIZE_MAX) ? LEDGER_MARKS : MARKS_IN_SMALL_LEDGER;
-    table = ledger_append_table(RECORD_MARK, sizeof(struct ledger_mark), mark_count);
-    ledger_set_count(table, mark_count);
+    mark_table = ledger_append_table(RECORD_MARK, sizeof(struct ledger_mark), mark_count);
+    ledger_set_count(mark_table, mark_count);
 }
 
-void marks_inherit(void) {
-    struct ledger_mark *marks = ledger_items(table);
+void phase_table_inherit_marks(void) {
+    struct ledger_mark *marks = ledger_items(mark_table);
     for (size_t i = 0; i < mark_count; i++)
         marks[i].time = marks[i].rss = marks[i].kernel_peak = 0;
 }
 
 // NULL if no mark is waiting.
-static struct ledger_mark *earliest(void) {
-    struct ledger_mark *marks = ledger_items(table);
+static struct ledger_mark *earliest_mark(void) {
+    struct ledger_mark *marks = ledger_items(mark_table);
     struct ledger_mark *found = NULL;
     for (struct ledger_mark *mark = marks; mark < marks + mark_count; mark++)
         if (__atomic_load_n(&mark->is_waiting, __ATOMIC_ACQUIRE) &&
@@ -303,7 +303,7 @@ static struct ledger_mark *earliest(void) {
 }
 
 // Another process has written the mark, so nothing in it is trusted.
-static void take(const struct ledger_mark *stored, uint64_t calls) {
+static void take_mark(const struct ledger_mark *stored, uint64_t calls) {
     struct ledger_mark mark = *stored;
     char name[sizeof mark.name];
     mark.name[sizeof mark.name - 1] = '\0';
@@ -317,11 +317,11 @@ static void take(const struct ledger_mark *stored, uint64_t calls) {
         phase_table_enter(name, point);
 }
 
-NOINLINE void marks_take(uint64_t calls) {
+NOINLINE void phase_table_take_marks(uint64_t calls) {
     ledger_clear_marks();
     struct ledger_mark *mark;
-    for (size_t i = 0; i < mark_count && (mark = earliest()); i++) {
-        take(mark, calls);
+    for (size_t i = 0; i < mark_count && (mark = earliest_mark()); i++) {
+        take_mark(mark, calls);
         __atomic_store_n(&mark->is_waiting, 0, __ATOMIC_RELEASE);
     }
 }

@@ -35,11 +35,11 @@ void phase_table_enter_at_kernel(struct phase_point point);
 void phase_table_note_rss(uint64_t rss, uint64_t kernel_peak, struct phase_point point);
 
 // Adds the table that `tvmem mark` writes to.
-void marks_start(void);
+void phase_table_start_marks(void);
 
 // In a forked child: clears the time and RSS of marks that came during the fork, since those are
 // the parent's.
-void marks_inherit(void);
+void phase_table_inherit_marks(void);
 
 // Enters the phase of each waiting mark, oldest first.
-void marks_take(uint64_t calls);
+void phase_table_take_marks(uint64_t calls);

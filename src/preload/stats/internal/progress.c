@@ -48,9 +48,8 @@ static const struct ledger_ages *ages_of(struct followed site) {
 
 // NULL if the ledger has been overwritten.
 static uint64_t *history_of(const struct ledger_ages *ages) {
-    struct ledger_age_buckets *age_buckets =
-        ledger_checked_items(ages->age_buckets, sizeof *age_buckets);
-    return age_buckets ? age_buckets->history : NULL;
+    struct ledger_age_buckets *buckets = ledger_checked_items(ages->age_buckets, sizeof *buckets);
+    return buckets ? buckets->history : NULL;
 }
 
 static void halve(void) {

@@ -139,24 +139,25 @@ static void note_rise(struct ledger_site *site) {
     site->last_rise_kernels = totals_kernels();
 }
 
-void account_keep_largest(struct ledger_block *largest, const struct ledger_block *block) {
+void site_table_keep_largest(struct ledger_block *largest, const struct ledger_block *block) {
     if (block->bytes > largest->bytes || (block->bytes == largest->bytes && !largest->dtype.bits))
         *largest = *block;
 }
 
-uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting) {
+uint64_t site_table_count_alloc(struct ledger_site *site, const struct ledger_block *block,
+                                bool waiting) {
     uint64_t epoch = levels_last_epoch();
     totals_add_allocation();
     site->allocations++;
     site->total_bytes += block->bytes;
-    account_keep_largest(waiting ? &site->largest_waiting : &site->largest, block);
+    site_table_keep_largest(waiting ? &site->largest_waiting : &site->largest, block);
     count(site, &site->live, (int64_t)block->bytes, 1);
     levels_check_peak(site->key.scope);
     note_rise(site);
     return epoch;
 }
 
-void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
+void site_table_count_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
     site->frees++;
     count(site, &site->live, -(int64_t)bytes, -1);
     if (at_exit) {
@@ -165,8 +166,8 @@ void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit) {
     }
 }
 
-void account_move(struct ledger_site *from, struct ledger_site *to,
-                  const struct ledger_block *block, uint64_t epoch) {
+void site_table_move(struct ledger_site *from, struct ledger_site *to,
+                     const struct ledger_block *block, uint64_t epoch) {
     DEBUG_ASSERT(from->key.scope == to->key.scope && from->allocations > 0);
     count(from, &from->live, -(int64_t)block->bytes, -1);
     count(to, &to->live, (int64_t)block->bytes, 1);
@@ -189,15 +190,15 @@ void account_move(struct ledger_site *from, struct ledger_site *to,
     to->allocations++;
     from->total_bytes -= block->bytes;
     to->total_bytes += block->bytes;
-    account_keep_largest(&to->largest, block);
+    site_table_keep_largest(&to->largest, block);
     note_rise(to);
 }
 
-void account_charge(struct ledger_site *site, int64_t change) {
+void site_table_charge(struct ledger_site *site, int64_t change) {
     count(site, &site->charged, change, (change > 0) - (change < 0));
 }
 
-void account_inherit(struct ledger_site *site) {
+void site_table_inherit(struct ledger_site *site) {
     count(site, &site->charged, (int64_t)(site->small_live - site->charged), 0);
     *site = (struct ledger_site){.key_size = site->key_size,
                                  .inherited = !site_key_is_overflow(&site->key),

@@ -20,14 +20,15 @@ void site_table_each(site_table_visitor *visit);
 void site_table_warn_of_stall(void);
 
 // These implement event_alloc, event_free, event_name and event_charge of preload/stats/events.h.
-uint64_t account_alloc(struct ledger_site *site, const struct ledger_block *block, bool waiting);
-void account_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
-void account_move(struct ledger_site *from, struct ledger_site *to,
-                  const struct ledger_block *block, uint64_t epoch);
-void account_charge(struct ledger_site *site, int64_t change);
+uint64_t site_table_count_alloc(struct ledger_site *site, const struct ledger_block *block,
+                                bool waiting);
+void site_table_count_free(struct ledger_site *site, uint64_t bytes, bool at_exit);
+void site_table_move(struct ledger_site *from, struct ledger_site *to,
+                     const struct ledger_block *block, uint64_t epoch);
+void site_table_charge(struct ledger_site *site, int64_t change);
 
 // Copies `block` to `largest` if it is larger, or as large while `largest` has no dtype.
-void account_keep_largest(struct ledger_block *largest, const struct ledger_block *block);
+void site_table_keep_largest(struct ledger_block *largest, const struct ledger_block *block);
 
 // In a forked child: what is live becomes inherited, and the site's history is dropped.
-void account_inherit(struct ledger_site *site);
+void site_table_inherit(struct ledger_site *site);

@@ -12,17 +12,17 @@
 
 #include <stdatomic.h>
 
-#define FIRST_STRETCH (2 * NS_PER_MS)
+#define FIRST_WIDTH (2 * NS_PER_MS)
 #define LONGEST_WAIT (200 * NS_PER_MS) // keeps the newest slot fresh for `tvmem top`
 
 // A pause in activity gets samples of its own if it lasts this long, and this many slot widths.
-#define MIN_NOTED_WAIT (100 * NS_PER_MS)
-enum { MIN_NOTED_STRETCHES = 4 };
+#define MIN_PAUSE_NS (100 * NS_PER_MS)
+enum { MIN_PAUSE_WIDTHS = 4 };
 
 // One device's history.
 struct track {
     ledger_ref table; // 0 if the ledger had no room
-    uint64_t stretch, slot_end;
+    uint64_t width, slot_end;
     uint64_t max_live, max_held; // since the last sample
 };
 
@@ -31,7 +31,7 @@ static _Atomic uint64_t next_sample;
 static uint64_t last_activity;
 
 static void empty(struct track *track, ledger_ref table) {
-    *track = (struct track){.table = table, .stretch = FIRST_STRETCH};
+    *track = (struct track){.table = table, .width = FIRST_WIDTH};
     if (table)
         ledger_set_count(table, 0);
 }
@@ -84,7 +84,7 @@ static void halve(struct track *track) {
     for (size_t i = 0; i < LEDGER_SAMPLES / 2; i++)
         samples[i] = merge(&samples[2 * i], samples[2 * i + 1]);
     ledger_set_count(track->table, LEDGER_SAMPLES / 2);
-    track->stretch *= 2;
+    track->width *= 2;
 }
 
 static void store(struct track *track, struct ledger_sample sample) {
@@ -100,7 +100,7 @@ static void store(struct track *track, struct ledger_sample sample) {
     }
     samples[count] = sample;
     ledger_set_count(track->table, count + 1);
-    track->slot_end = sample.time + track->stretch;
+    track->slot_end = sample.time + track->width;
 }
 
 // Adds the device's own figures to `sample`, and stores it.
@@ -133,10 +133,10 @@ static void sample_all_devices(struct ledger_sample sample) {
 
 // Adds a sample at each end of a pause. Otherwise the maxima from just before and just after it
 // would seem to last for the whole pause.
-NOINLINE static void note_wait(uint64_t now) {
-    uint64_t stretch = tracks[LEDGER_CPU].stretch;
+NOINLINE static void note_pause(uint64_t now) {
+    uint64_t width = tracks[LEDGER_CPU].width;
     const struct ledger_sample *last = last_sample();
-    if (!last || now - last_activity < MIN_NOTED_STRETCHES * stretch)
+    if (!last || now - last_activity < MIN_PAUSE_WIDTHS * width)
         return;
     struct ledger_sample sample = {.time = last_activity,
                                    .work = totals_work(),
@@ -144,15 +144,15 @@ NOINLINE static void note_wait(uint64_t now) {
                                    .data = last->data,
                                    .max_rss = last->rss};
     sample_all_devices(sample);
-    sample.time = now - stretch;
+    sample.time = now - width;
     sample_all_devices(sample);
 }
 
 void timeline_before_change(void) {
     ASSERT_LOCKED();
     uint64_t now = totals_time();
-    if (UNLIKELY(now - last_activity >= MIN_NOTED_WAIT))
-        note_wait(now);
+    if (UNLIKELY(now - last_activity >= MIN_PAUSE_NS))
+        note_pause(now);
     last_activity = now;
 }
 
@@ -174,7 +174,7 @@ NOINLINE void timeline_sample(struct os_memory memory) {
                                    .data = memory.data,
                                    .max_rss = spiked ? memory.peak_rss : memory.rss};
     sample_all_devices(sample);
-    next_sample = now + min_u64(tracks[LEDGER_CPU].stretch, LONGEST_WAIT);
+    next_sample = now + min_u64(tracks[LEDGER_CPU].width, LONGEST_WAIT);
 }
 
 void timeline_note_highs(uint32_t device) {
