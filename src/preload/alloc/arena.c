@@ -14,7 +14,8 @@
 #define LARGE_BYTES (16 * KIB) // from here on, jemalloc's rounding wastes pages
 
 // Only its own thread can empty a cache, so the total in all caches must stay small. Each cache has
-// a small allowance, and a busy one borrows more from a shared fund.
+// a small allowance, and a busy one borrows more from a shared fund. A thread has one cache for
+// each scope; the fund is one for the process.
 enum { CACHE_OWN_BYTES = 2048, CACHE_FUND_BYTES = 1 << 20 };
 static atomic_int cache_fund = CACHE_FUND_BYTES;
 

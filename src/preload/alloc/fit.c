@@ -14,7 +14,7 @@ enum { MAX_FIXED_SIZES = 256 };
 enum { PREDICTION_REQUESTS = 64 };
 
 // Waste is at most this fraction of the room, so a program that leaves that much of its device free
-// never fails because of it.
+// never fails because of it. This applies where the room can be measured, as on CUDA.
 enum { WASTE_ONE_PART_IN = 16 };
 
 // The index of the first size class of at least `size`; `count` if there is none.
@@ -93,6 +93,8 @@ static bool is_long_lived(const struct fit *fit, uintptr_t stream) {
     return held > fit->peak;
 }
 
+// Sizes vary if a new one comes after a function's first call while over half of the peak is idle.
+// With no calls to count, as under TVMEM_OPERATORS=off, more than the whole peak must be idle.
 static bool shows_varying_sizes(const struct fit *fit, const struct fit_ask *ask) {
     if (size_class_of(fit, ask->bytes))
         return false;

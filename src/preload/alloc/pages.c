@@ -126,7 +126,8 @@ void pages_drop_reserve(void) {
     pages_unlock();
 }
 
-// Another process can set our limits, so they are checked again for each MiB that is mapped.
+// Another process can set our limits, so they are checked again for each MiB that is mapped. That
+// also finds a limit that was set by a raw system call.
 static bool has_room(size_t size) {
     static atomic_size_t unchecked;
     if (atomic_fetch_add(&unchecked, size) + size < MIB)

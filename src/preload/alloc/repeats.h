@@ -7,13 +7,17 @@
 //
 // TVM's pool suits both. So freed blocks go there once the arena has been purged twice with no new
 // size in between, or once a large block is freed with only its start written. Pooling stops at the
-// next new size, or when the pool holds far more than the peak (it is *overgrown*).
+// next new size, or when the pool holds over twice the peak (it is *overgrown*).
 //
 // From 32 MiB glibc always uses mmap, so on stock TVM a new size gets zeroed pages, and programs
 // rely on that. Such a block gets a mapping of its own, and the pool keeps it until the next new
 // size.
 //
 // Any thread may call these functions. A race can only make a change of state earlier or later.
+//
+// A size is new if it is 128 KiB or more and not among the last REPEATS_SIZES such sizes. Only
+// blocks from 1 MiB are checked for being partly written. All of this needs Allocator::Clear, which
+// came with TVM 0.15.
 #pragma once
 
 #include "common/base/base.h"

@@ -2,6 +2,9 @@
 //
 // Kernels need not nest. A greenlet can yield inside one, and the thread then runs other code,
 // enters other kernels, and leaves them in any order.
+//
+// While a ucontext fiber waits inside a kernel, another fiber's tensors may get that kernel's name.
+// With more than KERNELS_OPEN kernels open on one thread, the oldest loses its name.
 #pragma once
 
 #include "common/os/unwinding.h"

@@ -1,4 +1,7 @@
 // The thread is flushed and the RSS sampled first, since both belong to the phase that ends.
+//
+// A change of phase is not cheap: it visits every site and reads the RSS, and a new phase also
+// takes a snapshot.
 #include "preload/kernels/phases.h"
 
 #include "common/base/escape.h"

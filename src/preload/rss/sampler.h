@@ -10,6 +10,10 @@
 // allows.
 //
 // The present phase keeps a snapshot of its own, by the same rules.
+//
+// If the host is not recorded, samples come only when TVM is called, so a spike between two calls
+// is reported as `unknown`. If it is, a large malloc or free on any thread may open a file in
+// /proc, and so hold the lowest free descriptor for a moment.
 #pragma once
 
 #include "common/os/lock.h"

@@ -92,7 +92,9 @@ static bool follows_guard(const struct smaps_entry *previous, const struct smaps
 }
 
 // From glibc 2.42 and Linux 6.13, the guard lies within the stack's own mapping. From Linux 6.7,
-// MAP_STACK turns huge pages off. tvmem's tables have them off too, but are MAP_NORESERVE.
+// MAP_STACK turns huge pages off. tvmem's tables have them off too, but are MAP_NORESERVE. The flag
+// for huge pages exists only in kernels that have them. Other memory advised MADV_NOHUGEPAGE has it
+// too, and can be counted as stack.
 static bool has_flags_of_stack(const struct smaps_entry *entry) {
     return entry->accessible && !entry->no_reserve && (entry->no_huge_pages || entry->has_guard);
 }

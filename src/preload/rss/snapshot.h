@@ -11,7 +11,8 @@ uint64_t snapshot_take(struct os_memory memory, struct ledger_place place, unsig
                        bool may_open_files);
 
 // snapshot_take divides the heap by malloc's previous figures. This reads them again, and corrects
-// the snapshot if it is still the latest. Call without the lock, and not from a signal handler.
+// the snapshot if it is still the latest. Call without the lock, and not from a signal handler. A
+// snapshot that may have been taken in one, as at munmap, keeps the older figures.
 void snapshot_ask_malloc(uint64_t number);
 
 // Needs the lock. Notes what is resident of TVM's memory as the process ends.

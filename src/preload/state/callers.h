@@ -2,6 +2,10 @@
 // Unwinding the stack for each request would be slow, so it is done once for each caller. After
 // that a caller is recognized by its return address, its stack depth and the thread's context,
 // which says who called the kernel.
+//
+// Where kernels are not wrapped, the context cannot say that. A small workspace block that cannot
+// raise the peak then counts for the call path of the last one that could, and a parallel launch
+// keeps its first native stack.
 #pragma once
 
 #include "common/base/device.h"

@@ -16,6 +16,9 @@
 // A thread's charge is also renewed before it records any other block, so with one thread the peak
 // is exact. With several it can be too high, by the charges of the threads that had already freed
 // their blocks.
+//
+// For the same reason, a pool thread's share of the peak can be credited to an earlier kernel or
+// line, whose block was at least as large.
 #pragma once
 
 #include "ledger/format/format.h"

@@ -4,6 +4,9 @@
 // When the ledger has no room to keep more stacks, a new place gets a *reusable* site, which has
 // two stack records of its own. Once such a site holds nothing and no snapshot refers to it, it can
 // be given to another place.
+//
+// Reuse begins once the ledger has reached 16 MiB or the site table is full. Up to 4,096 reusable
+// sites can hold memory at once.
 #pragma once
 
 #include "ledger/format/phases.h"

@@ -30,7 +30,8 @@ static _Atomic uint64_t *claimed_on(struct device device) {
     return &claimed[device.type][(uint32_t)device.id % LEDGER_DEVICES];
 }
 
-// The VMs' functions that have asked for storage, each with the first call in which it did.
+// The VMs' functions that have asked for storage, each with the first call in which it did. A VM
+// that takes the address of a freed one is mistaken for it, so its new sizes count as varying.
 static struct {
     uint32_t identity;
     uint64_t call;

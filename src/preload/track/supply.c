@@ -21,7 +21,8 @@
 enum { TRIM_ONE_PART_IN = 64 };
 // Trimming costs time: malloc_trim visits every free chunk, and the program faults back in the
 // pages that it still needed. So it has a time budget. The arenas' growth adds to the budget, at
-// about what the page faults of that growth cost.
+// about what the page faults of that growth cost. A loop whose host arrays are much larger than its
+// tensors uses the budget up, and is then no longer trimmed.
 enum { EARNED_NS_PER_KIB = 500, REFAULT_NS_PER_KIB = 250 };
 #define MAX_TRIM_CREDIT_NS ((int64_t)(100 * NS_PER_MS))
 

@@ -374,7 +374,9 @@ static uint64_t digest_of_text(const struct layout *at, const char *string) {
     return kept != -1 ? (uint64_t)kept : hash_bytes(0, text.data, text.length * text.width);
 }
 
-// A long line table is hashed by its address, its length and its two ends.
+// A long line table is hashed by its address, its length and its two ends. So new code can get the
+// line of freed code if it has the same address, file, name and first line, and nearly the same
+// table.
 static uint64_t digest_of_lines(const char *table) {
     enum { END_BYTES = 32, MAX_READ = 4 * END_BYTES };
     const char *bytes = table + BYTES_DATA;
