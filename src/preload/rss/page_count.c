@@ -59,16 +59,12 @@ struct large {
     uint64_t resident_in_arena;
 };
 
-static bool has_arena(const struct scope *scope) {
-    return scope->heap && heap_has_arena(scope->heap);
-}
-
 static void count_large(struct page_count *page_count, struct watched *entry,
                         struct page_count_scope *scopes, struct large *larges) {
     const struct block *block = blocks_find(cpu, entry->pointer);
     DEBUG_ASSERT(block && block->backing.present);
     uint8_t index = block->backing.scope;
-    bool in_arena = block->backing.routed && has_arena(scopes_at(index));
+    bool in_arena = block->backing.routed && scopes_has_arena(scopes_at(index));
     uint64_t resident = count_block(page_count, entry, !in_arena, false);
     uint64_t in_use = block->site ? block->size : 0;
     scopes[index].resident_in_use += min_u64(resident, in_use);
@@ -119,7 +115,7 @@ void page_count_tvm(struct page_count *page_count, struct page_count_scope scope
         struct ledger_level level = stats_scope_level(i);
         uint64_t small = excess(level.counted, larges[i].in_use);
         scopes[i].in_use = level.counted;
-        if (has_arena(scope)) {
+        if (scopes_has_arena(scope)) {
             count_arena(page_count, scope, small, &larges[i], &scopes[i]);
             continue;
         }

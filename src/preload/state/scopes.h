@@ -19,6 +19,10 @@ struct scope {
     size_t heap_held; // heap_held as last copied to the ledger
 };
 
+static inline bool scopes_has_arena(const struct scope *scope) {
+    return scope->heap && heap_has_arena(scope->heap);
+}
+
 // A NULL or empty `mem_scope` is "global" too.
 bool scopes_is_global(const char *mem_scope);
 

@@ -207,7 +207,7 @@ bool router_must_empty_pool(struct admitted admitted, struct repeats *repeats) {
         return false;
     if (UNLIKELY(room_shortage()))
         return is_overgrown(scope);
-    if (!scope->heap || !heap_has_arena(scope->heap) || settings()->idle != OPTIONS_IDLE_AUTO)
+    if (!scopes_has_arena(scope) || settings()->idle != OPTIONS_IDLE_AUTO)
         return false;
     struct repeats_choice choice =
         repeats_note_alloc(repeats, admitted.size, scope->heap->purges,
