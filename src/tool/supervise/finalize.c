@@ -7,9 +7,14 @@
 #include "ledger/read/reader.h"
 #include "tool/analysis/run/run.h"
 #include "tool/analysis/run/run_join.h"
+#include "tool/analysis/run/run_observed.h"
+#include "tool/analysis/run/run_process.h"
 #include "tool/cli.h"
 #include "tool/load.h"
 #include "tool/model/str.h"
+#include "tool/supervise/endings.h"
+
+#include <unistd.h>
 
 // Growth that only the watch can see is judged against the run's calls: the floor of their last
 // eighth is compared with the highs of their second quarter.

@@ -2,11 +2,8 @@
 // run's ledgers, and reads them. Other verbs can work out the same while the command runs.
 #pragma once
 
-#include "tool/analysis/run/run_observed.h"
-#include "tool/analysis/run/run_process.h"
 #include "tool/model/report.h"
 #include "tool/supervise/child.h"
-#include "tool/supervise/endings.h"
 #include "tool/supervise/run_notes.h"
 #include "tool/symbols/symbols.h"
 

@@ -29,6 +29,25 @@
 // A request is a pid to watch, 0 for none, or COLLECT.
 enum { COLLECT = -1, POLL_MS = 50 };
 
+enum { BATCH = 256, FIRST_REAL_TIME = 32 };
+
+// Supervisors such as systemd signal every process in turn, and may reach the witness after tvmem.
+static const struct timespec grace = {.tv_nsec = 20 * NS_PER_MS};
+static const struct timespec retry_interval = {.tv_nsec = NS_PER_MS};
+static const struct timespec poll_interval = {.tv_nsec = STREAMS_POLL_NS};
+
+struct batch {
+    siginfo_t items[BATCH];
+    size_t count;
+};
+
+struct relay {
+    pid_t program;
+    struct sentinel sentinel;
+    uint64_t sentinel_got[NSIG]; // the witness's signals that none of tvmem's has matched yet
+    struct batch refused;        // real-time signals for which the program's queue had no room
+};
+
 static bool has_input(int socket, int milliseconds) {
     return poll(&(struct pollfd){socket, POLLIN, 0}, 1, milliseconds) > 0;
 }
@@ -109,50 +128,6 @@ void sentinel_collect(struct sentinel sentinel, uint64_t counts[NSIG]) {
 static void sentinel_watch(struct sentinel sentinel, pid_t program) {
     send_request(sentinel, program);
 }
-
-// It looks at each ended child before it takes it, since that may be the command.
-
-void reaper_adopt_orphans(void) {
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-}
-
-void reaper_collect(struct reaper *reaper) {
-    for (;;) {
-        siginfo_t ended = {0};
-        int status;
-        struct rusage usage;
-        if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || !ended.si_pid ||
-            ended.si_pid == reaper->command || wait4(ended.si_pid, &status, 0, &usage) < 0)
-            return;
-        if (ended.si_pid == reaper->sentinel->pid) {
-            reaper->sentinel->pid = -1;
-            continue;
-        }
-        reaper->peak_rss = max_u64(reaper->peak_rss, (uint64_t)usage.ru_maxrss * KIB);
-        watch_note_reaped(reaper->watch, (uint64_t)usage.ru_minflt);
-        if (preload_directory())
-            notes_leave_status(preload_directory(), ended.si_pid, status);
-    }
-}
-
-enum { BATCH = 256, FIRST_REAL_TIME = 32 };
-
-// Supervisors such as systemd signal every process in turn, and may reach the witness after tvmem.
-static const struct timespec grace = {.tv_nsec = 20 * NS_PER_MS};
-static const struct timespec retry_interval = {.tv_nsec = NS_PER_MS};
-static const struct timespec poll_interval = {.tv_nsec = STREAMS_POLL_NS};
-
-struct batch {
-    siginfo_t items[BATCH];
-    size_t count;
-};
-
-struct relay {
-    pid_t program;
-    struct sentinel sentinel;
-    uint64_t sentinel_got[NSIG]; // the witness's signals that none of tvmem's has matched yet
-    struct batch refused;        // real-time signals for which the program's queue had no room
-};
 
 static bool is_real_time(int signal) {
     return signal >= FIRST_REAL_TIME;
@@ -323,6 +298,31 @@ static struct rlimit leave_room_for_program(void) {
     rlim_t room = min_u64(limit.rlim_cur / 2, BATCH);
     setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){limit.rlim_cur - room, limit.rlim_max});
     return limit;
+}
+
+// It looks at each ended child before it takes it, since that may be the command.
+
+void reaper_adopt_orphans(void) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+void reaper_collect(struct reaper *reaper) {
+    for (;;) {
+        siginfo_t ended = {0};
+        int status;
+        struct rusage usage;
+        if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || !ended.si_pid ||
+            ended.si_pid == reaper->command || wait4(ended.si_pid, &status, 0, &usage) < 0)
+            return;
+        if (ended.si_pid == reaper->sentinel->pid) {
+            reaper->sentinel->pid = -1;
+            continue;
+        }
+        reaper->peak_rss = max_u64(reaper->peak_rss, (uint64_t)usage.ru_maxrss * KIB);
+        watch_note_reaped(reaper->watch, (uint64_t)usage.ru_minflt);
+        if (preload_directory())
+            notes_leave_status(preload_directory(), ended.si_pid, status);
+    }
 }
 
 void relay_run(struct reaper *reaper, struct relay_received *received) {

@@ -5,6 +5,7 @@
 #include "tool/model/str.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwfl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,8 @@
 #include <unistd.h>
 
 // Files and their debug information are looked for on this machine only.
+
+char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
 
 enum { MAX_LINKS = 40 };
 
@@ -21,6 +24,10 @@ struct binary {
     struct stat status;
     Dwfl *session;
     Dwfl_Module *module;
+};
+
+struct symbols {
+    struct binary *first; // of the files that are open
 };
 
 static char *sysroot;
@@ -33,13 +40,18 @@ void binaries_set_sysroot(const char *directory) {
     debug_directories = str_format(":.debug:%s/usr/lib/debug:/usr/lib/debug", directory);
 }
 
-static void binaries_close(struct binaries *binaries) {
-    for (struct binary *binary = binaries->first, *next; binary; binary = next) {
+struct symbols *symbols_open(void) {
+    return memory_alloc(1, sizeof(struct symbols));
+}
+
+void symbols_close(struct symbols *symbols) {
+    for (struct binary *binary = symbols->first, *next; binary; binary = next) {
         next = binary->next;
         dwfl_end(binary->session);
         free(binary->path);
         free(binary);
     }
+    free(symbols);
 }
 
 // The path with its first link replaced; NULL if it has none below the sysroot. An absolute link in
@@ -69,18 +81,18 @@ static char *follow_in_sysroot(const char *path) {
     return place;
 }
 
-static struct binary *open_binary(struct binaries *binaries, const char *path, bool is_copy) {
+static struct binary *open_binary(struct symbols *symbols, const char *path, bool is_copy) {
     static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
                                              .find_debuginfo = dwfl_standard_find_debuginfo,
                                              .section_address = dwfl_offline_section_address,
                                              .debuginfo_path = &debug_directories};
-    for (struct binary *binary = binaries->first; binary; binary = binary->next)
+    for (struct binary *binary = symbols->first; binary; binary = binary->next)
         if (strcmp(binary->path, path) == 0)
             return binary;
     unsetenv("DEBUGINFOD_URLS"); // a report must not wait for a server, or tell it what runs here
     struct binary *binary = memory_alloc(1, sizeof *binary);
-    *binary = (struct binary){.next = binaries->first, .path = str_copy(path)};
-    binaries->first = binary;
+    *binary = (struct binary){.next = symbols->first, .path = str_copy(path)};
+    symbols->first = binary;
     OWNED_TEXT *real = is_copy ? follow_in_sysroot(path) : str_copy(path);
     if (stat(real, &binary->status) == 0 && S_ISREG(binary->status.st_mode))
         binary->session = dwfl_begin(&callbacks);
@@ -107,7 +119,7 @@ static bool is_same_build(const struct binary *binary, const struct ledger_modul
 }
 
 // Sets `found` only for MODULE_READ: the file must be the very build that was recorded.
-static enum module_state binaries_find(struct binaries *binaries, const char *path,
+static enum module_state binaries_find(struct symbols *symbols, const char *path,
                                        const struct ledger_module *module, Dwfl_Module **found) {
     OWNED_TEXT *in_place = sysroot ? str_format("%s/%s", sysroot, path) : NULL;
     OWNED_TEXT *at_top = sysroot ? str_format("%s/%s", sysroot, basename(path)) : NULL;
@@ -115,8 +127,7 @@ static enum module_state binaries_find(struct binaries *binaries, const char *pa
     enum module_state state = MODULE_MISSING;
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {
         bool is_copy = candidates[i] != path;
-        struct binary *binary =
-            candidates[i] ? open_binary(binaries, candidates[i], is_copy) : NULL;
+        struct binary *binary = candidates[i] ? open_binary(symbols, candidates[i], is_copy) : NULL;
         if (!binary || !binary->module)
             continue;
         if (is_same_build(binary, module, is_copy)) {
@@ -126,21 +137,6 @@ static enum module_state binaries_find(struct binaries *binaries, const char *pa
         state = is_copy || state == MODULE_OTHER_COPY ? MODULE_OTHER_COPY : MODULE_CHANGED;
     }
     return state;
-}
-
-char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
-
-struct symbols {
-    struct binaries binaries;
-};
-
-struct symbols *symbols_open(void) {
-    return memory_alloc(1, sizeof(struct symbols));
-}
-
-void symbols_close(struct symbols *symbols) {
-    binaries_close(&symbols->binaries);
-    free(symbols);
 }
 
 struct place {
@@ -229,7 +225,7 @@ enum module_state symbols_resolve(struct symbols *symbols, const char *path,
                                   symbols_visitor *visit, void *context) {
     const struct sink sink = {.visit = visit, .context = context, .path = path};
     Dwfl_Module *file = NULL;
-    enum module_state state = binaries_find(&symbols->binaries, path, module, &file);
+    enum module_state state = binaries_find(symbols, path, module, &file);
     const char *name = NULL;
     struct place place = {0};
     if (state == MODULE_READ) {

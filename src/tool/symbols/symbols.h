@@ -4,21 +4,10 @@
 #include "ledger/read/contents.h"
 #include "tool/model/report.h"
 
-#include <elfutils/libdwfl.h>
-
-// Finds the file of a recorded module, and opens it with elfutils.
-
 enum module_state { MODULE_READ, MODULE_MISSING, MODULE_CHANGED, MODULE_OTHER_COPY };
 
 // From now on each file is first looked for in a copy of another machine's files.
 void binaries_set_sysroot(const char *directory);
-
-// Those that are open. Starts zeroed.
-struct binaries {
-    struct binary *first;
-};
-
-// Sets `found` only for MODULE_READ: the file must be the very build that was recorded.
 
 // Keeps modules open, so that a second ledger of the same program is quick.
 struct symbols;

@@ -15,6 +15,28 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define RANGE_IN_A_PHASE "in a phase, several processes are measured each alone"
+#define RANGE_IN_A_RUN "it is not known which small tensors several processes had at one moment"
+#define RANGE_OF_STEPS "the driver rounds blocks up, so give a limit above that"
+#define RANGE_OF_CARDS \
+    "it is not known which devices were on one card; allow for the higher, or record again"
+
+#define NOTABLE_LIBRARY_BYTES (16 * MIB)
+
+// The two are equal if the figure was measured. `max` is UINT64_MAX if nothing bounds it.
+struct range {
+    uint64_t min, max;
+};
+
+// The most that a figure may be lies between the two.
+struct limits {
+    struct limit {
+        uint64_t bytes;
+        char name[96];
+    } strict, lenient;
+    bool by_ends; // a figure holds if neither of its ends is over the same end of these
+};
+
 // A verdict shows the end of the range that decides it.
 
 // One decimal of a GiB is too coarse for a verdict: 1.25 GiB would read as 1.3.
@@ -73,14 +95,6 @@ static void limits_print(const struct terminal *terminal, const char *name, stru
         end, CLOSELY(bytes), bytes, processes > 1 ? together : "", holds ? "within" : "over",
         bytes <= limits.strict.bytes ? limits.strict.name : limits.lenient.name, allocator);
 }
-
-#define RANGE_IN_A_PHASE "in a phase, several processes are measured each alone"
-#define RANGE_IN_A_RUN "it is not known which small tensors several processes had at one moment"
-#define RANGE_OF_STEPS "the driver rounds blocks up, so give a limit above that"
-#define RANGE_OF_CARDS \
-    "it is not known which devices were on one card; allow for the higher, or record again"
-
-#define NOTABLE_LIBRARY_BYTES (16 * MIB)
 
 int gate_worse(int first_status, int second_status) {
     return first_status == STATUS_EXCEEDED || second_status == STATUS_OK ? first_status

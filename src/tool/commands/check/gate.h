@@ -4,25 +4,9 @@
 #include "tool/formats/text/terminal.h"
 #include "tool/model/report.h"
 
-// Compares a figure with its limit, where either may be known only as a range.
-
-// The two are equal if the figure was measured. `max` is UINT64_MAX if nothing bounds it.
-struct range {
-    uint64_t min, max;
-};
-
 struct tolerance {
     uint64_t bytes;
     double percent;
-};
-
-// The most that a figure may be lies between the two.
-struct limits {
-    struct limit {
-        uint64_t bytes;
-        char name[96];
-    } strict, lenient;
-    bool by_ends; // a figure holds if neither of its ends is over the same end of these
 };
 
 // One run, and the file by which it was named.

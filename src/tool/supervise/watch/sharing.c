@@ -12,6 +12,12 @@
 // counts with that sum or with the most that one process has of it, whichever is more. Shared
 // memory is left to shared_memory.c.
 
+struct pages_share {
+    uint64_t shared;     // anonymous bytes that another process has too
+    uint64_t shared_pss; // its proportional part of them
+    uint64_t mapped;     // what it adds to the files' resident bytes
+};
+
 struct reading {
     pid_t pid;
     const struct tmpfs *tmpfs;

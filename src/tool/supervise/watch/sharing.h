@@ -11,8 +11,6 @@
 #include "tool/supervise/watch/tmpfs.h"
 #include "tool/supervise/watch/tree.h"
 
-#include <sys/types.h>
-
 // Counts how much of a process's memory others have too. It is slow.
 
 enum { PAGES_FILE_SLOTS = 1 << 13 };
@@ -25,12 +23,6 @@ struct pages_files {
         uint64_t rss, pss_sum, counted;
     } slots[PAGES_FILE_SLOTS];
     size_t count;
-};
-
-struct pages_share {
-    uint64_t shared;     // anonymous bytes that another process has too
-    uint64_t shared_pss; // its proportional part of them
-    uint64_t mapped;     // what it adds to the files' resident bytes
 };
 
 struct sharing {

@@ -10,41 +10,6 @@
 
 // Nothing here allocates, since it runs on the watch's thread.
 
-static int compare_pids(const void *pid, const void *entry) {
-    return *(const pid_t *)pid - ((const struct pid_table_entry *)entry)->pid;
-}
-
-static const struct pid_table_entry *find(const struct pid_table_list *list, pid_t pid) {
-    return bsearch(&pid, list->items, list->count, sizeof *list->items, compare_pids);
-}
-
-static void add_pid(pid_t pid, void *context) {
-    struct pid_table *pid_table = context;
-    const struct pid_table_entry *earlier = find(&pid_table->current, pid);
-    if (pid_table->fresh.count < PID_TABLE_CAPACITY)
-        pid_table->fresh.items[pid_table->fresh.count++] =
-            earlier ? *earlier : (struct pid_table_entry){.pid = pid};
-}
-
-// Lists the processes again; new ones are undecided. False, with no change, if /proc fails.
-static bool pid_table_update(struct pid_table *pid_table) {
-    struct pid_table_list *fresh = &pid_table->fresh;
-    fresh->count = 0;
-    if (!proc_each_process(add_pid, pid_table))
-        return false;
-    pid_table->current.count = fresh->count;
-    memcpy(pid_table->current.items, fresh->items, fresh->count * sizeof *fresh->items);
-    return true;
-}
-
-// The pid that the kernel gave out last, to a process or a thread. 0 if it does not say.
-static uint64_t pid_table_newest_pid(void) {
-    char load[128];
-    os_read_file("/proc/loadavg", load, sizeof load);
-    const char *last = strrchr(load, ' ');
-    return last ? strtoull(last, NULL, 10) : 0;
-}
-
 #define RISE_STEP (2 * MIB)
 
 // The peak's time moves with a rise of one part in so many.
@@ -251,6 +216,41 @@ void tree_poll(struct tree *tree) {
         tree->live[i].usage_before = tree->live[i].usage;
     for (int pass = 0; pass < MAX_PASSES && poll_each(tree); pass++) {
     }
+}
+
+static int compare_pids(const void *pid, const void *entry) {
+    return *(const pid_t *)pid - ((const struct pid_table_entry *)entry)->pid;
+}
+
+static const struct pid_table_entry *find(const struct pid_table_list *list, pid_t pid) {
+    return bsearch(&pid, list->items, list->count, sizeof *list->items, compare_pids);
+}
+
+static void add_pid(pid_t pid, void *context) {
+    struct pid_table *pid_table = context;
+    const struct pid_table_entry *earlier = find(&pid_table->current, pid);
+    if (pid_table->fresh.count < PID_TABLE_CAPACITY)
+        pid_table->fresh.items[pid_table->fresh.count++] =
+            earlier ? *earlier : (struct pid_table_entry){.pid = pid};
+}
+
+// Lists the processes again; new ones are undecided. False, with no change, if /proc fails.
+static bool pid_table_update(struct pid_table *pid_table) {
+    struct pid_table_list *fresh = &pid_table->fresh;
+    fresh->count = 0;
+    if (!proc_each_process(add_pid, pid_table))
+        return false;
+    pid_table->current.count = fresh->count;
+    memcpy(pid_table->current.items, fresh->items, fresh->count * sizeof *fresh->items);
+    return true;
+}
+
+// The pid that the kernel gave out last, to a process or a thread. 0 if it does not say.
+static uint64_t pid_table_newest_pid(void) {
+    char load[128];
+    os_read_file("/proc/loadavg", load, sizeof load);
+    const char *last = strrchr(load, ' ');
+    return last ? strtoull(last, NULL, 10) : 0;
 }
 
 bool tree_prepare(struct tree *tree) {

@@ -179,6 +179,10 @@ bool floor_rose_with(const struct ledger_contents *ledger, const struct candidat
            (!ledger->progress_count && kind != FLOOR_OF_SHARED);
 }
 
+static uint64_t candidate_bytes_per_call(const struct candidate *candidate) {
+    return candidate->amount.bytes / (candidate->last_call - candidate->first_call + 1);
+}
+
 // A block with the stamp 0 came with the first call, so users count from 1.
 
 // Of the nearest point at or before the call's end.

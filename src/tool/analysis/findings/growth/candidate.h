@@ -32,10 +32,6 @@ static inline bool candidate_lasts_to_end(const struct candidate *candidate, uin
            (candidate->last_call - candidate->first_call) / 2;
 }
 
-static inline uint64_t candidate_bytes_per_call(const struct candidate *candidate) {
-    return candidate->amount.bytes / (candidate->last_call - candidate->first_call + 1);
-}
-
 // Has the trail's site taken over a window from this one? That stopped allocating as the trail
 // began, went on freeing, and kept its blocks for about as long as the trail's have been kept.
 bool candidate_takes_over(const struct candidate *candidate, const struct age_bucket_list *earlier,

@@ -3,12 +3,12 @@
 #include "tool/analysis/findings/growth/host_growth.h"
 
 #include "common/base/size.h"
-#include "tool/analysis/findings/growth/candidate.h"
-#include "tool/analysis/findings/growth/growers.h"
+#include "tool/analysis/findings/growth/growth.h"
 #include "tool/model/str.h"
 
 // It goes by the floor of the RSS, so that temporaries and one large step count for nothing.
 
+#define MIN_CANDIDATE (8 * MIB)
 #define MIN_RISE (16 * MIB)
 
 enum { MIN_POINTS = 16, MIN_WORK = 30, PARTS = 4, WARM_UP_ONE_PART_IN = 16 };
@@ -87,8 +87,6 @@ static uint64_t rss_rise_find(const struct finder *finder) {
         points = points_of(&region, &whole);
     return steady_rise(&points);
 }
-
-#define MIN_CANDIDATE (8 * MIB)
 
 // Nothing shows whether the host's blocks are used again. So a trail must last until near the end,
 // or it could be weights that were loaded as they were needed.

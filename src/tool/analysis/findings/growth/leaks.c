@@ -4,12 +4,30 @@
 #include "common/base/size.h"
 #include "ledger/format/age_buckets.h"
 #include "ledger/format/site_key.h"
-#include "tool/analysis/findings/growth/candidate.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+#define MIN_BYTES (64 * KIB)
+
+enum {
+    BLOCK_OVERHEAD = 256, // about what even the smallest tensor costs
+    LONGEST_CLEAN = 6, // stretch after a trail, in times its length; beyond that it was a warm-up
+    MIN_STOPPED = 12,  // blocks
+    CALLERS_SHOWN = 3,
+};
+
+enum { RISES_MIN = 10 };
+
+// What the other sites have done, which may show that a trail of TVM's only replaces their blocks.
+struct replacements {
+    uint64_t at_end; // as for floor_rose_with
+    struct {
+        LIST_OF(const struct joined_site *);
+    } windows; // those that freed blocks long after they last allocated
+};
 
 // A flat floor is the plainer evidence, but other sites' bursts can lift that by chance.
 
@@ -67,15 +85,6 @@ static uint64_t rises_leaked(const struct finder *finder, const struct joined_si
                ? bytes
                : 0;
 }
-
-#define MIN_BYTES (64 * KIB)
-
-enum {
-    BLOCK_OVERHEAD = 256, // about what even the smallest tensor costs
-    LONGEST_CLEAN = 6, // stretch after a trail, in times its length; beyond that it was a warm-up
-    MIN_STOPPED = 12,  // blocks
-    CALLERS_SHOWN = 3,
-};
 
 // A trail that has stopped may be a cache that filled: ever more slowly, or if it is small, at an
 // even pace by chance.

@@ -2,7 +2,7 @@
 // judges, or after the start-up of a process that made no call.
 #pragma once
 
-#include "tool/analysis/findings/growth/growers.h"
+#include "tool/analysis/findings/growth/growth.h"
 
 // `span` is empty if there was no call. The search ends at the time `until`. Of the result's rise,
 // only the bytes are set.

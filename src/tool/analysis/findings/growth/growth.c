@@ -1,63 +1,6 @@
 // Each place is judged alone, so that the swings of one cannot hide the growth of another. What
 // has no history of its own counts as one more place.
-#include "tool/analysis/findings/growth/growers.h"
-
-#include "tool/model/str.h"
-
-// The loader's mappings belong to no line.
-
-// Further out, an import is more likely to be that of the program itself.
-enum { IMPORT_DEPTH = 8 };
-
-// A sample stands for far more than its block, so only samples that were live together add up.
-static uint64_t max_of(const struct ledger_contents *ledger, const struct ledger_host_site *site) {
-    uint64_t serial = ledger->snapshot ? ledger->snapshot->serial : 0;
-    const struct ledger_host_share *share = &site->shares[serial % 2];
-    if (site->kind != HOST_SAMPLED)
-        return site->interval.max;
-    return max_u64(site->live, serial && share->snapshot == serial ? share->live : 0);
-}
-
-struct lines lines_join(struct region *region, const struct ledger_contents *ledger) {
-    struct age_bucket_index index = age_bucket_list_index(region, ledger);
-    OWNED_NUMBERING places = {0};
-    struct lines lines = {0};
-    for (size_t i = 0; i < ledger->host_site_count; i++) {
-        const struct ledger_host_site *site = &ledger->host_sites[i];
-        if (site->kind == HOST_LIBRARY)
-            continue;
-        bool is_file = ledger_host_is_file(site->kind);
-        uint32_t key[] = {site->python_stack ? site->python_stack : site->native_stack, is_file};
-        struct numbered place = numbering_add(&places, key, sizeof key);
-        if (place.is_new)
-            *LIST_ADD(region, &lines) = (struct line){.site = site, .is_file = is_file};
-        struct line *line = &lines.items[place.number];
-        age_bucket_list_add_host_site(region, &line->age_buckets, &index, site);
-        line->bytes =
-            max_u64(report_capped_sum(line->bytes, site->live), line->age_buckets.total.bytes);
-        line->max = report_capped_sum(line->max, max_of(ledger, site));
-        line->allocations = report_capped_sum(line->allocations, site->allocations);
-        line->phases |= site->phases;
-    }
-    for (size_t i = 0; i < lines.count; i++)
-        if (!lines.items[i].is_file)
-            lines.bytes = report_capped_sum(lines.bytes, lines.items[i].bytes);
-    return lines;
-}
-
-struct host_place lines_place(const struct finder *finder, const struct line *line) {
-    return host_sites_place(finder->stacks, finder->report, line->site->native_stack,
-                            line->site->python_stack);
-}
-
-bool lines_is_import(const struct ledger_contents *ledger, const struct line *line) {
-    struct ledger_stack stack = contents_stack(ledger, line->site->python_stack);
-    for (size_t i = 0; i < min_u64(stack.count, IMPORT_DEPTH); i++)
-        if (str_starts_with_any(contents_text(ledger, stack.frames[i].source),
-                                STR_LIST("<frozen importlib")))
-            return true;
-    return false;
-}
+#include "tool/analysis/findings/growth/growth.h"
 
 #define NEVER UINT64_MAX
 #define MAX_CREEP (32 * MIB)
