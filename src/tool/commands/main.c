@@ -1,4 +1,4 @@
-// Picks the verb.
+// The entry point of `tvmem`: runs the verb that the first argument names.
 #include "config.h"
 #include "tool/cli.h"
 #include "tool/commands/verbs.h"

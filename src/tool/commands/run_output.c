@@ -1,4 +1,5 @@
-// With %e, each program of the run has a name of its own, which is known only afterwards.
+// If the pattern has %e, each program of the run gets its own name, which is known only after the
+// run. Those names are cleared then.
 #include "tool/commands/run_output.h"
 
 #include "ledger/format/file.h"
@@ -24,7 +25,7 @@ static bool pattern_has(const char *pattern, char letter) {
 
 enum occupant { NOTHING, ENDED_RUN, LIVE_RUN, OTHER_FILE };
 
-// An empty file, or a link that leads nowhere, is as good as an ended run's ledger.
+// An empty file or a dangling link can be replaced, like the ledger of a run that has ended.
 static enum occupant occupant_of(const char *path) {
     struct stat status;
     struct error error;
@@ -38,6 +39,8 @@ static enum occupant occupant_of(const char *path) {
     return occupant;
 }
 
+// Records in an earlier ledger that a newer run wanted its name, so that `check` does not take it
+// for that run's.
 static void mark(const char *path) {
     struct error error;
     if (!amend_name_wanted(path, &error))
@@ -45,7 +48,7 @@ static void mark(const char *path) {
                 error.text);
 }
 
-// Its ledger cannot be moved while it runs, so it is marked instead.
+// A running program's ledger cannot be moved, so it is marked instead.
 static void yield_to_live_run(const char *path) {
     cli_say("%s is the ledger of a program that still runs, so this run's has the pid in its name",
             path);
@@ -85,7 +88,8 @@ struct run_output run_output_clear(const char *directory, const char *pattern,
     return output;
 }
 
-// The library has added the pid to a name that was taken. Returns that name, or NULL.
+// If a name was taken, the library has added the pid to it. Returns the name without the pid, or
+// NULL.
 static char *name_without_pid(const struct run_note *ledger) {
     OWNED_TEXT *tag = str_format(".%lu", ledger->pid);
     const char *at = NULL;
@@ -97,7 +101,7 @@ static char *name_without_pid(const struct run_note *ledger) {
                : NULL;
 }
 
-// A ledger of the same run has the name by right.
+// Gives the ledger the name that it wanted, unless another ledger of the same run has that.
 static void take_name(struct region *region, struct run_note *ledger) {
     OWNED_TEXT *wanted = ledger->path ? name_without_pid(ledger) : NULL;
     if (!wanted || neighbours_run_of(wanted) == neighbours_run_of(ledger->path))
@@ -119,8 +123,9 @@ static char *escape_for_glob(const char *text) {
     return escaped;
 }
 
-// Any ledger that the pattern has named may be one that the run did not get as far as replacing.
-static void mark_namesakes(const struct run_output *output, uint64_t run) {
+// The run may have failed before it replaced every earlier ledger. So this marks each ledger of
+// another run whose name came from the pattern.
+static void mark_earlier_ledgers(const struct run_output *output, uint64_t run) {
     char pattern[PATH_MAX];
     glob_t found = {0};
     OWNED_TEXT *directory = escape_for_glob(output->directory);
@@ -151,9 +156,9 @@ void run_output_finish(struct run_output *output, struct region *region,
     for (size_t i = 0; pattern_has(output->pattern, 'e') && i < ledgers->count; i++)
         take_name(region, &ledgers->items[i]);
     if (pattern_has(output->pattern, 'e') && (has_failed || !ledgers->count))
-        mark_namesakes(output, ledgers->count && ledgers->items[0].path
-                                   ? neighbours_run_of(ledgers->items[0].path)
-                                   : 0);
+        mark_earlier_ledgers(output, ledgers->count && ledgers->items[0].path
+                                         ? neighbours_run_of(ledgers->items[0].path)
+                                         : 0);
     if (output->previous && access(output->path, F_OK) == 0)
         unlink(output->previous);
     else if (output->previous)

@@ -12,5 +12,5 @@ size_t screen_rows(void);
 // Replaces the screen's content. Lines that do not fit above the footer are dropped.
 void screen_show(const char *lines, const char *footer);
 
-// Waits for a key, a resize or the time. A signal to end gives SCREEN_QUIT.
+// Waits for a key, a resize or the timeout. A terminating signal gives SCREEN_QUIT.
 int screen_key(int milliseconds);

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 struct writer {
-    pid_t pid;        // as this namespace numbers it, which the ledger may not
+    pid_t pid;        // in this pid namespace; the ledger may have another number
     const char *path; // by which this process can open the ledger
 };
 
@@ -14,14 +14,14 @@ struct writers {
     LIST_OF(struct writer);
 };
 
-// Whether the argument of a verb is a process id, and no file's name.
+// Whether a verb's argument is a process id. A file of that name takes priority.
 bool writers_parse_pid(const char *argument, pid_t *pid);
 
 // The process that writes this file; 0 if none is known to.
 pid_t writers_of_file(const char *path);
 
-// The process itself if it has a ledger, and then each under it that has. If there is none it
-// fails, with the processes that have one. The result lives in `region`.
+// Returns the process itself if it has a ledger, and then each descendant that has one. If there
+// are none, it exits with an error that lists the processes that do. The result lives in `region`.
 struct writers writers_under(struct region *region, pid_t pid);
 
 // For an error, such as "processes with a ledger: 41 (python), 57 (server)". The caller frees it.

@@ -20,7 +20,7 @@
 
 enum { SIGNAL_BASE = 128, NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
 
-static const int interrupts[] = {SIGHUP, SIGQUIT, SIGTERM, SIGINT}; // the last one counts most
+static const int interrupts[] = {SIGHUP, SIGQUIT, SIGTERM, SIGINT}; // later ones take priority
 static const int also_for_tvmem[] = {SIGPIPE, SIGTSTP, SIGTTIN, SIGTTOU};
 
 // As tvmem was started.
@@ -39,7 +39,8 @@ static void block_signals(void) {
     inherited.known = true;
 }
 
-// The signal may have ended the command and still be pending here; the report comes first.
+// A pending copy is discarded first. It may be the signal that ended the command, and must not kill
+// tvmem before the report.
 static void unblock_signal(int signal, const sigset_t *pending) {
     sigset_t only;
     sigemptyset(&only);
@@ -61,7 +62,8 @@ static bool redirect_all(const struct child_streams *streams) {
            redirect(STDERR_FILENO, streams->errors, O_WRONLY | O_CREAT | O_TRUNC);
 }
 
-// Returns an errno. execvp would hand a file for another machine to the shell as a script.
+// Like execvp, which is not used because it would hand a binary for another machine to the shell as
+// a script. Returns an errno.
 static int execute(char **command) {
     if (!*command[0] || strchr(command[0], '/')) {
         execv(command[0], command);
@@ -91,8 +93,9 @@ static int become_command(char **command, const struct child_streams *streams, p
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         return ESRCH;
-    // What the group got before this process existed has yet to be passed on.
-    sentinel_collect(sentinel, (uint64_t[NSIG]){0});
+    // Signals sent to the group before this process existed did not reach it. Clear the sentinel's
+    // copies, so that tvmem passes them on.
+    relay_collect_sentinel(sentinel, (uint64_t[NSIG]){0});
     if (streams && !redirect_all(streams))
         return errno;
     signal(SIGCHLD, inherited.on_child);
@@ -106,7 +109,7 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec / NS_PER_SECOND;
 }
 
-static bool is_heeded(int signal) {
+static bool is_deliverable(int signal) {
     struct sigaction action;
     return sigaction(signal, NULL, &action) == 0 && action.sa_handler != SIG_IGN &&
            !sigismember(&inherited.mask, signal);
@@ -116,21 +119,22 @@ static int find_interrupt(const struct child *child, const sigset_t *received) {
     int fatal = child_fatal_signal(child);
     int found = fatal && sigismember(received, fatal) == 1 ? fatal : 0;
     for (size_t i = 0; i < COUNT_OF(interrupts); i++)
-        if (sigismember(received, interrupts[i]) && is_heeded(interrupts[i]))
+        if (sigismember(received, interrupts[i]) && is_deliverable(interrupts[i]))
             found = interrupts[i];
     return found;
 }
 
 struct child child_run_watched(char **command, const struct child_streams *streams,
                                struct watch *watch) {
-    // Reading the error from a pipe would keep tvmem from its signals until the exec.
+    // The exec error comes back through shared memory. Waiting on a pipe would keep tvmem from
+    // relaying signals until the exec.
     int *start_error =
         mmap(NULL, sizeof *start_error, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (start_error == MAP_FAILED)
         return (struct child){.start_error = errno};
     block_signals();
-    struct sentinel sentinel = sentinel_start();
-    reaper_adopt_orphans();
+    struct sentinel sentinel = relay_start_sentinel();
+    relay_adopt_orphans();
     pid_t parent = getpid();
     double start = now();
     pid_t pid = fork();
@@ -155,11 +159,11 @@ struct child child_run_watched(char **command, const struct child_streams *strea
     }
     child.seconds = now() - start;
     watch_stop(watch);
-    reaper_collect(&reaper);
+    relay_reap_orphans(&reaper);
     child.peak_rss = max_u64((uint64_t)child.usage.ru_maxrss * KIB, reaper.peak_rss);
     streams_restore();
     munmap(start_error, sizeof *start_error);
-    sentinel_end(sentinel);
+    relay_end_sentinel(sentinel);
 
     sigset_t pending;
     sigpending(&pending);

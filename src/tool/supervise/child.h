@@ -10,11 +10,11 @@ struct child {
     pid_t pid;
     uint64_t start_ticks;
     int status;    // as from wait
-    int interrupt; // a signal to tvmem that asks it to end, or that ended the command; or 0
+    int interrupt; // a signal to tvmem that asked it to stop or that killed the command; or 0
     uint64_t interrupt_time; // 0 unless it came while the command ran
     double seconds;
     struct rusage usage;
-    uint64_t peak_rss; // the kernel's highest for any one process, orphans included
+    uint64_t peak_rss; // the largest ru_maxrss of any one process, orphans included
 };
 
 // Paths for the command's standard streams.
@@ -22,11 +22,12 @@ struct child_streams {
     const char *input, *output, *errors;
 };
 
-// With NULL `streams` the command takes over tvmem's, as tool/supervise/streams.h explains. It gets
-// the signal mask and the ignored signals that tvmem got, and is killed if tvmem is. Afterwards
-// only SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE and job control act on tvmem: a late signal for
-// the command must not cost the report. The watch has been prepared, or is NULL. Stopping it does
-// not count in `seconds`.
+// If `streams` is NULL the command takes over tvmem's own, as streams.h explains. It inherits the
+// signal mask and ignored signals that tvmem started with, and is killed if tvmem is. `watch` comes
+// from watch_prepare, and may be NULL; the time to stop it does not count in `seconds`.
+//
+// Afterwards only SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE and job control act on tvmem, so that a
+// late signal meant for the command does not lose the report.
 struct child child_run_watched(char **command, const struct child_streams *streams,
                                struct watch *watch);
 

@@ -1,4 +1,5 @@
-// A process records its own exit. Only its parent learns of a signal, and leaves a note.
+// A process records its own exit in its ledger. If a signal kills it, only its parent learns of
+// that, and leaves a note.
 #include "tool/supervise/endings.h"
 
 #include "tool/model/tvm_names.h"
@@ -19,8 +20,8 @@ bool endings_is_process_of(const struct tree_program *program, const struct ledg
     return program->inner_pid == header->pid && program->start_ticks == header->start_ticks;
 }
 
-// If the watch could not read the program's image, it matches any ledger's. A fork that loads TVM
-// for itself begins a ledger that is not `forked`.
+// A program whose image the watch could not read matches any ledger of its process. A fork that
+// loads TVM itself starts a ledger that is not marked `forked`.
 static bool may_have_written(const struct tree_program *program,
                              const struct ledger_header *header) {
     return endings_is_process_of(program, header) && (program->forked || !header->forked) &&
@@ -38,7 +39,8 @@ const struct tree_program *endings_find_writer(const struct tree *tree,
     return writer;
 }
 
-// By when a process had ended whose program the watch did not see; 0 if it had not.
+// For a ledger whose program the watch never saw: a time by which its process had ended, or 0 if it
+// still runs.
 static uint64_t unseen_end(const struct watch_result *seen, const struct ledger_header *header) {
     uint64_t end = header->saved_time + seen->longest_unsearched;
     for (size_t i = 0; i < endings_program_count(seen->tree); i++) {
@@ -49,20 +51,22 @@ static uint64_t unseen_end(const struct watch_result *seen, const struct ledger_
     return end;
 }
 
-// The kernel's figure is the highest among the command's programs and the children that it waited
-// for. It is taken for the last program's unless another was seen to come closer to it.
-static uint64_t peak_of_command(const struct observed *observed,
+// ru_maxrss is the maximum over every program that the command's process ran, and the children that
+// it waited for. It counts as the last program's peak, unless the watch saw another program that is
+// likelier to have set it.
+static uint64_t peak_of_command(const struct supervision *supervision,
                                 const struct tree_program *command) {
-    const struct tree *tree = observed->watch.tree;
+    const struct tree *tree = supervision->watch.tree;
     uint64_t seen = command ? command->peak_rss : 0;
-    uint64_t peak = (uint64_t)observed->child->usage.ru_maxrss * KIB;
+    uint64_t peak = (uint64_t)supervision->child->usage.ru_maxrss * KIB;
     for (size_t i = 0; i < endings_program_count(tree); i++)
         if (endings_program_at(tree, i)->peak_rss > max_u64(seen, peak / 2))
             return seen;
     return max_u64(seen, peak);
 }
 
-// The last poll may have found it giving up its memory.
+// The last poll may have caught the process releasing its memory at exit, so the one before counts
+// too.
 static uint64_t last_rss_of(const struct tree_program *program) {
     return max_u64(tree_rss(&program->usage), tree_rss(&program->usage_before));
 }
@@ -75,68 +79,70 @@ static bool is_command(const struct child *child, const struct tree_program *wri
                   : header->pid == child->pid && header->start_ticks == child->start_ticks;
 }
 
-// TVM's pools end their workers with SIGKILL.
-static bool is_dismissed_worker(const struct run_notes *notes, const struct ledger_header *header) {
+// TVM's process pools end their workers with SIGKILL, which is no failure.
+static bool is_killed_worker(const struct run_notes *notes, const struct ledger_header *header) {
     bool is_worker = false;
     for (size_t at = 0; at < header->command_size; at += strlen(header->command + at) + 1)
         is_worker |= tvm_names_is_worker_module(header->command + at);
     return is_worker && run_notes_find(&notes->kills, (uint64_t)header->pid, header->start_time);
 }
 
-// To a service that outlives it, SIGHUP means "reload".
+// SIGHUP is a request to stop only if the command died of it. To a service that survives, it means
+// "reload".
 static bool was_told_to_stop(const struct child *child) {
     if (!child || !child->interrupt_time || run_gaps_of_signal((uint64_t)child->interrupt))
         return false;
     return child->interrupt != SIGHUP || child_exit_status(child) == 128 + SIGHUP;
 }
 
-// A signal to the whole group reaches the workers too. Python's then exit with an error, and a
-// parent that the signal ends may leave no note.
+// A signal to the whole group reaches the workers too. Python workers then exit with an error
+// status, and their parent may die before it leaves a note. So an end close to the signal is
+// attributed to it.
 static bool has_ended_on_interrupt(const struct child *child, uint64_t end_time) {
     enum { BEFORE_MS = 200, AFTER_MS = 5000 };
     return was_told_to_stop(child) && end_time + BEFORE_MS * NS_PER_MS >= child->interrupt_time &&
            end_time <= child->interrupt_time + AFTER_MS * NS_PER_MS;
 }
 
-struct ledger_ending endings_of(const struct observed *observed,
+struct ledger_ending endings_of(const struct supervision *supervision,
                                 const struct ledger_header *header) {
-    const struct tree_program *writer = endings_find_writer(observed->watch.tree, header);
+    const struct tree_program *writer = endings_find_writer(supervision->watch.tree, header);
     struct ledger_ending ending = {.end_time = header->end_time,
                                    .peak_rss = writer ? writer->peak_rss : 0,
                                    .peak_rss_time = writer ? writer->peak_time : 0,
                                    .last_rss = writer ? last_rss_of(writer) : 0,
                                    .dismissed = header->dismissed == 1 ||
                                                 (writer && writer->replaced) ||
-                                                is_dismissed_worker(observed->notes, header)};
+                                                is_killed_worker(supervision->notes, header)};
     const struct run_note *note =
-        run_notes_find(&observed->notes->signals, (uint64_t)header->pid, header->start_time);
-    if (is_command(observed->child, writer, header)) {
-        ending.signal = (uint64_t)child_fatal_signal(observed->child);
+        run_notes_find(&supervision->notes->signals, (uint64_t)header->pid, header->start_time);
+    if (is_command(supervision->child, writer, header)) {
+        ending.signal = (uint64_t)child_fatal_signal(supervision->child);
         ending.has_exited = !ending.signal;
-        ending.exit_status = WEXITSTATUS(observed->child->status);
-        ending.peak_rss = header->finished ? ending.peak_rss : peak_of_command(observed, writer);
+        ending.exit_status = WEXITSTATUS(supervision->child->status);
+        ending.peak_rss = header->finished ? ending.peak_rss : peak_of_command(supervision, writer);
     } else if (note && !header->end_time && !ending.dismissed && note->signal < NSIG) {
         ending.signal = note->signal;
     }
     if (!ending.end_time && writer)
         ending.end_time = writer->end_time;
-    else if (!ending.end_time && observed->watch.tree)
-        ending.end_time = unseen_end(&observed->watch, header);
+    else if (!ending.end_time && supervision->watch.tree)
+        ending.end_time = unseen_end(&supervision->watch, header);
     if (!ending.signal && !ending.has_exited && !ending.dismissed && header->exit_status &&
-        has_ended_on_interrupt(observed->child, ending.end_time))
-        ending.signal = (uint64_t)observed->child->interrupt;
+        has_ended_on_interrupt(supervision->child, ending.end_time))
+        ending.signal = (uint64_t)supervision->child->interrupt;
     return ending;
 }
 
-// A helper is often ended on purpose, and by any signal, so only these tell of trouble.
+// Helper processes are often killed on purpose, with any signal, so only these mean trouble.
 static bool is_crash(uint64_t signal) {
     return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGILL ||
            signal == SIGFPE || signal == SIGSYS || signal == SIGTRAP || signal == SIGXCPU;
 }
 
-void endings_note_gaps(const struct observed *observed, struct run_gaps *gaps) {
-    const struct child *child = observed->child;
-    const struct run_notes *notes = observed->notes;
+void endings_note_gaps(const struct supervision *supervision, struct run_gaps *gaps) {
+    const struct child *child = supervision->child;
+    const struct run_notes *notes = supervision->notes;
     if (child)
         run_gaps_note_all(gaps,
                           WIFSIGNALED(child->status) ? run_gaps_of_signal(WTERMSIG(child->status))

@@ -7,26 +7,28 @@
 #include "tool/supervise/child.h"
 #include "tool/supervise/run_notes.h"
 
-// All that was seen of a run from outside its ledgers.
-struct observed {
+// All that the supervisor knows about a run, apart from its ledgers.
+struct supervision {
     const struct child *child; // NULL while the command runs
     const struct run_notes *notes;
     struct watch_result watch; // its tree is NULL if there is none
 };
 
-// Those that ended come first.
+// All the programs that the watch saw, with those that ended first. `tree` may be NULL for the
+// count.
 size_t endings_program_count(const struct tree *tree);
 const struct tree_program *endings_program_at(const struct tree *tree, size_t index);
 
 bool endings_is_process_of(const struct tree_program *program, const struct ledger_header *header);
 
-// NULL if the watch did not see it.
+// The program that wrote the ledger; NULL if the watch did not see it.
 const struct tree_program *endings_find_writer(const struct tree *tree,
                                                const struct ledger_header *header);
 
 // Its `end_time` is 0 if the process is not known to have ended.
-struct ledger_ending endings_of(const struct observed *observed,
+struct ledger_ending endings_of(const struct supervision *supervision,
                                 const struct ledger_header *header);
 
-// Notes the command, and any process with a ledger or not, whose end was not an ordinary one.
-void endings_note_gaps(const struct observed *observed, struct run_gaps *gaps);
+// Notes a gap for the command, and for any other process, that ended abnormally. The process need
+// not have a ledger.
+void endings_note_gaps(const struct supervision *supervision, struct run_gaps *gaps);

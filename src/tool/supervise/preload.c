@@ -60,8 +60,8 @@ static bool is_open_to_all(const char *path) {
     return real != NULL;
 }
 
-// A worker may change its user, so any user may write to it. But only the run knows its name, since
-// the directory around it cannot be listed.
+// A worker may change its user, so the directory is writable by all. But only the run knows its
+// random name, since the directory around it cannot be listed.
 static void make_directory(const char *parent) {
     enum { LONGEST_PARENT = NOTES_DIRECTORY_BYTES - 64 };
     if (!parent || parent[0] != '/' || strpbrk(parent, SEPARATORS "$") ||
@@ -86,8 +86,8 @@ static void make_directory(const char *parent) {
     setenv(OPTIONS_RUN_VARIABLE, directory, true);
 }
 
-// A store to a mapped hole could fault on a full disk, so the bytes are written. Without room for
-// them there is no file.
+// The processes map this file. A store to a hole would fault on a full disk, so its bytes are
+// written out. If they do not fit, no file is left.
 static void make_counts_file(void) {
     struct notes_counts none = {0};
     OWNED_TEXT *path = str_format("%s/" NOTES_COUNTS_FILE, directory);
@@ -132,7 +132,7 @@ static void add_library(FILE *list, const char *path) {
     fprintf(list, ":%s", link);
 }
 
-// ASan ends the program unless its runtime is the first library, which after a preload it is not.
+// ASan aborts unless its runtime is the first library loaded, and a preloaded one comes before it.
 static void set_sanitizer_options(bool preloading) {
     static bool known;
     static char *inherited;
@@ -151,7 +151,7 @@ static bool is_sanitizer(const char *path) {
     return fnmatch("lib@(asan|hwasan|lsan|tsan|clang_rt)[.-]*", basename(path), FNM_EXTMATCH) == 0;
 }
 
-static bool is_shim(const char *path) {
+static bool is_tvmem_library(const char *path) {
     return strcmp(basename(path), OPTIONS_LIBRARY) == 0 ||
            strcmp(basename(path), OPTIONS_HOST_LIBRARY) == 0;
 }
@@ -161,7 +161,7 @@ static void add_inherited(FILE *list, const char *inherited, bool in_front) {
     OWNED_TEXT *copy = str_copy(inherited);
     bool leading = true;
     for (char *rest = copy, *entry; (entry = strsep(&rest, SEPARATORS));) {
-        if (!*entry || is_shim(entry))
+        if (!*entry || is_tvmem_library(entry))
             continue;
         leading = leading && is_sanitizer(entry);
         if (leading == in_front)
@@ -169,14 +169,14 @@ static void add_inherited(FILE *list, const char *inherited, bool in_front) {
     }
 }
 
-void preload_set(const char *shim, const char *allocator) {
+void preload_set(const char *library, const char *allocator) {
     static char *inherited;
     if (!inherited)
         inherited = str_copy(getenv("LD_PRELOAD") ? getenv("LD_PRELOAD") : "");
     struct buffer buffer;
     FILE *list = buffer_open(&buffer);
     add_inherited(list, inherited, true);
-    add_library(list, shim);
+    add_library(list, library);
     add_library(list, allocator);
     add_inherited(list, inherited, false);
     OWNED_TEXT *value = buffer_take(&buffer);
@@ -184,7 +184,7 @@ void preload_set(const char *shim, const char *allocator) {
         setenv("LD_PRELOAD", value + 1, true);
     else
         unsetenv("LD_PRELOAD");
-    set_sanitizer_options(shim || allocator);
+    set_sanitizer_options(library || allocator);
 }
 
 void preload_set_output(const char *parent, const char *pattern) {

@@ -1,9 +1,10 @@
 // A signal sent to tvmem alone must be passed on. One sent to the whole group, such as Ctrl-C, has
-// reached the program already, and many programs take a second one as "quit at once". The witness
-// tells the two apart: Linux signals the newest member of a group first, so the witness has its
+// reached the program already, and many programs take a second one as "quit at once". The sentinel
+// tells the two apart: Linux signals the newest process of a group first, so the sentinel has its
 // copy by the time that tvmem has one.
 //
-// Signals are handled in batches, so that a flood costs one question per batch and starves nothing.
+// Signals are handled in batches, so that a flood costs one request to the sentinel per batch and
+// starves nothing.
 #include "tool/supervise/relay.h"
 
 #include "common/os/os.h"
@@ -24,14 +25,12 @@
 #include <time.h>
 #include <unistd.h>
 
-// Both ends of the conversation with the witness.
-
-// A request is a pid to watch, 0 for none, or COLLECT.
+// A request to the sentinel is a pid to poll, 0 to stop polling, or COLLECT.
 enum { COLLECT = -1, POLL_MS = 50 };
 
 enum { BATCH = 256, FIRST_REAL_TIME = 32 };
 
-// Supervisors such as systemd signal every process in turn, and may reach the witness after tvmem.
+// Supervisors such as systemd signal each process in turn, and may reach the sentinel after tvmem.
 static const struct timespec grace = {.tv_nsec = 20 * NS_PER_MS};
 static const struct timespec retry_interval = {.tv_nsec = NS_PER_MS};
 static const struct timespec poll_interval = {.tv_nsec = STREAMS_POLL_NS};
@@ -44,7 +43,7 @@ struct batch {
 struct relay {
     pid_t program;
     struct sentinel sentinel;
-    uint64_t sentinel_got[NSIG]; // the witness's signals that none of tvmem's has matched yet
+    uint64_t sentinel_got[NSIG]; // the sentinel's signals that none of tvmem's has matched yet
     struct batch refused;        // real-time signals for which the program's queue had no room
 };
 
@@ -70,9 +69,10 @@ static void send_counts(int socket, pid_t parent) {
     send(socket, counts, sizeof counts, MSG_NOSIGNAL);
 }
 
-static _Noreturn void serve(int socket, pid_t parent) {
+static _Noreturn void run_sentinel(int socket, pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    // Under tvmem's name, `pkill tvmem` would reach it too, and pass for a signal to the group.
+    // Change the name, or `pkill tvmem` would reach the sentinel too and look like a signal to the
+    // group.
     prctl(PR_SET_NAME, "signal-witness");
     memset(program_invocation_name, '-', strlen(program_invocation_name));
     streams_close_inherited();
@@ -86,7 +86,7 @@ static _Noreturn void serve(int socket, pid_t parent) {
     _exit(0);
 }
 
-struct sentinel sentinel_start(void) {
+struct sentinel relay_start_sentinel(void) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return (struct sentinel){-1, -1};
@@ -94,11 +94,11 @@ struct sentinel sentinel_start(void) {
     pid_t pid = fork();
     close(ends[pid == 0 ? 0 : 1]);
     if (pid == 0)
-        serve(ends[1], parent);
+        run_sentinel(ends[1], parent);
     return (struct sentinel){pid, ends[0]};
 }
 
-void sentinel_end(struct sentinel sentinel) {
+void relay_end_sentinel(struct sentinel sentinel) {
     if (sentinel.socket >= 0)
         close(sentinel.socket);
     if (sentinel.pid > 0 && kill(sentinel.pid, SIGKILL) == 0)
@@ -109,10 +109,10 @@ static bool send_request(struct sentinel sentinel, pid_t request) {
     return send(sentinel.socket, &request, sizeof request, MSG_NOSIGNAL) == sizeof request;
 }
 
-void sentinel_collect(struct sentinel sentinel, uint64_t counts[NSIG]) {
+void relay_collect_sentinel(struct sentinel sentinel, uint64_t counts[NSIG]) {
     if (!send_request(sentinel, COLLECT))
         return;
-    // SIGSTOP to the group and then SIGCONT to tvmem alone leave the witness stopped.
+    // SIGSTOP to the group and then SIGCONT to tvmem alone leave the sentinel stopped.
     while (!has_input(sentinel.socket, POLL_MS)) {
         siginfo_t info = {0};
         if (waitid(P_PID, sentinel.pid, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid)
@@ -124,8 +124,8 @@ void sentinel_collect(struct sentinel sentinel, uint64_t counts[NSIG]) {
             counts[signal] += fresh[signal];
 }
 
-// Has it send SIGCONT to this process whenever `program` is not stopped. 0 ends that.
-static void sentinel_watch(struct sentinel sentinel, pid_t program) {
+// Makes the sentinel send SIGCONT to tvmem whenever `program` is not stopped. 0 turns that off.
+static void set_polled_program(struct sentinel sentinel, pid_t program) {
     send_request(sentinel, program);
 }
 
@@ -147,8 +147,9 @@ static bool is_from_outside(const struct relay *relay, const siginfo_t *info) {
     return !(info->si_signo == SIGCONT && info->si_pid == relay->sentinel.pid);
 }
 
-// Waits for one signal and takes the others that are pending. A standard signal is taken once, and
-// not together with one that cancels it. Real-time ones stay queued behind any that were refused.
+// Waits for one signal, and takes the others that are pending. A batch has each standard signal at
+// most once, and never with one that cancels it. Real-time signals stay queued while earlier ones
+// await a retry.
 static void take_batch(const struct relay *relay, struct batch *batch, bool may_wait) {
     sigset_t wanted;
     sigfillset(&wanted);
@@ -172,12 +173,12 @@ static void take_batch(const struct relay *relay, struct batch *batch, bool may_
 }
 
 static void ask_sentinel(struct relay *relay, const struct batch *batch) {
-    sentinel_collect(relay->sentinel, relay->sentinel_got);
+    relay_collect_sentinel(relay->sentinel, relay->sentinel_got);
     for (const siginfo_t *info = batch->items; info < batch->items + batch->count; info++) {
         if (!is_real_time(info->si_signo) && info->si_code == SI_USER &&
             !relay->sentinel_got[info->si_signo]) {
             nanosleep(&grace, NULL);
-            sentinel_collect(relay->sentinel, relay->sentinel_got);
+            relay_collect_sentinel(relay->sentinel, relay->sentinel_got);
             return;
         }
     }
@@ -191,7 +192,8 @@ static bool was_sent_to_group(struct relay *relay, const siginfo_t *info) {
     return true;
 }
 
-// The newer signal has erased the witness's copy of this one, and may have reached the program.
+// A pending SIGCONT cancels a stop signal, and the reverse. The newer signal has then erased the
+// sentinel's copy of the older, and may already have reached the program.
 static bool is_cancelled(int signal, const sigset_t *pending) {
     for (int other = 1; other < FIRST_REAL_TIME; other++)
         if (cancel_each_other(signal, other) && sigismember(pending, other))
@@ -213,8 +215,9 @@ static void pass_on(struct relay *relay, const siginfo_t *info) {
         refused->items[refused->count++] = *info;
 }
 
-// The program, or a process that it started, has signalled its parent. Without tvmem that would be
-// tvmem's own, which knows the program by tvmem's pid. A container's first process has no parent.
+// The program, or one of its descendants, has signalled the program's parent. Without tvmem that
+// would be tvmem's parent, which knows the program by tvmem's pid. A container's first process has
+// no parent.
 static void pass_up(siginfo_t info) {
     info.si_pid = getpid();
     if (getppid())
@@ -228,6 +231,8 @@ static void retry_refused(struct relay *relay) {
         pass_on(relay, &relay->refused.items[i]);
 }
 
+// Whether the program or one of its descendants sent the signal. A sender that has already exited,
+// as /bin/kill may have, counts as an outsider, so its signal goes to the program.
 static bool is_from_program(const struct relay *relay, const siginfo_t *info) {
     return info->si_code <= 0 &&
            (info->si_pid == relay->program || proc_descends_from(info->si_pid, relay->program));
@@ -239,7 +244,7 @@ static void relay_batch(struct relay *relay, struct relay_received *received, bo
     retry_refused(relay);
     if (!batch.count)
         return;
-    bool from_program[BATCH]; // asked at once, since a sender may soon be gone
+    bool from_program[BATCH]; // checked first, since a sender may soon be gone
     for (size_t i = 0; i < batch.count; i++)
         from_program[i] = i && batch.items[i].si_pid == batch.items[i - 1].si_pid
                               ? from_program[i - 1]
@@ -259,7 +264,8 @@ static void relay_batch(struct relay *relay, struct relay_received *received, bo
         if (!reached_program && !is_cancelled(info->si_signo, &pending))
             pass_on(relay, info);
     }
-    // Standard signals merge, so one of the witness's may stand for the next of tvmem's as well.
+    // Standard signals merge, so the sentinel's one copy may also match a signal that is still
+    // pending here.
     for (int signal = 1; signal < FIRST_REAL_TIME; signal++)
         if (!sigismember(&pending, signal))
             relay->sentinel_got[signal] = 0;
@@ -279,19 +285,19 @@ void relay_raise(int signal) {
         sigaction(signal, &action, NULL);
 }
 
-// The shell waits for tvmem, so that is where it must see the stop. Whoever continues or kills the
-// program by its own pid does not know of tvmem, which is why the witness keeps watch.
+// The shell waits for tvmem, so tvmem must stop when the program does. Someone may then continue or
+// kill the program by its own pid, so the sentinel polls the program and wakes tvmem.
 static void stop_with_program(const struct relay *relay, int signal) {
-    sentinel_watch(relay->sentinel, relay->program);
+    set_polled_program(relay->sentinel, relay->program);
     sigset_t pending;
     sigpending(&pending);
     if (!sigismember(&pending, SIGCONT))
         relay_raise(signal);
-    sentinel_watch(relay->sentinel, 0);
+    set_polled_program(relay->sentinel, 0);
 }
 
-// All of a user's processes draw on one allowance of queued signals. If a flood could fill it at
-// tvmem, none could be passed on. Returns the limit as it was.
+// RLIMIT_SIGPENDING counts the queued signals of all a user's processes. If a flood at tvmem could
+// use it up, none could be passed on, so tvmem lowers its own limit. Returns the old limit.
 static struct rlimit leave_room_for_program(void) {
     struct rlimit limit;
     getrlimit(RLIMIT_SIGPENDING, &limit);
@@ -300,13 +306,12 @@ static struct rlimit leave_room_for_program(void) {
     return limit;
 }
 
-// It looks at each ended child before it takes it, since that may be the command.
-
-void reaper_adopt_orphans(void) {
+void relay_adopt_orphans(void) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
-void reaper_collect(struct reaper *reaper) {
+// Peeks at each ended child before reaping it, since it may be the command.
+void relay_reap_orphans(struct reaper *reaper) {
     for (;;) {
         siginfo_t ended = {0};
         int status;
@@ -337,7 +342,7 @@ void relay_run(struct reaper *reaper, struct relay_received *received) {
         if (state.si_pid)
             stop_with_program(&relay, state.si_status);
         relay_batch(&relay, received, true);
-        reaper_collect(reaper);
+        relay_reap_orphans(reaper);
         streams_poll(program);
     }
     relay_batch(&relay, received, false); // the program may have signalled just before its end

@@ -1,5 +1,6 @@
-// Stands in for a running program: tvmem's signals go to it, its signals to tvmem go on to tvmem's
-// parent, and tvmem stops when it stops.
+// Waits for the program and stands in for it meanwhile. Signals to tvmem go on to the program, the
+// program's signals to tvmem go on to tvmem's parent, and tvmem stops when the program stops. The
+// wait also reaps the program's orphans.
 #pragma once
 
 #include "common/base/base.h"
@@ -7,47 +8,46 @@
 
 #include <signal.h>
 
-// A helper process in tvmem's process group. Nobody signals it on purpose, so what reaches it was
-// sent to the whole group. It also stays awake while tvmem is stopped.
-
+// The sentinel is a helper process in tvmem's process group. Nobody signals it on purpose, so any
+// signal that it gets was sent to the whole group. It also keeps running while tvmem is stopped.
 struct sentinel {
     pid_t pid; // -1 if it could not start; it then sees nothing and wakes nobody
     int socket;
 };
 
 // Call with every signal blocked.
-struct sentinel sentinel_start(void);
-void sentinel_end(struct sentinel sentinel);
+struct sentinel relay_start_sentinel(void);
+void relay_end_sentinel(struct sentinel sentinel);
 
-// Adds to `counts` the signals that it got since the last call. Those with a value are left out:
-// sigqueue cannot address a group.
-void sentinel_collect(struct sentinel sentinel, uint64_t counts[NSIG]);
+// Adds to `counts` the signals that the sentinel got since the last call. Those from sigqueue are
+// left out, since sigqueue cannot address a group.
+void relay_collect_sentinel(struct sentinel sentinel, uint64_t counts[NSIG]);
 
-// Makes tvmem a subreaper, so that the command's orphans pass to it and stay within its watch.
-
+// The state for reaping orphans.
 struct reaper {
-    pid_t command;             // which it leaves to its caller
-    struct sentinel *sentinel; // loses its pid if it has ended
+    pid_t command;             // never reaped here; the caller waits for it
+    struct sentinel *sentinel; // its pid becomes -1 once it has been reaped
     struct watch *watch;
     uint64_t peak_rss; // the highest among the orphans so far
 };
 
-// Before the command starts.
-void reaper_adopt_orphans(void);
+// Makes tvmem a subreaper, so that the command's orphans stay its descendants and the watch can
+// find them. Call before the command starts.
+void relay_adopt_orphans(void);
 
-// Waits for each orphan that has ended, and notes a signal that ended it.
-void reaper_collect(struct reaper *reaper);
+// Reaps each orphan that has ended, and leaves a note for any that a signal killed.
+void relay_reap_orphans(struct reaper *reaper);
 
-// The signals that came from outside.
+// The signals that tvmem got, except those that it passed up to its parent.
 struct relay_received {
     sigset_t signals;
     uint64_t times[NSIG]; // of the latest of each
 };
 
-// Returns once the reaper's command has ended, and leaves it to be reaped. Call with every signal
-// blocked. Zero `received` first.
+// Returns once `reaper->command` has ended, without reaping it. Call with every signal blocked.
+// Zero `received` first.
 void relay_run(struct reaper *reaper, struct relay_received *received);
 
-// Takes the signal's default action now, whatever its disposition and the mask. If the process
-// lives on, both are as before.
+// Takes the signal's default action now, whatever its disposition and the signal mask. If the
+// process survives, both are restored.
 void relay_raise(int signal);

@@ -1,4 +1,5 @@
-// Any other file in the directory is no link, or has no pid in its name.
+// A note is a symbolic link with a kind and a pid in its name. Other files in the directory are
+// skipped.
 #include "tool/supervise/run_notes.h"
 
 #include "tool/model/str.h"
@@ -17,7 +18,7 @@ static struct run_note_list *list_for(struct run_notes *notes, const char *name)
                                     : NULL;
 }
 
-// A path is bytes and must come back as it was, which region_text would not ensure.
+// Copies the path byte for byte. region_text would escape anything that is not UTF-8.
 static const char *keep_path(struct region *region, const char *root, const char *target) {
     OWNED_TEXT *path = str_format("%s%s", root, target);
     return memcpy(region_alloc(region, strlen(path) + 1), path, strlen(path));

@@ -19,11 +19,11 @@ struct run_notes {
     bool has_missed; // a process could not leave its note
 };
 
-// `root` goes before each path. With `removes`, a later call gives only newer notes. The result
-// lives in `region`.
+// `root` is a prefix for every path. With `removes` the notes are deleted, so that a later call
+// gives only newer ones. The result lives in `region`.
 struct run_notes run_notes_read(struct region *region, const char *root, const char *directory,
                                 bool removes);
 
-// The first about this pid from `time` on; NULL if there is none.
+// The first note about this pid at or after `time`; NULL if there is none.
 const struct run_note *run_notes_find(const struct run_note_list *list, uint64_t pid,
                                       uint64_t time);

@@ -11,14 +11,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct stat errors; // tvmem's standard error
+static struct stat stderr_status;
 static bool is_polled, is_also_output;
 static uint64_t last_poll;
-static bool was_given_up; // at the last poll
-static int handle = -1;   // names the pipe once tvmem has closed it, and does not keep it open
+static bool was_released; // at the last poll
+static int handle = -1; // an O_PATH descriptor that can reopen the pipe, but does not hold it open
 
 // The three standard ones become /dev/null, so that no other file takes their numbers.
-static void let_go(int fd) {
+static void release_fd(int fd) {
     int null = fd <= STDERR_FILENO ? open("/dev/null", O_RDWR | O_CLOEXEC) : -1;
     if (null < 0 || dup2(null, fd) != fd)
         close(fd);
@@ -31,7 +31,7 @@ static void close_inherited_but(int kept) {
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
         if (entry->d_name[0] != '.' && fd != kept && fcntl(fd, F_GETFD) == 0)
-            let_go(fd);
+            release_fd(fd);
     }
     if (listing)
         closedir(listing);
@@ -41,17 +41,17 @@ void streams_close_inherited(void) {
     close_inherited_but(-1);
 }
 
-static bool is_errors(const struct stat *status) {
-    return status->st_dev == errors.st_dev && status->st_ino == errors.st_ino;
+static bool is_stderr(const struct stat *status) {
+    return status->st_dev == stderr_status.st_dev && status->st_ino == stderr_status.st_ino;
 }
 
 void streams_release(void) {
     struct stat output;
-    is_polled = fcntl(STDERR_FILENO, F_GETFD) == 0 && fstat(STDERR_FILENO, &errors) == 0 &&
-                (S_ISFIFO(errors.st_mode) || S_ISSOCK(errors.st_mode));
+    is_polled = fcntl(STDERR_FILENO, F_GETFD) == 0 && fstat(STDERR_FILENO, &stderr_status) == 0 &&
+                (S_ISFIFO(stderr_status.st_mode) || S_ISSOCK(stderr_status.st_mode));
     // A socket cannot be opened again, and the report would be lost.
     is_also_output =
-        S_ISFIFO(errors.st_mode) && fstat(STDOUT_FILENO, &output) == 0 && is_errors(&output);
+        S_ISFIFO(stderr_status.st_mode) && fstat(STDOUT_FILENO, &output) == 0 && is_stderr(&output);
     close_inherited_but(STDERR_FILENO);
 }
 
@@ -59,7 +59,7 @@ bool streams_need_polling(void) {
     return is_polled;
 }
 
-static bool has_given_up_errors(pid_t program) {
+static bool has_released_stderr(pid_t program) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/fd", program);
     DIR *listing = opendir(path);
@@ -67,9 +67,9 @@ static bool has_given_up_errors(pid_t program) {
         return false;
     struct stat status;
     bool is_kept =
-        fstatat(dirfd(listing), "2", &status, 0) == 0 && (!is_also_output || is_errors(&status));
+        fstatat(dirfd(listing), "2", &status, 0) == 0 && (!is_also_output || is_stderr(&status));
     for (const struct dirent *entry; !is_kept && (entry = readdir(listing));)
-        is_kept = fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 && is_errors(&status);
+        is_kept = fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 && is_stderr(&status);
     closedir(listing);
     struct proc_stat process; // a process that is ending has no descriptors either
     return !is_kept && proc_stat(program, &process) && !process.is_exiting && process.image;
@@ -80,13 +80,13 @@ void streams_poll(pid_t program) {
     if (!is_polled || os_now_exact() - last_poll < STREAMS_POLL_NS)
         return;
     last_poll = os_now_exact();
-    bool is_given_up = has_given_up_errors(program);
-    if (is_given_up && was_given_up) {
+    bool is_released = has_released_stderr(program);
+    if (is_released && was_released) {
         handle = open("/proc/self/fd/2", O_PATH | O_CLOEXEC);
-        let_go(STDERR_FILENO);
+        release_fd(STDERR_FILENO);
         is_polled = false;
     }
-    was_given_up = is_given_up;
+    was_released = is_released;
 }
 
 void streams_restore(void) {

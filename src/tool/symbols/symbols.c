@@ -1,4 +1,5 @@
-// Symbols and DWARF through elfutils.
+// Reads symbols and DWARF through elfutils. Files and their debug information are looked for on
+// this machine only.
 #include "tool/symbols/symbols.h"
 
 #include "tool/model/memory.h"
@@ -11,8 +12,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-// Files and their debug information are looked for on this machine only.
 
 char *__cxa_demangle(const char *name, char *buffer, size_t *size, int *status);
 
@@ -54,8 +53,8 @@ void symbols_close(struct symbols *symbols) {
     free(symbols);
 }
 
-// The path with its first link replaced; NULL if it has none below the sysroot. An absolute link in
-// a copied tree means that tree's root, not this machine's.
+// Returns the path with its first symbolic link resolved; NULL if it has none below the sysroot. An
+// absolute link is taken relative to the sysroot, not to this machine's root.
 static char *follow_first_link(const char *path) {
     for (const char *slash = path + strlen(sysroot); *slash;) {
         const char *end = strchrnul(slash + 1, '/');
@@ -118,9 +117,9 @@ static bool is_same_build(const struct binary *binary, const struct ledger_modul
            (is_copy || module->file_time % NS_PER_SECOND == (uint64_t)time->tv_nsec);
 }
 
-// Sets `found` only for MODULE_READ: the file must be the very build that was recorded.
-static enum module_state binaries_find(struct symbols *symbols, const char *path,
-                                       const struct ledger_module *module, Dwfl_Module **found) {
+// Sets `found` only for MODULE_READ: the file must be exactly the build that was recorded.
+static enum module_state find_binary(struct symbols *symbols, const char *path,
+                                     const struct ledger_module *module, Dwfl_Module **found) {
     OWNED_TEXT *in_place = sysroot ? str_format("%s/%s", sysroot, path) : NULL;
     OWNED_TEXT *at_top = sysroot ? str_format("%s/%s", sysroot, basename(path)) : NULL;
     const char *candidates[] = {in_place, at_top, path};
@@ -182,7 +181,7 @@ static struct place call_site_of(Dwarf_Die *unit, Dwarf_Die *inlined) {
     return (struct place){listed ? dwarf_filesrc(files, file, NULL, NULL) : NULL, (int)line};
 }
 
-// clang writes no address index, and elfutils then finds no unit.
+// clang writes no .debug_aranges, and elfutils then finds no unit, so fall back to trying each.
 static bool find_unit(Dwfl_Module *module, Dwarf_Addr address, Dwarf_Die *found, Dwarf_Addr *bias) {
     Dwarf_Die *unit = dwfl_module_addrdie(module, address, bias);
     if (!unit || dwarf_haspc(unit, address - *bias) != 1)
@@ -225,11 +224,12 @@ enum module_state symbols_resolve(struct symbols *symbols, const char *path,
                                   symbols_visitor *visit, void *context) {
     const struct sink sink = {.visit = visit, .context = context, .path = path};
     Dwfl_Module *file = NULL;
-    enum module_state state = binaries_find(symbols, path, module, &file);
+    enum module_state state = find_binary(symbols, path, module, &file);
     const char *name = NULL;
     struct place place = {0};
     if (state == MODULE_READ) {
-        // A return address may already be the next line's, or the next function's.
+        // A return address may belong to the next line or the next function, so look up the byte
+        // before it.
         GElf_Off offset;
         GElf_Sym symbol;
         name = dwfl_module_addrinfo(file, address - 1, &offset, &symbol, NULL, NULL, NULL);

@@ -4,9 +4,11 @@
 #include "ledger/read/contents.h"
 #include "tool/model/report.h"
 
+// Whether a module's file was found. With the last two it was, but it is another build: at its own
+// path, or under the sysroot.
 enum module_state { MODULE_READ, MODULE_MISSING, MODULE_CHANGED, MODULE_OTHER_COPY };
 
-// From now on each file is first looked for in a copy of another machine's files.
+// From now on each file is first looked for under `directory`, a copy of another machine's files.
 void binaries_set_sysroot(const char *directory);
 
 // Keeps modules open, so that a second ledger of the same program is quick.
@@ -14,7 +16,7 @@ struct symbols;
 struct symbols *symbols_open(void);
 void symbols_close(struct symbols *symbols);
 
-// The frame's texts are raw bytes, and last only for the call.
+// The frame's strings are raw bytes, and are valid only during the call.
 typedef void symbols_visitor(const struct report_frame *frame, void *context);
 
 // Visits one frame for each call that was inlined at the address, innermost first, and then one for

@@ -1,5 +1,5 @@
-// On the CPU a request is refused by the limit or by the system, whose state is not known. On
-// another device the record tells a full pool from a request that is too large.
+// On the CPU a request is refused by tvmem's limit or by the system, whose state is not recorded.
+// On other devices the failure's record shows whether the pool was full or the request too large.
 #include "tool/analysis/findings/failures.h"
 
 #include "common/base/size.h"
@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-// Such as " (float32[8,1024])", or nothing. The VM's storage is plain bytes until a kernel has it.
+// Such as " (float32[8,1024])", or nothing. The VM's storage has no type until a kernel uses it.
 static char *describe_refused_block(struct report *report, const struct ledger_failure *failure) {
     struct report_site refused = {0};
     if (failure)
@@ -91,7 +91,7 @@ static void print_contents(FILE *out, const struct finder *finder,
     fputc('.', out);
 }
 
-// Without the driver's figures, what is free is taken to be nothing.
+// If the driver gave no figures, the free memory counts as 0.
 static void print_cause(FILE *out, const struct ledger_contents *ledger,
                         const struct ledger_scope *scope, const struct ledger_failure *failure) {
     uint64_t bytes = failure->block.bytes;
@@ -152,6 +152,6 @@ void failures_find(const struct finder *finder) {
         OWNED_TEXT *message =
             str_format("A request for %s%s of %s at %s%s failed%s%s", SIZE(sum->failed_bytes),
                        block, site->scope, name, kernels, explanation, str_or(count, ""));
-        findings_add(finder, sum->failed_bytes, i, message);
+        finder_add(finder, sum->failed_bytes, i, message);
     }
 }

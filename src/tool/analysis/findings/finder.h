@@ -1,4 +1,4 @@
-// What the rules for findings share.
+// The input and output that all rules for findings share.
 #pragma once
 
 #include "tool/analysis/findings/growth/candidate.h"
@@ -10,16 +10,16 @@ struct finder {
     const struct joined_sites *sites;
     struct stacks *stacks;
     struct report *report;
-    struct call_span span; // in which growth is judged
-    const char *phase;     // whose span that is; NULL for the whole process
-    uint64_t phase_bit;    // as in a host site
+    struct call_span span; // the calls in which to look for growth
+    const char *phase;     // the phase with that span; NULL for the whole process
+    uint64_t phase_bit;    // its bit in a host site's `phases`
     const char *kind;
     struct report_findings *found;
 };
 
-// `site` may be SITES_NONE. The finding lasts until the next is added.
-static inline struct report_finding *findings_add(const struct finder *finder, uint64_t bytes,
-                                                  size_t site, const char *message) {
+// `site` may be SITES_NONE. The pointer is valid until the next finding is added.
+static inline struct report_finding *finder_add(const struct finder *finder, uint64_t bytes,
+                                                size_t site, const char *message) {
     struct report_finding *finding = LIST_ADD(&finder->report->region, finder->found);
     *finding = (struct report_finding){.kind = finder->kind,
                                        .bytes = bytes,
@@ -31,14 +31,14 @@ static inline struct report_finding *findings_add(const struct finder *finder, u
     return finding;
 }
 
-// The same judge for the whole process.
+// The same finder, widened to the whole process.
 static inline struct finder finder_of_process(struct finder finder) {
     finder.span = (struct call_span){.end = contents_calls(finder.ledger)};
     finder.phase = NULL;
     return finder;
 }
 
-// candidate_find within the judge's span.
+// candidate_find, limited to the finder's span.
 static inline bool finder_candidate(const struct finder *finder,
                                     const struct age_bucket_list *age_buckets,
                                     struct candidate *candidate) {

@@ -11,13 +11,13 @@
 static const struct {
     const char *kind;
     void (*find)(const struct finder *finder);
-    bool heeds_span;
+    bool applies_to_phases;
 } finders[] = {
     {.kind = "allocation-failed", .find = failures_find},
     {.kind = "allocation-retried", .find = pools_find_retries},
-    {.kind = "leak", .find = leaks_find, .heeds_span = true},
+    {.kind = "leak", .find = leaks_find, .applies_to_phases = true},
     {.kind = "pool-growth", .find = pools_find_growth},
-    {.kind = "outside-tvm", .find = host_growth_find, .heeds_span = true},
+    {.kind = "outside-tvm", .find = host_growth_find, .applies_to_phases = true},
 };
 
 static struct list_rank rank_finding(const void *item, const void *context) {
@@ -32,7 +32,7 @@ struct report_findings findings_find(struct finder finder) {
         struct report_findings found = {0};
         finder.kind = finders[i].kind;
         finder.found = &found;
-        if (finders[i].heeds_span || !finder.phase)
+        if (finders[i].applies_to_phases || !finder.phase)
             finders[i].find(&finder);
         LIST_SORT(&found, rank_finding, NULL);
         LIST_APPEND(&finder.report->region, &all, found.items, found.count);

@@ -1,8 +1,9 @@
-// The diagnosis. docs/report.md states each rule for users.
+// Works out a report's findings: failed allocations, leaks and growing pools.
 #pragma once
 
 #include "tool/analysis/findings/finder.h"
 
-// The judge's report must have its totals by now, and the result is its own. For a phase it finds
-// only the kinds that the calls can tell, and the sites must have their parts in that phase.
+// The finder's report must already have its totals, and owns the result. For a phase, only leaks
+// and growth outside TVM are looked for, and the sites must already have their figures for that
+// phase.
 struct report_findings findings_find(struct finder finder);

@@ -12,7 +12,8 @@
 
 #define MIN_WASTE (16 * MIB)
 
-// Under `fit`, lengths that only ever rise can bring a pool to four times its peak, and no further.
+// A finding needs a pool of this many times the peak in use. With `--gpu-pool fit`, ever longer
+// inputs can take a pool to four times that peak and no further, so the ratio is higher.
 enum { MIN_RATIO = 3, MIN_RATIO_IF_FITTED = 5 };
 
 static bool is_fitted(const struct ledger_contents *ledger, const struct ledger_scope *scope) {
@@ -51,7 +52,7 @@ void pools_find_growth(const struct finder *finder) {
             "reuses a block only at the same size%s; %s, or pad inputs to a few shapes.",
             SIZE(scope->level.peak_held), site->scope, SIZE(scope->level.peak), name, exception,
             remedy);
-        findings_add(finder, waste, filler, message);
+        finder_add(finder, waste, filler, message);
     }
 }
 
@@ -66,6 +67,6 @@ void pools_find_retries(const struct finder *finder) {
             "%s ran out of memory %" PRIu64 " time%s, and TVM recovered by emptying its pool of up "
             "to %s. Tensors, workspace and other libraries get no such retry; %s.",
             name, scope->retries, str_plural(scope->retries), SIZE(scope->max_emptied), remedy);
-        findings_add(finder, scope->max_emptied, sites_pool_filler(finder->sites, i), message);
+        finder_add(finder, scope->max_emptied, sites_pool_filler(finder->sites, i), message);
     }
 }

@@ -6,5 +6,5 @@
 void pools_find_growth(const struct finder *finder);
 void pools_find_retries(const struct finder *finder);
 
-// What keeps the pool on this scope's device small, as a clause. The caller frees it.
+// Advice on keeping this scope's pool small, as a clause for a message. The caller frees it.
 char *pools_remedy(const struct ledger_contents *ledger, const struct ledger_scope *scope);

@@ -1,5 +1,5 @@
-// A figure has been edited if it differs from its details, which nobody edits by hand: the shares
-// of the scopes, and the parts of the peak RSS.
+// A peak has been edited if it differs from the sum of its details, which nobody edits by hand: the
+// scopes' bytes at the peak, or the parts of the peak RSS.
 #include "tool/commands/check/baseline.h"
 
 #include "tool/analysis/run/run.h"
@@ -14,33 +14,33 @@
 
 enum { MAX_COPIES = 3 };
 
-// One peak: its copies for the process, and that for the run, which may be NULL.
+// Every place where the report holds one peak.
 struct copies {
-    uint64_t *own[MAX_COPIES];
-    uint64_t recorded[MAX_COPIES]; // what each was, by its details
-    uint64_t *of_run;
+    uint64_t *own[MAX_COPIES];     // the process's; unused ones are NULL
+    uint64_t recorded[MAX_COPIES]; // each of those before any edit, going by its details
+    uint64_t *of_run;              // may be NULL
     const char *run_key;
-    uint64_t run_slack; // by which the run's differs from those even without an edit
+    uint64_t run_tolerance; // by how much `of_run` may differ without an edit
 };
 
-struct editor {
+struct baseline_file {
     const char *path;
-    bool is_alone; // the process is all that the run's figure is of
+    bool is_alone; // the run's figure covers only this process
 };
 
-static void reconcile(struct editor editor, const struct copies *copies) {
+static void reconcile(struct baseline_file file, const struct copies *copies) {
     uint64_t edited = UINT64_MAX;
     for (size_t i = 0; i < MAX_COPIES && copies->own[i]; i++)
         if (*copies->own[i] != copies->recorded[i])
             edited = min_u64(edited, *copies->own[i]);
     uint64_t *of_run = copies->of_run;
-    if (edited != UINT64_MAX && of_run && !editor.is_alone && *of_run != edited)
+    if (edited != UINT64_MAX && of_run && !file.is_alone && *of_run != edited)
         cli_fail("%s has an edited peak for one process, but a baseline is of its whole run; edit "
                  "%s instead",
-                 editor.path, copies->run_key);
-    if (of_run && editor.is_alone &&
-        distance_u64(*of_run, copies->recorded[0]) > copies->run_slack &&
-        distance_u64(*of_run, copies->recorded[1]) > copies->run_slack)
+                 file.path, copies->run_key);
+    if (of_run && file.is_alone &&
+        distance_u64(*of_run, copies->recorded[0]) > copies->run_tolerance &&
+        distance_u64(*of_run, copies->recorded[1]) > copies->run_tolerance)
         edited = min_u64(edited, *of_run);
     if (of_run && edited != UINT64_MAX)
         *of_run = edited;
@@ -51,7 +51,7 @@ static void reconcile(struct editor editor, const struct copies *copies) {
             *copies->own[i] = min_u64(*copies->own[i], *of_run);
 }
 
-// `stated` stands in where the file has no details.
+// The device's peak, as the sum of its scopes. Returns `stated` if the file has no such details.
 static uint64_t recorded_peak(const struct report_scopes *scopes, const char *device,
                               uint64_t stated) {
     uint64_t sum = 0;
@@ -64,7 +64,7 @@ static uint64_t recorded_peak(const struct report_scopes *scopes, const char *de
 }
 
 // The figures of a whole process, or of one phase of it.
-struct stretch {
+struct section {
     struct report_totals *totals;
     struct report_rss_peak *rss_peak;
     struct report_devices *devices;
@@ -74,75 +74,77 @@ struct stretch {
     uint64_t pid;
 };
 
-// Blocks were in flight when a process was read that had not finished, so its shares may be off.
-static void reconcile_device(struct editor editor, struct stretch stretch, const char *name,
+// `adds_up` is false for a process that had not finished: allocations were under way when its
+// ledger was read, so its scopes may not add up to its peak.
+static void reconcile_device(struct baseline_file file, struct section section, const char *name,
                              uint64_t *peak, uint64_t *copy, bool adds_up) {
     struct report_run_device *device =
-        stretch.run ? run_lists_find_device(stretch.run, name) : NULL;
+        section.run ? run_lists_find_device(section.run, name) : NULL;
     uint64_t recorded =
-        adds_up || editor.is_alone ? recorded_peak(stretch.scopes, name, *peak) : *peak;
+        adds_up || file.is_alone ? recorded_peak(section.scopes, name, *peak) : *peak;
     struct report_run_peak *of_run = device ? &device->peaks[GAUGE_IN_USE] : NULL;
-    reconcile(editor, &(struct copies){.own = {peak, copy},
-                                       .recorded = {recorded, recorded},
-                                       .of_run = of_run ? &of_run->bytes : NULL,
-                                       .run_key = "run.devices[].peak_bytes"});
+    reconcile(file, &(struct copies){.own = {peak, copy},
+                                     .recorded = {recorded, recorded},
+                                     .of_run = of_run ? &of_run->bytes : NULL,
+                                     .run_key = "run.devices[].peak_bytes"});
 }
 
-// The run's list of processes has what the process's own figure was.
-static uint64_t recorded_rss(struct stretch stretch) {
-    for (size_t i = 0; stretch.run && i < stretch.run->processes.count; i++) {
-        const struct report_process *process = &stretch.run->processes.items[i];
-        if (process->pid == stretch.pid && process->ledger)
+// The process's peak RSS before any edit, which the run's list of processes still has.
+static uint64_t recorded_rss(struct section section) {
+    for (size_t i = 0; section.run && i < section.run->processes.count; i++) {
+        const struct report_process *process = &section.run->processes.items[i];
+        if (process->pid == section.pid && process->ledger)
             return process->peak_rss_bytes.value;
     }
-    return stretch.totals->peak_rss_bytes.value;
+    return section.totals->peak_rss_bytes.value;
 }
 
-static void reconcile_rss(struct editor editor, struct stretch stretch) {
-    struct report_run *run = stretch.run;
+static void reconcile_rss(struct baseline_file file, struct section section) {
+    struct report_run *run = section.run;
     uint64_t parts = 0;
-    for (size_t i = 0; i < stretch.rss_peak->parts.count; i++)
-        parts = report_capped_sum(parts, stretch.rss_peak->parts.items[i].bytes);
-    uint64_t recorded = recorded_rss(stretch);
-    uint64_t of_peak = stretch.rss_peak->bytes;
-    uint64_t *of_phase = stretch.phase ? &stretch.phase->peak_rss_bytes.value : NULL;
+    for (size_t i = 0; i < section.rss_peak->parts.count; i++)
+        parts = report_capped_sum(parts, section.rss_peak->parts.items[i].bytes);
+    uint64_t recorded = recorded_rss(section);
+    uint64_t of_peak = section.rss_peak->bytes;
+    uint64_t *of_phase = section.phase ? &section.phase->peak_rss_bytes.value : NULL;
     struct maybe_count before = run ? run->peak_rss_bytes : (struct maybe_count){0};
-    reconcile(editor,
-              &(struct copies){.own = {&stretch.totals->peak_rss_bytes.value, &of_peak, of_phase},
+    reconcile(file,
+              &(struct copies){.own = {&section.totals->peak_rss_bytes.value, &of_peak, of_phase},
                                .recorded = {recorded, parts ? parts : of_peak, recorded},
                                .of_run = before.known ? &run->peak_rss_bytes.value : NULL,
                                .run_key = "run.peak_rss_bytes",
-                               .run_slack = recorded / RUN_RSS_ONE_PART_IN});
+                               .run_tolerance = recorded / RUN_RSS_ONE_PART_IN});
     if (!before.known || !run->peak_rss_bound_bytes.known)
         return;
-    // The bound moves with the peak. One that was set below the peak is an edit too.
+    // If the upper bound was equal to the peak, it follows the peak. A bound that was set below the
+    // peak is an edit too.
     uint64_t *bound = &run->peak_rss_bound_bytes.value;
     uint64_t peak = run->peak_rss_bytes.value;
     bool was_peak =
-        editor.is_alone && distance_u64(*bound, recorded) <= recorded / RUN_RSS_ONE_PART_IN;
+        file.is_alone && distance_u64(*bound, recorded) <= recorded / RUN_RSS_ONE_PART_IN;
     if (was_peak || *bound == before.value)
         *bound = peak;
-    else if (*bound < peak && editor.is_alone)
-        run->peak_rss_bytes.value = stretch.totals->peak_rss_bytes.value = *bound;
+    else if (*bound < peak && file.is_alone)
+        run->peak_rss_bytes.value = section.totals->peak_rss_bytes.value = *bound;
 }
 
-static void reconcile_all(const char *path, const struct report *report, struct stretch stretch) {
+static void reconcile_all(const char *path, const struct report *report, struct section section) {
     const struct report_run *whole = &report->run;
-    struct editor editor = {.path = path, .is_alone = whole->ledger_count <= 1};
-    reconcile_device(editor, stretch, tvm_names_cpu, &stretch.totals->figures.peak_bytes,
-                     stretch.phase ? &stretch.phase->peak_bytes : NULL, report->finished);
-    for (size_t i = 0; i < stretch.devices->count; i++) {
-        struct report_device *device = &stretch.devices->items[i];
-        reconcile_device(editor, stretch, device->name, &device->figures.peak_bytes, NULL,
+    struct baseline_file file = {.path = path, .is_alone = whole->ledger_count <= 1};
+    reconcile_device(file, section, tvm_names_cpu, &section.totals->figures.peak_bytes,
+                     section.phase ? &section.phase->peak_bytes : NULL, report->finished);
+    for (size_t i = 0; i < section.devices->count; i++) {
+        struct report_device *device = &section.devices->items[i];
+        reconcile_device(file, section, device->name, &device->figures.peak_bytes, NULL,
                          report->finished);
     }
-    editor.is_alone = whole->process_count <= 1;
-    reconcile_rss(editor, stretch);
+    file.is_alone = whole->process_count <= 1;
+    reconcile_rss(file, section);
 }
 
 void baseline_apply_edits(struct report *baseline, const char *path, const char *phase_name) {
     struct report_run *run = baseline->run.id ? &baseline->run : NULL;
-    struct stretch stretch = {.totals = &baseline->totals,
+    struct section section = {.totals = &baseline->totals,
                               .rss_peak = &baseline->rss_peak,
                               .devices = &baseline->devices,
                               .scopes = &baseline->scopes,
@@ -153,12 +155,12 @@ void baseline_apply_edits(struct report *baseline, const char *path, const char 
             ? (struct report_phase *)report_find_phase(baseline, phase_name)
             : NULL;
     if (phase)
-        stretch = (struct stretch){.totals = &phase->totals,
+        section = (struct section){.totals = &phase->totals,
                                    .rss_peak = &phase->rss_peak,
                                    .devices = &phase->devices,
                                    .scopes = &phase->scopes,
                                    .run = run ? run_phases_find(run, phase_name) : NULL,
                                    .phase = phase,
                                    .pid = baseline->pid};
-    reconcile_all(path, baseline, stretch);
+    reconcile_all(path, baseline, section);
 }

@@ -1,4 +1,4 @@
-// `tvmem check`: a gate for CI. This file reads the options and the runs; check/ judges them.
+// `tvmem check`: a gate for CI. This file reads the options and loads the runs; gate.c checks them.
 #include "common/base/size.h"
 #include "tool/analysis/run/run.h"
 #include "tool/cli.h"
@@ -33,7 +33,7 @@ static const char help[] =
     "  tvmem check --baseline main.json --rss --tolerance 5% branch.ledger\n";
 
 struct runs {
-    LIST_OF(struct judged);
+    LIST_OF(struct gate_input);
 };
 
 static void parse_tolerance(const char *value, struct gate *gate) {
@@ -129,29 +129,29 @@ static bool is_of_same_phase(const struct report *a, const struct report *b) {
     return strcmp(str_or(a->phase, ""), str_or(b->phase, "")) == 0;
 }
 
-static bool is_same_stretch(const struct report *a, const struct report *b) {
+static bool is_same_run_and_phase(const struct report *a, const struct report *b) {
     return run_is_same(&a->run, &b->run) && is_of_same_phase(a, b);
 }
 
-static struct judged judged_of(struct region *region, const char *path, struct report *report) {
+static struct gate_input input_of(struct region *region, const char *path, struct report *report) {
     OWNED_TEXT *allocator = names_allocator(report);
-    return (struct judged){
+    return (struct gate_input){
         .path = path, .report = report, .allocator = region_text(region, allocator)};
 }
 
-// The files of one run become one.
+// Merges the reports that belong to the same run and phase.
 static struct runs join_runs(struct region *region, const struct reports *reports,
                              char *const *paths) {
     struct runs runs = {0};
     for (size_t i = 0; i < reports->count; i++) {
         struct report *report = reports->items[i];
         size_t at = 0;
-        while (at < runs.count && !is_same_stretch(runs.items[at].report, report))
+        while (at < runs.count && !is_same_run_and_phase(runs.items[at].report, report))
             at++;
         if (at < runs.count)
             run_merge(runs.items[at].report, &report->run);
         else
-            *LIST_ADD(region, &runs) = judged_of(region, paths[i], report);
+            *LIST_ADD(region, &runs) = input_of(region, paths[i], report);
     }
     return runs;
 }
@@ -164,8 +164,8 @@ int check_main(int argc, char **argv) {
     struct runs runs = join_runs(&region, &reports, argv + optind);
     OWNED_REPORT *earlier =
         names.baseline ? load_all(&region, &names.baseline, 1, names.phase, true).items[0] : NULL;
-    struct judged baseline =
-        earlier ? judged_of(&region, names.baseline, earlier) : (struct judged){0};
+    struct gate_input baseline =
+        earlier ? input_of(&region, names.baseline, earlier) : (struct gate_input){0};
     baseline.is_baseline = true;
     for (size_t i = 0; earlier && i < runs.count; i++)
         if (!is_of_same_phase(earlier, runs.items[i].report))
@@ -175,7 +175,7 @@ int check_main(int argc, char **argv) {
     for (size_t i = 0; i < runs.count; i++) {
         if (runs.count > 1)
             terminal_whole(&gate.terminal, STYLE_HEADING, "%s:", runs.items[i].path);
-        status = gate_worse(status, gate_judge(&gate, &runs.items[i], earlier ? &baseline : NULL));
+        status = gate_worse(status, gate_check(&gate, &runs.items[i], earlier ? &baseline : NULL));
     }
     report_free_all(&reports);
     cli_flush(stdout, "standard output");

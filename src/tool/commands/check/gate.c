@@ -1,5 +1,6 @@
-// A condition fails if what was counted exceeds it. It holds only if the run has all the evidence
-// that it needs, which tool/analysis/run/run_gaps.c lists. Anything else could not be checked.
+// A condition fails if the memory that was counted exceeds it. It holds only if the run has all the
+// evidence that it needs, which tool/analysis/run/run_gaps.c lists. In any other case it could not
+// be checked, which is an error.
 #include "tool/commands/check/gate.h"
 
 #include "common/base/size.h"
@@ -23,24 +24,23 @@
 
 #define NOTABLE_LIBRARY_BYTES (16 * MIB)
 
-// The two are equal if the figure was measured. `max` is UINT64_MAX if nothing bounds it.
+// A figure that may be known only as a range. The ends are equal if it was measured exactly. `max`
+// is UINT64_MAX if there is no upper bound.
 struct range {
     uint64_t min, max;
 };
 
-// The most that a figure may be lies between the two.
+// A limit is a range too, if it comes from a baseline that is one.
 struct limits {
     struct limit {
         uint64_t bytes;
         char name[96];
     } strict, lenient;
-    bool by_ends; // a figure holds if neither of its ends is over the same end of these
+    bool by_ends; // also pass a figure whose min is within `strict` and max within `lenient`
 };
 
-// A verdict shows the end of the range that decides it.
-
 // One decimal of a GiB is too coarse for a verdict: 1.25 GiB would read as 1.3.
-static struct size_text format_closely(uint64_t bytes) {
+static struct size_text format_precise_size(uint64_t bytes) {
     struct size_text out = size_format(bytes);
     if (bytes < GIB || bytes >= KIB * GIB)
         return out;
@@ -50,11 +50,11 @@ static struct size_text format_closely(uint64_t bytes) {
     snprintf(out.text + length, sizeof out.text - length, " GiB");
     return out;
 }
-#define CLOSELY(bytes) (format_closely(bytes).text)
+#define PRECISE_SIZE(bytes) (format_precise_size(bytes).text)
 
-static struct limits limits_fixed(uint64_t bytes) {
+static struct limits fixed_limits(uint64_t bytes) {
     struct limit limit = {.bytes = bytes};
-    snprintf(limit.name, sizeof limit.name, "the limit of %s", CLOSELY(bytes));
+    snprintf(limit.name, sizeof limit.name, "the limit of %s", PRECISE_SIZE(bytes));
     return (struct limits){.strict = limit, .lenient = limit};
 }
 
@@ -63,18 +63,19 @@ static struct limit limit_above(struct tolerance tolerance, uint64_t earlier) {
     uint64_t allowance =
         share < (double)INT64_MAX ? report_capped_sum(tolerance.bytes, (uint64_t)share) : INT64_MAX;
     struct limit limit = {.bytes = report_capped_sum(earlier, allowance)};
-    snprintf(limit.name, sizeof limit.name, "the baseline's %s plus %s", CLOSELY(earlier),
-             CLOSELY(allowance));
+    snprintf(limit.name, sizeof limit.name, "the baseline's %s plus %s", PRECISE_SIZE(earlier),
+             PRECISE_SIZE(allowance));
     return limit;
 }
 
-static struct limits limits_of_baseline(struct tolerance tolerance, struct range earlier) {
+static struct limits baseline_limits(struct tolerance tolerance, struct range earlier) {
     return (struct limits){.strict = limit_above(tolerance, earlier.min),
                            .lenient = limit_above(tolerance, earlier.max)};
 }
 
-// The status of `check`: an error unless the figure is certainly within them or certainly over.
-static int limits_compare(struct range figure, struct limits limits) {
+// Returns STATUS_OK if the figure is certainly within the limits, STATUS_EXCEEDED if it is
+// certainly over them, and otherwise STATUS_ERROR.
+static int compare_with_limits(struct range figure, struct limits limits) {
     if (figure.max != UINT64_MAX && figure.max <= limits.strict.bytes)
         return STATUS_OK;
     if (limits.by_ends && figure.min <= limits.strict.bytes && figure.max <= limits.lenient.bytes)
@@ -82,17 +83,18 @@ static int limits_compare(struct range figure, struct limits limits) {
     return figure.min > limits.lenient.bytes ? STATUS_EXCEEDED : STATUS_ERROR;
 }
 
-// The verdict, for a figure that limits_compare can tell.
-static void limits_print(const struct terminal *terminal, const char *name, struct range figure,
-                         uint64_t processes, struct limits limits, const char *allocator) {
-    bool holds = limits_compare(figure, limits) == STATUS_OK;
+// Prints "ok" or "FAILED" with the end of the range that decides it. The comparison must not be
+// STATUS_ERROR.
+static void print_verdict(const struct terminal *terminal, const char *name, struct range figure,
+                          uint64_t processes, struct limits limits, const char *allocator) {
+    bool holds = compare_with_limits(figure, limits) == STATUS_OK;
     uint64_t bytes = holds ? figure.max : figure.min;
     const char *end = figure.min == figure.max ? "" : holds ? "at most " : "at least ";
     OWNED_TEXT *together = str_format(", for %" PRIu64 " processes at one moment,", processes);
     terminal_wrap(
         terminal, holds ? STYLE_PLAIN : STYLE_ALERT,
         "%s: the %s of %s%s (%" PRIu64 " bytes)%s is %s %s (%s)", holds ? "ok" : "FAILED", name,
-        end, CLOSELY(bytes), bytes, processes > 1 ? together : "", holds ? "within" : "over",
+        end, PRECISE_SIZE(bytes), bytes, processes > 1 ? together : "", holds ? "within" : "over",
         bytes <= limits.strict.bytes ? limits.strict.name : limits.lenient.name, allocator);
 }
 
@@ -101,27 +103,27 @@ int gate_worse(int first_status, int second_status) {
                                                                          : second_status;
 }
 
-static unsigned blocked_by(const struct judged *judged, const struct report_gap *gap) {
+static unsigned blocked_by(const struct gate_input *input, const struct report_gap *gap) {
     const struct run_gap_kind *kind = run_gaps_kind(gap);
-    return judged->is_baseline ? run_gaps_blocks_as_baseline(kind) : kind->blocks;
+    return input->is_baseline ? run_gaps_blocks_as_baseline(kind) : kind->blocks;
 }
 
 // The subjects for which the run lacks evidence.
-static unsigned blocked_subjects(const struct judged *judged) {
-    const struct report_run *run = &judged->report->run;
+static unsigned blocked_subjects(const struct gate_input *input) {
+    const struct report_run *run = &input->report->run;
     unsigned blocked = 0;
     for (size_t i = 0; i < run->gaps.count; i++)
-        blocked |= blocked_by(judged, &run->gaps.items[i]);
+        blocked |= blocked_by(input, &run->gaps.items[i]);
     return blocked;
 }
 
-static void explain_blocked(const struct judged *judged, unsigned subjects) {
-    const struct report_run *run = &judged->report->run;
+static void explain_blocked(const struct gate_input *input, unsigned subjects) {
+    const struct report_run *run = &input->report->run;
     for (size_t i = 0; i < run->gaps.count; i++) {
-        unsigned blocked = blocked_by(judged, &run->gaps.items[i]) & subjects;
+        unsigned blocked = blocked_by(input, &run->gaps.items[i]) & subjects;
         if (blocked)
             cli_say("cannot check %swith %s: %s", blocked == SUBJECT_LEAKS ? "for leaks " : "",
-                    judged->path, run->gaps.items[i].message);
+                    input->path, run->gaps.items[i].message);
     }
 }
 
@@ -142,60 +144,60 @@ static const char *why_peak_is_unsure(const struct report *report, const char *n
 }
 
 // An "ok" is printed only if it is `certain`.
-static int compare_peak(const struct gate *gate, const struct judged *judged, const char *device,
+static int compare_peak(const struct gate *gate, const struct gate_input *input, const char *device,
                         enum gauge gauge, struct limits limits, bool certain) {
-    const struct report_run *run = &judged->report->run;
+    const struct report_run *run = &input->report->run;
     struct range peak = peak_of(run, device, gauge);
-    int status = limits_compare(peak, limits);
+    int status = compare_with_limits(peak, limits);
     OWNED_TEXT *figure = str_format("%s peak%s", device, gauge == GAUGE_HELD ? " held" : "");
     if (status == STATUS_ERROR && peak.max == INT64_MAX)
         cli_say("cannot check the %s with %s: it does not have that of its whole run", figure,
-                judged->path);
+                input->path);
     else if (status == STATUS_ERROR)
-        cli_say("cannot check the %s with %s: it was between %s and %s%s; %s", figure, judged->path,
+        cli_say("cannot check the %s with %s: it was between %s and %s%s; %s", figure, input->path,
                 SIZE(peak.min), SIZE(peak.max),
                 peak.min == peak.max ? ", and the baseline's is known less well" : "",
-                why_peak_is_unsure(judged->report, device, gauge));
+                why_peak_is_unsure(input->report, device, gauge));
     else if (certain || status == STATUS_EXCEEDED)
-        limits_print(&gate->terminal, figure, peak, run->ledger_count, limits, judged->allocator);
+        print_verdict(&gate->terminal, figure, peak, run->ledger_count, limits, input->allocator);
     return status;
 }
 
-static int check_limit(const struct gate *gate, const struct judged *judged, const char *device,
+static int check_limit(const struct gate *gate, const struct gate_input *input, const char *device,
                        enum gauge gauge, bool certain) {
     struct maybe_count limit = gate->max_peaks[gauge];
     if (!limit.known)
         return STATUS_OK;
-    int status = compare_peak(gate, judged, device, gauge, limits_fixed(limit.value), certain);
+    int status = compare_peak(gate, input, device, gauge, fixed_limits(limit.value), certain);
     OWNED_TEXT *own_name = run_cards_own_name(device);
     if (status == STATUS_EXCEEDED)
-        culprits_of_peak(&gate->terminal, judged->path, judged->report, own_name, gauge);
+        culprits_of_peak(&gate->terminal, input->path, input->report, own_name, gauge);
     return status;
 }
 
-static int check_device(const struct gate *gate, const struct judged *judged,
-                        const struct judged *baseline, const char *device, bool certain) {
-    int limited = check_limit(gate, judged, device, GAUGE_IN_USE, certain);
-    limited = gate_worse(limited, check_limit(gate, judged, device, GAUGE_HELD, certain));
+static int check_device(const struct gate *gate, const struct gate_input *input,
+                        const struct gate_input *baseline, const char *device, bool certain) {
+    int limited = check_limit(gate, input, device, GAUGE_IN_USE, certain);
+    limited = gate_worse(limited, check_limit(gate, input, device, GAUGE_HELD, certain));
     if (!baseline)
         return limited;
     const struct report_run *before = &baseline->report->run;
     struct range earlier =
-        peak_of(before, run_cards_counterpart(before, &judged->report->run, device), GAUGE_IN_USE);
-    struct limits limits = limits_of_baseline(gate->tolerance, earlier);
+        peak_of(before, run_cards_counterpart(before, &input->report->run, device), GAUGE_IN_USE);
+    struct limits limits = baseline_limits(gate->tolerance, earlier);
     // A stored run may have a range a few small tensors wide, and must still pass against itself.
-    limits.by_ends = !judged->report->phase && earlier.max != INT64_MAX;
-    int compared = compare_peak(gate, judged, device, GAUGE_IN_USE, limits, certain);
+    limits.by_ends = !input->report->phase && earlier.max != INT64_MAX;
+    int compared = compare_peak(gate, input, device, GAUGE_IN_USE, limits, certain);
     OWNED_TEXT *own_name = run_cards_own_name(device);
     if (compared == STATUS_EXCEEDED)
-        culprits_of_growth(&gate->terminal, baseline->report, judged->report, own_name);
+        culprits_of_growth(&gate->terminal, baseline->report, input->report, own_name);
     return gate_worse(limited, compared);
 }
 
-static int check_peaks(const struct gate *gate, const struct judged *judged,
-                       const struct judged *baseline) {
-    const struct report_run *run = &judged->report->run;
-    bool certain = !(blocked_subjects(judged) & SUBJECT_PEAK);
+static int check_peaks(const struct gate *gate, const struct gate_input *input,
+                       const struct gate_input *baseline) {
+    const struct report_run *run = &input->report->run;
+    bool certain = !(blocked_subjects(input) & SUBJECT_PEAK);
     if (baseline && blocked_subjects(baseline) & SUBJECT_PEAK) {
         baseline = NULL;
         certain = false;
@@ -203,19 +205,19 @@ static int check_peaks(const struct gate *gate, const struct judged *judged,
     int status = certain ? STATUS_OK : STATUS_ERROR;
     for (size_t i = 0; i < run->devices.count; i++)
         status = gate_worse(
-            status, check_device(gate, judged, baseline, run->devices.items[i].name, certain));
+            status, check_device(gate, input, baseline, run->devices.items[i].name, certain));
     return status;
 }
 
-static int check_leaks(const struct gate *gate, const struct judged *judged) {
-    const struct report *report = judged->report;
+static int check_leaks(const struct gate *gate, const struct gate_input *input) {
+    const struct report *report = input->report;
     size_t own = 0;
     size_t others = 0;
     for (size_t i = 0; i < report->findings.count; i++) {
         const struct report_finding *finding = &report->findings.items[i];
         if (report_is_leak(finding)) {
             terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: %s: %s (%s)", finding->kind,
-                          finding->message, judged->allocator);
+                          finding->message, input->allocator);
             own++;
         }
     }
@@ -223,16 +225,16 @@ static int check_leaks(const struct gate *gate, const struct judged *judged) {
         const struct report_leak *leak = &report->run.leaks.items[i];
         if (!own || leak->pid != report->pid) {
             terminal_wrap(&gate->terminal, STYLE_ALERT, "FAILED: leak in pid %" PRIu64 ": %s (%s)",
-                          leak->pid, leak->message, judged->allocator);
+                          leak->pid, leak->message, input->allocator);
             others++;
         }
     }
     if (own || others)
         return STATUS_EXCEEDED;
-    if (blocked_subjects(judged) & SUBJECT_LEAKS)
+    if (blocked_subjects(input) & SUBJECT_LEAKS)
         return STATUS_ERROR;
     terminal_wrap(&gate->terminal, STYLE_PLAIN,
-                  "ok: no leak was found, and memory has stopped rising (%s)", judged->allocator);
+                  "ok: no leak was found, and memory has stopped rising (%s)", input->allocator);
     for (size_t i = 0; i < report->phases.count; i++)
         if (report_phase_has_leak(&report->phases.items[i]))
             terminal_wrap(&gate->terminal, STYLE_PLAIN,
@@ -265,8 +267,8 @@ static const char *why_rss_is_unsure(const struct report *report) {
                                            "its last block nor unmapped shared memory";
 }
 
-static void explain_range(const struct judged *judged) {
-    struct range rss = rss_of(judged->report);
+static void explain_range(const struct gate_input *input) {
+    struct range rss = rss_of(input->report);
     if (rss.min == rss.max)
         return;
     OWNED_TEXT *range = rss.max != UINT64_MAX
@@ -275,18 +277,18 @@ static void explain_range(const struct judged *judged) {
                                   : str_copy("not recorded");
     cli_say("cannot check the RSS with %s: its peak was %s; %s. Only a limit outside that range "
             "gets a verdict",
-            judged->path, range, why_rss_is_unsure(judged->report));
+            input->path, range, why_rss_is_unsure(input->report));
 }
 
 // An "ok" is printed only if it is `certain`.
-static int compare_rss(const struct gate *gate, const struct judged *judged, const char *name,
+static int compare_rss(const struct gate *gate, const struct gate_input *input, const char *name,
                        struct range rss, struct limits limits, bool certain) {
-    int status = limits_compare(rss, limits);
+    int status = compare_with_limits(rss, limits);
     if (status == STATUS_ERROR && certain)
-        explain_range(judged);
+        explain_range(input);
     else if (status == STATUS_EXCEEDED || certain)
-        limits_print(&gate->terminal, name, rss, judged->report->run.process_count, limits,
-                     judged->allocator);
+        print_verdict(&gate->terminal, name, rss, input->report->run.process_count, limits,
+                      input->allocator);
     return certain ? status : gate_worse(status, STATUS_ERROR);
 }
 
@@ -300,17 +302,17 @@ static struct range lowered(struct range range, uint64_t bytes) {
                           range.max == UINT64_MAX ? range.max : excess(range.max, bytes)};
 }
 
-// Libraries are left out unless one side does not tell how much they had.
-static int compare_rss_with_baseline(const struct gate *gate, const struct judged *judged,
-                                     const struct judged *baseline, bool certain) {
-    uint64_t own = library_bytes_of(judged->report);
+// Libraries' clean pages are left out of both sides, unless one side did not record them.
+static int compare_rss_with_baseline(const struct gate *gate, const struct gate_input *input,
+                                     const struct gate_input *baseline, bool certain) {
+    uint64_t own = library_bytes_of(input->report);
     uint64_t earlier = library_bytes_of(baseline->report);
     if (!own || !earlier)
         own = earlier = 0;
     struct limits limits =
-        limits_of_baseline(gate->tolerance, lowered(rss_of(baseline->report), earlier));
-    int status = compare_rss(gate, judged, own ? "peak RSS without libraries" : "peak RSS",
-                             lowered(rss_of(judged->report), own), limits, certain);
+        baseline_limits(gate->tolerance, lowered(rss_of(baseline->report), earlier));
+    int status = compare_rss(gate, input, own ? "peak RSS without libraries" : "peak RSS",
+                             lowered(rss_of(input->report), own), limits, certain);
     if (status == STATUS_ERROR && certain)
         explain_range(baseline);
     if (own > earlier + NOTABLE_LIBRARY_BYTES)
@@ -320,20 +322,20 @@ static int compare_rss_with_baseline(const struct gate *gate, const struct judge
     return status;
 }
 
-static int check_rss(const struct gate *gate, const struct judged *judged,
-                     const struct judged *baseline) {
-    bool certain = !(blocked_subjects(judged) & SUBJECT_RSS);
+static int check_rss(const struct gate *gate, const struct gate_input *input,
+                     const struct gate_input *baseline) {
+    bool certain = !(blocked_subjects(input) & SUBJECT_RSS);
     int status = STATUS_OK;
     if (gate->max_rss.known)
-        status = compare_rss(gate, judged, "peak RSS", rss_of(judged->report),
-                             limits_fixed(gate->max_rss.value), certain);
+        status = compare_rss(gate, input, "peak RSS", rss_of(input->report),
+                             fixed_limits(gate->max_rss.value), certain);
     if (baseline)
         status =
             gate_worse(status, blocked_subjects(baseline) & SUBJECT_RSS
                                    ? STATUS_ERROR
-                                   : compare_rss_with_baseline(gate, judged, baseline, certain));
+                                   : compare_rss_with_baseline(gate, input, baseline, certain));
     if (status == STATUS_EXCEEDED)
-        culprits_of_rss(&gate->terminal, judged->path, judged->report);
+        culprits_of_rss(&gate->terminal, input->path, input->report);
     return status;
 }
 
@@ -386,58 +388,59 @@ static void print_uncounted(const struct gate *gate, const struct report *report
     }
 }
 
-static int judge(const struct gate *gate, const struct judged *judged,
-                 const struct judged *baseline) {
+static int check_conditions(const struct gate *gate, const struct gate_input *input,
+                            const struct gate_input *baseline) {
     unsigned subjects = (gate_limits_peaks(gate) || baseline ? SUBJECT_PEAK : 0) |
                         (gate->no_leaks ? SUBJECT_LEAKS : 0) |
                         (gate->max_rss.known || gate->compares_rss ? SUBJECT_RSS : 0);
-    int status = subjects & SUBJECT_PEAK ? check_peaks(gate, judged, baseline) : STATUS_OK;
+    int status = subjects & SUBJECT_PEAK ? check_peaks(gate, input, baseline) : STATUS_OK;
     if (subjects & SUBJECT_RSS)
-        status = gate_worse(status, check_rss(gate, judged, gate->compares_rss ? baseline : NULL));
-    int leaks = subjects & SUBJECT_LEAKS ? check_leaks(gate, judged) : STATUS_OK;
+        status = gate_worse(status, check_rss(gate, input, gate->compares_rss ? baseline : NULL));
+    int leaks = subjects & SUBJECT_LEAKS ? check_leaks(gate, input) : STATUS_OK;
     status = gate_worse(status, leaks);
-    explain_blocked(judged, leaks == STATUS_EXCEEDED ? subjects & ~SUBJECT_LEAKS : subjects);
+    explain_blocked(input, leaks == STATUS_EXCEEDED ? subjects & ~SUBJECT_LEAKS : subjects);
     if (baseline)
         explain_blocked(baseline, SUBJECT_PEAK | (gate->compares_rss ? SUBJECT_RSS : 0));
-    print_uncounted(gate, judged->report, subjects);
-    if (baseline && !baseline->report->run.id && judged->report->run.process_count > 1)
+    print_uncounted(gate, input->report, subjects);
+    if (baseline && !baseline->report->run.id && input->report->run.process_count > 1)
         terminal_wrap(&gate->terminal, STYLE_PLAIN,
                       "note: the baseline is of one process and this run has several; make a new "
                       "baseline to compare whole runs");
     return status;
 }
 
-// Whole, such a run would only be compared with itself.
-static int judge_within_run(const struct gate *gate, const struct judged *judged,
-                            const struct judged *baseline) {
+// Both files come from one run, which would only be compared with itself. So the limits are checked
+// on the whole run, and the baseline's process is compared with the other process.
+static int check_within_run(const struct gate *gate, const struct gate_input *input,
+                            const struct gate_input *baseline) {
     struct gate limits = *gate;
     limits.compares_rss = false;
-    int status = judge(&limits, judged, NULL);
+    int status = check_conditions(&limits, input, NULL);
 
     terminal_wrap(&gate->terminal, STYLE_PLAIN,
                   "note: the baseline is of the same run, so the two processes alone are compared");
     struct gate comparison = {.terminal = gate->terminal,
                               .compares_rss = gate->compares_rss,
                               .tolerance = gate->tolerance};
-    struct report_run whole = run_narrow_to_own(judged->report);
+    struct report_run whole = run_narrow_to_own(input->report);
     struct report_run whole_baseline = run_narrow_to_own(baseline->report);
-    status = gate_worse(status, judge(&comparison, judged, baseline));
-    judged->report->run = whole;
+    status = gate_worse(status, check_conditions(&comparison, input, baseline));
+    input->report->run = whole;
     baseline->report->run = whole_baseline;
     return status;
 }
 
-int gate_judge(const struct gate *gate, const struct judged *judged,
-               const struct judged *baseline) {
-    if (judged->report->phase)
+int gate_check(const struct gate *gate, const struct gate_input *input,
+               const struct gate_input *baseline) {
+    if (input->report->phase)
         terminal_wrap(&gate->terminal, STYLE_PLAIN, "note: this checks the phase '%s' alone",
-                      judged->report->phase);
-    if (baseline && strcmp(baseline->allocator, judged->allocator) != 0)
+                      input->report->phase);
+    if (baseline && strcmp(baseline->allocator, input->allocator) != 0)
         terminal_wrap(&gate->terminal, STYLE_PLAIN,
                       "note: the baseline ran with %s, and this with %s", baseline->allocator,
-                      judged->allocator);
-    if (baseline && run_is_same(&baseline->report->run, &judged->report->run) &&
-        baseline->report->pid != judged->report->pid)
-        return judge_within_run(gate, judged, baseline);
-    return judge(gate, judged, baseline);
+                      input->allocator);
+    if (baseline && run_is_same(&baseline->report->run, &input->report->run) &&
+        baseline->report->pid != input->report->pid)
+        return check_within_run(gate, input, baseline);
+    return check_conditions(gate, input, baseline);
 }

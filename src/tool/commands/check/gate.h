@@ -1,4 +1,4 @@
-// The conditions of `tvmem check`, and what they are tested on.
+// Checks a run against the conditions of `tvmem check`, and prints the verdicts.
 #pragma once
 
 #include "tool/formats/text/terminal.h"
@@ -9,8 +9,8 @@ struct tolerance {
     double percent;
 };
 
-// One run, and the file by which it was named.
-struct judged {
+// A run to check, or the baseline, and the file that it came from.
+struct gate_input {
     const char *path;
     struct report *report; // its `run` is always filled in
     const char *allocator; // as names_allocator has it
@@ -29,7 +29,8 @@ static inline bool gate_limits_peaks(const struct gate *gate) {
 }
 
 // Prints a verdict for each condition, and returns the status. `baseline` may be NULL.
-int gate_judge(const struct gate *gate, const struct judged *judged, const struct judged *baseline);
+int gate_check(const struct gate *gate, const struct gate_input *input,
+               const struct gate_input *baseline);
 
-// One that is exceeded counts for more than one that could not be checked.
+// Combines two statuses. STATUS_EXCEEDED outranks STATUS_ERROR, which outranks STATUS_OK.
 int gate_worse(int first_status, int second_status);

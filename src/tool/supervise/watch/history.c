@@ -1,5 +1,5 @@
-// When the table is full, every other slot goes and the step doubles. Equal steps give each value
-// the weight of the time for which it held, however unevenly the watch looked.
+// When the table is full, every other slot is dropped and the step doubles. With equal steps each
+// value is weighted by how long it lasted, however unevenly the watch sampled.
 #include "tool/supervise/watch/history.h"
 
 #include <stdlib.h>

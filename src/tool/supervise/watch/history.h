@@ -1,4 +1,4 @@
-// Remembers a figure over a run of any length, in a table of fixed size.
+// A time series over a run of any length, in a table of fixed size.
 #pragma once
 
 #include "common/base/base.h"
@@ -22,5 +22,5 @@ struct history_range {
 };
 struct history_range history_between(const struct history *history, uint64_t from, uint64_t to);
 
-// The median over time, from half of the last time noted to that time. 0 if there is none.
+// The time-weighted median of the second half of the series. 0 if it is empty.
 uint64_t history_later_median(const struct history *history);

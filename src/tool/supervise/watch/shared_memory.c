@@ -35,7 +35,8 @@ static size_t slot_of(const struct shared_table *table, uint64_t device, uint64_
     }
 }
 
-// It starts as the scan before has left it. NULL if the table is full.
+// Finds or adds the object. A new entry starts from its state in the previous scan; if it had none,
+// `bytes` is UINT64_MAX. NULL if the table is full.
 static struct shared_object *find_object(struct scan *scan, uint64_t device, uint64_t inode) {
     struct shared_table *table = scan->table;
     size_t slot = slot_of(table, device, inode);
@@ -53,7 +54,7 @@ static struct shared_object *find_object(struct scan *scan, uint64_t device, uin
     object->inode = inode;
     object->was_sized = object->is_sized;
     object->is_sized = false;
-    object->reader = 0;
+    object->last_pid = 0;
     object->length = object->pss_sum = object->mapped = 0;
     table->order[table->count++] = (uint32_t)slot;
     return object;
@@ -105,7 +106,8 @@ static void note_listed(const struct tmpfs_file *file, void *context) {
     note_file(scan, file);
 }
 
-// Most faults are on a process's own memory, so they count only while its shared pages come and go.
+// The most shared memory that the run can have added since the last scan. Most page faults are on
+// private memory, so they count only while some process's resident shared memory is changing.
 static uint64_t max_added(const struct shared_memory *shared) {
     bool is_mapping = shared->moved_scan && shared->moved_scan >= shared->scans;
     return shared->written + (is_mapping ? shared->faulted : 0);
@@ -120,7 +122,8 @@ static void scan_mounts(struct scan *scan) {
     for (size_t i = 0; i < shared->tmpfs.count; i++) {
         const struct tmpfs_mount *mount = &shared->tmpfs.mounts[i];
         uint64_t used = mount->path[0] ? tmpfs_used(mount) : 0;
-        // A file may have taken the place of one as large.
+        // Equal usage proves nothing if the run has written much: a file may have replaced another
+        // of the same size.
         bool may_have_changed =
             used != shared->used[i] || (used && max_added(shared) >= MIN_NOTABLE);
         if (!may_have_changed && !shared->has_files[i])
@@ -132,7 +135,7 @@ static void scan_mounts(struct scan *scan) {
     }
 }
 
-// As /proc/sysvipc/shm has them. The heading reads as zeros.
+// Columns of /proc/sysvipc/shm. Its heading parses as zeros.
 enum { SEGMENT_ID = 1, SEGMENT_CREATOR = 4, SEGMENT_CHANGED = 13, SEGMENT_RSS = 14 };
 
 static bool note_segment(char *line, void *context) {
@@ -185,7 +188,8 @@ static bool note_mapping(char *line, void *context) {
     return true;
 }
 
-// A file's PSS is divided with strangers too, so it may add up to less than one process has.
+// The PSS is also divided among processes outside the run, so its sum may be less than one
+// process's RSS. The larger of the two counts.
 static void note_resident(const struct smaps_entry *mapping, void *context) {
     struct scan *scan = context;
     struct shared_object *object = object_of(scan, mapping);
@@ -193,31 +197,32 @@ static void note_resident(const struct smaps_entry *mapping, void *context) {
         return;
     pid_t pid = scan->program->pid;
     object->rss =
-        (object->reader == pid ? object->rss : 0) + excess(mapping->rss, mapping->anonymous);
-    object->reader = pid;
+        (object->last_pid == pid ? object->rss : 0) + excess(mapping->rss, mapping->anonymous);
+    object->last_pid = pid;
     object->pss_sum += excess(mapping->pss, mapping->anonymous);
     object->mapped = max_u64(object->mapped, max_u64(object->rss, object->pss_sum));
 }
 
 static void scan_mappings(struct scan *scan) {
     scan->needs_smaps = false;
-    proc_each_piece(scan->program->reader, "maps", '\n', note_mapping, scan);
+    proc_each_piece(scan->program->live_tid, "maps", '\n', note_mapping, scan);
     scan->shared->maps_others |= scan->needs_smaps;
     if (scan->needs_smaps && scan->program->usage.shared)
-        smaps_each_of(scan->program->reader, note_resident, scan);
+        smaps_each_of(scan->program->live_tid, note_resident, scan);
 }
 
-// Each call may have begun a page. A process that does not tell may have written anything.
+// Adds to the bytes that the run may have written. Each write call may have started a new page. A
+// process whose I/O counters cannot be read may have written any amount.
 static void count_writing(struct shared_memory *shared, struct tree *tree) {
     uint64_t fallocated = notes_read_counts(shared->directory).fallocated;
     shared->written += excess(fallocated, shared->fallocated);
     shared->fallocated = max_u64(fallocated, shared->fallocated);
     for (struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++) {
         struct proc_writes writes;
-        bool tells = proc_writes(one->pid, &writes);
+        bool is_readable = proc_writes(one->pid, &writes);
         uint64_t written = writes.bytes + writes.calls * os_page_bytes();
         struct proc_stat stat;
-        if (tells)
+        if (is_readable)
             shared->written += excess(written, one->written);
         else if (proc_stat(one->pid, &stat) && !stat.is_exiting)
             shared->written = max_u64(shared->written, INT64_MAX / 2);
@@ -225,9 +230,10 @@ static void count_writing(struct shared_memory *shared, struct tree *tree) {
     }
 }
 
-// A child's writing shows only once it has been waited for, so both sides carry over to one more
-// scan. What the run has open takes its part first.
-static void share_out(struct shared_memory *shared, struct shared_table *table) {
+// Attributes each object's growth to the run, up to what the run has written. Objects that the run
+// has open go first. A child's writes show only once it has been reaped, so unmatched growth and
+// unmatched writes both carry over for one more scan.
+static void attribute_growth(struct shared_memory *shared, struct shared_table *table) {
     uint64_t fresh = max_added(shared);
     uint64_t left = fresh + shared->spare;
     for (int pass = 0; pass < 2; pass++) {
@@ -250,8 +256,10 @@ static void share_out(struct shared_memory *shared, struct shared_table *table) 
     shared->spare = min_u64(left, fresh);
 }
 
-// It has grown far more than the run has written, so that writing went elsewhere, as to a log.
-static bool is_strangers(const struct shared_object *object) {
+// An object that grew far more than the run wrote is someone else's: the run's writes went
+// elsewhere, for example to a log. This is only a guess. Another program's file still counts as the
+// run's if the run wrote a quarter as much while it grew.
+static bool is_foreign(const struct shared_object *object) {
     enum { MIN_ONE_PART_IN = 4 };
     return !object->is_held &&
            object->own < min_u64(object->grown, object->bytes) / MIN_ONE_PART_IN;
@@ -265,7 +273,7 @@ static void add_up(struct shared_memory *shared, struct shared_table *table) {
         struct shared_object *object = &table->slots[table->order[i]];
         if (!object->is_sized && object->is_held)
             object->own = max_u64(object->own, object->mapped);
-        uint64_t bytes = max_u64(is_strangers(object) ? 0 : object->own, object->mapped);
+        uint64_t bytes = max_u64(is_foreign(object) ? 0 : object->own, object->mapped);
         shared->bytes += bytes;
         unseen += object->is_sized ? 0 : excess(object->length, bytes);
     }
@@ -273,7 +281,7 @@ static void add_up(struct shared_memory *shared, struct shared_table *table) {
         min_u64(unseen, excess(shared->machine, shared->machine_lowest + shared->bytes));
 }
 
-static bool seek_machine_bytes(char *line, void *bytes) {
+static bool parse_shmem_line(char *line, void *bytes) {
     if (strncmp(line, "Shmem:", strlen("Shmem:")) != 0)
         return true;
     *(uint64_t *)bytes = strtoull(line + strlen("Shmem:"), NULL, 10) * KIB;
@@ -281,7 +289,7 @@ static bool seek_machine_bytes(char *line, void *bytes) {
 }
 
 static void read_machine(struct shared_memory *shared) {
-    proc_each_line("/proc/meminfo", seek_machine_bytes, &shared->machine);
+    proc_each_line("/proc/meminfo", parse_shmem_line, &shared->machine);
     shared->machine_low = min_u64(shared->machine_low, shared->machine);
     shared->machine_lowest = min_u64(shared->machine_lowest, shared->machine);
 }
@@ -298,14 +306,14 @@ void shared_memory_scan(struct shared_memory *shared, struct tree *tree) {
     read_machine(shared);
     const struct tree_program *end = tree->live + tree->live_count;
     for (scan.program = tree->live; scan.program < end; scan.program++)
-        proc_each_descriptor(scan.program->reader, note_descriptor, &scan);
+        proc_each_descriptor(scan.program->live_tid, note_descriptor, &scan);
     count_writing(shared, tree);
     scan_mounts(&scan);
     proc_each_line("/proc/sysvipc/shm", note_segment, &scan);
     for (scan.program = tree->live; scan.program < end; scan.program++)
-        if (!scan.program->borrows)
+        if (!scan.program->is_vfork_child)
             scan_mappings(&scan);
-    share_out(shared, scan.table);
+    attribute_growth(shared, scan.table);
     add_up(shared, scan.table);
     shared->machine_scanned = shared->machine_low = shared->machine;
     shared->written = shared->faulted = shared->newly_mapped = 0;
@@ -316,7 +324,7 @@ void shared_memory_prepare(struct shared_memory *shared, const char *directory) 
     shared->directory = directory;
     shared->fallocated = notes_read_counts(directory).fallocated;
     struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now); // as the times of files are
+    clock_gettime(CLOCK_REALTIME_COARSE, &now); // the clock of file timestamps
     shared->start = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
     shared->scans = shared->tables[1].scan = 1; // a zeroed slot is free
     tmpfs_find_all(&shared->tmpfs);
@@ -346,7 +354,7 @@ uint64_t shared_memory_poll(struct shared_memory *shared, struct tree *tree) {
     return rise_since_scan(shared) + fall_since_scan(shared) + shared->newly_mapped;
 }
 
-// Between scans, the machine's total tells the most that can have changed.
+// Between scans, the change in the machine's total bounds the change in the run's.
 struct shared_memory_sum shared_memory_estimate(const struct shared_memory *shared,
                                                 const struct tree *tree) {
     uint64_t min = shared->bytes - fall_since_scan(shared);

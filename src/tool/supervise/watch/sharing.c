@@ -1,4 +1,9 @@
-// A *family* is a program and its forks. Only they can share anonymous pages.
+// A fork group is a program and its forks. Only they can share anonymous pages, and they are all in
+// the run, so the PSS of those pages adds up exactly.
+//
+// A file's PSS is also divided among processes outside the run, and may then add up to too little.
+// So a file counts with the sum of its PSS or with its largest RSS in one process, whichever is
+// more.
 #include "tool/supervise/watch/sharing.h"
 
 #include "common/base/hash.h"
@@ -7,33 +12,29 @@
 
 #include <string.h>
 
-// Anonymous pages are shared only by forks, which are all in the run, so their PSS adds up. A
-// file's PSS is also divided with strangers, and adds up to too little if there are any. So a file
-// counts with that sum or with the most that one process has of it, whichever is more. Shared
-// memory is left to shared_memory.c.
-
-struct pages_share {
+struct process_share {
     uint64_t shared;     // anonymous bytes that another process has too
-    uint64_t shared_pss; // its proportional part of them
-    uint64_t mapped;     // what it adds to the files' resident bytes
+    uint64_t shared_pss; // its PSS of those
+    uint64_t mapped;     // file-backed bytes that it adds to the run's total
 };
 
 struct reading {
     pid_t pid;
     const struct tmpfs *tmpfs;
-    struct pages_files *files;
-    struct pages_share *share;
+    struct sharing_files *files;
+    struct process_share *share;
 };
 
 // NULL if the table is full.
-static struct pages_file *find_file(struct pages_files *files, const struct smaps_entry *mapping) {
+static struct sharing_file *find_file(struct sharing_files *files,
+                                      const struct smaps_entry *mapping) {
     for (uint64_t at = hash_word(mapping->device, mapping->inode);; at++) {
-        struct pages_file *file = &files->slots[at % PAGES_FILE_SLOTS];
-        if (file->latest && (file->device != mapping->device || file->inode != mapping->inode))
+        struct sharing_file *file = &files->slots[at % SHARING_FILE_SLOTS];
+        if (file->last_pid && (file->device != mapping->device || file->inode != mapping->inode))
             continue;
-        if (!file->latest && files->count == PAGES_FILE_SLOTS / 2)
+        if (!file->last_pid && files->count == SHARING_FILE_SLOTS / 2)
             return NULL;
-        files->count += !file->latest;
+        files->count += !file->last_pid;
         file->device = mapping->device;
         file->inode = mapping->inode;
         return file;
@@ -42,20 +43,21 @@ static struct pages_file *find_file(struct pages_files *files, const struct smap
 
 static void count_file(struct reading *reading, const struct smaps_entry *mapping, uint64_t rss,
                        uint64_t pss) {
-    struct pages_file *file = find_file(reading->files, mapping);
+    struct sharing_file *file = find_file(reading->files, mapping);
     if (!file) {
         reading->share->mapped += rss;
         return;
     }
-    file->rss = (file->latest == reading->pid ? file->rss : 0) + rss;
-    file->latest = reading->pid;
+    file->rss = (file->last_pid == reading->pid ? file->rss : 0) + rss;
+    file->last_pid = reading->pid;
     file->pss_sum += pss;
     uint64_t more = excess(max_u64(file->rss, file->pss_sum), file->counted);
     file->counted += more;
     reading->share->mapped += more;
 }
 
-// A private mapping of a file has pages of both sorts, and one PSS for them all.
+// A private file mapping has both file pages and anonymous copies, but only one PSS. The shared
+// part of that PSS is divided between them in proportion.
 static void count_mapping(const struct smaps_entry *mapping, void *context) {
     struct reading *reading = context;
     uint64_t private = mapping->private_clean + mapping->private_dirty;
@@ -72,36 +74,39 @@ static void count_mapping(const struct smaps_entry *mapping, void *context) {
 }
 
 // False if the process is gone or may not be read.
-static bool pages_count(pid_t pid, const struct tmpfs *tmpfs, struct pages_files *files,
-                        struct pages_share *share) {
-    *share = (struct pages_share){0};
+static bool read_share(pid_t pid, const struct tmpfs *tmpfs, struct sharing_files *files,
+                       struct process_share *share) {
+    *share = (struct process_share){0};
     return smaps_each_of(
         pid, count_mapping,
         &(struct reading){.pid = pid, .tmpfs = tmpfs, .files = files, .share = share});
 }
 
-// Its parent, unless that has ended or has become another program.
-static struct tree_program *find_relative(struct tree *tree, const struct tree_program *child) {
-    struct tree_program *relative = NULL;
+// Returns the child's parent. If that has ended or made an exec, any other process with the same
+// image will do. NULL if there is none.
+static struct tree_program *find_fork_parent(struct tree *tree, const struct tree_program *child) {
+    struct tree_program *parent = NULL;
     for (struct tree_program *other = tree->live; other < tree->live + tree->live_count; other++)
         if (other->share.fork_group && other->image == child->image &&
-            (!relative || other->pid == child->parent))
-            relative = other;
-    return relative;
+            (!parent || other->pid == child->parent))
+            parent = other;
+    return parent;
 }
 
-static void welcome(struct sharing *sharing, struct tree *tree, struct tree_program *program) {
-    struct tree_program *relative = program->forked ? find_relative(tree, program) : NULL;
-    program->share.fork_group = relative ? relative->share.fork_group : ++sharing->fork_groups;
-    if (!relative || program->borrows)
+static void assign_fork_group(struct sharing *sharing, struct tree *tree,
+                              struct tree_program *program) {
+    struct tree_program *parent = program->forked ? find_fork_parent(tree, program) : NULL;
+    program->share.fork_group = parent ? parent->share.fork_group : ++sharing->fork_groups;
+    if (!parent || program->is_vfork_child)
         return;
-    program->share.shared = min_u64(program->usage.anonymous, relative->usage.anonymous);
-    program->share.guessed =
-        distance_u64(relative->usage.anonymous, relative->usage_before.anonymous);
-    relative->share.shared = max_u64(relative->share.shared, program->share.shared);
+    program->share.shared = min_u64(program->usage.anonymous, parent->usage.anonymous);
+    program->share.initial_error =
+        distance_u64(parent->usage.anonymous, parent->usage_before.anonymous);
+    parent->share.shared = max_u64(parent->share.shared, program->share.shared);
 }
 
-// What the program shares with older ones of its family, who have counted it.
+// Returns the bytes that the program shares with older processes of its fork group, which have
+// already counted them. It first caps `share.shared` at what the rest of the group can share.
 static uint64_t shared_with_older(const struct tree *tree, struct tree_program *program) {
     uint64_t max_of_older = 0;
     uint64_t of_others = 0;
@@ -120,32 +125,32 @@ static uint64_t shared_with_older(const struct tree *tree, struct tree_program *
 static uint64_t error_bound_of(const struct tree_program *program) {
     const struct tree_usage *measured = &program->share.measured;
     uint64_t copied = excess(program->usage.faults, measured->faults) * os_page_bytes();
-    return min_u64(program->share.shared, copied) + program->share.guessed +
+    return min_u64(program->share.shared, copied) + program->share.initial_error +
            excess(program->usage.mapped, measured->mapped);
 }
 
-static void flush_alone(struct tree_program *program) {
+static void assume_nothing_shared(struct tree_program *program) {
     program->share.mapped = program->usage.mapped;
     program->share.measured = program->usage;
-    program->share.shared = program->share.guessed = 0;
+    program->share.shared = program->share.initial_error = 0;
 }
 
 struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree) {
     struct tree_program *end = tree->live + tree->live_count;
-    size_t holders = 0;
+    size_t address_spaces = 0;
     for (struct tree_program *program = tree->live; program < end; program++) {
         if (!program->share.fork_group)
-            welcome(sharing, tree, program);
+            assign_fork_group(sharing, tree, program);
         program->share.shared = min_u64(program->share.shared, program->usage.anonymous);
-        holders += !program->borrows;
+        address_spaces += !program->is_vfork_child;
     }
     struct sharing_sum sum = {0};
     uint64_t duplicates = 0;
     uint64_t mapped = 0;
     uint64_t max_mapped = 0;
     for (struct tree_program *program = tree->live; program < end; program++) {
-        if (holders == 1)
-            flush_alone(program);
+        if (address_spaces == 1)
+            assume_nothing_shared(program);
         duplicates += shared_with_older(tree, program);
         sum.bytes += program->usage.anonymous;
         sum.error_bound += error_bound_of(program);
@@ -159,12 +164,13 @@ struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree) 
     return sum;
 }
 
-// Returns its proportional part of the shared bytes. One that may not be read shares nothing.
+// Returns the program's PSS of shared anonymous bytes. If its smaps cannot be read, it counts as
+// sharing nothing.
 static uint64_t measure_program(struct sharing *sharing, const struct tmpfs *tmpfs,
                                 struct tree_program *program) {
-    struct pages_share share;
-    flush_alone(program);
-    if (program->borrows || !pages_count(program->reader, tmpfs, &sharing->files, &share))
+    struct process_share share;
+    assume_nothing_shared(program);
+    if (program->is_vfork_child || !read_share(program->live_tid, tmpfs, &sharing->files, &share))
         return 0;
     program->share.shared = share.shared;
     program->share.mapped = share.mapped;
@@ -181,7 +187,7 @@ void sharing_measure(struct sharing *sharing, const struct tmpfs *tmpfs, struct 
         uint64_t duplicates = shared_with_older(tree, &tree->live[i]);
         counted += tree->live[i].share.shared - duplicates;
     }
-    // The parts do not add up if a process ended between the first reading and the last.
+    // The PSS does not add up if a process started or ended while the others were being read.
     uint64_t changes = tree->changes;
     tree_poll(tree);
     sharing->surplus = tree->changes == changes ? excess(shared_once, counted) : 0;

@@ -1,43 +1,50 @@
-// Tells what the live programs hold together, with shared pages counted once. It leaves out shared
-// memory, which tool/supervise/watch/shared_memory.h counts.
+// Adds up the RSS of the live programs, with shared pages counted once. It leaves out shared
+// memory, which shared_memory.h counts.
 //
-// Only smaps knows which pages are shared, and it is too slow for every poll. But sharing changes
-// less often than RSS does. So it is *measured* now and then, and in between the sum follows the
-// cheap counts: what a process gains is its own, and a fork shares all that it starts with. The
-// *doubt* is the most by which that can be wrong: a fault may have copied a shared page, and a page
-// of a file may be new to the run or not.
+// Only smaps knows which pages are shared, and it is too slow to read at every poll. But sharing
+// changes less often than the RSS does. So it is measured now and then, and estimated in between
+// from the cheap counters: a fork shares all that it starts with, and what a process gains is
+// private. The error bound says how far the estimate can be off. Any page fault may have copied a
+// shared page, and a newly mapped file page may or may not be resident in another process of the
+// run.
+//
+// For example, in MiB and without file pages:
+//
+//                                           parent  child  estimate  error bound
+//   the parent forks                           100    100       100            0
+//   the child takes faults on 30 of those      100    100       100           30
+//   smaps shows that they were copied          100    100       130            0
 #pragma once
 
 #include "tool/supervise/watch/tmpfs.h"
 #include "tool/supervise/watch/tree.h"
 
-// Counts how much of a process's memory others have too. It is slow.
+enum { SHARING_FILE_SLOTS = 1 << 13 };
 
-enum { PAGES_FILE_SLOTS = 1 << 13 };
-
-// The files that the processes counted so far have mapped. Zero it to begin.
-struct pages_files {
-    struct pages_file {
+// The files mapped by the processes that one measurement has read so far. Zero it to begin.
+struct sharing_files {
+    struct sharing_file {
         uint64_t device, inode;
-        pid_t latest; // the process that `rss` is of
+        pid_t last_pid; // the process that `rss` is of
         uint64_t rss, pss_sum, counted;
-    } slots[PAGES_FILE_SLOTS];
+    } slots[SHARING_FILE_SLOTS];
     size_t count;
 };
 
 struct sharing {
     uint64_t fork_groups;
-    uint64_t surplus; // shared bytes beyond those of each family's member that has the most
-    struct pages_files files;
+    uint64_t surplus; // shared bytes beyond the largest sharer's in each fork group
+    struct sharing_files files;
 };
 
 struct sharing_sum {
     uint64_t bytes, error_bound;
-    uint64_t files, shared; // of the bytes; the caller adds the second
+    // The parts of `bytes` that are file pages and shared memory. The caller adds the latter.
+    uint64_t files, shared;
 };
 
 // Call after each poll or search.
 struct sharing_sum sharing_estimate(struct sharing *sharing, struct tree *tree);
 
-// Removes the doubt. It polls the tree too.
+// Reads every live program's smaps, which resets the error bound. It also polls the tree.
 void sharing_measure(struct sharing *sharing, const struct tmpfs *tmpfs, struct tree *tree);

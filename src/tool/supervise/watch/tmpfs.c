@@ -12,7 +12,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-enum { SECTOR_BYTES = 512, DEEPEST = 24 };
+enum { SECTOR_BYTES = 512, MAX_DEPTH = 24 };
 
 static struct tmpfs_mount *find_or_add(struct tmpfs *tmpfs, uint64_t device) {
     for (size_t i = 0; i < tmpfs->count; i++)
@@ -83,7 +83,7 @@ static uint64_t time_of(struct statx_timestamp time) {
     return (uint64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
 }
 
-// Returns its type, as in st_mode, or 0. Before Linux 5.18, tmpfs keeps no time of birth.
+// Returns the file's type, as in st_mode, or 0. Before Linux 5.18 tmpfs keeps no birth time.
 static unsigned describe(int folder, const char *name, int flags, struct tmpfs_file *file) {
     struct statx status;
     if (statx(folder, name, flags | AT_STATX_DONT_SYNC | AT_NO_AUTOMOUNT,
@@ -117,7 +117,7 @@ static void visit_entry(int folder, const char *name, void *context) {
         return;
     if (type == S_IFREG)
         walk->visit(&file, walk->context);
-    int inner = type == S_IFDIR && walk->depth < DEEPEST
+    int inner = type == S_IFDIR && walk->depth < MAX_DEPTH
                     ? openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
                     : -1;
     if (inner < 0)

@@ -21,15 +21,15 @@ void tmpfs_find_all(struct tmpfs *tmpfs);
 
 bool tmpfs_has(const struct tmpfs *tmpfs, uint64_t device);
 
-// For one that only the program has mounted.
+// Adds a tmpfs that is mounted only in the program's namespace.
 void tmpfs_add(struct tmpfs *tmpfs, uint64_t device);
 
-// In blocks; 0 if it cannot be told.
+// The blocks in use; 0 if unknown.
 uint64_t tmpfs_used(const struct tmpfs_mount *mount);
 
 struct tmpfs_file {
     uint64_t device, inode;
-    uint64_t bytes;         // that it has in memory
+    uint64_t bytes;         // allocated, which leaves out holes
     uint64_t born, changed; // in nanoseconds since 1970
 };
 

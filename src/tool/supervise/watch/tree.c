@@ -1,4 +1,5 @@
-// A process is a member if it descends from tvmem, to which the command's orphans pass.
+// A process belongs to the run if it descends from tvmem, which adopts the command's orphans.
+// Nothing here allocates, since it runs on the watch's thread.
 #include "tool/supervise/watch/tree.h"
 
 #include "common/os/os.h"
@@ -8,46 +9,44 @@
 #include <string.h>
 #include <unistd.h>
 
-// Nothing here allocates, since it runs on the watch's thread.
-
 #define RISE_STEP (2 * MIB)
 
-// The peak's time moves with a rise of one part in so many.
+// `peak_time` is updated only when the peak has risen by 1/N.
 enum { PEAK_ONE_PART_IN = 64 };
 
-// What one look at a process gives.
-struct sight {
+struct process_sample {
     struct proc_stat stat;
     struct tree_usage usage;
-    pid_t reader;
+    pid_t live_tid;
 };
 
-static bool read_stat(pid_t pid, struct sight *sight) {
-    *sight = (struct sight){.reader = pid};
-    return proc_stat(pid, &sight->stat) && (!sight->stat.is_zombie || sight->stat.threads > 1);
+static bool read_stat(pid_t pid, struct process_sample *sample) {
+    *sample = (struct process_sample){.live_tid = pid};
+    return proc_stat(pid, &sample->stat) && (!sample->stat.is_zombie || sample->stat.threads > 1);
 }
 
-// After read_stat, so that an exec in between cannot lend the old program's peak to the new one.
-static void read_usage(struct sight *sight) {
-    struct os_memory memory = os_memory(sight->reader);
-    if (!memory.peak_rss && sight->stat.threads > 1) { // the main thread has ended
-        pid_t reader = proc_live_thread(sight->stat.pid);
-        sight->reader = reader ? reader : sight->reader;
-        memory = os_memory(sight->reader);
+// Call after read_stat, so that an exec in between cannot give the old program's peak to the new
+// one.
+static void read_usage(struct process_sample *sample) {
+    struct os_memory memory = os_memory(sample->live_tid);
+    if (!memory.peak_rss && sample->stat.threads > 1) { // the main thread has ended
+        pid_t live_tid = proc_live_thread(sample->stat.pid);
+        sample->live_tid = live_tid ? live_tid : sample->live_tid;
+        memory = os_memory(sample->live_tid);
     }
-    sight->usage =
+    sample->usage =
         (struct tree_usage){.anonymous = memory.anonymous,
                             .mapped = excess(memory.rss, memory.anonymous + memory.shared),
                             .shared = memory.shared,
                             .swapped = memory.swapped,
                             .hugetlb = memory.hugetlb,
                             .peak_rss = memory.peak_rss,
-                            .faults = sight->stat.faults};
+                            .faults = sample->stat.faults};
 }
 
-// After read_usage. In the middle of an exec, a process can show no memory and yet live on.
-static bool is_ending(const struct sight *sight) {
-    return !sight->usage.peak_rss && !proc_live_thread(sight->stat.pid);
+// Call after read_usage. In the middle of an exec, a process can show no memory and still be alive.
+static bool is_ending(const struct process_sample *sample) {
+    return !sample->usage.peak_rss && !proc_live_thread(sample->stat.pid);
 }
 
 struct tree_program *tree_find(struct tree *tree, pid_t pid) {
@@ -57,36 +56,37 @@ struct tree_program *tree_find(struct tree *tree, pid_t pid) {
     return NULL;
 }
 
-// kcmp would tell, but containers forbid it. A true fork starts with next to none of the pages that
-// its parent has of files.
-static bool borrows_memory(struct tree *tree, const struct sight *sight) {
+// Detects a child of vfork. kcmp would tell, but containers forbid it. A real fork starts with
+// almost no file pages resident, whereas a vfork child shows exactly as many as its parent.
+static bool uses_parent_memory(struct tree *tree, const struct process_sample *sample) {
     const struct tree_program *parent =
-        sight->stat.forked ? tree_find(tree, sight->stat.parent) : NULL;
+        sample->stat.forked ? tree_find(tree, sample->stat.parent) : NULL;
     if (!parent)
         return false;
-    struct sight now = {.reader = parent->reader};
+    struct process_sample now = {.live_tid = parent->live_tid};
     read_usage(&now);
-    return now.usage.mapped == sight->usage.mapped && now.usage.mapped;
+    return now.usage.mapped == sample->usage.mapped && now.usage.mapped;
 }
 
-static bool seek_runtime(char *mapping, void *found) {
+static bool match_runtime(char *mapping, void *found) {
     const char *path = strchr(mapping, '/');
     *(bool *)found = path && strstr(mapping, " r-xp ") && tvm_names_is_runtime_library(path);
     return !*(bool *)found;
 }
 
-// Loading a library makes more pages of files resident.
+// Loading a library changes the resident file pages, so the maps are read only after such a change.
 static void look_for_tvm(struct tree_program *program) {
     if (program->has_tvm || program->forked || program->usage.mapped == program->mapped_when_read)
         return;
     program->mapped_when_read = program->usage.mapped;
-    proc_each_piece(program->reader, "maps", '\n', seek_runtime, &program->has_tvm);
+    proc_each_piece(program->live_tid, "maps", '\n', match_runtime, &program->has_tvm);
 }
 
 static void note_highs(struct tree_program *program) {
     const struct tree_usage *usage = &program->usage;
-    if (usage->peak_rss > program->dated_rss + program->dated_rss / PEAK_ONE_PART_IN) {
-        program->dated_rss = usage->peak_rss;
+    if (usage->peak_rss >
+        program->rss_at_peak_time + program->rss_at_peak_time / PEAK_ONE_PART_IN) {
+        program->rss_at_peak_time = usage->peak_rss;
         program->peak_time = os_now();
     }
     program->peak_rss = max_u64(program->peak_rss, usage->peak_rss);
@@ -94,28 +94,28 @@ static void note_highs(struct tree_program *program) {
         program->rise = (struct tree_rise){usage->anonymous, os_now(), program->rise.count + 1};
 }
 
-static void update(struct tree_program *program, const struct sight *sight) {
-    program->parent = sight->stat.parent;
-    program->reader = sight->reader;
-    program->image = program->image ? program->image : sight->stat.image;
-    memcpy(program->name, sight->stat.name, sizeof program->name);
-    program->usage = program->borrows ? (struct tree_usage){0} : sight->usage;
-    program->is_asleep = sight->stat.is_asleep;
+static void update(struct tree_program *program, const struct process_sample *sample) {
+    program->parent = sample->stat.parent;
+    program->live_tid = sample->live_tid;
+    program->image = program->image ? program->image : sample->stat.image;
+    memcpy(program->name, sample->stat.name, sizeof program->name);
+    program->usage = program->is_vfork_child ? (struct tree_usage){0} : sample->usage;
+    program->is_asleep = sample->stat.is_asleep;
     note_highs(program);
     look_for_tvm(program);
 }
 
 static void begin_program(struct tree *tree, struct tree_program *program,
-                          const struct sight *sight) {
-    bool borrows = borrows_memory(tree, sight);
-    *program = (struct tree_program){.pid = sight->stat.pid,
-                                     .inner_pid = proc_inner_pid(sight->stat.pid),
-                                     .start_ticks = sight->stat.start_ticks,
-                                     .forked = sight->stat.forked,
-                                     .borrows = borrows,
-                                     .child_faults = sight->stat.child_faults,
+                          const struct process_sample *sample) {
+    bool is_vfork_child = uses_parent_memory(tree, sample);
+    *program = (struct tree_program){.pid = sample->stat.pid,
+                                     .inner_pid = proc_inner_pid(sample->stat.pid),
+                                     .start_ticks = sample->stat.start_ticks,
+                                     .forked = sample->stat.forked,
+                                     .is_vfork_child = is_vfork_child,
+                                     .child_faults = sample->stat.child_faults,
                                      .start_time = os_now()};
-    update(program, sight);
+    update(program, sample);
     tree->changes++;
 }
 
@@ -138,28 +138,28 @@ static void end_program(struct tree *tree, const struct tree_program *program, b
     tree->changes++;
 }
 
-static void admit(struct tree *tree, struct sight *sight) {
+static void add_process(struct tree *tree, struct process_sample *sample) {
     if (tree->live_count == TREE_MAX_LIVE) {
         tree->lost_track = true;
         return;
     }
-    read_usage(sight);
-    if (is_ending(sight))
+    read_usage(sample);
+    if (is_ending(sample))
         return;
-    begin_program(tree, &tree->live[tree->live_count], sight);
-    tree->reaped_faults += sight->stat.child_faults;
+    begin_program(tree, &tree->live[tree->live_count], sample);
+    tree->reaped_faults += sample->stat.child_faults;
     tree->live_count++;
     tree->process_count++;
 }
 
 void tree_start(struct tree *tree, pid_t command, pid_t sentinel) {
-    struct sight sight;
+    struct process_sample sample;
     tree->command = command;
     tree->sentinel = sentinel;
-    bool lives = read_stat(command, &sight);
-    tree->start_ticks = sight.stat.start_ticks;
+    bool lives = read_stat(command, &sample);
+    tree->start_ticks = sample.stat.start_ticks;
     if (lives)
-        admit(tree, &sight);
+        add_process(tree, &sample);
 }
 
 uint64_t tree_take_unseen_faults(struct tree *tree) {
@@ -176,24 +176,25 @@ static bool has_made_exec(const struct tree_program *program, const struct proc_
 
 // Returns whether the process lives.
 static bool poll_program(struct tree *tree, struct tree_program *program) {
-    struct sight sight;
-    bool lives = read_stat(program->pid, &sight) && sight.stat.start_ticks == program->start_ticks;
+    struct process_sample sample;
+    bool lives =
+        read_stat(program->pid, &sample) && sample.stat.start_ticks == program->start_ticks;
     if (lives)
-        read_usage(&sight);
-    if (!lives || is_ending(&sight)) {
+        read_usage(&sample);
+    if (!lives || is_ending(&sample)) {
         end_program(tree, program, false);
         return false;
     }
-    tree->reaped_faults += excess(sight.stat.child_faults, program->child_faults);
-    program->child_faults = sight.stat.child_faults;
-    if (has_made_exec(program, &sight.stat)) {
+    tree->reaped_faults += excess(sample.stat.child_faults, program->child_faults);
+    program->child_faults = sample.stat.child_faults;
+    if (has_made_exec(program, &sample.stat)) {
         uint64_t written = program->written;
         end_program(tree, program, true);
-        begin_program(tree, program, &sight);
+        begin_program(tree, program, &sample);
         program->written = written;
     } else {
-        program->borrows = program->borrows && borrows_memory(tree, &sight);
-        update(program, &sight);
+        program->is_vfork_child = program->is_vfork_child && uses_parent_memory(tree, &sample);
+        update(program, &sample);
     }
     return true;
 }
@@ -209,7 +210,7 @@ static bool poll_each(struct tree *tree) {
     return kept < count;
 }
 
-// After an end the others are read again, to see all that they had gained by then.
+// After a program has ended the others are polled again, to catch all that they had gained by then.
 void tree_poll(struct tree *tree) {
     enum { MAX_PASSES = 4 };
     for (size_t i = 0; i < tree->live_count; i++)
@@ -222,20 +223,20 @@ static int compare_pids(const void *pid, const void *entry) {
     return *(const pid_t *)pid - ((const struct pid_table_entry *)entry)->pid;
 }
 
-static const struct pid_table_entry *find(const struct pid_table_list *list, pid_t pid) {
+static const struct pid_table_entry *find_pid(const struct pid_table_list *list, pid_t pid) {
     return bsearch(&pid, list->items, list->count, sizeof *list->items, compare_pids);
 }
 
 static void add_pid(pid_t pid, void *context) {
     struct pid_table *pid_table = context;
-    const struct pid_table_entry *earlier = find(&pid_table->current, pid);
+    const struct pid_table_entry *earlier = find_pid(&pid_table->current, pid);
     if (pid_table->fresh.count < PID_TABLE_CAPACITY)
         pid_table->fresh.items[pid_table->fresh.count++] =
             earlier ? *earlier : (struct pid_table_entry){.pid = pid};
 }
 
-// Lists the processes again; new ones are undecided. False, with no change, if /proc fails.
-static bool pid_table_update(struct pid_table *pid_table) {
+// Lists the pids again; new ones are unclassified. False, with no change, if /proc fails.
+static bool update_pid_table(struct pid_table *pid_table) {
     struct pid_table_list *fresh = &pid_table->fresh;
     fresh->count = 0;
     if (!proc_each_process(add_pid, pid_table))
@@ -246,7 +247,7 @@ static bool pid_table_update(struct pid_table *pid_table) {
 }
 
 // The pid that the kernel gave out last, to a process or a thread. 0 if it does not say.
-static uint64_t pid_table_newest_pid(void) {
+static uint64_t read_newest_pid(void) {
     char load[128];
     os_read_file("/proc/loadavg", load, sizeof load);
     const char *last = strrchr(load, ' ');
@@ -255,72 +256,75 @@ static uint64_t pid_table_newest_pid(void) {
 
 bool tree_prepare(struct tree *tree) {
     struct proc_stat stat;
-    if (!proc_stat(0, &stat) || stat.pid != getpid() || !pid_table_update(&tree->pid_table))
+    if (!proc_stat(0, &stat) || stat.pid != getpid() || !update_pid_table(&tree->pid_table))
         return false;
     for (size_t i = 0; i < tree->pid_table.current.count; i++)
-        tree->pid_table.current.items[i].decided = true; // they are older than the command
-    tree->newest_pid = tree->tried_pid = pid_table_newest_pid();
+        tree->pid_table.current.items[i].classified = true; // they are older than the command
+    tree->newest_pid = tree->tried_pid = read_newest_pid();
     tree->root = stat.pid;
     return true;
 }
 
-enum kinship { KINSHIP_STRANGER, KINSHIP_MEMBER, KINSHIP_UNDECIDED };
+enum relation { RELATION_UNRELATED, RELATION_DESCENDANT, RELATION_UNKNOWN };
 
 // An ancestor that cannot be read has just ended, or else is hidden from this user.
-static enum kinship kinship_of(struct tree *tree, struct proc_stat stat) {
+static enum relation relation_of(struct tree *tree, struct proc_stat stat) {
     for (struct proc_stat next; stat.start_ticks >= tree->start_ticks; stat = next) {
         if (stat.parent == tree->root)
-            return stat.pid == tree->sentinel ? KINSHIP_STRANGER : KINSHIP_MEMBER;
+            return stat.pid == tree->sentinel ? RELATION_UNRELATED : RELATION_DESCENDANT;
         if (tree_find(tree, stat.parent))
-            return KINSHIP_MEMBER;
+            return RELATION_DESCENDANT;
         if (!stat.parent)
             break;
         if (proc_stat(stat.parent, &next))
             continue;
         bool is_hidden = proc_stat(stat.pid, &next) && next.parent == stat.parent;
-        return is_hidden ? KINSHIP_STRANGER : KINSHIP_UNDECIDED;
+        return is_hidden ? RELATION_UNRELATED : RELATION_UNKNOWN;
     }
-    return KINSHIP_STRANGER;
+    return RELATION_UNRELATED;
 }
 
-// Returns false if the process is still in doubt, or has ended and may have left an unlisted child.
-static bool decide(struct tree *tree, struct pid_table_entry *entry) {
-    entry->decided = true;
+// Adds the process if it belongs to the run. Returns false if that is still unknown, or if it has
+// ended and may have left a child that is not listed yet.
+static bool classify(struct tree *tree, struct pid_table_entry *entry) {
+    entry->classified = true;
     if (tree_find(tree, entry->pid))
         return true;
-    struct sight sight;
-    if (!read_stat(entry->pid, &sight) || (sight.stat.is_exiting && !proc_live_thread(entry->pid)))
+    struct process_sample sample;
+    if (!read_stat(entry->pid, &sample) ||
+        (sample.stat.is_exiting && !proc_live_thread(entry->pid)))
         return false;
-    enum kinship kinship = kinship_of(tree, sight.stat);
-    entry->decided = kinship != KINSHIP_UNDECIDED;
-    if (kinship == KINSHIP_MEMBER)
-        admit(tree, &sight);
-    return kinship == KINSHIP_STRANGER || tree_find(tree, entry->pid);
+    enum relation relation = relation_of(tree, sample.stat);
+    entry->classified = relation != RELATION_UNKNOWN;
+    if (relation == RELATION_DESCENDANT)
+        add_process(tree, &sample);
+    return relation == RELATION_UNRELATED || tree_find(tree, entry->pid);
 }
 
 bool tree_search(struct tree *tree) {
-    if (!pid_table_update(&tree->pid_table))
+    if (!update_pid_table(&tree->pid_table))
         return false;
     struct pid_table_list *list = &tree->pid_table.current;
     tree->lost_track |= list->count == PID_TABLE_CAPACITY;
     bool complete = true;
     for (struct pid_table_entry *entry = list->items; entry < list->items + list->count; entry++)
-        if (!entry->decided)
-            complete &= decide(tree, entry);
+        if (!entry->classified)
+            complete &= classify(tree, entry);
     return complete;
 }
 
-// Pids are given out in order. One is given a moment before /proc has it, so each is tried twice.
+// Pids are assigned in order. A pid is assigned a moment before it appears in /proc, so each is
+// tried in two calls.
 bool tree_try_newest(struct tree *tree) {
     enum { MAX_TRIED = 64 };
-    uint64_t newest = pid_table_newest_pid();
+    uint64_t newest = read_newest_pid();
     uint64_t before = tree->newest_pid;
     for (uint64_t pid = max_u64(tree->tried_pid, excess(newest, MAX_TRIED)) + 1; pid <= newest;
          pid++) {
-        struct sight sight;
-        if (!tree_find(tree, (pid_t)pid) && read_stat((pid_t)pid, &sight) &&
-            !sight.stat.is_thread && kinship_of(tree, sight.stat) == KINSHIP_MEMBER)
-            admit(tree, &sight);
+        struct process_sample sample;
+        if (!tree_find(tree, (pid_t)pid) && read_stat((pid_t)pid, &sample) &&
+            !sample.stat.is_thread && relation_of(tree, sample.stat) == RELATION_DESCENDANT)
+            add_process(tree, &sample);
     }
     tree->tried_pid = before;
     tree->newest_pid = newest;

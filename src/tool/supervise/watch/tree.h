@@ -7,29 +7,28 @@
 
 #include <sys/types.h>
 
-// The machine's processes, each with whether its kinship to the command has been decided.
-
 enum { PID_TABLE_CAPACITY = 1 << 17 };
 
 struct pid_table_entry {
     pid_t pid;
-    bool decided;
+    bool classified; // it is known whether it belongs to the run
 };
 
 struct pid_table_list {
-    struct pid_table_entry items[PID_TABLE_CAPACITY]; // in rising order
+    struct pid_table_entry items[PID_TABLE_CAPACITY]; // sorted by pid
     size_t count;
 };
 
+// All of the machine's pids, so that each is examined only once.
 struct pid_table {
-    struct pid_table_list current, fresh; // the second is only for pid_table_update
+    struct pid_table_list current, fresh; // `fresh` is a buffer for the next listing
 };
 
 enum { TREE_MAX_LIVE = 4096, TREE_MAX_ENDED = 8192 };
 
-// The kernel's running counts for a process, which are cheap to read.
+// The kernel's counters for a process, which are cheap to read.
 struct tree_usage {
-    uint64_t anonymous, mapped, shared; // resident: its own, of files, and of shared memory
+    uint64_t anonymous, mapped, shared; // resident: anonymous, file-backed, and shared memory
     uint64_t swapped, hugetlb;
     uint64_t peak_rss, faults;
 };
@@ -37,76 +36,79 @@ struct tree_usage {
 // One program in one process. An exec ends it and begins another.
 struct tree_program {
     pid_t pid;
-    pid_t inner_pid; // as its own namespace numbers it
-    pid_t reader;    // one of its threads that lives
+    pid_t inner_pid; // its pid in its own pid namespace
+    pid_t live_tid;  // a live thread, through which /proc is read
     pid_t parent;
     uint64_t start_ticks, image;
     char name[PROC_NAME_BYTES];
-    bool forked;   // and has made no exec since
-    bool borrows;  // a child of vfork, whose memory is its parent's
-    bool replaced; // by an exec
+    bool forked;         // and has made no exec since
+    bool is_vfork_child; // its memory is its parent's, and counts there
+    bool replaced;       // by an exec
     bool is_asleep;
     bool has_tvm;                          // it was seen to have TVM's runtime loaded
     struct tree_usage usage, usage_before; // at the last poll, and at the one before
     uint64_t mapped_when_read;             // when its mappings were last searched for TVM
     uint64_t child_faults;
     uint64_t peak_rss;
-    uint64_t dated_rss, peak_time; // a high-water mark close to that, and when it was seen
+    uint64_t rss_at_peak_time; // the high-water mark at `peak_time`
+    uint64_t peak_time;        // when the high-water mark last rose notably
     struct tree_rise {
-        uint64_t bytes, time, count; // of the last step up in its anonymous bytes, and of all steps
+        uint64_t bytes, time, count; // the last step up in anonymous bytes; the number of steps
     } rise;
     uint64_t start_time; // when it was first seen
-    uint64_t run_rss;    // once it has ended: the most that all may have had in its last moments
+    uint64_t run_rss;    // once it has ended: upper bound on the run's RSS at that time
     uint64_t end_time;   // when it was first seen to be gone; 0 until then
 
     // For sharing.c.
     struct {
-        uint64_t fork_group; // equal for forks of one program; 0 until it has been looked at
-        uint64_t shared;     // of its anonymous bytes
-        uint64_t mapped;     // of its mapped bytes, those that no older process has
+        uint64_t fork_group; // the same for a program and its forks; 0 until assigned
+        uint64_t shared;     // anonymous bytes that another process has too
+        uint64_t mapped;     // file-backed bytes that no older process has
         struct tree_usage measured;
-        uint64_t guessed; // by how much `shared` may have been wrong from the start
+        uint64_t initial_error; // by how much `shared` may have been wrong at the fork
     } share;
 
-    uint64_t written; // for shared_memory.c: what it had written when that last asked
+    uint64_t written; // for shared_memory.c: the bytes it had written when last read
 };
 
 struct tree {
     struct tree_program live[TREE_MAX_LIVE];   // oldest first
-    struct tree_program ended[TREE_MAX_ENDED]; // the largest, if there were more
+    struct tree_program ended[TREE_MAX_ENDED]; // on overflow, the smallest is replaced
     size_t live_count, ended_count;
     uint64_t process_count;
     uint64_t changes; // counts the programs that began or ended
     bool lost_track;  // a process did not fit
 
-    // Page faults of the processes that have ended: as their parents were told, and as last seen.
+    // Page faults of the processes that have ended: the totals reported to their parents, and the
+    // counts at their last samples.
     uint64_t reaped_faults, seen_faults;
 
-    pid_t root, command, sentinel; // tvmem, its first child, and a child that is no member
+    pid_t root, command, sentinel; // `root` is tvmem; the sentinel is not part of the run
     uint64_t start_ticks;          // the command's
     struct pid_table pid_table;
     uint64_t newest_pid, tried_pid;
 };
 
-// Call on a zeroed tree, before the command starts. False if /proc is not this process's own.
+// Call on a zeroed tree, before the command starts. False if /proc is missing, or belongs to
+// another pid namespace.
 bool tree_prepare(struct tree *tree);
 
-// Orphans must pass to the calling process, as to a subreaper.
+// The caller must be a subreaper, so that orphans stay its descendants.
 void tree_start(struct tree *tree, pid_t command, pid_t sentinel);
 
 // Reads the usage of the live programs again.
 void tree_poll(struct tree *tree);
 
-// Looks for new members among the machine's newest pids alone. Returns whether any process or
-// thread has begun since the last call. Both are hints that may fail.
+// A cheap search for new processes of the run, among the newest pids only. Returns whether any
+// process or thread has started on the machine since the last call. Both are best effort.
 bool tree_try_newest(struct tree *tree);
 
-// Looks for new members among all of the machine's processes. Returns false if one may have been
-// missed that another search would find.
+// Looks for new processes of the run among all pids. Returns false if it may have missed one that
+// another search would find.
 bool tree_search(struct tree *tree);
 
-// The faults that processes had after the last look at them, or with no look at all. Each is
-// returned once, when its process has been waited for.
+// Returns the page faults that no sample saw: those after a process's last sample, and those of
+// processes that were never sampled. Each is returned once, after its process has been reaped.
 uint64_t tree_take_unseen_faults(struct tree *tree);
 
 // NULL if no live program has this pid.

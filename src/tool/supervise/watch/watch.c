@@ -1,5 +1,13 @@
-// A thread polls the tree, and rests for long enough that each of its jobs keeps to a share of one
-// core. It takes no signal and no lock, and never allocates, so it cannot disturb the relay.
+// A thread samples the process tree. It has four jobs, and each is limited to a small share of one
+// core:
+//
+//   poll     reads the cheap counters of the known processes (tree.c)
+//   search   looks for new processes (tree.c)
+//   measure  reads smaps to learn which pages are shared (sharing.c)
+//   scan     finds and sizes the run's shared memory (shared_memory.c)
+//
+// The thread takes no signal and no lock, and never allocates, so it cannot disturb the signal
+// relay. Its state lives in a memfd, from which another tvmem can copy it while the command runs.
 #include "tool/supervise/watch/watch.h"
 
 #include "common/os/os.h"
@@ -19,8 +27,8 @@
 #include <sys/resource.h>
 #include <time.h>
 
-#define SHORTEST_REST (10 * NS_PER_MS)
-#define LONGEST_REST NS_PER_SECOND
+#define MIN_INTERVAL (10 * NS_PER_MS)
+#define MAX_INTERVAL NS_PER_SECOND
 #define LONGEST_UNSEARCHED NS_PER_SECOND
 #define LINGER (100 * NS_PER_MS)
 #define LINGER_WHILE_BUSY (2 * NS_PER_SECOND)
@@ -28,27 +36,30 @@
 #define MIN_SCANNED (256 * KIB)
 #define STACK_BYTES (256 * KIB)
 
-// What measuring may take beyond its share: at any time, and to settle a large doubt.
+// CPU time by which measuring or scanning may exceed its share. The large allowance is for work
+// that is sure to pay off: an error bound that has stopped growing, or a large change in shared
+// memory.
 #define ALLOWANCE (30 * NS_PER_MS)
 #define LARGE_ALLOWANCE (150 * NS_PER_MS)
 
-enum { PATIENCE_SECONDS = 5 };
+enum { JOIN_TIMEOUT_SECONDS = 5 };
 
-// With fewer in the whole run, one look would stand for all of its later half.
-enum { MIN_STEADY_LOOKS = 6 };
+// With fewer samples than this, a single one would stand for the whole second half of the run.
+enum { MIN_STEADY_SAMPLES = 6 };
 
-// Each job takes one part in so many of the time.
+// Each job may use 1/N of one core.
 enum { POLL_ONE_PART_IN = 200, SEARCH_ONE_PART_IN = 400, MEASURE_ONE_PART_IN = 400 };
 enum { SCAN_ONE_PART_IN = 400 };
 
-// A doubt of one part in so many of the sum is worth a measurement.
+// An error bound of 1/N of the total is worth a measurement: the small one once it has stopped
+// growing, the urgent one at any time.
 enum { SMALL_ERROR_BOUND = 50, URGENT_ERROR_BOUND = 4 };
 
-// Up to `sharing` it has no pointers, so that another process can copy it.
+// The fields before `sharing` hold no pointers, so that another process can copy them.
 struct watch {
     struct tree tree;
     char directory[NOTES_DIRECTORY_BYTES];
-    char root[32]; // of a copy: what to put before the run's paths
+    char root[32]; // only in a copy: the prefix for the run's paths
     int file;      // the memfd that holds it, or -1
     pid_t command, sentinel;
     _Atomic uint64_t reaped_faults;
@@ -58,26 +69,26 @@ struct watch {
     atomic_int ending;
 
     struct sharing_sum sum;              // at the last poll
-    uint64_t changes;                    // the tree's, then
-    struct shared_memory_sum shared_sum; // its part in that
+    uint64_t changes;                    // tree.changes at the last poll
+    struct shared_memory_sum shared_sum; // the shared memory included in `sum`
     uint64_t peak_rss, shared_at_peak, files_at_peak;
     uint64_t max_swapped, max_hugetlb;
-    uint64_t unsettled; // what the sum may have been, since the last measurement
-    uint64_t missed;    // the same, of what no measurement can settle any more
-    uint64_t spiked;    // what the sum was, if the spikes between two polls came together
+    uint64_t unmeasured_max; // upper bound on the total since the last measurement
+    uint64_t missed_max;     // the same for memory that went before it could be measured
+    uint64_t spike_max;      // the total if all spikes between two polls coincided
 
     bool wants_steady;
     uint64_t start_time, duration;
-    uint64_t looks; // that the histories hold
+    uint64_t sample_count; // recorded in the histories
     struct history sums, error_bounds, shared_sums;
 
-    uint64_t rest;
-    uint64_t rested; // the thread's CPU time when it last lay down, since waking costs too
+    uint64_t interval;
+    uint64_t cpu_time_at_sleep; // the poll's cost counts from here, so it includes waking up
     bool search_wanted;
     uint64_t searched; // when it last knew of every process
     uint64_t longest_unsearched;
-    uint64_t search_time; // from when another is allowed
-    uint64_t paid_until;  // when measuring is back within its share
+    uint64_t next_search_time;
+    uint64_t measure_paid_until; // when measuring is back within its share
     uint64_t scanned, scan_paid_until;
 
     // A copy leaves these out.
@@ -88,7 +99,7 @@ struct watch {
 static void search_if_due(struct watch *watch) {
     uint64_t now = os_now();
     watch->search_wanted |= tree_try_newest(&watch->tree);
-    bool due = now >= watch->search_time + (watch->search_wanted ? 0 : LONGEST_UNSEARCHED);
+    bool due = now >= watch->next_search_time + (watch->search_wanted ? 0 : LONGEST_UNSEARCHED);
     watch->longest_unsearched = max_u64(watch->longest_unsearched, now - watch->searched);
     if (!watch->search_wanted)
         watch->searched = now;
@@ -97,21 +108,22 @@ static void search_if_due(struct watch *watch) {
     watch->searched = now;
     uint64_t start = os_thread_time();
     watch->search_wanted = !tree_search(&watch->tree);
-    watch->search_time =
-        now + min_u64((os_thread_time() - start) * SEARCH_ONE_PART_IN, LONGEST_REST);
+    watch->next_search_time =
+        now + min_u64((os_thread_time() - start) * SEARCH_ONE_PART_IN, MAX_INTERVAL);
 }
 
-// While the doubt grows, a measurement would soon be out of date, so it waits for a calm.
-// The steady RSS also needs those that cannot raise the peak, and cannot wait for ever.
+// Avoid reading smaps while the error bound is still growing, since the result would soon be stale.
+// Skip it if it could not raise the peak. The steady RSS is an exception to both: for that, measure
+// whenever the budget allows.
 static bool should_measure(const struct watch *watch, struct sharing_sum sum) {
-    uint64_t debt = excess(watch->paid_until, os_now()) / MEASURE_ONE_PART_IN;
-    bool calm = excess(sum.error_bound, watch->sum.error_bound) < sum.bytes / 1000;
+    uint64_t debt = excess(watch->measure_paid_until, os_now()) / MEASURE_ONE_PART_IN;
+    bool is_stable = excess(sum.error_bound, watch->sum.error_bound) < sum.bytes / 1000;
     if (watch->wants_steady && !debt && sum.error_bound > sum.bytes / SMALL_ERROR_BOUND)
         return true;
     if ((sum.bytes + sum.error_bound <= watch->peak_rss && !watch->wants_steady) ||
-        sum.error_bound < sum.bytes / (calm ? SMALL_ERROR_BOUND : URGENT_ERROR_BOUND))
+        sum.error_bound < sum.bytes / (is_stable ? SMALL_ERROR_BOUND : URGENT_ERROR_BOUND))
         return false;
-    return debt < (calm ? LARGE_ALLOWANCE : ALLOWANCE);
+    return debt < (is_stable ? LARGE_ALLOWANCE : ALLOWANCE);
 }
 
 static void scan_if_due(struct watch *watch) {
@@ -140,26 +152,26 @@ static struct sharing_sum estimate(struct watch *watch) {
 }
 
 static struct sharing_sum measure(struct watch *watch) {
-    // What has been given back since cannot be measured any more.
-    if (watch->unsettled > watch->sum.bytes + watch->sum.error_bound)
-        watch->missed = max_u64(watch->missed, watch->unsettled);
+    // Memory that has been released in the meantime can no longer be measured.
+    if (watch->unmeasured_max > watch->sum.bytes + watch->sum.error_bound)
+        watch->missed_max = max_u64(watch->missed_max, watch->unmeasured_max);
     uint64_t start = os_thread_time();
     sharing_measure(&watch->sharing, &watch->shared.tmpfs, &watch->tree);
-    watch->paid_until =
-        max_u64(watch->paid_until, os_now()) + (os_thread_time() - start) * MEASURE_ONE_PART_IN;
-    watch->unsettled = 0;
+    watch->measure_paid_until = max_u64(watch->measure_paid_until, os_now()) +
+                                (os_thread_time() - start) * MEASURE_ONE_PART_IN;
+    watch->unmeasured_max = 0;
     return estimate(watch);
 }
 
-// What the live programs may have added between the two polls.
+// How much the live programs may have grown between the last two polls.
 struct gains {
-    uint64_t of_old, of_new;
-    uint64_t lost;    // from each one's highest since the earlier poll
-    uint64_t highest; // what the sum has surely reached
+    uint64_t of_old, of_new; // of those that the earlier poll saw, and of the rest
+    uint64_t lost;           // how far each has fallen from its high since the earlier poll
+    uint64_t highest;        // a total that was certainly reached
 };
 
-// A process whose high-water mark has risen was that high between the two polls. The others had at
-// least what they had at one of them.
+// If a process's high-water mark rose, it reached that mark between the two polls. At that moment
+// the other processes had at least the lower of their two readings.
 static struct gains find_gains(const struct watch *watch, struct sharing_sum sum) {
     const struct tree *tree = &watch->tree;
     struct gains gains = {.highest = sum.bytes};
@@ -173,7 +185,7 @@ static struct gains find_gains(const struct watch *watch, struct sharing_sum sum
             gains.of_old += excess(max, before);
         else
             gains.of_new += excess(max, one->share.shared);
-        // It may have mapped shared memory that the sum has already.
+        // Its spike may have been a mapping of shared memory that the total already includes.
         uint64_t mappable = excess(watch->shared_sum.bytes, one->usage.shared);
         uint64_t with_others = min_u64(watch->sum.bytes + excess(max, before),
                                        sum.bytes + excess(max, now + mappable));
@@ -182,19 +194,19 @@ static struct gains find_gains(const struct watch *watch, struct sharing_sum sum
     return gains;
 }
 
-// A program that has ended since the last poll may have lived to see the others' gains.
+// A program that ended since the last poll may still have been alive while the others grew.
 static void note_ended(struct watch *watch, struct gains gains) {
     struct tree *tree = &watch->tree;
     for (struct tree_program *one = tree->ended; one < tree->ended + tree->ended_count; one++) {
         if (one->run_rss)
             continue;
         one->run_rss = max_u64(watch->sum.bytes + gains.of_old + gains.of_new, 1);
-        watch->spiked = max_u64(watch->spiked, watch->sum.bytes + gains.of_old);
+        watch->spike_max = max_u64(watch->spike_max, watch->sum.bytes + gains.of_old);
     }
 }
 
-// Bytes that no look can have seen as resident: those of a process that came and went between two,
-// those that were swapped out, and shared memory that has not been scanned.
+// Returns the bytes that no sample can have seen as resident: those of processes that came and went
+// between two samples, swapped pages, and shared memory that has not been scanned yet.
 static uint64_t count_unseen(struct watch *watch) {
     struct tree *tree = &watch->tree;
     uint64_t swapped = 0;
@@ -210,58 +222,60 @@ static uint64_t count_unseen(struct watch *watch) {
            watch->shared_sum.error_bound;
 }
 
-// After each poll.
-static void take_in(struct watch *watch, struct sharing_sum sum) {
+// Call after each poll, with the new total.
+static void update_peaks(struct watch *watch, struct sharing_sum sum) {
     struct gains gains = find_gains(watch, sum);
     if (gains.highest > watch->peak_rss) { // which may have been between the two polls
         watch->peak_rss = gains.highest;
         watch->shared_at_peak = max_u64(watch->sum.shared, sum.shared);
         watch->files_at_peak = max_u64(watch->sum.files, sum.files);
     }
-    watch->spiked = max_u64(watch->spiked, sum.bytes + count_unseen(watch));
+    watch->spike_max = max_u64(watch->spike_max, sum.bytes + count_unseen(watch));
     uint64_t if_gains_came_first =
         min_u64(watch->sum.bytes + gains.of_old + gains.of_new, sum.bytes + gains.lost);
-    watch->spiked = max_u64(watch->spiked, if_gains_came_first);
+    watch->spike_max = max_u64(watch->spike_max, if_gains_came_first);
     if (watch->changes != watch->tree.changes)
         note_ended(watch, gains);
     watch->changes = watch->tree.changes;
     watch->sum = sum;
 }
 
-static void remember(struct watch *watch) {
+static void record_history(struct watch *watch) {
     uint64_t time = os_now() - watch->start_time;
     history_note(&watch->sums, time, watch->sum.bytes);
     history_note(&watch->error_bounds, time, watch->sum.error_bound);
     history_note(&watch->shared_sums, time, watch->shared_sum.bytes);
     watch->duration = time;
-    watch->looks++;
+    watch->sample_count++;
 }
 
-static void look(struct watch *watch) {
+static void take_sample(struct watch *watch) {
     struct tree *tree = &watch->tree;
     size_t live_before = tree->live_count;
     tree_poll(tree);
-    uint64_t rest = min_u64((os_thread_time() - watch->rested) * POLL_ONE_PART_IN, LONGEST_REST);
-    watch->rest = max_u64((3 * watch->rest + rest) / 4, SHORTEST_REST);
+    uint64_t interval =
+        min_u64((os_thread_time() - watch->cpu_time_at_sleep) * POLL_ONE_PART_IN, MAX_INTERVAL);
+    watch->interval = max_u64((3 * watch->interval + interval) / 4, MIN_INTERVAL);
     if (tree->live_count < live_before)
-        watch->missed = max_u64(watch->missed, watch->unsettled);
+        watch->missed_max = max_u64(watch->missed_max, watch->unmeasured_max);
     search_if_due(watch);
     scan_if_due(watch);
     struct sharing_sum sum = estimate(watch);
     bool measures = should_measure(watch, sum);
-    take_in(watch, sum);
+    update_peaks(watch, sum);
     // Measuring polls again, and may take long.
     if (measures) {
         size_t live_at_search = tree->live_count;
         sum = measure(watch);
-        take_in(watch, sum);
+        update_peaks(watch, sum);
         watch->search_wanted |= tree->live_count < live_at_search; // it may have left a child
     }
-    watch->unsettled = max_u64(watch->unsettled, sum.bytes + sum.error_bound);
-    watch->rested = os_thread_time();
+    watch->unmeasured_max = max_u64(watch->unmeasured_max, sum.bytes + sum.error_bound);
+    watch->cpu_time_at_sleep = os_thread_time();
 }
 
-// One that is busy may only be slow to end, as on a machine under load.
+// Whether to keep sampling after the command has ended. A process that is not asleep gets longer,
+// since on a loaded machine it may just be slow to exit.
 static bool should_linger(const struct watch *watch, uint64_t waited) {
     const struct tree *tree = &watch->tree;
     for (size_t i = 0; i < tree->live_count; i++)
@@ -270,34 +284,32 @@ static bool should_linger(const struct watch *watch, uint64_t waited) {
     return (tree->live_count || watch->search_wanted) && waited < LINGER;
 }
 
-static void *keep_watch(void *context) {
+static void *run_thread(void *context) {
     struct watch *watch = context;
     tree_start(&watch->tree, watch->command, watch->sentinel);
     while (!watch->ending) {
-        look(watch);
-        remember(watch);
-        os_wait(&watch->ending, false, watch->rest);
+        take_sample(watch);
+        record_history(watch);
+        os_wait(&watch->ending, false, watch->interval);
     }
-    remember(watch); // the last look holds until the command's end
-    look(watch);
+    record_history(watch); // the last sample stands until the command's end
+    take_sample(watch);
     for (uint64_t start = os_now(); should_linger(watch, os_now() - start);) {
-        os_wait(&watch->ending, true, SHORTEST_REST);
-        look(watch);
+        os_wait(&watch->ending, true, MIN_INTERVAL);
+        take_sample(watch);
     }
     return NULL;
 }
 
-// The memfd is found by its name, among the descriptors of the processes that this user may read.
-
-// The size tells that of another version of tvmem.
-static char *name_of(uint64_t run, size_t size) {
+// The name includes the size of the struct, so that another version of tvmem does not match it.
+static char *memfd_name(uint64_t run, size_t size) {
     return str_format("tvmem-%016" PRIx64 "-%zu", run, size);
 }
 
-// Zeroed memory, or NULL. `file` is for the caller to close. It is -1 if no memfd can be had, and
-// the memory is then private.
-static void *published_map(uint64_t run, size_t size, int *file) {
-    OWNED_TEXT *name = name_of(run, size);
+// Returns zeroed memory, or NULL. The caller closes `file`. If no memfd can be made, `file` is -1
+// and the memory is private.
+static void *map_memfd(uint64_t run, size_t size, int *file) {
+    OWNED_TEXT *name = memfd_name(run, size);
     *file = os_limit(RLIMIT_FSIZE) >= size ? memfd_create(name, MFD_CLOEXEC) : -1;
     bool has_room = *file >= 0 && ftruncate(*file, (off_t)size) == 0;
     void *pages = has_room ? os_map_file(*file, size) : NULL;
@@ -309,16 +321,16 @@ static void *published_map(uint64_t run, size_t size, int *file) {
     return os_map(size);
 }
 
-struct search {
+struct memfd_search {
     const char *link;
     void *copy;
     size_t wanted;
     bool found;
-    pid_t keeper;
+    pid_t owner;
 };
 
 static void copy_if_named(int folder, const char *name, void *context) {
-    struct search *search = context;
+    struct memfd_search *search = context;
     char link[128] = "";
     if (readlinkat(folder, name, link, sizeof link - 1) <= 0 || strcmp(link, search->link) != 0)
         return;
@@ -329,29 +341,29 @@ static void copy_if_named(int folder, const char *name, void *context) {
     close(file);
 }
 
-// A tvmem that keeps watch has two threads.
-static void seek_keeper(pid_t pid, void *context) {
-    struct search *search = context;
+// A tvmem with a watch has exactly two threads, which rules out most processes cheaply.
+static void search_process(pid_t pid, void *context) {
+    struct memfd_search *search = context;
     struct proc_stat stat;
     if (search->found || !proc_stat(pid, &stat) || stat.threads != 2)
         return;
     proc_each_descriptor(pid, copy_if_named, search);
-    search->keeper = search->found ? pid : 0;
+    search->owner = search->found ? pid : 0;
 }
 
-// Copies the first `wanted` bytes of what was mapped for this run and size. Returns the process
-// that keeps it, or 0.
-static pid_t published_copy(uint64_t run, size_t size, void *copy, size_t wanted) {
-    OWNED_TEXT *name = name_of(run, size);
+// Looks for the run's memfd by name, among the descriptors of all processes that this user may
+// read, and copies its first `wanted` bytes. Returns the pid of its owner, or 0.
+static pid_t copy_memfd(uint64_t run, size_t size, void *copy, size_t wanted) {
+    OWNED_TEXT *name = memfd_name(run, size);
     OWNED_TEXT *link = str_format("/memfd:%s (deleted)", name);
-    struct search search = {.link = link, .copy = copy, .wanted = wanted};
-    proc_each_process(seek_keeper, &search);
-    return search.keeper;
+    struct memfd_search search = {.link = link, .copy = copy, .wanted = wanted};
+    proc_each_process(search_process, &search);
+    return search.owner;
 }
 
 struct watch *watch_prepare(const char *directory) {
     int file;
-    struct watch *watch = published_map(lineage_run_of_directory(directory), sizeof *watch, &file);
+    struct watch *watch = map_memfd(lineage_run_of_directory(directory), sizeof *watch, &file);
     if (watch)
         watch->file = file;
     if (!watch || !tree_prepare(&watch->tree)) {
@@ -368,12 +380,12 @@ struct watch *watch_copy_live(uint64_t run) {
     struct watch *copy = os_map(sizeof *copy);
     if (!copy)
         return NULL;
-    pid_t keeper = published_copy(run, sizeof *copy, copy, offsetof(struct watch, sharing));
+    pid_t owner = copy_memfd(run, sizeof *copy, copy, offsetof(struct watch, sharing));
     copy->file = -1;
     copy->started = true;
     copy->stopped = true;
-    snprintf(copy->root, sizeof copy->root, "/proc/%d/root", keeper);
-    if (keeper && copy->looks)
+    snprintf(copy->root, sizeof copy->root, "/proc/%d/root", owner);
+    if (owner && copy->sample_count)
         return copy;
     watch_free(copy);
     return NULL;
@@ -397,11 +409,12 @@ void watch_start(struct watch *watch, pid_t command, pid_t sentinel) {
     watch->sentinel = sentinel;
     watch->searched = watch->start_time = os_now();
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    watch->started = pthread_create(&watch->thread, &attributes, keep_watch, watch) == 0;
+    watch->started = pthread_create(&watch->thread, &attributes, run_thread, watch) == 0;
     pthread_attr_destroy(&attributes);
 }
 
-// Reading a process can block for as long as that process does, as on a dead file server.
+// The join has a timeout: reading /proc can block for as long as the process does, for example on a
+// dead file server.
 void watch_stop(struct watch *watch) {
     if (!watch || !watch->started)
         return;
@@ -409,7 +422,7 @@ void watch_stop(struct watch *watch) {
     os_wake(&watch->ending);
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
+    deadline.tv_sec += JOIN_TIMEOUT_SECONDS;
     watch->stopped = pthread_timedjoin_np(watch->thread, NULL, &deadline) == 0;
 }
 
@@ -417,9 +430,9 @@ bool watch_result(const struct watch *watch, struct watch_result *result) {
     if (!watch || !watch->stopped || watch->tree.lost_track)
         return false;
     bool is_live = watch->root[0];
-    uint64_t missed = max_u64(watch->missed, is_live ? watch->unsettled : 0);
+    uint64_t missed_max = max_u64(watch->missed_max, is_live ? watch->unmeasured_max : 0);
     *result = (struct watch_result){.peak_rss = watch->peak_rss,
-                                    .max_rss = max_u64(watch->spiked, missed),
+                                    .max_rss = max_u64(watch->spike_max, missed_max),
                                     .longest_unsearched = watch->longest_unsearched,
                                     .tree = &watch->tree,
                                     .root = watch->root,
@@ -432,7 +445,7 @@ bool watch_result(const struct watch *watch, struct watch_result *result) {
                                     .duration = watch->duration,
                                     .shared = &watch->shared_sums,
                                     .lacks_high_water = watch->lacks_high_water};
-    if (watch->wants_steady && watch->looks >= MIN_STEADY_LOOKS) {
+    if (watch->wants_steady && watch->sample_count >= MIN_STEADY_SAMPLES) {
         result->steady_rss = history_later_median(&watch->sums);
         result->steady_error_bound = history_later_median(&watch->error_bounds);
     }

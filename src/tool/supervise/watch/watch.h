@@ -1,6 +1,6 @@
-// Measures a command and all that it starts, from outside: the most RSS that they held at one
-// moment, and what they settled at, with shared pages counted once. Their shared memory counts
-// whether or not they map it.
+// The watch measures a command and all its descendants from outside, through /proc: their combined
+// peak RSS and steady RSS, with shared pages counted once. Their shared memory counts whether or
+// not they map it.
 #pragma once
 
 #include "common/base/base.h"
@@ -9,50 +9,51 @@
 
 #include <sys/types.h>
 
-// Keeps the watch's memory in a memfd, where another tvmem can copy it while the command runs.
-
 struct watch;
 
-// Just before the command starts. `directory` has the run's notes. Returns NULL if there is no
-// memory or no /proc for it. The other calls take that NULL, and do nothing.
+// Call just before the command starts. `directory` is the run's notes directory. Returns NULL if
+// there is not enough memory, or /proc is unusable. The other calls accept that NULL and do
+// nothing.
 struct watch *watch_prepare(const char *directory);
 
-// A copy of the watch that another `tvmem` is keeping over this run, as it is now. NULL if none can
-// be found and read. It is for watch_result and watch_free alone.
+// Takes a snapshot of the watch that another `tvmem` process has on this run. NULL if none can be
+// found and read. Only watch_result and watch_free accept the copy.
 struct watch *watch_copy_live(uint64_t run);
 
-// Before watch_start. Asks for the steady RSS, for which sharing is measured below the peak too.
+// Call before watch_start to get `steady_rss`. The watch then also reads smaps at times when the
+// result could not raise the peak.
 void watch_want_steady(struct watch *watch);
 
-// Starts a thread. Call it with every signal blocked.
+// Starts the sampling thread. Call it with every signal blocked.
 void watch_start(struct watch *watch, pid_t command, pid_t sentinel);
 
-// For the faults of an orphan that tvmem has waited for, and those of the command's children.
+// Reports the page faults of processes that have been reaped: an orphan that tvmem waited for, or
+// the command's children. They bound the memory that no sample saw.
 void watch_note_reaped(struct watch *watch, uint64_t faults);
 
-// After the wait for the command. Processes that are about to end too get a moment to do so.
+// Call after waiting for the command. Processes that are about to exit get a moment to do so.
 void watch_stop(struct watch *watch);
 
 struct watch_result {
     uint64_t peak_rss;
-    uint64_t max_rss;             // what it may have been between two looks
-    uint64_t longest_unsearched;  // a process that it never saw lived no longer than this
+    uint64_t max_rss;             // upper bound on the peak between two samples
+    uint64_t longest_unsearched;  // the longest that a process can have lived unnoticed
     const struct tree *tree;      // its live programs have outlived the command
-    const char *root, *directory; // the run's paths lie under the first, which may be empty
+    const char *root, *directory; // a prefix for the run's paths (may be empty), and its notes
 
     uint64_t shared_at_peak, files_at_peak;
-    uint64_t swapped, hugetlb; // the most at one moment
+    uint64_t swapped, hugetlb; // the maximum of each
     uint64_t start_time, duration;
-    const struct history *shared; // the bytes of shared memory, from its start on
-    bool lacks_high_water;        // the kernel keeps none, and does not divide the RSS either
+    const struct history *shared; // bytes of shared memory; times count from `start_time`
+    bool lacks_high_water;        // the kernel reports no VmHWM, and no breakdown of the RSS
 
-    // The median over the later half of the command's time, which its teardown does not move. 0 if
-    // it was not asked for, or the run was too short.
+    // The median RSS over the second half of the command's run, so that shutdown does not affect
+    // it. 0 if it was not asked for, or the run was too short.
     uint64_t steady_rss;
     uint64_t steady_error_bound; // by how much it may be too low
 };
 
-// After watch_stop. False if the watch did not see the whole run.
+// Call after watch_stop. False if the watch did not see the whole run.
 bool watch_result(const struct watch *watch, struct watch_result *result);
 
 void watch_free(struct watch *watch);

@@ -20,7 +20,8 @@ void advice_add(const struct advisor *advisor) {
     LIST_SORT(&advisor->report->advice, rank_advice, NULL);
 }
 
-// Processes inherit the variable that leaves the compiler out, and another may need the compiler.
+// The environment variable that leaves out the compiler is inherited, and another process of the
+// run may need the compiler.
 void advice_fit_to_run(struct report *report) {
     if (report->run.ledger_count <= 1)
         return;

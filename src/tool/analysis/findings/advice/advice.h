@@ -1,4 +1,5 @@
-// The savings. docs/advice.md states each rule for users.
+// Works out a report's advice: changes that would save memory, and how much each would save.
+// docs/advice.md states each rule for users.
 #pragma once
 
 #include "tool/analysis/findings/advice/advisor.h"

@@ -1,5 +1,5 @@
-// The library records the RSS that the rules need. For a ledger from before it did, that is
-// estimated from the timeline.
+// The library records the RSS figures that the rules need. For older ledgers, which lack them, they
+// are estimated from the timeline.
 #include "tool/analysis/findings/advice/advisor.h"
 
 #define MIN_SAVING (16 * MIB)
@@ -37,7 +37,7 @@ struct host_place advisor_place_of(const struct advisor *advisor, const struct h
                             entry->stored->python_stack);
 }
 
-// A sample holds the high of the stretch since the one before it.
+// A sample's `max_rss` is the maximum since the previous sample.
 static struct ledger_interval_rss estimate_around(const struct ledger_contents *ledger,
                                                   const struct ledger_interval *interval) {
     struct ledger_interval_rss around = {0};

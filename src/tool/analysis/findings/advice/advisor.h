@@ -1,4 +1,4 @@
-// What the rules for advice share.
+// The rules for advice, and the input and helpers that they share.
 #pragma once
 
 #include "tool/analysis/process/host_sites.h"
@@ -12,7 +12,7 @@ struct advisor {
     struct report *report;
 };
 
-// The peak RSS without libraries' clean pages, of which the page cache decides how many are mapped.
+// The peak RSS less libraries' clean pages, whose number varies with the state of the page cache.
 uint64_t advisor_steady_peak(const struct advisor *advisor);
 
 // Is a saving large enough to mention?
@@ -23,12 +23,12 @@ void advisor_give(const struct advisor *advisor, const char *kind, uint64_t save
 
 struct host_place advisor_place_of(const struct advisor *advisor, const struct host_entry *entry);
 
-// The RSS around the spell in which the entry was at the peak. A change can take the peak no lower
-// than what it leaves alone.
+// The RSS before, during and after the live interval in which the entry was at the peak. Removing
+// the entry cannot lower the peak below the RSS outside that interval.
 struct ledger_interval_rss advisor_rss_around(const struct advisor *advisor,
                                               const struct host_entry *entry);
 
-// The highest RSS less what TVM held idle for the role.
+// What the peak RSS would have been without the idle bytes in TVM's pool for that role.
 uint64_t advisor_peak_without_idle(const struct advisor *advisor, enum ledger_role role);
 
 // One rule for each kind of advice, each in the file of its name.

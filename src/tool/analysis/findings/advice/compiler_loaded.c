@@ -1,7 +1,7 @@
-// `compiler-loaded`: TVM's compiler is in memory, and a Python program only ever imported it.
+// `compiler-loaded`: a Python program imported TVM's compiler, and never used it.
 //
-// The library watches for any use (preload/rss/compiler.h). The cure is known to work from 0.25,
-// which is the first version to load libtvm_runtime_extra.so.
+// The library watches for any use (preload/rss/compiler.h). The advice is known to work from TVM
+// 0.25, which is the first version to load libtvm_runtime_extra.so.
 #include "tool/analysis/findings/advice/advisor.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
@@ -9,7 +9,8 @@
 
 #include <string.h>
 
-// Only the ledger's own paths are read: naming the functions of every site would take long.
+// Whether the stack has a frame in the compiler. It goes by the paths in the ledger, since
+// resolving the symbols of every site would be slow.
 static bool passes_compiler(const struct ledger_contents *ledger, ledger_ref ref) {
     struct ledger_stack stack = contents_stack(ledger, ref);
     for (const struct ledger_frame *frame = stack.frames; frame < stack.frames + stack.count;
@@ -31,8 +32,8 @@ static const struct ledger_file_part *find_library(const struct ledger_contents 
     return NULL;
 }
 
-// A fork shares the import, and what the other process does with it is not in this ledger. A model
-// looks for its functions through the hook that wraps kernels, and may find one in tvm.relax.
+// After a fork, the other process may use the compiler, and this ledger would not show it. A model
+// may also look up a function that tvm.relax registers, which is seen only if kernels are wrapped.
 static bool may_be_needed(const struct advisor *advisor) {
     const struct ledger_contents *ledger = advisor->ledger;
     if (ledger->snapshot->compiler.is_needed || ledger->header.forked || ledger->header.forks)
@@ -48,7 +49,7 @@ static bool may_be_needed(const struct advisor *advisor) {
     return false;
 }
 
-// The frames from the one that imports TVM. None if the stack was cut before that.
+// The stack from the frame that imports TVM outwards. Empty if the stack was cut before that frame.
 static struct report_frames find_importer(const struct advisor *advisor) {
     struct ledger_site_key key = {.python_stack = advisor->ledger->snapshot->compiler.python_stack};
     struct report_frames frames = *stacks_frames(advisor->stacks, &key);
@@ -85,9 +86,10 @@ static bool is_rpc_client(const struct ledger_contents *ledger) {
     return ledger->device_count > 1;
 }
 
-// The calls that load what `import tvm` would no longer load. Those libraries lie beside the
-// compiler's. NULL if their folder cannot be written as it is in Python.
-static char *interval_loads(const struct ledger_contents *ledger, const char *compiler_path) {
+// Returns Python calls that load the runtime libraries which `import tvm` would no longer load.
+// Those lie beside the compiler's library. NULL if their folder would need escaping in a Python
+// string.
+static char *format_load_calls(const struct ledger_contents *ledger, const char *compiler_path) {
     OWNED_TEXT *folder = str_copy(compiler_path);
     *basename(folder) = '\0';
     bool is_in_package = strstr(compiler_path, "/tvm/lib/libtvm_compiler.");
@@ -121,7 +123,7 @@ void compiler_loaded_advise(const struct advisor *advisor) {
     struct host_place place = {plumbing_location(&importer, advisor->report),
                                plumbing_python_line(&importer, advisor->report)};
     uint64_t saves = find_saving(advisor, library);
-    OWNED_TEXT *loads = interval_loads(ledger, contents_text(ledger, library->path));
+    OWNED_TEXT *loads = format_load_calls(ledger, contents_text(ledger, library->path));
     if (!loads || !place.location || saves < library->bytes / 2)
         return;
     OWNED_TEXT *message = str_format("TVM's compiler is imported at %s and never used; %s %s.",

@@ -21,7 +21,8 @@ static const struct host_entry *find_largest_freer(const struct host_entries *ho
     return found;
 }
 
-// TVM's own allocator takes its blocks from malloc too. NULL if it has freed less than `min`.
+// TVM's own allocator uses malloc too. Returns its largest site that has freed blocks and had over
+// `min` bytes at TVM's peak, or NULL.
 static const struct report_site *find_tvm_freer(const struct advisor *advisor, uint64_t min) {
     for (size_t i = 0; i < advisor->sites->count; i++) { // largest at TVM's peak first
         const struct ledger_site *sum = &advisor->sites->items[i].sum;
@@ -37,9 +38,10 @@ void heap_retained_advise(const struct advisor *advisor) {
     const struct host_entry *freer = find_largest_freer(advisor->hosts);
     if (!freer)
         return; // there is no telling how high the RSS was before the heap was freed
-    // Trimming cannot undo the RSS of the time when those pages were in use.
+    // Trimming cannot lower the peak below the RSS from when those pages were still in use.
     uint64_t until_freed = advisor_rss_around(advisor, freer).peak_at_end;
-    // A library's destructors can make the peak. No program can trim what was freed just before.
+    // The peak can come in a library's destructors, too late for the program to trim what was freed
+    // at exit.
     uint64_t at_exit = snapshot->freed_at_exit == LEDGER_UNKNOWN ? 0 : snapshot->freed_at_exit;
     uint64_t saves = min_u64(excess(snapshot->heap_trimmable, at_exit),
                              excess(advisor->report->rss_peak.bytes, until_freed));

@@ -1,9 +1,10 @@
 // `load-spike`: the peak holds copies of the weights beside the tensors that they are loaded into.
 //
-// A host site at the peak is a copy if it was there only for a loading: no kernel ran while it
-// lasted, or it was gone before the last. One that stays is a copy if its blocks match the tensors
-// that came after it. Other memory that stays, such as a data set or DLPack weights, is not.
-// Weights that a kernel repacks end up in storage, and their copies are known by the size of that.
+// A host site at the peak counts as a copy in three cases:
+// - It was temporary: no kernel ran while it was live, or it was freed before the last kernel.
+// - It stayed, and its blocks match the tensors that were made after it. Other memory that stays,
+//   such as a data set or DLPack weights, is not a copy.
+// - Its size matches weights that a kernel has repacked into the VM's storage.
 #include "common/base/size.h"
 #include "tool/analysis/findings/advice/advisor.h"
 #include "tool/model/str.h"
@@ -13,10 +14,10 @@
 
 enum { COPIES_PER_TENSOR = 8, CLOSE = 2, ROUGH = 10, LOOSE = 25 }; // the last three are percentages
 
-// What TVM has, among which are the weights.
+// TVM's memory that may be weights.
 struct weights {
-    uint64_t on_cpu, elsewhere; // the most in tensors
-    uint64_t largest;           // tensor
+    uint64_t on_cpu, elsewhere; // peak bytes in tensors
+    uint64_t largest;           // the bytes of the largest tensor
     bool by_tvm_loader;         // load_param_dict has made tensors
 
     // Kernels' outputs that are all kept, and that later calls read.
@@ -28,9 +29,9 @@ struct spike {
     uint64_t bytes, blocks, largest_block;
     uint64_t kept; // of `bytes`, what is still there after the last kernel
     uint64_t loaded, tensors_after;
-    uint64_t rss_before;           // the peak until the first copy came
-    bool has_ended;                // some went before the last kernel
-    uint64_t max_after, min_after; // the RSS once those had all gone
+    uint64_t rss_before;           // the peak RSS before the first copy was made
+    bool has_ended;                // some copies were freed before the last kernel
+    uint64_t max_after, min_after; // the RSS after the last of those was freed
     bool is_repacked;
     const struct host_entry *main;
 };
@@ -92,7 +93,7 @@ static bool ends_before_work(const struct advisor *advisor,
     return interval->has_ended && interval->ended.kernels < advisor->report->totals.kernel_calls;
 }
 
-static bool is_passing(const struct advisor *advisor, const struct ledger_interval *interval) {
+static bool is_temporary(const struct advisor *advisor, const struct ledger_interval *interval) {
     return saw_no_kernel(interval) || ends_before_work(advisor, interval);
 }
 
@@ -110,7 +111,7 @@ static uint64_t loaded_by_peak(const struct advisor *advisor,
 // The snapshot can come before the last of the tensors, and for a GPU before all of them.
 static uint64_t loaded_during(const struct advisor *advisor, const struct weights *weights,
                               const struct ledger_interval *interval) {
-    return is_passing(advisor, interval)
+    return is_temporary(advisor, interval)
                ? loaded_by_peak(advisor, interval)
                : excess(weights->on_cpu + weights->elsewhere, interval->began.tensor_bytes);
 }
@@ -136,11 +137,11 @@ static bool is_copy_of_tensors(const struct advisor *advisor, const struct weigh
     const struct ledger_interval *interval = &entry->share.interval;
     uint64_t loaded = loaded_during(advisor, weights, interval);
     if (entry->stored->kind == HOST_SAMPLED)
-        return is_passing(advisor, interval) && is_within(entry->at_peak, loaded, LOOSE) &&
+        return is_temporary(advisor, interval) && is_within(entry->at_peak, loaded, LOOSE) &&
                is_cast_of(entry->stored->largest, weights->largest);
     if (interval->began.kernels && loaded < entry->at_peak / COPIES_PER_TENSOR)
-        return false; // it came with the work, and no weights came with it
-    return is_passing(advisor, interval) || matches_tensors(advisor, entry, loaded);
+        return false; // it was made after kernels had begun, with hardly any tensors
+    return is_temporary(advisor, interval) || matches_tensors(advisor, entry, loaded);
 }
 
 // A mapping goes by its size, since the snapshot can come before its last pages are read.
@@ -153,7 +154,7 @@ static bool is_copy_of_repacked(const struct advisor *advisor, const struct weig
            (is_within(size, weights->repacked, ROUGH) || is_cast_of(size, weights->repacked));
 }
 
-// The copy that ends last has the lowest high after it.
+// `max_after` should be that of the copy that is freed last, which is the lowest of them.
 static void add_end(struct spike *spike, struct ledger_interval_rss around) {
     uint64_t min = around.min_after ? around.min_after : UINT64_MAX;
     spike->max_after =
@@ -202,7 +203,8 @@ static struct spike find_spike(const struct advisor *advisor, const struct weigh
     return spike;
 }
 
-// Constants are read out of their library, whose pages then stay. Returns how many bytes those are.
+// Weights that are embedded in a library are copied out of it, and its pages then stay resident.
+// Returns the bytes of those pages.
 static uint64_t embedded_in_library(const struct advisor *advisor, const struct spike *spike) {
     for (size_t i = 0; i < advisor->hosts->count; i++) {
         const struct host_entry *entry = &advisor->hosts->items[i];
@@ -221,7 +223,7 @@ static bool stays_resident(const struct advisor *advisor, const struct spike *sp
            spike->min_after > excess(advisor->report->rss_peak.bytes, spike->bytes / 2);
 }
 
-// The peak once the copies are gone, but for `left` bytes of them.
+// The peak RSS if only `left` bytes of the copies remained.
 static uint64_t cured_peak(const struct advisor *advisor, const struct weights *weights,
                            const struct spike *spike, uint64_t left) {
     const struct ledger_snapshot *snapshot = advisor->ledger->snapshot;
@@ -232,8 +234,8 @@ static uint64_t cured_peak(const struct advisor *advisor, const struct weights *
     return max_u64(max_u64(loading, excess(spike->max_after, kept)), spike->rss_before);
 }
 
-// Loading one array at a time leaves one. That is a sure figure if the arrays are of like size, or
-// if none is a large part of them.
+// Loading one array at a time still needs room for one. The saving is predictable if the arrays are
+// of similar size, or if none is a large part of the total.
 static bool suits_one_at_a_time(const struct weights *weights, const struct spike *spike) {
     uint64_t mean = spike->bytes / max_u64(spike->blocks, 1);
     return spike->blocks > 1 && is_cast_of(spike->largest_block, weights->largest) &&
@@ -256,11 +258,11 @@ static bool has_tvm_ffi(const struct ledger_contents *ledger) {
 struct cure {
     const char *change; // NULL if none is known
     const char *addition;
-    uint64_t left; // of the copies
+    uint64_t left; // bytes of copies that would remain
 };
 
-// TVM's loader reads all the weights onto the CPU. So it is no cure for those that went straight to
-// another device.
+// TVM's loader reads all the weights onto the CPU, so it does not help weights that went straight
+// to another device.
 static struct cure choose_cure(const struct advisor *advisor, const struct weights *weights,
                                const struct spike *spike, bool is_embedded) {
     bool has_loader = has_tvm_ffi(advisor->ledger);

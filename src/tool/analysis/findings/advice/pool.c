@@ -18,7 +18,8 @@ static bool is_called_by_user(const struct report_site *site) {
     return false;
 }
 
-// NULL if there is none. A preload does nothing where tvmem has stepped aside.
+// Returns the change to advise, or NULL. Preloading is advised only if the run used TVM's allocator
+// by choice: it would not help where tvmem could not replace that.
 static char *cure_for(const struct advisor *advisor, enum ledger_role role,
                       const struct report_site *site) {
     const char *preload = NAMES_PRELOAD " (--allocator jemalloc measures that)";
@@ -42,7 +43,7 @@ static void advise_on_scope(const struct advisor *advisor, uint32_t index, enum 
     if (!cure)
         return;
     OWNED_TEXT *name = names_site(site);
-    // An earlier spike that hides most of the saving is no reason to stay silent on the pool.
+    // Give the advice even if another peak would hide most of the saving.
     uint64_t next_peak = advisor_peak_without_idle(advisor, role);
     uint64_t saves = min_u64(pooled, excess(advisor->report->rss_peak.bytes, next_peak));
     OWNED_TEXT *hidden =
@@ -59,8 +60,8 @@ static void advise_on_scope(const struct advisor *advisor, uint32_t index, enum 
                  message);
 }
 
-// The snapshot has all of a role's CPU scopes as one, so the scope that held the most stands for
-// it.
+// The snapshot adds up all the CPU scopes of a role, so the scope that held the most stands for
+// them.
 static void advise_on_role(const struct advisor *advisor, enum ledger_role role) {
     const struct ledger_contents *ledger = advisor->ledger;
     const struct ledger_scope *largest = NULL;

@@ -6,7 +6,8 @@
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 
-// Each of its blocks is taken to be as full as the fullest. 0 unless that leaves over half of them.
+// Assumes that each block was written as far as the site's fullest. Returns 0 unless at least half
+// of the bytes are still untouched.
 static uint64_t untouched_at_peak(const struct ledger_site *site) {
     if (site->max_touched == LEDGER_UNKNOWN || !site->blocks_at_peak ||
         site->max_touched > site->at_peak / 2 / site->blocks_at_peak)
@@ -14,8 +15,8 @@ static uint64_t untouched_at_peak(const struct ledger_site *site) {
     return site->at_peak - site->blocks_at_peak * site->max_touched;
 }
 
-// Without the host recorded, a freed block is measured only when time allows, and a fuller one may
-// have been missed. The snapshot bounds what can have been untouched.
+// If host memory was not recorded, freed blocks are measured only when time allows, so a fuller one
+// may have been missed. The snapshot then gives an upper bound on the untouched bytes.
 static uint64_t max_untouched(const struct ledger_contents *ledger, enum ledger_role role) {
     if (ledger->header.hooks & 1U << HOOK_HOST)
         return UINT64_MAX;
@@ -26,6 +27,8 @@ static uint64_t max_untouched(const struct ledger_contents *ledger, enum ledger_
     return excess(reserved, ledger->snapshot->tvm[role] + ledger->snapshot->tvm_idle[role]);
 }
 
+// Leaves out the paged KV cache's two index buffers of 128 MiB, since no setting changes their
+// size.
 static void advise_on_role(const struct advisor *advisor, enum ledger_role role) {
     const struct report_site *main = NULL;
     uint64_t reserved = 0;

@@ -1,25 +1,27 @@
-// Finds memory whose floor was still rising with the calls, and the place that most of it is from.
+// Finds memory whose floor (tool/analysis/process/series.h) was still rising with the calls, and
+// the site or host line that most of it came from.
 #pragma once
 
 #include "tool/analysis/findings/growth/host_lines.h"
 
-enum grower_kind { GROWER_TVM, GROWER_SHARED, GROWER_HOST, GROWER_RSS, GROWER_POOL, GROWER_COUNT };
+enum growth_kind { GROWTH_TVM, GROWTH_SHARED, GROWTH_HOST, GROWTH_RSS, GROWTH_POOL, GROWTH_KINDS };
 
 // At most one of `site` and `line` is set.
-struct grower {
-    enum grower_kind kind;
+struct growth {
+    enum growth_kind kind;
     struct series_rise rise; // of 0 bytes if there is none
     const struct report_site *site;
-    const struct line *line;
+    const struct host_line *line;
 };
 
-// Below this much, no growth of TVM's counts, and no growth of the RSS that is not steady.
-#define GROWERS_MIN_TVM (64 * KIB)
-#define GROWERS_MIN_RSS (8 * MIB)
+// TVM's growth counts only from the first of these. Growth of the RSS counts only from the second,
+// unless it is steady.
+#define GROWTH_MIN_TVM (64 * KIB)
+#define GROWTH_MIN_RSS (8 * MIB)
 
-// By how much the RSS may rise in half of the calls only because the heap fragments, which it does
-// where blocks of changing sizes come and go.
-uint64_t growers_creep(const struct ledger_contents *ledger);
+// By how much the RSS may rise in half of the calls from heap fragmentation alone. The heap
+// fragments when blocks of varying sizes come and go, which shows as jitter in the RSS.
+uint64_t growth_from_fragmentation(const struct ledger_contents *ledger);
 
-struct grower growers_find(const struct finder *finder, const struct lines *lines,
-                           struct series_span span, enum grower_kind kind);
+struct growth growth_find(const struct finder *finder, const struct host_lines *lines,
+                          struct series_span span, enum growth_kind kind);

@@ -1,12 +1,11 @@
-// A host line that leaves a trail is named with its own bytes. Failing that the RSS itself is
-// judged, which also finds one block that keeps growing, and needs no record of the host.
+// A host line with a leak candidate is reported with its own bytes. If no line has one, the RSS
+// itself is checked. That also finds a single block that keeps growing, and works when host memory
+// was not recorded.
 #include "tool/analysis/findings/growth/host_growth.h"
 
 #include "common/base/size.h"
 #include "tool/analysis/findings/growth/growth.h"
 #include "tool/model/str.h"
-
-// It goes by the floor of the RSS, so that temporaries and one large step count for nothing.
 
 #define MIN_CANDIDATE (8 * MIB)
 #define MIN_RISE (16 * MIB)
@@ -17,8 +16,9 @@ struct points {
     LIST_OF(struct ledger_progress);
 };
 
-// By calls if there were enough. Otherwise the timeline serves, with work in place of calls, and
-// without its end, where all is torn down.
+// Returns the progress points in the finder's span, or none if they are too few. A process without
+// calls gets the timeline's samples instead, with the work counter in place of calls. The last
+// samples are left out, since they show shutdown.
 static struct points points_of(struct region *region, const struct finder *finder) {
     const struct ledger_contents *ledger = finder->ledger;
     struct points points = {0};
@@ -51,7 +51,14 @@ static uint64_t rise_between(const struct ledger_progress *a, const struct ledge
                   excess(b->held, a->held));
 }
 
-// Returns by how much the floor rose, if it did in every part of the work after a warm-up.
+// Returns by how much the RSS rose, if its floor rose in each quarter of the work after a warm-up;
+// otherwise 0. Using the floor discounts temporaries and a single large step. For example, in MiB
+// above the first point:
+//
+//   RSS    0  30  10  35  20  50  30  40    a leak beneath temporaries
+//   floor  0  10  10  20  20  30  30  40
+//
+//   RSS    0   0  40  40  40  40  40  40    one step: the floor is flat in the later quarters
 static uint64_t steady_rise(const struct points *points) {
     if (!points->count)
         return 0;
@@ -73,13 +80,13 @@ static uint64_t steady_rise(const struct points *points) {
             return 0;
         floor = lowest;
     }
-    // The warm-up will have grown at the same rate, unless it grew less in all.
+    // Add the warm-up's share: growth at the same rate, but no more than it really grew.
     __uint128_t earlier = (__uint128_t)rise * first->calls / span;
     return report_capped_sum(rise, min_u64((uint64_t)earlier, rise_between(points->items, first)));
 }
 
-// By how much, or 0. A phase that is too brief to tell by itself gets the process's answer.
-static uint64_t rss_rise_find(const struct finder *finder) {
+// Returns the steady rise of the RSS, or 0. A phase with too few points gets the whole process's.
+static uint64_t find_rss_rise(const struct finder *finder) {
     OWNED_REGION region = {0};
     struct points points = points_of(&region, finder);
     struct finder whole = finder_of_process(*finder);
@@ -88,21 +95,23 @@ static uint64_t rss_rise_find(const struct finder *finder) {
     return steady_rise(&points);
 }
 
-// Nothing shows whether the host's blocks are used again. So a trail must last until near the end,
-// or it could be weights that were loaded as they were needed.
-static bool has_candidate(const struct finder *finder, const struct lines *lines,
-                          const struct line *line, struct candidate *candidate) {
+// Nothing records whether host blocks are used again. So a candidate must keep growing until near
+// the end, or it could be weights that were loaded on demand.
+static bool has_candidate(const struct finder *finder, const struct host_lines *lines,
+                          const struct host_line *line, struct candidate *candidate) {
     return finder_candidate(finder, &line->age_buckets, candidate) &&
            candidate->amount.bytes >= MIN_CANDIDATE &&
            candidate_lasts_to_end(candidate, finder->span.end) &&
            (line->is_file
-                ? floor_rose_with(finder->ledger, candidate, FLOOR_OF_SHARED, 0)
-                : floor_rose_with(finder->ledger, candidate, FLOOR_OF_HOST, lines->bytes));
+                ? candidate_raised_floor(finder->ledger, candidate, CANDIDATE_FLOOR_SHARED, 0)
+                : candidate_raised_floor(finder->ledger, candidate, CANDIDATE_FLOOR_HOST,
+                                         lines->bytes));
 }
 
-// A phase may be too brief to show a trail that runs through it.
-static bool find_candidate(const struct finder *finder, const struct lines *lines,
-                           const struct line *line, struct candidate *candidate) {
+// A phase may be too brief to show a candidate, so one of the whole process counts too if it
+// overlaps the phase.
+static bool find_candidate(const struct finder *finder, const struct host_lines *lines,
+                           const struct host_line *line, struct candidate *candidate) {
     if (has_candidate(finder, lines, line, candidate))
         return true;
     struct finder whole = finder_of_process(*finder);
@@ -110,34 +119,35 @@ static bool find_candidate(const struct finder *finder, const struct lines *line
            candidate->first_call < finder->span.end && candidate->last_call > finder->span.first;
 }
 
-// Phases that take turns share their spans.
-static bool was_at_work(const struct finder *finder, const struct line *line) {
+// Phases that alternate have overlapping spans, so the span alone does not tell.
+static bool allocated_in_phase(const struct finder *finder, const struct host_line *line) {
     return !finder->phase || line->phases & finder->phase_bit;
 }
 
-static void add_candidate(const struct finder *finder, const struct line *line,
+static void add_candidate(const struct finder *finder, const struct host_line *line,
                           struct candidate candidate) {
-    struct report_growth growth = facts_of(finder->ledger, &candidate);
-    struct host_place place = lines_place(finder, line);
-    OWNED_TEXT *rate = facts_rate(finder->ledger, &growth);
+    struct report_growth growth = candidate_to_report(finder->ledger, &candidate);
+    struct host_place place = host_lines_place(finder, line);
+    OWNED_TEXT *rate = candidate_describe_rate(finder->ledger, &growth);
     OWNED_TEXT *message =
         str_format("About %s of %s memory from %s piled up, %s. Look for what keeps it; a "
                    "job that collects its results looks the same.",
                    SIZE(candidate.amount.bytes), line->is_file ? "shared" : "the host's",
                    str_or(place.location, "a place with no stack"), rate);
     struct report_finding *finding =
-        findings_add(finder, candidate.amount.bytes, SITES_NONE, message);
+        finder_add(finder, candidate.amount.bytes, SITES_NONE, message);
     finding->python_line = place.python_line;
     finding->growth = growth;
 }
 
-// NULL unless it explains much of the rise, and was still allocating near the end.
-static const struct line *find_grower(const struct finder *finder, const struct lines *lines,
-                                      uint64_t rise) {
+// The largest line that holds over half of the rise and still allocated in the second half of the
+// span; NULL if there is none.
+static const struct host_line *find_growing_line(const struct finder *finder,
+                                                 const struct host_lines *lines, uint64_t rise) {
     uint64_t middle = finder->span.first + (finder->span.end - finder->span.first) / 2;
-    const struct line *found = NULL;
+    const struct host_line *found = NULL;
     for (size_t i = 0; i < lines->count; i++) {
-        const struct line *line = &lines->items[i];
+        const struct host_line *line = &lines->items[i];
         if (!line->is_file && line->bytes > (found ? found->bytes : rise / 2) &&
             line->age_buckets.last_taken >= middle)
             found = line;
@@ -145,36 +155,36 @@ static const struct line *find_grower(const struct finder *finder, const struct 
     return found;
 }
 
-static void judge_rss(const struct finder *finder, const struct lines *lines) {
-    uint64_t rise = rss_rise_find(finder);
-    if (rise / 2 <= growers_creep(finder->ledger))
+static void check_rss(const struct finder *finder, const struct host_lines *lines) {
+    uint64_t rise = find_rss_rise(finder);
+    if (rise / 2 <= growth_from_fragmentation(finder->ledger))
         return;
-    const struct line *grower = find_grower(finder, lines, rise);
-    if (grower && !was_at_work(finder, grower))
+    const struct host_line *line = find_growing_line(finder, lines, rise);
+    if (line && !allocated_in_phase(finder, line))
         return;
-    struct host_place place = grower ? lines_place(finder, grower) : (struct host_place){0};
+    struct host_place place = line ? host_lines_place(finder, line) : (struct host_place){0};
     OWNED_TEXT *cause =
         place.location ? str_format("most of it is from %s", place.location)
         : report_has_hook(finder->report, "host")
             ? str_copy("no one line explains it, and 'tvmem report --by line' lists them")
             : str_copy("'tvmem run --host on' would name the line");
     OWNED_TEXT *message = str_format("RSS rose steadily by %s outside TVM; %s.", SIZE(rise), cause);
-    findings_add(finder, rise, SITES_NONE, message)->python_line = place.python_line;
+    finder_add(finder, rise, SITES_NONE, message)->python_line = place.python_line;
 }
 
 void host_growth_find(const struct finder *finder) {
     OWNED_REGION region = {0};
-    struct lines lines = lines_join(&region, finder->ledger);
+    struct host_lines lines = host_lines_join(&region, finder->ledger);
     bool is_explained = false;
     for (size_t i = 0; i < lines.count; i++) {
-        const struct line *line = &lines.items[i];
+        const struct host_line *line = &lines.items[i];
         struct candidate candidate;
         if (!find_candidate(finder, &lines, line, &candidate))
             continue;
         is_explained = true;
-        if (was_at_work(finder, line))
+        if (allocated_in_phase(finder, line))
             add_candidate(finder, line, candidate);
     }
     if (!is_explained)
-        judge_rss(finder, &lines);
+        check_rss(finder, &lines);
 }

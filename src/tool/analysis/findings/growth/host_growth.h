@@ -1,8 +1,6 @@
-// `outside-tvm`: the host's memory grows with the work.
+// The finding `outside-tvm`: host memory that is not TVM's grows with the work.
 #pragma once
 
 #include "tool/analysis/findings/finder.h"
-
-// Whether the RSS rose with the work, beyond what TVM holds.
 
 void host_growth_find(const struct finder *finder);

@@ -1,4 +1,6 @@
-// A leak is a trail. Where no calls tell, it is a count of blocks that keeps reaching new highs.
+// A site leaks if it has a leak candidate (candidate.h) that is large enough and does not just
+// replace other blocks. Where there are no calls to measure against, it leaks if its count of live
+// blocks keeps reaching new highs.
 #include "tool/analysis/findings/growth/leaks.h"
 
 #include "common/base/size.h"
@@ -14,25 +16,25 @@
 
 enum {
     BLOCK_OVERHEAD = 256, // about what even the smallest tensor costs
-    LONGEST_CLEAN = 6, // stretch after a trail, in times its length; beyond that it was a warm-up
-    MIN_STOPPED = 12,  // blocks
+    // A candidate was a warm-up if the calls after it number over this many times its own.
+    LONGEST_CLEAN = 6,
+    MIN_STOPPED = 12, // blocks that a candidate needs if it has stopped growing
     CALLERS_SHOWN = 3,
 };
 
-enum { RISES_MIN = 10 };
+enum { MIN_RISES = 10 };
 
-// What the other sites have done, which may show that a trail of TVM's only replaces their blocks.
+// Evidence from other sites that a candidate's blocks only replace theirs, as when new code takes
+// over a full sliding window or cache.
 struct replacements {
-    uint64_t at_end; // as for floor_rose_with
+    uint64_t at_end; // TVM's bytes in use when the work ended
     struct {
         LIST_OF(const struct joined_site *);
-    } windows; // those that freed blocks long after they last allocated
+    } windows; // sites that still freed old blocks after they had stopped allocating
 };
 
-// A flat floor is the plainer evidence, but other sites' bursts can lift that by chance.
-
 // The result lives in `region`.
-static struct replacements replacements_collect(struct region *region,
+static struct replacements collect_replacements(struct region *region,
                                                 const struct finder *finder) {
     struct replacements replacements = {0};
     for (size_t i = 0; i < finder->sites->count; i++) {
@@ -46,9 +48,10 @@ static struct replacements replacements_collect(struct region *region,
     return replacements;
 }
 
-static bool replacements_explain(const struct replacements *replacements,
-                                 const struct finder *finder, const struct joined_site *site,
-                                 const struct candidate *candidate) {
+// A floor that did not rise is the simplest evidence. But other sites' bursts can lift the floor by
+// chance, so this also looks for the site that the candidate took over from.
+static bool is_replacement(const struct replacements *replacements, const struct finder *finder,
+                           const struct joined_site *site, const struct candidate *candidate) {
     for (size_t i = 0; i < replacements->windows.count; i++) {
         const struct joined_site *window = replacements->windows.items[i];
         if (window->sum.key.scope == site->sum.key.scope &&
@@ -56,17 +59,17 @@ static bool replacements_explain(const struct replacements *replacements,
             candidate_takes_over(candidate, &window->age_buckets, contents_calls(finder->ledger)))
             return true;
     }
-    return !floor_rose_with(finder->ledger, candidate, FLOOR_OF_TVM, replacements->at_end);
+    return !candidate_raised_floor(finder->ledger, candidate, CANDIDATE_FLOOR_TVM,
+                                   replacements->at_end);
 }
 
-// Python's shutdown frees everything, so what it freed still counts.
-
-// The bytes that it has leaked, or 0.
-static uint64_t rises_leaked(const struct finder *finder, const struct joined_site *site) {
+// The rule for growth without calls. Returns the bytes that the site has leaked, or 0. Python's
+// shutdown frees everything, so blocks freed then still count as live.
+static uint64_t leaked_by_rises(const struct finder *finder, const struct joined_site *site) {
     const struct ledger_site *sum = &site->sum;
     uint64_t blocks = excess(sum->allocations + sum->blocks_freed_at_exit, sum->frees);
     uint64_t bytes = sum->live + sum->bytes_freed_at_exit;
-    if (site_key_is_overflow(&sum->key) || sum->rises < RISES_MIN || blocks < RISES_MIN ||
+    if (site_key_is_overflow(&sum->key) || sum->rises < MIN_RISES || blocks < MIN_RISES ||
         blocks < sum->rises / 2)
         return 0;
     uint64_t kernels = finder->report->totals.kernel_calls;
@@ -74,7 +77,7 @@ static uint64_t rises_leaked(const struct finder *finder, const struct joined_si
     uint64_t since = excess(finder->ledger->totals.allocations + kernels, sum->last_rise_work);
     if (since > rising / 4)
         return 0;
-    if (sum->rounds + 1 >= RISES_MIN)
+    if (sum->rounds + 1 >= MIN_RISES)
         return contents_calls(finder->ledger) && !site->age_buckets.is_unsorted ? 0 : bytes;
     // With no kernels between the rises, this is also how loading weights looks. But weights differ
     // in size, get used afterwards, and are released at shutdown.
@@ -86,8 +89,9 @@ static uint64_t rises_leaked(const struct finder *finder, const struct joined_si
                : 0;
 }
 
-// A trail that has stopped may be a cache that filled: ever more slowly, or if it is small, at an
-// even pace by chance.
+// A candidate that stopped growing may be a cache that filled. A cache fills ever more slowly, so
+// the candidate must have grown at an even pace, and have too many blocks for that to be chance. A
+// candidate lasts for as long as its site allocates, so only a site that fell silent has stopped.
 static bool is_leak(const struct candidate *candidate, uint64_t calls) {
     const struct ledger_amount *amount = &candidate->amount;
     uint64_t length = candidate->last_call - candidate->first_call;
@@ -109,9 +113,9 @@ static char *name_callers(const struct report_site *site) {
 static void add_candidate(const struct finder *finder, size_t index,
                           const struct candidate *candidate) {
     const struct report_site *site = &finder->report->sites.items[index];
-    struct report_growth growth = facts_of(finder->ledger, candidate);
+    struct report_growth growth = candidate_to_report(finder->ledger, candidate);
     OWNED_TEXT *callers = name_callers(site);
-    OWNED_TEXT *rate = facts_rate(finder->ledger, &growth);
+    OWNED_TEXT *rate = candidate_describe_rate(finder->ledger, &growth);
     bool is_workspace =
         finder->ledger->scopes[finder->sites->items[index].sum.key.scope].role == ROLE_WORKSPACE;
     OWNED_TEXT *message =
@@ -122,7 +126,7 @@ static void add_candidate(const struct finder *finder, size_t index,
                    is_workspace ? "A kernel that fails never frees its workspace."
                                 : "Look for what keeps them, such as a list, a cache or a DLPack "
                                   "export; a job that collects its results looks the same.");
-    findings_add(finder, candidate->amount.bytes, index, message)->growth = growth;
+    finder_add(finder, candidate->amount.bytes, index, message)->growth = growth;
 }
 
 static void add_rises(const struct finder *finder, size_t index, uint64_t bytes) {
@@ -132,10 +136,10 @@ static void add_rises(const struct finder *finder, size_t index, uint64_t bytes)
         "%s of %s from %s was still in use and rising at the end; look for what keeps those "
         "blocks, such as a list, a cache or a DLPack export that is never released.",
         SIZE(bytes), site->scope, callers);
-    findings_add(finder, bytes, index, message);
+    finder_add(finder, bytes, index, message);
 }
 
-// Over the judge's phase; nothing if that is the whole process.
+// The site's growth during the finder's phase; zero for the whole process.
 static struct candidate_growth growth_of(const struct finder *finder, size_t index) {
     const struct report_site_phase *part =
         finder->phase ? report_find_site_phase(&finder->report->sites.items[index], finder->phase)
@@ -148,31 +152,32 @@ static struct candidate_growth growth_of(const struct finder *finder, size_t ind
         .allocations = part->counts.allocations};
 }
 
-// A site, or a family of them as one.
+// A site, or a site group taken as one site.
 struct suspect {
     const struct joined_site *site;
     size_t index; // of the site that a finding names
     struct candidate_growth growth;
 };
 
-// In a brief phase, new highs with kernels between them stand in for the steps of a trail.
+// A brief phase has too few age buckets for candidate_find. There, new highs in the block count
+// with kernels between them show that the blocks were left at different times.
 static bool find_candidate(const struct finder *finder, struct suspect suspect,
                            struct candidate *candidate) {
     const struct joined_site *site = suspect.site;
     return finder_candidate(finder, &site->age_buckets, candidate) ||
-           (suspect.growth.amount.blocks >= RISES_MIN && site->sum.rounds + 1 >= RISES_MIN &&
+           (suspect.growth.amount.blocks >= MIN_RISES && site->sum.rounds + 1 >= MIN_RISES &&
             candidate_find_brief(&site->age_buckets, contents_calls(finder->ledger), finder->span,
                                  suspect.growth, candidate));
 }
 
-// Returns whether it has a finding.
-static bool judge_suspect(const struct finder *finder, struct suspect suspect,
+// Returns whether it added a finding.
+static bool check_suspect(const struct finder *finder, struct suspect suspect,
                           const struct replacements *replacements) {
     struct candidate candidate;
-    uint64_t bytes = finder->phase ? 0 : rises_leaked(finder, suspect.site);
+    uint64_t bytes = finder->phase ? 0 : leaked_by_rises(finder, suspect.site);
     bool has_candidate = find_candidate(finder, suspect, &candidate) &&
                          is_leak(&candidate, finder->span.end) &&
-                         !replacements_explain(replacements, finder, suspect.site, &candidate);
+                         !is_replacement(replacements, finder, suspect.site, &candidate);
     if (has_candidate)
         add_candidate(finder, suspect.index, &candidate);
     else if (bytes >= MIN_BYTES)
@@ -204,9 +209,9 @@ static void add_to_site_group(struct region *region, struct site_group *site_gro
         suspect->index = index;
 }
 
-// A tag for each request would leave each site with too few blocks to tell. Marks each family that
-// has a finding.
-static void judge_site_groups(const struct finder *finder, const struct replacements *replacements,
+// Checks each site group as a whole, since a tag for each request would leave every site with too
+// few blocks to show a leak. Sets `has_finding` for each group.
+static void check_site_groups(const struct finder *finder, const struct replacements *replacements,
                               bool *has_finding) {
     OWNED_REGION region = {0};
     size_t count = finder->sites->site_group_count;
@@ -215,18 +220,18 @@ static void judge_site_groups(const struct finder *finder, const struct replacem
         add_to_site_group(&region, &site_groups[finder->sites->items[i].site_group], finder, i);
     for (size_t i = 0; i < count; i++)
         has_finding[i] =
-            site_groups[i].size > 1 && judge_suspect(finder, site_groups[i].suspect, replacements);
+            site_groups[i].size > 1 && check_suspect(finder, site_groups[i].suspect, replacements);
 }
 
 void leaks_find(const struct finder *finder) {
     const struct joined_sites *sites = finder->sites;
     OWNED_REGION region = {0};
-    struct replacements replacements = replacements_collect(&region, finder);
+    struct replacements replacements = collect_replacements(&region, finder);
     bool *has_finding = region_alloc(&region, sites->site_group_count * sizeof *has_finding);
     if (sites->site_group_count < sites->count)
-        judge_site_groups(finder, &replacements, has_finding);
+        check_site_groups(finder, &replacements, has_finding);
     for (size_t i = 0; i < sites->count; i++)
         if (!has_finding[sites->items[i].site_group])
-            judge_suspect(finder, (struct suspect){&sites->items[i], i, growth_of(finder, i)},
+            check_suspect(finder, (struct suspect){&sites->items[i], i, growth_of(finder, i)},
                           &replacements);
 }

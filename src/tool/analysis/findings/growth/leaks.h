@@ -1,4 +1,4 @@
-// `leak`: one of TVM's sites keeps blocks that the program has no more use for.
+// The finding `leak`: one of TVM's sites keeps blocks that the program no longer uses.
 #pragma once
 
 #include "tool/analysis/findings/finder.h"

@@ -1,5 +1,6 @@
-// The program's exit frees what piled up, so this goes by highs: they must pass those of the work
-// before. It takes a place that repeats, too, since one step of saving results is no growth.
+// The program frees everything as it exits, so the final size shows nothing. Instead the tail's
+// highs must exceed those of the work before it. The memory must also come from a place that
+// allocates repeatedly, since saving the results once is not growth.
 #include "tool/analysis/findings/growth/tail.h"
 
 #define MIN_TVM MIB
@@ -8,13 +9,13 @@
 enum {
     MIN_BLOCKS = 4,
     MIN_ALLOCATIONS = 8,
-    COPIES = 4, // that a program may make of its tensors
+    COPIES = 4, // how many copies of its tensors a healthy program may make
 };
 
 struct tail {
-    struct ledger_progress start; // its calls count from the ledger's first
-    uint64_t usual_from, end;     // times. The highs from the first to the start are the usual ones
-    uint64_t results;             // what was in use after the process's only call, or 0
+    struct ledger_progress start;
+    uint64_t usual_from, end; // times. The usual highs are those from `usual_from` to `start`
+    uint64_t results;         // what was in use after the process's only call, or 0
 };
 
 static uint64_t copies_of(uint64_t bytes) {
@@ -50,8 +51,8 @@ struct highs {
     uint64_t lowest, usual, late;
 };
 
-// A sample has the highs since the one before. Where it spans the start they count as late, so that
-// no growth is too quick to be seen.
+// A sample holds the highs since the previous sample. One that spans the tail's start counts as
+// late, so that even very quick growth is seen.
 static struct highs highs_of(struct ledger_samples samples, const struct tail *tail, bool of_rss,
                              uint64_t at_start) {
     struct highs highs = {.lowest = UINT64_MAX, .usual = at_start};
@@ -61,7 +62,7 @@ static struct highs highs_of(struct ledger_samples samples, const struct tail *t
         uint64_t bytes = of_rss ? sample->rss : sample->live;
         if (sample->time > tail->end)
             break;
-        // The clock is coarse, so within one tick the work tells which came first.
+        // The clock is coarse, so within one tick the work counter gives the order.
         if (sample->time > tail->start.time ||
             (tail->start.work && sample->work > tail->start.work)) {
             highs.late = max_u64(highs.late, max);
@@ -91,24 +92,26 @@ static uint64_t excess_of(struct highs highs) {
     return excess(highs.late, highs.usual);
 }
 
-// The work's own swing may come twice over, as when two requests meet.
+// Returns how far the late high is above the usual one, or 0 if the work explains that. Its usual
+// swing may double, as when two requests overlap, and a single call's results may be copied.
 static uint64_t rise_of(struct highs highs, const struct tail *tail, uint64_t min) {
     uint64_t swing = tail->start.calls ? excess(highs.usual, highs.lowest) : 0;
     uint64_t rise = excess_of(highs);
     return excess(rise, max_u64(swing, copies_of(tail->results))) >= min ? rise : 0;
 }
 
-// In the tail, it came to have more blocks than ever, or began to replace one with larger ones.
+// Whether, in the tail, the site reached a new high in live blocks, or began to replace a block
+// with ever larger ones.
 static bool repeats(const struct ledger_site *sum, const struct tail *tail) {
     return (sum->rises >= MIN_BLOCKS && sum->last_rise_work > tail->start.work) ||
            (sum->allocations >= MIN_ALLOCATIONS && sum->first_rise_work > tail->start.work &&
             sum->largest.bytes / 3 * 2 > sum->total_bytes / sum->allocations);
 }
 
-static struct grower find_on_device(const struct finder *finder, const struct tail *tail,
+static struct growth find_on_device(const struct finder *finder, const struct tail *tail,
                                     size_t device) {
     const struct ledger_contents *ledger = finder->ledger;
-    struct grower found = {.kind = GROWER_TVM};
+    struct growth found = {.kind = GROWTH_TVM};
     uint64_t rise = rise_of(highs_of_tvm(ledger, tail, device), tail, MIN_TVM);
     uint64_t max = 0;
     for (size_t i = 0; rise && i < finder->sites->count; i++) {
@@ -124,8 +127,9 @@ static struct grower find_on_device(const struct finder *finder, const struct ta
     return found;
 }
 
-// Without the host recorded the samples miss spikes, and only the kernel's mark can be trusted.
-// Nor is there a line to tell a pile from the copies of one large tensor.
+// If host memory was not recorded, the samples miss spikes, and only the kernel's high-water mark
+// can be trusted. There are then also no host lines to tell a pile of blocks from a few copies of
+// one large tensor, so the threshold allows for such copies.
 static uint64_t rise_of_rss(const struct finder *finder, const struct tail *tail, bool has_host) {
     const struct ledger_contents *ledger = finder->ledger;
     const struct ledger_totals *totals = &ledger->totals;
@@ -144,37 +148,37 @@ static uint64_t rise_of_rss(const struct finder *finder, const struct tail *tail
     return rise_of(highs, tail, report_capped_sum(MIN_RSS, copies_of(tensors)));
 }
 
-static struct grower find_on_host(const struct finder *finder, const struct lines *lines,
+static struct growth find_on_host(const struct finder *finder, const struct host_lines *lines,
                                   const struct tail *tail) {
     bool has_host = report_has_hook(finder->report, "host");
-    struct grower found = {.kind = GROWER_RSS, .rise.bytes = rise_of_rss(finder, tail, has_host)};
+    struct growth found = {.kind = GROWTH_RSS, .rise.bytes = rise_of_rss(finder, tail, has_host)};
     if (!has_host || !found.rise.bytes)
         return found;
     uint64_t repeated = 0;
     for (size_t i = 0; i < lines->count; i++) {
-        const struct line *line = &lines->items[i];
+        const struct host_line *line = &lines->items[i];
         if (line->allocations < MIN_ALLOCATIONS ||
             line->age_buckets.last_taken < tail->start.calls ||
-            lines_is_import(finder->ledger, line))
+            host_lines_is_import(finder->ledger, line))
             continue;
         repeated = report_capped_sum(repeated, line->max);
         if (!found.line || line->max > found.line->max)
             found.line = line;
     }
-    found.kind = GROWER_HOST;
+    found.kind = GROWTH_HOST;
     found.rise.bytes = repeated >= MIN_RSS ? min_u64(repeated, found.rise.bytes) : 0;
     return found;
 }
 
-struct grower tail_find(const struct finder *finder, const struct lines *lines,
+struct growth tail_find(const struct finder *finder, const struct host_lines *lines,
                         struct series_span span, uint64_t until) {
     struct tail tail = tail_of(finder->ledger, span, until);
     for (size_t device = 0; device < finder->ledger->device_count; device++) {
-        struct grower found = find_on_device(finder, &tail, device);
+        struct growth found = find_on_device(finder, &tail, device);
         if (found.rise.bytes)
             return found;
     }
     if (!finder->ledger->progress_count && report_has_hook(finder->report, "host"))
-        tail.start.time = 0; // the lines tell start-up from what repeats
+        tail.start.time = 0; // the host lines can tell start-up from repeated allocation
     return find_on_host(finder, lines, &tail);
 }

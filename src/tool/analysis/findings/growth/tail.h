@@ -1,10 +1,10 @@
-// Finds memory that piled up where no calls measure it: after the last point that a series
-// judges, or after the start-up of a process that made no call.
+// Finds memory that piled up in the tail of a run, where there are no calls to measure against:
+// after series_last_judged, or after start-up in a process that made no call.
 #pragma once
 
 #include "tool/analysis/findings/growth/growth.h"
 
-// `span` is empty if there was no call. The search ends at the time `until`. Of the result's rise,
-// only the bytes are set.
-struct grower tail_find(const struct finder *finder, const struct lines *lines,
+// `span` is empty if there was no call. The search ends at the time `until`. Only `bytes` is set in
+// the result's `rise`.
+struct growth tail_find(const struct finder *finder, const struct host_lines *lines,
                         struct series_span span, uint64_t until);
