@@ -8,14 +8,6 @@
 #include <string.h>
 #include <sys/wait.h>
 
-size_t endings_program_count(const struct tree *tree) {
-    return tree ? tree->ended_count + tree->live_count : 0;
-}
-
-const struct tree_program *endings_program_at(const struct tree *tree, size_t index) {
-    return index < tree->ended_count ? &tree->ended[index] : &tree->live[index - tree->ended_count];
-}
-
 bool endings_is_process_of(const struct tree_program *program, const struct ledger_header *header) {
     return program->inner_pid == header->pid && program->start_ticks == header->start_ticks;
 }
@@ -31,8 +23,8 @@ static bool may_have_written(const struct tree_program *program,
 const struct tree_program *endings_find_writer(const struct tree *tree,
                                                const struct ledger_header *header) {
     const struct tree_program *writer = NULL;
-    for (size_t i = 0; i < endings_program_count(tree); i++) {
-        const struct tree_program *program = endings_program_at(tree, i);
+    for (size_t i = 0; i < tree_program_count(tree); i++) {
+        const struct tree_program *program = tree_program_at(tree, i);
         if (may_have_written(program, header) && (!writer || writer->forked != header->forked))
             writer = program;
     }
@@ -43,8 +35,8 @@ const struct tree_program *endings_find_writer(const struct tree *tree,
 // still runs.
 static uint64_t unseen_end(const struct watch_result *seen, const struct ledger_header *header) {
     uint64_t end = header->saved_time + seen->longest_unsearched;
-    for (size_t i = 0; i < endings_program_count(seen->tree); i++) {
-        const struct tree_program *program = endings_program_at(seen->tree, i);
+    for (size_t i = 0; i < tree_program_count(seen->tree); i++) {
+        const struct tree_program *program = tree_program_at(seen->tree, i);
         if (endings_is_process_of(program, header))
             end = program->end_time ? max_u64(end, program->end_time) : 0;
     }
@@ -59,8 +51,8 @@ static uint64_t peak_of_command(const struct supervision *supervision,
     const struct tree *tree = supervision->watch.tree;
     uint64_t seen = command ? command->peak_rss : 0;
     uint64_t peak = (uint64_t)supervision->child->usage.ru_maxrss * KIB;
-    for (size_t i = 0; i < endings_program_count(tree); i++)
-        if (endings_program_at(tree, i)->peak_rss > max_u64(seen, peak / 2))
+    for (size_t i = 0; i < tree_program_count(tree); i++)
+        if (tree_program_at(tree, i)->peak_rss > max_u64(seen, peak / 2))
             return seen;
     return max_u64(seen, peak);
 }

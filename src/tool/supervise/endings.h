@@ -14,11 +14,6 @@ struct supervision {
     struct watch_result watch; // its tree is NULL if there is none
 };
 
-// All the programs that the watch saw, with those that ended first. `tree` may be NULL for the
-// count.
-size_t endings_program_count(const struct tree *tree);
-const struct tree_program *endings_program_at(const struct tree *tree, size_t index);
-
 bool endings_is_process_of(const struct tree_program *program, const struct ledger_header *header);
 
 // The program that wrote the ledger; NULL if the watch did not see it.

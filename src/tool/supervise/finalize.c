@@ -97,8 +97,8 @@ static void add_others(struct region *region, const struct supervision *supervis
     struct {
         LIST_OF(struct run_other);
     } others = {0};
-    for (size_t i = 0; i < endings_program_count(tree); i++) {
-        const struct tree_program *program = endings_program_at(tree, i);
+    for (size_t i = 0; i < tree_program_count(tree); i++) {
+        const struct tree_program *program = tree_program_at(tree, i);
         if (!program->end_time && supervision->child)
             run_gaps_note_detail(&observed->gaps, GAP_OUTLIVED, (uint64_t)program->pid,
                                  program->name);

@@ -114,6 +114,16 @@ uint64_t tree_take_unseen_faults(struct tree *tree);
 // NULL if no live program has this pid.
 struct tree_program *tree_find(struct tree *tree, pid_t pid);
 
+// Counts the programs that were seen, ended or live. `tree` may be NULL.
+static inline size_t tree_program_count(const struct tree *tree) {
+    return tree ? tree->ended_count + tree->live_count : 0;
+}
+
+// The ended programs come first.
+static inline const struct tree_program *tree_program_at(const struct tree *tree, size_t index) {
+    return index < tree->ended_count ? &tree->ended[index] : &tree->live[index - tree->ended_count];
+}
+
 static inline uint64_t tree_rss(const struct tree_usage *usage) {
     return usage->anonymous + usage->mapped + usage->shared;
 }
