@@ -54,8 +54,8 @@ static struct shared_object *find_object(struct scan *scan, uint64_t device, uin
     object->inode = inode;
     object->was_sized = object->is_sized;
     object->is_sized = false;
-    object->last_pid = 0;
-    object->length = object->pss_sum = object->mapped = 0;
+    object->length = 0;
+    object->mapped = (struct sharing_tally){0};
     table->order[table->count++] = (uint32_t)slot;
     return object;
 }
@@ -188,19 +188,13 @@ static bool note_mapping(char *line, void *context) {
     return true;
 }
 
-// The PSS is also divided among processes outside the run, so its sum may be less than one
-// process's RSS. The larger of the two counts.
 static void note_resident(const struct smaps_entry *mapping, void *context) {
     struct scan *scan = context;
     struct shared_object *object = object_of(scan, mapping);
-    if (!object)
-        return;
-    pid_t pid = scan->program->pid;
-    object->rss =
-        (object->last_pid == pid ? object->rss : 0) + excess(mapping->rss, mapping->anonymous);
-    object->last_pid = pid;
-    object->pss_sum += excess(mapping->pss, mapping->anonymous);
-    object->mapped = max_u64(object->mapped, max_u64(object->rss, object->pss_sum));
+    if (object)
+        sharing_tally_add(&object->mapped, scan->program->pid,
+                          excess(mapping->rss, mapping->anonymous),
+                          excess(mapping->pss, mapping->anonymous));
 }
 
 static void scan_mappings(struct scan *scan) {
@@ -272,8 +266,8 @@ static void add_up(struct shared_memory *shared, struct shared_table *table) {
     for (size_t i = 0; i < table->count; i++) {
         struct shared_object *object = &table->slots[table->order[i]];
         if (!object->is_sized && object->is_held)
-            object->own = max_u64(object->own, object->mapped);
-        uint64_t bytes = max_u64(is_foreign(object) ? 0 : object->own, object->mapped);
+            object->own = max_u64(object->own, object->mapped.bytes);
+        uint64_t bytes = max_u64(is_foreign(object) ? 0 : object->own, object->mapped.bytes);
         shared->bytes += bytes;
         unseen += object->is_sized ? 0 : excess(object->length, bytes);
     }

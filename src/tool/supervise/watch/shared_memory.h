@@ -9,6 +9,7 @@
 // - Of any other object, only the pages that the run maps count.
 #pragma once
 
+#include "tool/supervise/watch/sharing.h"
 #include "tool/supervise/watch/tmpfs.h"
 #include "tool/supervise/watch/tree.h"
 
@@ -26,8 +27,8 @@ struct shared_object {
     uint64_t unclaimed; // growth that the next scan may still attribute to the run
 
     // From the run's mappings, for an object whose size cannot be read or that is not the run's.
-    pid_t last_pid; // the process that `rss` is of
-    uint64_t length, rss, pss_sum, mapped;
+    uint64_t length; // of the longest writable mapping
+    struct sharing_tally mapped;
 };
 
 struct shared_memory {

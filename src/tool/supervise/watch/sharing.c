@@ -1,9 +1,5 @@
 // A fork group is a program and its forks. Only they can share anonymous pages, and they are all in
 // the run, so the PSS of those pages adds up exactly.
-//
-// A file's PSS is also divided among processes outside the run, and may then add up to too little.
-// So a file counts with the sum of its PSS or with its largest RSS in one process, whichever is
-// more.
 #include "tool/supervise/watch/sharing.h"
 
 #include "common/base/hash.h"
@@ -25,16 +21,29 @@ struct reading {
     struct process_share *share;
 };
 
+// A file's PSS is also divided among processes outside the run, and may then add up to too little.
+// So a file counts with the sum of its PSS or with its largest RSS in one process, whichever is
+// more.
+uint64_t sharing_tally_add(struct sharing_tally *tally, pid_t pid, uint64_t rss, uint64_t pss) {
+    tally->rss = (tally->last_pid == pid ? tally->rss : 0) + rss;
+    tally->last_pid = pid;
+    tally->pss_sum += pss;
+    uint64_t more = excess(max_u64(tally->rss, tally->pss_sum), tally->bytes);
+    tally->bytes += more;
+    return more;
+}
+
 // NULL if the table is full.
 static struct sharing_file *find_file(struct sharing_files *files,
                                       const struct smaps_entry *mapping) {
     for (uint64_t at = hash_word(mapping->device, mapping->inode);; at++) {
         struct sharing_file *file = &files->slots[at % SHARING_FILE_SLOTS];
-        if (file->last_pid && (file->device != mapping->device || file->inode != mapping->inode))
+        if (file->tally.last_pid &&
+            (file->device != mapping->device || file->inode != mapping->inode))
             continue;
-        if (!file->last_pid && files->count == SHARING_FILE_SLOTS / 2)
+        if (!file->tally.last_pid && files->count == SHARING_FILE_SLOTS / 2)
             return NULL;
-        files->count += !file->last_pid;
+        files->count += !file->tally.last_pid;
         file->device = mapping->device;
         file->inode = mapping->inode;
         return file;
@@ -44,16 +53,7 @@ static struct sharing_file *find_file(struct sharing_files *files,
 static void count_file(struct reading *reading, const struct smaps_entry *mapping, uint64_t rss,
                        uint64_t pss) {
     struct sharing_file *file = find_file(reading->files, mapping);
-    if (!file) {
-        reading->share->mapped += rss;
-        return;
-    }
-    file->rss = (file->last_pid == reading->pid ? file->rss : 0) + rss;
-    file->last_pid = reading->pid;
-    file->pss_sum += pss;
-    uint64_t more = excess(max_u64(file->rss, file->pss_sum), file->counted);
-    file->counted += more;
-    reading->share->mapped += more;
+    reading->share->mapped += file ? sharing_tally_add(&file->tally, reading->pid, rss, pss) : rss;
 }
 
 // A private file mapping has both file pages and anonymous copies, but only one PSS. The shared

@@ -21,12 +21,22 @@
 
 enum { SHARING_FILE_SLOTS = 1 << 13 };
 
+// How much of one file the run has resident, added up from its processes' mappings. Zero it to
+// begin.
+struct sharing_tally {
+    pid_t last_pid; // the process that `rss` is of
+    uint64_t rss, pss_sum;
+    uint64_t bytes; // the result so far
+};
+
+// Adds one mapping, and returns by how much the result grew. Add each process's mappings together.
+uint64_t sharing_tally_add(struct sharing_tally *tally, pid_t pid, uint64_t rss, uint64_t pss);
+
 // The files mapped by the processes that one measurement has read so far. Zero it to begin.
 struct sharing_files {
     struct sharing_file {
         uint64_t device, inode;
-        pid_t last_pid; // the process that `rss` is of
-        uint64_t rss, pss_sum, counted;
+        struct sharing_tally tally;
     } slots[SHARING_FILE_SLOTS];
     size_t count;
 };
