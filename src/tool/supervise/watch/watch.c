@@ -48,12 +48,16 @@ enum { JOIN_TIMEOUT_SECONDS = 5 };
 enum { MIN_STEADY_SAMPLES = 6 };
 
 // Each job may use 1/N of one core.
-enum { POLL_ONE_PART_IN = 200, SEARCH_ONE_PART_IN = 400, MEASURE_ONE_PART_IN = 400 };
-enum { SCAN_ONE_PART_IN = 400 };
+enum { POLL_ONE_PART_IN = 200, SEARCH_ONE_PART_IN = 400, BUDGET_ONE_PART_IN = 400 };
 
 // An error bound of 1/N of the total is worth a measurement: the small one once it has stopped
 // growing, the urgent one at any time.
 enum { SMALL_ERROR_BOUND = 50, URGENT_ERROR_BOUND = 4 };
+
+// The CPU time of a slow job. Measuring and scanning each have one.
+struct budget {
+    uint64_t paid_until; // when the job is back within its share
+};
 
 // The fields before `sharing` hold no pointers, so that another process can copy them.
 struct watch {
@@ -88,13 +92,22 @@ struct watch {
     uint64_t searched; // when it last knew of every process
     uint64_t longest_unsearched;
     uint64_t next_search_time;
-    uint64_t measure_paid_until; // when measuring is back within its share
-    uint64_t scanned, scan_paid_until;
+    uint64_t scanned; // when the last scan began
+    struct budget measure_budget, scan_budget;
 
     // A copy leaves these out.
     struct sharing sharing;
     struct shared_memory shared;
 };
+
+// The CPU time that the job has used beyond its share.
+static uint64_t debt_of(const struct budget *budget, uint64_t now) {
+    return excess(budget->paid_until, now) / BUDGET_ONE_PART_IN;
+}
+
+static void charge(struct budget *budget, uint64_t now, uint64_t cpu_time) {
+    budget->paid_until = max_u64(budget->paid_until, now) + cpu_time * BUDGET_ONE_PART_IN;
+}
 
 static void search_if_due(struct watch *watch) {
     uint64_t now = os_now();
@@ -116,7 +129,7 @@ static void search_if_due(struct watch *watch) {
 // Skip it if it could not raise the peak. The steady RSS is an exception to both: for that, measure
 // whenever the budget allows.
 static bool should_measure(const struct watch *watch, struct sharing_sum sum) {
-    uint64_t debt = excess(watch->measure_paid_until, os_now()) / MEASURE_ONE_PART_IN;
+    uint64_t debt = debt_of(&watch->measure_budget, os_now());
     bool is_stable = excess(sum.error_bound, watch->sum.error_bound) < sum.bytes / 1000;
     if (watch->wants_steady && !debt && sum.error_bound > sum.bytes / SMALL_ERROR_BOUND)
         return true;
@@ -129,7 +142,7 @@ static bool should_measure(const struct watch *watch, struct sharing_sum sum) {
 static void scan_if_due(struct watch *watch) {
     uint64_t now = os_now();
     uint64_t change = shared_memory_poll(&watch->shared, &watch->tree);
-    uint64_t debt = excess(watch->scan_paid_until, now) / SCAN_ONE_PART_IN;
+    uint64_t debt = debt_of(&watch->scan_budget, now);
     bool is_large = change >= watch->sum.bytes / SMALL_ERROR_BOUND;
     bool is_due = change >= MIN_SCANNED ? debt < (is_large ? LARGE_ALLOWANCE : ALLOWANCE)
                                         : !debt && now >= watch->scanned + LONGEST_UNSCANNED;
@@ -139,8 +152,7 @@ static void scan_if_due(struct watch *watch) {
     shared_memory_scan(&watch->shared, &watch->tree);
     watch->tree.lost_track |= watch->shared.is_full;
     watch->scanned = now;
-    watch->scan_paid_until =
-        max_u64(watch->scan_paid_until, now) + (os_thread_time() - start) * SCAN_ONE_PART_IN;
+    charge(&watch->scan_budget, now, os_thread_time() - start);
 }
 
 static struct sharing_sum estimate(struct watch *watch) {
@@ -157,8 +169,7 @@ static struct sharing_sum measure(struct watch *watch) {
         watch->missed_max = max_u64(watch->missed_max, watch->unmeasured_max);
     uint64_t start = os_thread_time();
     sharing_measure(&watch->sharing, &watch->shared.tmpfs, &watch->tree);
-    watch->measure_paid_until = max_u64(watch->measure_paid_until, os_now()) +
-                                (os_thread_time() - start) * MEASURE_ONE_PART_IN;
+    charge(&watch->measure_budget, os_now(), os_thread_time() - start);
     watch->unmeasured_max = 0;
     return estimate(watch);
 }
