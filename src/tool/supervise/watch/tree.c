@@ -152,11 +152,9 @@ static void add_process(struct tree *tree, struct process_sample *sample) {
     tree->process_count++;
 }
 
-void tree_start(struct tree *tree, pid_t command, pid_t sentinel) {
+void tree_start(struct tree *tree) {
     struct process_sample sample;
-    tree->command = command;
-    tree->sentinel = sentinel;
-    bool lives = read_stat(command, &sample);
+    bool lives = read_stat(tree->command, &sample);
     tree->start_ticks = sample.stat.start_ticks;
     if (lives)
         add_process(tree, &sample);

@@ -93,8 +93,9 @@ struct tree {
 // another pid namespace.
 bool tree_prepare(struct tree *tree);
 
-// The caller must be a subreaper, so that orphans stay its descendants.
-void tree_start(struct tree *tree, pid_t command, pid_t sentinel);
+// Set `command` and `sentinel` first. The caller must be a subreaper, so that orphans stay its
+// descendants.
+void tree_start(struct tree *tree);
 
 // Reads the usage of the live programs again.
 void tree_poll(struct tree *tree);

@@ -65,7 +65,6 @@ struct watch {
     char directory[NOTES_DIRECTORY_BYTES];
     char root[32]; // only in a copy: the prefix for the run's paths
     int file;      // the memfd that holds it, or -1
-    pid_t command, sentinel;
     _Atomic uint64_t reaped_faults;
     bool lacks_high_water;
     pthread_t thread;
@@ -297,7 +296,7 @@ static bool should_linger(const struct watch *watch, uint64_t waited) {
 
 static void *run_thread(void *context) {
     struct watch *watch = context;
-    tree_start(&watch->tree, watch->command, watch->sentinel);
+    tree_start(&watch->tree);
     while (!watch->ending) {
         take_sample(watch);
         record_history(watch);
@@ -416,8 +415,8 @@ void watch_start(struct watch *watch, pid_t command, pid_t sentinel) {
     pthread_attr_t attributes;
     if (!watch || pthread_attr_init(&attributes) != 0)
         return;
-    watch->command = command;
-    watch->sentinel = sentinel;
+    watch->tree.command = command;
+    watch->tree.sentinel = sentinel;
     watch->searched = watch->start_time = os_now();
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
     watch->started = pthread_create(&watch->thread, &attributes, run_thread, watch) == 0;
