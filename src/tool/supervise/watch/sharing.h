@@ -29,7 +29,8 @@ struct sharing_tally {
     uint64_t bytes; // the result so far
 };
 
-// Adds one mapping, and returns by how much the result grew. Add each process's mappings together.
+// Adds one mapping, and returns by how much the result grew. One process's mappings must be added
+// before the next one's.
 uint64_t sharing_tally_add(struct sharing_tally *tally, pid_t pid, uint64_t rss, uint64_t pss);
 
 // The files mapped by the processes that one measurement has read so far. Zero it to begin.
