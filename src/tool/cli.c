@@ -1,4 +1,4 @@
-// Errors, argument parsing and loading, the same for every verb.
+// Error messages, option parsing and loading, the same for every verb.
 #include "tool/cli.h"
 
 #include "common/base/options.h"
@@ -91,7 +91,7 @@ void cli_sysroot(const char *directory) {
     OWNED_TEXT *absolute = realpath(*directory ? inside : directory, NULL);
     if (!absolute)
         cli_fail("--sysroot '%s' cannot be used: %s", directory, strerror(errno));
-    binaries_set_sysroot(absolute);
+    symbols_set_sysroot(absolute);
 }
 
 struct report *cli_load(const char *path) {
@@ -129,8 +129,6 @@ void cli_suggest(const struct terminal *terminal, const char *ledger_path) {
                    quoted_program, quoted_page, quoted_ledger);
 }
 
-// A name is looked up as the report spells it, with any bytes that are not UTF-8 escaped.
-
 static char *list_phases(const struct report *report) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
@@ -156,6 +154,7 @@ static struct report *narrow(struct report *whole, const struct report_phase *ph
     return view;
 }
 
+// The name is looked up as the report stores it, with any bytes that are not UTF-8 escaped.
 struct report *phase_option_narrow(struct report *whole, const char *name) {
     const struct report_phase *phase = report_find_phase(whole, report_share_text(whole, name));
     return phase ? narrow(whole, phase) : NULL;

@@ -1,4 +1,5 @@
-// What the verbs share: errors, argument parsing, loading and output files.
+// What the verbs share: error messages, option parsing, loading a report, and `--phase`. A function
+// here that "fails" prints a message and exits with STATUS_ERROR.
 #pragma once
 
 #include "tool/formats/text/terminal.h"
@@ -11,16 +12,16 @@ enum { STATUS_OK = 0, STATUS_EXCEEDED = 1, STATUS_ERROR = 2 };
 // How the user called this program, for commands to paste.
 extern const char *cli_program;
 
-// A line on standard error, with any control characters escaped.
+// Prints a line on standard error, with any control characters escaped.
 void cli_say(const char *format, ...) PRINTF(1);
 _Noreturn void cli_fail(const char *format, ...) PRINTF(1);
 
-// getopt_long that handles --help and every mistake itself. `letters` starts with '+' where the
+// Like getopt_long, but it handles --help and usage errors itself. Start `letters` with '+' if the
 // options end at a command. The table must map "help" to 'h'.
 int cli_option(int argc, char **argv, const char *letters, const struct option *options,
                const char *help);
 
-// These return the option's value, or fail with the valid ones.
+// These return the option's value, or fail with a message that says what is valid.
 unsigned cli_number(const char *option, const char *value, unsigned min, unsigned max);
 uint64_t cli_size(const char *option, const char *value);
 size_t cli_choice(const char *option, const char *value, const char *const *choices, size_t count);
@@ -37,17 +38,16 @@ struct report *cli_load(const char *path);
 // Fails if anything written to `out` was lost.
 void cli_flush(FILE *out, const char *name);
 
-// The last lines of a run: the ledger's path, and what to run next.
+// Prints the last lines of a run: the ledger's path, and what to run next.
 void cli_suggest(const struct terminal *terminal, const char *ledger_path);
 
-// What `--phase NAME` does to the reports that a verb has loaded.
-
-// Fails, with the phases that the report and its run have.
+// Fails because there is no such phase, and lists the phases that the report and its run have.
 _Noreturn void phase_option_fail(const struct report *report, const char *path, const char *name);
 
-// Returns the report of that phase, which then owns `whole`; or NULL if the process did not have
-// it.
+// Returns a report of that phase alone, which then owns `whole`; or NULL if the process did not
+// have the phase.
 struct report *phase_option_narrow(struct report *whole, const char *name);
 
-// For a gate, which judges the run: it is enough that any of the run's processes had the phase.
+// The same for `check`, which is about the whole run. If only other processes of the run had the
+// phase, this process's figures are empty. Fails if none had it.
 struct report *phase_option_narrow_run(struct report *whole, const char *path, const char *name);

@@ -32,7 +32,7 @@ struct symbols {
 static char *sysroot;
 static char *debug_directories; // NULL for elfutils' own
 
-void binaries_set_sysroot(const char *directory) {
+void symbols_set_sysroot(const char *directory) {
     free(sysroot);
     free(debug_directories);
     sysroot = str_copy(directory);

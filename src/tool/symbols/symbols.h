@@ -9,7 +9,7 @@
 enum module_state { MODULE_READ, MODULE_MISSING, MODULE_CHANGED, MODULE_OTHER_COPY };
 
 // From now on each file is first looked for under `directory`, a copy of another machine's files.
-void binaries_set_sysroot(const char *directory);
+void symbols_set_sysroot(const char *directory);
 
 // Keeps modules open, so that a second ledger of the same program is quick.
 struct symbols;
