@@ -1,4 +1,4 @@
-// What the shim assumes of TVM's binary interface. docs/tvm-abi.md gives the reasons.
+// What the library assumes about TVM's binary interface. docs/tvm-abi.md gives the reasons.
 #pragma once
 
 #include "common/base/device.h"
@@ -43,13 +43,13 @@
 #define ABI_CLASS_OPENCL_POOLED "N3tvm7runtime2cl21OpenCLPooledAllocatorE"
 #define ABI_CLASS_NAIVE(space) "N3tvm7runtime" space "14NaiveAllocatorE"
 
-// The Itanium C++ ABI, in words. A vptr points at slot 0.
+// Offsets in the Itanium C++ ABI, in words. An object's vtable pointer points at slot 0.
 enum { VTABLE_HEAD_WORDS = 2, VTABLE_TYPE_INFO = -1, TYPE_INFO_NAME = 1, TYPE_INFO_BASE = 2 };
 
 // Slots of a ModuleObj, which has no virtual destructor.
 enum { MODULE_KIND = 0, MODULE_PROPERTIES = 1, MODULE_GET_FUNCTION = 2, MODULE_IMPLEMENTS = 3 };
 
-// Type indices.
+// TVM's type indices. LEGACY_ is for TVM up to 0.21.
 enum {
     LEGACY_STRING = 3,
     FFI_TENSOR_POINTER = 7,
@@ -61,9 +61,9 @@ enum {
     FFI_TENSOR = 70,
 };
 
-// std::string. libstdc++'s begins with a pointer to its text, which may lie within it. libc++'s
-// begins with a bit that says whether it is long; a short one has its length above that bit, and
-// its text from the second byte on.
+// The layouts of std::string. libstdc++'s begins with a pointer to its text, which may be stored
+// inline. In libc++'s, the lowest bit is set for a long string. A short one has its length in the
+// rest of the first byte, and its text from the second byte on.
 enum { GNU_STRING_INLINE_AT = 16, LLVM_STRING_MAX_INLINE = 22, LLVM_STRING_POINTER_WORD = 2 };
 
 struct ffi_version {
@@ -79,7 +79,7 @@ struct legacy_object {
     void (*deleter)(void *);
 };
 
-// And from 0.22.
+// An object's header from TVM 0.22 on.
 struct ffi_object {
     uint64_t references; // strong in the low half, weak in the high
     int32_t type;

@@ -1,5 +1,8 @@
-// Compiled kernels and TVM's wheels fix tvm-ffi's C interface and ModuleObj's vtable for all of
-// 0.1. How an object is allocated and freed is not fixed, so tvm-ffi does that itself.
+// Checks that a loaded tvm-ffi has the known interface, and finds its functions and module classes.
+//
+// tvm-ffi's C interface and ModuleObj's vtable are stable throughout 0.1, because compiled kernels
+// and TVM's wheels depend on them. The way objects are allocated and freed is not, so the library
+// leaves that to tvm-ffi.
 #include "abi/ffi.h"
 
 #include "abi/vtable.h"
@@ -15,7 +18,7 @@ static struct ffi copies[MAX_COPIES];
 static int copy_count;
 static const char *_Atomic objection;
 
-// kind() and GetFunction() are pure, and the methods after each of them are not.
+// In the known layout, kind() and GetFunction() are pure virtual, and the method after each is not.
 static bool base_agrees(void *const *vtable) {
     void *const *slots = vtable + VTABLE_HEAD_WORDS;
     void *pure = slots[MODULE_KIND];
@@ -26,7 +29,7 @@ static bool base_agrees(void *const *vtable) {
 static const char *objection_to(const struct image *image) {
     static char other_series[96];
     void (*get_version)(struct ffi_version *) = image_symbol(image, "TVMFFIGetVersion", NULL);
-    struct ffi_version version = {FFI_MAJOR, FFI_MINOR, 0}; // the first release cannot say
+    struct ffi_version version = {FFI_MAJOR, FFI_MINOR, 0}; // the first release has no such call
     if (get_version)
         get_version(&version);
     if (version.major != FFI_MAJOR || version.minor != FFI_MINOR) {
@@ -35,7 +38,7 @@ static const char *objection_to(const struct image *image) {
                  version.major, version.minor, version.patch);
         return other_series;
     }
-    // A program may hold a copy of the vtable, and nothing else of tvm-ffi.
+    // A program may contain a copy of the vtable and nothing else of tvm-ffi.
     void *const *base = image_symbol(image, ABI_MODULE_VTABLE, NULL);
     if (base && image_symbol(image, ABI_FFI_CREATE, NULL) &&
         !(base_agrees(base) && image_symbol(image, ABI_CLEAR_IMPORTS, NULL)))
@@ -85,7 +88,8 @@ struct class_search {
     void *const *base;
 };
 
-// The word may be an import instead. In a vtable it follows ImportModule, as it does in the base's.
+// `word` holds the address of ClearImports, but may be a GOT entry and not a vtable slot. In a
+// vtable it comes right after ImportModule, as it does in the base class's.
 static void try_word(void **word, void *context) {
     const struct class_search *search = context;
     int length = vtable_length(search->ffi, search->base);
@@ -114,7 +118,7 @@ void ffi_each_module_class(const struct image *image,
                         &(struct class_search){image, &ffi, visit, base + VTABLE_HEAD_WORDS});
 }
 
-// It is one pointer, except in 0.1.13 to 0.1.13.post1, where it is an Any cell.
+// An Optional<Function> is one pointer, except in 0.1.13 to 0.1.13.post1, where it is an Any cell.
 struct ffi_function **ffi_optional_function(void *optional) {
     struct ffi_function **word = optional;
     if ((uintptr_t)*word == FFI_FUNCTION)

@@ -1,4 +1,4 @@
-// Finds a tvm-ffi whose interface the shim knows, and has it make function objects.
+// Finds the copies of tvm-ffi in the process, through which the library creates function objects.
 #pragma once
 
 #include "abi/abi.h"
@@ -9,22 +9,22 @@ struct ffi {
     int (*release)(struct ffi_function *);
 };
 
-// Checks what a newly loaded image holds of tvm-ffi.
+// Checks the version and layout of any tvm-ffi in a newly loaded image.
 void ffi_note_image(const struct image *image);
 
 // Why no tvm-ffi in this process may be used, or NULL.
 const char *ffi_objection(void);
 
-// The number of the tvm-ffi that the image's code calls, or -1 if it is absent or hidden. Call
-// inside the gate.
+// Returns the index, for ffi_at, of the tvm-ffi that the image's code calls, or -1 if that is
+// absent, hidden or unusable. Call inside the fork barrier.
 int ffi_find(const struct image *image);
 const struct ffi *ffi_at(int number);
 
 // Visits the vtables of the image's subclasses of ModuleObj, with or without RTTI. It misses those
-// that the linker has bound to a hidden tvm-ffi. Call inside the gate.
+// that the linker has bound to a hidden tvm-ffi. Call inside the fork barrier.
 void ffi_each_module_class(const struct image *image,
                            void (*visit)(const struct image *, void **vtable));
 
-// The word of an Optional<Function> that points at the function, or holds NULL for none. Returns
-// NULL if the value has an unknown form.
+// Returns the address of the function pointer within an Optional<Function>, which is a null pointer
+// if the Optional is empty. Returns NULL if the value has an unknown form.
 struct ffi_function **ffi_optional_function(void *optional);

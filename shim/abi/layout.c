@@ -33,7 +33,8 @@ static const struct device_layout devices[] = {
      .current_stream = 14},
 };
 
-// An Allocator is known by the length of its vtable, and by that of the same runtime's DeviceAPI.
+// An Allocator's layout is identified by the length of its vtable, together with the length of the
+// DeviceAPI vtable in the same runtime.
 static const struct {
     struct {
         int first, last;
@@ -88,7 +89,8 @@ bool layout_from_base(const struct image *image, struct device_layout *layout) {
         return false;
     base += VTABLE_HEAD_WORDS;
     void *pure = base[FIRST_PURE_SLOT];
-    // AllocDataSpace is the first pure method after GetAttr, and only its overload is not.
+    // After GetAttr, the flat AllocDataSpace and FreeDataSpace must be the only pure virtual
+    // methods.
     for (int slot = EARLIEST_FLAT_SLOT; slot <= found->free; slot++)
         if ((base[slot] == pure) != (slot == found->flat || slot == found->free))
             return false;

@@ -1,10 +1,12 @@
-// Which vtable slot holds which method. Each answer is checked against the binary; where it cannot
-// be, there is no answer.
+// Says which vtable slot holds which method. A layout is returned only if it can be verified
+// against the loaded binary.
 #pragma once
 
 #include "common/os/image.h"
 
-// 0 stands for a method that this version lacks.
+// `length` is the number of slots. The other fields are slot numbers, with 0 for a method that this
+// version lacks. `flat` is the allocation method that takes a size, and `scoped` or `shaped` is the
+// overload that takes a shape and a memory scope.
 struct device_layout {
     int length, flat, scoped, free, alloc_workspace, free_workspace, current_stream;
 };
@@ -14,12 +16,13 @@ struct allocator_layout {
     bool takes_device;
 };
 
-// From the exported vtable of DeviceAPI, if `image` has one.
+// Finds the layout from the exported vtable of DeviceAPI, if `image` has one.
 bool layout_from_base(const struct image *image, struct device_layout *layout);
 
-// From the code behind CPUDeviceAPI's vtable.
+// Finds the layout from the machine code of CPUDeviceAPI's methods.
 bool layout_from_cpu(const struct image *image, void *const *vtable, struct device_layout *layout);
 
-// For the NaiveAllocator or PooledAllocator of a runtime with this device layout.
+// The layout of the NaiveAllocator or PooledAllocator in a runtime with this device layout, or
+// NULL.
 const struct allocator_layout *layout_of_allocator(const struct device_layout *device, int length,
                                                    bool pooled);

@@ -1,4 +1,5 @@
-// A vtable is patched in place, not copied: derived ones may be longer than the shim can know.
+// Patches vtables and GOT entries. A vtable is patched in place and not copied, because a derived
+// class's may be longer than the library can know.
 #include "abi/patch.h"
 
 #include "common/base/log.h"
@@ -21,7 +22,7 @@ static int protection_at(const struct image *image, uintptr_t address) {
 }
 
 static bool unseal(const struct image *image, void **word, bool open) {
-    ASSERT_LOCKED(); // or another thread could seal the page in between
+    ASSERT_LOCKED(); // or another thread could protect the page again before the write
     int protection = protection_at(image, (uintptr_t)word);
     void *page = (void *)os_round_down_to_page((uintptr_t)word);
     return (protection & PROT_WRITE) ||

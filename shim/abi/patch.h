@@ -11,10 +11,10 @@ enum { PATCH_SLOTS = 6, PATCH_MAX = 128 };
 struct patch {
     void **vtable;
     void *originals[PATCH_SLOTS]; // in the order that the hooks were given
-    int mark;                     // the owner's own
+    int mark;                     // any value that the caller of patch_install wants kept
 };
 
-// The vtables of one family of classes. Starts zeroed.
+// The patched vtables of one class hierarchy. Starts zeroed.
 struct patch_set {
     atomic_uint count;
     struct patch patches[PATCH_MAX];
@@ -25,15 +25,15 @@ struct patch_hook {
     void *function;
 };
 
-// Installs the hooks in order, unless they are there. `vtable` lies in `image`. On failure nothing
-// has changed and a warning is out.
+// Installs the hooks in order, unless they are already installed. `vtable` lies in `image`. On
+// failure it changes nothing and logs a warning.
 bool patch_install(struct patch_set *set, const struct image *image, void **vtable,
                    const struct patch_hook hooks[PATCH_SLOTS], int mark);
 
 // The entry for the class of `object`, or NULL. Needs no lock.
 static inline const struct patch *patch_of(struct patch_set *set, const void *object) {
     void **vtable = *(void **const *)object;
-    os_fence(memory_order_acquire); // whoever has found a hook in a vtable must find its entry
+    os_fence(memory_order_acquire); // a thread that sees a hook must also see its entry
     for (unsigned i = set->count; i-- > 0;)
         if (set->patches[i].vtable == vtable)
             return &set->patches[i];

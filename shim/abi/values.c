@@ -1,5 +1,5 @@
-// An object pointer is aligned, and the type indices that can open an `Any` cell here are odd. So
-// the first word of a reference says which of the two it is.
+// Reads TVM's values. A reference is either an object pointer or an `Any` cell, and its first word
+// tells which: a pointer is aligned, while the type indices that can start a cell here are odd.
 #include "abi/values.h"
 
 #include "common/os/os.h"
@@ -36,7 +36,8 @@ void values_string(const void *reference, char *out, size_t size) {
     out[size] = '\0';
 }
 
-// No pointer's bytes read like this, except for one in thousands that passes for an empty text.
+// A pointer's bytes do not pass this test, except for one in thousands that looks like an empty
+// string.
 static bool is_short_llvm_string(const char *bytes) {
     size_t length = (uint8_t)bytes[0] >> 1;
     if (length > LLVM_STRING_MAX_INLINE)
@@ -63,7 +64,7 @@ int values_shape(const void *reference, const int64_t **shape) {
     const struct ffi_object *object = *(const struct ffi_object *const *)reference;
     if (!object)
         return -1;
-    // Where the new header has its type, the old one has its deleter.
+    // The old header has its deleter where the new one has its type, which tells the two apart.
     const void *after = object + 1;
     if (object->type != FFI_SHAPE || object->padding)
         after = (const struct legacy_object *)object + 1;

@@ -1,4 +1,5 @@
-// Reads TVM's strings, shapes and tensors. Each layout tells itself apart, so no version is needed.
+// Reads TVM's strings, shapes and tensors. The layout is recognized from the value itself, so the
+// caller need not know TVM's version.
 #pragma once
 
 #include "abi/abi.h"

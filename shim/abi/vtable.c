@@ -1,4 +1,4 @@
-// Follows the Itanium C++ ABI's pointers, and only into loaded images.
+// Reads vtables and RTTI by the Itanium C++ ABI. It follows only pointers into loaded images.
 #include "abi/vtable.h"
 
 #include "abi/abi.h"
@@ -13,7 +13,7 @@ int vtable_length(const struct image *image, void *const *vtable) {
          length++) {
         uintptr_t target = (uintptr_t)vtable[length];
         struct image other;
-        if (image_lists_initializer(image, &vtable[length])) // mold puts those after the vtables
+        if (image_lists_initializer(image, &vtable[length])) // mold puts them after vtables
             break;
         if (!image_holds(image, target, 1, PF_X) &&
             !(loaded_find(target, &other) && image_holds(&other, target, 1, PF_X)))

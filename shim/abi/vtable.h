@@ -1,9 +1,9 @@
-// Reads a C++ vtable that may not be one: every address is checked first.
+// Reads what may or may not be a C++ vtable. Every address is checked before it is read.
 #pragma once
 
 #include "common/os/image.h"
 
-// How many slots in a row hold code.
+// The number of consecutive slots that point at code.
 int vtable_length(const struct image *image, void *const *vtable);
 
 // The RTTI name of the class, or of its single base `generations` up; "" if there is none.

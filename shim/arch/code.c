@@ -1,5 +1,5 @@
-// The code is not followed. Each place is tried as the start of the wanted instruction, and counts
-// only if that leads to exactly the wanted address.
+// Searches a function's machine code without disassembling it. Every offset is tried as the start
+// of the wanted instruction, and matches only if it leads to exactly the wanted address.
 #include "arch/code.h"
 
 #include "arch/instructions.h"
@@ -8,7 +8,8 @@
 
 enum { LONGEST_FUNCTION = 512, LONGEST_GETTER = 48, MAX_SLOTS = 4, LONGEST_STUB = 17 };
 
-// Up to the next function in .eh_frame_hdr's sorted table; 0 if the function is not in `image`.
+// The function's size, at most `max`: the distance to the next function in .eh_frame_hdr's sorted
+// table. 0 if the function is not in `image`.
 static size_t extent_of(const struct image *image, const void *function, size_t max) {
     struct image_functions functions;
     if (!image_functions(image, &functions))

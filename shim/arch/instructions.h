@@ -1,5 +1,5 @@
-// Each processor's folder defines these. They look at the code from `at`, read nothing from `end`
-// on, and give 0 for any other instruction than theirs.
+// Decodes single instructions. Each processor's folder defines these functions. They decode the
+// code at `at`, never read at or past `end`, and return 0 for any other kind of instruction.
 #pragma once
 
 #include "common/base/base.h"
@@ -10,11 +10,11 @@ extern const size_t instruction_alignment;
 // Where a direct call or jump leads.
 uintptr_t instruction_target(const uint8_t *at, const uint8_t *end);
 
-// The word from which a call or jump takes its target.
+// The address of the GOT entry from which an indirect call or jump takes its target.
 uintptr_t instruction_slot(const uint8_t *at, const uint8_t *end);
 
-// The same for a linker's stub, which may begin with other instructions.
+// The same for a PLT stub, which may begin with other instructions.
 uintptr_t instruction_stub_slot(const uint8_t *at, const uint8_t *end);
 
-// The constant address that is made a function's result.
+// The constant address that is loaded into the return register.
 uintptr_t instruction_result(const uint8_t *at, const uint8_t *end);

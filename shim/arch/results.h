@@ -1,6 +1,6 @@
-// C++ returns most objects by building them where the caller says. The shim writes such a function
-// in C with that place as its first argument, and as its result. These macros bridge to the
-// processor's real convention.
+// C++ returns most objects by constructing them at an address that the caller passes. The library
+// writes such a function in C with that address as its first argument and as its return value.
+// These macros bridge to the processor's real calling convention.
 //
 //   RESULT_CALL(type, function, place, ...)  calls a C++ function; `type` is its type in C
 //   RESULT_ENTRY(name, function)             declares `name`, by which C++ can call a C function

@@ -1,4 +1,5 @@
-// The two exported functions through which generated code takes and frees workspace.
+// The exported TVMBackend functions, through which generated code allocates and frees workspace and
+// launches parallel tasks.
 #include "hooks/device.h"
 #include "hooks/inspect.h"
 #include "hooks/workspace.h"
@@ -56,9 +57,6 @@ EXPORT int TVMBackendFreeWorkspace(int type, int id, void *pointer) {
                : backend_free((struct device){type, id}, pointer);
 }
 
-// A pool thread's stack has no kernel on it. A trampoline gives it the launcher's operator and
-// stack.
-
 typedef int task_function(int task, void *environment, void *data);
 typedef int launch_function(task_function *, void *data, int tasks);
 
@@ -68,6 +66,8 @@ struct tasks {
     struct context context;
 };
 
+// The stack of a thread in TVM's pool does not show which kernel it works for. This trampoline
+// gives it the operator and stacks of the thread that launched the task.
 static int run_task(int task, void *environment, void *data) {
     const struct tasks *tasks = data;
     KERNEL_FRAME(frame);
@@ -75,8 +75,8 @@ static int run_task(int task, void *environment, void *data) {
     return tasks->function(task, environment, tasks->data);
 }
 
-// When the launcher's own task throws, TVM unwinds without waiting for the pool. Its tasks may
-// then still start, so what they read must outlive this call's frame.
+// When the launching thread's own task throws, TVM unwinds without waiting for the pool. The other
+// tasks may still start afterwards, so what they read must outlive the frame of the launch.
 static THREAD_LOCAL struct tasks outermost;
 static THREAD_LOCAL bool launching;
 

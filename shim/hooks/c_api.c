@@ -1,7 +1,7 @@
 // The data-space functions of the C API, in TVM 0.7 to 0.20 and in the C runtime.
 //
-// Where a DeviceAPI lies behind them, its vtable's hooks do the work. Otherwise they route
-// directly.
+// If the runtime has a DeviceAPI behind them, the hooks in its vtable do the work. Otherwise these
+// functions allocate through the router themselves.
 #include "abi/abi.h"
 #include "hooks/device.h"
 #include "hooks/inspect.h"
@@ -18,14 +18,14 @@ typedef int scoped_function(struct device, int dimensions, const int64_t *shape,
 typedef int free_function(struct device, void *pointer);
 
 static bool is_direct(const void *original, struct device device) {
-    // Attaching comes first either way: a block from here may be freed through the vtable.
+    // Attach in either case, since a block allocated here may be freed through the vtable.
     bool attached = device.type == DEVICE_CPU && device_api_exists() && device_attach(device);
     if (attached || !device_api_exists())
         ledger_add_hook(HOOK_C_API);
     return !device_api_exists() || (!original && attached);
 }
 
-// A device's first allocation can come before its vtable is patched. The request records that one.
+// A device's first allocation can come before its vtable is patched. It is recorded here instead.
 static int finish(struct entered entered, struct device device, int status, void *const *out) {
     if (status == 0 && (!device_api_exists() || device_attach(device)))
         router_leave(entered, *out);
@@ -44,8 +44,8 @@ EXPORT NOINLINE int TVMDeviceAllocDataSpace(struct device device, size_t size, s
         *out = router_leave(admitted.entered, pointer);
         return 0;
     }
-    // A C runtime cannot be trusted to refuse an impossible size. With a DeviceAPI, its hook
-    // refuses.
+    // A request over the limit fails here, because a C runtime cannot be trusted to refuse an
+    // impossible size. With a DeviceAPI, the vtable's hook refuses it.
     bool refused = direct && admitted.size != size;
     int status = original && !refused ? original(device, size, alignment, dtype, out) : FAILED;
     return finish(admitted.entered, device, status, out);

@@ -1,4 +1,5 @@
-// CUDA is called through the references of TVM's own CUDA library, so it is the copy that TVM uses.
+// Asks TVM and CUDA about a GPU. The CUDA runtime is called through the imports of TVM's own CUDA
+// library, so that it is the same copy that TVM uses.
 #include "hooks/card.h"
 
 #include "common/base/hash.h"
@@ -32,7 +33,7 @@ static memory_function *_Atomic cuda_memory;
 void card_note_api(struct device device, void *api, int stream_slot) {
     if (!device_is_gpu(device.type) || apis[device.type] == api)
         return;
-    if (apis[device.type]) { // a second runtime, whose streams cannot be told from the first's
+    if (apis[device.type]) { // a second runtime: its streams look like the first's
         stream_slots[device.type] = 0;
         return;
     }
@@ -48,7 +49,7 @@ static bool find_stream(struct device device, uintptr_t *stream) {
     if (!slot)
         return false;
     stream_method *const *vtable = *(stream_method ***)api;
-    // Under Vulkan, TVM gives each thread a stream that it does not name.
+    // Under Vulkan, TVM keeps a stream for each thread but has no handle for it.
     *stream =
         device.type == DEVICE_VULKAN ? thread_current->id : (uintptr_t)vtable[slot](api, device);
     return true;
@@ -58,7 +59,7 @@ static void read_slot(void **slot, void *function) {
     *(void **)function = *slot;
 }
 
-// NULL until TVM has called it, if the loader binds it lazily.
+// The function that an import is bound to. With lazy binding it is NULL until TVM has called it.
 static void *bound_import(const struct image *image, const char *name) {
     void *function = NULL;
     image_each_slot(image, name, read_slot, &function);
@@ -88,12 +89,9 @@ void card_prepare(void) {
     cards = (struct card_probe){.stream = find_stream, .memory = find_memory};
 }
 
-// The driver is asked only after it has allocated, and only by calls that need no context and leave
-// CUDA's last error alone. If it cannot tell, CUDA_VISIBLE_DEVICES is the next best evidence.
-
 enum { UUID_BYTES = 16, MAX_IDS = 256 };
 
-// CUmemAllocationProp.
+// CUDA's CUmemAllocationProp, and the constants that go with it.
 enum { ALLOCATION_PINNED = 1, LOCATION_DEVICE = 1, GRANULARITY_MINIMUM = 0 };
 struct allocation_kind {
     int type, handle_types, location, id;
@@ -112,7 +110,7 @@ struct driver {
 
 static atomic_bool is_noted[MAX_IDS];
 
-// As they were when TVM was loaded.
+// A hash of CUDA's environment variables, and the pid, at the time when TVM was loaded.
 static _Atomic uint64_t first_variables;
 static _Atomic pid_t first_pid;
 
@@ -131,13 +129,14 @@ static bool look_at_mapping(char *line, void *context) {
     return true;
 }
 
-// TVM may not have bound any of its functions yet, and the loader's list needs the loader's lock.
+// Finds libcuda through /proc. TVM's imports may not be bound yet, and walking the loader's list
+// would need the loader's lock.
 static void find_driver(void *driver) {
     char text[8 * PATH_MAX];
     proc_each_piece_in(text, sizeof text, 0, "maps", '\n', look_at_mapping, driver);
 }
 
-// As nvidia-smi writes it.
+// Formats a UUID as nvidia-smi does.
 static void write_uuid(char id[LEDGER_CARD_BYTES], const char *prefix, const uint8_t *uuid) {
     id = stpcpy(id, prefix);
     for (int i = 0; i < UUID_BYTES; i++)
@@ -145,7 +144,7 @@ static void write_uuid(char id[LEDGER_CARD_BYTES], const char *prefix, const uin
                        uuid[i]);
 }
 
-// A name such as "A100 MIG 1c.3g.20gb" is of a compute instance that shares its memory with others.
+// A name such as "A100 MIG 1c.3g.20gb" means a compute instance that shares its memory with others.
 static bool ask_driver(const struct driver *driver, int id, struct ledger_card *card) {
     char name[256] = "";
     uint8_t uuid[UUID_BYTES];
@@ -185,8 +184,9 @@ static void name_by_index(struct ledger_card *card, unsigned long index) {
     snprintf(card->id, sizeof card->id, "%lu", index);
 }
 
-// CUDA reads them once. So if they have changed since TVM was loaded, either value may hold. But a
-// forked child can use CUDA only if it starts it itself, and has no other way to choose its cards.
+// CUDA reads its variables only once, so if they have changed since TVM was loaded, there is no
+// telling which value it saw. A forked child is the exception: it can use CUDA only by initializing
+// it itself, so its own values count.
 static void ask_variables(int id, struct ledger_card *card) {
     if (first_pid == getpid() && first_variables != hash_variables())
         return;
@@ -215,7 +215,12 @@ static uint64_t ask_step(const struct driver *driver, int id) {
     return is_told && step <= 1024 * MIB ? step : 0;
 }
 
-// Threads that come together each ask, so that none counts a block before the step is known.
+// Names the card by its UUID, or else by its bus id, or else by its entry in CUDA_VISIBLE_DEVICES
+// together with CUDA_DEVICE_ORDER. The driver is asked only after it has allocated, and only
+// through calls that need no context and leave CUDA's last error alone.
+//
+// Threads that get here at the same time each ask, so that none of them counts a block before the
+// driver's allocation granularity is known.
 NOINLINE static void identify(struct device device) {
     if (!settings_active() || lock_reentered())
         return;

@@ -1,18 +1,18 @@
-// Asks TVM for a GPU's current stream, and CUDA for its free memory. It serves
-// preload/track/gpu_pool.h.
+// Asks TVM and CUDA about a GPU: its current stream and free memory, for preload/track/gpu_pool.h,
+// and which physical card it is, for the ledger.
 #pragma once
 
 #include "common/base/device.h"
 
 void card_prepare(void);
 
-// This DeviceAPI is about to allocate on the device. `stream_slot` is as in its layout.
+// Call before this DeviceAPI allocates on the device. `stream_slot` is its layout's
+// `current_stream`.
 void card_note_api(struct device device, void *api, int stream_slot);
 
-// Finds out which card a CUDA device is, and in what steps its driver hands out memory.
-
-// A TVM runtime has been found. The first time, it has not used CUDA yet.
+// Call for each TVM runtime that is found. The first call must come before TVM uses CUDA.
 void card_identity_note_runtime(void);
 
-// The driver has just allocated on the CUDA device. The first time, this tells the statistics.
+// Call after the driver has allocated on a CUDA device. The first call for each device records
+// which card it is, and the driver's allocation granularity.
 void card_identity_note(struct device device);

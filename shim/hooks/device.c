@@ -1,4 +1,5 @@
-// The hooks, and the two ways to find a vtable for them besides the scan.
+// The DeviceAPI hooks. A vtable to put them in comes from hooks/scan.h, from a call to
+// DeviceAPI::Get, or from device_attach.
 #include "hooks/device.h"
 
 #include "abi/patch.h"
@@ -25,8 +26,8 @@ typedef void *scoped_method(void *self, struct device, int dimensions, const int
 
 static void *_Atomic cpu_apis[ORIGINAL_GET_0_7 + 1];
 
-static struct patch_set devices;            // each is marked with its layout's `current_stream`
-static void *_Atomic last_unknown;          // a vtable that was turned down
+static struct patch_set devices;            // each entry keeps its layout's `current_stream`
+static void *_Atomic last_unknown;          // the latest vtable that could not be patched
 static _Atomic uint64_t attached, declined; // a bit per device type
 
 static struct workspace_methods cpu_workspace;
@@ -36,6 +37,8 @@ static void *original_of(const void *self, int method) {
     return patch_of(&devices, self)->originals[method];
 }
 
+// A GPU block is counted from the driver's return in hook_flat until the start of this hook. The
+// time that the driver spends allocating or freeing it is left out.
 FLATTEN static void hook_free(void *self, struct device device, void *pointer) {
     if (!release_block(device, pointer, RELEASE_ALL))
         ((free_method *)original_of(self, FREE))(self, device, pointer);
@@ -171,7 +174,7 @@ void *device_kept_cpu(enum original getter) {
     return cpu_apis[getter];
 }
 
-// The C functions for workspace lead to this DeviceAPI only if they are of the same runtime.
+// The C functions for workspace call this DeviceAPI only if they belong to the same runtime.
 static void keep_cpu_workspace(void *api) {
     struct image runtime;
     if (!loaded_find((uintptr_t)original_get(), &runtime) ||

@@ -1,10 +1,10 @@
-// Looks at loaded images, and hooks what they hold of TVM.
+// Inspects loaded images, and hooks the parts of TVM that they contain.
 #pragma once
 
 #include "hooks/originals.h"
 
 void inspect_image(const struct image *image);
 
-// The definition that an exported symbol hides, or NULL if there is none. A runtime that gave no
-// notice when it was loaded is inspected now.
+// TVM's own definition of a symbol that the library interposes, or NULL if there is none. A runtime
+// that was not noticed when it was loaded is inspected now.
 void *inspect_original(enum original which);

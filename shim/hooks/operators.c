@@ -1,5 +1,5 @@
-// GetFunction is hooked in every class of modules, and wraps the kernels and VM functions that it
-// returns. The ledger has HOOK_OPERATORS only while no kernel can have escaped that.
+// Hooks GetFunction in every module class, and wraps the kernels and VM functions that it returns.
+// The ledger has HOOK_OPERATORS only as long as no kernel can have gone unwrapped.
 #include "hooks/operators.h"
 
 #include "abi/ffi.h"
@@ -18,10 +18,11 @@
 
 enum { LONGEST_NAME = 256 };
 
-// The VM's shape arithmetic runs between a storage and the kernel that it is for.
+// The VM's shape functions are not wrapped. They run between the allocation of a storage and the
+// kernel that it is for, and would be taken for that kernel.
 #define SHAPE_FUNCTION "shape_func"
 
-static struct patch_set modules;     // each is marked with the number of its tvm-ffi
+static struct patch_set modules;     // each entry keeps the index of its tvm-ffi
 static const char *_Atomic obstacle; // why some kernels go unwrapped
 
 static void warn(void) {

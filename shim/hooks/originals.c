@@ -1,4 +1,5 @@
-// RTLD_NEXT would miss a runtime opened RTLD_LOCAL, so the loaded images are searched directly.
+// Finds TVM's own definitions by searching the loaded images. RTLD_NEXT would miss a runtime that
+// was opened RTLD_LOCAL.
 #include "hooks/originals.h"
 
 #include "abi/abi.h"
@@ -25,7 +26,7 @@ static const char *const names[ORIGINAL_COUNT] = {
 };
 
 static atomic_uint defined_twice; // a bit per symbol
-static atomic_uint absent;        // a bit per symbol that was looked for since the last load
+static atomic_uint absent;        // a bit per symbol not found since the last runtime loaded
 
 static void refresh(void) {
     for (enum original i = 0; i < ORIGINAL_COUNT; i++)
@@ -47,7 +48,7 @@ bool originals_search(enum original which, struct image *image) {
     return false;
 }
 
-// Binds the image's references as the loader would have without the shim.
+// Binds the image's references as the loader would have without the library.
 static void rebind(const struct image *image, enum original which) {
     if (!image_symbol(image, names[which], NULL) && !image_imports(image, names[which]))
         return;

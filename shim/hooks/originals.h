@@ -1,8 +1,8 @@
-// TVM's own definitions of the symbols that the shim exports.
+// TVM's own definitions of the symbols that the library interposes.
 //
-// A process can hold several runtimes, but an export can pass its calls on to only one: the first
-// to be loaded. So the libraries of a later runtime are rebound to call its definitions directly,
-// and the shim sees that runtime through its vtables alone.
+// A process can hold several runtimes, but an interposed function can forward to only one: the
+// first that was loaded. So the shared objects of a later runtime are rebound to call its
+// definitions directly, and the library sees that runtime through its vtables alone.
 #pragma once
 
 #include "common/os/image.h"
@@ -25,8 +25,8 @@ enum original {
 // NULL until an image that defines it has been noted. Exports use inspect_original instead.
 void *originals_known(enum original which);
 
-// Looks for the image that defines it. After a search in vain, another is not worth while until a
-// runtime is loaded.
+// Looks for the image that defines the symbol. After a failed search, another is pointless until
+// the next runtime is loaded.
 bool originals_search(enum original which, struct image *image);
 bool originals_worth_searching(enum original which);
 

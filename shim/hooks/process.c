@@ -32,6 +32,7 @@ void process_prepare(void) {
     loaded_refresh();
     exit_report_locate();
     pthread_atfork(recording_before_fork, after_fork_in_parent, after_fork_in_child);
-    // Registered this early and tied to no library, it runs after every destructor.
+    // A handler that is registered this early, and belongs to no shared object, runs after every
+    // destructor.
     on_exit(at_exit, NULL);
 }

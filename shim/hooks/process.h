@@ -1,4 +1,4 @@
-// Joins the shim to the process's forks and to its exit.
+// Sets the library up, and registers its fork and exit handlers.
 #pragma once
 
 // Repeated calls do nothing. The first comes before any other library's constructor.

@@ -1,4 +1,4 @@
-// Goes through an image's constant data word by word, looking for what opens a vtable.
+// Goes through an image's constant data word by word, looking for the start of a vtable.
 #include "hooks/scan.h"
 
 #include "abi/abi.h"
@@ -21,8 +21,8 @@ struct found {
     size_t other_count;
 };
 
-// In a library a type_info needs relocation, and so is writable. Following a pointer into its code
-// instead would make those pages resident.
+// In a shared object a type_info needs relocation, and so lies in a writable segment. Pointers to
+// anywhere else are not followed, since reading code pages would make them resident.
 static const char *name_at(const struct image *image, void *const *type) {
     if ((uintptr_t)type % sizeof *type ||
         !image_holds(image, (uintptr_t)type, 2 * sizeof *type, image->base ? PF_W : PF_R))
@@ -36,12 +36,13 @@ static const char *name_at(const struct image *image, void *const *type) {
 }
 
 static bool is_device(void *const *vtable, const char *name) {
-    // These derive from DeviceAPI directly, and the name check spares a search for every class.
+    // Devices derive directly from DeviceAPI. Testing the name first saves looking up the base of
+    // every class.
     return (strstr(name, "DeviceAPIE") || strstr(name, "WorkspaceE")) &&
            strcmp(vtable_class_name(vtable, 1), ABI_CLASS_DEVICE_API) == 0;
 }
 
-// A vtable opens with a zero, a pointer to its type_info, and then code.
+// A vtable starts with a zero and a pointer to its type_info, followed by pointers to code.
 static void scan_segment(const struct image *image, const Elf64_Phdr *segment,
                          struct found *found) {
     uintptr_t start = round_up(image->base + segment->p_vaddr, sizeof(void *));
@@ -120,7 +121,8 @@ static void patch_runtime(const struct image *image, const struct found *found) 
     }
 }
 
-// A device's own library, such as CUDA's. DeviceAPI::Get shows its class only in the first runtime.
+// Patches a device's own shared object, such as CUDA's. The hook of DeviceAPI::Get would find its
+// class only if it belongs to the first runtime.
 static void patch_backend(const struct image *image, const struct found *found) {
     struct device_layout layout;
     if (!device_layout_of(loaded_resolve(image, ABI_DEVICE_VTABLE), &layout))
@@ -132,7 +134,8 @@ static void patch_backend(const struct image *image, const struct found *found) 
 
 bool scan_image(const struct image *image) {
     bool is_backend = image_imports(image, ABI_DEVICE_TYPE_INFO);
-    // The class of the CPU may get another name. A program may only hold a copy of the base vtable.
+    // A shared object that exports the base vtable is a runtime even if TVM renames the CPU's
+    // class. The program itself is not: it may only hold a copy of that vtable.
     bool exports_base = image->path[0] && image_symbol(image, ABI_DEVICE_VTABLE, NULL);
     struct found found = {0};
     // Scanning every library would touch hundreds of MiB in a large process.

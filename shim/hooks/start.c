@@ -1,4 +1,4 @@
-// How the shim learns of the program, and of each library that is loaded.
+// How the library learns of the program, and of each shared object that is loaded.
 #include "abi/abi.h"
 #include "common/os/loaded.h"
 #include "common/os/lock.h"
@@ -24,8 +24,9 @@ static void inspect_at(uintptr_t address, bool program) {
     errno = saved;
 }
 
-// Every library's _init calls this if it exists: after relocation, before the constructors, and
-// even under RTLD_DEEPBIND. Wrapping dlopen instead would break the caller's RUNPATH.
+// Every shared object's _init calls this function if it exists: after relocation, before the
+// constructors, and even under RTLD_DEEPBIND. Wrapping dlopen instead would break the caller's
+// RUNPATH.
 EXPORT void __gmon_start__(void) {
     if (environ) // libc has started
         inspect_at((uintptr_t)__builtin_return_address(0), false);
@@ -36,14 +37,16 @@ static bool note_first_shim(const struct image *image, void *is_this_one) {
     return image_is_shim(image);
 }
 
-// Of two that are preloaded, the first gets every call. The second only forwards malloc.
+// If two copies of the library are preloaded, the first gets every call. The second only forwards
+// malloc.
 static bool is_first_shim(void) {
     bool is_this_one = true;
     loaded_each(note_first_shim, &is_this_one);
     return is_this_one;
 }
 
-// The program's own call cannot be counted on: without PIE, the linker drops it.
+// The program itself is inspected from here. Without PIE, the linker drops its call to
+// __gmon_start__.
 __attribute__((constructor)) static void start(void) {
     fork_barrier_enter();
     bool is_first = is_first_shim();

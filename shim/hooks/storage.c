@@ -1,6 +1,6 @@
-// Alloc stays TVM's, because its bounds checks rely on its rounding. The pool is bypassed in Free:
-// a CPU block of tvmem's is released instead of kept, so the pool stays empty.
-// preload/alloc/repeats.h has the exception.
+// The Allocator hooks. TVM's own Alloc is always called, because TVM's bounds checks rely on its
+// rounding. The pool is bypassed in Free: a CPU block that tvmem allocated is released instead of
+// kept, so the pool stays empty. preload/alloc/repeats.h describes the exception.
 #include "hooks/storage.h"
 
 #include "abi/patch.h"
@@ -37,8 +37,8 @@ typedef void free_method(void *self, const struct buffer *);
 typedef void clear_method(void *self);
 typedef size_t used_method(const void *self);
 
-// An entry's mark. A plain pool is exactly PooledAllocator, which CPUs and GPUs share. Of its
-// subclasses only OpenCL's is known to reuse blocks in the same way.
+// The kind of a patched class. A plain pool is PooledAllocator itself, which CPUs and GPUs share.
+// Of its subclasses, only OpenCL's is known to reuse blocks in the same way.
 enum { OTHER_ALLOCATOR, PLAIN_POOL, OPENCL_POOL };
 static struct patch_set allocators;
 static void *_Atomic last_unknown;
@@ -47,7 +47,7 @@ static atomic_bool has_allocator;
 struct instance {
     const void *_Atomic self;
     _Alignas(8) _Atomic struct device device; // type 0 until known
-    atomic_size_t bypassed_bytes;             // freed past the pool since it was last cleared
+    atomic_size_t bypassed_bytes;             // freed without the pool, since it was last cleared
     struct repeats repeats;
 };
 
@@ -86,7 +86,8 @@ static void hook_free(void *self, const struct buffer *buffer) {
     gpu_pool_after_free(fitted);
 }
 
-// The pool's own count only ever rises once its Free is bypassed.
+// The pool's own count never falls while its Free is bypassed, so the bypassed bytes are
+// subtracted.
 static size_t hook_used(const void *self) {
     struct instance *instance = instance_of(self);
     return excess(((used_method *)original_of(self, USED))(self),
@@ -163,8 +164,9 @@ RESULT_FUNCTION struct buffer *storage_shaped(struct buffer *out, void *self, st
 }
 RESULT_ENTRY(hook_shaped, storage_shaped);
 
-// Before 0.16 the device is a private member. An allocator that did not come through
-// GetOrCreateAllocator shows it with its first buffer, which goes unrecorded as storage.
+// Before TVM 0.16, Alloc takes no device, and the allocator keeps it in a private member. If the
+// allocator did not come through GetOrCreateAllocator, the device is learned from its first buffer,
+// which is therefore not recorded as storage.
 static struct device old_device_of(const void *self) {
     struct instance *instance = instance_of(self);
     return instance ? instance->device : (struct device){0};
@@ -259,8 +261,8 @@ void *storage_get_allocator(allocator_getter *original, struct device device, in
     return self;
 }
 
-// A program with no VM has none. One for a CPU that does not exist is never used, and keeps
-// nothing.
+// A program without a VM has no allocator, so one is created for a CPU id that does not exist. It
+// is never used, and holds no memory.
 void storage_ensure_allocator(void) {
     allocator_getter *original = originals_known(ORIGINAL_GET_ALLOCATOR);
     if (!has_allocator && original && settings_use_arenas() && !lock_reentered())

@@ -11,5 +11,5 @@ void storage_patch(const struct image *image, void **vtable, const struct device
 typedef void *allocator_getter(struct device, int type);
 void *storage_get_allocator(allocator_getter *original, struct device device, int type);
 
-// Makes sure that MemoryManager::Clear has an allocator to call.
+// Makes sure that MemoryManager::Clear has an allocator to call, and so reaches the library's hook.
 void storage_ensure_allocator(void);

@@ -1,4 +1,5 @@
-// Takes a block by the scratch path or through the router, and frees it either way.
+// Allocates workspace on the fast path for small blocks or through the router, and frees both
+// kinds.
 #include "hooks/workspace.h"
 
 #include "common/os/lock.h"
@@ -7,9 +8,6 @@
 #include "preload/track/router.h"
 #include "preload/track/small_workspace.h"
 #include "preload/track/uses.h"
-
-// TVM can be built to align workspace to more than the usual 64 or 128 bytes, and its kernels then
-// count on that. The figure is a constant in its code, so each runtime is asked for one block.
 
 enum { MAX_RUNTIMES = 8 };
 
@@ -38,8 +36,9 @@ NOINLINE static void ask(const struct workspace_methods *methods, struct device 
     if (block)
         methods->free(methods->self, device, block);
     asking = false;
-    // A runtime has two ways in, and the second finds the first one's block in the pool. But if no
-    // hook lies behind the pool, only the address can tell.
+    // A runtime is probed twice, through its C function and through its DeviceAPI. The second probe
+    // reuses the pooled block of the first, and learns nothing new. If no probe has ever reached a
+    // hook behind the pool, the block's address is the only evidence of the alignment.
     if (answer)
         ever_answered = true;
     else if (block && !ever_answered)
@@ -47,7 +46,9 @@ NOINLINE static void ask(const struct workspace_methods *methods, struct device 
     small_require_alignment(answer);
 }
 
-// Makes tvmem's workspace as aligned as this runtime's own. Call outside any request.
+// TVM can be built to align workspace to more than the usual 64 or 128 bytes, and its kernels then
+// rely on that. The alignment is a constant in its code, so each runtime is probed by allocating
+// one block, and tvmem's workspace is aligned to match. Call outside any request.
 static void alignment_learn(const struct workspace_methods *methods, struct device device) {
     for (size_t i = 0; i < MAX_RUNTIMES; i++)
         if (asked[i] == (const void *)methods->alloc)

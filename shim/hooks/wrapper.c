@@ -1,8 +1,8 @@
-// A kernel's wrapper knows its name and tensors, and that of a VM's function counts the call.
+// A kernel's wrapper records the kernel's name and tensors. A VM function's wrapper counts calls.
 //
-// TVMFFIFunctionCreate makes the object, and passes our context to its safe_call. C++ calls through
-// cpp_call instead, if there is one. We set that too, since going through safe_call would change
-// an exception's type.
+// TVMFFIFunctionCreate makes the function object, and passes our context to its safe_call. C++
+// callers use cpp_call instead, if there is one. The wrapper sets that too, since going through
+// safe_call would change the type of an exception.
 #include "hooks/wrapper.h"
 
 #include "abi/values.h"
@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A number of arguments for which safe_call returns the context, and calls nothing.
+// Given this argument count, a wrapper's safe_call returns its context and calls nothing.
 enum { ASK_FOR_CONTEXT = -1 };
 
 struct wrapper {
@@ -35,7 +35,7 @@ static int give_context(void *wrapper, struct ffi_any *result) {
     return 0;
 }
 
-// cpp_call gets only the object, and where that keeps the context is private to tvm-ffi.
+// cpp_call receives only the function object, and only tvm-ffi knows where in it the context is.
 static const struct wrapper *wrapper_of(struct ffi_function *function) {
     struct ffi_any answer = {0};
     function->safe_call(function, NULL, ASK_FOR_CONTEXT, &answer);

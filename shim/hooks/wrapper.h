@@ -1,4 +1,4 @@
-// Puts a function of the shim's around a kernel or a VM's function.
+// Wraps a kernel or a VM function in a tvm-ffi function of the library's own.
 #pragma once
 
 #include "abi/ffi.h"

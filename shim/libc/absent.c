@@ -1,4 +1,4 @@
-// What libtvmem.so has in place of the rest of this folder.
+// Stubs for libtvmem.so, which does not interpose malloc, mmap, or C++'s new and delete.
 #include "libc/interposed.h"
 
 bool interposed_host(void) {

@@ -1,4 +1,4 @@
-// Each thread has a sampler, and its own seed for it.
+// Decides which host blocks to record. Each thread has its own sampler, with its own seed.
 #include "libc/block.h"
 
 THREAD_LOCAL struct sampler block_sampler;

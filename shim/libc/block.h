@@ -1,4 +1,4 @@
-// What malloc's interposers and those of C++'s operators do around the real call.
+// What the interposers of malloc, and of C++'s new and delete, do around the real call.
 #pragma once
 
 #include "preload/rss/compiler.h"
@@ -7,7 +7,7 @@
 
 extern THREAD_LOCAL struct sampler block_sampler;
 
-// The slow half of block_is_wanted.
+// The slow path of block_is_wanted.
 bool block_confirm(size_t size, const void *caller);
 
 // Is a block of this size to be recorded?

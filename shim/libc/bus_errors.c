@@ -1,4 +1,5 @@
-// libc does what the program asks for. The shim then reads the result back, and steps in front.
+// The SIGBUS handler, and the hooks that keep it installed. A hook lets libc do what the program
+// asks, then reads the resulting action back and installs the library's handler in front of it.
 #include "libc/bus_errors.h"
 
 #include "ledger/write/writer.h"
@@ -16,10 +17,11 @@ static struct {
     mask_function *sigprocmask, *pthread_sigmask;
 } real;
 
-static struct sigaction programs; // its action
+static struct sigaction programs; // the action that the program has set for SIGBUS
 
-// A mask with these blocks signals wholesale. They stand in for SIGBUS, so the kernel saves,
-// restores and hands on that fact as it does any mask.
+// A mask that blocks these three is taken to block all signals. SIGBUS is left out of such a mask,
+// and these three then show that the program believes it blocked. The kernel saves, restores and
+// inherits them like any mask, so the library needs no state of its own.
 static bool blocks_faults(const sigset_t *mask) {
     return sigismember(mask, SIGSEGV) && sigismember(mask, SIGILL) && sigismember(mask, SIGFPE);
 }
@@ -27,16 +29,16 @@ static bool blocks_faults(const sigset_t *mask) {
 static void pass_on(siginfo_t *info, ucontext_t *context) {
     struct sigaction action = programs;
     bool is_fault = info->si_code > 0 && info->si_code != BUS_MCEERR_AO;
-    // If the saved mask has SIGBUS itself, a call such as sigsuspend has let it in.
+    // If the saved mask has SIGBUS itself, a call such as sigsuspend has unblocked it on purpose.
     bool seems_blocked =
         blocks_faults(&context->uc_sigmask) && !sigismember(&context->uc_sigmask, SIGBUS);
-    if (seems_blocked && !is_fault) { // it waits, or goes to another thread
+    if (seems_blocked && !is_fault) { // leave it pending, or to another thread
         sigaddset(&context->uc_sigmask, SIGBUS);
         real.pthread_sigmask(SIG_BLOCK, &context->uc_sigmask, NULL);
         kill(getpid(), SIGBUS);
     } else if (action.sa_handler == SIG_DFL || (action.sa_handler == SIG_IGN && is_fault)) {
         real.signal(SIGBUS, SIG_DFL);
-        if (!is_fault) // a fault comes again by itself
+        if (!is_fault) // a fault recurs when the handler returns
             raise(SIGBUS);
     } else if (action.sa_handler != SIG_IGN) {
         if (action.sa_flags & SA_RESETHAND)
@@ -77,7 +79,7 @@ static int hook_sigaction(int signal, const struct sigaction *action, struct sig
     return result;
 }
 
-// Returns what the program must take for the old handler.
+// Returns the old handler as the program should see it.
 static sighandler_t after_signal(int signal, sighandler_t old) {
     if (signal != SIGBUS)
         return old;

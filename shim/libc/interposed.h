@@ -4,14 +4,14 @@
 
 #include "common/base/base.h"
 
-// Which of the two is this? Call it once at the start, since it also prepares the interposers.
+// Is this libtvmem-host.so? Call it at start-up, since it also prepares the interposers.
 bool interposed_host(void);
 
-// A function that is reached by rebinding each library's references to it, not by an export.
+// A function that is hooked by rebinding each image's references to it, and not by an export.
 struct rebound_call {
     const char *name;
     void *hook;
-    void **definition; // which the hook calls. NULL in it means that the call is left alone
+    void **definition; // where the hook finds the real function; while NULL, it is not hooked
 };
 
 struct rebound_calls {
@@ -19,5 +19,5 @@ struct rebound_calls {
     size_t count;
 };
 
-// C++'s new and delete, for when another malloc has its own. libtvmem.so has none.
+// The hooks of C++'s new and delete, for a malloc that brings its own. Empty in libtvmem.so.
 struct rebound_calls interposed_operators(void);

@@ -1,9 +1,9 @@
-// The calls to libc that tvmem would otherwise be in the way of: those that set limits, and those
-// of libc/bus_errors.h and libc/process_calls.h. The shim exports only TVM's symbols, so it
-// rebinds each library's own references instead.
+// Hooks the libc functions that set resource limits, and installs those hooks together with the
+// ones of libc/bus_errors.h and libc/process_calls.h. libtvmem.so exports no libc symbols, so each
+// image's own references are rebound instead.
 //
-// Idle memory must be gone before the first malloc under a new limit. One that is set in another
-// way is noticed later: see preload/alloc/room.h.
+// Limits are hooked because idle memory must be released before the first malloc under a new limit.
+// A limit that is set in another way is noticed later: see preload/alloc/room.h.
 #include "libc/libc_calls.h"
 
 #include "abi/patch.h"
@@ -20,8 +20,8 @@
 #include <gnu/lib-names.h>
 #include <sys/resource.h>
 
-// The definitions. The shim's own references will not do: in a program without PIE they can lead
-// to that program's stub, and so back to the hook.
+// The real functions. The library cannot call them by name: in a program without PIE, that can lead
+// to the program's PLT stub, and so back to the hook.
 static struct {
     int (*setrlimit)(int, const struct rlimit *), (*setrlimit64)(int, const struct rlimit *);
     int (*prlimit)(pid_t, int, const struct rlimit *, struct rlimit *);
@@ -97,7 +97,7 @@ static void *find_in_libc(const char *name) {
     return is_libc ? definition : NULL;
 }
 
-// The first time, that is in every image.
+// Rebinds `calls` in `image`, or in every loaded image if `is_first`.
 static void watch(const struct image *image, struct rebound_calls calls,
                   void *(*find)(const char *name), bool is_first) {
     for (size_t i = 0; i < calls.count; i++) // before glibc 2.34, librt may come later

@@ -1,8 +1,8 @@
-// Has the program's calls that set limits, handle SIGBUS, or start and end processes tell the shim.
+// Hooks the program's libc calls that set limits, handle SIGBUS, or start and end processes.
 #pragma once
 
 #include "common/os/image.h"
 
-// Rebinds this image's calls; the first time, every image's. Call only during a load, when all
-// are fully relocated.
+// Rebinds this image's calls, or every image's the first time. Call only while a shared object is
+// being loaded, when all images are fully relocated.
 void libc_calls_watch(const struct image *image);

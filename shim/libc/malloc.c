@@ -1,5 +1,5 @@
-// The malloc family. A block that is not to be recorded goes straight on to the next definition,
-// and leaves no frame of the shim's on the stack.
+// Interposes the malloc family. A call that is not recorded is a tail call to the next definition,
+// and leaves no frame of the library's on the stack.
 #include "libc/block.h"
 #include "libc/next.h"
 
@@ -11,7 +11,7 @@ INTERPOSER void *malloc(size_t size) {
                                          : next()->malloc(size);
 }
 
-// If the product overflows, there is no block.
+// If the product overflows, calloc fails and nothing is recorded.
 INTERPOSER void *calloc(size_t count, size_t size) {
     return block_is_wanted(count * size, CALLER)
                ? block_noted(next()->calloc(count, size), count * size)
@@ -47,7 +47,8 @@ INTERPOSER int posix_memalign(void **out, size_t alignment, size_t size) {
     return error;
 }
 
-// The old block is forgotten first, since another thread may get its address at once.
+// The old block is forgotten first, since another thread may get its address at once. If realloc
+// fails, the block is recorded again, and from then on belongs to the site of this call.
 INTERPOSER void *realloc(void *pointer, size_t size) {
     size_t old_size = block_release(pointer);
     bool wanted = block_is_wanted(size, CALLER);

@@ -1,4 +1,4 @@
-// The calls that map memory and give it back, and the exit that runs no handlers.
+// Interposes the calls that map memory and give it back, and _exit, which runs no exit handlers.
 #include "common/os/os.h"
 #include "libc/next.h"
 #include "preload/lifecycle/recording.h"
@@ -9,7 +9,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-// More than this is a reserve of addresses, whose pages would take long to ask about.
+// A larger mapping only reserves addresses, and asking which of its pages are resident would be
+// slow.
 #define LARGEST_ANONYMOUS (16 * GIB)
 #define LARGEST_INACCESSIBLE GIB
 
@@ -17,13 +18,14 @@ static bool is_watched(const void *caller) {
     return host_is_recording() && !host_ignores(caller);
 }
 
-// The kernel refuses anything else, and the mapping then stays.
+// The kernel rejects any other range, and leaves the mapping as it is.
 static bool is_valid(const void *start, size_t size) {
     return start && size && (uintptr_t)start % os_page_bytes() == 0 &&
            (uintptr_t)start + size + os_page_bytes() > (uintptr_t)start;
 }
 
-// HOST_KIND_END if it is not to be recorded. The kernel keeps shared memory as a file.
+// HOST_KIND_END if the mapping is not to be recorded. Shared anonymous memory counts as a file, as
+// it does in the kernel.
 static enum ledger_host_kind kind_of(size_t size, int protection, int flags) {
     if ((protection == PROT_NONE && size > LARGEST_INACCESSIBLE) || (flags & MAP_HUGETLB))
         return HOST_KIND_END;
@@ -88,7 +90,7 @@ INTERPOSER int madvise(void *start, size_t size, int advice) {
     return next()->madvise(start, size, advice);
 }
 
-// This is how multiprocessing's workers leave.
+// The workers of Python's multiprocessing exit this way.
 INTERPOSER void _exit(int status) {
     recording_note_exit_now(status);
     next()->exit_now(status);

@@ -1,6 +1,6 @@
-// C++'s new and delete. libstdc++'s call malloc and free, and need nothing here. Another malloc
-// brings its own, which do not. They are not exported, since a program may have no others to
-// forward to.
+// Hooks for C++'s new and delete. libstdc++'s operators call malloc and free, and need no hook.
+// Another malloc brings its own, which do not call them. The hooks are rebound and not exported,
+// since a program may have no operators to forward to.
 #include "libc/block.h"
 #include "libc/interposed.h"
 #include "libc/next.h"
@@ -9,7 +9,7 @@
 typedef void *new_function(size_t size, uintptr_t second, uintptr_t third);
 typedef void delete_function(void *pointer, uintptr_t second, uintptr_t third);
 
-// `kind` is a mangled name's start: for one object, or for an array.
+// `kind` is the start of the mangled name, which differs between one object and an array.
 // clang-format off
 #define EACH_NEW(X, kind)     \
     X(kind##m)                \
@@ -44,7 +44,8 @@ EACH_NEW(DEFINE_NEW, _Zna)
 EACH_DELETE(DEFINE_DELETE, _Zdl)
 EACH_DELETE(DEFINE_DELETE, _Zda)
 
-// A library's deletes are rebound before its news, so that no recorded block goes unseen.
+// An image's deletes are rebound before its news, so that the free of a recorded block is never
+// missed.
 static const struct rebound_call operators[] = {EACH_DELETE(LIST, _Zdl) EACH_DELETE(LIST, _Zda)
                                                     EACH_NEW(LIST, _Znw) EACH_NEW(LIST, _Zna)};
 

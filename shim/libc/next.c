@@ -1,4 +1,5 @@
-// They are first needed before the program can have started a thread.
+// Looks up the next definitions. It needs no lock, as it first runs before the program can have
+// started a thread.
 #include "libc/next.h"
 
 #include "libc/interposed.h"
@@ -6,16 +7,16 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-// Before glibc 2.34, dlsym calls calloc for its thread's error state, and can do without.
+// Before glibc 2.34, dlsym calls calloc for its thread's error state, and copes if that fails.
 static void *refuse_calloc(size_t count, size_t size) {
     return NULL;
 }
 
 struct next next_definitions = {.calloc = refuse_calloc};
 
-// dlsym calls malloc only for an error. `exit_now` is last, and marks the table as whole.
+// dlsym calls malloc only on an error. `exit_now` is set last, and marks the table as complete.
 NOINLINE void next_find(void) {
-    static THREAD_LOCAL volatile bool finding; // dlsym is declared never to call back
+    static THREAD_LOCAL volatile bool finding; // volatile, as dlsym is declared a leaf
     static const struct {
         const char *name;
         void *definition;
@@ -48,6 +49,6 @@ NOINLINE void next_find(void) {
 }
 
 bool interposed_host(void) {
-    (void)next(); // found now, a later first call need not enter the loader
+    (void)next(); // look up now, so that no later call has to enter the loader
     return true;
 }

@@ -29,7 +29,7 @@ struct next {
 
 extern struct next next_definitions;
 
-// Looks them all up. The loader calls malloc before any constructor has run.
+// Looks them all up. This is done on demand, since the loader calls malloc before any constructor.
 void next_find(void);
 
 static inline const struct next *next(void) {

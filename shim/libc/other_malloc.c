@@ -1,5 +1,6 @@
-// A malloc that is linked into the program itself is left alone: the program's own calls to it
-// cannot be rebound, so a block could be seen to come and never to go.
+// Rebinds new and delete. A malloc that is linked into the program itself is left alone: the
+// program's own calls to it cannot be rebound, so a block's allocation might be seen and its free
+// missed.
 #include "libc/other_malloc.h"
 
 #include "abi/patch.h"
@@ -10,6 +11,8 @@
 
 static struct image allocator;
 
+// An image that defines an operator itself, as libstdc++ does, is rebound too: the loader has bound
+// its references to the allocator's.
 static bool rebind(const struct image *image, void *unused) {
     struct rebound_calls calls = interposed_operators();
     if (image->headers == allocator.headers)

@@ -1,7 +1,8 @@
-// Has C++'s new and delete recorded when they are those of a malloc other than glibc's.
+// Records C++'s new and delete when they come from a malloc other than glibc's.
 #pragma once
 
 #include "common/os/image.h"
 
-// As libc_calls_watch.
+// Rebinds this image's calls, or every image's the first time. Call it as libc_calls_watch is
+// called.
 void other_malloc_watch(const struct image *image);

@@ -1,4 +1,5 @@
-// Each hook keeps errno and takes no lock: it may run in a signal handler, or in a vfork's child.
+// Hooks for exec, spawn, exit, wait, kill and shared memory. Each preserves errno and takes no
+// lock, since it may run in a signal handler or in the child of a vfork.
 #include "libc/process_calls.h"
 
 #include "common/os/proc.h"
@@ -42,7 +43,7 @@ static struct {
 #define REBOUND(name) \
     { #name, hook_##name, (void **)&real.name }
 
-// The child of a vfork shares its parent's ledger, so there an exec is a spawn.
+// The child of a vfork shares its parent's ledger, so its exec is counted as the parent's spawn.
 static void note_exec(bool is_under_way) {
     if (settings_active_here())
         ledger_set_dismissed(is_under_way);

@@ -1,15 +1,16 @@
-// The calls of libc that tell how a process ended, and whether its run has more than TVM's
-// processes. A gate needs both.
+// Hooks the libc calls that show how a process ended, and whether its run includes processes that
+// do not use TVM. `tvmem check` needs both.
 #pragma once
 
 #include "libc/interposed.h"
 
-// Those that start a program or make shared memory. Rebind them once TVM is loaded.
+// The calls that start a program or create shared memory. Rebind them once TVM is loaded.
 struct rebound_calls process_calls_of_own(void);
 
-// _exit and _Exit, which only libtvmem-host.so exports.
+// _exit and _Exit, for libtvmem.so. libtvmem-host.so exports them instead.
 struct rebound_calls process_calls_of_exit(void);
 
-// What the watch cannot see: the signal that ended a child, who sent it, and memory taken by
-// fallocate. Rebind these in each process under the tool, with TVM or not.
+// The calls that show what `tvmem run` cannot see from outside: the signal that ended a child, who
+// sent it, and memory taken by fallocate. Rebind these in every process under the tool, whether or
+// not it uses TVM.
 struct rebound_calls process_calls_under_tool(void);

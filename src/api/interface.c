@@ -1,4 +1,4 @@
-// The library's side of tvmem.h. It leaves errno alone, as the calls do without the library.
+// The library's side of tvmem.h. Each call preserves errno, as it does when the library is absent.
 #include "api/tvmem.h"
 #include "common/os/lock.h"
 #include "common/os/os.h"
@@ -32,7 +32,7 @@ static struct ledger_level cpu_level(void) {
     return ledger_loss() ? (struct ledger_level){0} : level;
 }
 
-// The caller's struct may be an older or a newer one.
+// The caller may have been compiled with an older or a newer tvmem.h, so `size` can differ.
 static void get_usage(struct tvmem_usage *out, size_t size) {
     int saved = errno;
     struct ledger_level cpu = cpu_level();

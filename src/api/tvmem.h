@@ -1,8 +1,10 @@
-/* Phases, tags and usage, for a program that may run under tvmem. There is nothing to link. Without
- * tvmem's library each function tests one pointer and returns, after one look-up at the first call.
+/* Lets a program name its phases, tag its allocations and read its memory usage under tvmem.
  *
- * Any thread may call them, before or after TVM is loaded, but no signal handler. Names are copied.
- * They are UTF-8, and a NULL or empty one is ignored. */
+ * There is nothing to link. When the program runs without tvmem, these functions do nothing: the
+ * first call looks up one symbol, and later calls only test a pointer.
+ *
+ * Call them from any thread, before or after TVM is loaded, but not from a signal handler. Names
+ * are UTF-8 and are copied. A NULL or empty name is ignored. */
 #ifndef TVMEM_H
 #define TVMEM_H
 
@@ -11,13 +13,17 @@
 #include <stdint.h>
 #include <string.h>
 
-/* In bytes. The first three are TVM's on the CPU, and the peaks are of the whole run so far. */
+/* Memory usage in bytes. Each peak is the highest value so far, across all phases. */
 struct tvmem_usage {
-    uint64_t live_bytes, peak_bytes, held_bytes;
-    uint64_t rss_bytes, peak_rss_bytes;
+    uint64_t live_bytes;     /* TVM's CPU memory in use */
+    uint64_t peak_bytes;     /* the peak of live_bytes */
+    uint64_t held_bytes;     /* live_bytes, plus idle memory kept for reuse */
+    uint64_t rss_bytes;      /* the process's resident set size */
+    uint64_t peak_rss_bytes; /* the peak of rss_bytes */
 };
 
-/* What the library exports as TVMemInterface. Both structs only ever grow at their ends. */
+/* Internal: what tvmem's library exports as TVMemInterface. Later versions only add fields at the
+ * end of this struct and of tvmem_usage. */
 struct tvmem_interface {
     size_t size;
     void (*phase)(const char *name);
@@ -26,7 +32,7 @@ struct tvmem_interface {
     void (*usage)(struct tvmem_usage *usage, size_t size);
 };
 
-/* NULL without the library. */
+/* Internal: returns NULL when the program runs without tvmem. */
 static inline const struct tvmem_interface *tvmem_find_interface(void) {
     static const void *found;
     const void *known = __atomic_load_n(&found, __ATOMIC_RELAXED);
@@ -41,15 +47,15 @@ static inline const struct tvmem_interface *tvmem_find_interface(void) {
     return known == &found ? NULL : (const struct tvmem_interface *)known;
 }
 
-/* Begins a phase of the whole process. A name that was used before continues that phase. */
+/* Begins a phase for the whole process. Using a name again continues that phase. */
 static inline void tvmem_phase(const char *name) {
     const struct tvmem_interface *library = tvmem_find_interface();
     if (library)
         library->phase(name);
 }
 
-/* What this thread allocates has the tag until the matching pop, as has what its kernels allocate
- * on TVM's pool threads. Within "model", the tag "cache" shows as "model/cache". */
+/* Tags what this thread allocates until the matching tvmem_tag_pop, including what its kernels
+ * allocate on TVM's thread pool. Tags nest: "cache" inside "model" shows as "model/cache". */
 static inline void tvmem_tag_push(const char *name) {
     const struct tvmem_interface *library = tvmem_find_interface();
     if (library)
@@ -62,7 +68,8 @@ static inline void tvmem_tag_pop(void) {
         library->tag_pop();
 }
 
-/* `usage` must not be NULL. Returns 1, or without the library 0 and all zeros. */
+/* Fills in `usage`, which must not be NULL, and returns 1. Without tvmem, it zeroes `usage` and
+ * returns 0. */
 static inline int tvmem_get_usage(struct tvmem_usage *usage) {
     const struct tvmem_interface *library = tvmem_find_interface();
     memset(usage, 0, sizeof *usage);
@@ -74,7 +81,7 @@ static inline int tvmem_get_usage(struct tvmem_usage *usage) {
 #ifdef __cplusplus
 namespace tvmem {
 
-/* A tag for as long as the object lives. */
+/* Pushes a tag when it is constructed, and pops it when it is destroyed. */
 class Tag {
   public:
     explicit Tag(const char *name) {

@@ -1,10 +1,11 @@
-// An address takes two instructions: adrp puts its page into a register, and a later add or ldr
-// gives the rest. Linkers may turn the adrp into an adr, or the pair into one adr.
+// Decodes AArch64 instructions. Loading an address takes two: adrp puts its page into a register,
+// and a later add or ldr supplies the offset. Linkers may turn the adrp, or the whole pair, into an
+// adr.
 #include "arch/instructions.h"
 
 const size_t instruction_alignment = sizeof(uint32_t);
 
-// An instruction is of a kind if the bits of the mask are these.
+// An instruction is of this kind if `word & mask` equals `bits`.
 struct kind {
     uint32_t mask, bits;
 };
@@ -18,7 +19,7 @@ static const struct kind bti_c = {0xffffffff, 0xd503245f};
 
 enum { ADRP_PAGE = 4096, RESULT_REGISTER = 0, FARTHEST_PARTNER = 8 };
 
-// 0 is no instruction.
+// Returns 0, which is no valid instruction, past `end`.
 static uint32_t fetch(const uint8_t *at, const uint8_t *end) {
     return at + sizeof(uint32_t) <= end ? *(const uint32_t *)at : 0;
 }
@@ -52,7 +53,7 @@ static uintptr_t address_made(const uint8_t *at, uint32_t word) {
     return is(adr, word) ? (uintptr_t)at + distance : 0;
 }
 
-// The next instruction of a kind that reads the register which the one at `at` sets.
+// Finds the next instruction of this kind that reads the register set by the one at `at`.
 static uint32_t partner(struct kind kind, const uint8_t *at, const uint8_t *end) {
     for (size_t i = 1; i <= FARTHEST_PARTNER; i++) {
         uint32_t word = fetch(at + i * sizeof word, end);

@@ -1,5 +1,6 @@
-// The place travels in x8, so a bridge moves each other argument by one register. It then jumps,
-// and so leaves no frame for an exception to cross. See arch/results.h.
+// AArch64 passes the result's address in x8, so a bridge shifts every other argument by one
+// register. The bridge ends in a jump, and so leaves no frame for an exception to cross. See
+// arch/results.h.
 #pragma once
 
 // clang-format off
@@ -23,7 +24,8 @@
     __asm__(".hidden " #name "\n" RESULT_BRIDGE(#name, function)); \
     __attribute__((visibility("hidden"))) void name(void)
 
-// In result_call.S. Its first argument points at a function and a place.
+// Defined in result_call.S. Its first argument points at two words: the function to call, and the
+// result's address.
 extern __attribute__((visibility("hidden"))) char result_call[];
 
 #define RESULT_CALL(type, function, place, ...) \

@@ -1,4 +1,4 @@
-// Instructions have any length, so every byte may be the start of one.
+// Decodes x86-64 instructions. They vary in length, so any byte may be the start of one.
 #include "arch/instructions.h"
 
 #include <string.h>
@@ -14,7 +14,7 @@ const size_t instruction_alignment = 1;
 #define MOV_R11D "\x41\xbb" // in mold's stubs
 #define LEA_RAX_RIP "\x48\x8d\x05"
 
-// And these are not, though more code must follow.
+// These take no operand, but match only if more code follows them.
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define BND "\xf2"
 

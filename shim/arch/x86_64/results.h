@@ -1,4 +1,5 @@
-// The place is the first argument, so there is nothing to bridge. See arch/results.h.
+// x86-64 passes the result's address as the first argument, so no bridge is needed. See
+// arch/results.h.
 #pragma once
 
 #define RESULT_CALL(type, function, ...) ((type *)(function))(__VA_ARGS__)

@@ -1,6 +1,7 @@
-"""Phases, tags and usage, for a program that may run under tvmem.
+"""Lets a program name its phases, tag its allocations and read its memory usage under tvmem.
 
-Without tvmem's library these do nothing. They work before TVM is imported, and never import it.
+When the program runs without tvmem, these functions do nothing. They can be called before TVM is
+imported, and never import it.
 """
 
 from __future__ import annotations
@@ -13,7 +14,11 @@ __all__ = ["Usage", "phase", "tag", "usage"]
 
 
 class Usage(NamedTuple):
-    """In bytes. The first three are TVM's on the CPU, and the peaks are of the whole run so far."""
+    """Memory usage in bytes. Each peak is the highest value so far, across all phases.
+
+    `live_bytes` is TVM's CPU memory in use, and `peak_bytes` is its peak. `held_bytes` adds the
+    idle memory that is kept for reuse. `rss_bytes` is the process's resident set size.
+    """
 
     live_bytes: int
     peak_bytes: int
@@ -23,7 +28,7 @@ class Usage(NamedTuple):
 
 
 class _Interface(ctypes.Structure):
-    """As in tvmem.h. The calls are brief, so they keep the GIL."""
+    """Mirrors struct tvmem_interface in tvmem.h. The calls are brief, so they keep the GIL."""
 
     _fields_ = (
         ("size", ctypes.c_size_t),
@@ -45,7 +50,7 @@ _library = _find_library()
 
 
 def _check(name: str) -> None:
-    """A bad name fails with and without the library, so that the program behaves the same."""
+    """Rejects a bad name even without tvmem, so that the program behaves the same either way."""
     if not isinstance(name, str):
         raise TypeError(f"the name must be a str, not {type(name).__name__}")
     if not name:
@@ -57,7 +62,7 @@ def _encode(name: str) -> bytes:
 
 
 def phase(name: str) -> None:
-    """Begins a phase of the whole process. A name that was used before continues that phase."""
+    """Begins a phase for the whole process. Using a name again continues that phase."""
     _check(name)
     if _library is not None:
         _library.phase(_encode(name))
@@ -66,7 +71,8 @@ def phase(name: str) -> None:
 class tag(ContextDecorator):
     """Tags what this thread allocates in a `with` block or a decorated function.
 
-    It reaches TVM's pool threads. Within "model", the tag "cache" shows as "model/cache".
+    That includes what its kernels allocate on TVM's thread pool. Tags nest: "cache" inside "model"
+    shows as "model/cache".
     """
 
     def __init__(self, name: str) -> None:
@@ -83,7 +89,7 @@ class tag(ContextDecorator):
 
 
 def usage() -> Usage | None:
-    """The process's memory now, or None without tvmem's library."""
+    """Returns the process's current memory usage, or None when it runs without tvmem."""
     if _library is None:
         return None
     figures = (ctypes.c_uint64 * len(Usage._fields))()

@@ -8,7 +8,7 @@
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
 #define GIB ((uint64_t)1 << 30)
-#define MIN_PAGE_BYTES ((size_t)4096) // on any machine; os_page_bytes() gives this one's
+#define MIN_PAGE_BYTES ((size_t)4096) // the smallest on any machine; see os_page_bytes()
 #define NS_PER_MS ((uint64_t)1000000)
 #define NS_PER_SECOND ((uint64_t)1000000000)
 
@@ -22,7 +22,7 @@
 #define FLATTEN __attribute__((flatten))
 #define NOINLINE __attribute__((noinline))
 
-// The shim is loaded with the program, so its thread-local data never needs a lookup or malloc.
+// The library is loaded at start-up, so its thread-local data never needs a lookup or malloc.
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 static inline uint64_t distance_u64(uint64_t a, uint64_t b) {

@@ -1,13 +1,14 @@
-// Keeps optional work to a small share of the time. It is given the time, and starts zeroed.
+// Limits optional work to a small share of the elapsed time. The caller supplies the clock
+// readings. A budget starts zeroed.
 #pragma once
 
 #include "common/base/base.h"
 
 struct budget {
-    uint64_t free_again; // when the work done so far is paid for
+    uint64_t free_again; // the time at which the work so far is back within its share
 };
 
-// A burst of work may run this far ahead of its pay.
+// To allow bursts, work may go on until `free_again` is this far in the future.
 #define BUDGET_CREDIT_NS (100 * NS_PER_MS)
 
 enum { BUDGET_ONE_PART_IN = 200 };

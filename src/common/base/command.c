@@ -1,4 +1,4 @@
-// Follows Python's own rules for where its options end.
+// Shortens a command line. It follows Python's own rules for where the interpreter's options end.
 #include "common/base/command.h"
 
 #include <string.h>
@@ -52,7 +52,7 @@ size_t command_shorten(char *words, size_t size) {
     words[size] = '\0'; // the last word may have been cut
     char *end = words + size;
     char *space = strchr(words, ' ');
-    if (space && access(words, F_OK) != 0) // a server has made one title of its arguments
+    if (space && access(words, F_OK) != 0) // a server has overwritten them with a title
         *(end = space) = '\0';
     char *kept = is_python(words) ? keep_script(after(words), after(words), end) : after(words);
     size_t kept_size = min_u64((size_t)(kept - words), size);

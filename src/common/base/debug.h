@@ -12,7 +12,7 @@ enum { DEBUG_CHECKS = false };
 // Set once the ledger is lost. The counters' invariants no longer hold then.
 extern _Atomic bool debug_is_off;
 
-// In every build the condition must compile, and must have no effect.
+// The condition is compiled in every build, and must have no side effects.
 #define DEBUG_ASSERT(condition)                              \
     (DEBUG_CHECKS && UNLIKELY(!(condition)) && !debug_is_off \
          ? debug_fail(__FILE__, __LINE__, #condition)        \

@@ -13,7 +13,7 @@ static inline bool device_equal(struct device a, struct device b) {
     return a.type == b.type && a.id == b.id;
 }
 
-// Of those that TVM supports, these are the ones whose streams and pools tvmem knows.
+// Is this one of the GPU types whose streams and pools tvmem understands?
 static inline bool device_is_gpu(int32_t type) {
     return type == DEVICE_CUDA || type == DEVICE_OPENCL || type == DEVICE_VULKAN ||
            type == DEVICE_ROCM;

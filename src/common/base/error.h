@@ -1,4 +1,4 @@
-// How the tool's lower layers say why they failed. Not used in the shim.
+// How the tool's lower layers say why they failed. Not used in the library.
 #pragma once
 
 #include "common/base/base.h"

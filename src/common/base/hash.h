@@ -1,4 +1,4 @@
-// A fast 64-bit hash for in-memory tables. Its values are never stored.
+// Hashes and compares keys for in-memory tables. The hash is fast, and not cryptographic.
 #pragma once
 
 #include "common/base/base.h"
@@ -29,8 +29,8 @@ static inline uint64_t hash_bytes(uint64_t seed, const void *data, size_t size) 
     return hash_word(seed, word);
 }
 
-// Sums and compares small keys that are made of uint32_t fields. Both read a field at a time: a
-// wider load has to wait when it spans two stores that have just built the key.
+// fields_sum and fields_equal are for small keys made of uint32_t fields. They read one field at a
+// time, because a wider load stalls when it spans two stores that have just built the key.
 
 static inline uint64_t fields_sum(const void *key, size_t size) {
     const uint32_t *fields = key;

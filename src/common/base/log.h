@@ -1,4 +1,4 @@
-// The shim's messages. Any thread may call these, with or without the lock; none allocates.
+// The library's messages. Any thread may call these, with or without the lock; none allocates.
 #pragma once
 
 #include "common/base/base.h"
@@ -8,14 +8,14 @@
 // One line on standard error.
 void log_print(const char *format, ...) PRINTF(1);
 
-// A line for the report's warnings, printed at once too. A repeat is dropped.
+// Adds a warning to the report, and prints it at once. A repeated warning is dropped.
 void log_warn(const char *format, ...) PRINTF(1);
 
 // As log_warn, but for the report alone.
 void log_note(const char *format, ...) PRINTF(1);
 
-// Delivering a message takes the ledger and the lock, which lie above this layer. So a sink does
-// it, and until there is one, messages are dropped.
+// Delivering a message needs the ledger and the lock, which are in higher layers, so those layers
+// provide a sink. Messages are dropped until it is set.
 enum log_destination { LOG_TO_STDERR = 1, LOG_TO_REPORT = 2 };
 typedef void log_sink(unsigned destinations, const char *format, va_list args);
 void log_set_sink(log_sink *sink);

@@ -1,4 +1,5 @@
-// The settings of a recording. One table drives the shim's variables and `tvmem run`'s flags.
+// The settings of a recording. One table defines both the library's environment variables and the
+// flags of `tvmem run`.
 #pragma once
 
 #include "common/base/base.h"
@@ -65,14 +66,15 @@ void options_default(struct options *options);
 // Returns false, and changes nothing, for a value that is not valid.
 bool options_set(struct options *options, const struct option_spec *spec, const char *value);
 
-// Do they ask for an allocator that has an arena?
+// Is either of the chosen allocators one that has an arena?
 bool options_use_arenas(const struct options *options);
 
-// The kind that `name` names, if it can serve data, or workspace when `workspace` is set.
+// Finds the allocator called `name`. One that serves only workspace is accepted if `workspace` is
+// set.
 bool options_allocator(const char *name, bool workspace, enum allocator_kind *kind);
 
 // Is `text` this lower-case word, in any case and between any blanks?
 bool options_is_word(const char *text, const char *word);
 
-// A whole decimal number from `min` to `max`.
+// Parses a decimal integer from `min` to `max`.
 bool options_number(const char *text, unsigned min, unsigned max, unsigned *number);

@@ -1,4 +1,4 @@
-// Parses and prints byte counts with integers only, so that the program's locale has no say.
+// Parses and prints byte counts with integers only, so that the program's locale has no effect.
 #include "common/base/size.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
-// A sanitizer that is linked statically may export no name of its own, so it is known by what it
-// does: only a checker says that a block of one byte has room for no second one.
+// Detects a checking malloc by its behavior, since a statically linked sanitizer may export no
+// symbol of its own. Only a checker reports a usable size of exactly 1 for a one-byte block.
 #include "common/os/checker.h"
 
 #include "common/os/loaded.h"
@@ -9,7 +9,7 @@
 
 bool checker_owns_malloc(void) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    return false; // the shim itself is under test, arenas and all
+    return false; // the library itself is being sanitized, including its arenas
 #else
     // A program may replace malloc and leave glibc's malloc_usable_size, which would misread it.
     struct image allocator;

@@ -1,4 +1,4 @@
-// Tells whether the program's malloc is a tool's that checks its use, such as AddressSanitizer's.
+// Tells whether the program's malloc belongs to a memory checker, such as AddressSanitizer.
 #pragma once
 
 #include "common/base/base.h"

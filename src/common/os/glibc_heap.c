@@ -1,5 +1,5 @@
-// mallinfo2 gives only sums, which cannot tell one large hole from many small ones. malloc_info
-// gives the sizes, as XML. It prints to a stream without a buffer, so each write has whole lines.
+// Parses the XML that malloc_info prints. mallinfo2 gives only sums, which cannot tell one large
+// free chunk from many small ones. The stream is unbuffered, so each write holds whole lines.
 #include "common/os/glibc_heap.h"
 
 #include "common/os/loaded.h"
@@ -17,7 +17,8 @@ static FILE *stream;
 static bool used;
 static atomic_bool being_read;
 
-// The stream has its address. Otherwise the compiler would take malloc_info to leave it alone.
+// This is passed to the stream as its cookie. If its address did not escape that way, the compiler
+// would assume that malloc_info cannot change it.
 static struct reading {
     struct glibc_heap heap;
     uint64_t free_in_fast_bins;
@@ -33,7 +34,7 @@ static uint64_t attribute(const char *line, const char *name) {
     return found ? strtoull(found + strlen(name), NULL, 10) : 0;
 }
 
-// The sums for all arenas come last, and so replace those for each.
+// The totals over all arenas come last, and so overwrite those of the single arenas.
 static void read_line(struct reading *reading, const char *line) {
     struct glibc_heap *heap = &reading->heap;
     uint64_t size = attribute(line, " size=\"");

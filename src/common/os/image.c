@@ -63,8 +63,9 @@ static uintptr_t dynamic_value(const struct image *image, int64_t tag) {
     return 0;
 }
 
-// The loader adds the base to these in place, except where the segment is read-only (the vDSO).
-// gVisor's vDSO is linked at an address above its own, so a comparison with the base cannot tell.
+// The loader relocates these entries in place, except where the segment is read-only (the vDSO).
+// Comparing the value with the base cannot tell which case applies, because gVisor's vDSO is linked
+// at an address above the one that it is loaded at.
 static const void *dynamic_table(const struct image *image, int64_t tag) {
     uintptr_t value = dynamic_value(image, tag);
     return (const void *)(value && !image_holds(image, value, 1, 0) ? value + image->base : value);
@@ -74,10 +75,10 @@ struct symbols {
     const Elf64_Sym *table;
     const char *names;
     const uint32_t *gnu_hash;
-    uint32_t unhashed; // how many come first and must be searched one by one; all imports do
+    uint32_t unhashed; // leading symbols, all imports among them, that need a linear search
 };
 
-// On AArch64 the symbols of sections come before them.
+// The imports come first in the table, except that on AArch64 section symbols precede them.
 static size_t count_imports(const struct symbols *symbols, size_t names_size) {
     size_t max = (size_t)(symbols->names - (const char *)symbols->table) / sizeof *symbols->table;
     size_t count = 1;
@@ -94,7 +95,8 @@ static struct symbols symbols_of(const struct image *image) {
     const uint32_t *hash = symbols.gnu_hash ? symbols.gnu_hash : dynamic_table(image, DT_HASH);
     if (hash && symbols.table && symbols.names)
         symbols.unhashed = hash[1];
-    // Where nothing is exported, the table gives no count. The names then follow the symbols.
+    // If nothing is exported, the GNU hash table gives no count of symbols. They are then counted
+    // one by one, up to the string table that follows them.
     if (symbols.unhashed == 1 && symbols.gnu_hash && hash[0] == 1 &&
         !hash[4 + 2 * (size_t)hash[2]] && (const void *)symbols.names > (const void *)symbols.table)
         symbols.unhashed = (uint32_t)count_imports(&symbols, dynamic_value(image, DT_STRSZ));
@@ -204,8 +206,8 @@ void image_each_slot(const struct image *image, const char *name,
     }
 }
 
-// An even entry is the offset of a word that needs the base added. An odd one is a bitmap of the
-// 63 words that follow.
+// Applies RELR relocations. An even entry is the offset of a word that needs the base added. An odd
+// one is a bitmap for the 63 words that follow.
 static void relocate_packed(const struct image *image) {
     const uint64_t *entries = dynamic_table(image, TAG_RELR);
     uintptr_t next = 0;

@@ -12,7 +12,7 @@ struct image {
     size_t header_count;
 };
 
-// It has no segments unless `header` is an ELF header.
+// The result has no segments unless `header` is an ELF header.
 struct image image_from_header(const Elf64_Ehdr *header, uintptr_t base, const char *path);
 
 // From the start of its first segment to the end of its last.
@@ -21,7 +21,7 @@ void image_span(const struct image *image, uintptr_t *start, uintptr_t *end);
 // Does one segment with all of `flags` (PF_R, PF_W, PF_X) hold these bytes?
 bool image_holds(const struct image *image, uintptr_t address, size_t size, unsigned flags);
 
-// This library, or another copy or build of it.
+// Is this tvmem's library, or another copy or build of it?
 bool image_is_shim(const struct image *image);
 
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
@@ -29,10 +29,10 @@ const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
 // An exported definition, or NULL. Fills `size` unless that is NULL.
 void *image_symbol(const struct image *image, const char *name, size_t *size);
 
-// Would the loader take this image for a library that is needed under `name`?
+// Would this image satisfy a DT_NEEDED entry of `name`?
 bool image_is_named(const struct image *image, const char *name);
 
-// The name of a library that it needs; NULL past the last.
+// The name in the image's DT_NEEDED entry with this index; NULL past the last.
 const char *image_needed(const struct image *image, size_t index);
 
 bool image_imports(const struct image *image, const char *name);
@@ -44,11 +44,11 @@ bool image_lists_initializer(const struct image *image, const void *word);
 void image_each_slot(const struct image *image, const char *name,
                      void (*visit)(void **slot, void *), void *context);
 
-// Fills in addresses as the loader would, for an image that the loader does not know. Thread-local
-// variables are left out.
+// Relocates an image that the loader does not know, as the loader would. Thread-local relocations
+// are left out.
 void image_relocate(const struct image *image, void *(*find_import)(const char *name));
 
-// The sorted table of .eh_frame_hdr. Both members of an entry count from `base`.
+// The sorted table of .eh_frame_hdr. Both fields of an entry are offsets from `base`.
 struct image_functions {
     uintptr_t base;
     const struct image_function { int32_t start, description; } * entries;

@@ -1,5 +1,6 @@
-// From 2.35, glibc answers loaded_find without a lock. For older ones a list is kept here, which
-// learns of a load at once and of an unload only at the next load.
+// Finds loaded images. From glibc 2.35, _dl_find_object answers loaded_find without a lock. For an
+// older glibc this file keeps a list, which learns of a load at once, but of an unload only at the
+// next load.
 #include "common/os/loaded.h"
 
 #include "common/base/hash.h"
@@ -104,7 +105,7 @@ static bool ask_glibc(uintptr_t address, struct image *image) {
     struct found_object found;
     if (find_object((void *)address, &found) != 0)
         return false;
-    // The program's segments may lie apart, and `start` is then the segment's.
+    // The program's segments may not be contiguous, and `start` is then not its ELF header.
     if (!found.map->l_prev)
         *image = (struct image){found.map->l_addr, "", (const Elf64_Phdr *)getauxval(AT_PHDR),
                                 getauxval(AT_PHNUM)};

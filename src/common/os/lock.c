@@ -1,5 +1,5 @@
-// The lock is a futex, cheaper than pthread's in that it inlines. The gate is a count of the
-// threads inside it.
+// The lock is a futex, which is cheaper than a pthread mutex because it can be inlined. The fork
+// barrier is a count of the threads inside it.
 #include "common/os/lock.h"
 
 #include "common/os/machine.h"
@@ -8,12 +8,10 @@
 #include <stdatomic.h>
 #include <sys/single_threaded.h>
 
-// The state behind common/os/lock.h.
-
 THREAD_LOCAL unsigned ranks_held;
 
-// A thread in the gate may be waiting for something that the forking thread holds, such as malloc.
-// Past this time the fork goes ahead.
+// A thread inside the barrier may be waiting for something that the forking thread holds, such as
+// malloc's lock. So a fork waits no longer than this.
 #define FORK_PATIENCE_NS (200 * NS_PER_MS)
 
 enum { OPEN, TAKEN, CONTENDED };
@@ -96,7 +94,7 @@ void fork_barrier_leave(void) {
         rank_drop(RANK_FORK_BARRIER);
     }
     atomic_signal_fence(memory_order_seq_cst);
-    depth--; // last, since a signal handler that finds it 0 goes in
+    depth--; // last, since a signal handler that finds it 0 enters the barrier itself
 }
 
 bool fork_barrier_is_entered(void) {
@@ -105,11 +103,12 @@ bool fork_barrier_is_entered(void) {
 
 void lock_before_fork(void) {
     forks_waiting++;
-    unsigned own = depth++ ? 1 : 0; // and the forking thread passes freely until the fork is over
+    unsigned own = depth++ ? 1 : 0; // the forking thread may enter freely during the fork
     for (uint64_t start = os_now(); inside > own && os_now() - start < FORK_PATIENCE_NS;)
         os_pause();
     lock_take();
-    // Those that wait only for the lock go first. They may hold something that the fork needs.
+    // Let threads that wait only for the lock go first. They may hold something that the fork
+    // needs.
     for (int i = 0; i < MAX_YIELDS && inside > own && state == CONTENDED; i++) {
         lock_drop();
         os_pause();

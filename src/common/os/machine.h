@@ -4,13 +4,13 @@
 //   MACHINE_TRIPLET                Debian's name for it, as in /usr/lib
 //   MACHINE_HAS_LINK_REGISTER      a call leaves the return address in a register
 //   MACHINE_SIGNAL_RETURN          the code to which a signal handler returns, as one 64-bit word;
-//                                  0 where unwind tables tell such a frame
+//                                  0 where the unwind tables mark a signal frame
 //   RELOCATION_*                   ELF's types
 //   UNWIND_*                       libunwind's registers: the instruction pointer, the one that
 //                                  stands for the return address, and the frame pointer
-//   SIGNAL_SAVED_*                 a register's place in a signal's frame
+//   SIGNAL_SAVED_*                 a register's offset in a signal frame
 //   machine_spin()                 one turn of a busy wait
-//   machine_plain_address(word)    a saved return address, without its signature
+//   machine_plain_address(word)    a saved return address, without pointer authentication bits
 #pragma once
 
 #if defined(__x86_64__)

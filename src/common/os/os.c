@@ -47,7 +47,7 @@ void *os_map(size_t size) {
     return map_small_pages(0, size);
 }
 
-// The kernel fills the address space from one end, so a place far from there stays empty.
+// The kernel fills the address space from one end, so an address far from that end stays free.
 void *os_map_apart(size_t size) {
     uintptr_t crowded = os_round_down_to_page((uintptr_t)pthread_self());
     return map_small_pages(crowded - min_u64(512 * GIB, os_round_up_to_page(crowded / 2)), size);
@@ -261,20 +261,18 @@ bool os_may_be_in_handler(void) {
 
 bool os_mapped(uintptr_t page, size_t size) {
     int saved = errno;
-    bool mapped = syscall(SYS_msync, page, size, MS_ASYNC) == 0; // which does nothing else
+    bool mapped = syscall(SYS_msync, page, size, MS_ASYNC) == 0; // otherwise a no-op
     errno = saved;
     return mapped;
 }
 
 bool os_readable(uintptr_t address) {
-    // The kernel copies the mask in before it rejects the invalid `how`, so nothing changes.
+    // The kernel reads the mask before it rejects the invalid `how`, so the call changes nothing.
     int saved = errno;
     bool readable = address && syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) && errno != EFAULT;
     errno = saved;
     return readable;
 }
-
-// A signal that a write raises is blocked meanwhile, and then taken off the queue.
 
 enum { KERNEL_SIGSET_BYTES = 8 };
 
@@ -291,6 +289,7 @@ bool output_stderr_intact(void) {
            now.st_ino == first_stderr.st_ino;
 }
 
+// The two signals are blocked during the write, and one that it raised is then taken off the queue.
 bool output_write(int fd, const void *data, size_t size) {
     sigset_t raised;
     sigset_t before;

@@ -1,4 +1,4 @@
-// The system calls that the shim makes. None calls malloc or is a cancellation point.
+// The system calls that the library makes. None calls malloc or is a cancellation point.
 #pragma once
 
 #include "common/base/base.h"
@@ -20,26 +20,27 @@ static inline uintptr_t os_round_up_to_page(uintptr_t address) {
     return round_up(address, os_page_bytes());
 }
 
-// Of a transparent huge page: 2, 32 or 512 MiB. It reads a file.
+// The size of a transparent huge page: 2, 32 or 512 MiB. It reads a file.
 size_t os_huge_page_bytes(void);
 
 // Zeroed private pages that reserve no swap and never become huge pages. NULL on failure.
 void *os_map(size_t size);
 
-// As os_map, far from other mappings, so that it can grow where it is.
+// As os_map, but far from other mappings, so that it can grow in place.
 void *os_map_apart(size_t size);
 
-// Refused when malloc would be, and as huge as the system's default makes them.
+// Maps as malloc does: the pages count against overcommit, and follow the system's default for huge
+// pages.
 void *os_map_like_malloc(size_t size);
 
-// As os_map, in the place of whatever lies at `pages`.
+// Replaces whatever is mapped at `pages` with zeroed private pages that reserve no swap.
 bool os_map_over(void *pages, size_t size);
 // A page that reads as zeros again in the child of any fork, from Linux 4.14.
 void *os_map_wiped_on_fork(void);
-// The start of a file, shared with it.
+// Maps the start of a file, shared and writable.
 void *os_map_file(int fd, size_t size);
 
-// Puts a mapping in the place of whatever lies at `to`.
+// Moves a mapping to `to`, replacing whatever is there.
 bool os_move(void *pages, size_t size, void *to);
 
 // Returns where the mapping lies afterwards, or NULL if it stays as it was.
@@ -48,7 +49,7 @@ void *os_resize(void *pages, size_t size, size_t new_size, bool may_move);
 // `protection` is as for mprotect.
 bool os_protect(void *pages, size_t size, int protection);
 
-// Fails when the hole would be one mapping too many.
+// Fails if splitting a mapping would exceed the kernel's limit on their number.
 bool os_unmap(void *pages, size_t size);
 
 // Doubles an array, which starts as NULL with a capacity of 0. On failure it stays as it was.
@@ -99,9 +100,9 @@ void os_wake(atomic_int *word);
 
 struct os_memory {
     uint64_t rss, peak_rss;
-    uint64_t anonymous; // of `rss`
-    uint64_t shared;    // of `rss`: shared anonymous mappings, memfd, System V and tmpfs files
-    uint64_t swapped, hugetlb; // beside `rss`
+    uint64_t anonymous;        // part of `rss`
+    uint64_t shared;           // part of `rss`: shared anonymous mappings, memfd, System V, tmpfs
+    uint64_t swapped, hugetlb; // not part of `rss`
     uint64_t data;             // private writable address space, touched or not
 };
 
@@ -109,28 +110,27 @@ struct os_memory {
 struct os_memory os_memory(pid_t pid);
 
 struct os_usage {
-    uint64_t peak_rss; // or that of an earlier program in this process, if it was higher
+    uint64_t peak_rss; // includes the programs that this process ran before an exec
     uint64_t faults;
 };
 
 // Far cheaper than os_memory, and opens no file.
 struct os_usage os_usage(void);
 
-// A signal is blocked while its handler runs. So unless any is, this is no handler.
+// True if any signal is blocked. A signal is blocked while its handler runs, so false means that
+// this thread is not in a handler.
 bool os_may_be_in_handler(void);
 
-// Is the range free of gaps? A guard page is no gap.
+// Is the whole range mapped? A guard page counts as mapped.
 bool os_mapped(uintptr_t page, size_t size);
 
 // Can eight bytes at this address be read without a fault?
 bool os_readable(uintptr_t address);
 
-// Writing to descriptors that belong to the program.
-
-// Notes which file is standard error. A program that closes it may open its own data under the
-// same number, so nothing may be written once the number names another file.
+// Remembers which file is standard error, and checks that it still is. A program that closes
+// descriptor 2 may open its own data under that number, and nothing may be written to it then.
 void output_note_stderr(void);
 bool output_stderr_intact(void);
 
-// Writes all of `data` without raising SIGPIPE or SIGXFSZ.
+// Writes all of `data` to a descriptor of the program's, without raising SIGPIPE or SIGXFSZ.
 bool output_write(int fd, const void *data, size_t size);

@@ -1,4 +1,4 @@
-// Files and folders are read in pieces, so any length fits in a small stack.
+// Reads /proc. Files and folders are read in pieces, so any length fits on a small stack.
 #include "common/os/proc.h"
 
 #include "common/os/os.h"
@@ -14,7 +14,7 @@
 enum { PATH_BYTES = 64, BUFFER_BYTES = 4096 };
 enum { FLAG_EXITING = 0x4, FLAG_FORKED_WITHOUT_EXEC = 0x40 };
 
-// As proc(5) numbers them.
+// The fields of /proc/PID/stat, as proc(5) numbers them.
 enum {
     STAT_STATE = 3,
     STAT_PARENT = 4,

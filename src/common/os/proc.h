@@ -13,14 +13,15 @@ struct proc_stat {
     bool is_zombie;  // its main thread has ended; others may not have
     bool is_exiting; // its main thread has begun to end
     bool is_asleep;  // its main thread is neither ready to run nor waiting for a disk
-    bool forked;     // and has made no exec since
-    bool is_thread;  // and not its process's main one
+    bool forked;     // it was forked, and has not called exec since
+    bool is_thread;  // it is a thread other than its process's main one
     uint64_t threads, faults;
-    uint64_t child_faults; // of those that it has waited for, with their children's
+    uint64_t child_faults; // of the children that it has waited for, and of theirs
     uint64_t start_ticks;  // clock ticks since boot
 
-    // Where its first stack begins, which a fork keeps and an exec changes. 0 if it may not be
-    // read, and for a moment during an exec or an exit.
+    // The start address of its main stack. A fork keeps this and an exec changes it, so it
+    // identifies the running program image. 0 if it may not be read, and briefly during an exec or
+    // an exit.
     uint64_t image;
 };
 
@@ -30,18 +31,19 @@ bool proc_stat(pid_t pid, struct proc_stat *stat);
 // When a live process started; 0 if it is gone or a zombie.
 uint64_t proc_start_ticks(pid_t pid);
 
-// False too if the process is gone.
+// Also false if the process is gone.
 bool proc_descends_from(pid_t pid, pid_t ancestor);
 
 // The pid that the process itself sees, which differs in a container.
 pid_t proc_inner_pid(pid_t pid);
 
-// To any file, pipe or socket, with those of the children that it has waited for.
+// What a process has written to any file, pipe or socket, including the writes of the children that
+// it has waited for.
 struct proc_writes {
     uint64_t bytes, calls;
 };
 
-// For `pid` 0, the calling process. False if it does not tell.
+// For `pid` 0, the calling process. False if /proc/PID/io cannot be read.
 bool proc_writes(pid_t pid, struct proc_writes *writes);
 
 // Visits the pieces of /proc/PID/`file` that end in `separator`, until a visit returns false. A
@@ -55,7 +57,7 @@ bool proc_each_piece_in(char *buffer, size_t size, pid_t pid, const char *file, 
 bool proc_each_piece(pid_t pid, const char *file, char separator, proc_text_visitor *visit,
                      void *context);
 
-// The same for the lines of a file that is about the whole machine.
+// The same for the lines of any file, given by its path.
 bool proc_each_line(const char *path, proc_text_visitor *visit, void *context);
 
 // Visits the names in an open folder, or the links for a process's descriptors. False if they could
@@ -64,7 +66,7 @@ typedef void proc_entry_visitor(int folder, const char *name, void *context);
 bool proc_each_entry(int folder, proc_entry_visitor *visit, void *context);
 bool proc_each_descriptor(pid_t pid, proc_entry_visitor *visit, void *context);
 
-// These visit in rising order, and return false if the list could not be read to its end.
+// Visits the pids in ascending order. False if the list could not be read to its end.
 typedef void proc_id_visitor(pid_t id, void *context);
 bool proc_each_process(proc_id_visitor *visit, void *context);
 

@@ -1,4 +1,4 @@
-// A sorted array. Mappings are few, and those made one after another join.
+// The map is a sorted array. That is fast enough: mappings are few, and adjacent ones are merged.
 #include "common/os/ranges.h"
 
 #include "common/base/debug.h"

@@ -1,4 +1,4 @@
-// A map from ranges of addresses to values. It starts zeroed, and its owner guards it.
+// A map from address ranges to values. It starts zeroed, and does no locking of its own.
 #pragma once
 
 #include "common/base/base.h"
@@ -8,7 +8,7 @@ struct range {
     uint64_t value;
 };
 
-// They do not overlap, and lie in rising order. Neighbours with the same value are one range.
+// The ranges are sorted and do not overlap. Adjacent ranges with the same value are merged.
 struct ranges {
     struct range *items;
     size_t count, capacity;
@@ -17,8 +17,8 @@ struct ranges {
 // The addresses must not be in the map. False if there is no memory.
 bool ranges_add(struct ranges *ranges, struct range range);
 
-// Tells `removed`, unless that is NULL, of each piece that goes. If there is no memory to split a
-// range, its upper part goes too.
+// Calls `removed`, unless that is NULL, for each piece that is removed. If there is no memory to
+// split a range, its upper part is removed too.
 void ranges_remove(struct ranges *ranges, uintptr_t start, uintptr_t end,
                    void (*removed)(struct range piece));
 

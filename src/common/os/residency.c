@@ -1,5 +1,6 @@
-// /proc/self/pagemap comes first. mincore needs no file, but cannot tell the page of zeros, and a
-// seccomp filter such as systemd's may kill the process for it.
+// Reads the pagemap in /proc, and falls back on mincore. mincore needs no file, but cannot
+// recognize the shared zero page, and a seccomp filter such as systemd's may kill the process for
+// calling it.
 #include "common/os/residency.h"
 
 #include "common/os/os.h"

@@ -5,7 +5,7 @@
 
 struct residency {
     int pagemap;      // a descriptor, or -1
-    bool has_mincore; // if there is none
+    bool has_mincore; // mincore may be used in its place
 };
 
 struct residency residency_open(bool may_open_files);
@@ -18,8 +18,8 @@ static inline bool residency_can_tell(const struct residency *residency) {
 
 // How many of these bytes are resident.
 //
-// A page that has only been read is the kernel's one page of zeros, which no RSS includes. It looks
-// like a page that a fork has shared. So with `unshared`, for memory that no fork has seen, shared
-// pages are left out.
+// A page that has only been read maps the kernel's zero page, which does not count as RSS. It looks
+// the same as a page that is shared after a fork. So pass `unshared` for memory that was allocated
+// since the last fork, and shared pages are left out.
 uint64_t residency_of(const struct residency *residency, uintptr_t start, uint64_t size,
                       bool unshared);

@@ -1,4 +1,4 @@
-// An entry is a heading and then lines of sizes. Its flags come last.
+// Parses /proc/PID/smaps. An entry is a heading, then lines of sizes, and last its flags.
 #include "common/os/smaps.h"
 
 #include "common/os/proc.h"

@@ -11,16 +11,17 @@ struct smaps_entry {
     uint64_t device, inode; // the inode is 0 unless it maps a file
     const char *name;       // a path, a word such as "[heap]", or ""
     uint64_t rss, anonymous;
-    uint64_t pss;                          // each page divided by the number of its users
-    uint64_t private_clean, private_dirty; // pages with no other user
+    uint64_t pss;                          // each page divided by how many map it
+    uint64_t private_clean, private_dirty; // pages that no other process maps
     bool no_huge_pages, no_reserve;
     bool has_guard; // from MADV_GUARD_INSTALL
 };
 
-// For a line of /proc/PID/maps, which has no sizes. The name points into the line.
+// Parses a line of /proc/PID/maps, which has no sizes. The name points into the line.
 struct smaps_entry smaps_parse_heading(char *line);
 
-// Does a mapping's name tell that it is of shared memory? A file on another tmpfs is too.
+// Does the name show that a mapping is shared memory? Files on a tmpfs other than /dev/shm are
+// shared memory too, but their names do not show it.
 bool smaps_is_shared_memory(const char *name);
 
 typedef void smaps_visitor(const struct smaps_entry *entry, void *context);
@@ -28,5 +29,5 @@ typedef void smaps_visitor(const struct smaps_entry *entry, void *context);
 // Visits this process's mappings in rising order. False if the list cannot be read.
 bool smaps_each(smaps_visitor *visit, void *context);
 
-// The same for any process. Its own calls to mmap may have to wait meanwhile.
+// The same for any process. That process's calls to mmap may block meanwhile.
 bool smaps_each_of(pid_t pid, smaps_visitor *visit, void *context);

@@ -1,4 +1,5 @@
-// The cohorts begin at the oldest block, so they are as narrow as its age allows.
+// Maintains a site's age buckets. They start at its oldest block, so they are as narrow as that
+// block's age allows.
 #include "ledger/format/age_buckets.h"
 
 #include <string.h>
@@ -45,7 +46,8 @@ void age_buckets_note_return(struct ledger_age_buckets *age_buckets, uint64_t id
         age_buckets->returns[min_u64(63 - __builtin_clzl(idle), LEDGER_IDLE_CLASSES - 1)] += blocks;
 }
 
-// A block is taken to be as old as its cohort, as far as the oldest allows.
+// Each block is taken to date from the start of its bucket, but to be idle for at most
+// `longest_idle`.
 void age_buckets_flush_late(struct ledger_age_buckets *age_buckets, uint64_t call,
                             uint64_t longest_idle) {
     for (size_t i = 0; longest_idle > AGE_BUCKETS_HARDLY_IDLE && i < LEDGER_AGE_BUCKETS; i++) {

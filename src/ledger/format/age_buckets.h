@@ -1,22 +1,23 @@
-// Sorts amounts by their stamps, in a fixed number of cohorts. format_growth.h has the terms.
+// Sorts blocks by their last use into a fixed number of age buckets. growth.h defines the terms.
 #pragma once
 
 #include "ledger/format/growth.h"
 
-enum { AGE_BUCKETS_HARDLY_IDLE = 3 }; // calls
+enum { AGE_BUCKETS_HARDLY_IDLE = 3 }; // in calls; idle times up to this are ignored
 
-// Moves the cohorts on, and then widens them, as far as it takes for `last_use` to have one.
+// Slides the buckets forward, and widens them if that is not enough, until one covers `last_use`.
 void age_buckets_reach(struct ledger_age_buckets *age_buckets, uint64_t last_use);
 
-// Counts blocks that have been used or freed after they lay idle for so many calls.
+// Counts blocks that were used or freed after being idle for `idle` calls.
 void age_buckets_note_return(struct ledger_age_buckets *age_buckets, uint64_t idle,
                              uint64_t blocks);
 
-// The late blocks, which were freed at `call`, have turned out to be no teardown.
+// Counts the late frees, which happened at `call`, as ordinary ones. Another call has followed, so
+// they were not part of shutdown.
 void age_buckets_flush_late(struct ledger_age_buckets *age_buckets, uint64_t call,
                             uint64_t longest_idle);
 
-// A stamp outside the cohorts belongs to the nearest.
+// A last use outside the buckets' range belongs to the nearest bucket.
 static inline size_t age_buckets_index(const struct ledger_age_buckets *age_buckets,
                                        uint64_t last_use) {
     return min_u64(excess(last_use >> age_buckets->shift % 64, age_buckets->first),
@@ -28,7 +29,7 @@ static inline void age_buckets_add(struct ledger_amount *sum, struct ledger_amou
     sum->bytes += amount.bytes;
 }
 
-// A mapping can go in more pieces than it came in.
+// A mapping can be unmapped in several pieces, so the count stays at least 1 while bytes remain.
 static inline void age_buckets_subtract(struct ledger_amount *sum, struct ledger_amount amount) {
     sum->bytes = excess(sum->bytes, amount.bytes);
     sum->blocks = excess(sum->blocks, amount.blocks);

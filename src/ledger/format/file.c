@@ -1,4 +1,5 @@
-// Disk space is claimed before it is mapped: a store into a hole on a full disk raises SIGBUS.
+// The ledger's file. Disk space is allocated before it is mapped, since a store into a hole on a
+// full disk raises SIGBUS.
 #include "ledger/format/file.h"
 
 #include "common/os/os.h"
@@ -13,7 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-// Past any content, since some network file systems enforce locks on reads and writes.
+// The locks are on bytes past any content, since some network file systems enforce locks on reads
+// and writes.
 #define LOCKED_BYTE LEDGER_MAX_BYTES
 
 enum { LONGEST_STRIDE = 1 << 20 }; // so that no set of names can make an attempt overflow
@@ -66,8 +68,9 @@ static bool claim(int fd, size_t from, size_t size) {
     return !error;
 }
 
-// The lock belongs to the open file, so a mapping keeps it until exit or exec. It is shared because
-// the file is opened twice. Where locks fail, readers still have the pid.
+// The lock belongs to the open file description, so a mapping keeps it until exit or exec. It is a
+// shared lock because the writer opens the file twice. If locking fails, readers can still check
+// the pid.
 static void mark_in_use(int fd) {
     struct flock lock = {.l_type = F_RDLCK, .l_start = LOCKED_BYTE, .l_len = 1};
     fcntl(fd, F_OFD_SETLK, &lock);
@@ -84,8 +87,9 @@ void ledger_file_take_turn(int fd) {
     }
 }
 
-// Makes the file whole before it has a name, where the file system can, so that a kill never
-// leaves half a ledger. Neither link nor O_EXCL follows a symbolic link at the new name.
+// With `unnamed`, the file is complete before it gets a name, so that a kill never leaves half a
+// ledger. Not every file system can do that. Neither linkat nor O_EXCL follows a symbolic link at
+// the new name.
 static int create(char *path, const void *content, size_t content_size, size_t size, bool unnamed) {
     char *slash = strrchr(path, '/');
     if (unnamed)
@@ -140,7 +144,7 @@ struct naming {
     const char *directory, *pattern, *program;
 };
 
-// Any other trouble with the name counts as free, and is reported by the attempt to create it.
+// A name that cannot be checked counts as free. The attempt to create it then reports the error.
 static bool is_taken(const struct naming *naming, uint64_t attempt) {
     struct stat status;
     return ledger_file_name(naming->path, naming->directory, naming->pattern, naming->program,
@@ -148,8 +152,9 @@ static bool is_taken(const struct naming *naming, uint64_t attempt) {
            lstat(naming->path, &status) == 0;
 }
 
-// A container's program has the same pid at every start, so taken names come in one long run.
-// Doubling strides pass its end, and bisection finds it.
+// A container's program has the same pid at every start, so a long series of consecutive attempts
+// can be taken. An exponential search gets past the end of the series, and a binary search finds
+// it.
 static uint64_t free_attempt(const struct naming *naming, uint64_t first) {
     uint64_t low = first; // the attempt before it is taken
     uint64_t high = first;

@@ -1,4 +1,4 @@
-// Names, creates and grows a ledger's file. It never opens a file that exists, except its own.
+// Names, creates and grows a ledger's file. It never writes to an existing file other than its own.
 #pragma once
 
 #include "common/base/base.h"
@@ -18,22 +18,23 @@ struct ledger_file {
 bool ledger_file_name(char path[PATH_MAX], const char *directory, const char *pattern,
                       const char *program, uint64_t attempt);
 
-// Creates a file of `size` bytes that starts with `content`, under the plain name if that is free,
-// and otherwise under a free one that follows a taken one.
-// Returns an open descriptor, or -1 with errno set.
+// Creates a file of `size` bytes that starts with `content`. It takes the plain name if that is
+// free, and otherwise the name of a later attempt. Returns an open descriptor, or -1 with errno
+// set.
 int ledger_file_create(struct ledger_file *file, const char *directory, const char *pattern,
                        const void *content, size_t content_size, size_t size);
 
-// Is the descriptor that ledger_file_create returned for this file, or a mapping of it, still alive
-// in any process? Takes no lock. Overlayfs forgets the mapping, so false proves nothing.
+// Does any process still have the descriptor that ledger_file_create returned for this file, or a
+// mapping of it? Takes no lock. Overlayfs drops the lock of a mapping, so false proves nothing.
 bool ledger_file_in_use(int fd);
 
-// Waits until no other tool has called this for the file, and has it still open.
+// Takes the lock that keeps two tools from editing the file at once, waiting for it if necessary.
+// Closing the file releases it.
 void ledger_file_take_turn(int fd);
 
 // Returns false with errno set.
 bool ledger_file_grow(struct ledger_file *file, size_t size);
 
-// If the file still reads as a ledger, adds ".incomplete" to its name, so that no gate passes on
-// its figures. It needs a deep stack.
+// If the file still looks like a ledger, adds ".incomplete" to its name, so that `tvmem check`
+// cannot pass on its figures. Needs a deep stack.
 void ledger_file_set_aside(const struct ledger_file *file);

@@ -14,14 +14,14 @@
 #define LEDGER_MAX_BYTES (64 * MIB)
 #define LEDGER_MAX_RUN_BYTES MIB
 
-// What a 64-bit field reads as when the file's writer did not have it.
+// The value that a reader gives a 64-bit field that the file's writer did not have.
 #define LEDGER_UNKNOWN UINT64_MAX
 
 enum {
     LEDGER_VERSION = 2,
-    LEDGER_FIRST_RECORDS = 12, // all tables but those of device samples are among this many
+    LEDGER_FIRST_RECORDS = 12, // all tables except device samples lie within this many records
     LEDGER_DEVICES = 32,
-    LEDGER_CPU = 0, // its index among them
+    LEDGER_CPU = 0, // the CPU's index among the devices
     LEDGER_SCOPES = 96,
     LEDGER_SAMPLES = 512,
     LEDGER_DIMENSIONS = 8,
@@ -65,50 +65,53 @@ struct ledger_header {
     uint64_t limit;
     char command[4096]; // arguments, each ending in NUL
 
-    // The process's place in its run, which lineage.h defines. These times are the monotonic
-    // clock's own, so that those of several ledgers compare. 0 means none or unknown.
+    // The process's place in its run, as lineage.h defines that. These times are raw readings of
+    // the monotonic clock, so they can be compared across ledgers. 0 means none or unknown.
     uint64_t run;
-    uint64_t start_time;    // with the pid, tells the ledger from the others of its run
+    uint64_t start_time;    // with the pid, identifies the ledger within its run
     uint64_t saved_time;    // when it got its file: after a fork, at the first allocation
-    uint64_t end_time;      // by when the process had ended
-    uint64_t image;         // as in common/os/proc.h
-    uint64_t forks;         // that it has made
+    uint64_t end_time;      // the process had ended by this time
+    uint64_t image;         // proc_stat.image, which an exec changes
+    uint64_t forks;         // how many times it has forked
     uint64_t largest_child; // at exit: the highest RSS among the children that it waited for
 
-    // Its *donor* is the ledger whose blocks it inherited.
+    // The fork parent: the process whose blocks this one inherited, and its number of allocations
+    // at the fork.
     uint64_t fork_parent_pid, fork_parent_start_time, fork_parent_allocations;
 
-    // The children of its parent's main thread at saved_time. One that has left this list had ended
-    // by then. Under a bare preload, nothing else tells when a worker that calls _exit has ended.
+    // The children of its parent's main thread at saved_time. An earlier sibling that is missing
+    // from this list had ended by then. Without `tvmem run`, nothing else shows when a worker that
+    // calls _exit has ended.
     uint64_t parent; // an id, equal for siblings
     uint64_t sibling_count;
     int32_t siblings[LEDGER_SIBLINGS];
 
     // Set by `tvmem run` once the process has ended.
     uint64_t signal;
-    uint64_t watched; // totals.peak_rss includes what was seen from outside
+    uint64_t watched; // totals.peak_rss includes what `tvmem run` measured from outside
 
     uint64_t has_marks; // `tvmem mark` sets it to 1, and the writer back to 0
 
     uint64_t gpu_pool; // as in common/base/options.h
 
-    uint64_t canary; // by which the writer notices that the file has been overwritten
+    uint64_t canary; // lets the writer notice that the file has been overwritten
 
     uint64_t exit_status; // as given to exit or _exit; LEDGER_UNKNOWN until then
-    uint64_t dismissed;   // 1 if it made an exec, or is a worker of TVM's that its pool killed
+    uint64_t dismissed;   // 1 if it called exec, or is a TVM worker that its pool killed
 
-    // What it has started besides forks, and how often it has made or opened shared memory. Under a
-    // bare preload, nothing else tells that a run has more than its ledgers show.
+    // How many programs it has started, not counting forks, and how often it has created or opened
+    // shared memory. Without `tvmem run`, nothing else shows that a run uses more memory than its
+    // ledgers record.
     uint64_t spawns, shared_objects;
 
-    // When it exited: the kernel's high-water mark, and the bytes that RSS leaves out.
+    // At exit: the kernel's RSS high-water mark, and the bytes that RSS does not count.
     uint64_t last_peak_rss, swapped, hugetlb;
 
-    uint64_t is_under_tool; // 1 if `tvmem run` began its run, and is to store that
+    uint64_t is_under_tool; // 1 if `tvmem run` started its run, and will store a RECORD_RUN
 
     // Set by `tvmem run`.
     uint64_t peak_rss_time; // when it saw the RSS reach its peak, by the monotonic clock
-    uint64_t name_wanted;   // 1 if a later run may have wanted this file's name, and did not get it
+    uint64_t name_wanted;   // 1 if a later run may have wanted this name, so the file may be stale
 };
 
 // Each kind's items are the struct of that name. The numbers are stored, so new kinds go last.
@@ -125,12 +128,12 @@ enum ledger_kind {
     RECORD_WARNING,
     RECORD_SHAPE,
     RECORD_FAILURE,
-    RECORD_HOST_SITE, // format_rss.h has these two
+    RECORD_HOST_SITE, // rss.h has these two
     RECORD_SNAPSHOT,
     RECORD_RUN,         // char, ending in NUL: a JSON report with nothing in it but `run`
-    RECORD_AGE_BUCKETS, // format_growth.h has these two
+    RECORD_AGE_BUCKETS, // growth.h has these two
     RECORD_PROGRESS,
-    RECORD_PHASE, // format_phases.h has these six
+    RECORD_PHASE, // phases.h has these six
     RECORD_PHASE_SITE,
     RECORD_PHASE_LEVEL,
     RECORD_PHASE_SNAPSHOT, // ledger_snapshot
@@ -142,7 +145,7 @@ enum ledger_kind {
     RECORD_KIND_END
 };
 
-// Every record is an array of items. A table is a record with room to spare, whose count changes.
+// Every record is an array of items. A *table* is a record with spare room, whose count can change.
 struct ledger_record {
     uint32_t kind;
     uint32_t size; // of the body that follows, a multiple of 8
@@ -160,18 +163,18 @@ struct ledger_module {
 struct ledger_frame {
     ledger_ref source;   // native: a module, or 0 for JIT code. Python: the file's text
     ledger_ref function; // native: 0. Python: the function's text
-    uint64_t position;   // native: the return address less the module's base. Python: the line
+    uint64_t position;   // native: the return address minus the module's base. Python: the line
 };
 
 struct ledger_thread {
     uint32_t id;
-    uint32_t later_threads; // how many took this record over, one after another
+    uint32_t later_threads; // how many later threads have reused this record
     char name[16];
     uint64_t kernels;
     uint64_t python_name; // a text's reference
 };
 
-// A name that the program gave to what it allocates, after those of the enclosing tags and a slash.
+// A tag that the program gave to its allocations, with the enclosing tags: "model/cache".
 struct ledger_tag {
     char path[LEDGER_TAG_BYTES];
 };
@@ -192,54 +195,56 @@ struct ledger_amount {
     uint64_t blocks, bytes;
 };
 
-// How long a site's blocks have lain idle. format_growth.h explains calls, stamps and cohorts.
+// How long a site's blocks have been idle. growth.h explains calls, last uses, age buckets and late
+// frees.
 struct ledger_ages {
     struct ledger_amount live;
     struct ledger_amount late; // freed while the count of calls stood at `late_call`
     uint64_t late_call;
 
-    // The most calls that a block has lain idle before it was used or freed, and the same of the
-    // late ones, which count only once another call has ended.
+    // The longest that any block was idle before it was used or freed, in calls. `late_idle` is the
+    // same for the late frees, which count only once another call has ended.
     uint64_t longest_idle, late_idle;
 
-    uint64_t last_use;      // of all its blocks, for as long as it has no cohorts
-    uint64_t last_taken;    // the stamp of its newest block
-    uint64_t reuses;        // how often a kernel got a block that one had got in an earlier call
-    ledger_ref age_buckets; // for the writer; a reader goes by the cohorts' `owner`
-    uint32_t is_unsorted;   // the ledger had no room for its cohorts
+    uint64_t last_use;      // of all its blocks, as long as it has no age buckets
+    uint64_t last_taken;    // the count of calls at its latest allocation
+    uint64_t reuses;        // how often a kernel got a block that an earlier call had used
+    ledger_ref age_buckets; // for the writer; a reader uses the buckets' `owner`
+    uint32_t is_unsorted;   // the ledger had no room for its age buckets
 };
 
-// A site in the present visit to a phase. format_phases.h explains visits.
+// A site's figures in the current visit to a phase. phases.h explains visits.
 struct ledger_site_visit {
     uint64_t at_peak, blocks_at_peak, epoch;     // as in the site, but of the visit's peak
     uint64_t allocations, frees, failures, live; // when the visit began, with small workspace
 };
 
-// What tells one site from another. ledger/format/site_key.h hashes and compares it whole. It can
-// grow at its end like an item, but a missing field reads as 0.
+// What distinguishes one site from another. site_key.h hashes and compares it whole. Like an item,
+// it can gain fields at its end, but a missing field reads as 0.
 struct ledger_site_key {
-    uint32_t scope;    // counts the file's scopes from 0
-    ledger_ref thread; // 0 in a scope's overflow entry, which takes what a full site table cannot
+    uint32_t scope;    // an index into the file's scopes
+    ledger_ref thread; // 0 in a scope's overflow entry, which is used once the table is full
     ledger_ref op, native_stack, python_stack;
-    uint32_t tag; // counts the file's tags from 1; 0 for none
+    uint32_t tag; // an index into the file's tags, plus 1; 0 for none
 };
 
-// One thread's share of a site. Its bytes in use are live + small_live.
+// An *entry*: one thread's share of a site. Its bytes in use are live + small_live.
 struct ledger_site {
     uint16_t key_size;  // the counters begin at the first multiple of 8 after the key
     uint16_t inherited; // it existed when this process was forked
     struct ledger_site_key key;
     uint32_t unused;
 
-    // Small workspace, and in a file with `max_leased` small tensors too. Written without the
-    // lock: by the owning thread, or atomically if none.
+    // These count small workspace, and also small tensors in a file that has `max_leased`. They are
+    // written without the lock: by the owning thread, or atomically if there is none.
     uint64_t small_allocations, small_frees, small_live;
 
     uint64_t allocations, frees, live, total_bytes;
-    uint64_t charged; // what the peak counts in place of small_live
+    uint64_t charged; // what the peak counts in place of small_live: see preload/state/charge.h
 
-    // The share of the device's peak is at_peak if `epoch` equals the device's. Otherwise the site
-    // has not changed since that peak, and its share is live + charged.
+    // The site's share of its device's peak is updated lazily. It is at_peak if `epoch` equals the
+    // device's. Otherwise the site has not changed since that peak, and its share is live +
+    // charged.
     uint64_t at_peak, epoch;
 
     // A rise is a new high in the number of live blocks; a round is a rise with a kernel call
@@ -254,8 +259,8 @@ struct ledger_site {
     uint64_t blocks;         // that make up live + charged
     uint64_t blocks_at_peak; // valid when at_peak is
 
-    // The most that was resident of any one large block when it was freed or the process ended.
-    // LEDGER_UNKNOWN until one has been measured.
+    // The largest number of resident bytes in any one large block, when it was freed or the process
+    // ended. LEDGER_UNKNOWN until one has been measured.
     uint64_t max_touched;
 
     struct ledger_ages ages; // without small workspace, and not kept in an overflow entry
@@ -270,7 +275,7 @@ struct ledger_shape {
     uint64_t blocks_at_peak, epoch; // as in a site
 };
 
-// The largest request that a site has been refused.
+// A site's largest failed allocation.
 struct ledger_failure {
     ledger_ref site;
     ledger_ref last_op; // the kernel that its thread had run last
@@ -282,34 +287,36 @@ struct ledger_failure {
     uint64_t in_use, idle[ROLE_COUNT];
     uint64_t fullest_site, fullest_bytes; // the entry with the most in use; 0 if none has any
     uint64_t available, capacity;         // as its driver said; both 0 if it did not
-    uint64_t waste; // the part of the idle storage that `--gpu-pool fit` had added to live blocks
-    uint64_t rounding; // that the driver had added to the blocks held
+    uint64_t waste;    // the part of idle storage that is `--gpu-pool fit`'s padding of live blocks
+    uint64_t rounding; // the bytes that the driver had added by rounding up the held blocks
 };
 
+// The bytes in use and held of a scope or a device, and their peaks.
 struct ledger_level {
     uint64_t counted, peak; // counted: the sum of live + charged over the sites
     uint64_t held, peak_held;
 };
 
-// The highs of a level in the present visit to a phase.
+// The peaks of a level in the current visit to a phase.
 struct ledger_level_visit {
     uint64_t peak, peak_held;
-    uint64_t peak_time, epoch; // of a device alone
+    uint64_t peak_time, epoch; // for devices only
 };
 
 struct ledger_device {
     int32_t type, id; // as in DLPack. Device 0 stands for every CPU id
     struct ledger_level level;
-    uint64_t epoch; // rises at each new peak
+    uint64_t epoch; // incremented at each new peak
     uint64_t peak_time, held_at_peak;
     struct ledger_level_visit visit;
-    uint64_t samples; // a reference; 0 for the CPU, whose are RECORD_SAMPLE, or without room
+    uint64_t samples; // a ledger_ref; 0 for the CPU, which uses RECORD_SAMPLE, or if no room
 };
 
-// How a card is named. Only two names of one kind compare. The numbers are stored.
+// How a card is identified. Only two names of the same kind can be compared. The numbers are
+// stored.
 enum ledger_naming {
     CARD_UNNAMED,
-    CARD_BY_UUID,     // or by the start of one
+    CARD_BY_UUID,     // or by a prefix of one
     CARD_BY_INSTANCE, // a MIG instance's UUID. Two that differ may still share their memory
     CARD_BY_BUS_ID,
     CARD_BY_INDEX,     // among all of the machine's cards, in CUDA's default order
@@ -317,16 +324,16 @@ enum ledger_naming {
     CARD_NAMING_END
 };
 
-// Which card a CUDA device is, in words that mean the same in every process.
+// Which physical card a CUDA device is, by a name that means the same in every process.
 struct ledger_card {
     uint32_t device, naming;
     char id[LEDGER_CARD_BYTES];
 
-    // The driver rounds memory up to steps. `step` is 0 if it did not tell their size, and the
-    // other two then go by the usual one.
+    // The driver rounds allocations up to multiples of `step`. That is 0 if the driver did not
+    // report it, and the next two fields then assume the usual size.
     uint64_t step;
-    uint64_t max_rounding;  // that it had added at one moment
-    uint64_t peak_in_steps; // the most held, with that
+    uint64_t max_rounding;  // the most that rounding had added at any one time
+    uint64_t peak_in_steps; // the peak of the held bytes, including the rounding
 };
 
 struct ledger_scope {
@@ -343,10 +350,10 @@ struct ledger_scope {
     uint64_t retries, max_emptied;
 };
 
-// A device's figures at the end of one stretch of time.
+// A device's figures at the end of one period of the timeline.
 struct ledger_sample {
     uint64_t time, work, live, held, rss, data;
-    uint64_t max_live, max_held, max_rss; // within the stretch
+    uint64_t max_live, max_held, max_rss; // within the period
 };
 
 struct ledger_warning {
@@ -355,22 +362,22 @@ struct ledger_warning {
 };
 
 struct ledger_totals {
-    // Set while counters change, so that a kill in between can be told.
+    // Set while counters are being updated, so that a reader can tell if the process died halfway.
     uint32_t in_flight, in_flight_scope;
     uint64_t in_flight_bytes;
 
-    uint64_t allocations; // but for small workspace
+    uint64_t allocations; // not counting small workspace
     uint64_t peak_rss;    // 0 or LEDGER_UNKNOWN if it could not be measured
 
-    uint64_t calls;      // that have ended. The count goes on across a fork
+    uint64_t calls;      // that have ended; the count continues across a fork
     uint64_t first_call; // the count when this ledger began
 
-    // The RSS as last seen from outside: by `tvmem run` before the end, or by the reader now. 0 if
-    // it was not.
+    // The latest RSS measured from outside: by `tvmem run` before the process ended, or by the
+    // reader just now. 0 if there is none.
     uint64_t last_rss;
 
-    // The most that small tensors can have been in use beyond what the CPU's timeline shows. Only
-    // stored files have any: this writer leaves it 0.
+    // An upper bound on the bytes of small tensors in use that the CPU's timeline does not show.
+    // Only older ledgers have any: this writer leaves it 0.
     uint64_t max_leased;
 };
 

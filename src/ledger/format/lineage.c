@@ -1,4 +1,5 @@
-// All of it comes from /proc. Without that, only forks are known to belong together.
+// Finds a process's relatives through /proc. Without /proc, only forks are known to belong
+// together.
 #include "ledger/format/lineage.h"
 
 #include "common/base/hash.h"
@@ -27,7 +28,8 @@ uint64_t lineage_run_of_directory(const char *directory) {
     return as_id(hash_bytes(0, directory, strlen(directory)));
 }
 
-// A pid is used again, each container has its own, and the ticks start again at each boot.
+// An id that is unique to the process. Its pid alone is not: pids are reused, each container has
+// its own, and start times restart at each boot.
 static uint64_t id_of(const struct proc_stat *process) {
     char boot[40];
     size_t length = os_read_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
@@ -43,7 +45,8 @@ static bool seek_library(char *mapping, void *found) {
     return !*(bool *)found;
 }
 
-// Its environment would not tell: a server writes its title over that.
+// LD_PRELOAD in its environment is no reliable sign, since a server may overwrite that with its
+// process title.
 static bool has_library(pid_t pid) {
     bool found = false;
     proc_each_piece(pid, "maps", '\n', seek_library, &found);
@@ -82,7 +85,7 @@ void lineage_count_earlier_children(struct ledger_header *header) {
 }
 
 void lineage_inherit(struct ledger_header *header, uint64_t allocations) {
-    if (header->saved_time) { // otherwise the parent has only what it inherited itself
+    if (header->saved_time) { // otherwise the parent has only blocks that it inherited itself
         header->fork_parent_pid = (uint64_t)header->pid;
         header->fork_parent_start_time = header->start_time;
         header->fork_parent_allocations = allocations;
@@ -107,8 +110,8 @@ static bool add_child(char *number, void *context) {
     return ++children->count <= LEDGER_SIBLINGS;
 }
 
-// Those of its main thread. The kernel may skip a child when another ends meanwhile, so two
-// readings must agree.
+// Lists the children of the parent's main thread. The kernel may skip a child if another ends
+// during the read, so two reads must agree.
 static uint64_t list_children(pid_t parent, int32_t pids[LEDGER_SIBLINGS]) {
     char file[32];
     snprintf(file, sizeof file, "task/%d/children", parent);
@@ -128,7 +131,7 @@ void lineage_save(struct ledger_header *header) {
                       proc_stat(self.parent, &parent);
     header->image = self.image;
     header->parent = has_parent ? id_of(&parent) : 0;
-    bool is_eldest = header->run == id_of(&self); // then its siblings are of other runs
+    bool is_eldest = header->run == id_of(&self); // if so, its siblings are in other runs
     header->sibling_count =
         has_parent && !is_eldest ? list_children(parent.pid, header->siblings) : 0;
 }
@@ -153,7 +156,7 @@ bool lineage_has_recorded_ancestor(const struct ledger_header *header) {
     return found;
 }
 
-// The folder's time changes with each file that anyone makes or removes there.
+// The folder's modification time changes whenever any process creates or removes a file there.
 bool lineage_may_have_filled_shm(pid_t pid, uint64_t start_ticks) {
     char path[48] = "/dev/shm";
     if (pid)
@@ -172,7 +175,8 @@ bool lineage_may_have_filled_shm(pid_t pid, uint64_t start_ticks) {
 void lineage_end(struct ledger_header *header, int status) {
     struct os_memory memory = os_memory(0);
     header->last_peak_rss = memory.peak_rss;
-    // What a fork wrote to a shared mapping stays when it ends. A ledger on tmpfs is smaller.
+    // What a forked process wrote to a shared mapping outlives it. The ledger itself counts as
+    // shared memory if it is on a tmpfs, so only what exceeds its size is evidence.
     header->shared_objects += header->forked && memory.shared > header->used + MIB;
     header->shared_objects +=
         !header->is_under_tool && lineage_may_have_filled_shm(0, header->start_ticks);

@@ -1,4 +1,5 @@
-// The times come from the monotonic clock, as a ledger's do.
+// Writes notes, and maps the shared counters. A note's time is from the monotonic clock, like the
+// times in a ledger.
 #include "ledger/format/notes.h"
 
 #include "common/os/os.h"

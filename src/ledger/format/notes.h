@@ -1,7 +1,9 @@
-// What the processes of a run tell `tvmem run`, through the directory that it names. A note is a
-// symbolic link, which costs no file space and so works under `ulimit -f`. Its name is its kind,
-// the pid that it is about, a dot and the time. One pid can have many: after an exec, or in several
-// pid namespaces.
+// The messages that the processes of a run leave for `tvmem run`, in the directory that it
+// provides.
+//
+// A *note* is a symbolic link, which takes no file space and so works under `ulimit -f`. Its name
+// is its kind, the pid that it is about, a dot and the time. One pid can have many notes: after an
+// exec, or in several pid namespaces.
 #pragma once
 
 #include "common/base/base.h"
@@ -14,12 +16,12 @@ enum note_kind {
     NOTE_KILL = 'k',   // another process of the run has sent it SIGKILL
 };
 
-enum { NOTES_DIRECTORY_BYTES = 512 }; // the most, so that a handler's stack has room for a name
+enum { NOTES_DIRECTORY_BYTES = 512 }; // the longest path; must fit a signal handler's stack
 
 #define NOTES_UNSAVED "unsaved"
 
-// One file there is for what the processes add up through a shared mapping. A fork keeps that, even
-// if it can no longer reach the directory.
+// This file holds counters that all the processes update through a shared mapping. A forked child
+// keeps the mapping, even if it can no longer reach the directory.
 #define NOTES_COUNTS_FILE "counts"
 
 struct notes_counts {

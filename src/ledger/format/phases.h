@@ -1,9 +1,9 @@
-// The records of the ledger that divide a run into phases. format.h has the rules.
+// The ledger records that divide a run into phases. format.h has the rules for all records.
 //
-// A *phase* is a name, and a *visit* is one stretch of the run under that name. Sites, scopes and
-// devices keep the figures of the present visit in themselves. When it ends, the writer adds those
-// to the phase's records, and a reader does the same for the visit that has not
-// (ledger/format/visit.h).
+// A *phase* is a name, and a *visit* is one continuous period of the run under that name. Sites,
+// scopes and devices keep the figures of the current visit in their own records. When the visit
+// ends, the writer adds them to the phase's records. A reader does the same for the visit that has
+// not ended. Both use visit.h.
 #pragma once
 
 #include "ledger/format/format.h"
@@ -19,11 +19,11 @@ enum {
 #define LEDGER_KERNEL_PHASE "work"         // from the first kernel on, unless one was named before
 #define LEDGER_LAST_PHASE "(later phases)" // stands for every name that has no room
 
-// The other records know a phase by its place among these, from 0.
+// Other records refer to a phase by its index among these.
 struct ledger_phase {
     char name[LEDGER_PHASE_NAME_BYTES];
     uint64_t visits; // 0 if it is left over from before a fork
-    uint64_t serial; // of its latest visit. The phase with the highest is the present one
+    uint64_t serial; // of its latest visit. The phase with the highest is the current one
 
     uint64_t start_time, first_call; // of its first visit
     uint64_t visit_call;             // the count of calls when its latest visit began
@@ -31,16 +31,17 @@ struct ledger_phase {
     uint64_t calls;                  // in the visits that have ended
 
     uint64_t peak_rss, peak_rss_time;
-    uint64_t rss, kernel_peak; // as last seen in it; the second is the process's high-water mark
+    uint64_t rss, kernel_peak; // the latest RSS in the phase, and the process's high-water mark
     uint64_t visit_rss;        // when its latest visit began
-    uint64_t work_rss;         // at the first look after that visit's last call; 0 without a call
+    uint64_t work_rss;         // at the first RSS sample after that visit's last call, or 0
     uint64_t rss_growth;       // over the visits that have ended; signed, as its two's complement
 
     ledger_ref snapshot, hosts; // what its peak RSS was made of; 0 if there was no room
     uint64_t is_incomplete;     // the ledger had no room for some of its other figures
 };
 
-// Whose figures in which phase. The writer hashes and compares it whole.
+// Says which phase, and which site, scope or device, some figures belong to. The writer hashes and
+// compares it whole.
 struct ledger_phase_key {
     uint32_t phase;
     uint32_t index;  // of the device, or else of the scope
@@ -48,12 +49,12 @@ struct ledger_phase_key {
     uint32_t is_device;
 };
 
-// An entry's figures over the visits that have ended. All of them include small workspace.
+// A site entry's figures over the visits that have ended. All of them include small workspace.
 struct ledger_phase_site {
     struct ledger_phase_key key;
     uint64_t at_peak, blocks_at_peak; // its share of the phase's peak
     uint64_t allocations, frees, failures;
-    uint64_t live;   // at the end of the latest
+    uint64_t live;   // at the end of the latest visit
     uint64_t growth; // in bytes; signed, as its two's complement
 };
 
@@ -61,19 +62,20 @@ struct ledger_phase_site {
 struct ledger_phase_level {
     struct ledger_phase_key key;
     uint64_t peak, peak_time, peak_held;
-    uint64_t held; // at the end of the latest
+    uint64_t held; // at the end of the latest visit
 };
 
-// One of the host sites that had the most at a phase's snapshot. An item with no site is for the
-// blocks and mappings of all the others.
+// One of the largest host sites in a phase's snapshot. An item with no site stands for the blocks
+// and mappings of all the others.
 struct ledger_phase_host {
     ledger_ref site;
     uint32_t unused;
     uint64_t resident;
 };
 
-// A place in which `tvmem mark` asks for a phase. The writer takes it before it next counts
-// anything, so TVM's figures are divided at the mark itself, however long the program then idles.
+// A slot in which `tvmem mark` asks for a phase. The writer handles it before it next counts
+// anything, so TVM's figures are split exactly at the mark, however long the program is idle
+// afterwards.
 struct ledger_mark {
     uint64_t is_waiting; // the tool sets it to 1 last, and the writer back to 0
     uint64_t time;

@@ -1,4 +1,4 @@
-// The records of the ledger that account for the process's RSS. format.h has the rules.
+// The ledger records that account for the process's RSS. format.h has the rules for all records.
 #pragma once
 
 #include "ledger/format/format.h"
@@ -15,8 +15,8 @@ struct ledger_moment {
     uint64_t tensor_bytes; // in use, on all devices
 };
 
-// A *spell* is a stretch in which a site holds memory. It ends when the site is down to a quarter
-// of the most that it had, and the site's next block begins another.
+// A *live interval* is a period in which a site holds memory. It ends when the site is down to a
+// quarter of its maximum, and the site's next block begins another.
 struct ledger_interval {
     struct ledger_moment began, ended;
     uint64_t max;
@@ -27,16 +27,18 @@ struct ledger_interval {
 struct ledger_host_share {
     uint64_t snapshot; // its serial number
     uint64_t resident, live, blocks;
-    struct ledger_interval interval; // the latest by then. Its end is filled in when it comes
+    struct ledger_interval interval; // the latest at that time; its end is filled in later
 };
 
-// The RSS around a spell. The timeline cannot give this: its clock is coarse, and how much falls
-// into one of its stretches depends on the machine's speed.
+// The RSS around a live interval. The timeline cannot give this: its clock is coarse, and how much
+// happens within one of its periods depends on the machine's speed.
 struct ledger_interval_rss {
     uint64_t peak_at_begin, peak_at_end; // the process's peak until then
 
-    // Among the readings after its end, less what the site still had; 0 if there was none. These
-    // are kept only for a share of LEDGER_LARGE_SHARE, and the least only while the tensors last.
+    // The highest and lowest RSS after the interval's end, minus what the site still had; 0 if
+    // there was no reading. Both are kept only for a share of at least LEDGER_LARGE_SHARE. The
+    // minimum is updated only while nearly as many tensor bytes are in use as when the interval
+    // ended.
     uint64_t max_after, min_after;
 };
 
@@ -63,13 +65,13 @@ struct ledger_host_site {
     uint32_t overflow; // it stands for the sites that had no room
     uint64_t allocations, live, blocks, largest;
     struct ledger_interval interval;
-    struct ledger_host_share shares[2]; // by the last bit of a snapshot's serial number
+    struct ledger_host_share shares[2]; // indexed by the lowest bit of a snapshot's `serial`
     struct ledger_ages ages;
     uint64_t tag;    // as in a site's key
-    uint64_t phases; // a bit for each in which it has allocated
+    uint64_t phases; // a bit for each phase in which it has allocated
 
     uint64_t peak_at_begin, peak_at_end;     // of `interval`, as in ledger_interval_rss
-    struct ledger_interval_rss share_rss[2]; // of the shares' spells
+    struct ledger_interval_rss share_rss[2]; // of the shares' intervals
 };
 
 // One file's resident pages.
@@ -77,7 +79,7 @@ struct ledger_file_part {
     ledger_ref path;
     ledger_ref site; // the host site that mapped it
     uint64_t bytes;
-    uint64_t written; // private copies among them, which the kernel cannot drop
+    uint64_t written; // the privately modified part, which the kernel cannot drop
 };
 
 // The libraries libtvm_runtime_NAME.so that `import tvm` loads along with the compiler. The numbers
@@ -105,12 +107,13 @@ static inline const char *ledger_runtime_file(enum ledger_runtime runtime) {
 struct ledger_compiler {
     uint64_t size; // of its library's mapping
     ledger_ref python_stack;
-    uint32_t runtimes;  // a bit for each
+    uint32_t runtimes;  // a bit for each ledger_runtime
     uint64_t is_needed; // the program has used it since, or may have
 };
 
-// What the RSS was made of. The table has two, written in turn, so that a kill leaves one whole.
-// That with the higher serial number counts. All sizes are of resident memory, unless they say so.
+// What the RSS was made of. The table holds two snapshots, which are written in turn, so that a
+// kill leaves one of them complete. The one with the higher serial number is current. All sizes are
+// of resident memory, unless they say otherwise.
 struct ledger_snapshot {
     uint64_t serial; // 0 while it is being written
     struct ledger_moment moment;
@@ -120,7 +123,7 @@ struct ledger_snapshot {
 
     // These two go on changing after the snapshot is taken.
     struct ledger_place latest_place;
-    uint64_t unseen_bytes; // allocated since the RSS was last looked at
+    uint64_t unseen_bytes; // allocated since the latest RSS sample
 
     uint64_t tvm[ROLE_COUNT];
     uint64_t tvm_in_use[ROLE_COUNT]; // resident or not
@@ -136,9 +139,9 @@ struct ledger_snapshot {
 
     uint64_t shared; // of all the files' bytes, those in shared memory
 
-    uint64_t freed_at_exit; // to malloc until then, while Python was shutting down
+    uint64_t freed_at_exit; // freed to malloc so far, while Python was shutting down
 
     // These two are of the whole run, and go on changing in the latest snapshot.
-    uint64_t peak_without_idle[ROLE_COUNT]; // the highest RSS less the role's idle bytes on the CPU
+    uint64_t peak_without_idle[ROLE_COUNT]; // the peak of RSS minus the role's idle CPU bytes
     struct ledger_compiler compiler;
 };

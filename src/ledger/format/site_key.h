@@ -11,7 +11,7 @@ static inline uint64_t site_key_hash(const struct ledger_site_key *key) {
     return hash_bytes(0, key, sizeof *key);
 }
 
-// An order without meaning, for breaking ties the same way every time.
+// An arbitrary but stable order, for breaking ties.
 static inline int site_key_compare(const struct ledger_site_key *a,
                                    const struct ledger_site_key *b) {
     return memcmp(a, b, sizeof *a);

@@ -1,7 +1,9 @@
-// A visit's peak is attributed as the run's is: struct ledger_site explains the epochs.
+// Adds up visits. A site's share of a visit's peak is found as for the run's peak: struct
+// ledger_site explains the epochs.
 #include "ledger/format/visit.h"
 
-// Other threads go on counting their small workspace.
+// The race is harmless: other threads keep updating their counts of small workspace without the
+// lock.
 __attribute__((no_sanitize("thread"))) struct ledger_site_visit
 visit_begin_site(const struct ledger_site *site) {
     return (struct ledger_site_visit){.allocations = site->allocations + site->small_allocations,
@@ -31,8 +33,8 @@ bool visit_involves(const struct ledger_site *site, const struct ledger_device *
            now.allocations != then->allocations || now.failures != then->failures;
 }
 
-// Storage that waits for its operator when the visit begins takes its allocation along when it
-// moves, so a count can fall.
+// A count can fall during a visit. Storage that was allocated before it, and gets its operator
+// during it, moves to another site along with its count.
 void visit_add_site(struct ledger_phase_site *sum, const struct ledger_site *site,
                     const struct ledger_device *device, uint64_t earlier_peak) {
     struct ledger_site_visit now = visit_begin_site(site);
@@ -58,7 +60,7 @@ void visit_add_level(struct ledger_phase_level *sum, const struct ledger_level *
     sum->held = level->held;
 }
 
-// A high-water mark that has risen was reached in this phase.
+// If the high-water mark has risen since the last reading, the new peak was reached in this phase.
 void visit_note_rss(struct ledger_phase *phase, uint64_t rss, uint64_t kernel_peak, uint64_t time) {
     uint64_t highest = kernel_peak > phase->kernel_peak ? max_u64(kernel_peak, rss) : rss;
     if (highest > phase->peak_rss) {

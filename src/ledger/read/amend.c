@@ -1,4 +1,5 @@
-// The writer has ended, or never writes these fields, so nothing else changes them.
+// The tool's writes to a ledger. They go through the descriptor that the ledger was read from, and
+// never through a mapping, so a full disk gives an error and not SIGBUS.
 #include "ledger/read/amend.h"
 
 #include "ledger/format/file.h"
@@ -10,10 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-// Writes through the descriptor that it has checked, never through a mapping: a full disk is then
-// an error and no SIGBUS.
-
-// `file` starts zeroed. `flags` are more for open. It waits for any other tool that has it open.
+// `file` starts zeroed. `flags` are extra flags for open. Waits while another tool edits the file.
 static bool editing_open(struct editing *file, const char *path, int flags, struct error *error) {
     file->stream = ledger_open_regular(path, O_RDWR | flags, error);
     if (!file->stream)
@@ -29,8 +27,8 @@ void editing_close(struct editing *file) {
         fclose(file->stream);
 }
 
-// Where an item of the first record of this kind lies. The file must have that, and no
-// novelties unless `index` is 0.
+// The file offset of an item in the first record of this kind, which must exist. Unless `index` is
+// 0, the file's items must have today's size.
 static size_t editing_offset_of(const struct editing *file, enum ledger_kind kind, size_t index) {
     const struct contents_record *record = contents_record_at(file->ledger, 0);
     while (record->kind != kind)
@@ -84,7 +82,8 @@ void amend_contents(struct ledger_contents *ledger, const struct ledger_ending *
         totals->last_rss = ending->last_rss;
 }
 
-// A file from an older library may end before the field.
+// The program may have run under an older library, whose header ends before the field. Writing it
+// would then damage the first record.
 static bool store_header_word(const struct editing *target, size_t field, struct error *error) {
     const struct ledger_header *header = &target->ledger->header;
     return field + sizeof(uint64_t) > header->size ||
@@ -126,7 +125,7 @@ bool amend_name_wanted(const char *path, struct error *error) {
     return editing_set_word(&target, offsetof(struct ledger_header, name_wanted), true, error);
 }
 
-// The header's `used` changes last, and until then no reader looks at the new bytes.
+// The header's `used` is written last, so no reader sees the new record before it is complete.
 bool amend_run_record(const char *path, uint64_t pid, const char *json, struct error *error) {
     OWNED_EDITING target = {0};
     if (!open_target(&target, path, pid, error))
@@ -146,10 +145,7 @@ bool amend_run_record(const char *path, uint64_t pid, const char *json, struct e
            editing_write(&target, offsetof(struct ledger_header, used), &used, sizeof used, error);
 }
 
-// The writer has the file mapped, and sees each write at once. So the bytes that it looks at first
-// are written last.
-
-// The index of a place in which no mark waits; `mark_count` if there is none.
+// The index of a slot with no waiting mark; `mark_count` if there is none.
 static size_t free_place(const struct ledger_contents *ledger) {
     size_t index = 0;
     while (index < ledger->mark_count && ledger->marks[index].is_waiting)
@@ -178,6 +174,8 @@ bool marking_send(const char *path, const char *name, struct os_memory memory, b
                                .kernel_peak = memory.peak_rss};
     snprintf(mark.name, sizeof mark.name, "%s", name);
     size_t at = editing_offset_of(&file, RECORD_MARK, place);
+    // The writer has the file mapped, and sees each write at once. So the flags that it checks
+    // first are written last.
     return editing_write(&file, at, &mark, sizeof mark, error) &&
            editing_set_word(&file, at + offsetof(struct ledger_mark, is_waiting), 1, error) &&
            editing_set_word(&file, offsetof(struct ledger_header, has_marks), 1, error);

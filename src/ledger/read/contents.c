@@ -1,4 +1,5 @@
-// The items of each kind lie in one array. A list of the records leads from a reference to them.
+// Stores a ledger's items, and answers questions about them. The items of each kind are in one
+// array, and a sorted list of the records maps a reference to its items.
 #include "ledger/read/contents.h"
 
 #include "common/base/debug.h"
@@ -236,8 +237,7 @@ const struct ledger_site *contents_phase_entry(const struct ledger_contents *led
     return sum->key.index < ledger->site_count ? &ledger->sites[sum->key.index] : NULL;
 }
 
-// struct ledger_site explains the epochs.
-
+// The writer updates `at_peak` only for sites that change: struct ledger_site explains the epochs.
 uint64_t peak_share(const struct ledger_contents *ledger, const struct ledger_site *site) {
     const struct ledger_device *device = &ledger->devices[ledger->scopes[site->key.scope].device];
     return site->epoch == device->epoch ? site->at_peak : site->live + site->charged;
@@ -268,8 +268,6 @@ uint64_t peak_overshoot(const struct ledger_contents *ledger) {
     return excess(live, ledger->devices[LEDGER_CPU].level.peak);
 }
 
-// The rule for a name that has no room is the writer's, in preload/stats/internal/phase_table.c.
-
 // NULL if there is none.
 static const char *find(const struct phase_list *list, const char *name) {
     for (size_t i = 0; i < list->count; i++)
@@ -278,6 +276,8 @@ static const char *find(const struct phase_list *list, const char *name) {
     return NULL;
 }
 
+// The rule for a name that has no room must match the writer's, in
+// preload/stats/internal/phase_table.c.
 const char *phase_list_enter(struct phase_list *list, const char *name) {
     if (!find(list, name) && list->count >= LEDGER_PHASES - 1)
         name = LEDGER_LAST_PHASE;

@@ -1,6 +1,5 @@
-// A ledger as the tool sees it: today's structs, whichever version wrote the file. In contents that
-// ledger/read/reader.h has returned, every index and reference leads somewhere, and every text
-// ends.
+// A ledger as the tool sees it: in today's structs, whichever version wrote the file. In contents
+// that reader.h returns, the indices and references have been checked and every text ends in NUL.
 #pragma once
 
 #include "ledger/format/growth.h"
@@ -11,9 +10,9 @@ struct ledger_contents {
     struct ledger_header header;
     struct ledger_totals totals;
     bool writer_alive;    // when the reading began
-    bool is_copy;         // the writer lives, and writes to another file
+    bool is_copy;         // the writer is running, but writes to another file
     bool has_current_rss; // the peak RSS has just been read from the live writer
-    bool has_novelties;   // records that today's writer would not make
+    bool has_novelties;   // it has records that today's writer would not make
 
     const struct ledger_device *devices; // the first is the CPU
     const struct ledger_scope *scopes;
@@ -64,7 +63,7 @@ static inline bool contents_has_lineage(const struct ledger_contents *ledger) {
     return ledger->header.watched != LEDGER_UNKNOWN;
 }
 
-// How many calls the process has made. 0 too if its writer did not count them.
+// How many calls the process has made. Also 0 if its writer did not count them.
 static inline uint64_t contents_calls(const struct ledger_contents *ledger) {
     const struct ledger_totals *totals = &ledger->totals;
     return totals->first_call == LEDGER_UNKNOWN ? 0 : excess(totals->calls, totals->first_call);
@@ -85,30 +84,31 @@ struct ledger_samples contents_samples(const struct ledger_contents *ledger, siz
 // NULL for no tag.
 const char *contents_tag(const struct ledger_contents *ledger, uint64_t tag);
 
-// The entry that these figures are of.
+// The site entry that these figures belong to.
 const struct ledger_site *contents_phase_entry(const struct ledger_contents *ledger,
                                                const struct ledger_phase_site *sum);
 
 // `ledger` may be NULL.
 void contents_free(struct ledger_contents *ledger);
 
-// The rest is for the readers of the file's versions. Each may fail for want of memory.
+// The functions below are for the code that reads the file. Those that allocate return NULL when
+// memory runs out.
 
 struct ledger_contents *contents_create(void);
 
-// Of today's struct for this kind.
+// The size of today's struct for this kind.
 size_t contents_item_size(enum ledger_kind kind);
 
-// Adds a record, and returns its items to be filled in. They last until the next call.
-// References must not fall from one call to the next.
+// Adds a record, and returns its items to be filled in. The pointer is valid until the next call.
+// `ref` must not decrease from one call to the next.
 void *contents_add(struct ledger_contents *ledger, enum ledger_kind kind, ledger_ref ref,
                    size_t count);
 
 // Sets the typed lists, after the last contents_add.
 void contents_finish(struct ledger_contents *ledger);
 
-// A writer that runs may have written over a host site or its stacks while they were read. They can
-// then refer to records past the end that was read, and this makes those references none.
+// A running writer may have overwritten a host site or its stacks while they were read. They can
+// then refer to records past the end that was read. This sets such references to 0.
 void contents_drop_later_references(struct ledger_contents *ledger);
 
 struct contents_record {
@@ -127,8 +127,6 @@ const struct contents_record *contents_find(const struct ledger_contents *ledger
 const void *contents_items(const struct ledger_contents *ledger,
                            const struct contents_record *record);
 
-// Finishes the attribution of the peak, which the writer does only for sites that change.
-
 // The site's share of its device's peak.
 uint64_t peak_share(const struct ledger_contents *ledger, const struct ledger_site *site);
 
@@ -138,20 +136,21 @@ bool peak_adds_up(const struct ledger_contents *ledger);
 // The CPU's bytes in use above its peak. Small workspace is counted a moment before the peak is.
 uint64_t peak_overshoot(const struct ledger_contents *ledger);
 
-// The phases of a ledger as they will be once its writer has taken the marks that wait.
+// The phases of a ledger as they will be once its writer has handled the waiting marks.
 
 struct phase_list {
-    const char *names[LEDGER_PHASES]; // by their start. They point into the ledger
+    const char *names[LEDGER_PHASES]; // in order of their start; they point into the ledger
     size_t count;
     struct phase_list_mark {
         const struct ledger_mark *mark;
         const char *phase;   // one of `names`
-    } waiting[LEDGER_MARKS]; // by their time
+    } waiting[LEDGER_MARKS]; // in order of time
     size_t waiting_count;
 };
 
 // Empty if the ledger's writer had no phases.
 struct phase_list phase_list_of(const struct ledger_contents *ledger);
 
-// The phase that this name leads to, which is added if it is new. That may be LEDGER_LAST_PHASE.
+// Returns the phase for this name, and adds it if it is new. That is LEDGER_LAST_PHASE if there is
+// no room.
 const char *phase_list_enter(struct phase_list *list, const char *name);

@@ -1,4 +1,5 @@
-// Loads the file's bytes, and hands them to the reader of their version.
+// Loads a ledger's bytes, hands them to the reader for their version, and checks whether the writer
+// is still running.
 #include "ledger/read/reader.h"
 
 #include "common/os/os.h"
@@ -55,14 +56,14 @@ static bool read_start(FILE *stream, struct start *start, struct error *error) {
     return true;
 }
 
-// A file on its way into memory.
+// A file that is being copied into memory.
 struct copy {
     FILE *stream;
     char *bytes;
     size_t done, size;
 };
 
-// Reads up to `size` more bytes, none of which is older than those before.
+// Reads up to `size` more bytes, which are at least as recent as those read before.
 static bool read_later(struct copy *copy, size_t size, struct error *error) {
     char *part = copy->bytes + copy->done;
     size = min_u64(size, copy->size - copy->done);
@@ -72,8 +73,8 @@ static bool read_later(struct copy *copy, size_t size, struct error *error) {
     return read_part(copy->stream, part, size, error);
 }
 
-// One copy may load its bytes in any order. So in case the writer runs, each table's count is read
-// before its items, and each table before the next.
+// A single read may load its bytes in any order. The writer may be running, so each table's count
+// is read before its items, and each table before the next.
 static bool read_tables_in_order(struct copy *copy, struct error *error) {
     const struct ledger_header *header = (const struct ledger_header *)copy->bytes;
     size_t known = LEDGER_THROUGH(struct ledger_header, size);
@@ -114,7 +115,8 @@ static bool read_records(FILE *stream, struct ledger_contents *ledger, struct er
     return read;
 }
 
-// Holds only within the writer's pid namespace, but needs no lock: older writers took none.
+// Works only within the writer's pid namespace, but does not depend on the file lock, which older
+// writers did not take.
 static bool pid_is_writers(const struct ledger_header *header) {
     return header->pid > 0 && header->start_ticks &&
            proc_start_ticks(header->pid) == header->start_ticks;
@@ -124,7 +126,9 @@ static bool may_run(const struct ledger_header *header) {
     return !header->finished && (!header->end_time || header->end_time == LEDGER_UNKNOWN);
 }
 
-// Overlayfs drops the writer's lock. But the kernel tells whether another process maps a page.
+// Overlayfs drops the writer's lock, but the pagemap shows whether another process maps a page of
+// the file. If the kernel has evicted those pages, a writer in another pid namespace seems to have
+// ended.
 static bool is_mapped_on_overlayfs(int fd) {
     enum { PAGES = 2, PRESENT_BIT = 63, EXCLUSIVE_BIT = 56 }; // the header is within two pages
     struct statfs system;
@@ -157,7 +161,7 @@ static void seek_namesake(pid_t pid, void *context) {
         search->pid = pid;
 }
 
-// The pid that a writer in a container has here; 0 if it cannot be seen from here.
+// For a writer in a container, its pid in our namespace; 0 if it is not visible from here.
 static pid_t find_in_container(const struct ledger_header *header) {
     struct namesake search = {.header = header};
     proc_each_process(seek_namesake, &search);
@@ -259,8 +263,6 @@ struct ledger_contents *ledger_read_regular(const char *path, struct error *erro
     return ledger;
 }
 
-// A ledger can have any name, so the start of every file of a fitting size is read.
-
 uint64_t neighbours_run_of(const char *path) {
     struct stat status;
     struct ledger_header header;
@@ -279,6 +281,7 @@ uint64_t neighbours_run_of(const char *path) {
     return has_run ? header.run : 0;
 }
 
+// A ledger can have any name, so this reads the start of every file of a plausible size.
 void neighbours_each(const char *folder, uint64_t run, neighbours_visitor *visit, void *context) {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, versionsort);

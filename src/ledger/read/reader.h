@@ -1,4 +1,5 @@
-// Reads a ledger of any version into private memory, and checks it.
+// Reads a ledger of any version into private memory and checks it, and finds the other ledgers of
+// its run.
 #pragma once
 
 #include "common/base/error.h"
@@ -11,18 +12,16 @@
 struct ledger_contents *ledger_read(FILE *stream, struct error *error);
 struct ledger_contents *ledger_read_path(const char *path, struct error *error);
 
-// For a path that the user did not give. Refuses anything but a regular file, and never waits, as
-// for a pipe. `flags` are as for open.
+// For a path that the user did not give. These refuse anything but a regular file, and never block
+// on a FIFO. `flags` are as for open.
 FILE *ledger_open_regular(const char *path, int flags, struct error *error);
 struct ledger_contents *ledger_read_regular(const char *path, struct error *error);
 
-// Finds the ledgers of one run in a folder.
-
-// The run that the header of the ledger at `path` names. 0 for any other file, and for a pipe.
+// The run id in the header of the ledger at `path`. 0 for any other file, and for a pipe.
 uint64_t neighbours_run_of(const char *path);
 
 typedef void neighbours_visitor(const char *path, void *context);
 
-// Visits each file whose header names this run. The rest of such a file may be damaged. `folder`
-// ends in a slash.
+// Visits each file in `folder` whose header has this run id. The rest of such a file may be
+// damaged. `folder` ends in a slash.
 void neighbours_each(const char *folder, uint64_t run, neighbours_visitor *visit, void *context);

@@ -140,7 +140,7 @@ static bool valid_item(const struct ledger_contents *ledger, enum ledger_kind ki
     case RECORD_TAG:
         return ENDS_IN_NUL(((const struct ledger_tag *)item)->path);
     default:
-        return true; // numbers alone
+        return true; // it holds only numbers
     }
 }
 
@@ -178,9 +178,9 @@ static bool valid_counts(const struct ledger_contents *ledger) {
            (!ledger->totals.in_flight || ledger->totals.in_flight_scope < LEDGER_SCOPES);
 }
 
-// An unfinished ledger may be a copy that was made in the middle of a change, and is given the
-// benefit of the doubt. Not so if it has novelties: one of them may be a damaged site, and without
-// that site a leak would pass.
+// An unfinished ledger may have been copied in the middle of an update, so its sums need not match.
+// They must if it has unknown records: one of those may be a damaged site, and without that site a
+// leak would pass.
 static bool must_add_up(const struct ledger_contents *ledger) {
     return !ledger->writer_alive && !ledger->totals.in_flight &&
            (ledger->header.finished || ledger->has_novelties);

@@ -1,4 +1,4 @@
-// Checks what a ledger's items say, once their sizes are known to be right.
+// Checks the values in a ledger's items, once their sizes are known to be right.
 #pragma once
 
 #include "common/base/error.h"

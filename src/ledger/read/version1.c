@@ -1,5 +1,5 @@
-// Version 1 has its tables in a header of fixed size, and records with no item size. Its references
-// are kept as they are. Where a struct is the start of today's, it is copied by its size.
+// Reads version 1, which has its tables in a header of fixed size, and no item size in its records.
+// Its references are kept as they are. A struct that is a prefix of today's is copied as bytes.
 #include "ledger/read/version1.h"
 
 #include "ledger/read/validity.h"
@@ -11,7 +11,8 @@ enum { WARNINGS = 16, DEVICES = 32, SCOPES = 96, SAMPLES = 512 };
 enum { MODULE_BYTES = 56, FRAME_BYTES = 16, THREAD_BYTES = 32, KEY_BYTES = 20 };
 enum { COUNTERS_BYTES = 312, DEVICE_BYTES = 64, SCOPE_BYTES = 88, SAMPLE_BYTES = 72 };
 
-// A short warning takes many times more room once it is migrated. No run has nearly so many.
+// A short warning grows many times larger when it is migrated, so their number is capped. No real
+// run comes near the cap.
 enum { MAX_LATER_WARNINGS = 65536 };
 
 struct old_site {

@@ -1,11 +1,13 @@
-// Unknown kinds are skipped, longer items are cut, and shorter ones are filled up as unknown.
+// Reads version 2. It skips unknown kinds of record, truncates items that are longer than today's,
+// and pads shorter ones with LEDGER_UNKNOWN.
 #include "ledger/read/version2.h"
 
 #include "ledger/read/validity.h"
 
 #include <string.h>
 
-// What every writer of version 2 has. A field that is added later must not be named here.
+// The fields that every writer of version 2 has. A field that is added later must not be named
+// here.
 #define MIN_HEADER LEDGER_THROUGH(struct ledger_header, command)
 #define MIN_KEY LEDGER_THROUGH(struct ledger_site_key, python_stack)
 #define SITE_KEY offsetof(struct ledger_site, key)

@@ -1,4 +1,4 @@
-// Open addressing, at most half full. Records are never removed.
+// A hash table with open addressing, at most half full. Records are never removed.
 #include "ledger/write/index.h"
 
 #include "common/os/lock.h"

@@ -1,4 +1,4 @@
-// Records are the same when their kinds and bytes are.
+// Interns records. Two are the same if their kinds and bytes are equal.
 #include "ledger/write/intern.h"
 
 #include "common/base/hash.h"

@@ -4,8 +4,8 @@
 
 #include "ledger/format/format.h"
 
-// No record's reference. In a site's key it stands for a stack that had no room, where 0 would
-// mean that there was none, and could match another site.
+// Never a valid reference. In a site's key it stands for a stack that had no room. 0 would mean
+// that there was no stack, and could match another site.
 enum { INTERN_NO_ROOM = 1 };
 
 // Cuts a text that is very long, or that holds a NUL.
@@ -13,9 +13,9 @@ ledger_ref intern_text(const char *text, size_t length);
 ledger_ref intern_module(const struct ledger_module *module);
 ledger_ref intern_stack(const struct ledger_frame *frames, size_t count);
 
-// From now on no new record has room.
+// From now on, only records that already exist are returned.
 void intern_close(void);
 
-// Until this is called with false, new records come out of a small reserve, closed or not. Keep the
-// lock meanwhile.
+// While this is on, new records come out of a small reserve, even after intern_close. Hold the lock
+// until it is off again.
 void intern_use_reserve(bool use);

@@ -1,4 +1,4 @@
-// Past the table, each warning is a record of its own.
+// Stores warnings. Once the table is full, each further one is a record of its own.
 #include "ledger/write/warnings.h"
 
 #include "common/os/lock.h"

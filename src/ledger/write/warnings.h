@@ -1,4 +1,5 @@
-// The ledger's warnings. The first ones have a table, so that a ledger with no room can say so.
+// The ledger's warnings. The first ones go in a table that is reserved at the start, so that even a
+// full ledger can report that it is full.
 #pragma once
 
 #include "common/base/base.h"

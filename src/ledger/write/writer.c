@@ -22,7 +22,7 @@ static struct ledger_header *ledger;
 static atomic_size_t mapped;
 static struct ledger_file file;
 
-// The header has these too, but may be overwritten.
+// Private copies of header fields, since another process may overwrite the header.
 static ledger_ref used;
 static pid_t pid;
 static uint64_t canary;
@@ -31,7 +31,8 @@ static _Atomic enum ledger_loss loss;
 static _Atomic bool has_no_ledger_yet = true;
 _Atomic bool *ledger_fork_mark = &has_no_ledger_yet;
 
-// While the ledger is in a file: room for the copy that a fork needs, which must not fail.
+// While the ledger is in a file: memory reserved for the copy that a fork needs, so that making the
+// copy cannot fail.
 static void *standby;
 static size_t standby_size;
 
@@ -47,7 +48,7 @@ static void stamp_process(void) {
     *ledger_fork_mark = true;
 }
 
-// It takes no lock, so that any thread or handler can call it.
+// Replaces the mapping with zeros. It takes no lock, so any thread or signal handler can call it.
 NOINLINE static bool lose(enum ledger_loss cause) {
     int saved = errno;
     debug_is_off = true;
@@ -72,7 +73,8 @@ void ledger_leave_parents(void) {
     *ledger_fork_mark = true;
 }
 
-// The canary changes each time, so that an older copy of this very ledger fails too.
+// The canary changes at every check, so that overwriting the file with an older copy of itself is
+// noticed too.
 static void check(void) {
     ledger_leave_parents();
     if (LIKELY(ledger->canary == canary))
@@ -122,8 +124,8 @@ void ledger_add_hook(enum ledger_hook hook) {
         (__atomic_load_n(&ledger->hooks, __ATOMIC_RELAXED) | withheld_hooks) & 1U << hook)
         return;
     __atomic_fetch_or(&ledger->hooks, 1U << hook, __ATOMIC_SEQ_CST);
-    __atomic_fetch_and(&ledger->hooks, ~withheld_hooks,
-                       __ATOMIC_SEQ_CST); // by another thread, just now
+    // Another thread may have withheld it just now.
+    __atomic_fetch_and(&ledger->hooks, ~withheld_hooks, __ATOMIC_SEQ_CST);
 }
 
 void ledger_withhold_hook(enum ledger_hook hook) {
@@ -235,7 +237,8 @@ bool ledger_send(int fd) {
            output_write(fd, ledger + 1, header.used - sizeof header);
 }
 
-// Under a limit, the ledger may take only a small part of what the program is allowed.
+// Under a limit on address space or data, the ledger may take a 256th of it, or 1 MiB if that is
+// more.
 static size_t capacity(void) {
     uint64_t limit = min_u64(os_limit(RLIMIT_AS), os_limit(RLIMIT_DATA));
     return min_u64(LEDGER_MAX_BYTES, max_u64(MIB, round_up(limit / 256, GROWTH_STEP)));
@@ -275,7 +278,7 @@ static int grow(size_t end) {
     errno = saved;
     if (grown)
         mapped = size;
-    // A program that is out of descriptors may free one at any moment, and asking costs little.
+    // A program that is out of descriptors may free one at any moment, and a retry is cheap.
     retry_time = error == EMFILE || error == ENFILE ? 0 : os_now() + RETRY_NS;
     return error;
 }
@@ -408,7 +411,8 @@ ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref) {
     return 0;
 }
 
-// Other threads go on counting their small workspace. The child does not have those threads.
+// The copy races with other threads' counts of small workspace. That is harmless, since the child
+// does not have those threads.
 __attribute__((no_sanitize("thread"))) void ledger_before_fork(void) {
     ledger->forks++;
     if (standby)

@@ -1,12 +1,12 @@
 // This process's ledger. It begins in private memory and moves into a shared file mapping at the
 // same address. The writer owns the header; a record belongs to the module that appended it.
 //
-// Anyone may truncate or overwrite the file, and the program must go on. The ledger is then *lost*:
-// zeros take the place of the mapping, and it is stalled for good. That is noticed at the next
-// fault or lock_take, so for a moment the ledger can hold anything. Therefore check every index,
-// count or reference that is read from it, and let nothing in it decide how a block is freed.
+// Anyone may truncate or overwrite the file, and the program must keep running. The ledger is then
+// *lost*: its mapping is replaced with zeros, and it stays stalled. The damage is noticed only at
+// the next fault or lock_take, and until then the ledger can hold anything. So check every index,
+// count or reference that is read from it, and never let its contents decide how a block is freed.
 //
-// Whatever changes the ledger's size or place needs the lock. The rest needs none.
+// Anything that grows or moves the ledger needs the lock. The other functions do not.
 #pragma once
 
 #include "ledger/format/format.h"
@@ -27,13 +27,13 @@ void ledger_describe(const struct ledger_settings *settings);
 // Does nothing before ledger_begin.
 void ledger_add_hook(enum ledger_hook hook);
 
-// The ledger lacks the hook from now on, even if it is added later.
+// Removes the hook from the ledger for good: a later ledger_add_hook has no effect.
 void ledger_withhold_hook(enum ledger_hook hook);
 
-// For when some tensors go unrecorded: figures that lack them are no evidence.
+// Call when some tensors go unrecorded, so that the incomplete figures are not taken as evidence.
 void ledger_withhold_data_hooks(void);
 
-// For the header's fields of these names.
+// These update `spawns`, `shared_objects` and `dismissed` in the header.
 void ledger_count_earlier_children(void);
 void ledger_count_spawns(int change);
 void ledger_count_shared_object(void);
@@ -42,22 +42,22 @@ void ledger_set_dismissed(bool dismissed);
 // Marks a normal exit.
 void ledger_finish(int status);
 
-// The process ends now, by _exit.
+// Records that the process is about to end by _exit.
 void ledger_note_end(int status);
 
-// Why the ledger is lost. A child of _Fork or a raw clone has run no fork handler, so it has no
-// copy of its own, and must leave its parent's alone.
+// Why the ledger is lost. LEDGER_OF_PARENT is for a child of _Fork or a raw clone. Such a child has
+// run no fork handler, so it has no ledger of its own, and must not write to its parent's.
 enum ledger_loss { LEDGER_INTACT, LEDGER_DAMAGED, LEDGER_OF_PARENT };
 enum ledger_loss ledger_loss(void);
 
-// For a damaged ledger, as ledger_file_set_aside.
+// Renames the file of a damaged ledger: see ledger_file_set_aside.
 void ledger_set_file_aside(void);
 
-// For a handler of SIGBUS. Returns whether the fault was in the ledger, and has been cured.
+// For a SIGBUS handler. Returns whether the fault was in the ledger and the access can be retried.
 bool ledger_handle_fault(const void *address);
 
-// False in such a child, until ledger_leave_parents has been called. Call that before any write
-// that does not hold the lock.
+// ledger_is_own is false in a child that has run no fork handler, until ledger_leave_parents has
+// detached it from its parent's ledger. Call that before any write that is made without the lock.
 extern _Atomic bool *ledger_fork_mark;
 static inline bool ledger_is_own(void) {
     return atomic_load_explicit(ledger_fork_mark, memory_order_relaxed);
@@ -69,7 +69,7 @@ pid_t ledger_pid(void);
 
 uintptr_t ledger_address(void);
 
-// Has `tvmem mark` written to the file? The second also takes the notice away.
+// The first tells whether `tvmem mark` has written to the file, and the second resets that flag.
 bool ledger_has_marks(void);
 void ledger_clear_marks(void);
 
@@ -105,7 +105,7 @@ void *ledger_items(ledger_ref ref);
 void *ledger_checked_items(ledger_ref ref, size_t size);
 ledger_ref ledger_ref_of(const void *items);
 
-// A reader in another process that sees a write made after this sees those made before it too.
+// A release fence: a reader in another process that sees a later write also sees the earlier ones.
 static inline void ledger_keep_order(void) {
     os_fence(memory_order_release);
 }
@@ -116,19 +116,21 @@ void ledger_set_count(ledger_ref table, size_t count);
 // The next record of this kind after `ref`, or the first if `ref` is 0. 0 if there is none.
 ledger_ref ledger_next(enum ledger_kind kind, ledger_ref ref);
 
-// For records that must leave room for TVM's sites. Is the ledger smaller than `max`, and than a
-// quarter of what it may grow to?
+// For optional records, which must leave room for TVM's sites. Is the ledger smaller than `max`,
+// and smaller than a quarter of its size limit?
 bool ledger_has_spare_room(size_t max);
 
-// For records that can be used again, which may go on after that.
+// A looser test, for records that can be reused. Is the ledger smaller than half its size limit?
 bool ledger_is_half_empty(void);
 
-// A ledger that has failed to grow is *stalled*: nothing is appended until ledger_retry succeeds.
+// A ledger that has failed to grow is *stalled*: nothing is appended until ledger_retry succeeds,
+// and new sites are counted in their scope's overflow entry. A ledger whose file was deleted or
+// renamed cannot grow.
 bool ledger_stalled(void);
 bool ledger_retry_due(void);
 bool ledger_retry(void);
 
-// Why it has stalled: an errno, or LEDGER_FULL. Says so once for each stall, and otherwise gives 0.
+// Why it has stalled: an errno, or LEDGER_FULL. Returns that once per stall, and 0 otherwise.
 enum { LEDGER_FULL = -1 };
 int ledger_take_stall_cause(void);
 

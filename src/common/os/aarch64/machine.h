@@ -31,7 +31,7 @@ enum {
 #define MACHINE_HAS_LINK_REGISTER true
 #define MACHINE_SIGNAL_RETURN ((uint64_t)0xd4000001d2801168) // mov x8, #SYS_rt_sigreturn; svc #0
 
-// Unlike yield, which most cores ignore, this takes a moment.
+// Most cores treat yield as a no-op, while isb gives a short delay.
 static inline void machine_spin(void) {
     __asm__ volatile("isb");
 }

@@ -1,4 +1,5 @@
-// What came after glibc 2.28. With a glibc before 2.32, meson puts this before each file.
+// Supplies what glibc added after 2.28. With a glibc before 2.32, meson includes this at the top of
+// every file.
 #pragma once
 #ifndef __ASSEMBLER__
 
