@@ -16,17 +16,17 @@ enum { MAX_COPIES = 32 };
 
 static struct ffi copies[MAX_COPIES];
 static int copy_count;
-static const char *_Atomic objection;
+static const char *_Atomic why_unusable;
 
 // In the known layout, kind() and GetFunction() are pure virtual, and the method after each is not.
-static bool base_agrees(void *const *vtable) {
+static bool has_known_layout(void *const *vtable) {
     void *const *slots = vtable + VTABLE_HEAD_WORDS;
     void *pure = slots[MODULE_KIND];
     return slots[MODULE_PROPERTIES] != pure && slots[MODULE_GET_FUNCTION] == pure &&
            slots[MODULE_IMPLEMENTS] != pure;
 }
 
-static const char *objection_to(const struct image *image) {
+static const char *check_image(const struct image *image) {
     static char other_series[96];
     void (*get_version)(struct ffi_version *) = image_symbol(image, "TVMFFIGetVersion", NULL);
     struct ffi_version version = {FFI_MAJOR, FFI_MINOR, 0}; // the first release has no such call
@@ -41,18 +41,18 @@ static const char *objection_to(const struct image *image) {
     // A program may contain a copy of the vtable and nothing else of tvm-ffi.
     void *const *base = image_symbol(image, ABI_MODULE_VTABLE, NULL);
     if (base && image_symbol(image, ABI_FFI_CREATE, NULL) &&
-        !(base_agrees(base) && image_symbol(image, ABI_CLEAR_IMPORTS, NULL)))
+        !(has_known_layout(base) && image_symbol(image, ABI_CLEAR_IMPORTS, NULL)))
         return "tvm-ffi's ModuleObj has an unknown layout";
     return NULL;
 }
 
 void ffi_note_image(const struct image *image) {
-    if (!objection)
-        objection = objection_to(image);
+    if (!why_unusable)
+        why_unusable = check_image(image);
 }
 
-const char *ffi_objection(void) {
-    return objection;
+const char *ffi_why_unusable(void) {
+    return why_unusable;
 }
 
 // A library may leave it to the program to load tvm-ffi.
@@ -65,7 +65,7 @@ static void *resolve(const struct image *image, const char *name) {
 int ffi_find(const struct image *image) {
     ASSERT_FORKS_BARRED();
     struct ffi found = {resolve(image, ABI_FFI_CREATE), resolve(image, ABI_FFI_RELEASE)};
-    if (objection || !found.create || !found.release)
+    if (why_unusable || !found.create || !found.release)
         return -1;
     lock_take();
     int number = 0;

@@ -13,7 +13,7 @@ struct ffi {
 void ffi_note_image(const struct image *image);
 
 // Why no tvm-ffi in this process may be used, or NULL.
-const char *ffi_objection(void);
+const char *ffi_why_unusable(void);
 
 // Returns the index, for ffi_at, of the tvm-ffi that the image's code calls, or -1 if that is
 // absent, hidden or unusable. Call inside the fork barrier.

@@ -21,12 +21,12 @@ static int protection_at(const struct image *image, uintptr_t address) {
            (image_holds(image, address, 1, PF_X) ? PROT_EXEC : 0);
 }
 
-static bool unseal(const struct image *image, void **word, bool open) {
+static bool set_writable(const struct image *image, void **word, bool writable) {
     ASSERT_LOCKED(); // or another thread could protect the page again before the write
     int protection = protection_at(image, (uintptr_t)word);
     void *page = (void *)os_round_down_to_page((uintptr_t)word);
     return (protection & PROT_WRITE) ||
-           os_protect(page, os_page_bytes(), protection | (open ? PROT_WRITE : 0));
+           os_protect(page, os_page_bytes(), protection | (writable ? PROT_WRITE : 0));
 }
 
 struct rebinding {
@@ -37,9 +37,9 @@ struct rebinding {
 static void rebind_slot(void **slot, void *context) {
     const struct rebinding *rebinding = context;
     lock_take();
-    if (unseal(rebinding->image, slot, true)) {
+    if (set_writable(rebinding->image, slot, true)) {
         __atomic_store_n(slot, rebinding->target, __ATOMIC_RELEASE);
-        unseal(rebinding->image, slot, false);
+        set_writable(rebinding->image, slot, false);
     }
     lock_drop();
 }
@@ -49,38 +49,39 @@ void patch_references(const struct image *image, const char *name, void *target)
 }
 
 static bool install(struct patch_set *set, const struct image *image, void **vtable,
-                    const struct patch_hook hooks[PATCH_SLOTS], int mark) {
+                    const struct patch_hook hooks[PATCH_SLOTS], int value) {
     // A library that was unloaded and loaded again may come back at the same address.
     struct patch *patch = (struct patch *)patch_of(set, &vtable);
     bool fresh = !patch;
     errno = ENOSPC;
     if (fresh && set->count == PATCH_MAX)
         return false;
-    bool open = true;
+    bool writable = true;
     for (int i = 0; i < PATCH_SLOTS; i++)
-        open = open && (!hooks[i].slot || unseal(image, &vtable[hooks[i].slot], true));
-    if (open) {
+        writable =
+            writable && (!hooks[i].slot || set_writable(image, &vtable[hooks[i].slot], true));
+    if (writable) {
         patch = fresh ? &set->patches[set->count] : patch;
         patch->vtable = vtable;
-        patch->mark = mark;
+        patch->value = value;
         for (int i = 0; i < PATCH_SLOTS; i++)
             patch->originals[i] = hooks[i].slot ? vtable[hooks[i].slot] : NULL;
         set->count += fresh;
     }
-    for (int i = 0; open && i < PATCH_SLOTS; i++)
+    for (int i = 0; writable && i < PATCH_SLOTS; i++)
         if (hooks[i].slot)
             __atomic_store_n(&vtable[hooks[i].slot], hooks[i].function, __ATOMIC_RELEASE);
     for (int i = 0; i < PATCH_SLOTS; i++)
         if (hooks[i].slot)
-            unseal(image, &vtable[hooks[i].slot], false);
-    return open;
+            set_writable(image, &vtable[hooks[i].slot], false);
+    return writable;
 }
 
 bool patch_install(struct patch_set *set, const struct image *image, void **vtable,
-                   const struct patch_hook hooks[PATCH_SLOTS], int mark) {
+                   const struct patch_hook hooks[PATCH_SLOTS], int value) {
     lock_take();
     bool done =
-        vtable[hooks[0].slot] == hooks[0].function || install(set, image, vtable, hooks, mark);
+        vtable[hooks[0].slot] == hooks[0].function || install(set, image, vtable, hooks, value);
     lock_drop();
     if (!done)
         log_warn("a vtable in %s cannot be patched (%s); that hook is off", image->path,

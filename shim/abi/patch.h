@@ -11,7 +11,7 @@ enum { PATCH_SLOTS = 6, PATCH_MAX = 128 };
 struct patch {
     void **vtable;
     void *originals[PATCH_SLOTS]; // in the order that the hooks were given
-    int mark;                     // any value that the caller of patch_install wants kept
+    int value;                    // any value that the caller of patch_install wants kept
 };
 
 // The patched vtables of one class hierarchy. Starts zeroed.
@@ -28,7 +28,7 @@ struct patch_hook {
 // Installs the hooks in order, unless they are already installed. `vtable` lies in `image`. On
 // failure it changes nothing and logs a warning.
 bool patch_install(struct patch_set *set, const struct image *image, void **vtable,
-                   const struct patch_hook hooks[PATCH_SLOTS], int mark);
+                   const struct patch_hook hooks[PATCH_SLOTS], int value);
 
 // The entry for the class of `object`, or NULL. Needs no lock.
 static inline const struct patch *patch_of(struct patch_set *set, const void *object) {

@@ -8,6 +8,15 @@
 #include "preload/kernels/place.h"
 #include "preload/track/small_workspace.h"
 
+typedef int task_function(int task, void *environment, void *data);
+typedef int launch_function(task_function *, void *data, int tasks);
+
+struct tasks {
+    task_function *function;
+    void *data;
+    struct context context;
+};
+
 static void *call_original_alloc(void *unused, struct device device, size_t size,
                                  struct ledger_dtype dtype) {
     void *(*original)(int, int, uint64_t, int, int) = inspect_original(ORIGINAL_ALLOC_WORKSPACE);
@@ -56,15 +65,6 @@ EXPORT int TVMBackendFreeWorkspace(int type, int id, void *pointer) {
                ? 0
                : backend_free((struct device){type, id}, pointer);
 }
-
-typedef int task_function(int task, void *environment, void *data);
-typedef int launch_function(task_function *, void *data, int tasks);
-
-struct tasks {
-    task_function *function;
-    void *data;
-    struct context context;
-};
 
 // The stack of a thread in TVM's pool does not show which kernel it works for. This trampoline
 // gives it the operator and stacks of the thread that launched the task.

@@ -20,15 +20,39 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { UUID_BYTES = 16, MAX_IDS = 256 };
+
+// CUDA's CUmemAllocationProp, and the constants that go with it.
+enum { ALLOCATION_PINNED = 1, LOCATION_DEVICE = 1, GRANULARITY_MINIMUM = 0 };
+struct allocation_kind {
+    int type, handle_types, location, id;
+    uint64_t unused[2];
+};
+
 typedef void *stream_method(void *self, struct device);
 typedef int set_device_function(int id);
 typedef int memory_function(size_t *available, size_t *capacity);
+typedef int uuid_function(uint8_t uuid[UUID_BYTES], int id);
+typedef int name_function(char *name, int size, int id);
+typedef int step_function(size_t *step, const struct allocation_kind *kind, int option);
+
+struct driver {
+    name_function *name, *bus_id;
+    uuid_function *uuid, *uuid_of_whole_card;
+    step_function *step;
+};
 
 static void *_Atomic apis[DEVICE_ROCM + 1];
 static atomic_int stream_slots[DEVICE_ROCM + 1];
 
 static set_device_function *_Atomic cuda_set_device;
 static memory_function *_Atomic cuda_memory;
+
+static atomic_bool is_noted[MAX_IDS];
+
+// A hash of CUDA's environment variables, and the pid, at the time when TVM was loaded.
+static _Atomic uint64_t first_variables;
+static _Atomic pid_t first_pid;
 
 void card_note_api(struct device device, void *api, int stream_slot) {
     if (!device_is_gpu(device.type) || apis[device.type] == api)
@@ -89,32 +113,7 @@ void card_prepare(void) {
     cards = (struct card_probe){.stream = find_stream, .memory = find_memory};
 }
 
-enum { UUID_BYTES = 16, MAX_IDS = 256 };
-
-// CUDA's CUmemAllocationProp, and the constants that go with it.
-enum { ALLOCATION_PINNED = 1, LOCATION_DEVICE = 1, GRANULARITY_MINIMUM = 0 };
-struct allocation_kind {
-    int type, handle_types, location, id;
-    uint64_t unused[2];
-};
-
-typedef int uuid_function(uint8_t uuid[UUID_BYTES], int id);
-typedef int name_function(char *name, int size, int id);
-typedef int step_function(size_t *step, const struct allocation_kind *kind, int option);
-
-struct driver {
-    name_function *name, *bus_id;
-    uuid_function *uuid, *uuid_of_whole_card;
-    step_function *step;
-};
-
-static atomic_bool is_noted[MAX_IDS];
-
-// A hash of CUDA's environment variables, and the pid, at the time when TVM was loaded.
-static _Atomic uint64_t first_variables;
-static _Atomic pid_t first_pid;
-
-static bool look_at_mapping(char *line, void *context) {
+static bool seek_driver(char *line, void *context) {
     struct driver *driver = context;
     const char *file = strrchr(line, '/');
     struct image image;
@@ -133,7 +132,7 @@ static bool look_at_mapping(char *line, void *context) {
 // would need the loader's lock.
 static void find_driver(void *driver) {
     char text[8 * PATH_MAX];
-    proc_each_piece_in(text, sizeof text, 0, "maps", '\n', look_at_mapping, driver);
+    proc_each_piece_in(text, sizeof text, 0, "maps", '\n', seek_driver, driver);
 }
 
 // Formats a UUID as nvidia-smi does.
@@ -171,7 +170,7 @@ static uint64_t hash_variables(void) {
     return hash_variable(hash_variable(1, "CUDA_VISIBLE_DEVICES"), "CUDA_DEVICE_ORDER");
 }
 
-void card_identity_note_runtime(void) {
+void card_note_runtime(void) {
     if (first_pid)
         return;
     first_variables = hash_variables();
@@ -237,7 +236,7 @@ NOINLINE static void identify(struct device device) {
     errno = saved;
 }
 
-void card_identity_note(struct device device) {
+void card_identify(struct device device) {
     if ((unsigned)device.id < MAX_IDS && !is_noted[device.id])
         identify(device);
 }

@@ -11,8 +11,8 @@ void card_prepare(void);
 void card_note_api(struct device device, void *api, int stream_slot);
 
 // Call for each TVM runtime that is found. The first call must come before TVM uses CUDA.
-void card_identity_note_runtime(void);
+void card_note_runtime(void);
 
 // Call after the driver has allocated on a CUDA device. The first call for each device records
 // which card it is, and the driver's allocation granularity.
-void card_identity_note(struct device device);
+void card_identify(struct device device);

@@ -53,19 +53,19 @@ FLATTEN static void *hook_flat(void *self, struct device device, size_t size, si
         ask.call = *workspace_pool_call();
         ask.fills_pool = true;
     }
-    struct admitted admitted = alignment_is_probe(alignment)
+    struct admitted admitted = workspace_is_probing(alignment)
                                    ? router_pass(&frame, size)
                                    : router_enter_sized(&frame, &ask, size);
     void *pointer = router_supply(admitted, alignment);
     if (UNLIKELY(device.type != DEVICE_CPU)) {
-        card_note_api(device, self, patch_of(&devices, self)->mark);
+        card_note_api(device, self, patch_of(&devices, self)->value);
         router_make_way(admitted);
     }
     if (!pointer)
         pointer =
             ((flat_method *)original_of(self, FLAT))(self, device, admitted.size, alignment, dtype);
     if (UNLIKELY(device.type == DEVICE_CUDA) && pointer)
-        card_identity_note(device);
+        card_identify(device);
     return router_leave(admitted.entered, pointer);
 }
 
@@ -112,7 +112,7 @@ void device_patch(const struct image *image, void **vtable, const struct device_
         patch_install(&devices, image, vtable, hooks, layout->current_stream)) {
         ledger_add_hook(HOOK_DATA_SPACE);
         ledger_add_hook(HOOK_WORKSPACE);
-        card_identity_note_runtime();
+        card_note_runtime();
     }
 }
 

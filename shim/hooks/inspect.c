@@ -15,7 +15,7 @@
 void inspect_image(const struct image *image) {
     ASSERT_FORKS_BARRED();
     process_prepare();
-    if (image_is_shim(image))
+    if (image_is_tvmem(image))
         return;
     operators_note_image(image);
     bool is_runtime = originals_note_image(image);

@@ -22,19 +22,19 @@ enum { LONGEST_NAME = 256 };
 // kernel that it is for, and would be taken for that kernel.
 #define SHAPE_FUNCTION "shape_func"
 
-static struct patch_set modules;     // each entry keeps the index of its tvm-ffi
-static const char *_Atomic obstacle; // why some kernels go unwrapped
+static struct patch_set modules;          // each entry keeps the index of its tvm-ffi
+static const char *_Atomic why_unwrapped; // set once some kernels go unwrapped
 
 static void warn(void) {
     static atomic_bool warned;
-    if (obstacle && settings_active() && !atomic_exchange(&warned, true))
-        log_warn("kernels are not wrapped, so storage has no operator: %s", obstacle);
+    if (why_unwrapped && settings_active() && !atomic_exchange(&warned, true))
+        log_warn("kernels are not wrapped, so storage has no operator: %s", why_unwrapped);
 }
 
 static void give_up(const char *reason) {
     ledger_withhold_hook(HOOK_OPERATORS);
-    if (!obstacle)
-        obstacle = reason;
+    if (!why_unwrapped)
+        why_unwrapped = reason;
     warn();
 }
 
@@ -58,7 +58,7 @@ static void wrap(const struct patch *patch, void *result, void *module, const vo
     if (!*function)
         compiler_note_lookup(name);
     if (*function && strncmp(name, SHAPE_FUNCTION, strlen(SHAPE_FUNCTION)) != 0 &&
-        !(name[0] && wrapper_put(ffi_at(patch->mark), function, name, is_vm ? module : NULL)))
+        !(name[0] && wrapper_put(ffi_at(patch->value), function, name, is_vm ? module : NULL)))
         give_up("tvm-ffi did not make a wrapper that works");
 }
 
@@ -67,7 +67,7 @@ typedef void *get_function_method(void *result, void *self, const void *name);
 RESULT_FUNCTION void *operators_get_function(void *result, void *self, const void *name) {
     const struct patch *patch = patch_of(&modules, self);
     RESULT_CALL(get_function_method, patch->originals[0], result, self, name);
-    if (settings_active() && !lock_reentered() && !ffi_objection())
+    if (settings_active() && !lock_reentered() && !ffi_why_unusable())
         wrap(patch, result, self, name);
     return result;
 }
@@ -97,8 +97,8 @@ void operators_note_image(const struct image *image) {
     if (!settings()->operators)
         return;
     ffi_note_image(image);
-    if (ffi_objection())
-        give_up(ffi_objection());
+    if (ffi_why_unusable())
+        give_up(ffi_why_unusable());
     else
         ffi_each_module_class(image, patch_class);
 }

@@ -32,16 +32,16 @@ EXPORT void __gmon_start__(void) {
         inspect_at((uintptr_t)__builtin_return_address(0), false);
 }
 
-static bool note_first_shim(const struct image *image, void *is_this_one) {
+static bool note_first_copy(const struct image *image, void *is_this_one) {
     *(bool *)is_this_one = loaded_shim_holds((uintptr_t)image->headers);
-    return image_is_shim(image);
+    return image_is_tvmem(image);
 }
 
 // If two copies of the library are preloaded, the first gets every call. The second only forwards
 // malloc.
-static bool is_first_shim(void) {
+static bool is_first_copy(void) {
     bool is_this_one = true;
-    loaded_each(note_first_shim, &is_this_one);
+    loaded_each(note_first_copy, &is_this_one);
     return is_this_one;
 }
 
@@ -49,7 +49,7 @@ static bool is_first_shim(void) {
 // __gmon_start__.
 __attribute__((constructor)) static void start(void) {
     fork_barrier_enter();
-    bool is_first = is_first_shim();
+    bool is_first = is_first_copy();
     if (is_first) {
         process_prepare();
         recording_begin_early();

@@ -69,7 +69,7 @@ static void *original_of(const void *self, int method) {
 }
 
 static int kind_of(const void *self) {
-    return patch_of(&allocators, self)->mark;
+    return patch_of(&allocators, self)->value;
 }
 
 static void hook_free(void *self, const struct buffer *buffer) {

@@ -11,54 +11,54 @@
 
 enum { MAX_RUNTIMES = 8 };
 
-static const void *_Atomic asked[MAX_RUNTIMES];
-static atomic_uint asked_count;
-static atomic_bool ever_answered;
+static const void *_Atomic probed[MAX_RUNTIMES];
+static atomic_uint probed_count;
+static atomic_bool ever_reached_hook;
 
-static THREAD_LOCAL bool asking;
-static THREAD_LOCAL size_t answer;
+static THREAD_LOCAL bool probing;
+static THREAD_LOCAL size_t probed_alignment;
 
-bool alignment_is_probe(size_t alignment) {
-    if (LIKELY(!asking))
+static THREAD_LOCAL const void *forwarded;
+static THREAD_LOCAL const struct call *pool_call;
+
+bool workspace_is_probing(size_t alignment) {
+    if (LIKELY(!probing))
         return false;
-    answer = max_u64(answer, alignment);
+    probed_alignment = max_u64(probed_alignment, alignment);
     return true;
 }
 
-UNWINDING_HANDLER(alignment_unwinding, asking = false)
+UNWINDING_HANDLER(probe_unwinding, probing = false)
 
-NOINLINE static void ask(const struct workspace_methods *methods, struct device device) {
+NOINLINE static void probe(const struct workspace_methods *methods, struct device device) {
     static const struct ledger_dtype bytes = {.code = DTYPE_UNSIGNED, .bits = 8, .lanes = 1};
-    ON_UNWINDING(alignment_unwinding);
-    asking = true;
-    answer = 0;
+    ON_UNWINDING(probe_unwinding);
+    probing = true;
+    probed_alignment = 0;
     void *block = methods->alloc(methods->self, device, 1, bytes);
     if (block)
         methods->free(methods->self, device, block);
-    asking = false;
+    probing = false;
     // A runtime is probed twice, through its C function and through its DeviceAPI. The second probe
     // reuses the pooled block of the first, and learns nothing new. If no probe has ever reached a
     // hook behind the pool, the block's address is the only evidence of the alignment.
-    if (answer)
-        ever_answered = true;
-    else if (block && !ever_answered)
-        answer = (size_t)1 << __builtin_ctzl((uintptr_t)block | MIN_PAGE_BYTES);
-    small_require_alignment(answer);
+    if (probed_alignment)
+        ever_reached_hook = true;
+    else if (block && !ever_reached_hook)
+        probed_alignment = (size_t)1 << __builtin_ctzl((uintptr_t)block | MIN_PAGE_BYTES);
+    small_require_alignment(probed_alignment);
 }
 
 // TVM can be built to align workspace to more than the usual 64 or 128 bytes, and its kernels then
 // rely on that. The alignment is a constant in its code, so each runtime is probed by allocating
 // one block, and tvmem's workspace is aligned to match. Call outside any request.
-static void alignment_learn(const struct workspace_methods *methods, struct device device) {
+static void learn_alignment(const struct workspace_methods *methods, struct device device) {
     for (size_t i = 0; i < MAX_RUNTIMES; i++)
-        if (asked[i] == (const void *)methods->alloc)
+        if (probed[i] == (const void *)methods->alloc)
             return;
-    ask(methods, device);
-    asked[asked_count++ % MAX_RUNTIMES] = methods->alloc;
+    probe(methods, device);
+    probed[probed_count++ % MAX_RUNTIMES] = methods->alloc;
 }
-
-static THREAD_LOCAL const void *forwarded;
-static THREAD_LOCAL const struct call *pool_call;
 
 UNWINDING_HANDLER(pool_unwinding, pool_call = NULL)
 
@@ -104,11 +104,11 @@ NOINLINE static void *request_workspace(const struct workspace_methods *tvm, str
 
 void *workspace_alloc(const struct workspace_methods *tvm, struct device device, size_t size,
                       struct ledger_dtype dtype, struct call call) {
-    if (alignment_is_probe(0) || router_is_open(device))
+    if (workspace_is_probing(0) || router_is_open(device))
         return tvm->alloc(tvm->self, device, size, dtype);
     if (device.type == DEVICE_CPU && settings_active() && !lock_reentered() &&
         settings()->workspace != ALLOCATOR_TVM)
-        alignment_learn(tvm, device);
+        learn_alignment(tvm, device);
     return request_workspace(tvm, device, size, dtype, call);
 }
 

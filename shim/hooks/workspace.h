@@ -6,10 +6,6 @@
 #include "abi/abi.h"
 #include "preload/state/callers.h"
 
-// Is this thread allocating only to learn a runtime's workspace alignment? If so, the hook must
-// pass the call to TVM unrecorded. `alignment` is what TVM asks for, or 0.
-bool alignment_is_probe(size_t alignment);
-
 // Where the running hook was called from.
 #define THIS_CALL \
     ((struct call){.address = __builtin_return_address(0), .frame = __builtin_dwarf_cfa()})
@@ -34,3 +30,7 @@ bool workspace_release(const struct workspace_methods *cpu, struct device device
 // the block with workspace_is_forwarded.
 int workspace_forward(int (*original)(int, int, void *), struct device device, void *pointer);
 bool workspace_is_forwarded(const void *pointer);
+
+// Is this thread allocating only to learn a runtime's workspace alignment? If so, the hook must
+// pass the call to TVM unrecorded. `alignment` is what TVM asks for, or 0.
+bool workspace_is_probing(size_t alignment);

@@ -17,7 +17,7 @@ static struct {
     mask_function *sigprocmask, *pthread_sigmask;
 } real;
 
-static struct sigaction programs; // the action that the program has set for SIGBUS
+static struct sigaction program_action; // for SIGBUS
 
 // A mask that blocks these three is taken to block all signals. SIGBUS is left out of such a mask,
 // and these three then show that the program believes it blocked. The kernel saves, restores and
@@ -27,7 +27,7 @@ static bool blocks_faults(const sigset_t *mask) {
 }
 
 static void pass_on(siginfo_t *info, ucontext_t *context) {
-    struct sigaction action = programs;
+    struct sigaction action = program_action;
     bool is_fault = info->si_code > 0 && info->si_code != BUS_MCEERR_AO;
     // If the saved mask has SIGBUS itself, a call such as sigsuspend has unblocked it on purpose.
     bool seems_blocked =
@@ -42,7 +42,7 @@ static void pass_on(siginfo_t *info, ucontext_t *context) {
             raise(SIGBUS);
     } else if (action.sa_handler != SIG_IGN) {
         if (action.sa_flags & SA_RESETHAND)
-            programs.sa_handler = SIG_DFL;
+            program_action.sa_handler = SIG_DFL;
         action.sa_sigaction(SIGBUS, info, context);
     }
 }
@@ -53,12 +53,12 @@ static void handle(int signal, siginfo_t *info, void *context) {
 }
 
 // The child of a vfork shares this memory, but not the handlers.
-static void step_in_front(void) {
+static void install_handler(void) {
     int saved = errno;
     struct sigaction action;
     if (settings_active_here() && real.sigaction(SIGBUS, NULL, &action) == 0 &&
         action.sa_sigaction != handle) {
-        programs = action;
+        program_action = action;
         if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
             action.sa_flags = SA_RESTART | SA_ONSTACK;
         action.sa_flags = (int)((action.sa_flags | SA_SIGINFO) & ~SA_RESETHAND);
@@ -73,9 +73,9 @@ static int hook_sigaction(int signal, const struct sigaction *action, struct sig
     if (signal != SIGBUS || result != 0)
         return result;
     if (old && old->sa_sigaction == handle)
-        *old = programs;
+        *old = program_action;
     if (action)
-        step_in_front();
+        install_handler();
     return result;
 }
 
@@ -84,8 +84,8 @@ static sighandler_t after_signal(int signal, sighandler_t old) {
     if (signal != SIGBUS)
         return old;
     if ((void *)old == (void *)handle)
-        old = programs.sa_handler;
-    step_in_front();
+        old = program_action.sa_handler;
+    install_handler();
     return old;
 }
 
@@ -131,7 +131,7 @@ struct rebound_calls bus_errors_calls(void) {
 
 void bus_errors_start(void) {
     sigset_t mask;
-    step_in_front();
+    install_handler();
     real.pthread_sigmask(SIG_BLOCK, NULL, &mask);
     hook_pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }

@@ -73,9 +73,9 @@ static const struct rebound_call limit_calls[] = {
     {"mlockall", hook_mlockall, (void **)&real.mlockall},
 };
 
-static bool rebind(const struct image *image, void *list) {
+static bool rebind_imports(const struct image *image, void *list) {
     const struct rebound_calls *calls = list;
-    if (image_is_shim(image))
+    if (image_is_tvmem(image))
         return false;
     for (size_t i = 0; i < calls->count; i++)
         if (*calls->items[i].definition && image_imports(image, calls->items[i].name))
@@ -104,9 +104,9 @@ static void watch(const struct image *image, struct rebound_calls calls,
         if (is_first || (!*calls.items[i].definition && image_imports(image, calls.items[i].name)))
             *calls.items[i].definition = find(calls.items[i].name);
     if (is_first)
-        loaded_each(rebind, &calls);
+        loaded_each(rebind_imports, &calls);
     else
-        rebind(image, &calls);
+        rebind_imports(image, &calls);
 }
 
 void libc_calls_watch(const struct image *image) {
@@ -122,7 +122,7 @@ void libc_calls_watch(const struct image *image) {
         watch(image, (struct rebound_calls){limit_calls, COUNT_OF(limit_calls)}, find_any,
               is_first);
     watch(image, bus_errors_calls(), find_any, is_first);
-    watch(image, process_calls_of_own(), find_any, is_first);
+    watch(image, process_calls_under_tvm(), find_any, is_first);
     if (!interposed_host())
         watch(image, process_calls_of_exit(), find_any, is_first);
     if (is_first)

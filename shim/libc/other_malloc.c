@@ -13,7 +13,7 @@ static struct image allocator;
 
 // An image that defines an operator itself, as libstdc++ does, is rebound too: the loader has bound
 // its references to the allocator's.
-static bool rebind(const struct image *image, void *unused) {
+static bool rebind_operators(const struct image *image, void *unused) {
     struct rebound_calls calls = interposed_operators();
     if (image->headers == allocator.headers)
         return false;
@@ -41,10 +41,10 @@ void other_malloc_watch(const struct image *image) {
     if (!host_is_recording() || glibc_heap_is_used())
         return;
     if (begun) {
-        rebind(image, NULL);
+        rebind_operators(image, NULL);
         return;
     }
     begun = true;
     find_definitions();
-    loaded_each(rebind, NULL);
+    loaded_each(rebind_operators, NULL);
 }

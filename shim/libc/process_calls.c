@@ -122,7 +122,7 @@ static int hook_shmget(key_t key, size_t size, int flags) {
     return counted_as_shared(real.shmget(key, size, flags));
 }
 
-struct rebound_calls process_calls_of_own(void) {
+struct rebound_calls process_calls_under_tvm(void) {
     static const struct rebound_call calls[] = {
         REBOUND(execve),      REBOUND(execvpe),      REBOUND(execv),  REBOUND(execvp),
         REBOUND(posix_spawn), REBOUND(posix_spawnp), REBOUND(system), REBOUND(popen),

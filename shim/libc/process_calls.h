@@ -5,7 +5,7 @@
 #include "libc/interposed.h"
 
 // The calls that start a program or create shared memory. Rebind them once TVM is loaded.
-struct rebound_calls process_calls_of_own(void);
+struct rebound_calls process_calls_under_tvm(void);
 
 // _exit and _Exit, for libtvmem.so. libtvmem-host.so exports them instead.
 struct rebound_calls process_calls_of_exit(void);

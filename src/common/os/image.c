@@ -38,8 +38,8 @@ bool image_holds(const struct image *image, uintptr_t address, size_t size, unsi
     return false;
 }
 
-bool image_is_shim(const struct image *image) {
-    return image_holds(image, (uintptr_t)image_is_shim, 1, PF_X) ||
+bool image_is_tvmem(const struct image *image) {
+    return image_holds(image, (uintptr_t)image_is_tvmem, 1, PF_X) ||
            image_is_named(image, OPTIONS_LIBRARY) || image_is_named(image, OPTIONS_HOST_LIBRARY);
 }
 

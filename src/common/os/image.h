@@ -22,7 +22,7 @@ void image_span(const struct image *image, uintptr_t *start, uintptr_t *end);
 bool image_holds(const struct image *image, uintptr_t address, size_t size, unsigned flags);
 
 // Is this tvmem's library, or another copy or build of it?
-bool image_is_shim(const struct image *image);
+bool image_is_tvmem(const struct image *image);
 
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
 

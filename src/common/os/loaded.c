@@ -135,7 +135,7 @@ struct search {
 static bool match_definition(const struct image *image, void *data) {
     struct search *search = data;
     search->found = *image;
-    search->definition = image_is_shim(image) ? NULL : image_symbol(image, search->name, NULL);
+    search->definition = image_is_tvmem(image) ? NULL : image_symbol(image, search->name, NULL);
     return search->definition != NULL;
 }
 
@@ -158,7 +158,7 @@ void *loaded_resolve(const struct image *image, const char *name) {
     size_t count = 1;
     for (size_t next = 0; next < count; next++) {
         void *definition = image_symbol(&queue[next], name, NULL);
-        if (definition && !image_is_shim(&queue[next]))
+        if (definition && !image_is_tvmem(&queue[next]))
             return definition;
         struct search search;
         for (size_t n = 0; count < MAX_IMAGES && (search.name = image_needed(&queue[next], n));

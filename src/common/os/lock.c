@@ -8,8 +8,6 @@
 #include <stdatomic.h>
 #include <sys/single_threaded.h>
 
-THREAD_LOCAL unsigned ranks_held;
-
 // A thread inside the barrier may be waiting for something that the forking thread holds, such as
 // malloc's lock. So a fork waits no longer than this.
 #define FORK_PATIENCE_NS (200 * NS_PER_MS)
@@ -22,6 +20,7 @@ static atomic_uint inside, forks_waiting;
 static void (*check)(void);
 static THREAD_LOCAL unsigned depth;
 THREAD_LOCAL unsigned lock_busy;
+THREAD_LOCAL unsigned ranks_held;
 
 static bool try_take(void) {
     int expected = OPEN;

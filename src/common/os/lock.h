@@ -1,7 +1,5 @@
 // The library's main lock, the barrier that keeps a fork from happening while the library is in the
 // dynamic loader, and the order of all locks.
-//
-// Code under the lock never calls TVM, the program's malloc or the loader.
 #pragma once
 
 #include "common/base/debug.h"
@@ -39,7 +37,8 @@ static inline void rank_drop(enum rank rank) {
 }
 
 // Guards the ledger, the block table, the scopes, the retired threads, the list of loaded images,
-// changes to the memos, and libunwind.
+// changes to the memos, and libunwind. Code under it never calls TVM, the program's malloc or
+// the loader.
 void lock_take(void);
 void lock_drop(void);
 

@@ -20,6 +20,8 @@
 #define MADV_DONTNEED_LOCKED 24 // Linux 5.18
 #endif
 
+enum { KERNEL_SIGSET_BYTES = 8 };
+
 // If the kernel does not say, a huge page is what one page of table entries covers.
 size_t os_huge_page_bytes(void) {
     char text[32];
@@ -153,6 +155,36 @@ bool os_write(int fd, const void *data, size_t size) {
     return true;
 }
 
+static struct stat first_stderr;
+static bool had_stderr;
+
+void output_note_stderr(void) {
+    had_stderr = fstat(STDERR_FILENO, &first_stderr) == 0;
+}
+
+bool output_stderr_intact(void) {
+    struct stat now;
+    return had_stderr && fstat(STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
+           now.st_ino == first_stderr.st_ino;
+}
+
+// The two signals are blocked during the write, and one that it raised is then taken off the queue.
+bool output_write(int fd, const void *data, size_t size) {
+    sigset_t raised;
+    sigset_t before;
+    sigemptyset(&raised);
+    sigaddset(&raised, SIGPIPE);
+    sigaddset(&raised, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &raised, &before);
+    bool written = os_write(fd, data, size);
+    if (!written && (errno == EPIPE || errno == EFBIG)) {
+        sigdelset(&raised, errno == EPIPE ? SIGXFSZ : SIGPIPE);
+        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, KERNEL_SIGSET_BYTES);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return written;
+}
+
 size_t os_read_file(const char *path, char *buffer, size_t size) {
     long length = 0;
     int fd = os_open(path, O_RDONLY);
@@ -269,39 +301,9 @@ bool os_mapped(uintptr_t page, size_t size) {
 bool os_readable(uintptr_t address) {
     // The kernel reads the mask before it rejects the invalid `how`, so the call changes nothing.
     int saved = errno;
-    bool readable = address && syscall(SYS_rt_sigprocmask, -1, address, NULL, 8) && errno != EFAULT;
+    bool readable = address &&
+                    syscall(SYS_rt_sigprocmask, -1, address, NULL, KERNEL_SIGSET_BYTES) &&
+                    errno != EFAULT;
     errno = saved;
     return readable;
-}
-
-enum { KERNEL_SIGSET_BYTES = 8 };
-
-static struct stat first_stderr;
-static bool had_stderr;
-
-void output_note_stderr(void) {
-    had_stderr = fstat(STDERR_FILENO, &first_stderr) == 0;
-}
-
-bool output_stderr_intact(void) {
-    struct stat now;
-    return had_stderr && fstat(STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
-           now.st_ino == first_stderr.st_ino;
-}
-
-// The two signals are blocked during the write, and one that it raised is then taken off the queue.
-bool output_write(int fd, const void *data, size_t size) {
-    sigset_t raised;
-    sigset_t before;
-    sigemptyset(&raised);
-    sigaddset(&raised, SIGPIPE);
-    sigaddset(&raised, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &raised, &before);
-    bool written = os_write(fd, data, size);
-    if (!written && (errno == EPIPE || errno == EFBIG)) {
-        sigdelset(&raised, errno == EPIPE ? SIGXFSZ : SIGPIPE);
-        syscall(SYS_rt_sigtimedwait, &raised, NULL, &(struct timespec){0}, KERNEL_SIGSET_BYTES);
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return written;
 }

@@ -71,6 +71,14 @@ int os_open(const char *path, int flags);
 void os_close(int fd);
 bool os_write(int fd, const void *data, size_t size);
 
+// Remembers which file is standard error, and checks that it still is. A program that closes
+// descriptor 2 may open its own data under that number, and nothing may be written to it then.
+void output_note_stderr(void);
+bool output_stderr_intact(void);
+
+// Writes all of `data` to a descriptor of the program's, without raising SIGPIPE or SIGXFSZ.
+bool output_write(int fd, const void *data, size_t size);
+
 // Reads at most size - 1 bytes and ends them with NUL. Returns their number, 0 on failure.
 size_t os_read_file(const char *path, char *buffer, size_t size);
 
@@ -126,11 +134,3 @@ bool os_mapped(uintptr_t page, size_t size);
 
 // Can eight bytes at this address be read without a fault?
 bool os_readable(uintptr_t address);
-
-// Remembers which file is standard error, and checks that it still is. A program that closes
-// descriptor 2 may open its own data under that number, and nothing may be written to it then.
-void output_note_stderr(void);
-bool output_stderr_intact(void);
-
-// Writes all of `data` to a descriptor of the program's, without raising SIGPIPE or SIGXFSZ.
-bool output_write(int fd, const void *data, size_t size);

@@ -206,7 +206,7 @@ bool proc_each_process(proc_id_visitor *visit, void *context) {
     return each_number("/proc", visit, context);
 }
 
-static bool proc_each_thread(pid_t pid, proc_id_visitor *visit, void *context) {
+static bool each_thread(pid_t pid, proc_id_visitor *visit, void *context) {
     char path[PATH_BYTES];
     snprintf(path, sizeof path, "/proc/%d/task", pid);
     return each_number(path, visit, context);
@@ -221,6 +221,6 @@ static void seek_live_thread(pid_t thread, void *context) {
 
 pid_t proc_live_thread(pid_t pid) {
     pid_t found = 0;
-    proc_each_thread(pid, seek_live_thread, &found);
+    each_thread(pid, seek_live_thread, &found);
     return found;
 }

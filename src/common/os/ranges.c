@@ -7,7 +7,7 @@
 #include <string.h>
 
 // The index of the first range that ends above `address`, or their count.
-static size_t ranges_first_above(const struct ranges *ranges, uintptr_t address) {
+static size_t first_above(const struct ranges *ranges, uintptr_t address) {
     size_t low = 0;
     size_t high = ranges->count;
     while (low < high) {
@@ -21,7 +21,7 @@ static size_t ranges_first_above(const struct ranges *ranges, uintptr_t address)
 }
 
 struct range *ranges_find(const struct ranges *ranges, uintptr_t address) {
-    size_t at = ranges_first_above(ranges, address);
+    size_t at = first_above(ranges, address);
     return at < ranges->count && ranges->items[at].start <= address ? &ranges->items[at] : NULL;
 }
 
@@ -44,7 +44,7 @@ static bool joins(const struct range *lower, const struct range *upper) {
 }
 
 bool ranges_add(struct ranges *ranges, struct range range) {
-    size_t at = ranges_first_above(ranges, range.start);
+    size_t at = first_above(ranges, range.start);
     DEBUG_ASSERT(at == ranges->count || ranges->items[at].start >= range.end);
     bool joins_lower = at && joins(&ranges->items[at - 1], &range);
     bool joins_upper = at < ranges->count && joins(&range, &ranges->items[at]);
@@ -61,7 +61,7 @@ bool ranges_add(struct ranges *ranges, struct range range) {
 
 void ranges_remove(struct ranges *ranges, uintptr_t start, uintptr_t end,
                    void (*removed)(struct range piece)) {
-    size_t at = ranges_first_above(ranges, start);
+    size_t at = first_above(ranges, start);
     while (start < end && at < ranges->count && ranges->items[at].start < end) {
         struct range old = ranges->items[at];
         struct range piece = {max_u64(old.start, start), min_u64(old.end, end), old.value};

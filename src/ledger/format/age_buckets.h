@@ -6,22 +6,20 @@
 enum { AGE_BUCKETS_HARDLY_IDLE = 3 }; // in calls; idle times up to this are ignored
 
 // Slides the buckets forward, and widens them if that is not enough, until one covers `last_use`.
-void age_buckets_reach(struct ledger_age_buckets *age_buckets, uint64_t last_use);
+void age_buckets_reach(struct ledger_age_buckets *buckets, uint64_t last_use);
 
 // Counts blocks that were used or freed after being idle for `idle` calls.
-void age_buckets_note_return(struct ledger_age_buckets *age_buckets, uint64_t idle,
-                             uint64_t blocks);
+void age_buckets_note_return(struct ledger_age_buckets *buckets, uint64_t idle, uint64_t blocks);
 
 // Counts the late frees, which happened at `call`, as ordinary ones. Another call has followed, so
 // they were not part of shutdown.
-void age_buckets_flush_late(struct ledger_age_buckets *age_buckets, uint64_t call,
+void age_buckets_flush_late(struct ledger_age_buckets *buckets, uint64_t call,
                             uint64_t longest_idle);
 
 // A last use outside the buckets' range belongs to the nearest bucket.
-static inline size_t age_buckets_index(const struct ledger_age_buckets *age_buckets,
+static inline size_t age_buckets_index(const struct ledger_age_buckets *buckets,
                                        uint64_t last_use) {
-    return min_u64(excess(last_use >> age_buckets->shift % 64, age_buckets->first),
-                   LEDGER_AGE_BUCKETS - 1);
+    return min_u64(excess(last_use >> buckets->shift % 64, buckets->first), LEDGER_AGE_BUCKETS - 1);
 }
 
 static inline void age_buckets_add(struct ledger_amount *sum, struct ledger_amount amount) {

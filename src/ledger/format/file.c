@@ -81,7 +81,7 @@ bool ledger_file_in_use(int fd) {
     return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-void ledger_file_take_turn(int fd) {
+void ledger_file_lock_for_edit(int fd) {
     struct flock lock = {.l_type = F_WRLCK, .l_start = LOCKED_BYTE + 1, .l_len = 1};
     while (fcntl(fd, F_OFD_SETLKW, &lock) != 0 && errno == EINTR) {
     }

@@ -30,7 +30,7 @@ bool ledger_file_in_use(int fd);
 
 // Takes the lock that keeps two tools from editing the file at once, waiting for it if necessary.
 // Closing the file releases it.
-void ledger_file_take_turn(int fd);
+void ledger_file_lock_for_edit(int fd);
 
 // Returns false with errno set.
 bool ledger_file_grow(struct ledger_file *file, size_t size);

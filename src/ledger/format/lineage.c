@@ -53,20 +53,20 @@ static bool has_library(pid_t pid) {
     return found;
 }
 
-static uint64_t find_eldest(void) {
-    struct proc_stat eldest;
-    if (!proc_stat(0, &eldest))
+static uint64_t find_root(void) {
+    struct proc_stat root;
+    if (!proc_stat(0, &root))
         return id_of(&(struct proc_stat){.pid = getpid(), .start_ticks = os_now()});
-    for (int i = 0; i < PROC_MAX_ANCESTORS && eldest.parent && has_library(eldest.parent); i++)
-        if (!proc_stat(eldest.parent, &eldest))
+    for (int i = 0; i < PROC_MAX_ANCESTORS && root.parent && has_library(root.parent); i++)
+        if (!proc_stat(root.parent, &root))
             break;
-    return id_of(&eldest);
+    return id_of(&root);
 }
 
 void lineage_begin(struct ledger_header *header) {
     const char *directory = secure_getenv(OPTIONS_RUN_VARIABLE);
     header->is_under_tool = directory && *directory;
-    header->run = header->is_under_tool ? lineage_run_of_directory(directory) : find_eldest();
+    header->run = header->is_under_tool ? lineage_run_of_directory(directory) : find_root();
     header->start_time = os_now();
     header->exit_status = LEDGER_UNKNOWN;
 }
@@ -131,9 +131,9 @@ void lineage_save(struct ledger_header *header) {
                       proc_stat(self.parent, &parent);
     header->image = self.image;
     header->parent = has_parent ? id_of(&parent) : 0;
-    bool is_eldest = header->run == id_of(&self); // if so, its siblings are in other runs
+    bool is_root = header->run == id_of(&self); // if so, its siblings are in other runs
     header->sibling_count =
-        has_parent && !is_eldest ? list_children(parent.pid, header->siblings) : 0;
+        has_parent && !is_root ? list_children(parent.pid, header->siblings) : 0;
 }
 
 static bool seek_ledger(char *mapping, void *found) {

@@ -16,7 +16,7 @@ static bool editing_open(struct editing *file, const char *path, int flags, stru
     file->stream = ledger_open_regular(path, O_RDWR | flags, error);
     if (!file->stream)
         return false;
-    ledger_file_take_turn(fileno(file->stream));
+    ledger_file_lock_for_edit(fileno(file->stream));
     file->ledger = ledger_read(file->stream, error);
     return file->ledger != NULL;
 }
@@ -161,7 +161,7 @@ bool marking_send(const char *path, const char *name, struct os_memory memory, b
     const struct ledger_contents *ledger = file.ledger;
     if (!ledger->mark_count)
         return error_set(error, "it runs under an older tvmem, which has no phases");
-    if (ledger->has_novelties)
+    if (ledger->has_unknown_records)
         return error_set(error, "it runs under a newer tvmem; use that one's tool");
     size_t place = free_place(ledger);
     if (place == ledger->mark_count)

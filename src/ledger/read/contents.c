@@ -269,7 +269,7 @@ uint64_t peak_overshoot(const struct ledger_contents *ledger) {
 }
 
 // NULL if there is none.
-static const char *find(const struct phase_list *list, const char *name) {
+static const char *find_phase(const struct phase_list *list, const char *name) {
     for (size_t i = 0; i < list->count; i++)
         if (strcmp(list->names[i], name) == 0)
             return list->names[i];
@@ -279,11 +279,11 @@ static const char *find(const struct phase_list *list, const char *name) {
 // The rule for a name that has no room must match the writer's, in
 // preload/stats/internal/phase_table.c.
 const char *phase_list_enter(struct phase_list *list, const char *name) {
-    if (!find(list, name) && list->count >= LEDGER_PHASES - 1)
+    if (!find_phase(list, name) && list->count >= LEDGER_PHASES - 1)
         name = LEDGER_LAST_PHASE;
-    if (!find(list, name) && list->count < LEDGER_PHASES)
+    if (!find_phase(list, name) && list->count < LEDGER_PHASES)
         list->names[list->count++] = name;
-    return find(list, name) ? find(list, name) : list->names[list->count - 1];
+    return find_phase(list, name) ? find_phase(list, name) : list->names[list->count - 1];
 }
 
 static void add_waiting(struct phase_list *list, const struct ledger_mark *mark) {
@@ -296,7 +296,7 @@ static void add_waiting(struct phase_list *list, const struct ledger_mark *mark)
 struct phase_list phase_list_of(const struct ledger_contents *ledger) {
     struct phase_list list = {0};
     for (size_t i = 0; i < ledger->phase_count; i++)
-        if (ledger->phases[i].visits && !find(&list, ledger->phases[i].name))
+        if (ledger->phases[i].visits && !find_phase(&list, ledger->phases[i].name))
             list.names[list.count++] = ledger->phases[i].name;
     for (size_t i = 0; list.count && i < ledger->mark_count; i++)
         if (ledger->marks[i].is_waiting && ledger->marks[i].name[0])

@@ -9,10 +9,10 @@
 struct ledger_contents {
     struct ledger_header header;
     struct ledger_totals totals;
-    bool writer_alive;    // when the reading began
-    bool is_copy;         // the writer is running, but writes to another file
-    bool has_current_rss; // the peak RSS has just been read from the live writer
-    bool has_novelties;   // it has records that today's writer would not make
+    bool writer_alive;        // when the reading began
+    bool is_copy;             // the writer is running, but writes to another file
+    bool has_current_rss;     // the peak RSS has just been read from the live writer
+    bool has_unknown_records; // it has records that today's writer would not make
 
     const struct ledger_device *devices; // the first is the CPU
     const struct ledger_scope *scopes;
@@ -88,6 +88,34 @@ const char *contents_tag(const struct ledger_contents *ledger, uint64_t tag);
 const struct ledger_site *contents_phase_entry(const struct ledger_contents *ledger,
                                                const struct ledger_phase_site *sum);
 
+// The site's share of its device's peak.
+uint64_t peak_share(const struct ledger_contents *ledger, const struct ledger_site *site);
+
+// Do the sites add up to their devices' counters? They may not if read in the middle of a change.
+bool peak_adds_up(const struct ledger_contents *ledger);
+
+// The CPU's bytes in use above its peak. Small workspace is counted a moment before the peak is.
+uint64_t peak_overshoot(const struct ledger_contents *ledger);
+
+// The phases of a ledger as they will be once its writer has handled the waiting marks.
+
+struct phase_list {
+    const char *names[LEDGER_PHASES]; // in order of their start; they point into the ledger
+    size_t count;
+    struct phase_list_mark {
+        const struct ledger_mark *mark;
+        const char *phase;   // one of `names`
+    } waiting[LEDGER_MARKS]; // in order of time
+    size_t waiting_count;
+};
+
+// Empty if the ledger's writer had no phases.
+struct phase_list phase_list_of(const struct ledger_contents *ledger);
+
+// Returns the phase for this name, and adds it if it is new. That is LEDGER_LAST_PHASE if there is
+// no room.
+const char *phase_list_enter(struct phase_list *list, const char *name);
+
 // `ledger` may be NULL.
 void contents_free(struct ledger_contents *ledger);
 
@@ -126,31 +154,3 @@ const struct contents_record *contents_find(const struct ledger_contents *ledger
                                             enum ledger_kind kind, ledger_ref ref);
 const void *contents_items(const struct ledger_contents *ledger,
                            const struct contents_record *record);
-
-// The site's share of its device's peak.
-uint64_t peak_share(const struct ledger_contents *ledger, const struct ledger_site *site);
-
-// Do the sites add up to their devices' counters? They may not if read in the middle of a change.
-bool peak_adds_up(const struct ledger_contents *ledger);
-
-// The CPU's bytes in use above its peak. Small workspace is counted a moment before the peak is.
-uint64_t peak_overshoot(const struct ledger_contents *ledger);
-
-// The phases of a ledger as they will be once its writer has handled the waiting marks.
-
-struct phase_list {
-    const char *names[LEDGER_PHASES]; // in order of their start; they point into the ledger
-    size_t count;
-    struct phase_list_mark {
-        const struct ledger_mark *mark;
-        const char *phase;   // one of `names`
-    } waiting[LEDGER_MARKS]; // in order of time
-    size_t waiting_count;
-};
-
-// Empty if the ledger's writer had no phases.
-struct phase_list phase_list_of(const struct ledger_contents *ledger);
-
-// Returns the phase for this name, and adds it if it is new. That is LEDGER_LAST_PHASE if there is
-// no room.
-const char *phase_list_enter(struct phase_list *list, const char *name);

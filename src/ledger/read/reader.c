@@ -149,13 +149,13 @@ static bool is_mapped_on_overlayfs(int fd) {
     return false;
 }
 
-struct namesake {
+struct writer_search {
     const struct ledger_header *header;
     pid_t pid;
 };
 
-static void seek_namesake(pid_t pid, void *context) {
-    struct namesake *search = context;
+static void seek_writer(pid_t pid, void *context) {
+    struct writer_search *search = context;
     if (proc_start_ticks(pid) == search->header->start_ticks &&
         proc_inner_pid(pid) == search->header->pid)
         search->pid = pid;
@@ -163,8 +163,8 @@ static void seek_namesake(pid_t pid, void *context) {
 
 // For a writer in a container, its pid in our namespace; 0 if it is not visible from here.
 static pid_t find_in_container(const struct ledger_header *header) {
-    struct namesake search = {.header = header};
-    proc_each_process(seek_namesake, &search);
+    struct writer_search search = {.header = header};
+    proc_each_process(seek_writer, &search);
     return search.pid;
 }
 
@@ -192,7 +192,7 @@ static void raise_peak_rss(struct ledger_contents *ledger, uint64_t bytes) {
 }
 
 // The library reads the RSS only when it is called, so a live writer's is read afresh.
-static void look_at_writer(struct ledger_contents *ledger, int fd, bool is_locked) {
+static void inspect_writer(struct ledger_contents *ledger, int fd, bool is_locked) {
     const struct ledger_header *header = &ledger->header;
     bool is_mapped = is_locked || (may_run(header) && is_mapped_on_overlayfs(fd));
     pid_t pid = pid_is_writers(header)             ? header->pid
@@ -219,7 +219,7 @@ struct ledger_contents *ledger_read(FILE *stream, struct error *error) {
     }
     if (read_records(stream, ledger, error)) {
         contents_finish(ledger);
-        look_at_writer(ledger, fileno(stream), is_locked);
+        inspect_writer(ledger, fileno(stream), is_locked);
         if (ledger->writer_alive)
             contents_drop_later_references(ledger);
         if (validity_check(ledger, error))

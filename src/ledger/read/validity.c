@@ -2,7 +2,6 @@
 #include "ledger/read/validity.h"
 
 #include "common/base/options.h"
-#include "ledger/read/contents.h"
 
 #include <linux/limits.h>
 #include <signal.h>
@@ -83,10 +82,10 @@ static bool valid_host_site(const struct ledger_contents *ledger,
 }
 
 static bool valid_age_buckets(const struct ledger_contents *ledger,
-                              const struct ledger_age_buckets *age_buckets) {
-    return (refers_to(ledger, age_buckets->owner, RECORD_SITE) ||
-            refers_to(ledger, age_buckets->owner, RECORD_HOST_SITE)) &&
-           age_buckets->shift < 48 && age_buckets->first < LARGEST_COUNTER >> age_buckets->shift;
+                              const struct ledger_age_buckets *buckets) {
+    return (refers_to(ledger, buckets->owner, RECORD_SITE) ||
+            refers_to(ledger, buckets->owner, RECORD_HOST_SITE)) &&
+           buckets->shift < 48 && buckets->first < LARGEST_COUNTER >> buckets->shift;
 }
 
 static bool valid_phase_key(const struct ledger_contents *ledger,
@@ -183,7 +182,7 @@ static bool valid_counts(const struct ledger_contents *ledger) {
 // leak would pass.
 static bool must_add_up(const struct ledger_contents *ledger) {
     return !ledger->writer_alive && !ledger->totals.in_flight &&
-           (ledger->header.finished || ledger->has_novelties);
+           (ledger->header.finished || ledger->has_unknown_records);
 }
 
 bool validity_check(const struct ledger_contents *ledger, struct error *error) {

@@ -84,7 +84,7 @@ static bool read_record(const struct ledger_record *record, ledger_ref ref,
     return true;
 }
 
-static bool is_novel(const struct ledger_record *record) {
+static bool is_unknown(const struct ledger_record *record) {
     return record->kind >= RECORD_KIND_END ||
            record->item_size > contents_item_size(record->kind) ||
            (record->kind == RECORD_SITE && !record->count);
@@ -104,7 +104,7 @@ bool version2_read(const char *file, size_t size, struct ledger_contents *ledger
             return validity_bad_record(error, (ledger_ref)at);
         if (record->kind < RECORD_KIND_END && !read_record(record, (ledger_ref)at, ledger, error))
             return false;
-        ledger->has_novelties |= is_novel(record);
+        ledger->has_unknown_records |= is_unknown(record);
         totals += record->kind == RECORD_TOTALS ? record->count : 0;
         at += sizeof *record + record->size;
     }

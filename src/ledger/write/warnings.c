@@ -6,12 +6,12 @@
 
 #include <stdio.h>
 
-enum { TABLE_PLACES = 16 };
+enum { TABLE_SLOTS = 16 };
 
 static ledger_ref table;
 
 void warnings_start(void) {
-    table = ledger_append_table(RECORD_WARNING, sizeof(struct ledger_warning), TABLE_PLACES);
+    table = ledger_append_table(RECORD_WARNING, sizeof(struct ledger_warning), TABLE_SLOTS);
 }
 
 static struct ledger_warning warning_of(const char *text, bool printed) {
@@ -20,9 +20,9 @@ static struct ledger_warning warning_of(const char *text, bool printed) {
     return warning;
 }
 
-static bool add_to_table(const char *text, bool printed, size_t places) {
+static bool add_to_table(const char *text, bool printed, size_t slots) {
     size_t count = ledger_record(table)->count;
-    if (count >= places)
+    if (count >= slots)
         return false;
     struct ledger_warning *warnings = ledger_items(table);
     warnings[count] = warning_of(text, printed);
@@ -34,12 +34,12 @@ bool warnings_add(const char *text, bool printed) {
     ASSERT_LOCKED();
     if (!table)
         return false;
-    if (add_to_table(text, printed, TABLE_PLACES - 1)) // the last place is for the notice below
+    if (add_to_table(text, printed, TABLE_SLOTS - 1)) // the last slot is for the notice below
         return true;
     struct ledger_warning warning = warning_of(text, printed);
     if (ledger_append(RECORD_WARNING, &warning, sizeof warning, 1))
         return true;
     add_to_table("further warnings had no room here, and went to standard error alone", false,
-                 TABLE_PLACES);
+                 TABLE_SLOTS);
     return false;
 }

@@ -29,7 +29,7 @@ static uint64_t canary;
 
 static _Atomic enum ledger_loss loss;
 static _Atomic bool has_no_ledger_yet = true;
-_Atomic bool *ledger_fork_mark = &has_no_ledger_yet;
+_Atomic bool *ledger_own_flag = &has_no_ledger_yet;
 
 // While the ledger is in a file: memory reserved for the copy that a fork needs, so that making the
 // copy cannot fail.
@@ -41,11 +41,11 @@ static _Atomic uint64_t retry_time;
 static size_t wanted_end;
 static int stall_cause;
 
-static void stamp_process(void) {
+static void set_identity(void) {
     ledger->pid = pid = getpid();
     ledger->parent_pid = getppid();
     ledger->canary = canary = os_now_exact();
-    *ledger_fork_mark = true;
+    *ledger_own_flag = true;
 }
 
 // Replaces the mapping with zeros. It takes no lock, so any thread or signal handler can call it.
@@ -70,7 +70,7 @@ void ledger_leave_parents(void) {
     if (LIKELY(ledger_is_own()))
         return;
     lose(LEDGER_OF_PARENT);
-    *ledger_fork_mark = true;
+    *ledger_own_flag = true;
 }
 
 // The canary changes at every check, so that overwriting the file with an older copy of itself is
@@ -85,12 +85,12 @@ static void check(void) {
 
 bool ledger_begin(bool full_command) {
     ASSERT_LOCKED();
-    _Atomic bool *mark = os_map_wiped_on_fork();
-    struct ledger_header *header = mark ? os_map_apart(GROWTH_STEP) : NULL;
+    _Atomic bool *own = os_map_wiped_on_fork();
+    struct ledger_header *header = own ? os_map_apart(GROWTH_STEP) : NULL;
     if (!header)
         return false;
-    *mark = true;
-    ledger_fork_mark = mark;
+    *own = true;
+    ledger_own_flag = own;
     mapped = GROWTH_STEP;
     memcpy(header->magic, LEDGER_MAGIC, sizeof header->magic);
     header->version = LEDGER_VERSION;
@@ -101,7 +101,7 @@ bool ledger_begin(bool full_command) {
     if (!full_command)
         header->command_size = (uint32_t)command_shorten(header->command, header->command_size);
     ledger = header;
-    stamp_process();
+    set_identity();
     lineage_begin(ledger);
     lock_set_check(check);
     return true;
@@ -442,6 +442,6 @@ ptrdiff_t ledger_after_fork(bool child) {
     ledger->forked = 1;
     ledger->finished = 0;
     lineage_inherit(ledger, count_allocations());
-    stamp_process();
+    set_identity();
     return moved;
 }

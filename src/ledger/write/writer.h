@@ -58,9 +58,9 @@ bool ledger_handle_fault(const void *address);
 
 // ledger_is_own is false in a child that has run no fork handler, until ledger_leave_parents has
 // detached it from its parent's ledger. Call that before any write that is made without the lock.
-extern _Atomic bool *ledger_fork_mark;
+extern _Atomic bool *ledger_own_flag;
 static inline bool ledger_is_own(void) {
-    return atomic_load_explicit(ledger_fork_mark, memory_order_relaxed);
+    return atomic_load_explicit(ledger_own_flag, memory_order_relaxed);
 }
 void ledger_leave_parents(void);
 
