@@ -3,16 +3,21 @@
 #include "ledger/read/amend.h"
 
 #include "ledger/format/file.h"
-#include "ledger/read/contents.h"
 #include "ledger/read/reader.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+struct edit {
+    FILE *stream;
+    struct ledger_contents *ledger; // as it was when it was opened
+};
+
 // `file` starts zeroed. `flags` are extra flags for open. Waits while another tool edits the file.
-static bool editing_open(struct editing *file, const char *path, int flags, struct error *error) {
+static bool open_for_edit(struct edit *file, const char *path, int flags, struct error *error) {
     file->stream = ledger_open_regular(path, O_RDWR | flags, error);
     if (!file->stream)
         return false;
@@ -21,23 +26,25 @@ static bool editing_open(struct editing *file, const char *path, int flags, stru
     return file->ledger != NULL;
 }
 
-void editing_close(struct editing *file) {
+static void close_edit(struct edit *file) {
     contents_free(file->ledger);
     if (file->stream)
         fclose(file->stream);
 }
 
+#define OWNED_EDIT CLEANUP(close_edit) struct edit
+
 // The file offset of an item in the first record of this kind, which must exist. Unless `index` is
 // 0, the file's items must have today's size.
-static size_t editing_offset_of(const struct editing *file, enum ledger_kind kind, size_t index) {
+static size_t item_offset(const struct edit *file, enum ledger_kind kind, size_t index) {
     const struct contents_record *record = contents_record_at(file->ledger, 0);
     while (record->kind != kind)
         record++;
     return record->ref + sizeof(struct ledger_record) + index * contents_item_size(kind);
 }
 
-static bool editing_write(const struct editing *file, size_t offset, const void *data, size_t size,
-                          struct error *error) {
+static bool write_at(const struct edit *file, size_t offset, const void *data, size_t size,
+                     struct error *error) {
     int fd = fileno(file->stream);
     for (size_t done = 0; done < size;) {
         ssize_t written =
@@ -49,15 +56,14 @@ static bool editing_write(const struct editing *file, size_t offset, const void 
     return true;
 }
 
-static bool editing_set_word(const struct editing *file, size_t offset, uint64_t value,
-                             struct error *error) {
+static bool store_word(const struct edit *file, size_t offset, uint64_t value,
+                       struct error *error) {
     os_fence(memory_order_release);
-    return editing_write(file, offset, &value, sizeof value, error);
+    return write_at(file, offset, &value, sizeof value, error);
 }
 
-static bool open_target(struct editing *target, const char *path, uint64_t pid,
-                        struct error *error) {
-    if (!editing_open(target, path, O_NOFOLLOW, error))
+static bool open_ended(struct edit *target, const char *path, uint64_t pid, struct error *error) {
+    if (!open_for_edit(target, path, O_NOFOLLOW, error))
         return false;
     if ((uint64_t)target->ledger->header.pid != pid || !contents_has_lineage(target->ledger))
         return error_set(error, "another file has taken its place");
@@ -84,17 +90,16 @@ void amend_contents(struct ledger_contents *ledger, const struct ledger_ending *
 
 // The program may have run under an older library, whose header ends before the field. Writing it
 // would then damage the first record.
-static bool store_header_word(const struct editing *target, size_t field, struct error *error) {
+static bool store_header_word(const struct edit *target, size_t field, struct error *error) {
     const struct ledger_header *header = &target->ledger->header;
     return field + sizeof(uint64_t) > header->size ||
-           editing_write(target, field, (const char *)header + field, sizeof(uint64_t), error);
+           write_at(target, field, (const char *)header + field, sizeof(uint64_t), error);
 }
 
-static bool store_total(const struct editing *target, size_t field, uint64_t value,
+static bool store_total(const struct edit *target, size_t field, uint64_t value,
                         struct error *error) {
     return value == LEDGER_UNKNOWN ||
-           editing_set_word(target, editing_offset_of(target, RECORD_TOTALS, 0) + field, value,
-                            error);
+           store_word(target, item_offset(target, RECORD_TOTALS, 0) + field, value, error);
 }
 
 bool amend_ending(const char *path, uint64_t pid, const struct ledger_ending *ending,
@@ -103,8 +108,8 @@ bool amend_ending(const char *path, uint64_t pid, const struct ledger_ending *en
     static const size_t fields[] = {FIELD(end_time),  FIELD(signal),      FIELD(peak_rss_time),
                                     FIELD(dismissed), FIELD(exit_status), FIELD(watched)};
 #undef FIELD
-    OWNED_EDITING target = {0};
-    if (!open_target(&target, path, pid, error))
+    OWNED_EDIT target = {0};
+    if (!open_ended(&target, path, pid, error))
         return false;
     amend_contents(target.ledger, ending);
     const struct ledger_totals *totals = &target.ledger->totals;
@@ -117,18 +122,18 @@ bool amend_ending(const char *path, uint64_t pid, const struct ledger_ending *en
 }
 
 bool amend_name_wanted(const char *path, struct error *error) {
-    OWNED_EDITING target = {0};
-    if (!editing_open(&target, path, 0, error))
+    OWNED_EDIT target = {0};
+    if (!open_for_edit(&target, path, 0, error))
         return false;
     if (target.ledger->header.name_wanted == LEDGER_UNKNOWN)
         return error_set(error, "it is from an older tvmem");
-    return editing_set_word(&target, offsetof(struct ledger_header, name_wanted), true, error);
+    return store_word(&target, offsetof(struct ledger_header, name_wanted), true, error);
 }
 
 // The header's `used` is written last, so no reader sees the new record before it is complete.
 bool amend_run_record(const char *path, uint64_t pid, const char *json, struct error *error) {
-    OWNED_EDITING target = {0};
-    if (!open_target(&target, path, pid, error))
+    OWNED_EDIT target = {0};
+    if (!open_ended(&target, path, pid, error))
         return false;
     size_t count = strlen(json) + 1;
     size_t size = round_up(count, 8);
@@ -139,14 +144,14 @@ bool amend_run_record(const char *path, uint64_t pid, const char *json, struct e
     struct ledger_record record = {
         .kind = RECORD_RUN, .size = (uint32_t)size, .item_size = 1, .count = (uint32_t)count};
     uint32_t used = (uint32_t)(body + size);
-    return editing_write(&target, at, &record, sizeof record, error) &&
-           editing_set_word(&target, used - sizeof(uint64_t), 0, error) && // the padding
-           editing_write(&target, body, json, count, error) &&
-           editing_write(&target, offsetof(struct ledger_header, used), &used, sizeof used, error);
+    return write_at(&target, at, &record, sizeof record, error) &&
+           store_word(&target, used - sizeof(uint64_t), 0, error) && // the padding
+           write_at(&target, body, json, count, error) &&
+           write_at(&target, offsetof(struct ledger_header, used), &used, sizeof used, error);
 }
 
 // The index of a slot with no waiting mark; `mark_count` if there is none.
-static size_t free_place(const struct ledger_contents *ledger) {
+static size_t free_slot(const struct ledger_contents *ledger) {
     size_t index = 0;
     while (index < ledger->mark_count && ledger->marks[index].is_waiting)
         index++;
@@ -155,17 +160,17 @@ static size_t free_place(const struct ledger_contents *ledger) {
 
 bool marking_send(const char *path, const char *name, struct os_memory memory, bool *is_pooled,
                   struct error *error) {
-    OWNED_EDITING file = {0};
-    if (!editing_open(&file, path, 0, error))
+    OWNED_EDIT file = {0};
+    if (!open_for_edit(&file, path, 0, error))
         return false;
     const struct ledger_contents *ledger = file.ledger;
     if (!ledger->mark_count)
         return error_set(error, "it runs under an older tvmem, which has no phases");
     if (ledger->has_unknown_records)
         return error_set(error, "it runs under a newer tvmem; use that one's tool");
-    size_t place = free_place(ledger);
-    if (place == ledger->mark_count)
-        return error_set(error, "it has not used TVM since its last %zu marks", place);
+    size_t slot = free_slot(ledger);
+    if (slot == ledger->mark_count)
+        return error_set(error, "it has not used TVM since its last %zu marks", slot);
     struct phase_list phases = phase_list_of(ledger);
     *is_pooled = strcmp(phase_list_enter(&phases, name), name) != 0;
 
@@ -173,10 +178,10 @@ bool marking_send(const char *path, const char *name, struct os_memory memory, b
                                .rss = memory.rss,
                                .kernel_peak = memory.peak_rss};
     snprintf(mark.name, sizeof mark.name, "%s", name);
-    size_t at = editing_offset_of(&file, RECORD_MARK, place);
+    size_t at = item_offset(&file, RECORD_MARK, slot);
     // The writer has the file mapped, and sees each write at once. So the flags that it checks
     // first are written last.
-    return editing_write(&file, at, &mark, sizeof mark, error) &&
-           editing_set_word(&file, at + offsetof(struct ledger_mark, is_waiting), 1, error) &&
-           editing_set_word(&file, offsetof(struct ledger_header, has_marks), 1, error);
+    return write_at(&file, at, &mark, sizeof mark, error) &&
+           store_word(&file, at + offsetof(struct ledger_mark, is_waiting), 1, error) &&
+           store_word(&file, offsetof(struct ledger_header, has_marks), 1, error);
 }

@@ -6,19 +6,6 @@
 #include "common/os/os.h"
 #include "ledger/read/contents.h"
 
-#include <stdio.h>
-
-// A ledger that the tool has opened to write to.
-
-struct editing {
-    FILE *stream;
-    struct ledger_contents *ledger; // as it was when it was opened
-};
-
-// `file` starts zeroed. `flags` are more for open. It waits for any other tool that has it open.
-void editing_close(struct editing *file);
-#define OWNED_EDITING CLEANUP(editing_close) struct editing
-
 // What is known of a process that has ended. Each field is 0 if unknown.
 struct ledger_ending {
     uint64_t end_time, signal, peak_rss, peak_rss_time, last_rss;
