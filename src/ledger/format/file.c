@@ -207,14 +207,18 @@ bool ledger_file_grow(struct ledger_file *file, size_t size) {
     return grown;
 }
 
+bool ledger_file_has_magic(const char *path) {
+    char start[sizeof LEDGER_MAGIC];
+    return os_read_file(path, start, sizeof start) && strcmp(start, LEDGER_MAGIC) == 0;
+}
+
 void ledger_file_set_aside(const struct ledger_file *file) {
     char name[PATH_MAX + 16];
-    char start[sizeof LEDGER_MAGIC];
     snprintf(name, sizeof name, "%s.incomplete", file->path);
     int fd = reopen(file);
     if (fd < 0)
         return;
     os_close(fd);
-    if (os_read_file(file->path, start, sizeof start) && strcmp(start, LEDGER_MAGIC) == 0)
+    if (ledger_file_has_magic(file->path))
         rename(file->path, name);
 }

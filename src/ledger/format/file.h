@@ -35,6 +35,9 @@ void ledger_file_lock_for_edit(int fd);
 // Returns false with errno set.
 bool ledger_file_grow(struct ledger_file *file, size_t size);
 
+// Does the file start as a ledger does? It must be a regular file, or the read may block.
+bool ledger_file_has_magic(const char *path);
+
 // If the file still looks like a ledger, adds ".incomplete" to its name, so that `tvmem check`
 // cannot pass on its figures. Needs a deep stack.
 void ledger_file_set_aside(const struct ledger_file *file);

@@ -6,6 +6,7 @@
 #include "common/base/options.h"
 #include "common/os/os.h"
 #include "common/os/proc.h"
+#include "ledger/format/file.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -138,11 +139,9 @@ void lineage_save(struct ledger_header *header) {
 
 static bool seek_ledger(char *mapping, void *found) {
     const char *path = strchr(mapping, '/');
-    char start[sizeof LEDGER_MAGIC];
     struct stat status;
     *(bool *)found = path && strstr(mapping, " rw-s 00000000 ") && stat(path, &status) == 0 &&
-                     S_ISREG(status.st_mode) && os_read_file(path, start, sizeof start) &&
-                     strcmp(start, LEDGER_MAGIC) == 0;
+                     S_ISREG(status.st_mode) && ledger_file_has_magic(path);
     return !*(bool *)found;
 }
 
