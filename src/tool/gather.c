@@ -1,4 +1,5 @@
-// That is needed under a bare preload, and when a process has outlived the command of `tvmem run`.
+// A ledger lacks its whole run under a bare preload, and when a process has outlived the command of
+// `tvmem run`.
 #include "tool/gather.h"
 
 #include "ledger/read/reader.h"
@@ -13,8 +14,8 @@ struct gathering {
     struct symbols *symbols;
     struct run_processes processes;
     struct run_observed outside;
-    struct report *stored; // has the run as `tvmem run` stored it, if any ledger has that
-    bool has_late;         // a ledger that does not
+    struct report *stored; // holds the run that `tvmem run` stored, if any ledger has it
+    bool needs_rebuild;    // some ledger lacks the stored run, or cannot be read
 };
 
 struct report *gather_load(const char *path, struct run_processes *processes,
@@ -34,12 +35,12 @@ static void gather_ledger(const char *path, void *context) {
     if (!report)
         run_gaps_note(&gathering->outside.gaps, GAP_MISSING, 0);
     if (!report || !report->run.id)
-        gathering->has_late = true;
+        gathering->needs_rebuild = true;
     else if (!gathering->stored->run.id)
         run_merge(gathering->stored, &report->run);
 }
 
-// With its last slash; NULL if it cannot be told.
+// The absolute folder, ending in a slash. NULL if it is unknown.
 static char *folder_of(const char *path) {
     char *real = strcmp(path, "-") != 0 ? realpath(path, NULL) : NULL;
     if (real)
@@ -56,13 +57,13 @@ static struct report *gather(uint64_t run, char *const *paths, size_t count,
         OWNED_TEXT *folder = folder_of(paths[i]);
         if (folder && numbering_add_text(&folders, folder).is_new)
             neighbours_each(folder, run, gather_ledger, &gathering);
-        // A folder may let its files be read, and not itself.
+        // The folder may be unlistable even though the file is readable.
         if (folder && !gathering.processes.count && neighbours_run_of(paths[i]) == run)
             gather_ledger(paths[i], &gathering);
     }
     run_process_finish(&gathering.processes);
     struct report *whole = gathering.stored;
-    if (gathering.has_late) {
+    if (gathering.needs_rebuild) {
         OWNED_REPORT *stored = gathering.stored;
         whole = report_new();
         run_build(whole, run, &gathering.processes, &gathering.outside,
@@ -76,7 +77,7 @@ static bool is_whole(const struct report_run *run) {
     return run->id && !run_gaps_has(run, GAP_RUNNING) && !run_gaps_has(run, GAP_OUTLIVED);
 }
 
-// A command is often given every ledger of a run, which is then gathered only once.
+// Users often name every ledger of a run, so consecutive ledgers of one run share the result.
 void gather_runs(const struct reports *reports, char *const *paths, struct symbols *symbols,
                  gather_live *ask_live) {
     OWNED_REPORT *whole = NULL;

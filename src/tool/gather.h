@@ -4,17 +4,17 @@
 #include "tool/analysis/run/run_process.h"
 #include "tool/symbols/symbols.h"
 
-// Gives a report with nothing in it but the run, if a `tvmem run` is still watching that. Else
-// NULL.
+// Asks the `tvmem run` that is still watching `run`. Returns a report that holds only the run, or
+// NULL if nothing is watching.
 typedef struct report *gather_live(uint64_t run, struct symbols *symbols);
 
-// Each report was loaded from the path with its index. Where that is a ledger that lacks its whole
-// run, this completes the report's `run`: by `ask_live`, or else from the ledgers in the folders of
-// all the paths.
+// Completes the `run` of each report whose ledger lacks part of it. Report i was loaded from
+// paths[i]. The run comes from `ask_live`, or else from the ledgers in the folders of all the
+// paths.
 void gather_runs(const struct reports *reports, char *const *paths, struct symbols *symbols,
                  gather_live *ask_live);
 
-// The report of a ledger that the user did not name, or NULL. It also becomes one of `processes`,
-// unless that is NULL.
+// Loads a ledger that the user did not name, and adds it to `processes` unless that is NULL.
+// Returns NULL if the ledger cannot be read.
 struct report *gather_load(const char *path, struct run_processes *processes,
                            struct symbols *symbols);

@@ -1,4 +1,4 @@
-// Picks the reader from the first byte.
+// The first byte selects the reader. A ledger's run is stored as a JSON report that has only a run.
 #include "tool/load.h"
 
 #include "common/base/debug.h"
@@ -22,6 +22,7 @@ static char *json_of(const struct report_run *run) {
     return buffer_take(&buffer);
 }
 
+// Drops the last phases until the text fits in a ledger.
 char *load_run_json(const struct report_run *run) {
     struct report_run kept = *run;
     char *json = json_of(&kept);
@@ -53,13 +54,13 @@ struct report *load_contents(const struct ledger_contents *ledger, struct symbol
         report_free(report);
         return NULL;
     }
-    struct run_gaps later = {0}; // than the stored run
+    struct run_gaps later = {0}; // those that arose after the run was stored
     run_gaps_note_all(&later, run_gap_if(ledger->header.name_wanted == 1, GAP_NAME_WANTED), 0);
     run_gaps_add(&later, report, &report->run);
     return report;
 }
 
-// Otherwise the other ledgers of its run cannot be sought beside it.
+// False for stdin and pipes, which have no folder to search for the other ledgers of the run.
 static bool has_folder(FILE *stream) {
     struct stat status;
     return stream != stdin && (fstat(fileno(stream), &status) != 0 || S_ISREG(status.st_mode));

@@ -250,7 +250,8 @@ Test(statistics, critical_values_match_the_published_table) {
     static const double table[][3] = {{0.05, 1, 12.706}, {0.01, 2, 9.925},   {0.001, 3, 12.924},
                                       {0.01, 6, 3.707},  {0.001, 15, 4.073}, {0.05, 120, 1.980}};
     for (size_t i = 0; i < COUNT_OF(table); i++)
-        cr_assert_lt(fabs(student_critical(table[i][0], (size_t)table[i][1]) - table[i][2]), 0.001);
+        cr_assert_lt(fabs(statistics_critical_t(table[i][0], (size_t)table[i][1]) - table[i][2]),
+                     0.001);
 }
 
 Test(statistics, takes_the_median_of_an_even_count) {

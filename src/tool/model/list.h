@@ -23,8 +23,8 @@ struct list {
 #define LIST_ADD(region, list) \
     ((__typeof__((list)->items))list_extend(region, &(list)->any, sizeof *(list)->items, 1))
 
-// Appends `count` zeroed items and returns the first. An empty list gets exactly that much room,
-// and afterwards its `items` is not NULL, even for a count of 0.
+// Appends `count` zeroed items and returns the first. An empty list allocates exactly that many.
+// Afterwards `items` is not NULL, even if `count` is 0.
 void *list_extend(struct region *region, struct list *list, size_t item_size, size_t count);
 
 // As list_extend, but the new items are copies of those at `source`.
@@ -33,7 +33,7 @@ void *list_extend(struct region *region, struct list *list, size_t item_size, si
 void list_append(struct region *region, struct list *list, size_t item_size, const void *source,
                  size_t count);
 
-// An item's place in a sorted list: higher comes first, and `second` settles ties.
+// An item's place in a sorted list: higher comes first, and `second` breaks ties.
 struct list_rank {
     uint64_t first, second;
 };

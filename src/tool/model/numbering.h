@@ -1,5 +1,5 @@
-// A hash table that numbers distinct keys 0, 1, 2 and so on as they first appear. With a list that
-// is indexed by those numbers, it is a map. A zeroed numbering is empty and ready.
+// A hash table that numbers distinct keys 0, 1, 2 and so on as they first appear. To make a map,
+// index a list by those numbers. A zeroed numbering is empty and ready.
 #pragma once
 
 #include "tool/model/list.h"
@@ -18,7 +18,7 @@ struct numbered {
     bool is_new;
 };
 
-// The key is copied. It is compared byte by byte, so it must have no stray padding.
+// The key is copied. It is compared byte by byte, so any padding in it must be zeroed.
 struct numbered numbering_add(struct numbering *numbering, const void *key, size_t size);
 struct numbered numbering_add_text(struct numbering *numbering, const char *text);
 

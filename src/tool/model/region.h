@@ -6,7 +6,7 @@
 struct region {
     void **blocks;
     size_t block_count;
-    char *spare; // the unused end of the block that small pieces come from
+    char *spare; // the unused end of the current shared block
     size_t spare_size;
 };
 

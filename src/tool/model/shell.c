@@ -1,4 +1,4 @@
-// Quotes only where needed, and spells out any byte that a terminal should not be sent.
+// Quotes only where needed, and escapes any byte that could steer a terminal.
 #include "tool/model/shell.h"
 
 #include "tool/model/str.h"

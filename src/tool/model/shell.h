@@ -6,5 +6,5 @@
 // A word that a shell reads back as `word`.
 char *shell_quote(const char *word);
 
-// `size` bytes of words that each end in NUL, quoted and joined.
+// Quotes and joins `words`, which is `size` bytes of NUL-terminated strings.
 char *shell_command(const char *words, size_t size);

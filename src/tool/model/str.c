@@ -1,4 +1,4 @@
-// Formatting, copying, escaping and matching.
+// Mostly libc's string functions, with their allocations checked.
 #include "tool/model/str.h"
 
 #include "common/base/escape.h"
@@ -8,20 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-// A memory stream whose failures are fatal.
-
-FILE *buffer_open(struct buffer *buffer) {
-    buffer->stream = open_memstream(&buffer->data, &buffer->size);
-    if (!buffer->stream)
-        memory_exhausted();
-    return buffer->stream;
-}
-
-char *buffer_take(struct buffer *buffer) {
-    bool failed = ferror(buffer->stream);
-    if (fclose(buffer->stream) != 0 || failed)
-        memory_exhausted();
-    return buffer->data;
+void str_release(char **text) {
+    free(*text);
 }
 
 char *str_format(const char *format, ...) {
@@ -74,6 +62,16 @@ bool str_contains_any(const char *text, const char *const *parts) {
     return false;
 }
 
-void str_release(char **text) {
-    free(*text);
+FILE *buffer_open(struct buffer *buffer) {
+    buffer->stream = open_memstream(&buffer->data, &buffer->size);
+    if (!buffer->stream)
+        memory_exhausted();
+    return buffer->stream;
+}
+
+char *buffer_take(struct buffer *buffer) {
+    bool failed = ferror(buffer->stream);
+    if (fclose(buffer->stream) != 0 || failed)
+        memory_exhausted();
+    return buffer->data;
 }

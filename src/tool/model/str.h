@@ -1,28 +1,19 @@
-// Strings on the heap. The caller frees each `char *` result, most simply through OWNED_TEXT.
+// String helpers. Running out of memory ends the tool. The caller frees each `char *` result, most
+// simply by declaring it OWNED_TEXT.
 #pragma once
 
 #include "common/base/base.h"
 
 #include <stdio.h>
 
-// Collects printed text in memory.
-
-struct buffer {
-    FILE *stream;
-    char *data;
-    size_t size;
-};
-
-// Returns the stream to print to.
-FILE *buffer_open(struct buffer *buffer);
-
-// Closes the stream and returns the text, for the caller to free.
-char *buffer_take(struct buffer *buffer);
+void str_release(char **text);
+#define OWNED_TEXT CLEANUP(str_release) char
 
 char *str_format(const char *format, ...) PRINTF(1);
 char *str_copy(const char *text);
 
-// All of `raw` through escape_text.
+// A copy with \xNN for each byte that is not UTF-8 and, unless `keep_controls`, for each byte of a
+// character that could steer a terminal.
 char *str_escape(const char *raw, bool keep_controls);
 
 bool str_is_utf8(const char *text);
@@ -40,5 +31,15 @@ static inline const char *str_plural(uint64_t count) {
     return count == 1 ? "" : "s";
 }
 
-void str_release(char **text);
-#define OWNED_TEXT CLEANUP(str_release) char
+// Builds a string from several prints.
+struct buffer {
+    FILE *stream;
+    char *data;
+    size_t size;
+};
+
+// Returns the stream to print to.
+FILE *buffer_open(struct buffer *buffer);
+
+// Closes the stream and returns the string.
+char *buffer_take(struct buffer *buffer);

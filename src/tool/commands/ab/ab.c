@@ -65,6 +65,7 @@ static void run_rounds(struct trials *trials, size_t count, unsigned warmup, uns
     }
 }
 
+// If any variant used a device, those without the shim run again so that their use is known.
 static void observe_devices(const struct trials *trials, size_t count) {
     bool has_devices = false;
     for (size_t i = 0; i < count; i++)

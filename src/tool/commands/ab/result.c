@@ -1,4 +1,5 @@
-// Summarizes each variant, compares it with the baseline, and looks for winners.
+// Summarizes each variant and compares it with the baseline, picks the winners, and puts the
+// verdicts and warnings into words.
 #include "tool/commands/ab/result.h"
 
 #include "common/base/command.h"
@@ -9,147 +10,23 @@
 #include <stdlib.h>
 #include <string.h>
 
-// Each clause names its metric, so that it can stand alone or in a sentence.
-
-#define NO_DIFFERENCE "no measurable difference"
-
+// The kernel counts resident pages in batches, which limits the resolution of the RSS.
 static const struct {
-    const char *name, *lower, *higher;
-} words[METRIC_COUNT] = {[METRIC_WALL] = {"time", "faster", "slower"},
-                         [METRIC_RSS] = {"peak RSS", "less peak RSS", "more peak RSS"},
-                         [METRIC_STEADY_RSS] = {"steady RSS", "less steady RSS", "more steady RSS"},
-                         [METRIC_DEVICE_HELD] = {"bytes held on devices", "less held on devices",
-                                                 "more held on devices"}};
-
-static void print_clause(FILE *out, const struct measure *measure, enum metric metric) {
-    const struct comparison *paired = &measure->paired;
-    if (paired->verdict == VERDICT_LOWER)
-        fprintf(out, "%.2f times %s", 1 / paired->ratio, words[metric].lower);
-    else if (paired->verdict == VERDICT_HIGHER)
-        fprintf(out, "%.2f times %s", paired->ratio, words[metric].higher);
-    else
-        fprintf(out, "%s in %s", paired->verdict == VERDICT_LEVEL ? NO_DIFFERENCE : "inconclusive",
-                words[metric].name);
-    fprintf(out, ": ratio %.3f", paired->ratio);
-    if (!isnan(paired->low))
-        fprintf(out, " (%.3f to %.3f)", paired->low, paired->high);
-    if (measure->runs_needed > STATISTICS_MAX_RUNS)
-        fprintf(out, ", and it would take over %d runs to tell", STATISTICS_MAX_RUNS);
-    else if (measure->runs_needed && isnan(paired->low))
-        fprintf(out, ", and it takes at least %zu runs to tell", measure->runs_needed);
-    else if (measure->runs_needed)
-        fprintf(out, ", and about %zu runs would tell", measure->runs_needed);
-}
-
-char *verdict_clause(const struct measure *measure, enum metric metric) {
-    struct buffer buffer;
-    print_clause(buffer_open(&buffer), measure, metric);
-    return buffer_take(&buffer);
-}
-
-static bool is_level(const struct outcome *outcome) {
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        const struct measure *measure = &outcome->measures[metric];
-        if (measure->compared && measure->paired.verdict != VERDICT_LEVEL)
-            return false;
-    }
-    return true;
-}
-
-// All of a compared outcome's clauses, in one line.
-static char *verdict_sentence(const struct outcome *outcome, const char *baseline) {
-    struct buffer buffer;
-    FILE *out = buffer_open(&buffer);
-    fprintf(out, "%s against %s", outcome->name, baseline);
-    if (is_level(outcome)) {
-        fputs(": " NO_DIFFERENCE, out);
-        return buffer_take(&buffer);
-    }
-    const char *separator = ": ";
-    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
-        if (!outcome->measures[metric].compared)
-            continue;
-        fputs(separator, out);
-        print_clause(out, &outcome->measures[metric], metric);
-        separator = "; ";
-    }
-    return buffer_take(&buffer);
-}
-
-// Each warning is given once, with the variants that it concerns.
-
-// Starting a process takes a few milliseconds, which is the margin's share of this.
-#define SHORT_RUN_SECONDS 0.1
-
-static const char *const caveat_texts[CAVEAT_COUNT] = {
-    [CAVEAT_UNWATCHED] = "a run could not be watched through /proc, so its peak RSS is that of its "
-                         "largest process alone, and there is no steady RSS",
-    [CAVEAT_TOO_SHORT] =
-        "a run was too short for the watch, so there is no steady RSS, and the peak "
-        "RSS may leave out processes",
-    [CAVEAT_OUTLIVED] =
-        "a process outlived the command; what it did afterwards is not counted, and "
-        "may have disturbed later runs",
-    [CAVEAT_PEAK] = "the processes' memory changed faster than the watch could follow, so the peak "
-                    "RSS may be too low",
-    [CAVEAT_STEADY] =
-        "shared pages could not be counted often enough, so the steady RSS may be too "
-        "low"};
-
-static void add_caveat(struct region *region, struct texts *warnings,
-                       const struct outcomes *outcomes, enum caveat caveat) {
-    struct buffer buffer;
-    FILE *out = buffer_open(&buffer);
-    size_t named = 0;
-    for (size_t i = 0; i < outcomes->count; i++) {
-        const struct outcome *outcome = &outcomes->items[i];
-        if (!outcome->variant->failure && outcome->variant->caveats[caveat])
-            fprintf(out, "%s%s", named++ ? ", " : "", outcome->name);
-    }
-    fprintf(out, ": %s", caveat_texts[caveat]);
-    OWNED_TEXT *warning = buffer_take(&buffer);
-    if (named)
-        *LIST_ADD(region, warnings) = region_text(region, warning);
-}
-
-// The texts live in `region`.
-static struct texts warnings_find(struct region *region, const struct outcomes *outcomes) {
-    bool idle_shim = false;
-    bool is_short = false;
-    for (size_t i = 0; i < outcomes->count; i++) {
-        const struct outcome *outcome = &outcomes->items[i];
-        if (outcome->variant->failure)
-            continue;
-        idle_shim |= outcome->variant->shim && !outcome->variant->recorded;
-        is_short |= outcome->measures[METRIC_WALL].summary.median < SHORT_RUN_SECONDS;
-    }
-    struct texts warnings = {0};
-    if (idle_shim)
-        *LIST_ADD(region, &warnings) = "the program made no TVM allocation, so "
-                                       "tvmem's allocators had nothing to do";
-    if (is_short)
-        *LIST_ADD(region, &warnings) = "the program is so short that starting it, and loading a "
-                                       "preloaded library, weigh on its time";
-    for (enum caveat caveat = 0; caveat < CAVEAT_COUNT; caveat++)
-        add_caveat(region, &warnings, outcomes, caveat);
-    return warnings;
-}
-
-// The metrics that get a verdict. The kernel counts resident pages in batches, and a lead under a
-// millisecond or a MiB is no reason to choose an allocator.
-static const struct {
-    bool judged, disturbable;
-    double resolution, min_lead;
+    bool judged;       // the metric gets a verdict
+    bool disturbable;  // as in struct pairs
+    double resolution; // as in struct pairs
+    double min_lead;   // a smaller lead is no reason to choose an allocator
 } rules[METRIC_COUNT] = {
     [METRIC_WALL] = {.judged = true, .disturbable = true, .resolution = 1e-5, .min_lead = 1e-3},
     [METRIC_RSS] = {.judged = true, .resolution = 64 * KIB, .min_lead = MIB},
     [METRIC_STEADY_RSS] = {.judged = true, .resolution = 64 * KIB, .min_lead = MIB},
     [METRIC_DEVICE_HELD] = {.judged = true, .resolution = 1, .min_lead = MIB}};
 
+// The variants under comparison.
 struct lineup {
     const struct variant *variants, *end;
     const struct variant *baseline; // NULL if all have failed
-    double risk;
+    double risk;                    // for each confidence interval
 };
 
 static bool is_known(const struct variant *variant, enum metric metric) {
@@ -166,7 +43,7 @@ static double median_of(const struct variant *variant, enum metric metric) {
     return statistics_summarize(variant->values[metric], variant->runs).median;
 }
 
-// A variant that has not failed has run in every round.
+// Neither variant may have failed, so both have a value for every round.
 static struct pairs pair_up(const struct variant *variant, const struct variant *baseline,
                             enum metric metric) {
     return (struct pairs){.values = variant->values[metric],
@@ -237,6 +114,130 @@ static struct lineup line_up(const struct variant *variants, size_t count) {
     return lineup;
 }
 
+#define NO_DIFFERENCE "no measurable difference"
+
+static const struct {
+    const char *name, *lower, *higher;
+} words[METRIC_COUNT] = {[METRIC_WALL] = {"time", "faster", "slower"},
+                         [METRIC_RSS] = {"peak RSS", "less peak RSS", "more peak RSS"},
+                         [METRIC_STEADY_RSS] = {"steady RSS", "less steady RSS", "more steady RSS"},
+                         [METRIC_DEVICE_HELD] = {"bytes held on devices", "less held on devices",
+                                                 "more held on devices"}};
+
+// The clause names its metric, so that it can stand alone or in a sentence.
+static void print_clause(FILE *out, const struct measure *measure, enum metric metric) {
+    const struct comparison *paired = &measure->paired;
+    if (paired->verdict == VERDICT_LOWER)
+        fprintf(out, "%.2f times %s", 1 / paired->ratio, words[metric].lower);
+    else if (paired->verdict == VERDICT_HIGHER)
+        fprintf(out, "%.2f times %s", paired->ratio, words[metric].higher);
+    else
+        fprintf(out, "%s in %s", paired->verdict == VERDICT_LEVEL ? NO_DIFFERENCE : "inconclusive",
+                words[metric].name);
+    fprintf(out, ": ratio %.3f", paired->ratio);
+    if (!isnan(paired->low))
+        fprintf(out, " (%.3f to %.3f)", paired->low, paired->high);
+    if (measure->runs_needed > STATISTICS_MAX_RUNS)
+        fprintf(out, ", and it would take over %d runs to tell", STATISTICS_MAX_RUNS);
+    else if (measure->runs_needed && isnan(paired->low))
+        fprintf(out, ", and it takes at least %zu runs to tell", measure->runs_needed);
+    else if (measure->runs_needed)
+        fprintf(out, ", and about %zu runs would tell", measure->runs_needed);
+}
+
+char *result_describe(const struct measure *measure, enum metric metric) {
+    struct buffer buffer;
+    print_clause(buffer_open(&buffer), measure, metric);
+    return buffer_take(&buffer);
+}
+
+static bool is_level(const struct outcome *outcome) {
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        const struct measure *measure = &outcome->measures[metric];
+        if (measure->compared && measure->paired.verdict != VERDICT_LEVEL)
+            return false;
+    }
+    return true;
+}
+
+// The clauses of all compared metrics, on one line.
+static char *describe_outcome(const struct outcome *outcome, const char *baseline) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    fprintf(out, "%s against %s", outcome->name, baseline);
+    if (is_level(outcome)) {
+        fputs(": " NO_DIFFERENCE, out);
+        return buffer_take(&buffer);
+    }
+    const char *separator = ": ";
+    for (enum metric metric = 0; metric < METRIC_COUNT; metric++) {
+        if (!outcome->measures[metric].compared)
+            continue;
+        fputs(separator, out);
+        print_clause(out, &outcome->measures[metric], metric);
+        separator = "; ";
+    }
+    return buffer_take(&buffer);
+}
+
+// In a shorter run, the few milliseconds of starting a process exceed STATISTICS_MARGIN.
+#define SHORT_RUN_SECONDS 0.1
+
+static const char *const caveat_texts[CAVEAT_COUNT] = {
+    [CAVEAT_UNWATCHED] = "a run could not be watched through /proc, so its peak RSS is that of its "
+                         "largest process alone, and there is no steady RSS",
+    [CAVEAT_TOO_SHORT] =
+        "a run was too short for the watch, so there is no steady RSS, and the peak "
+        "RSS may leave out processes",
+    [CAVEAT_OUTLIVED] =
+        "a process outlived the command; what it did afterwards is not counted, and "
+        "may have disturbed later runs",
+    [CAVEAT_PEAK] = "the processes' memory changed faster than the watch could follow, so the peak "
+                    "RSS may be too low",
+    [CAVEAT_STEADY] =
+        "shared pages could not be counted often enough, so the steady RSS may be too "
+        "low"};
+
+// Adds one warning that names all the variants with this caveat, if there are any.
+static void add_caveat(struct region *region, struct texts *warnings, const struct result *result,
+                       enum caveat caveat) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    size_t named = 0;
+    for (size_t i = 0; i < result->outcomes.count; i++) {
+        const struct outcome *outcome = &result->outcomes.items[i];
+        if (!outcome->variant->failure && outcome->variant->caveats[caveat])
+            fprintf(out, "%s%s", named++ ? ", " : "", outcome->name);
+    }
+    fprintf(out, ": %s", caveat_texts[caveat]);
+    OWNED_TEXT *warning = buffer_take(&buffer);
+    if (named)
+        *LIST_ADD(region, warnings) = region_text(region, warning);
+}
+
+static struct texts find_warnings(struct region *region, const struct result *result) {
+    bool idle_shim = false;
+    bool is_short = false;
+    for (size_t i = 0; i < result->outcomes.count; i++) {
+        const struct outcome *outcome = &result->outcomes.items[i];
+        if (outcome->variant->failure)
+            continue;
+        idle_shim |= outcome->variant->shim && !outcome->variant->recorded;
+        is_short |= outcome->measures[METRIC_WALL].summary.median < SHORT_RUN_SECONDS;
+    }
+    struct texts warnings = {0};
+    if (idle_shim)
+        *LIST_ADD(region, &warnings) = "the program made no TVM allocation, so "
+                                       "tvmem's allocators had nothing to do";
+    if (is_short)
+        *LIST_ADD(region, &warnings) = "the program is so short that starting it, and loading a "
+                                       "preloaded library, weigh on its time";
+    for (enum caveat caveat = 0; caveat < CAVEAT_COUNT; caveat++)
+        add_caveat(region, &warnings, result, caveat);
+    return warnings;
+}
+
+// Only TVMEM_COMMAND=full keeps the arguments, since they can hold secrets.
 static char *describe_command(char **command) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
@@ -266,13 +267,13 @@ struct result result_build(struct region *region, const struct variant *variants
         outcome->name = region_text(region, variant->name);
         for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
             outcome->measures[metric] = measure_of(&lineup, variant, metric);
-        if (!outcome_is_compared(outcome))
+        if (!result_is_compared(outcome))
             continue;
-        OWNED_TEXT *sentence = verdict_sentence(outcome, result.baseline);
+        OWNED_TEXT *sentence = describe_outcome(outcome, result.baseline);
         *LIST_ADD(region, &result.comparisons) = region_text(region, sentence);
     }
     if (!result.comparisons.count)
         *LIST_ADD(region, &result.comparisons) = RESULT_NOTHING_TO_COMPARE;
-    result.warnings = warnings_find(region, &result.outcomes);
+    result.warnings = find_warnings(region, &result);
     return result;
 }

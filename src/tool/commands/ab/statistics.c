@@ -1,9 +1,9 @@
-// Student's interval for the logarithm of each round's ratio, in which what slowed the whole round
-// cancels.
+// Student's confidence interval for the logarithm of each round's ratio. Whatever slowed a whole
+// round cancels in that ratio.
 //
-// One disturbed run would widen that interval until it hid even a doubling. So it is also worked
-// out without the strays, in three ways, and the narrowest counts. Each way has a fixed share of
-// the risk, so choosing among them adds none, and another round never takes a way away.
+// One disturbed run could widen the interval until it hid even a doubling. So it is also computed
+// without one outlier, without two, and with a trimmed mean, and the narrowest is used. Each method
+// has a fixed share of the risk, so picking the narrowest does not raise the total.
 #include "tool/commands/ab/statistics.h"
 
 #include "tool/model/memory.h"
@@ -12,38 +12,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-// For whole degrees of freedom the distribution is a finite series in the angle whose tangent is
-// t over their root.
-
-static double probability_within(double angle, size_t freedom) {
-    bool odd = freedom % 2;
-    double cosine = cos(angle);
-    double term = odd ? cosine : 1;
-    double sum = 0;
-    for (size_t power = odd; power + 2 <= freedom; power += 2) {
-        sum += term;
-        term *= cosine * cosine * (double)(power + 1) / (double)(power + 2);
-    }
-    return odd ? M_2_PI * (angle + sin(angle) * sum) : sin(angle) * sum;
-}
-
-double student_critical(double risk, size_t freedom) {
-    enum { HALVINGS = 20 };
-    double low = 0;
-    double high = M_PI_2;
-    for (int i = 0; i < HALVINGS; i++) {
-        double middle = (low + high) / 2;
-        if (1 - probability_within(middle, freedom) > risk)
-            low = middle;
-        else
-            high = middle;
-    }
-    return sqrt((double)freedom) * tan((low + high) / 2);
-}
-
+// The chance of a false alarm in all comparisons together.
 #define WHOLE_RISK 0.01
 
-// Of the risk: for keeping every round, for leaving out one, for leaving out two, and for trimming.
+// Each method's share of the risk: by the number of outliers left out, and for the trimmed mean.
 static const double share_without[] = {0.5, 0.2, 0.1};
 #define SHARE_TRIMMED 0.2
 
@@ -60,11 +32,39 @@ struct summary statistics_summarize(const double *values, size_t count) {
     return summary;
 }
 
+// The probability that |t| is below sqrt(freedom) * tan(angle). For whole degrees of freedom, that
+// is a finite series.
+static double probability_within(double angle, size_t freedom) {
+    bool odd = freedom % 2;
+    double cosine = cos(angle);
+    double term = odd ? cosine : 1;
+    double sum = 0;
+    for (size_t power = odd; power + 2 <= freedom; power += 2) {
+        sum += term;
+        term *= cosine * cosine * (double)(power + 1) / (double)(power + 2);
+    }
+    return odd ? M_2_PI * (angle + sin(angle) * sum) : sin(angle) * sum;
+}
+
+double statistics_critical_t(double risk, size_t freedom) {
+    enum { HALVINGS = 20 };
+    double low = 0;
+    double high = M_PI_2;
+    for (int i = 0; i < HALVINGS; i++) {
+        double middle = (low + high) / 2;
+        if (1 - probability_within(middle, freedom) > risk)
+            low = middle;
+        else
+            high = middle;
+    }
+    return sqrt((double)freedom) * tan((low + high) / 2);
+}
+
 // All in logarithms.
 struct estimate {
     double mean;
-    double spread; // of one round
-    double reach;  // from the mean to either end of the interval
+    double spread;     // the standard deviation of one round
+    double half_width; // of the interval
 };
 
 struct sample {
@@ -80,6 +80,7 @@ static double mean_of(const double *values, size_t count) {
     return sum / (double)count;
 }
 
+// The sum of squared deviations from the mean.
 static double squares_of(const double *values, size_t count) {
     double mean = mean_of(values, count);
     double squares = 0;
@@ -94,17 +95,17 @@ static struct estimate estimate_from(const struct sample *sample, size_t first, 
     double spread = fmax(sqrt(squares / (double)freedom), sample->min_spread);
     return (struct estimate){.mean = mean_of(sample->logs + first, kept),
                              .spread = spread,
-                             .reach =
-                                 student_critical(risk, freedom) * spread / sqrt((double)kept)};
+                             .half_width = statistics_critical_t(risk, freedom) * spread /
+                                           sqrt((double)kept)};
 }
 
-// Of the rounds that lie closest together. Any could have been left out, so the risk is divided
-// among all the choices.
-static struct estimate estimate_without(const struct sample *sample, size_t strays, double risk) {
-    size_t kept = sample->count - strays;
+// Leaves out `outliers` rounds, keeping those that lie closest together. The risk is divided by the
+// number of ways to choose the rounds that are left out.
+static struct estimate estimate_without(const struct sample *sample, size_t outliers, double risk) {
+    size_t kept = sample->count - outliers;
     size_t first = 0;
     double min = squares_of(sample->logs, kept);
-    for (size_t i = 1; i <= strays; i++) {
+    for (size_t i = 1; i <= outliers; i++) {
         double squares = squares_of(sample->logs + i, kept);
         first = squares < min ? i : first;
         min = fmin(min, squares);
@@ -113,7 +114,7 @@ static struct estimate estimate_without(const struct sample *sample, size_t stra
     return estimate_from(sample, first, kept, min, risk);
 }
 
-// Tukey and McLaughlin's trimmed mean, for series that are long enough to have many strays.
+// Tukey and McLaughlin's trimmed mean, for series that are long enough to have many outliers.
 static struct estimate estimate_trimmed(const struct sample *sample, size_t trim, double risk) {
     const double *logs = sample->logs;
     double clamped[STATISTICS_MAX_RUNS];
@@ -124,7 +125,7 @@ static struct estimate estimate_trimmed(const struct sample *sample, size_t trim
 }
 
 static struct estimate narrower(struct estimate a, struct estimate b) {
-    return b.reach < a.reach ? b : a;
+    return b.half_width < a.half_width ? b : a;
 }
 
 static double risk_of_all_rounds(const struct pairs *pairs, double risk) {
@@ -144,18 +145,19 @@ static struct estimate estimate_of(const struct pairs *pairs, double risk) {
     struct estimate best = estimate_without(&sample, 0, risk_of_all_rounds(pairs, risk));
     if (!pairs->disturbable)
         return best;
-    // The rounds that are kept must outnumber the strays by two.
-    for (size_t strays = 1; strays < COUNT_OF(share_without) && count >= 2 * strays + 2; strays++)
-        best = narrower(best, estimate_without(&sample, strays, risk * share_without[strays]));
+    // The rounds that are kept must outnumber the outliers by two.
+    for (size_t outliers = 1; outliers < COUNT_OF(share_without) && count >= 2 * outliers + 2;
+         outliers++)
+        best = narrower(best, estimate_without(&sample, outliers, risk * share_without[outliers]));
     // Trimming fewer than two from each end would add nothing to the above.
     size_t trim = (count + 1) / 5;
     return trim < 2 ? best : narrower(best, estimate_trimmed(&sample, trim, risk * SHARE_TRIMMED));
 }
 
 static enum verdict verdict_of(struct estimate estimate) {
-    if (fabs(estimate.mean) + estimate.reach <= log(STATISTICS_MARGIN))
+    if (fabs(estimate.mean) + estimate.half_width <= log(STATISTICS_MARGIN))
         return VERDICT_LEVEL;
-    if (fabs(estimate.mean) <= estimate.reach)
+    if (fabs(estimate.mean) <= estimate.half_width)
         return VERDICT_INCONCLUSIVE;
     return estimate.mean < 0 ? VERDICT_LOWER : VERDICT_HIGHER;
 }
@@ -165,14 +167,15 @@ struct comparison statistics_compare(const struct pairs *pairs, double risk) {
     if (pairs->count < STATISTICS_MIN_RUNS)
         return (struct comparison){.ratio = exp(estimate.mean), .low = NAN, .high = NAN};
     return (struct comparison){.ratio = exp(estimate.mean),
-                               .low = exp(estimate.mean - estimate.reach),
-                               .high = exp(estimate.mean + estimate.reach),
+                               .low = exp(estimate.mean - estimate.half_width),
+                               .high = exp(estimate.mean + estimate.half_width),
                                .verdict = verdict_of(estimate)};
 }
 
-// The interval must shrink until it clears 1 or fits the margin. The mean is taken a standard error
-// closer to 1 and the interval one wider, or the advice would fail every other time. A mean that
-// is mostly noise will move, so it is never taken to use up more than a third of the margin.
+// A verdict needs an interval that excludes 1 or fits within the margin. A plain extrapolation
+// would fall short half of the time, so this moves the mean one standard error towards 1 and widens
+// the interval by one. A mean that is mostly noise will change, so it counts for at most a third of
+// the margin.
 size_t statistics_runs_needed(const struct pairs *pairs, double risk) {
     if (pairs->count < STATISTICS_MIN_RUNS)
         return STATISTICS_MIN_RUNS;
@@ -184,7 +187,7 @@ size_t statistics_runs_needed(const struct pairs *pairs, double risk) {
     size_t max = STATISTICS_MAX_RUNS + 1;
     while (min < max) {
         size_t runs = (min + max) / 2;
-        double errors = student_critical(risk_of_all_rounds(pairs, risk), runs - 1) + 1;
+        double errors = statistics_critical_t(risk_of_all_rounds(pairs, risk), runs - 1) + 1;
         if (errors * estimate.spread / sqrt((double)runs) <= room)
             max = runs;
         else

@@ -1,4 +1,4 @@
-// Both tables have the same cells, and the same lines under them.
+// The text and Markdown tables share their cells and the conclusions under them.
 #include "tool/commands/ab/table.h"
 
 #include "common/base/size.h"
@@ -52,7 +52,7 @@ static struct row row_of(const struct outcome *outcome) {
     return row;
 }
 
-// The last is left out unless a device was used.
+// The last column is left out unless a device was used.
 static size_t count_columns(const struct result *result) {
     for (size_t i = 0; i < result->outcomes.count; i++)
         if (result->outcomes.items[i].measures[METRIC_DEVICE_HELD].known)
@@ -88,7 +88,7 @@ static void add_verdicts(struct region *region, struct lines *lines, const struc
     add_line(region, lines, false, str_format("%s against %s:", outcome->name, baseline));
     for (enum metric metric = 0; metric < METRIC_COUNT; metric++)
         if (outcome->measures[metric].compared)
-            add_line(region, lines, true, verdict_clause(&outcome->measures[metric], metric));
+            add_line(region, lines, true, result_describe(&outcome->measures[metric], metric));
 }
 
 static void add_winner(struct region *region, struct lines *lines, const char *title,
@@ -101,7 +101,7 @@ static void add_winner(struct region *region, struct lines *lines, const char *t
 static struct lines conclusions(struct region *region, const struct result *result) {
     struct lines lines = {0};
     for (size_t i = 0; i < result->outcomes.count; i++)
-        if (outcome_is_compared(&result->outcomes.items[i]))
+        if (result_is_compared(&result->outcomes.items[i]))
             add_verdicts(region, &lines, &result->outcomes.items[i], result->baseline);
     if (!lines.count)
         add_line(region, &lines, false, str_copy(RESULT_NOTHING_TO_COMPARE));

@@ -1,5 +1,5 @@
-// The program's output goes to files, its input is empty, and its figures come from wait4 and the
-// watch.
+// The program's input is empty and its output goes to files. Its figures come from wait4, from the
+// watch on its processes, and from its ledgers.
 #include "tool/commands/ab/trial.h"
 
 #include "tool/analysis/run/run.h"
@@ -16,47 +16,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-// The processes are joined as for a report, so each peak is what they had at one moment.
-
-static struct holdings holdings_of(const struct report_run *run) {
-    struct holdings holdings = {0};
-    double held = 0;
-    double used = 0;
-    for (size_t i = 0; i < run->devices.count; i++) {
-        const struct report_run_device *device = &run->devices.items[i];
-        held += (double)device->peaks[GAUGE_HELD].bytes;
-        used += (double)device->peaks[GAUGE_IN_USE].bytes;
-        if (strcmp(device->name, tvm_names_cpu) != 0)
-            holdings.on_devices += device->peaks[GAUGE_HELD].bytes;
-    }
-    holdings.ratio = used > 0 ? held / used : 0;
-    return holdings;
-}
-
-// Reads and removes the ledgers that were made since the last call.
-static struct holdings holdings_take(void) {
-    OWNED_REGION region = {0};
-    struct run_note_list ledgers = run_notes_read(&region, "", preload_directory(), true).ledgers;
-    struct run_processes processes = {0};
-    struct symbols *symbols = symbols_open();
-    for (size_t i = 0; i < ledgers.count; i++) {
-        if (!ledgers.items[i].path)
-            continue;
-        report_free(gather_load(ledgers.items[i].path, &processes, symbols));
-        unlink(ledgers.items[i].path);
-    }
-    symbols_close(symbols);
-    run_process_finish(&processes);
-    OWNED_REPORT *whole = report_new();
-    run_build(whole, 0, &processes, &(struct run_observed){0}, NULL);
-    region_free(&processes.region);
-    return holdings_of(&whole->run);
-}
-
-// A doubt of one part in so many is worth a warning. Few faults copy a shared page, so the second
-// has to be larger.
-enum { NOTABLE_PEAK_ERROR_BOUND = 32, NOTABLE_STEADY_ERROR_BOUND = 10 };
-
 static char *output_path, *reference_path, *errors_path;
 
 void trial_start(void) {
@@ -71,7 +30,20 @@ void trial_start(void) {
     setenv("TVMEM_REPORT", "none", true);
 }
 
-// The last line of standard error that holds `part`, or NULL.
+static struct child run_command(const struct trials *trials, struct watch *watch) {
+    struct child child = child_run_watched(
+        trials->command, &(struct child_streams){"/dev/null", output_path, errors_path}, watch);
+    if (child.start_error)
+        cli_fail("cannot run %s: %s", trials->command[0], strerror(child.start_error));
+    int interrupt = child_fatal_signal(&child) == SIGINT ? SIGINT : child.interrupt;
+    if (interrupt) {
+        cli_say("interrupted");
+        child_exit_for_signal(interrupt);
+    }
+    return child;
+}
+
+// The last line of standard error that contains `part`, or NULL.
 static char *last_error_line(const char *part) {
     enum { LONGEST = 200 };
     FILE *stream = fopen(errors_path, "re");
@@ -102,9 +74,10 @@ static bool same_content(const char *first_path, const char *second_path) {
     return same;
 }
 
+// Why the run failed, or NULL. The first output to be checked becomes the reference.
 static char *find_failure(struct trials *trials, const struct variant *variant,
                           const struct child *child) {
-    // The loader only warns, and the run would then pass for the library's.
+    // If a library cannot be preloaded, the loader only warns, and the program runs without it.
     char *unloaded =
         variant->library || variant->shim ? last_error_line("cannot be preloaded") : NULL;
     if (unloaded)
@@ -130,11 +103,57 @@ static char *find_failure(struct trials *trials, const struct variant *variant,
     return NULL;
 }
 
+// The memory that TVM held in one run. All zero if no ledger recorded any.
+struct held {
+    double ratio;        // peak held over peak in use, each summed over the devices
+    uint64_t on_devices; // peak held, summed over the devices other than the CPU
+};
+
+static struct held held_in(const struct report_run *run) {
+    struct held held = {0};
+    double held_bytes = 0;
+    double used_bytes = 0;
+    for (size_t i = 0; i < run->devices.count; i++) {
+        const struct report_run_device *device = &run->devices.items[i];
+        held_bytes += (double)device->peaks[GAUGE_HELD].bytes;
+        used_bytes += (double)device->peaks[GAUGE_IN_USE].bytes;
+        if (strcmp(device->name, tvm_names_cpu) != 0)
+            held.on_devices += device->peaks[GAUGE_HELD].bytes;
+    }
+    held.ratio = used_bytes > 0 ? held_bytes / used_bytes : 0;
+    return held;
+}
+
+// Reads and removes the ledgers of the last run. Its processes are joined as in a report, so a peak
+// is what they held together at one moment.
+static struct held take_held(void) {
+    OWNED_REGION region = {0};
+    struct run_note_list ledgers = run_notes_read(&region, "", preload_directory(), true).ledgers;
+    struct run_processes processes = {0};
+    struct symbols *symbols = symbols_open();
+    for (size_t i = 0; i < ledgers.count; i++) {
+        if (!ledgers.items[i].path)
+            continue;
+        report_free(gather_load(ledgers.items[i].path, &processes, symbols));
+        unlink(ledgers.items[i].path);
+    }
+    symbols_close(symbols);
+    run_process_finish(&processes);
+    OWNED_REPORT *whole = report_new();
+    run_build(whole, 0, &processes, &(struct run_observed){0}, NULL);
+    region_free(&processes.region);
+    return held_in(&whole->run);
+}
+
 static double seconds_of(struct timeval time) {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
-// The kernel's peak is exact for each process, but knows nothing of their sum.
+// An error bound above 1/N of its figure earns a warning. The steady RSS may have a wider bound,
+// since that counts each page fault as a copy of a shared page, and few faults are.
+enum { NOTABLE_PEAK_ERROR_BOUND = 32, NOTABLE_STEADY_ERROR_BOUND = 10 };
+
+// The kernel gives the exact peak of the largest process. Only the watch sees the sum of all.
 static void record_rss(struct variant *variant, const struct child *child,
                        const struct watch *watch) {
     struct watch_result seen = {0};
@@ -150,36 +169,23 @@ static void record_rss(struct variant *variant, const struct child *child,
         seen.steady_error_bound > seen.steady_rss / NOTABLE_STEADY_ERROR_BOUND;
 }
 
-static void record_holdings(struct variant *variant, size_t run, struct holdings holdings) {
-    variant->values[METRIC_HELD_RATIO][run] = holdings.ratio;
-    variant->values[METRIC_DEVICE_HELD][run] = (double)holdings.on_devices;
-    variant->recorded |= holdings.ratio > 0;
-    variant->device_runs += holdings.on_devices > 0;
+static void record_held(struct variant *variant, size_t run, struct held held) {
+    variant->values[METRIC_HELD_RATIO][run] = held.ratio;
+    variant->values[METRIC_DEVICE_HELD][run] = (double)held.on_devices;
+    variant->recorded |= held.ratio > 0;
+    variant->device_runs += held.on_devices > 0;
 }
 
 static void record(struct variant *variant, const struct child *child, const struct watch *watch,
-                   struct holdings holdings) {
+                   struct held held) {
     const struct rusage *usage = &child->usage;
     variant->values[METRIC_WALL][variant->runs] = child->seconds;
     variant->values[METRIC_CPU][variant->runs] =
         seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime);
     variant->values[METRIC_FAULTS][variant->runs] = (double)(usage->ru_minflt + usage->ru_majflt);
-    record_holdings(variant, variant->runs, holdings);
+    record_held(variant, variant->runs, held);
     record_rss(variant, child, watch);
     variant->runs++;
-}
-
-static struct child run_command(const struct trials *trials, struct watch *watch) {
-    struct child child = child_run_watched(
-        trials->command, &(struct child_streams){"/dev/null", output_path, errors_path}, watch);
-    if (child.start_error)
-        cli_fail("cannot run %s: %s", trials->command[0], strerror(child.start_error));
-    int interrupt = child_fatal_signal(&child) == SIGINT ? SIGINT : child.interrupt;
-    if (interrupt) {
-        cli_say("interrupted");
-        child_exit_for_signal(interrupt);
-    }
-    return child;
 }
 
 void trial_run(struct trials *trials, struct variant *variant, bool measured) {
@@ -187,10 +193,10 @@ void trial_run(struct trials *trials, struct variant *variant, bool measured) {
     struct watch *watch = watch_prepare(preload_directory());
     watch_want_steady(watch);
     struct child child = run_command(trials, watch);
-    struct holdings holdings = holdings_take();
+    struct held held = take_held();
     variant->failure = find_failure(trials, variant, &child);
     if (measured && !variant->failure)
-        record(variant, &child, watch, holdings);
+        record(variant, &child, watch, held);
     watch_free(watch);
 }
 
@@ -198,8 +204,8 @@ void trial_observe(const struct trials *trials, struct variant *variant, size_t 
     variant_prepare(variant, true);
     struct watch *watch = watch_prepare(preload_directory());
     struct child child = run_command(trials, watch);
-    struct holdings holdings = holdings_take();
+    struct held held = take_held();
     if (!child.status)
-        record_holdings(variant, run, holdings);
+        record_held(variant, run, held);
     watch_free(watch);
 }

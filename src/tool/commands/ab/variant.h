@@ -15,7 +15,7 @@ enum metric {
     METRIC_COUNT
 };
 
-// What the watch can miss of a run.
+// Why a run's RSS figures may be incomplete. result.c has the warning for each.
 enum caveat {
     CAVEAT_UNWATCHED,
     CAVEAT_TOO_SHORT,
@@ -34,15 +34,15 @@ struct variant {
 
     bool recorded;              // a ledger gave bytes held and in use
     bool caveats[CAVEAT_COUNT]; // in any measured run
-    size_t device_runs;         // in which a device other than the CPU was seen to hold memory
-    char *failure;              // set: it is not run again, and never ranked
+    size_t device_runs;         // runs that held memory on a device other than the CPU
+    char *failure;              // if set, the variant is not run again or ranked
     size_t runs;
     double values[METRIC_COUNT][STATISTICS_MAX_RUNS];
 };
 
-// Fails with the valid forms if `name` is none of them.
+// If `name` is not valid, ends tvmem with a message that lists the valid forms.
 void variant_parse(struct variant *variant, const char *name);
 
-// Sets this process's environment for the variant's next run. If that is `observed`, a variant
-// without the shim gets one that changes nothing.
+// Sets this process's environment for the variant's next run. With `observed`, a variant
+// without the shim gets a shim that only records.
 void variant_prepare(const struct variant *variant, bool observed);
