@@ -1,4 +1,4 @@
-// Growth by doubling, and a stable sort that needs no second copy of the items.
+// Growth by doubling, and a stable sort.
 #include "tool/model/list.h"
 
 #include "tool/model/memory.h"
@@ -32,45 +32,32 @@ void list_append(struct region *region, struct list *list, size_t item_size, con
         memcpy(added, source, count * item_size);
 }
 
-static int compare_indexes(const void *left, const void *right, void *ranks) {
-    uint32_t i = *(const uint32_t *)left;
-    uint32_t j = *(const uint32_t *)right;
-    const struct list_rank *a = (const struct list_rank *)ranks + i;
-    const struct list_rank *b = (const struct list_rank *)ranks + j;
-    if (a->first != b->first)
-        return a->first > b->first ? -1 : 1;
-    if (a->second != b->second)
-        return a->second > b->second ? -1 : 1;
-    return (i > j) - (i < j);
-}
+struct ranked {
+    struct list_rank rank;
+    uint32_t index; // breaks ties, since qsort is not stable
+};
 
-// Moves the item at sources[i] to i, for every i, by following each cycle of moves once.
-static void rearrange(struct list *list, size_t item_size, uint32_t *sources) {
-    void *lifted = memory_alloc(1, item_size);
-    for (uint32_t start = 0; start < list->count; start++) {
-        memcpy(lifted, item_at(list, item_size, start), item_size);
-        uint32_t hole = start;
-        while (sources[hole] != start) {
-            uint32_t source = sources[hole];
-            memcpy(item_at(list, item_size, hole), item_at(list, item_size, source), item_size);
-            sources[hole] = hole;
-            hole = source;
-        }
-        memcpy(item_at(list, item_size, hole), lifted, item_size);
-        sources[hole] = hole;
-    }
-    free(lifted);
+static int compare_ranked(const void *left, const void *right) {
+    const struct ranked *a = left;
+    const struct ranked *b = right;
+    if (a->rank.first != b->rank.first)
+        return a->rank.first > b->rank.first ? -1 : 1;
+    if (a->rank.second != b->rank.second)
+        return a->rank.second > b->rank.second ? -1 : 1;
+    return (a->index > b->index) - (a->index < b->index);
 }
 
 void list_sort(struct list *list, size_t item_size, list_ranker *ranker, const void *context) {
-    struct list_rank *ranks = memory_alloc(list->count, sizeof *ranks);
-    uint32_t *sources = memory_alloc(list->count, sizeof *sources);
+    struct ranked *order = memory_alloc(list->count, sizeof *order);
+    char *unsorted = memory_alloc(list->count, item_size);
     for (uint32_t i = 0; i < list->count; i++) {
-        ranks[i] = ranker(item_at(list, item_size, i), context);
-        sources[i] = i;
+        order[i] =
+            (struct ranked){.rank = ranker(item_at(list, item_size, i), context), .index = i};
+        memcpy(unsorted + i * item_size, item_at(list, item_size, i), item_size);
     }
-    qsort_r(sources, list->count, sizeof *sources, compare_indexes, ranks);
-    rearrange(list, item_size, sources);
-    free(sources);
-    free(ranks);
+    qsort(order, list->count, sizeof *order, compare_ranked);
+    for (uint32_t i = 0; i < list->count; i++)
+        memcpy(item_at(list, item_size, i), unsorted + order[i].index * item_size, item_size);
+    free(unsorted);
+    free(order);
 }
