@@ -1,4 +1,4 @@
-// The result of `tvmem ab` as the JSON document that docs/formats.md describes.
+// The result of `tvmem ab` as JSON.
 #pragma once
 
 #include "tool/commands/ab/result.h"
