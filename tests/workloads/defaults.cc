@@ -27,12 +27,6 @@ void print_peak() {
             std::printf("%lld\n", std::stoll(line.substr(6)) * 1024);
 }
 
-Tensor filled(int64_t size) {
-    Tensor tensor = make_tensor(size);
-    std::memset(tensor->data, 1, size);
-    return tensor;
-}
-
 Tensor storage(int64_t size, AllocatorType type = kPooled) {
     return MemoryManager::GetOrCreateAllocator(cpu, type)->Empty({size}, bytes, cpu);
 }
@@ -45,7 +39,7 @@ void peak_converting(const Arguments &) {
     std::vector<Tensor> weights;
     weights.reserve(arrays.size());
     for (auto &array : arrays) {
-        weights.push_back(filled(3 * mib));
+        weights.push_back(filled_tensor(3 * mib));
         array = std::vector<char>();
     }
     print_peak();
@@ -105,7 +99,7 @@ void arrays_and_a_tensor(const Arguments &) {
         taken = -faults();
         std::vector<std::vector<char>>(2, std::vector<char>(8 * mib, 1)).clear();
         taken += faults();
-        filled(4 * mib);
+        filled_tensor(4 * mib);
     }
     std::printf("%ld\n", taken);
 }
@@ -122,7 +116,7 @@ void *some_pages_of(const Tensor &tensor) {
 
 void protects(const Arguments &) {
     for (int round = 0; round < 2; round++)
-        REQUIRE(mprotect(some_pages_of(filled(40 * mib)), mib, PROT_READ) == 0);
+        REQUIRE(mprotect(some_pages_of(filled_tensor(40 * mib)), mib, PROT_READ) == 0);
 }
 
 // Storage of a size that TVM's pool has not had comes from new pages too.
@@ -142,10 +136,10 @@ int status_of(pid_t child) {
 }
 
 void keeps_from_children(const Arguments &) {
-    Tensor weights = filled(40 * mib);
+    Tensor weights = filled_tensor(40 * mib);
     REQUIRE(madvise(some_pages_of(weights), mib, MADV_DONTFORK) == 0);
     weights = Tensor();
-    weights = filled(40 * mib);
+    weights = filled_tensor(40 * mib);
     pid_t child = fork();
     if (!child)
         _exit(std::memchr(weights->data, 0, 40 * mib) != nullptr);
@@ -153,7 +147,7 @@ void keeps_from_children(const Arguments &) {
 }
 
 void threads(const Arguments &) {
-    filled(40 * mib);
+    filled_tensor(40 * mib);
     std::filesystem::directory_iterator tasks("/proc/self/task");
     std::printf("%ld\n", std::distance(tasks, {}));
 }
@@ -188,7 +182,7 @@ void raw_child(const Arguments &arguments) {
                         : static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
         give_workspace(take_workspace(100));
         kernel(values, values);
-        filled(child ? mib : 9 * mib);
+        filled_tensor(child ? mib : 9 * mib);
     }
     if (!child)
         _exit(0);
@@ -249,7 +243,7 @@ void damages_ledger(const Arguments &arguments) {
     for (auto &worker : workers)
         worker.join();
     pid_t child = fork();
-    filled(mib);
+    filled_tensor(mib);
     if (!child)
         _exit(0);
     std::printf("%d\n", status_of(child));

@@ -1,5 +1,5 @@
-// Runs that a gate must not pass, and their harmless twins. A process that has reached its peak
-// prints its pid, and goes on once it has read a byte or the end of its input. Sizes are in MiB.
+// Runs that a gate must not pass, and their harmless twins. A process calls hold() at its peak.
+// Sizes are in MiB.
 #include "program.h"
 
 #include <csignal>
@@ -18,18 +18,6 @@ constexpr uid_t nobody = 65534;
 
 int number_in(const Arguments &arguments, size_t index = 0) {
     return std::stoi(arguments.at(index));
-}
-
-void hold() {
-    dprintf(STDOUT_FILENO, "%d\n", getpid());
-    char go;
-    REQUIRE(read(STDIN_FILENO, &go, 1) >= 0);
-}
-
-Tensor filled_tensor(int64_t size) {
-    Tensor tensor = make_tensor(size);
-    std::memset(tensor->data, 1, size);
-    return tensor;
 }
 
 char *map(int64_t size, int flags, int fd = -1, int protection = PROT_READ | PROT_WRITE) {

@@ -58,17 +58,11 @@ void announce() {
     std::_Exit(0);
 }
 
-Tensor filled(int64_t size) {
-    Tensor tensor = make_tensor(size);
-    std::memset(tensor->data, 1, size);
-    return tensor;
-}
-
 // Above 32 MiB glibc always maps and unmaps, so stock TVM is sure to give these back.
 std::vector<Tensor> batch(int count) {
     std::vector<Tensor> tensors(count);
     for (Tensor &tensor : tensors)
-        tensor = filled(40 * mib);
+        tensor = filled_tensor(40 * mib);
     return tensors;
 }
 
@@ -103,8 +97,8 @@ void interleaved(const Arguments &) {
     batch(2);
     std::vector<Tensor> large;
     for (int i = 0; i < 3; i++) {
-        large.push_back(filled(33 * mib));
-        small.push_back(filled(1000));
+        large.push_back(filled_tensor(33 * mib));
+        small.push_back(filled_tensor(1000));
     }
     large.clear();
     go_quiet();
@@ -112,7 +106,7 @@ void interleaved(const Arguments &) {
 
 // As a cache of keys and values is, after temporaries that made the arenas purge.
 void sparsely_written(const Arguments &) {
-    filled(200 * mib);
+    filled_tensor(200 * mib);
     Tensor cache = make_tensor(1024 * mib);
     for (int64_t at = 0; at < 1024 * mib; at += 2 * mib)
         static_cast<char *>(cache->data)[at] = 1;
@@ -148,7 +142,7 @@ void second_request(const Arguments &) {
         Tensor output = filled_storage(kPooled);
         fill_workspace();
     };
-    Tensor input = filled(40 * mib);
+    Tensor input = filled_tensor(40 * mib);
     request();
     input = Tensor(); // which TVM does not pool
     long before = page_faults();
@@ -184,7 +178,7 @@ void repeated_shapes(const Arguments &) {
 void many_live(const Arguments &) {
     std::vector<Tensor> tensors(10000);
     for (Tensor &tensor : tensors)
-        tensor = filled(32768);
+        tensor = filled_tensor(32768);
     go_quiet();
 }
 
@@ -248,7 +242,7 @@ void cleared(const Arguments &) {
 void rising_lengths(const Arguments &) {
     Allocator *storage = MemoryManager::GetOrCreateAllocator(cpu, kPooled);
     for (int64_t size = mib / 8; size <= 8 * mib; size += mib / 8) {
-        Tensor input = filled(size);
+        Tensor input = filled_tensor(size);
         Tensor output = storage->Empty({size}, bytes, cpu);
         std::memset(output->data, 1, size);
         give_workspace(std::memset(take_workspace(size), 1, size));
@@ -257,7 +251,7 @@ void rising_lengths(const Arguments &) {
 }
 
 void small_use() {
-    filled(100);
+    filled_tensor(100);
     give_workspace(std::memset(take_workspace(100), 1, 100));
 }
 

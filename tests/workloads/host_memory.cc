@@ -24,12 +24,6 @@ void *fill(void *block, size_t size) {
     return block;
 }
 
-Tensor filled_tensor(int64_t size) {
-    Tensor tensor = make_tensor(size);
-    fill(tensor->data, size);
-    return tensor;
-}
-
 __attribute__((always_inline)) inline char *map(size_t size, int sharing = MAP_PRIVATE) {
     return static_cast<char *>(
         mmap(nullptr, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0));

@@ -6,6 +6,8 @@
 #include <tvm/runtime/memory/memory_manager.h>
 #include <tvm/runtime/tensor.h>
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -36,12 +38,25 @@ __attribute__((always_inline)) inline Tensor make_tensor(int64_t size) {
     return Tensor::Empty({size}, bytes, cpu);
 }
 
+inline Tensor filled_tensor(int64_t size) {
+    Tensor tensor = make_tensor(size);
+    std::memset(tensor->data, 1, size);
+    return tensor;
+}
+
 __attribute__((always_inline)) inline void *take_workspace(size_t size) {
     return TVMBackendAllocWorkspace(kDLCPU, 0, size, kDLFloat, 32);
 }
 
 inline void give_workspace(void *pointer) {
     TVMBackendFreeWorkspace(kDLCPU, 0, pointer);
+}
+
+// Prints the pid, and waits for one byte on standard input, or for its end.
+inline void hold() {
+    dprintf(STDOUT_FILENO, "%d\n", getpid());
+    char go;
+    REQUIRE(read(STDIN_FILENO, &go, 1) >= 0);
 }
 
 // A hand-written stack switch. The entry takes the word below `top` for its return address.

@@ -1,5 +1,4 @@
-// Runs of several processes. One that has reached its peak prints its pid, and goes on once it has
-// read a byte or the end of its input. Sizes are in MiB.
+// Runs of several processes. Each calls hold() at its peak. Sizes are in MiB.
 #include "program.h"
 
 #include <csignal>
@@ -12,18 +11,6 @@ namespace {
 
 int64_t size_in(const Arguments &arguments) {
     return std::stol(arguments.at(0)) * mib;
-}
-
-void hold() {
-    dprintf(STDOUT_FILENO, "%d\n", getpid());
-    char go;
-    REQUIRE(read(STDIN_FILENO, &go, 1) >= 0);
-}
-
-Tensor filled_tensor(int64_t size) {
-    Tensor tensor = make_tensor(size);
-    std::memset(tensor->data, 1, size);
-    return tensor;
 }
 
 void *map(int64_t size, int flags) {
