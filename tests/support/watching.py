@@ -1,4 +1,4 @@
-"""Holds the processes of a run at their peak while `tvmem run` and the test both look at them."""
+"""Holds the processes of a run at their peak while `tvmem run` and the test measure them."""
 
 import re
 import time
@@ -7,24 +7,36 @@ from pathlib import Path
 
 from support import KIB, TVMEM, one, start, tvmem, wait_until
 
-LONGEST_UNSEARCHED = 1  # seconds, after which the watch's next look finds a new process
+# Seconds. `tvmem run` searches for new processes and scans shared memory at least this often.
+SEARCH_PERIOD = 1
 
 
 def number_in(path, key):
     return int(re.search(rf"^{key}:\s+(\d+)", Path(path).read_text(), re.MULTILINE)[1])
 
 
-def let_watch_look(wrapper):
-    """Counts how often the watch's thread has slept, so a slow machine only waits longer."""
+def wait_for_samples(wrapper):
+    """Returns once `tvmem run` has sampled the processes that it knows, as they are now.
+
+    Its sampling thread sleeps after each sample, and the kernel counts those sleeps.
+    """
     tasks = Path(f"/proc/{wrapper.pid}/task")
     thread = one(wait_until(lambda: [t for t in tasks.iterdir() if t.name != str(wrapper.pid)]))
 
-    def looks():
+    def sleeps():
         return number_in(thread / "status", "voluntary_ctxt_switches")
 
-    time.sleep(LONGEST_UNSEARCHED)
-    enough = looks() + 4
-    wait_until(lambda: looks() >= enough)
+    enough = sleeps() + 4
+    wait_until(lambda: sleeps() >= enough)
+
+
+def let_watch_look(wrapper):
+    """As `wait_for_samples`, but `tvmem run` has also found any new process or shared file.
+
+    A search runs on a timer and cannot be seen from outside, so this waits out its period.
+    """
+    time.sleep(SEARCH_PERIOD)
+    wait_for_samples(wrapper)
 
 
 def family_of(workers):
@@ -32,7 +44,7 @@ def family_of(workers):
 
 
 def held_by(pids):
-    """The kernel's figure. Strangers map the same files, so those count by RSS and not by PSS."""
+    """Their memory, by the kernel. Files count by RSS, as other programs would lower the PSS."""
     keys = ["Pss_Anon", "Pss_Shmem"]
     ours = sum(number_in(f"/proc/{pid}/smaps_rollup", key) for pid in pids for key in keys)
     return (ours + max(number_in(f"/proc/{pid}/status", "RssFile") for pid in pids)) * KIB
@@ -47,7 +59,7 @@ def holding(process, count):
 
 
 def watched(*command, rounds=(3,), out="run.ledger"):
-    """Returns the kernel's highest figure for the holders and their parents, and the report."""
+    """Returns the maximum of `held_by` for the held processes and their parents, and the report."""
     most = 0
     with start(TVMEM, "run", "-o", out, "--", *command) as wrapper:
         for count in rounds:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import MIB, TVMEM, preloaded, read, start, tvmem
-from support.watching import check, holding, let_watch_look
+from support.watching import check, holding, let_watch_look, wait_for_samples
 
 SIZE = 96  # MiB
 
@@ -144,7 +144,7 @@ def test_segments_that_pile_up_are_no_level_floor(serve, name, unlinks, status):
         service.do(f"[kernel() for _ in range(8)], Path('{path}').write_bytes(bytes(4 * MIB))")
         if unlinks:
             service.do(f"os.unlink('{path}')")
-        service.do("__import__('time').sleep(0.03)")  # for the watch to look
+        wait_for_samples(service.runner)
     service.end()
     assert ("never unlinked" in check("--no-leaks", "run.ledger", status=status)) != unlinks
 
@@ -154,7 +154,7 @@ def test_segments_that_pile_up_after_the_last_call_are_no_level_floor(serve, nam
     service.do("[kernel() for _ in range(200)]")
     for step in range(24):
         service.do(f"Path('/dev/shm/{name}{step}').write_bytes(bytes(4 * MIB))")
-        service.do("__import__('time').sleep(0.1)")  # for the watch to look
+        wait_for_samples(service.runner)
     service.end()
     assert "never unlinked" in check("--no-leaks", "run.ledger", status=2)
 
@@ -168,7 +168,8 @@ def test_a_helper_that_grows_is_no_level_floor(serve):
     )
     step = "kept[0].stdin.write(b'\\n'), kept[0].stdout.read(1), [kernel() for _ in range(8)]"
     for _ in range(24):
-        service.do(step, "__import__('time').sleep(0.03)")
+        service.do(step)
+        wait_for_samples(service.runner)
     service.do("kept[0].communicate()")
     service.end()
     assert "a process without TVM" in check("--no-leaks", "run.ledger", status=2)

@@ -3,13 +3,15 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
-from support import MIB, SAMPLES, line_of, one, read, tvmem
+from support import MIB, SAMPLES, line_of, one, read, tvmem, wait_until
 from support.harm import line_in
 from support.serving import BASE, phase, view
+from support.watching import wait_for_samples
 
 LOAD = ["kept.append(tensor(16))", "(tensor(64), array(96)) and None"]
 
@@ -24,6 +26,13 @@ def names(report):
 def check(name, *flags, status=0, path="run.ledger"):
     done = tvmem("check", "--phase", name, *flags, path, status=status)
     return done.stdout + done.stderr
+
+
+def wait_for_next_tick():
+    """Phases are timed by the coarse clock, so two events within one tick have no order."""
+    monotonic_coarse = 6
+    began = time.clock_gettime_ns(monotonic_coarse)
+    wait_until(lambda: time.clock_gettime_ns(monotonic_coarse) > began)
 
 
 def test_a_run_is_split_at_its_first_kernel(serve):
@@ -113,11 +122,12 @@ def test_a_kill_at_the_peak_counts_in_the_last_phase(serve):
 
 
 @pytest.mark.parametrize("killed", [False, True])
-def test_memory_that_is_touched_after_the_last_look_counts(serve, killed):
+def test_memory_that_is_touched_after_the_last_sample_counts(serve, killed):
     service = serve()
     service.do("array(256) is None", "kept.append(np.empty(128 * MIB, 'uint8'))", "kernel()")
     service.mark("serve")
-    kernels_rss = service.do("kept[0].fill(1) or __import__('time').sleep(0.3) or rss()")
+    kernels_rss = service.do("kept[0].fill(1) or rss()")
+    wait_for_samples(service.runner)
     if killed:
         os.kill(service.pid, signal.SIGTERM)
         service.end()
@@ -252,7 +262,7 @@ def test_a_run_has_room_for_the_phases_of_several_processes(serve):
 def test_a_phase_that_a_process_counted_with_its_later_ones_is_not_passed(serve):
     service = serve()
     name_phases(service, "a", 70)
-    service.do("__import__('time').sleep(0.05)")  # the clock is coarse
+    wait_for_next_tick()
     service.do("os.wait()[1] if os.fork() else os._exit(tvmem.phase('a69') or not tensor(0.01))")
     service.end()
     assert "no room" in check("a69", "--max-peak", "1M", status=2)

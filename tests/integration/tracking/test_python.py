@@ -76,15 +76,19 @@ def test_an_unknown_version_gets_native_frames_and_a_warning(bridge):
 @pytest.mark.parametrize("version", VERSIONS)
 def test_python_may_exit_while_daemon_threads_allocate(bridge, version):
     program = f"""
-import ctypes, threading, time
+import ctypes, threading
 allocate = ctypes.CDLL({str(bridge)!r}).allocate
-def serve(depth):
+def serve(depth, busy, count=0):
     while not depth:
         allocate(100)
-    serve(depth - 1)
-for _ in range(3):
-    threading.Thread(target=serve, args=[40], daemon=True).start()
-time.sleep(0.1)
+        if (count := count + 1) == 1000:
+            busy.set()
+    serve(depth - 1, busy)
+events = [threading.Event() for _ in range(3)]
+for busy in events:
+    threading.Thread(target=serve, args=[40, busy], daemon=True).start()
+for busy in events:
+    busy.wait()
 """
     for _ in range(4):
         tvmem(
