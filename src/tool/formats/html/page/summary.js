@@ -76,7 +76,9 @@ function showSummary() {
   if (rssPeak) showRss();
   else byId("rss").remove();
 
-  views.savings.forEach((saving, i) => notice("advice", saving, `${report.advice[i].kind}: ${report.advice[i].message}`, "advice"));
+  for (const [i, saving] of views.savings.entries()) {
+    notice("advice", saving, `${report.advice[i].kind}: ${report.advice[i].message}`, "advice");
+  }
   if (!views.savings.length) byId("advice").remove();
   for (const finding of report.findings) notice("findings", finding.kind, finding.message, "finding");
   if (!report.findings.length) {

@@ -35,8 +35,9 @@ function showTables() {
       direction * (order.format ? a - b : (a ?? "") < (b ?? "") ? -1 : (a ?? "") > (b ?? "") ? 1 : 0);
 
     const render = () => {
-      columns.forEach((column, i) =>
-        head.children[i].setAttribute("aria-sort", column !== order ? "none" : direction < 0 ? "descending" : "ascending"));
+      for (const [i, column] of columns.entries()) {
+        head.children[i].setAttribute("aria-sort", column !== order ? "none" : direction < 0 ? "descending" : "ascending");
+      }
       body.replaceChildren();
       for (const row of [...rows].sort(compare).slice(0, limit)) {
         const line = make(body, "tr");

@@ -86,7 +86,7 @@ function drawTimeline(points, device) {
       const seconds = start + (span * i) / 4;
       draw("text", { x: x(seconds), y: bottom + 17, "text-anchor": i === 4 ? "end" : "middle" }, `${seconds.toFixed(span < 1 ? 3 : 1)} s`);
     }
-    lanes.forEach((lane, i) => drawPhase(phases[i], height - lanesHeight + lane * LANE, bottom));
+    for (const [i, lane] of lanes.entries()) drawPhase(phases[i], height - lanesHeight + lane * LANE, bottom);
     // Memory changes only when TVM is called, which is when samples are taken: hence steps.
     const steps = (key) => points.map((p) => `H${x(p.seconds)}V${y(p[key] ?? 0)}`).join("");
     draw("path", { class: "idle", d: `M${x(start)},${bottom}${steps("held_bytes")}V${bottom}Z` });
