@@ -87,7 +87,7 @@ def test_the_tool_is_the_binary_itself_and_reads_a_ledger(prefix):
 
 
 def test_dlsym_may_call_calloc(prefix, build):
-    """glibc's does before 2.34, but not that of the root "oldest", which has the later code."""
+    """glibc's does before 2.34. The root "oldest" has the later dlsym, hence the stand-in."""
     standin = build("standin_old_dlsym.so", "standin_old_dlsym.c")
     preload = f"{prefix}/lib/libtvmem-host.so:{standin}"
     assert execute("sh", "-c", "echo ran", env={"LD_PRELOAD": preload}).stdout == "ran\n"
@@ -106,7 +106,7 @@ def test_bad_usage(arguments):
 
 
 class Root:
-    """A root from scripts/setup. /tmp is `home`, and /mnt has what is lent from outside."""
+    """A root from scripts/setup. `home` is mounted on /tmp, and the paths in `lent` in /mnt."""
 
     def __init__(self, name, home):
         self.path, self.home = (CACHE / name).resolve(), home

@@ -95,10 +95,10 @@ def read(path):
 
 
 def assert_adds_up(report):
-    """Compares the sites with counters that the writer keeps apart from them.
+    """Checks that the sites add up to the ledger's separate counters.
 
-    The report's own counts and bytes in use are sums of its sites and prove nothing. So it
-    must come from `read` of a ledger, which must not be changing.
+    The report's own totals are sums of its sites, so they prove nothing. `report` must come
+    from `read` of a ledger that no process is writing.
     """
 
     def total(key, prefix=""):
@@ -140,7 +140,7 @@ class Run:
 
 
 def profile(*command, flags=(), out="run.ledger", env=None, **options):
-    """With the arenas, which is the harder case, unless `flags` or `env` names an allocator."""
+    """Runs a command under `tvmem run`. It uses the arenas unless told another allocator."""
     env = {"TVMEM_ALLOCATOR": "jemalloc"} | (env or {})
     done = tvmem("run", "-o", out, *Library.flags, *flags, "--", *command, env=env, **options)
     report = read(out)
@@ -155,7 +155,7 @@ def one(items):
 
 
 def wait_until(condition, patience=60):
-    """Returns the condition's first true value. The patience only turns a hang into a failure."""
+    """Returns the condition's first true value. Fails after `patience` seconds."""
     deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"

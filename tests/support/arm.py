@@ -15,7 +15,8 @@ def cross_compiler(name):
     root = ARM / "root"
     libraries = [root / folder / "aarch64-linux-gnu" for folder in ["usr/lib", "lib"]]
     search = [f"-Wl,-rpath-link={folder}" for folder in libraries]
-    loader = f"-Wl,--dynamic-linker={root}/lib/ld-linux-aarch64.so.1"  # so that it gets names
+    # With the loader's real path, reports can name its frames.
+    loader = f"-Wl,--dynamic-linker={root}/lib/ld-linux-aarch64.so.1"
     return [f"aarch64-linux-gnu-{name}", f"--sysroot={root}", f"-B{libraries[0]}", *search, loader]
 
 

@@ -18,7 +18,7 @@ def is_fresh(target, source):
 
 @contextmanager
 def making(target, source):
-    """Gives whether the target must be made. Other test processes wait until it is."""
+    """Yields whether the target is out of date, and locks other test processes out meanwhile."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with open(f"{target}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

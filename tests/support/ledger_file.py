@@ -50,18 +50,18 @@ class Ledger:
         return site + self.SITE_KEY + struct.unpack_from("<H", self.content, site)[0]
 
     def counters(self, site):
-        """Where the offsets of a site's counters count from."""
+        """The offset of a site's first counter."""
         return (self.key_end(site) + 7) // 8 * 8
 
     def allocations(self):
-        """Small workspace takes no lock, so only its sites count it."""
+        """The totals leave out small workspace, which takes no lock, so add it from the sites."""
         quick = sum(
             self.u64(self.counters(site) + self.QUICK_ALLOCATIONS) for site in self.items(SITE)
         )
         return self.u64(self.items(TOTALS)[0] + self.ALLOCATIONS) + quick
 
     def live_bytes(self):
-        """By scope and by device. A level counts small workspace at its charge, not as it is."""
+        """By scope and by device, with small workspace at its real size instead of its charge."""
         scopes = [self.u64(scope + self.SCOPE_COUNTED) for scope in self.items(SCOPE)]
         devices = [self.u64(device + self.DEVICE_COUNTED) for device in self.items(DEVICE)]
         device_of = [self.u32(scope + self.SCOPE_DEVICE) for scope in self.items(SCOPE)]

@@ -42,5 +42,5 @@ def assert_explained(report, stdout, most_unknown=0.05):
 
 
 def about(size):
-    """Blocks are resident in whole pages, and some have a header."""
+    """Allows for rounding to whole pages, and for malloc's headers."""
     return pytest.approx(size, rel=0.02)

@@ -43,7 +43,7 @@ def check_embedded(command, rounds, allocator):
 
 
 def renamed_copy(runtime, letter):
-    """The loader would take a second library of the same name for the first."""
+    """Copies a runtime under a new name, since the loader opens each name only once."""
     for path in [runtime, runtime.parent / "../../tvm_ffi/lib/libtvm_ffi.so"]:
         content = path.read_bytes()
         for name in [b"libtvm_ffi.so\0", b"libtvm_runtime.so\0"]:

@@ -22,7 +22,7 @@ class GpuRun(Run):
         return sum(call[0] == name for call in self.calls)
 
     def held(self, card=0):
-        """What the driver had been asked for and not given back, after each call."""
+        """The bytes allocated from the driver and not yet freed, after each call."""
         levels = [0]
         for name, its_card, size in self.calls:
             if its_card == card and name in ("malloc", "free"):
@@ -30,7 +30,7 @@ class GpuRun(Run):
         return levels
 
     def taken(self, card=0):
-        """The most that the card had given out, in whole steps."""
+        """The card's peak, rounded up to the driver's steps of 2 MiB."""
         return max(
             size for name, its_card, size in self.calls if (name, its_card) == ("taken", card)
         )

@@ -52,7 +52,7 @@ def held_by(pids):
 
 @contextmanager
 def holding(process, count):
-    """Gives the pids of the next processes to reach their peak, and then lets them go on."""
+    """Yields the pids of the next `count` processes to call hold(), and then releases them."""
     yield [int(process.stdout.readline()) for _ in range(count)]
     process.stdin.write("." * count)
     process.stdin.flush()
@@ -72,7 +72,7 @@ def watched(*command, rounds=(3,), out="run.ledger"):
 
 
 def check(*arguments, status=0):
-    """What it printed, without the line breaks."""
+    """Runs `tvmem check`, and returns its output on one line."""
     done = tvmem("check", *arguments, status=status)
     return " ".join((done.stdout + done.stderr).split())
 

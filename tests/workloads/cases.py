@@ -62,7 +62,7 @@ def nothing():
 
 
 def named(how):
-    """Whose scratch: two kernels in turn, one on pool threads, and a VM function."""
+    """Takes workspace in two kernels in turn, in one on pool threads, and in a VM function."""
     if how == "jit":
         import kernels as source
 

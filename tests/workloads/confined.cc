@@ -87,7 +87,7 @@ void main_thread_exits(const Arguments &) {
     pthread_exit(nullptr);
 }
 
-// Prints whether small blocks lie as close after a use of the other way in as before.
+// Prints whether the C API's small blocks lie further apart after a call of DeviceAPI's method.
 void both_ways_to_workspace(const Arguments &arguments) {
     void *volatile shift = std::malloc(std::stoul(arguments[0])); // moves TVM's blocks along
     auto gap = [] {

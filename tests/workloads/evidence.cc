@@ -51,7 +51,7 @@ void reserves(const Arguments &arguments) {
     hold();
 }
 
-// The way to end is a status, or a signal's number below zero.
+// `way` is an exit status, or a negated signal number.
 void end_by(int way) {
     filled_tensor(mib);
     struct rlimit no_core {};
@@ -118,7 +118,7 @@ void starts_a_daemon(const Arguments &arguments) {
     REQUIRE(read(number_in(arguments, 1), &none, 1) >= 0);
 }
 
-// So many mappings make each measurement of sharing too slow to repeat soon.
+// With so many mappings, a scan of smaps is too slow to repeat soon.
 void copies_a_little(const Arguments &arguments) {
     int64_t size = number_in(arguments) * mib;
     Tensor weights = filled_tensor(size);
@@ -190,7 +190,7 @@ const std::map<std::string, void (*)(const std::string &name, int64_t size)> mak
      [](const std::string &name, int64_t size) {
          int id = shmget(IPC_PRIVATE, size, 0600);
          void *pages = shmat(id, nullptr, 0);
-         shmat(id, nullptr, SHM_RDONLY); // so that it lasts, and only for as long as the process
+         shmat(id, nullptr, SHM_RDONLY); // so that it lasts as long as the process
          REQUIRE(shmctl(id, IPC_RMID, nullptr) == 0);
          std::memset(pages, 1, size);
          shmdt(pages);

@@ -11,8 +11,8 @@
 #include <thread>
 #include <unistd.h>
 
-// 10,000 functions of 32 bytes, each of which calls TVMBackendAllocWorkspace. The compiler would
-// take many seconds over as many.
+// 10,000 functions of 32 bytes, each of which calls TVMBackendAllocWorkspace. They are assembly,
+// since compiling so many would take many seconds.
 #ifdef __aarch64__
 #define CALL_IN_A_FRAME                                                      \
     "str x30, [sp, -16]!; .cfi_adjust_cfa_offset 16; .cfi_offset x30, -16\n" \
@@ -104,7 +104,7 @@ void interleaved(const Arguments &) {
     go_quiet();
 }
 
-// As a cache of keys and values is, after temporaries that made the arenas purge.
+// Sparsely written like a KV cache, after temporaries that made the arenas purge.
 void sparsely_written(const Arguments &) {
     filled_tensor(200 * mib);
     Tensor cache = make_tensor(1024 * mib);
@@ -123,7 +123,7 @@ void fill_workspace() {
     give_workspace(std::memset(take_workspace(40 * mib), 1, 40 * mib));
 }
 
-// TVM keeps neither.
+// TVM pools neither naive storage nor the workspace of a thread that has ended.
 void unpooled(const Arguments &) {
     filled_storage(kNaive);
     std::thread(fill_workspace).join();

@@ -49,8 +49,8 @@ FRAME void right(callee *next, long size, long room) {
     KEEP(room);
 }
 
-// With less room asked for below it, this too ends at the stack pointer of the others. The words
-// that they left on the stack survive in the parts that nobody writes.
+// A wider frame. Given less `room`, its chain ends at the same stack pointer as those of `left` and
+// `right`. Their old return addresses survive in `space`, which is never written.
 FRAME void wide(callee *next, long size, long room) {
     char space[STEPS * STEP_BYTES / 2];
     KEEP(space);

@@ -11,7 +11,7 @@ static void record(pid_t pid) {
     dprintf(open("pids", O_WRONLY | O_CREAT | O_APPEND, 0600), "%d\n", pid);
 }
 
-// The child keeps its parent until the kernel has freed the parent's pages.
+// The child is reparented only once the kernel has freed the parent's pages, which takes a while.
 static int slow_exit(void) {
     const size_t size = 400 << 20;
     char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -1,5 +1,5 @@
 // C++ programs for a shim that is built with a sanitizer: one that keeps it busy on several
-// threads, and two that make it commit a fault, which the sanitizer must then find.
+// threads, and two that cause a fault in it, which the sanitizer must find.
 #include "program.h"
 
 #include <tvm/ffi/extra/module.h>

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 WORKERS = 4
-LONGEST_UNSEARCHED = 1  # seconds, after which the watch's next look finds a new process
+LONGEST_UNSEARCHED = 1  # seconds within which `tvmem ab` finds a new process
 START = time.monotonic()
 
 
@@ -28,17 +28,17 @@ def take(size):
     return pages
 
 
-def looks():
-    """How often the watch's thread has slept. A slow machine only makes the wait for it longer."""
+def samples():
+    """Counts the sleeps of tvmem's sampling thread, which sleeps after each sample."""
     tasks = Path(f"/proc/{os.getppid()}/task").iterdir()
     (status,) = [(task / "status").read_text() for task in tasks if task.name != str(os.getppid())]
     return int(re.search(r"^voluntary_ctxt_switches:\s+(\d+)", status, re.MULTILINE)[1])
 
 
 def stay():
-    """Lets the watch see the present state, and then keeps it for most of the later half."""
-    enough = looks() + 8
-    while looks() < enough:
+    """Waits until tvmem has sampled this state, and keeps it for most of the run's second half."""
+    enough = samples() + 8
+    while samples() < enough:
         time.sleep(0.01)
     time.sleep((time.monotonic() - START) / 2)
 

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int ROUNDS = 10000;
 
-// Leaves 5 of each line's in `kept`.
+// Leaves 5 tensors from each of two lines in `kept`.
 void churn(std::vector<Tensor> &kept) {
     make_tensor(mib);
     for (int i = 1; i <= ROUNDS; i++) {
@@ -30,7 +30,7 @@ void killed(const Arguments &) {
     std::raise(SIGKILL);
 }
 
-// The thread that made them is still there, and does nothing.
+// Another thread frees the tensors, while the one that made them is idle.
 void freed_elsewhere(const Arguments &) {
     std::vector<Tensor> kept;
     churn(kept);
@@ -50,7 +50,7 @@ void freed_in_a_child(const Arguments &) {
     REQUIRE(waitpid(child, &status, 0) == child && status == 0);
 }
 
-// On pages that are resident already, so that nothing else makes the shim look.
+// Leaks onto pages that are already resident, so that the RSS does not rise.
 void leaks_below_the_peak(const Arguments &) {
     std::vector<Tensor> kept(100);
     for (Tensor &tensor : kept)
@@ -72,7 +72,7 @@ void keep_some(std::vector<Tensor> &kept) {
     }
 }
 
-// Says when it has its tensors, and ends at the end of its input.
+// Prints its pid once it has its tensors, and exits when standard input closes.
 void waits(const Arguments &) {
     std::vector<Tensor> kept;
     keep_some(kept);

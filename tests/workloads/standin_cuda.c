@@ -4,11 +4,11 @@
 // A handle is an address that faults when the host reads it, and is never given out twice. The
 // program is aborted if it hands the driver one that is freed or of the other card.
 //
-// Memory goes out in steps of 2 MiB. Blocks of up to half of that share a step, and the rest are
+// Memory goes out in steps of 2 MiB. Blocks of up to 1 MiB share a step, and larger ones are
 // rounded up. The bus has the cards in the reverse of the default order. CUDA_VISIBLE_DEVICES and
 // CUDA_DEVICE_ORDER are read once, when a card is first looked for.
 //
-// STANDIN_CUDA_OLD      if set, it tells no UUID and no size of a step; if 2, no bus id either
+// STANDIN_CUDA_OLD      if set, it reports no UUID and no step size; if 2, no bus id either
 // STANDIN_CUDA_MIG      a profile such as 3g.20gb, of which the two are then instances on one GPU
 // STANDIN_CUDA_MIB      each card's capacity (default 81920)
 // STANDIN_CUDA_BOASTS   if set, a card always says that it is empty
@@ -47,9 +47,9 @@ struct block {
     size_t size;
     int card;
     bool is_freed;
-    struct block *first_in_step; // of a small block; the first has the next two
+    struct block *first_in_step; // of a small block; only that first block uses the next two
     size_t step_used, step_blocks;
-    const struct stream *last_stream; // that got work on it, in `last_epoch`
+    const struct stream *last_stream; // the last to use the block, in `last_epoch`
     uint64_t last_epoch;
 };
 
@@ -193,7 +193,7 @@ static char *take_addresses(size_t bytes) {
     return next_handle - bytes;
 }
 
-// `bytes` are those of the new steps that it needs.
+// `bytes` is the size of the new steps that the allocation needs.
 static struct block *place(int card, size_t size, size_t bytes) {
     require(block_count < MOST_BLOCKS, "out of handles");
     struct block *block = &blocks[block_count];
@@ -298,7 +298,7 @@ int cudaMemcpyPeerAsync(void *to, int to_card, const void *from, int from_card) 
     return SUCCESS;
 }
 
-// Kernels. A module is its CUDA source, which tells the parameters that are handles.
+// Kernels. A module is its CUDA source, which shows which parameters are handles.
 
 int cuModuleLoadData(char **module, const char *source) {
     *module = strdup(source);

@@ -250,7 +250,7 @@ def sparse_cache(cured=""):
 
 
 def one_long_request():
-    """It fills the planned storage once, after so many short ones that checks are rationed."""
+    """One request fills the planned storage, after so many short ones that tvmem checks rarely."""
     tvm = import_runtime()
     np.full(320 * MIB, 1, "uint8")
     vm = load_vm(tvm, memory_cfg="naive")

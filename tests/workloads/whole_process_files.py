@@ -31,13 +31,13 @@ def top_five(builder, x):
 
 
 def checked(builder, x):
-    """TVM's Python code carries out the assertion."""
+    """Needs TVM's Python code at run time, for the assertion."""
     builder.emit(relax.op.assert_op(relax.const(True)))
     return relax.op.add(x, x)
 
 
 def distinct(builder, x):
-    """And it finds the unique values."""
+    """Needs TVM's Python code at run time, for `unique`."""
     return relax.op.unique(relax.op.add(x, x))
 
 

@@ -43,7 +43,7 @@ void run_three(const std::function<void()> &work, bool in_turn = false) {
     wait_for_workers();
 }
 
-// It ends with its tensors in use, so only its end tells when they were gone.
+// Exits without freeing, so only the time of its exit shows when the tensors were released.
 void take_and_end(int64_t size) {
     std::vector<Tensor> kept;
     kept.reserve(size / mib);
@@ -147,7 +147,7 @@ void outliving(const Arguments &arguments) {
     });
 }
 
-// Neither the library nor a watch from outside has time to see this peak.
+// A peak too brief for the library or `tvmem run` to sample.
 void killed(const Arguments &arguments) {
     Tensor tensor = filled_tensor(mib);
     std::memset(map(size_in(arguments), MAP_PRIVATE), 1, size_in(arguments));
