@@ -12,14 +12,14 @@ static void expect(char *actual, const char *expected) {
 }
 
 Test(names, shorten_demangled_functions) {
-    expect(cpp_names_shorten("app::load(std::vector<int, std::allocator<int> > const&)"),
+    expect(names_shorten_cpp("app::load(std::vector<int, std::allocator<int> > const&)"),
            "app::load");
-    expect(cpp_names_shorten("std::pair<int, int> app::run<float>(int) const"), "app::run");
-    expect(cpp_names_shorten("(anonymous namespace)::serve() [clone .cold]"), "serve");
-    expect(cpp_names_shorten("main::{lambda()#1}::operator()() const"),
+    expect(names_shorten_cpp("std::pair<int, int> app::run<float>(int) const"), "app::run");
+    expect(names_shorten_cpp("(anonymous namespace)::serve() [clone .cold]"), "serve");
+    expect(names_shorten_cpp("main::{lambda()#1}::operator()() const"),
            "main::{lambda#1}::operator()");
-    expect(cpp_names_shorten("Shape::operator<(Shape const&)"), "Shape::operator<(Shape const&)");
-    expect(cpp_names_shorten("fused_conv2d"), "fused_conv2d");
+    expect(names_shorten_cpp("Shape::operator<(Shape const&)"), "Shape::operator<(Shape const&)");
+    expect(names_shorten_cpp("fused_conv2d"), "fused_conv2d");
 }
 
 Test(names, spell_devices_and_dtypes_as_tvm_does) {

@@ -85,7 +85,7 @@ static bool run_tool(void) {
     bool piped = !ledger_published() || access(ledger_path(), R_OK) != 0;
     if (!find_tool(tool) || (piped && pipe2(ends, O_CLOEXEC) != 0))
         return false;
-    // The program's handler knows nothing of this child, and its data is already destroyed.
+    // The program's SIGCHLD handler must not run: it may use data that is already destroyed.
     sigset_t child_signal;
     sigemptyset(&child_signal);
     sigaddset(&child_signal, SIGCHLD);

@@ -5,5 +5,5 @@
 // binary it prints one line of totals.
 void exit_report_print(void);
 
-// Notes where the shim's file is, while a relative path to it still holds.
+// Records the library's absolute path. Call it before the program can change directory.
 void exit_report_locate(void);

@@ -19,75 +19,6 @@
 #include <string.h>
 #include <unistd.h>
 
-// What `tvmem top` watches: a ledger, and the process that writes it. The ledger is opened once, so
-// that the last view can come after the process has ended.
-struct subject {
-    char name[PATH_MAX]; // for messages
-    char path[PATH_MAX];
-    pid_t pid; // as this namespace numbers it, which the ledger may not; 0 if unknown
-    uint64_t start_ticks;
-};
-
-static struct subject subject_of_file(const char *path) {
-    struct subject subject = {.pid = writers_of_file(path)};
-    snprintf(subject.name, sizeof subject.name, "%s", path);
-    snprintf(subject.path, sizeof subject.path, "%s", path);
-    subject.start_ticks = subject.pid ? proc_start_ticks(subject.pid) : 0;
-    return subject;
-}
-
-static struct list_rank rank_by_rss(const void *item, const void *context) {
-    return (struct list_rank){.first = os_memory(((const struct writer *)item)->pid).rss};
-}
-
-static struct writer choose(struct writers *writers, pid_t pid) {
-    if (writers->items[0].pid == pid)
-        return writers->items[0];
-    LIST_SORT(writers, rank_by_rss, NULL);
-    OWNED_TEXT *several = str_format(", the largest of %u with a ledger", writers->count);
-    cli_say("showing process %d, which runs under %d%s", writers->items[0].pid, pid,
-            writers->count > 1 ? several : "");
-    return writers->items[0];
-}
-
-// If the process has no ledger, it takes the largest descendant that has, and says so. Fails if
-// there is none.
-static struct subject subject_of_process(pid_t pid) {
-    OWNED_REGION region = {0};
-    struct writers writers = writers_under(&region, pid);
-    struct writer writer = choose(&writers, pid);
-    // A path through the process's root ends with the process.
-    int fd = open(writer.path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        cli_fail("cannot watch process %d: %s", writer.pid, strerror(errno));
-    struct subject subject = {.pid = writer.pid, .start_ticks = proc_start_ticks(writer.pid)};
-    snprintf(subject.name, sizeof subject.name, "%s", writer.path);
-    snprintf(subject.path, sizeof subject.path, "/proc/self/fd/%d", fd);
-    return subject;
-}
-
-// The ledger's RSS dates from the program's last call into TVM.
-static void refresh_rss(struct report *report, pid_t pid) {
-    struct report_totals *totals = &report->totals;
-    struct os_memory memory = os_memory(pid);
-    if (!memory.rss)
-        return;
-    totals->rss_bytes = report_known(memory.rss);
-    totals->other_bytes = report_known(excess(memory.rss, totals->figures.held_bytes));
-}
-
-// The report as of now, or NULL.
-static struct report *subject_load(const struct subject *subject, struct symbols *symbols,
-                                   struct error *error) {
-    bool alive = subject->start_ticks && proc_start_ticks(subject->pid) == subject->start_ticks;
-    struct report *report = load_path(subject->path, symbols, false, error);
-    if (report && alive && !report->finished) {
-        report->running = true; // the file alone cannot always tell
-        refresh_rss(report, subject->pid);
-    }
-    return report;
-}
-
 static const char help[] =
     "Usage: tvmem top [options] FILE|PID\n\n"
     "Watches a running program through its ledger. Keys: s, o, c, l, t, h and g group by site,\n"
@@ -107,6 +38,73 @@ struct view {
     enum grouping by;
     enum moment order;
 };
+
+// The ledger being watched, and the process that writes it.
+struct subject {
+    char name[PATH_MAX]; // for messages
+    char path[PATH_MAX];
+    pid_t pid; // in our pid namespace, so it may differ from the ledger's; 0 if unknown
+    uint64_t start_ticks;
+};
+
+static struct subject subject_of_file(const char *path) {
+    struct subject subject = {.pid = writers_of_file(path)};
+    snprintf(subject.name, sizeof subject.name, "%s", path);
+    snprintf(subject.path, sizeof subject.path, "%s", path);
+    subject.start_ticks = subject.pid ? proc_start_ticks(subject.pid) : 0;
+    return subject;
+}
+
+static struct list_rank rank_by_rss(const void *item, const void *context) {
+    return (struct list_rank){.first = os_memory(((const struct writer *)item)->pid).rss};
+}
+
+static struct writer choose_writer(struct writers *writers, pid_t pid) {
+    if (writers->items[0].pid == pid)
+        return writers->items[0];
+    LIST_SORT(writers, rank_by_rss, NULL);
+    OWNED_TEXT *several = str_format(", the largest of %u with a ledger", writers->count);
+    cli_say("showing process %d, which runs under %d%s", writers->items[0].pid, pid,
+            writers->count > 1 ? several : "");
+    return writers->items[0];
+}
+
+// If the process has no ledger, takes its largest descendant that has one. Fails if there is none.
+static struct subject subject_of_process(pid_t pid) {
+    OWNED_REGION region = {0};
+    struct writers writers = writers_under(&region, pid);
+    struct writer writer = choose_writer(&writers, pid);
+    // A path through /proc/PID/root vanishes when the process ends, so keep the file open.
+    int fd = open(writer.path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        cli_fail("cannot watch process %d: %s", writer.pid, strerror(errno));
+    struct subject subject = {.pid = writer.pid, .start_ticks = proc_start_ticks(writer.pid)};
+    snprintf(subject.name, sizeof subject.name, "%s", writer.path);
+    snprintf(subject.path, sizeof subject.path, "/proc/self/fd/%d", fd);
+    return subject;
+}
+
+// The ledger's RSS dates from the program's last call into TVM.
+static void refresh_rss(struct report *report, pid_t pid) {
+    struct report_totals *totals = &report->totals;
+    struct os_memory memory = os_memory(pid);
+    if (!memory.rss)
+        return;
+    totals->rss_bytes = report_known(memory.rss);
+    totals->other_bytes = report_known(excess(memory.rss, totals->figures.held_bytes));
+}
+
+// Reads the ledger again. Returns NULL on failure.
+static struct report *subject_load(const struct subject *subject, struct symbols *symbols,
+                                   struct error *error) {
+    bool alive = subject->start_ticks && proc_start_ticks(subject->pid) == subject->start_ticks;
+    struct report *report = load_path(subject->path, symbols, false, error);
+    if (report && alive && !report->finished) {
+        report->running = true; // the file alone cannot always tell
+        refresh_rss(report, subject->pid);
+    }
+    return report;
+}
 
 static uint64_t live_of(const struct report_point *point) {
     return point->live_bytes;
@@ -155,7 +153,7 @@ static void print_histories(const struct terminal *terminal, const struct report
     }
 }
 
-static void draw(const struct report *report, struct view view) {
+static void draw_screen(const struct report *report, struct view view) {
     struct terminal terminal = terminal_for(stdout);
     struct buffer buffer;
     terminal.out = buffer_open(&buffer);
@@ -175,11 +173,11 @@ static void draw(const struct report *report, struct view view) {
 }
 
 // Returns the last report, once the user quits or the program ends.
-static struct report *watch(struct subject *subject, struct symbols *symbols, struct report *report,
-                            struct view *view, int interval_ms) {
+static struct report *watch(const struct subject *subject, struct symbols *symbols,
+                            struct report *report, struct view *view, int interval_ms) {
     screen_enter();
     while (report && report->running) {
-        draw(report, *view);
+        draw_screen(report, *view);
         int key = screen_key(interval_ms);
         if (key == 'q' || key == SCREEN_QUIT)
             break;

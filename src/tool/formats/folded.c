@@ -26,7 +26,7 @@ static void write_sites(FILE *out, const struct report *report, enum moment mome
     }
 }
 
-// They have one root, so that one pattern keeps or drops them all.
+// All start with "host;", so that grep can keep or drop them.
 static void write_host_sites(FILE *out, const struct report *report, enum moment moment) {
     OWNED_REGION region = {0};
     struct site_list sites = site_list_of_host(&region, report);

@@ -14,12 +14,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-// One pass over the name, which skips whatever stands in brackets.
-
-char *cpp_names_shorten(const char *function) {
+// Makes one pass over the name, and skips everything in brackets.
+char *names_shorten_cpp(const char *function) {
     static const char anonymous[] = "(anonymous namespace)::";
     static const char call_operator[] = "operator()";
-    // Only a demangled name has parameters, and an operator's symbols would upset the count.
+    // Only a demangled name has parameters, and an operator's symbols would look like brackets.
     const char *symbol = strstr(function, "operator");
     if (!strchr(function, '(') || (symbol && strchr("<>- ", symbol[strlen("operator")])))
         return str_copy(function);
@@ -72,7 +71,7 @@ char *names_thread(const struct ledger_thread *thread, const char *python_name) 
 char *names_function(const struct report_frame *frame) {
     if (!frame->function)
         return str_copy(basename(str_or(frame->module, "[jit]")));
-    return frame->python ? str_copy(frame->function) : cpp_names_shorten(frame->function);
+    return frame->python ? str_copy(frame->function) : names_shorten_cpp(frame->function);
 }
 
 char *names_frame(const struct report_frame *frame) {

@@ -4,13 +4,11 @@
 #include "ledger/format/format.h"
 #include "tool/model/report.h"
 
-// Shortens the names of C++ functions.
+// A demangled C++ name without its return type, template arguments and parameters. Any other name
+// is copied whole.
+char *names_shorten_cpp(const char *function);
 
-// A demangled name without its return type, template arguments and parameters. Any other name is
-// copied whole. The caller frees the result.
-char *cpp_names_shorten(const char *function);
-
-// The cure for TVM's pool on the CPU.
+// The advice for a growing pool on the CPU.
 #define NAMES_PRELOAD "start the program with LD_PRELOAD=$(tvmem --library)"
 
 // Stands for the sites that a full site table had no room for.
@@ -21,10 +19,10 @@ const char *names_role(enum ledger_role role);
 // Such as "cpu:0/tensor/global".
 char *names_scope(const struct ledger_scope *scope);
 
-// Such as "loader 4711". `python_name` may be NULL, and the kernel's name then stands in.
+// Such as "loader 4711". `python_name` may be NULL, in which case the kernel's name is used.
 char *names_thread(const struct ledger_thread *thread, const char *python_name);
 
-// The short function, or else the module: what stays the same from build to build.
+// The short name of the function, or else of the module. It does not change with a rebuild.
 char *names_function(const struct report_frame *frame);
 
 // Such as "load (model.py:12)" or "libmodel.so+0x1a2b".
@@ -60,7 +58,7 @@ char *names_allocator(const struct report *report);
 // Such as "finished" or "killed by SIGKILL".
 char *names_state(const struct report *report);
 
-// The way from the root of a flame graph to some bytes.
+// The path from the root of a flame graph to some bytes.
 struct names_path {
     const char *root;
     const char *tag; // may be NULL
@@ -71,7 +69,7 @@ struct names_path {
 // Its scope, tag, frames and operator.
 struct names_path names_path(const struct report_site *site);
 
-// Visits the root, the tag, the frames without plumbing from the outermost on, and the leaf. A step
-// lasts only for the call.
+// Visits the root, the tag, the frames without plumbing from the outermost on, and the leaf. `step`
+// is valid only during the call.
 typedef void names_visitor(const char *step, bool is_root, void *context);
 void names_each_step(struct names_path path, names_visitor *visit, void *context);

@@ -122,7 +122,7 @@ const struct report_frames *stacks_frames(struct stacks *stacks,
     stacks->result.count = 0;
     append(stacks, native, 0, inner_end);
     append(stacks, python, 0, python.count);
-    // Where the native stack was cut, what follows the last interpreter frame is not the outside.
+    // In a truncated stack, the last interpreter frame may not be the outermost one.
     if (native.count < ledger->header.frames)
         append(stacks, native, outer_begin, native.count);
     return &stacks->result;

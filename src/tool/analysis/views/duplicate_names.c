@@ -1,5 +1,5 @@
-// Rows with one name are parted by their scopes, and then by their stacks. Those form a tree, with
-// the innermost frame at the root, and a row is named after the way that it takes at each fork.
+// Rows with the same name are told apart by scope, and then by stack. Their stacks form a tree with
+// the innermost frame at the root. A row's name gets the frame that it takes at each fork.
 #include "tool/analysis/views/duplicate_names.h"
 
 #include "tool/model/names.h"
@@ -10,8 +10,8 @@
 
 enum { MAX_FORKS = 8 }; // a longer name could not be read
 
-// A row's way through the tree: the user's frames, NULL, and then the plumbing as a last resort.
-// A step is the one copy of a frame's name, so its address stands for it.
+// A row's path through the tree: the user's frames, NULL, and then the plumbing as a last resort.
+// Frame names are interned, so steps are compared by address.
 struct path {
     const char **name;
     bool has_fork;
@@ -44,7 +44,7 @@ static const char *step_at(const struct path *path, size_t depth) {
     return depth < path->steps.count ? path->steps.items[depth] : NULL;
 }
 
-// SIZE_MAX if the two never part.
+// The depth at which the paths differ, or SIZE_MAX if they are equal.
 static size_t fork_of(const struct path *a, const struct path *b) {
     for (size_t depth = 0; depth < max_u64(a->steps.count, b->steps.count); depth++)
         if (step_at(a, depth) != step_at(b, depth))

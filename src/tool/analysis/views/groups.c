@@ -92,7 +92,7 @@ static void add_sites(struct grouper *grouper, struct site_list sites, enum grou
     }
 }
 
-// What a device has beyond the listed shapes: small workspace, and shapes that had no room.
+// The device's bytes that no shape covers: small workspace, and shapes that the ledger dropped.
 static void add_unlisted(struct grouper *grouper, const struct report *report, const char *device,
                          const struct figures *figures) {
     struct counts rest = {.bytes_at_peak = figures->peak_bytes, .live_bytes = figures->live_bytes};
@@ -120,7 +120,7 @@ static void add_shapes(struct grouper *grouper, const struct report *report) {
                                            .blocks_at_peak = report_known(shape->blocks_at_peak)});
     }
     add_unlisted(grouper, report, tvm_names_cpu, &report->totals.figures);
-    // Each takes a pass over the shapes, and only an edited file has more devices than a ledger.
+    // Each device takes a pass over the shapes, so limit what an edited file can ask for.
     for (size_t i = 0; i < report->devices.count && i < LEDGER_DEVICES; i++)
         add_unlisted(grouper, report, report->devices.items[i].name,
                      &report->devices.items[i].figures);

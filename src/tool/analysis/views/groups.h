@@ -27,11 +27,11 @@ struct groups {
     LIST_OF(struct group);
 };
 
-// TVM's memory, by falling bytes at peak. The groups of a device add up to its peak. The result
+// TVM's memory, largest at the peak first. The groups of a device add up to its peak. The result
 // lives in `region`.
 struct groups groups_build(struct region *region, const struct report *report, enum grouping by);
 
-// The same for the host's memory, at the peak RSS. That has only sites, lines and tags, so any
-// other grouping gives none.
+// The same for the host's memory, at the peak RSS. It is grouped only by site, line or tag;
+// any other grouping gives an empty list.
 struct groups groups_build_host(struct region *region, const struct report *report,
                                 enum grouping by);

@@ -1,7 +1,7 @@
-// A *family* is the sites with one scope, operator and chain of function names. It leaves out
-// addresses, directories and line numbers, which a rebuild or an edit would move. Within a family
-// the lines tell sites apart. An edit shifts lines but seldom reorders them, so each run's sites
-// are put in the order of their lines, and the two sequences are aligned as `diff` aligns files.
+// A site's signature is its scope, operator and chain of function names. It leaves out addresses,
+// directories and line numbers, which a rebuild or an edit would change. Sites with one signature
+// differ in their lines. An edit shifts lines but seldom reorders them, so each run's sites are
+// sorted by line, and the two sequences are aligned as `diff` aligns files.
 #include "tool/analysis/views/pairing.h"
 
 #include "tool/model/memory.h"
@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_CELLS = 1 << 20 }; // of an alignment's table; a larger family is paired in order
+enum { MAX_CELLS = 1 << 20 }; // of the alignment table; longer sequences are paired in order
 
 struct member {
     const struct report_site *site;
@@ -23,7 +23,7 @@ struct members {
     LIST_OF(struct member);
 };
 
-// One run's part of a family, in the order of its lines.
+// One run's sites with one signature, sorted by line.
 struct sequence {
     LIST_OF(struct paired_side);
 };
@@ -85,8 +85,8 @@ static int compare_members(const void *left, const void *right) {
     return order ? order : (a->site > b->site) - (a->site < b->site);
 }
 
-// How much speaks for the two being one site. A few equal figures outweigh equal lines, since a
-// new line pushes its neighbour onto another's number.
+// Scores how likely the two are the same site. A few equal figures outweigh an equal line number,
+// because an inserted line takes over its neighbour's number.
 static uint32_t likeness(const struct paired_side *a, const struct paired_side *b) {
     enum { ANY_PAIR = 2, SAME_LINES = 2, SAME_BYTES = 2, SAME_ALLOCATIONS = 1 };
     return ANY_PAIR + SAME_LINES * (compare_lines(a->site, b->site) == 0) +
@@ -107,7 +107,7 @@ static void visit_pair(const struct pairer *pairer, size_t before, size_t after)
 static void pair_by_likeness(const struct pairer *pairer) {
     size_t rows = pairer->before.count;
     size_t columns = pairer->after.count;
-    // best[i][j] is the most likeness that the sites from before's i and after's j on can give.
+    // best[i][j] is the highest total likeness of before[i...] and after[j...].
     uint32_t(*best)[columns + 1] = memory_alloc(rows + 1, sizeof *best);
     for (size_t i = rows; i-- > 0;) {
         for (size_t j = columns; j-- > 0;) {

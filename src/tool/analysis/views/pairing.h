@@ -1,4 +1,4 @@
-// Decides which site of one run is which site of another, though the code was edited and rebuilt.
+// Matches the sites of two runs, even if the code was edited and rebuilt between them.
 #pragma once
 
 #include "tool/analysis/views/site_list.h"

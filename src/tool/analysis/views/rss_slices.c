@@ -1,6 +1,7 @@
-// Parts and host sites describe the same bytes, so each kind of part takes one of the two. `host`
-// and `heap` are divided among their sites. A `file` keeps its name, under the stack that mapped
-// it. TVM's parts stay whole: its sites are known at its own peak, which is another moment.
+// Parts and host sites describe the same bytes, so each byte is taken from only one of them:
+// - `host` and `heap` parts are divided among their sites.
+// - A `file` part keeps its name, under the stack that mapped it.
+// - TVM's parts stay whole, because its sites are known only at its own peak, not at the peak RSS.
 #include "tool/analysis/views/rss_slices.h"
 
 #include "tool/analysis/views/site_list.h"
@@ -35,7 +36,7 @@ static const char *part_kind_of(const struct report_site *site) {
     return strcmp(kind, "sampled") == 0 ? "heap" : "host";
 }
 
-// Sampled sites are estimates, and may claim more than there was. All then shrink alike.
+// Sampled sites are estimates. If the sites add up to more than `bytes`, all are scaled down.
 static void divide_among_sites(struct slicer *slicer, const char *kind, uint64_t bytes,
                                const char *name_of_rest) {
     __uint128_t claimed = 0;
@@ -70,8 +71,8 @@ static bool is_at_line(const struct report_frame *frame, const char *python_line
     return strcmp(own, python_line) == 0;
 }
 
-// One line, such as an import, may map many files by as many ways. So a file gets only the frames
-// from that line outward, of the line's largest site.
+// One line, such as an import, may map many files through different stacks. So keep only the frames
+// from that line outward, and take them from the line's largest site.
 static void note_mapper(struct slicer *slicer, const struct report_site *site) {
     if (!site->python_line)
         return;

@@ -1,4 +1,4 @@
-// The peak RSS cut as finely as the report allows, for flame graphs and profiles.
+// The peak RSS divided as finely as the report allows, for flame graphs and profiles.
 #pragma once
 
 #include "tool/model/names.h"
@@ -12,6 +12,6 @@ struct rss_slices {
     LIST_OF(struct rss_slice);
 };
 
-// The slices add up to rss_peak.bytes, whatever the report says. The result lives in `region`, and
+// The slices add up to rss_peak.bytes, even if the parts do not. The result lives in `region`, and
 // also points into the report.
 struct rss_slices rss_slices_build(struct region *region, const struct report *report);

@@ -4,7 +4,7 @@
 
 #include "tool/model/report.h"
 
-// Stands where a device would. Its peak is the peak RSS.
+// The device name of the host's sites. Their peak is the peak RSS.
 #define SITE_LIST_HOST "host"
 
 struct site_list {
@@ -19,5 +19,5 @@ struct site_list site_list_of_tvm(const struct report *report);
 // report.
 struct site_list site_list_of_host(struct region *region, const struct report *report);
 
-// Such as "block", for a site of the host's.
+// Such as "block", for a host site.
 const char *site_list_host_kind(const struct report_site *site);

@@ -1,4 +1,4 @@
-// Groups as tables for a terminal: TVM's, and apart from them the host's.
+// Groups as two tables for a terminal: TVM's memory, and the host's.
 #pragma once
 
 #include "tool/analysis/views/groups.h"

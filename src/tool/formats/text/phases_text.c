@@ -1,4 +1,4 @@
-// Where not all fit, the first and the latest are shown: a service's start, and what it does now.
+// If there are too many phases, the first and the latest ones are shown.
 #include "tool/formats/text/phases_text.h"
 
 #include "common/base/size.h"
@@ -9,7 +9,7 @@
 
 #define ROW "%9s %7s %11s %11s %11s %11s  "
 
-// A peak that may have been higher gets a mark.
+// ">=" marks a peak that may have been higher.
 static char *rss_of(const struct report_phase *phase) {
     if (!phase->peak_rss_bytes.known)
         return str_copy("unknown");
@@ -23,7 +23,7 @@ static char *remarks_on(const struct report_phase *phase) {
                       phase->incomplete ? ", incomplete" : "");
 }
 
-// Under its phase's row.
+// Goes below the phase's row.
 static void print_device(const struct terminal *terminal, const struct report_device *device) {
     if (!device->figures.peak_held_bytes)
         return;

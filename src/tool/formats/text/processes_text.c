@@ -1,4 +1,4 @@
-// The rows have TVM's figures on the CPU, and a line under their sum has the other devices'.
+// The rows show TVM's memory on the CPU. Other devices get one line below the sum.
 #include "tool/formats/text/processes_text.h"
 
 #include "common/base/size.h"
@@ -8,7 +8,7 @@
 
 #include <inttypes.h>
 
-// A process without a report has a row if it had this part of the run's RSS.
+// A process without a ledger gets a row if it had at least 1/20 of the run's peak RSS.
 enum { MAX_OTHERS = 5, NOTABLE_ONE_PART_IN = 20 };
 
 #define ROW "%8s %10s %10s %10s %10s %12s%s%s"
