@@ -61,7 +61,9 @@ def test_a_leak_comes_with_its_facts(grow, allocator, case, blocks, size, calls,
     assert facts["bytes_per_call"] == pytest.approx(blocks * size / calls, rel=0.1)
     assert facts["last_call"] - facts["first_call"] == pytest.approx(calls, rel=0.1)
     assert run.report["sites"][finding["site"]]["bytes_at_work_end"] == finding["bytes"]
-    assert f"{finding['bytes'] / MIB:.1f} MiB" in run.stderr.split("Live when the work ended")[1]
+    assert f"leak: {finding['message']}" in run.stderr
+    live = tvmem("report", "run.ledger").stdout.split("Live when the work ended")[1]
+    assert f"{finding['bytes'] / MIB:.1f} MiB" in live
     assert "growing.py" in tvmem("check", "--no-leaks", "run.ledger", status=1).stdout
 
 

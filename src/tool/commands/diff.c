@@ -14,16 +14,17 @@
 
 static const char help[] =
     "Usage: tvmem diff [options] BEFORE AFTER\n\n"
-    "Shows what grew and shrank between two ledgers or JSON reports: the parts of the peak\n"
-    "RSS, the host's sites, and TVM's memory by scope, operator and site. Sites match by the\n"
-    "names in their stacks and the order of their lines, so rebuilds and edits do not part\n"
-    "them.\n\n"
-    "  --top N        rows per table (default 8; 0 for all)\n"
+    "Shows what grew and shrank between two ledgers or JSON reports, largest change first: the\n"
+    "parts of the peak RSS, the host's sites, and TVM's memory by site, operator and scope.\n"
+    "Sites match by the names in their stacks and the order of their lines, so they still match\n"
+    "after a rebuild or an edit.\n\n"
+    "  --top N        rows per table, however small; 0 for all. By default up to 8, with small\n"
+    "                 changes folded into one row\n"
     "  --format KIND  text (default) or json\n"
     "  --sysroot DIR  take names from this copy of another machine's binaries\n\n"
     "Example:\n  tvmem diff main.json branch.ledger\n";
 
-enum { DEFAULT_ROWS = 8, MAX_ROWS = 1000000 };
+enum { MAX_ROWS = 1000000 };
 
 static const struct {
     enum grouping by;
@@ -57,7 +58,7 @@ static struct totals totals_of(const struct report *report, const char *device) 
     return totals;
 }
 
-// Those of either report, but for the CPU. Only an edited file has more than a ledger.
+// The devices of either report, except the CPU. The limit only matters for an edited file.
 static struct texts devices_of(struct region *region, const struct report *before,
                                const struct report *after) {
     struct texts names = {0};
@@ -67,35 +68,6 @@ static struct texts devices_of(struct region *region, const struct report *befor
         if (!report_find_device(after, before->devices.items[i].name).name)
             *LIST_ADD(region, &names) = before->devices.items[i].name;
     return names;
-}
-
-// Against a run that did not record them, all parts or host sites would seem to be new.
-static bool both_have_parts(const struct report *before, const struct report *after) {
-    return before->rss_peak.bytes && after->rss_peak.bytes;
-}
-
-static bool has_host_sites(const struct report *report) {
-    return report->host_sites.count || report_has_hook(report, "host");
-}
-
-static void print_rss(const struct terminal *terminal, const struct report *before,
-                      const struct report *after, size_t top) {
-    OWNED_REGION region = {0};
-    if (both_have_parts(before, after)) {
-        struct changes parts = changes_build_parts(&region, before, after);
-        terminal_gap(terminal);
-        changes_text_parts(terminal, &parts, top);
-    }
-    if (has_host_sites(before) && has_host_sites(after)) {
-        struct changes sites = changes_build_host(&region, before, after);
-        terminal_gap(terminal);
-        changes_text_host(terminal, &sites, top);
-    } else if (has_host_sites(before) || has_host_sites(after)) {
-        terminal_gap(terminal);
-        terminal_wrap(terminal, STYLE_PLAIN,
-                      "Only the %s run recorded the host's memory, so its sites are not compared.",
-                      has_host_sites(before) ? "first" : "second");
-    }
 }
 
 static void print_total(const struct terminal *terminal, enum style style, const char *title,
@@ -157,13 +129,7 @@ static void print_text(const struct report *before, const struct report *after, 
     print_totals(&terminal, before, after, tvm_names_cpu);
     print_devices(&terminal, before, after);
     print_runs(&terminal, before, after);
-    print_rss(&terminal, before, after, top);
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        OWNED_REGION region = {0};
-        struct changes changes = changes_build(&region, before, after, tables[i].by);
-        terminal_gap(&terminal);
-        changes_text_table(&terminal, &changes, grouping_names[tables[i].by], top);
-    }
+    changes_text_all(&terminal, before, after, top);
 }
 
 static json_t *sizes_json(uint64_t before, uint64_t after) {
@@ -212,7 +178,7 @@ static json_t *changes_json(struct changes changes, json_t *(*counts_json)(const
 }
 
 static json_t *parts_json(const struct report *before, const struct report *after) {
-    if (!both_have_parts(before, after))
+    if (!changes_has_parts(before) || !changes_has_parts(after))
         return json_null();
     OWNED_REGION region = {0};
     struct changes parts = changes_build_parts(&region, before, after);
@@ -226,7 +192,7 @@ static json_t *parts_json(const struct report *before, const struct report *afte
 }
 
 static json_t *host_sites_json(const struct report *before, const struct report *after) {
-    if (!has_host_sites(before) || !has_host_sites(after))
+    if (!changes_has_host(before) || !changes_has_host(after))
         return json_null();
     OWNED_REGION region = {0};
     return changes_json(changes_build_host(&region, before, after), json_writer_host_counts);
@@ -247,6 +213,11 @@ static void write_json(const struct report *before, const struct report *after) 
     json_text_print(stdout, root);
 }
 
+static size_t parse_top(const char *value) {
+    size_t top = cli_number("--top", value, 0, MAX_ROWS);
+    return top ? top : MAX_ROWS;
+}
+
 int diff_main(int argc, char **argv) {
     static const struct option options[] = {{"top", required_argument, NULL, 't'},
                                             {"format", required_argument, NULL, 'f'},
@@ -254,11 +225,11 @@ int diff_main(int argc, char **argv) {
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     static const char *const formats[] = {"text", "json"};
-    size_t top = DEFAULT_ROWS;
+    size_t top = 0; // the default
     bool json = false;
     for (int found; (found = cli_option(argc, argv, "", options, help)) != -1;) {
         if (found == 't')
-            top = cli_number("--top", optarg, 0, MAX_ROWS);
+            top = parse_top(optarg);
         else if (found == 's')
             cli_sysroot(optarg);
         else
@@ -274,7 +245,7 @@ int diff_main(int argc, char **argv) {
     if (json)
         write_json(before, after);
     else
-        print_text(before, after, top ? top : MAX_ROWS);
+        print_text(before, after, top);
     cli_flush(stdout, "standard output");
     return STATUS_OK;
 }

@@ -1,9 +1,12 @@
 // `tvmem report`: shows a ledger or a JSON report in one of the formats.
 #include "common/base/options.h"
 #include "ledger/format/format.h"
+#include "tool/analysis/views/imports.h"
 #include "tool/cli.h"
+#include "tool/commands/next_command.h"
 #include "tool/commands/verbs.h"
 #include "tool/formats/formats.h"
+#include "tool/formats/text/brief_text.h"
 #include "tool/gather.h"
 #include "tool/load.h"
 #include "tool/model/str.h"
@@ -35,7 +38,7 @@ static const char help_pattern[] =
 struct settings {
     const struct format *format;
     struct format_options options;
-    bool at_exit; // the shim is calling, from the exiting program
+    bool at_exit; // the library is calling, from the exiting program
     const char *output, *phase;
 };
 
@@ -109,17 +112,39 @@ static struct settings parse_options(int argc, char **argv) {
     return settings;
 }
 
-static void write_reports(FILE *out, const struct reports *reports,
-                          const struct settings *settings) {
-    if (settings->at_exit && settings->format == formats[0])
-        fputc('\n', out); // sets the text apart from the program's own output
+// Returns 0, or errno if the format wrote to the stream's descriptor and failed.
+static int write_reports(FILE *out, const struct reports *reports,
+                         const struct settings *settings) {
+    OWNED_REGION region = {0};
+    const struct format *format = settings->format;
+    const struct report *first = reports->items[0];
+    int error = 0;
+    struct format_options options = settings->options;
+    options.error = &error;
     if (reports->count > 1)
-        settings->format->write_several(out, reports, &settings->options);
+        format->write_several(out, reports, &options);
     else
-        settings->format->write(out, reports->items[0], &settings->options);
+        format->write(out, format == &html_format ? imports_rename(&region, first) : first,
+                      &options);
+    return error;
 }
 
-// A ledger cannot be made again, and a program that has it mapped would die if it were cut.
+// A ledger that came through a pipe was not saved, so no command can follow.
+static void print_at_exit(const struct reports *reports, const char *path) {
+    struct terminal terminal = terminal_for(stdout);
+    OWNED_TEXT *next = strcmp(path, "-") == 0
+                           ? NULL
+                           : next_command_for(&(struct texts){.items = &path, .count = 1});
+    brief_text_print(&terminal, reports, next);
+}
+
+static void write_stdout(const struct reports *reports, const struct settings *settings) {
+    int error = write_reports(stdout, reports, settings);
+    if (error)
+        cli_fail("cannot write standard output: %s", strerror(error));
+}
+
+// A ledger cannot be recreated, and truncating it would crash a program that has it mapped.
 static void refuse_ledger(const char *path) {
     char magic[sizeof LEDGER_MAGIC - 1];
     FILE *old = fopen(path, "re");
@@ -146,16 +171,16 @@ static void write_file(const struct reports *reports, const struct settings *set
         cli_fail("cannot write %s: %s", settings->output, strerror(errno));
     if (exists && !in_place)
         fchmod(fileno(out), status.st_mode & ACCESSPERMS);
-    write_reports(out, reports, settings);
-    bool failed = ferror(out);
+    int error = write_reports(out, reports, settings);
+    bool failed = error || ferror(out);
     if (fclose(out) == 0 && !failed && (in_place || rename(draft, path) == 0))
         return;
-    int error = errno;
+    error = error ? error : errno;
     unlink(draft);
     cli_fail("cannot write %s: %s", settings->output, strerror(error));
 }
 
-// The files that lack the phase are left out, unless all do.
+// Leaves out the files that lack the phase. Fails if all of them do.
 static void keep_phase(struct reports *reports, char *const *paths, const char *name) {
     uint32_t kept = 0;
     for (size_t i = 0; i < reports->count; i++) {
@@ -184,8 +209,8 @@ int report_main(int argc, char **argv) {
             cli_fail("cannot read %s: %s", argv[i], error.text);
         *LIST_ADD(&region, &reports) = report;
     }
-    // The text of one process shows nothing of its run, and an exiting program must not wait.
-    if (!settings.at_exit && (reports.count > 1 || settings.format != formats[0]))
+    // Gathering reads the run's other ledgers. Skip that for one text report, and at exit.
+    if (!settings.at_exit && (reports.count > 1 || settings.format != &text_format))
         gather_runs(&reports, argv + optind, symbols, finalize_live_run);
     symbols_close(symbols);
     if (settings.phase)
@@ -196,13 +221,11 @@ int report_main(int argc, char **argv) {
     signal(SIGXFSZ, SIG_IGN);
     if (settings.output)
         write_file(&reports, &settings);
+    else if (settings.at_exit && settings.format == &text_format)
+        print_at_exit(&reports, argv[optind]);
     else
-        write_reports(stdout, &reports, &settings);
+        write_stdout(&reports, &settings);
     report_free_all(&reports);
-    if (settings.at_exit && strcmp(argv[optind], "-") != 0) {
-        struct terminal terminal = terminal_for(stdout);
-        cli_suggest(&terminal, argv[optind]);
-    }
     cli_flush(stdout, "standard output");
     return STATUS_OK;
 }

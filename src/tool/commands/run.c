@@ -1,12 +1,12 @@
 // `tvmem run`: runs a command under the shim and reports on every process of it that used TVM.
-#include "tool/analysis/run/run.h"
 #include "common/base/options.h"
 #include "ledger/format/lineage.h"
+#include "tool/analysis/run/run_gaps.h"
 #include "tool/cli.h"
+#include "tool/commands/next_command.h"
 #include "tool/commands/run_output.h"
 #include "tool/commands/verbs.h"
-#include "tool/formats/text/processes_text.h"
-#include "tool/formats/text/text.h"
+#include "tool/formats/text/brief_text.h"
 #include "tool/model/str.h"
 #include "tool/supervise/child.h"
 #include "tool/supervise/finalize.h"
@@ -19,7 +19,6 @@
 #include <unistd.h>
 
 enum { HOST_OPTION = 256, FIRST_LONG_OPTION };
-enum { TOP_SITES = 5, MAX_FULL_REPORTS = 4 };
 
 static const struct option_spec *const allocator_option = &option_specs[0];
 
@@ -27,8 +26,9 @@ static char *build_help(void) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
     fputs("Usage: tvmem run [options] -- COMMAND [ARGUMENT...]\n\n"
-          "Runs the command with the library preloaded, prints a report on standard error, and\n"
-          "passes the command's exit status on. Each process that uses TVM leaves a ledger.\n"
+          "Runs the command with the library preloaded, prints a short report on standard error,\n"
+          "and passes the command's exit status on. Each process that uses TVM leaves a ledger,\n"
+          "which 'tvmem report' shows in full.\n"
           "TVM's own allocator is measured, unless another is named.\n\n",
           out);
     for (const struct option_spec *spec = option_specs; spec < option_specs + OPTION_COUNT;
@@ -47,7 +47,7 @@ static char *build_help(void) {
     return buffer_take(&buffer);
 }
 
-// Flags go into the environment, where they take the place of variables; then all are checked.
+// Each flag overwrites its environment variable. All variables are validated afterwards.
 static void parse_options(int argc, char **argv, struct options *options, bool *host) {
     static const char *const host_choices[] = {"on", "off"};
     struct option table[OPTION_COUNT + 3] = {
@@ -93,36 +93,21 @@ static struct list_rank rank_process(const void *item, const void *context) {
                               .second = totals->figures.peak_bytes};
 }
 
-// The largest few in full; then, if there are several, all of them from oldest to newest. One in
-// which TVM allocated nothing is shown in full only if it is the very largest.
-static void print_reports(const struct finished_processes *processes) {
-    struct terminal terminal = terminal_for(stderr);
+static void print_report(struct finished_processes *processes) {
     OWNED_REGION region = {0};
-    struct finished_processes ranked = {0};
-    LIST_APPEND(&region, &ranked, processes->items, processes->count);
-    LIST_SORT(&ranked, rank_process, NULL);
-    for (size_t i = 0, shown = 0; i < ranked.count && shown < MAX_FULL_REPORTS; i++) {
-        if (i && !report_has_content(ranked.items[i].report))
-            continue;
-        terminal_gap(&terminal);
-        text_report(&terminal, ranked.items[i].report, BY_SITE, TOP_SITES);
-        shown++;
-    }
     struct reports reports = {0};
-    for (size_t i = 0; i < processes->count; i++)
+    struct texts ledgers = {0};
+    LIST_SORT(processes, rank_process, NULL);
+    for (size_t i = 0; i < processes->count; i++) {
         *LIST_ADD(&region, &reports) = processes->items[i].report;
-    if (reports.count > 1 ||
-        (run_exceeds_own(reports.items[0]) && reports.items[0]->run.process_count > 1)) {
-        terminal_gap(&terminal);
-        processes_text_table(&terminal, &reports);
+        *LIST_ADD(&region, &ledgers) = processes->items[i].path;
     }
-    for (size_t i = 0; processes->count > 1 && i < processes->count; i++)
-        terminal_whole(&terminal, STYLE_FAINT, "%8lu %s", processes->items[i].report->pid,
-                       processes->items[i].path);
-    cli_suggest(&terminal, ranked.items[0].path);
+    struct terminal terminal = terminal_for(stderr);
+    OWNED_TEXT *next = next_command_for(&ledgers);
+    brief_text_print(&terminal, &reports, next);
 }
 
-// A program that fails may never have got as far as loading TVM, or even as far as main.
+// A program that failed may have ended before it loaded TVM, so do not claim that it has none.
 static void explain_no_ledger(const char *program, const struct child *child) {
     if (child->status)
         cli_say("nothing was recorded: %s ended with status %d before tvmem saw it or its children "
@@ -169,7 +154,7 @@ int run_main(int argc, char **argv) {
         if (directory && !notes.ledgers.count)
             explain_no_ledger(command[0], &child);
         if (processes.count)
-            print_reports(&processes);
+            print_report(&processes);
     }
     for (size_t i = 0; i < processes.count; i++)
         report_free(processes.items[i].report);

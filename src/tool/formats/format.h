@@ -1,4 +1,4 @@
-// What an output format provides. Each is one file that defines one of these; formats.c lists them.
+// The interface of an output format. Each format defines a `struct format`; formats.c lists them.
 #pragma once
 
 #include "tool/analysis/views/groups.h"
@@ -14,9 +14,12 @@ struct format_options {
     size_t top;   // rows to show; 0 for the format's default
     enum moment moment;
     bool whole_rss; // the peak RSS instead of the sites at `moment`
+
+    // A format that writes to the stream's descriptor stores errno here if that fails. May be NULL.
+    int *error;
 };
 
-// The caller checks the stream afterwards.
+// After writing, the caller checks the stream and `error`.
 struct format {
     const char *name;
     void (*write)(FILE *out, const struct report *report, const struct format_options *options);
@@ -25,7 +28,7 @@ struct format {
     void (*write_several)(FILE *out, const struct reports *reports,
                           const struct format_options *options);
 
-    bool takes_grouping; // it heeds `by`, `grouped` and `top`
-    bool takes_moment;   // it heeds `moment` and `whole_rss`
+    bool takes_grouping; // it uses `by`, `grouped` and `top`
+    bool takes_moment;   // it uses `moment` and `whole_rss`
     bool is_binary;
 };

@@ -1,8 +1,6 @@
 // The list of formats.
 #include "tool/formats/formats.h"
 
-extern const struct format text_format, json_format, html_format, pprof_format, folded_format;
-
 const struct format *const formats[] = {
     &text_format, &json_format, &html_format, &pprof_format, &folded_format,
 };

@@ -1,12 +1,13 @@
 // A gzipped profile.proto, as pprof reads it. The few messages needed are encoded by hand.
-#include "common/base/size.h"
 #include "tool/analysis/views/rss_slices.h"
 #include "tool/formats/format.h"
-#include "tool/formats/gzip.h"
 #include "tool/model/names.h"
 #include "tool/model/str.h"
 
+#include <errno.h>
 #include <string.h>
+#include <unistd.h>
+#include <zlib.h>
 
 // Field numbers.
 enum {
@@ -26,7 +27,7 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
 enum { WIRE_NUMBER = 0, WIRE_BYTES = 2, THE_MAPPING = 1 };
 
-// The first three weigh TVM's sites, and the last the slices of the peak RSS. No sample has both.
+// A sample is either one of TVM's sites, with the first three values, or a slice of the peak RSS.
 enum sample_type { ALLOC_OBJECTS, INUSE_SPACE, PEAK_SPACE, PEAK_RSS, SAMPLE_TYPE_COUNT };
 
 static const struct {
@@ -109,7 +110,7 @@ static void put_label(struct profile *profile, FILE *sample, const char *key, co
     put_pair(sample, SAMPLE_LABEL, key_id, string_id(profile, value));
 }
 
-// The root stands in for a stack that would be empty.
+// An empty stack gets the path's root as its only frame.
 static void put_stack(struct profile *profile, FILE *sample, struct names_path path) {
     if (path.leaf)
         put_number(sample, SAMPLE_LOCATION, location_id(profile, path.leaf, "", 0));
@@ -159,22 +160,25 @@ static void put_slices(struct profile *profile, const struct report *report) {
     }
 }
 
-// Scripts rely on TVM's peak being the default, so a comment, which pprof prints above each view,
-// points to the RSS. That is the default only where TVM's peak would be an empty view.
+// Falls back to TVM's peak if the RSS has no recorded parts, since that view would be empty.
 static void put_default_type(struct profile *profile, const struct report *report) {
-    uint64_t rss = report->rss_peak.bytes;
-    enum sample_type type = rss && !report_has_content(report) ? PEAK_RSS : PEAK_SPACE;
+    enum sample_type type = report->rss_peak.bytes ? PEAK_RSS : PEAK_SPACE;
     put_number(profile->out, PROFILE_DEFAULT_TYPE, string_id(profile, sample_types[type].name));
-    if (!rss || type == PEAK_RSS)
-        return;
-    OWNED_TEXT *comment = str_format("The peak RSS was %s: see all of it with -sample_index=%s",
-                                     SIZE(rss), sample_types[PEAK_RSS].name);
-    put_number(profile->out, PROFILE_COMMENT, string_id(profile, comment));
+}
+
+// gzclose closes its descriptor, so zlib gets a duplicate. Sets errno on failure.
+static bool write_gzip(FILE *out, const char *data, size_t size) {
+    gzFile file = gzdopen(dup(fileno(out)), "wb");
+    if (!file)
+        return false;
+    bool written = (size_t)gzwrite(file, data, (unsigned)size) == size;
+    return gzclose(file) == Z_OK && written;
 }
 
 static void write_pprof(FILE *out, const struct report *report,
                         const struct format_options *options) {
-    struct profile profile = {.out = gzip_open(out)};
+    struct buffer encoded;
+    struct profile profile = {.out = buffer_open(&encoded)};
     string_id(&profile, "");
     for (size_t i = 0; i < COUNT_OF(sample_types); i++) {
         uint64_t name = string_id(&profile, sample_types[i].name);
@@ -190,9 +194,11 @@ static void write_pprof(FILE *out, const struct report *report,
     for (size_t i = 0; i < report->sites.count; i++)
         put_site(&profile, &report->sites.items[i]);
     put_slices(&profile, report);
-    fclose(profile.out);
     numbering_free(&profile.strings);
     numbering_free(&profile.locations);
+    OWNED_TEXT *data = buffer_take(&encoded);
+    if (!write_gzip(out, data, encoded.size) && options->error)
+        *options->error = errno ? errno : EIO;
 }
 
 const struct format pprof_format = {.name = "pprof", .write = write_pprof, .is_binary = true};

@@ -61,8 +61,12 @@ const char *plumbing_location(const struct report_frames *frames, struct report 
     return report_share_text(report, location);
 }
 
+const struct report_frame *plumbing_python_frame(const struct report_frames *frames) {
+    return user_frame(frames, true);
+}
+
 const char *plumbing_python_line(const struct report_frames *frames, struct report *report) {
-    const struct report_frame *frame = user_frame(frames, true);
+    const struct report_frame *frame = plumbing_python_frame(frames);
     OWNED_TEXT *line = frame ? str_format("%s:%" PRIu64, frame->file, frame->line) : NULL;
     return report_share_text(report, line);
 }

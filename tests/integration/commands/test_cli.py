@@ -19,8 +19,9 @@ def test_a_bare_preload_reports_at_exit(conditions):
     done = preloaded(conditions, "plain")
     path = one(ledgers())
     assert path.name == f"tvmem.conditions.{read(path)['pid']}.ledger"
-    assert "TVM's peak 4.0 MiB" in done.stderr and "At the end: in use 0 B" in done.stderr
-    assert len(done.stderr.splitlines()) < 30
+    assert "TVM's peak 4.0 MiB" in done.stderr and done.stderr.endswith(f" report {path}\n")
+    assert "At the end: in use 0 B" in tvmem("report", path).stdout
+    assert len(done.stderr.splitlines()) <= 24
     assert preloaded(conditions, "plain", env={"TVMEM_REPORT": "none"}).stderr == ""
 
 

@@ -46,7 +46,8 @@ def test_figures_are_the_drivers_and_nothing_changes(gpu):
     held = [point["held_bytes"] for point in card["timeline"]]
     assert (held[0], max(held), held[-1]) == (0, max(run.held()), run.held()[-1])
     assert re.search(r"cuda:0 peak 40.0 MiB at \S+ s   most held 24.0 GiB", run.stderr)
-    assert "At the peak on cuda:0\n  16.0 MiB  join" in run.stderr
+    assert re.search(r"most held 24.0 GiB\n +\S+ MiB  storage +join from", run.stderr)
+    assert "At the peak on cuda:0\n  16.0 MiB  join" in tvmem("report", "run.ledger").stdout
     assert "--gpu-pool fit" in run.message("pool-growth")
 
 
@@ -152,7 +153,9 @@ def test_the_gate_does_not_pass_a_run_that_the_card_refused(gpu):
 @pytest.mark.parametrize(("order", "mib"), [("in-turn", 64), ("briefly", 64), ("together", 128)])
 def test_processes_are_added_at_one_moment(gpu, order, mib):
     done = tvmem("run", "--", *gpu.command("workers", order), env=gpu.environment())
-    assert f"Together: cuda:0 peak {mib}.0 MiB, most held {mib}.0 MiB" in done.stderr
+    together = f"cuda:0 peak {mib}.0 MiB, most held {mib}.0 MiB"
+    assert f"; {together}. What follows" in done.stderr
+    assert f"Together: {together}" in tvmem("report", *ledgers()).stdout
     path = ledgers()[0]
     for condition, room in [("--max-held", 4), ("--max-peak", 1)]:  # a last row takes a whole step
         tvmem("check", condition, f"{mib + room}M", path)
@@ -172,7 +175,9 @@ def test_phases_and_leaks(gpu):
     assert [device["peak_bytes"] for device in startup] == [64 * MIB, 24 * MIB]
     assert [device["peak_bytes"] for device in work] == [44 * MIB, 0]
     assert sum(phase[0]["growth_bytes"] for phase in [startup, work]) == 42 * MIB
-    assert re.search(r"44.0 MiB +\+\d+.0 MiB +on cuda:0, most held 44.0 MiB", run.stderr)
+    assert "cuda:0 peak 64.0 MiB" in run.stderr and "cuda:1 peak 24.0 MiB" in run.stderr
+    full = tvmem("report", "run.ledger").stdout
+    assert re.search(r"44.0 MiB +\+\d+.0 MiB +on cuda:0, most held 44.0 MiB", full)
     tvmem("check", "--phase", "work", "--max-held", "46M", "run.ledger")
     tvmem("check", "--phase", "startup", "--max-held", "46M", "run.ledger", status=1)
     tvmem("check", "--phase", "work", "--no-leaks", "run.ledger", status=1)

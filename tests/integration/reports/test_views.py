@@ -1,18 +1,14 @@
 """What the text report, its tables and `top` say."""
 
-import fcntl
 import json
-import os
-import pty
 import re
-import struct
 import sys
-import termios
 
 import pytest
 
-from support import MIB, SAMPLES, STORAGE, TENSOR, TVMEM, WORKLOADS, one, profile, start, tvmem
+from support import MIB, SAMPLES, STORAGE, TENSOR, WORKLOADS, one, profile, tvmem
 from support.made_reports import loading_model, save, site, with_sites, with_text_everywhere
+from support.terminal import on_terminal
 
 
 def shown(report, *options):
@@ -21,20 +17,6 @@ def shown(report, *options):
 
 def grouped(report, by):
     return json.loads(shown(report, "--format", "json", "--by", by))
-
-
-def on_terminal(*arguments, columns, env=None):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    output = b""
-    with start(TVMEM, *arguments, stdout=theirs, env={"TERM": "xterm"} | (env or {})):
-        os.close(theirs)
-        try:
-            while chunk := os.read(ours, 65536):
-                output += chunk
-        except OSError:  # how a terminal says that its last writer has gone
-            os.close(ours)
-    return output.decode()
 
 
 def test_the_report_opens_with_the_answer():
@@ -192,8 +174,9 @@ def test_weights_are_listed_by_shape():
 
 
 def test_a_row_does_not_pass_off_a_block_that_had_gone_as_one_of_its_own():
-    run = profile(sys.executable, WORKLOADS / "views.py", "outlived")
-    assert f"4.0 KiB  {TENSOR}, 1 block\n" in run.stderr and "16384" not in run.stderr
-    assert f"12.0 MiB  {TENSOR}, 12 blocks, largest ever float32[2048,1024]\n" in run.stderr
-    assert f"{TENSOR}, 2 blocks, largest float32[20000,1024]\n" in run.stderr
+    profile(sys.executable, WORKLOADS / "views.py", "outlived")
+    text = tvmem("report", "run.ledger").stdout
+    assert f"4.0 KiB  {TENSOR}, 1 block\n" in text and "16384" not in text
+    assert f"12.0 MiB  {TENSOR}, 12 blocks, largest ever float32[2048,1024]\n" in text
+    assert f"{TENSOR}, 2 blocks, largest float32[20000,1024]\n" in text
     assert "largest ever" in on_terminal("report", "--by", "line", "run.ledger", columns=120)

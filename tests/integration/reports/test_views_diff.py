@@ -54,7 +54,7 @@ def test_two_calls_of_one_helper_stay_apart():
     assert name in tvmem("check", "--baseline", "before.json", "after.json", status=1).stdout
 
 
-def test_a_family_too_large_to_align_is_paired_in_order():
+def test_sites_too_many_to_align_are_paired_in_order():
     before = dict.fromkeys(range(1, 3000), 1)
     after = {line + 7: 1 for line in before} | {107: 3}
     changes = compare(one_function(before), one_function(after))["sites"]
@@ -84,3 +84,49 @@ def test_a_run_without_the_hosts_share_does_not_make_it_new():
     changes = compare(json.loads((SAMPLES / "v1.json").read_text()), loading_model())
     assert (changes["rss_parts"], changes["host_sites"]) == (None, None)
     assert "Only the second run" in tvmem("diff", "before.json", "after.json").stdout
+
+
+def with_noise(kib):
+    """Twenty lines and twenty files that each have about that much."""
+    report = loading_model()
+    for n in range(20):
+        size = (kib + n) * 1024
+        report["host_sites"] += [host_site("mapping", 0, (f"f{n}", n), bytes_at_rss_peak=size)]
+        report["rss_peak"]["parts"] += [part("file", f"/lib/lib{n}.so", 0, bytes=size)]
+    return report
+
+
+def rows(before, after, *options):
+    """Those of the tables, without the totals and headings."""
+    text = tvmem("diff", *options, save(before, "before.json"), save(after, "after.json")).stdout
+    lines = text.split("\n\n", 1)[1].splitlines()
+    return [" ".join(line.split()) for line in lines if "iB" in line]
+
+
+def test_noise_is_one_row_unless_all_rows_are_asked_for():
+    before, after = with_noise(512), with_noise(1024)
+    assert rows(before, after) == [
+        "+10.0 MiB 10.2 MiB 20.2 MiB in 20 smaller changes",
+        "+10.0 MiB 10.2 MiB 20.2 MiB 0 B in 20 smaller changes",
+    ]
+    assert len(rows(before, after, "--top", "0")) == 40
+    assert len(rows(before, after, "--top", "3")) == 2 * (3 + 1)
+
+
+def test_the_first_row_is_what_moved_most():
+    after = with_noise(1024)
+    after["sites"][0]["bytes_at_peak"] += 16 * MIB
+    after["rss_peak"]["parts"][0]["bytes"] += 17 * MIB
+    first = "+16.0 MiB 300.0 MiB 316.0 MiB 0 B copy (model.py:20), cpu:0/tensor/global"
+    assert rows(with_noise(512), after)[0] == first
+    after["host_sites"][0]["bytes_at_rss_peak"] -= 64 * MIB
+    assert rows(with_noise(512), after)[:2] == [
+        "-64.0 MiB 280.0 MiB 216.0 MiB 0 B read (model.py:10), host/block",
+        "+10.0 MiB 10.2 MiB 20.2 MiB 0 B in 20 smaller changes",
+    ]
+
+
+def test_a_small_change_of_tvms_is_no_noise():
+    after = with_noise(1024)
+    after["sites"][0]["bytes_at_peak"] += 4096
+    assert rows(with_noise(512), after)[0].startswith("+4.0 KiB 300.0 MiB 300.0 MiB 0 B copy")

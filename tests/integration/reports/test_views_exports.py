@@ -1,5 +1,6 @@
 """The host's share and the whole peak RSS, in folded stacks and pprof."""
 
+import resource
 from pathlib import Path
 
 import pytest
@@ -59,15 +60,33 @@ def test_the_whole_peak_is_refused_where_it_means_nothing():
         assert cause in tvmem("report", "--rss", *arguments, status=2).stderr
 
 
-def test_pprof_has_the_peak_rss_beside_tvms_figures(need):
+def test_pprof_opens_on_the_peak_rss(need):
     def top(report, *options):
         tvmem("report", "--format", "pprof", "-o", "made.pb.gz", save(report))
         command = [need("go"), "tool", "pprof", "-unit=B", "-top", *options, "made.pb.gz"]
         return execute(*command, env={"GOCACHE": Path.cwd() / "go"}).stdout
 
     default = top(loading_model())
-    assert f"of {300 * MIB}B total" in default and "-sample_index=peak_rss" in default
+    assert "Type: peak_rss" in default and f"of {720 * MIB}B total" in default
+    assert "sample_index" not in default
+    assert f"of {300 * MIB}B total" in top(loading_model(), "-sample_index=peak_space")
     assert "of 500B total" in top(loading_model(), "-sample_index=0")
-    hosts = top(loading_model(), "-sample_index=peak_rss", "-tagfocus=kind=host")
+    hosts = top(loading_model(), "-tagfocus=kind=host")
     assert f"for {280 * MIB}B" in hosts and f"of {720 * MIB}B total" in hosts and "read" in hosts
     assert f"of {720 * MIB}B total" in top(loading_model() | {"sites": []})
+    without_parts = top(loading_model() | {"rss_peak": None})
+    assert "Type: peak_space" in without_parts and f"of {300 * MIB}B total" in without_parts
+
+
+def test_a_profile_that_cannot_be_written_is_an_error():
+    command = ["report", "--format", "pprof", save(loading_model())]
+    assert "No space left" in tvmem(*command, "-o", "/dev/full", status=2).stderr
+    with open("/dev/full", "w") as full:
+        assert "No space left" in tvmem(*command, stdout=full, status=2).stderr
+    Path("old").write_text("kept")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))
+
+    assert "File too large" in tvmem(*command, "-o", "old", status=2, preexec_fn=limit).stderr
+    assert Path("old").read_text() == "kept" and not list(Path().glob("*.draft"))

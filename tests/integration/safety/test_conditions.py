@@ -109,7 +109,7 @@ def test_a_signal_reaches_the_program_once(conditions, number, send, program):
         _, errors = child.communicate(timeout=60)
     fatal = -number if number == signal.SIGINT else 128 + number
     assert child.returncode == (1 if program == "count_signals" else fatal)
-    assert "At the peak" in errors
+    assert "TVM's peak" in errors
 
 
 def test_a_signal_handler_may_exit_from_inside_the_shim(conditions):
@@ -191,7 +191,7 @@ def test_nothing_is_written_to_descriptors_that_the_program_reused(conditions):
 
 def test_a_changed_directory(conditions):
     done = preloaded(conditions, "wander", 10, env={"LD_PRELOAD": os.path.relpath(SHIM)})
-    assert "At the peak" in done.stderr
+    assert "Peak RSS" in done.stderr and "Next: " in done.stderr
     assert read(one(ledgers()))["warnings"] == []
 
 
@@ -199,7 +199,8 @@ def test_a_full_site_table(conditions):
     run = profile(conditions, "sites", 6, flags=["--sites", "10"])
     assert (run.stdout, run.totals["allocations"]) == (RESULT, 66)
     assert sum(site["allocations"] for site in run.sites(overflow=True)) == 56
-    assert "site table is full" in run.stderr and "sites beyond the table" in run.stderr
+    assert "site table is full" in run.stderr
+    assert "sites beyond the table" in tvmem("report", "run.ledger").stdout
     tvmem("check", "--no-leaks", "run.ledger", status=2)
 
 
@@ -285,8 +286,8 @@ def test_paths_with_spaces_and_accents(conditions):
         home / "tvmem", "run", "-o", "é è.ledger", "--", "./conditions", "plain", cwd=home
     )
     assert "work (conditions.cc:" in done.stderr
-    execute("bash", "-c", done.stderr.split("Next:")[1], cwd=home)
-    assert (home / "é è.html").exists()
+    full = execute("bash", "-c", done.stderr.split("Next:")[1], cwd=home).stdout
+    assert full == tvmem("report", home / "é è.ledger").stdout and "At the peak" in full
 
 
 @pytest.fixture(scope="session")

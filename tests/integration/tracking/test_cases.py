@@ -39,7 +39,9 @@ def test_dynamic_shapes(case, allocator):
             f"add from dynamic_shapes (cases.py:{line_of('cases.py', 'dynamic')})"
             in finding["message"]
         )
-        assert run.stderr.index("pool-growth") < run.stderr.index("TVM's peak ")
+        assert f"pool-growth: {finding['message']}" in run.stderr
+        full = tvmem("report", "run.ledger").stdout
+        assert full.index("pool-growth") < full.index("TVM's peak ")
     else:
         assert storage["peak_held_bytes"] <= 3 * 4 * MIB
         assert run.kinds == []
@@ -76,7 +78,8 @@ def test_killed(case, allocator):
     assert [(f["kind"], f["bytes"], f["site"]) for f in run.report["findings"]] == [
         ("leak", 40 * MIB, 0)
     ]
-    assert "signal 9" in run.stderr and "Live when the work ended" in run.stderr
+    assert "signal 9" in run.stderr and "At the end: in use 52.0 MiB" in run.stderr
+    assert "Live when the work ended" in tvmem("report", "run.ledger").stdout
 
 
 def test_long_lived_values(case, allocator):
@@ -170,6 +173,7 @@ def test_workers(case, method, allocator):
     assert (parent.totals["allocations"], parent.totals["peak_bytes"]) == (1, 8 * MIB)
     children = [report for report in map(read, ledgers()) if report["pid"] != parent.report["pid"]]
     assert len(children) == 2
+    full = execute("bash", "-c", parent.stderr.split("Next:")[1]).stdout
     inherited = 8 * MIB if method == "fork" else 0
     for child in children:
         assert_adds_up(child)
@@ -180,10 +184,10 @@ def test_workers(case, method, allocator):
             inherited + 2 * MIB,
         )
         assert sum(site["live_bytes"] for site in child["sites"] if site["inherited"]) == inherited
-        assert f"pid {child['pid']}" in parent.stderr
-    assert one(line for line in parent.stderr.splitlines() if line.startswith("     sum ")).split()[
-        1:3
-    ] == ["12.0", "MiB"]
+        assert f"pid {child['pid']}" in full
+    assert "TVM's peak 12.0 MiB. What follows" in parent.stderr
+    total = one(line for line in full.splitlines() if line.startswith("     sum "))
+    assert total.split()[1:3] == ["12.0", "MiB"]
 
 
 @pytest.mark.arm

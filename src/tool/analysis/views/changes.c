@@ -20,7 +20,7 @@ struct matcher {
     struct duplicate_names sites; // of each change
 };
 
-// A site goes by its name in the later run, if it is there.
+// A site that is in both runs takes its name from the later one.
 static void add_pair(const struct paired_side *before, const struct paired_side *after,
                      void *context) {
     struct matcher *matcher = context;
@@ -38,7 +38,7 @@ static void add_pair(const struct paired_side *before, const struct paired_side 
 
 static void add_sites(struct matcher *matcher, struct site_list before, struct site_list after) {
     pairing_each(before, after, add_pair, matcher);
-    for (size_t i = 0; i < matcher->changes.count; i++) // now that the changes no longer move
+    for (size_t i = 0; i < matcher->changes.count; i++) // the list has stopped growing
         matcher->sites.items[i].name = &matcher->changes.items[i].name;
     duplicate_names_rename(matcher->region, &matcher->sites, DUPLICATE_NAME_WITH_SCOPE);
 }
@@ -64,7 +64,7 @@ static void add_groups(struct matcher *matcher, const struct report *report, enu
                   &groups.items[i].counts);
 }
 
-// Only a file's name is sure to last from run to run: others may hold a line number.
+// Files are matched by name. Other parts are matched by kind, since their names hold line numbers.
 static void add_parts(struct matcher *matcher, const struct report *report, enum side side) {
     for (size_t i = 0; i < report->rss_peak.parts.count; i++) {
         const struct report_part *part = &report->rss_peak.parts.items[i];
@@ -75,19 +75,27 @@ static void add_parts(struct matcher *matcher, const struct report *report, enum
     }
 }
 
+bool changes_has_parts(const struct report *report) {
+    return report->rss_peak.bytes;
+}
+
+bool changes_has_host(const struct report *report) {
+    return report->host_sites.count || report_has_hook(report, "host");
+}
+
 int64_t changes_at(const struct change *change, enum moment moment) {
     return (int64_t)report_bytes_at(&change->after, moment) -
            (int64_t)report_bytes_at(&change->before, moment);
 }
 
-static uint64_t magnitude_of(const struct change *change) {
+uint64_t changes_magnitude(const struct change *change) {
     return max_u64(llabs(changes_at(change, MOMENT_PEAK)), llabs(changes_at(change, MOMENT_LIVE)));
 }
 
 static struct list_rank rank_change(const void *item, const void *context) {
     const struct change *change = item;
     return (struct list_rank){
-        .first = magnitude_of(change),
+        .first = changes_magnitude(change),
         .second = excess(change->after.bytes_at_peak, change->before.bytes_at_peak)};
 }
 
@@ -96,7 +104,7 @@ static struct changes finish(struct matcher *matcher) {
     region_free(&matcher->scratch);
     struct changes changes = matcher->changes;
     LIST_SORT(&changes, rank_change, NULL);
-    while (changes.count && !magnitude_of(&changes.items[changes.count - 1]))
+    while (changes.count && !changes_magnitude(&changes.items[changes.count - 1]))
         changes.count--;
     return changes;
 }

@@ -13,8 +13,8 @@ struct changes {
     LIST_OF(struct change);
 };
 
-// What differs in bytes at peak or live, largest change first. The result lives in `region`, and
-// also points into the reports.
+// Rows whose bytes at peak or live bytes differ, largest change first. The result lives in
+// `region`, and also points into the reports.
 struct changes changes_build(struct region *region, const struct report *before,
                              const struct report *after, enum grouping by);
 
@@ -27,5 +27,12 @@ struct changes changes_build_host(struct region *region, const struct report *be
 struct changes changes_build_parts(struct region *region, const struct report *before,
                                    const struct report *after);
 
-// After less before.
+// Compare parts or host sites only if both runs recorded them, or all would look new.
+bool changes_has_parts(const struct report *report);
+bool changes_has_host(const struct report *report);
+
+// The larger of the two changes, at the peak and in live bytes, without its sign.
+uint64_t changes_magnitude(const struct change *change);
+
+// After minus before.
 int64_t changes_at(const struct change *change, enum moment moment);

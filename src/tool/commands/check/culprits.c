@@ -1,9 +1,10 @@
-// Of several processes it lists the largest, and then looks into the first of them.
+// For a run of several processes, lists the largest ones and then details the very largest.
 #include "tool/commands/check/culprits.h"
 
 #include "common/base/size.h"
 #include "ledger/read/reader.h"
 #include "tool/analysis/run/run.h"
+#include "tool/analysis/views/imports.h"
 #include "tool/cli.h"
 #include "tool/formats/text/changes_text.h"
 #include "tool/formats/text/processes_text.h"
@@ -18,7 +19,7 @@
 
 enum { NAMED = 5 };
 
-// NULL unless its ledger lies beside `path`.
+// Loads the process's ledger from the folder of `path`. NULL if it is not there.
 static struct report *load_beside(const char *path, const struct report_run *run,
                                   const struct report_process *process) {
     if (!process->ledger || strchr(process->ledger, '/'))
@@ -32,7 +33,7 @@ static struct report *load_beside(const char *path, const struct report_run *run
     return report;
 }
 
-// Returns the report to look into: the largest process's if it can be had, and else the given one.
+// Returns the report to detail: the largest process's if that can be loaded, otherwise `report`.
 static const struct report *list_processes(const struct terminal *terminal, const char *path,
                                            const struct report *report, enum processes_order order,
                                            struct report **loaded) {
@@ -86,6 +87,8 @@ void culprits_of_rss(const struct terminal *terminal, const char *path,
                      const struct report *report) {
     OWNED_REPORT *loaded = NULL;
     report = list_processes(terminal, path, report, PROCESSES_BY_RSS, &loaded);
+    OWNED_REGION region = {0};
+    report = imports_rename(&region, report);
     for (size_t i = 0; i < report->rss_peak.parts.count && i < NAMED; i++) {
         const struct report_part *part = &report->rss_peak.parts.items[i];
         terminal_line(terminal, STYLE_PLAIN, "%10s  %s: %s", SIZE(part->bytes), part->kind,

@@ -1,18 +1,30 @@
-// One row for each change, with its sign.
+// One row for each change that matters, with its sign, and one row for the rest.
 #include "tool/formats/text/changes_text.h"
 
 #include "common/base/size.h"
+#include "tool/analysis/views/imports.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 
 #include <string.h>
+
+enum {
+    DEFAULT_ROWS = 8,
+    MINOR_ONE_PART_IN = 100, // of a table's largest change
+    NOISE_ONE_PART_IN = 64,  // of the peak RSS
+    IMPORT_NOISE_ONE_PART_IN = 16
+};
+
+// Two runs of one program differ by a few of Python's 1 MiB arenas.
+#define MIN_NOISE MIB
+#define MAX_NOISE (4 * MIB)
 
 char *changes_text_size(int64_t bytes) {
     const char *sign = bytes > 0 ? "+" : bytes < 0 ? "-" : "";
     return str_format("%s%s", sign, SIZE(bytes < 0 ? -(uint64_t)bytes : (uint64_t)bytes));
 }
 
-// NULL where it goes without saying: on the CPU, and where the name is itself a scope.
+// The scope or device to show after the name. NULL for the CPU, and if the name is a scope.
 static const char *place_of(const struct change *change) {
     if (change->scope)
         return change->scope;
@@ -20,46 +32,151 @@ static const char *place_of(const struct change *change) {
     return is_plain ? NULL : change->device;
 }
 
-struct headings {
-    const char *peak, *name;
-    const char *live; // NULL for no such column
+struct table {
+    struct changes changes;
+    const char *peak_heading, *name_heading;
+    bool has_live;
+    uint64_t noise; // a smaller change is folded; 0 for TVM's figures, which are exact
 };
 
-static void print_row(const struct terminal *terminal, const struct change *change, bool has_live) {
+struct tables {
+    LIST_OF(struct table);
+};
+
+static void print_row(const struct terminal *terminal, const struct table *table, enum style style,
+                      const struct change *change) {
     OWNED_TEXT *peak = changes_text_size(changes_at(change, MOMENT_PEAK));
     OWNED_TEXT *live = changes_text_size(changes_at(change, MOMENT_LIVE));
     const char *place = place_of(change);
-    // Never cut: the line and the caller, which tell the rows apart, lie in the middle.
-    terminal_whole(terminal, STYLE_PLAIN, "%11s %10s %10s %11s  %s%s%s", peak,
+    // Never shortened: rows often differ only in the middle, by a line number or a caller.
+    terminal_whole(terminal, style, "%11s %10s %10s %11s  %s%s%s", peak,
                    SIZE(change->before.bytes_at_peak), SIZE(change->after.bytes_at_peak),
-                   has_live ? live : "", change->name, place ? ", " : "", str_or(place, ""));
+                   table->has_live ? live : "", change->name, place ? ", " : "", str_or(place, ""));
 }
 
-static void print_table(const struct terminal *terminal, const struct changes *changes,
-                        struct headings headings, size_t top) {
-    terminal_line(terminal, STYLE_FAINT, "%11s %10s %10s %11s  %s", headings.peak, "before",
-                  "after", str_or(headings.live, ""), headings.name);
+// Each device has its own peak, so changes on several devices have no sum.
+static void print_rest(const struct terminal *terminal, const struct table *table, size_t shown) {
+    const struct changes *changes = &table->changes;
+    size_t count = changes->count - shown;
+    OWNED_TEXT *name = str_format("in %zu smaller change%s", count, str_plural(count));
+    struct change sum = {.name = name, .device = tvm_names_cpu};
+    for (size_t i = shown; i < changes->count; i++) {
+        if (strcmp(changes->items[i].device, changes->items[shown].device) != 0) {
+            terminal_line(terminal, STYLE_FAINT, "... and %zu more", count);
+            return;
+        }
+        report_add_counts(&sum.before, &changes->items[i].before);
+        report_add_counts(&sum.after, &changes->items[i].after);
+    }
+    print_row(terminal, table, STYLE_FAINT, &sum);
+}
+
+static void print_table(const struct terminal *terminal, const struct table *table, size_t top) {
+    const struct changes *changes = &table->changes;
+    terminal_line(terminal, STYLE_FAINT, "%11s %10s %10s %11s  %s", table->peak_heading, "before",
+                  "after", table->has_live ? "still live" : "", table->name_heading);
     for (size_t i = 0; i < changes->count && i < top; i++)
-        print_row(terminal, &changes->items[i], headings.live);
+        print_row(terminal, table, STYLE_PLAIN, &changes->items[i]);
     if (changes->count > top)
-        terminal_line(terminal, STYLE_FAINT, "... and %zu more", changes->count - top);
+        print_rest(terminal, table, top);
     if (!changes->count)
         terminal_line(terminal, STYLE_PLAIN, "%11s", "no change");
 }
 
+static struct table tvm_table(struct changes changes, const char *title) {
+    return (struct table){
+        .changes = changes, .peak_heading = "at peak", .name_heading = title, .has_live = true};
+}
+
 void changes_text_table(const struct terminal *terminal, const struct changes *changes,
                         const char *title, size_t top) {
-    print_table(terminal, changes,
-                (struct headings){.peak = "at peak", .live = "still live", .name = title}, top);
+    struct table table = tvm_table(*changes, title);
+    print_table(terminal, &table, top);
 }
 
-void changes_text_host(const struct terminal *terminal, const struct changes *changes, size_t top) {
-    print_table(terminal, changes,
-                (struct headings){.peak = "at peak RSS", .live = "still live", .name = "host site"},
-                top);
+// An import's small blocks are estimated from samples, so its noise grows with its size.
+static bool is_noise(const struct table *table, const struct change *change) {
+    bool is_import = strcmp(str_or(change->scope, ""), "host/import") == 0;
+    uint64_t of_import = is_import ? change->before.bytes_at_peak / IMPORT_NOISE_ONE_PART_IN : 0;
+    return changes_magnitude(change) < max_u64(table->noise, of_import);
 }
 
-void changes_text_parts(const struct terminal *terminal, const struct changes *changes,
-                        size_t top) {
-    print_table(terminal, changes, (struct headings){.peak = "at peak RSS", .name = "part"}, top);
+static struct list_rank rank_change(const void *item, const void *table) {
+    return (struct list_rank){.first = !is_noise(table, item)};
+}
+
+// Moves the noise to the end. Returns how many changes are large enough for a row of their own.
+static size_t fold(struct table *table) {
+    struct changes *changes = &table->changes;
+    LIST_SORT(changes, rank_change, table);
+    size_t rows = 0;
+    while (rows < min_u64(changes->count, DEFAULT_ROWS) &&
+           !is_noise(table, &changes->items[rows]) &&
+           changes_magnitude(&changes->items[rows]) >=
+               changes_magnitude(&changes->items[0]) / MINOR_ONE_PART_IN)
+        rows++;
+    return rows;
+}
+
+// A site says more than the part that it lies in, so the parts lead only if they moved clearly
+// more.
+static struct list_rank rank_table(const void *item, const void *context) {
+    const struct table *table = item;
+    uint64_t largest = 0;
+    for (size_t i = 0; i < table->changes.count; i++)
+        if (!is_noise(table, &table->changes.items[i]))
+            largest = max_u64(largest, changes_magnitude(&table->changes.items[i]));
+    return (struct list_rank){.first = table->has_live ? largest : largest - largest / 8};
+}
+
+static void add_rss_tables(struct region *region, struct tables *tables,
+                           const struct report *before, const struct report *after) {
+    uint64_t peak = max_u64(before->rss_peak.bytes, after->rss_peak.bytes);
+    struct table table = {.peak_heading = "at peak RSS",
+                          .noise =
+                              min_u64(max_u64(peak / NOISE_ONE_PART_IN, MIN_NOISE), MAX_NOISE)};
+    if (changes_has_parts(before) && changes_has_parts(after)) {
+        table.changes = changes_build_parts(region, before, after);
+        table.name_heading = "part";
+        *LIST_ADD(region, tables) = table;
+    }
+    if (changes_has_host(before) && changes_has_host(after)) {
+        table.changes =
+            changes_build_host(region, imports_join(region, before), imports_join(region, after));
+        table.name_heading = "host site";
+        table.has_live = true;
+        *LIST_ADD(region, tables) = table;
+    }
+}
+
+void changes_text_all(const struct terminal *terminal, const struct report *before,
+                      const struct report *after, size_t top) {
+    static const enum grouping groupings[] = {BY_SITE, BY_OPERATOR, BY_SCOPE};
+    OWNED_REGION region = {0};
+    struct tables tables = {0};
+    bool tvm_changed = false;
+    for (size_t i = 0; i < COUNT_OF(groupings); i++) {
+        struct changes changes = changes_build(&region, before, after, groupings[i]);
+        *LIST_ADD(&region, &tables) = tvm_table(changes, grouping_names[groupings[i]]);
+        tvm_changed |= changes.count != 0;
+    }
+    add_rss_tables(&region, &tables, before, after);
+    LIST_SORT(&tables, rank_table, NULL);
+    for (size_t i = 0; i < tables.count; i++) {
+        struct table *table = &tables.items[i];
+        if (!table->changes.count)
+            continue;
+        terminal_gap(terminal);
+        print_table(terminal, table, top ? top : fold(table));
+    }
+    if (!tvm_changed) {
+        terminal_gap(terminal);
+        terminal_line(terminal, STYLE_PLAIN, "TVM's sites, operators and scopes show no change.");
+    }
+    if (changes_has_host(before) != changes_has_host(after)) {
+        terminal_gap(terminal);
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "Only the %s run recorded the host's memory, so its sites are not compared.",
+                      changes_has_host(before) ? "first" : "second");
+    }
 }

@@ -10,6 +10,7 @@ char *changes_text_size(int64_t bytes);
 void changes_text_table(const struct terminal *terminal, const struct changes *changes,
                         const char *title, size_t top);
 
-// For the results of changes_build_host and changes_build_parts.
-void changes_text_host(const struct terminal *terminal, const struct changes *changes, size_t top);
-void changes_text_parts(const struct terminal *terminal, const struct changes *changes, size_t top);
+// The tables of `tvmem diff`, with the largest change first. Each has up to `top` rows. A `top` of
+// 0 gives the default, which folds small changes into one row.
+void changes_text_all(const struct terminal *terminal, const struct report *before,
+                      const struct report *after, size_t top);

@@ -1,13 +1,14 @@
-// A table has only the columns that mean something for its groups, to leave room for the names.
+// Columns that do not apply to a grouping are left out, to leave room for the names.
 #include "tool/formats/text/groups_text.h"
 
 #include "common/base/size.h"
+#include "tool/analysis/views/imports.h"
 #include "tool/model/str.h"
 
 #include <inttypes.h>
 
 enum { WIDE_COLUMNS = 100 };
-enum { FRAME_LINES = 3 }; // of a table: the gap, the heading, and the count of what is left out
+enum { FRAME_LINES = 3 }; // around the rows: a blank line, the heading and "... and N more"
 
 struct table {
     struct groups groups;
@@ -38,7 +39,7 @@ static struct table tvm_table(struct region *region, const struct report *report
 
 static struct table host_table(struct region *region, const struct report *report,
                                enum grouping by) {
-    return (struct table){.groups = groups_build_host(region, report, by),
+    return (struct table){.groups = groups_build_host(region, imports_join(region, report), by),
                           .is_host = true,
                           .has_allocations = true,
                           .by = by};
@@ -85,7 +86,7 @@ static void print_table(const struct terminal *terminal, const struct report *re
     struct groups *groups = &table->groups;
     if (!groups->count)
         return;
-    if (table->is_host) // its live bytes need not be resident
+    if (table->is_host) // the host's live bytes may not be resident, so do not sort by them
         moment = MOMENT_PEAK;
     LIST_SORT(groups, rank_group, &moment);
     OWNED_TEXT *title =
@@ -119,7 +120,7 @@ void groups_text_tables(const struct terminal *terminal, const struct report *re
     print_table(terminal, report, &host, moment, top);
 }
 
-// Each table gets half of the rows, and those that the other has no use for.
+// Each table gets half of the rows, plus any that the other does not need.
 void groups_text_fit(const struct terminal *terminal, const struct report *report, enum grouping by,
                      enum moment moment, size_t lines) {
     OWNED_REGION region = {0};

@@ -1,4 +1,4 @@
-// Each kind of part has a character of its own, so the bar needs no colour.
+// Each kind of part has its own mark, so the bar can be read without colour.
 #include "tool/formats/text/rss_text.h"
 
 #include "common/base/size.h"
@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { BAR_CELLS = 72, MAX_ADVICE = 5 };
+enum { BAR_CELLS = 72 };
 
 static const struct kind {
     const char *name;
@@ -24,7 +24,7 @@ static const struct kind {
     {.name = "heap-free", .mark = '.', .style = STYLE_YELLOW},
     {.name = "stack", .mark = '^', .style = STYLE_PLAIN},
     {.name = "tvmem", .mark = '*', .style = STYLE_PLAIN},
-    {.name = "unknown", .mark = '?', .style = STYLE_FAINT}, // last: it takes any other kind too
+    {.name = "unknown", .mark = '?', .style = STYLE_FAINT}, // last: the fallback
 };
 
 enum { KIND_COUNT = COUNT_OF(kinds) };
@@ -50,7 +50,7 @@ static struct list_rank rank_segment(const void *item, const void *context) {
     return (struct list_rank){.first = ((const struct segment *)item)->bytes};
 }
 
-// Largest first. The ends are rounded, not the lengths, so that the cells add up to `width`.
+// Largest first. Rounding each segment's end, not its length, makes the cells add up to `width`.
 static struct segments segments_of(struct region *region, const struct report_rss_peak *peak,
                                    size_t width) {
     struct segments segments = {0};
@@ -112,7 +112,10 @@ static void print_caveats(const struct terminal *terminal, const struct report *
                       SIZE(peak->estimated_bytes));
 }
 
-bool rss_text_peak(const struct terminal *terminal, const struct report *report) {
+enum chart { CHART_NONE, CHART_BAR, CHART_BAR_AND_LEGEND };
+
+static bool print_peak(const struct terminal *terminal, const struct report *report,
+                       enum chart chart) {
     const struct report_rss_peak *peak = &report->rss_peak;
     uint64_t kernels_peak = report->totals.peak_rss_bytes.value;
     if (!peak->bytes) {
@@ -126,20 +129,34 @@ bool rss_text_peak(const struct terminal *terminal, const struct report *report)
                   peak->seconds, place ? ", in " : "", str_or(place, ""));
     OWNED_REGION region = {0};
     struct segments segments = segments_of(&region, peak, min_u64(BAR_CELLS, terminal->columns));
-    print_bar(terminal, &segments);
-    print_legend(terminal, &segments);
+    if (chart != CHART_NONE)
+        print_bar(terminal, &segments);
+    if (chart == CHART_BAR_AND_LEGEND)
+        print_legend(terminal, &segments);
     print_caveats(terminal, report);
     return true;
 }
 
-static void print_part(const struct terminal *terminal, const struct report_part *part) {
+bool rss_text_peak(const struct terminal *terminal, const struct report *report) {
+    return print_peak(terminal, report, CHART_BAR_AND_LEGEND);
+}
+
+// On a narrow terminal, the remark is dropped before the name is shortened.
+static void print_part(const struct terminal *terminal, const struct report_part *part,
+                       bool has_mark) {
+    static const char remark[] = " (reclaimable)";
     OWNED_TEXT *name = names_part(part);
     const char *line = part->python_line ? basename(part->python_line) : NULL;
     bool adds_line = line && !strstr(name, line);
-    OWNED_TEXT *whole =
-        str_format("%s%s%s%s", name, adds_line ? ", from " : "", adds_line ? line : "",
-                   part->reclaimable ? " (reclaimable)" : "");
-    terminal_row(terminal, STYLE_PLAIN, whole, "%10s  %-9s  ", SIZE(part->bytes), part->kind);
+    OWNED_TEXT *start = has_mark ? str_format("%10s  %c %-9s ", SIZE(part->bytes),
+                                              kinds[kind_index(part->kind)].mark, part->kind)
+                                 : str_format("%10s  %-9s  ", SIZE(part->bytes), part->kind);
+    OWNED_TEXT *named =
+        str_format("%s%s%s", name, adds_line ? ", from " : "", adds_line ? line : "");
+    bool fits = !terminal->is_terminal ||
+                strlen(start) + strlen(named) + strlen(remark) <= terminal->columns;
+    OWNED_TEXT *whole = str_format("%s%s", named, part->reclaimable && fits ? remark : "");
+    terminal_row(terminal, STYLE_PLAIN, whole, "%s", start);
 }
 
 static bool has_much_without_lines(const struct report_rss_peak *peak) {
@@ -150,14 +167,15 @@ static bool has_much_without_lines(const struct report_rss_peak *peak) {
     return bytes >= 2 * MIB;
 }
 
-void rss_text_parts(const struct terminal *terminal, const struct report *report, size_t top) {
+static void print_parts(const struct terminal *terminal, const struct report *report, size_t top,
+                        bool has_marks) {
     const struct report_rss_peak *peak = &report->rss_peak;
     if (!peak->bytes)
         return;
     uint64_t rest = 0;
     for (size_t i = 0; i < peak->parts.count; i++) {
         if (i < top)
-            print_part(terminal, &peak->parts.items[i]);
+            print_part(terminal, &peak->parts.items[i], has_marks);
         else
             rest = min_u64(rest + peak->parts.items[i].bytes, INT64_MAX);
     }
@@ -169,17 +187,12 @@ void rss_text_parts(const struct terminal *terminal, const struct report *report
                       "To see which lines took the host's memory, use 'tvmem run --host on'.");
 }
 
-void rss_text_advice(const struct terminal *terminal, const struct report *report) {
-    size_t count = report->advice.count;
-    for (size_t i = 0; i < count && i < MAX_ADVICE; i++) {
-        const struct report_advice *advice = &report->advice.items[i];
-        OWNED_TEXT *saving = names_saving(advice);
-        terminal_wrap(terminal, STYLE_HEADING, "%s (%s): %s", saving, advice->kind,
-                      advice->message);
-    }
-    if (count > MAX_ADVICE)
-        terminal_line(terminal, STYLE_PLAIN, "... and %zu more in the HTML and JSON reports",
-                      count - MAX_ADVICE);
-    if (count)
-        terminal_gap(terminal);
+void rss_text_parts(const struct terminal *terminal, const struct report *report, size_t top) {
+    print_parts(terminal, report, top, false);
+}
+
+void rss_text_brief(const struct terminal *terminal, const struct report *report, size_t rows,
+                    bool has_bar) {
+    print_peak(terminal, report, has_bar ? CHART_BAR : CHART_NONE);
+    print_parts(terminal, report, report->rss_peak.parts.count <= rows ? rows : rows - 1, has_bar);
 }

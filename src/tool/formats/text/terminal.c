@@ -28,7 +28,7 @@ struct terminal terminal_for(FILE *out) {
     return terminal;
 }
 
-// The bytes that the first `columns` characters take.
+// The length in bytes of the first `columns` characters.
 static size_t fitting(const char *line, size_t columns) {
     const char *end = line;
     for (uint32_t c; *end && columns; columns--)
@@ -41,6 +41,17 @@ static size_t columns_of(const char *line) {
     for (uint32_t c; *line; columns++)
         line += escape_decode(line, &c);
     return columns;
+}
+
+size_t terminal_height(const char *text, size_t columns) {
+    size_t height = 0;
+    while (*text) {
+        size_t length = strcspn(text, "\n");
+        OWNED_TEXT *line = str_format("%.*s", (int)length, text);
+        height += max_u64((columns_of(line) + columns - 1) / columns, 1);
+        text += length + (text[length] != '\0');
+    }
+    return height;
 }
 
 static void put_styled(const struct terminal *terminal, enum style style, const char *before,

@@ -1,4 +1,4 @@
-// Prints for a terminal. Every line passes through here, so no text from the program can steer it.
+// Prints for a terminal. Every line passes through here, which escapes control characters.
 #pragma once
 
 #include "common/base/base.h"
@@ -20,7 +20,7 @@ enum style {
 struct terminal {
     FILE *out;
     bool colour;
-    bool is_terminal; // only there are long lines cut
+    bool is_terminal; // long lines are cut or wrapped only on a terminal
     size_t columns;
 };
 
@@ -39,13 +39,16 @@ void terminal_whole(const struct terminal *terminal, enum style style, const cha
 void terminal_wrap(const struct terminal *terminal, enum style style, const char *format, ...)
     PRINTF(3);
 
-// One line that ends in a name. A name that does not fit loses its middle, since its end is what
-// tells it from its neighbours.
+// One line that ends in a name. A name that does not fit loses its middle, because similar names
+// differ at the end.
 void terminal_row(const struct terminal *terminal, enum style style, const char *name,
                   const char *format, ...) PRINTF(4);
 
-// A piece of a line in several styles, which the caller keeps within the width.
+// Part of a line, with no newline. The caller keeps the line within the width.
 void terminal_piece(const struct terminal *terminal, enum style style, const char *text);
 
-// Ends the line of pieces, or else leaves a blank one.
+// How many lines a text without colours takes on a screen of that width.
+size_t terminal_height(const char *text, size_t columns);
+
+// Prints a newline: it ends a line of pieces, or makes a blank line.
 void terminal_gap(const struct terminal *terminal);

@@ -1,11 +1,13 @@
-// Lays the report out to fit one screen.
+// The full report: the summary, and then the sites or one table of groups.
 #include "tool/formats/text/text.h"
 
 #include "common/base/size.h"
 #include "tool/analysis/run/run.h"
 #include "tool/analysis/views/duplicate_names.h"
+#include "tool/analysis/views/imports.h"
 #include "tool/formats/format.h"
 #include "tool/formats/text/groups_text.h"
+#include "tool/formats/text/notices_text.h"
 #include "tool/formats/text/phases_text.h"
 #include "tool/formats/text/processes_text.h"
 #include "tool/formats/text/rss_text.h"
@@ -18,7 +20,6 @@
 #include <string.h>
 
 enum {
-    MAX_FINDINGS = 4,
     FRAMES_SHOWN = 3,
     DEFAULT_PARTS = 5,
     MIN_PHASES = 8,
@@ -26,7 +27,7 @@ enum {
     DEFAULT_GROUPS = 15
 };
 
-static void print_process(const struct terminal *terminal, const struct report *report) {
+void text_heading(const struct terminal *terminal, const struct report *report) {
     OWNED_TEXT *state = names_state(report);
     OWNED_TEXT *allocator = names_allocator(report);
     OWNED_TEXT *subject = str_format("%s (%s)", str_or(report->command, "?"), allocator);
@@ -36,58 +37,23 @@ static void print_process(const struct terminal *terminal, const struct report *
     OWNED_TEXT *whole_run = run_headline(report);
     if (whole_run)
         terminal_wrap(terminal, STYLE_HEADING, "%s", whole_run);
-    terminal_gap(terminal);
-}
-
-static void print_notices(const struct terminal *terminal, const struct report *report) {
-    size_t findings = report->findings.count;
-    for (size_t i = 0; i < findings && i < MAX_FINDINGS; i++) {
-        const struct report_finding *finding = &report->findings.items[i];
-        terminal_wrap(terminal, STYLE_ALERT, "%s: %s", finding->kind, finding->message);
-    }
-    if (findings > MAX_FINDINGS)
-        terminal_line(terminal, STYLE_ALERT,
-                      "... and %zu more findings in the HTML and JSON reports",
-                      findings - MAX_FINDINGS);
-    bool may_leak = report->floor.message && !report->floor.level;
-    for (size_t i = 0; i < findings; i++)
-        may_leak &= !report_is_leak(&report->findings.items[i]);
-    if (may_leak)
-        terminal_wrap(terminal, STYLE_PLAIN, "growth: %s", report->floor.message);
-    for (size_t i = 0; i < report->warnings.count; i++)
-        terminal_wrap(terminal, STYLE_PLAIN, "warning: %s", report->warnings.items[i]);
-    if (findings || may_leak || report->warnings.count)
-        terminal_gap(terminal);
-}
-
-static void print_totals(const struct terminal *terminal, const struct report *report) {
-    if (report_has_content(report)) {
-        totals_text_lines(terminal, report);
-        return;
-    }
-    if (report->phase)
-        terminal_line(terminal, STYLE_PLAIN, "TVM had no memory in this phase.");
-    else if (report_sees_data(report))
-        terminal_line(terminal, STYLE_PLAIN, "TVM was loaded and allocated nothing.");
-    else if (report_has_hook(report, "ffi-only"))
-        terminal_line(terminal, STYLE_PLAIN, "Only tvm-ffi was loaded, so TVM allocated nothing.");
-    else
-        terminal_wrap(terminal, STYLE_PLAIN,
-                      "TVM was loaded, but no hook attached to its tensors, so none was recorded.");
-    if (report->running && report->totals.rss_bytes.value)
-        terminal_line(terminal, STYLE_PLAIN, "Now: RSS %s", SIZE(report->totals.rss_bytes.value));
 }
 
 static void print_summary(const struct terminal *terminal, const struct report *report,
                           size_t parts) {
-    print_process(terminal, report);
+    OWNED_REGION region = {0};
+    report = imports_join(&region, report);
+    text_heading(terminal, report);
+    terminal_gap(terminal);
     if (rss_text_peak(terminal, report)) {
         rss_text_parts(terminal, report, parts);
         terminal_gap(terminal);
     }
-    rss_text_advice(terminal, report);
-    print_notices(terminal, report);
-    print_totals(terminal, report);
+    if (notices_text_advice(terminal, report))
+        terminal_gap(terminal);
+    if (notices_text_findings(terminal, report))
+        terminal_gap(terminal);
+    totals_text_lines(terminal, report);
     if (report_has_content(report))
         totals_text_scopes(terminal, report);
     phases_text_table(terminal, report, max_u64(parts, MIN_PHASES));
@@ -98,10 +64,13 @@ void text_summary(const struct terminal *terminal, const struct report *report) 
 }
 
 void text_glance(const struct terminal *terminal, const struct report *report) {
-    print_process(terminal, report);
-    rss_text_peak(terminal, report);
-    print_notices(terminal, report);
-    print_totals(terminal, report);
+    OWNED_REGION region = {0};
+    text_heading(terminal, report);
+    terminal_gap(terminal);
+    rss_text_peak(terminal, imports_join(&region, report));
+    if (notices_text_findings(terminal, report))
+        terminal_gap(terminal);
+    totals_text_lines(terminal, report);
 }
 
 static uint64_t bytes_at(const struct report_site *site, enum moment moment) {
@@ -113,7 +82,7 @@ static uint64_t bytes_at(const struct report_site *site, enum moment moment) {
                : report_bytes_at(&site->counts, moment);
 }
 
-// 0 if unknown.
+// Returns 0 if unknown.
 static uint64_t blocks_at(const struct report_site *site, enum moment moment) {
     if (moment == MOMENT_WORK_END && site->blocks_at_work_end.known)
         return site->blocks_at_work_end.value;
@@ -121,7 +90,7 @@ static uint64_t blocks_at(const struct report_site *site, enum moment moment) {
                                  : excess(site->counts.allocations, site->frees);
 }
 
-// How many blocks the site had at that moment, or else how many it ever had.
+// The site's blocks at that moment. If that is unknown, its allocations over the whole run.
 static char *count_blocks(const struct report_site *site, enum moment moment) {
     uint64_t allocations = site->counts.allocations;
     uint64_t blocks = blocks_at(site, moment);
@@ -142,8 +111,8 @@ static char *brief_stack(const struct report_site *site) {
     return str_format("%s < ... < %s", innermost, site->location);
 }
 
-// The sites' stacks, each with the callers that tell it from the others. The operator is part of
-// what a row shows, so it leads the text that is compared, and is then left off.
+// Each site's stack, with enough callers to tell it from the others. Rows with different operators
+// already differ, so the operator is prefixed for the comparison and removed afterwards.
 static const char **distinct_stacks(struct region *region, const struct report_site *const *sites,
                                     size_t count) {
     const char **stacks = region_alloc(region, count * sizeof *stacks);
@@ -160,8 +129,8 @@ static const char **distinct_stacks(struct region *region, const struct report_s
     return stacks;
 }
 
-// Only the site's largest block of all is known, and it may not have been there at that moment. It
-// was if all the blocks were of its size, or if they were all that the site ever had.
+// The ledger has only the largest block that the site ever had, which may have been freed by then.
+// It was certainly live if all live blocks have its size, or if every block of the site was live.
 static char *name_largest(const struct report *report, const struct report_site *site,
                           enum moment moment) {
     uint64_t bytes = bytes_at(site, moment);
@@ -226,7 +195,7 @@ void text_sites(const struct terminal *terminal, const struct report *report, co
         terminal_line(terminal, STYLE_PLAIN, "%10s", "nothing");
 }
 
-// Each device has a peak of its own. Only an edited file has more devices than a ledger.
+// Each device has its own peak. The limit bounds the time that an edited file can take.
 static void print_peak_sites(const struct terminal *terminal, const struct report *report,
                              size_t top) {
     for (size_t i = 0; i < min_u64(report->devices.count, LEDGER_DEVICES); i++) {
@@ -266,18 +235,31 @@ void text_report(const struct terminal *terminal, const struct report *report, e
                           MOMENT_WORK_END, top);
 }
 
+static void write_process(const struct terminal *terminal, const struct report *report,
+                          const struct format_options *options) {
+    size_t usual = options->by == BY_SITE ? DEFAULT_SITES : DEFAULT_GROUPS;
+    text_report(terminal, report, options->by, options->top ? options->top : usual);
+}
+
+// A run's only ledger also lists the processes that had none.
 static void write_text(FILE *out, const struct report *report,
                        const struct format_options *options) {
     struct terminal terminal = terminal_for(out);
-    size_t usual = options->by == BY_SITE ? DEFAULT_SITES : DEFAULT_GROUPS;
-    text_report(&terminal, report, options->by, options->top ? options->top : usual);
+    write_process(&terminal, report, options);
+    const struct report_run *run = &report->run;
+    if (report->phase || run->ledger_count != 1 || run->process_count < 2 ||
+        !run_exceeds_own(report))
+        return;
+    struct report *only = (struct report *)report;
+    terminal_gap(&terminal);
+    processes_text_table(&terminal, &(struct reports){.items = &only, .count = 1});
 }
 
 static void write_several(FILE *out, const struct reports *reports,
                           const struct format_options *options) {
     struct terminal terminal = terminal_for(out);
     for (size_t i = 0; i < reports->count; i++) {
-        write_text(out, reports->items[i], options);
+        write_process(&terminal, reports->items[i], options);
         terminal_gap(&terminal);
     }
     processes_text_table(&terminal, reports);

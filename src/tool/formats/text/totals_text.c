@@ -1,5 +1,5 @@
-// On the CPU, held less in use counts rounding and pages that were never touched. So "idle" is
-// shown there only where its resident bytes were measured, and "held" otherwise.
+// On the CPU, held minus in use includes rounding and pages that were never touched. So "idle" is
+// shown only if the resident idle bytes were measured. Otherwise "held" is shown.
 #include "tool/formats/text/totals_text.h"
 
 #include "common/base/size.h"
@@ -12,7 +12,7 @@ static const char *name_end(const struct report *report) {
     return report->phase ? "At its end" : report->running ? "Now" : "At the end";
 }
 
-static void print_end(const struct terminal *terminal, const struct report *report) {
+void totals_text_end(const struct terminal *terminal, const struct report *report) {
     const struct report_totals *totals = &report->totals;
     const struct figures *cpu = &totals->figures;
     struct maybe_count idle = totals->resident_idle_bytes;
@@ -24,23 +24,42 @@ static void print_end(const struct terminal *terminal, const struct report *repo
                   totals->rss_bytes.value ? rss : "");
 }
 
-static void print_peak(const struct terminal *terminal, const char *title,
-                       struct report_device device) {
-    terminal_line(terminal, STYLE_HEADING, "%s peak %s at %.2f s   most held %s", title,
-                  SIZE(device.figures.peak_bytes), device.peak_seconds,
-                  SIZE(report_peak_of(&device.figures, GAUGE_HELD)));
+void totals_text_peak(const struct terminal *terminal, const struct report *report, size_t device,
+                      const char *remark) {
+    struct report_device own = report_device_at(report, device);
+    const char *cpu = report->devices.count ? "TVM's CPU" : "TVM's";
+    terminal_line(terminal, STYLE_HEADING, "%s peak %s at %.2f s   most held %s%s",
+                  device ? own.name : cpu, SIZE(own.figures.peak_bytes), own.peak_seconds,
+                  SIZE(report_peak_of(&own.figures, GAUGE_HELD)), remark);
+}
+
+static void explain_nothing(const struct terminal *terminal, const struct report *report) {
+    if (report->phase)
+        terminal_line(terminal, STYLE_PLAIN, "TVM had no memory in this phase.");
+    else if (report_sees_data(report))
+        terminal_line(terminal, STYLE_PLAIN, "TVM was loaded and allocated nothing.");
+    else if (report_has_hook(report, "ffi-only"))
+        terminal_line(terminal, STYLE_PLAIN, "Only tvm-ffi was loaded, so TVM allocated nothing.");
+    else
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "TVM was loaded, but no hook attached to its tensors, so none was recorded.");
+    if (report->running && report->totals.rss_bytes.value)
+        terminal_line(terminal, STYLE_PLAIN, "Now: RSS %s", SIZE(report->totals.rss_bytes.value));
 }
 
 void totals_text_lines(const struct terminal *terminal, const struct report *report) {
-    for (size_t i = 0; i < report->devices.count; i++) {
-        const struct report_device *device = &report->devices.items[i];
-        print_peak(terminal, device->name, *device);
-        terminal_line(terminal, STYLE_PLAIN, "%s: in use %s   idle %s", name_end(report),
-                      SIZE(device->figures.live_bytes), SIZE(device->figures.idle_bytes));
+    if (!report_has_content(report)) {
+        explain_nothing(terminal, report);
+        return;
     }
-    print_peak(terminal, report->devices.count ? "TVM's CPU" : "TVM's",
-               report_device_at(report, 0));
-    print_end(terminal, report);
+    for (size_t i = 0; i < report->devices.count; i++) {
+        const struct figures *figures = &report->devices.items[i].figures;
+        totals_text_peak(terminal, report, 1 + i, "");
+        terminal_line(terminal, STYLE_PLAIN, "%s: in use %s   idle %s", name_end(report),
+                      SIZE(figures->live_bytes), SIZE(figures->idle_bytes));
+    }
+    totals_text_peak(terminal, report, 0, "");
+    totals_text_end(terminal, report);
 }
 
 static struct size_text idle_of(const struct report_scope *scope) {
