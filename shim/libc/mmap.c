@@ -1,6 +1,8 @@
 // Interposes the calls that map memory and give it back, and _exit, which runs no exit handlers.
+#include "common/os/loaded.h"
 #include "common/os/os.h"
 #include "libc/next.h"
+#include "libc/process_calls.h"
 #include "preload/lifecycle/recording.h"
 #include "preload/rss/host.h"
 
@@ -43,6 +45,8 @@ static void *noted(void *start, size_t size, enum ledger_host_kind kind) {
 // Returns the kind to record it as.
 static enum ledger_host_kind before_mapping(const void *caller, void *start, size_t size,
                                             int protection, int flags) {
+    if (!loaded_shim_holds((uintptr_t)caller))
+        process_calls_note_mapping(size, protection, flags);
     if (!is_watched(caller))
         return HOST_KIND_END;
     if ((flags & MAP_FIXED) && is_valid(start, size))

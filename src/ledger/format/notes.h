@@ -25,8 +25,11 @@ enum { NOTES_DIRECTORY_BYTES = 512 }; // the longest path; must fit a signal han
 #define NOTES_COUNTS_FILE "counts"
 
 struct notes_counts {
-    uint64_t missed;     // notes that could not be left
-    uint64_t fallocated; // bytes, which the kernel counts neither as written nor as faults
+    uint64_t missed; // notes that could not be left
+
+    // Bytes that may have gone into files without the kernel counting them as written: those of
+    // fallocate, and of writable shared mappings.
+    uint64_t uncounted_writes;
 };
 
 // NULL if it cannot be mapped.

@@ -38,10 +38,10 @@ static struct notes_counts *run_counts(void) {
     return counts;
 }
 
-void saving_count_fallocated(uint64_t bytes) {
+void saving_add_uncounted_writes(uint64_t bytes) {
     struct notes_counts *counts = run_counts();
     if (counts)
-        __atomic_fetch_add(&counts->fallocated, bytes, __ATOMIC_RELAXED);
+        __atomic_fetch_add(&counts->uncounted_writes, bytes, __ATOMIC_RELAXED);
 }
 
 static bool tell_run(const char *target) {

@@ -9,8 +9,8 @@ void saving_prepare(void);
 // The directory of ledger/format/notes.h. NULL unless the process runs under the tool.
 const char *saving_run_directory(void);
 
-// Adds to the run's count of bytes from fallocate. Call only if there is a run directory.
-void saving_count_fallocated(uint64_t bytes);
+// Adds to that counter in the run's notes. Call only if there is a run directory.
+void saving_add_uncounted_writes(uint64_t bytes);
 
 void saving_create_file(void);
 

@@ -1,6 +1,7 @@
 """Shared memory counts once, mapped or not, and only if the run made it or maps it."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,24 @@ def test_memory_that_nobody_maps_is_counted_once(evidence, alone, kind, pieces):
     check("--max-rss", f"{SIZE}M", "run.ledger", status=1)
     check("--max-rss", f"{SIZE + 48}M", "run.ledger")
     check("--phase", "startup", "--max-rss", f"{SIZE}M", "run.ledger", status=2)
+
+
+@pytest.mark.parametrize("host", ["on", "off"])
+@pytest.mark.parametrize("kind", ["posix", "file", "fallocate", "system_v"])
+def test_files_that_are_filled_between_two_samples_count(evidence, alone, kind, host):
+    line = f"echo; read go; exec {evidence} shares {kind} piece {SIZE} 1"
+    command = [TVMEM, "run", "--host", host, "-o", "run.ledger", "--", "sh", "-c", line]
+    with start(*alone, *command) as wrapper:
+        wrapper.stdout.readline()
+        wait_for_samples(wrapper)
+        wrapper.send_signal(signal.SIGSTOP)
+        print(file=wrapper.stdin, flush=True)
+        with holding(wrapper, 1):
+            wrapper.send_signal(signal.SIGCONT)
+            wait_for_samples(wrapper)
+        wrapper.communicate()
+    assert read("run.ledger")["run"]["shared_bytes"] == pytest.approx(SIZE * MIB, rel=0.02)
+    check("--max-rss", f"{SIZE}M", "run.ledger", status=1)
 
 
 @pytest.mark.parametrize("privileged", [True, False])

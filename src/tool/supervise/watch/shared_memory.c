@@ -208,9 +208,9 @@ static void scan_mappings(struct scan *scan) {
 // Adds to the bytes that the run may have written. Each write call may have started a new page. A
 // process whose I/O counters cannot be read may have written any amount.
 static void count_writing(struct shared_memory *shared, struct tree *tree) {
-    uint64_t fallocated = notes_read_counts(shared->directory).fallocated;
-    shared->written += excess(fallocated, shared->fallocated);
-    shared->fallocated = max_u64(fallocated, shared->fallocated);
+    uint64_t uncounted_writes = notes_read_counts(shared->directory).uncounted_writes;
+    shared->written += excess(uncounted_writes, shared->uncounted_writes);
+    shared->uncounted_writes = max_u64(uncounted_writes, shared->uncounted_writes);
     for (struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++) {
         struct proc_writes writes;
         bool is_readable = proc_writes(one->pid, &writes);
@@ -316,7 +316,7 @@ void shared_memory_scan(struct shared_memory *shared, struct tree *tree) {
 
 void shared_memory_prepare(struct shared_memory *shared, const char *directory) {
     shared->directory = directory;
-    shared->fallocated = notes_read_counts(directory).fallocated;
+    shared->uncounted_writes = notes_read_counts(directory).uncounted_writes;
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now); // the clock of file timestamps
     shared->start = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;

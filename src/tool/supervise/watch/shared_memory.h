@@ -36,8 +36,8 @@ struct shared_memory {
     uint64_t used[TMPFS_MAX_MOUNTS]; // at the last scan
     bool has_files[TMPFS_MAX_MOUNTS];
     const char *directory;
-    uint64_t fallocated; // as last read from the run's notes
-    uint64_t start;      // in nanoseconds since 1970
+    uint64_t uncounted_writes; // as last read from the run's notes
+    uint64_t start;            // in nanoseconds since 1970
 
     struct shared_table {
         uint64_t scan;
