@@ -35,7 +35,7 @@ def check_installed(prefix, libraries):
         execute(tool, "run", "--", *program),
         execute(*program, env={"LD_PRELOAD": library}),
     ]:
-        assert "peak 12.0 MiB" in done.stderr and "layer: cpu:0/workspace/global" in done.stderr
+        assert "peak 12.0 MiB" in done.stderr and "workspace   layer from" in done.stderr
     assert "TVMEM_LIMIT" in (prefix / "share/man/man1/tvmem.1").read_text()
 
 

@@ -175,7 +175,7 @@ def test_a_report_in_the_root(root, how):
         done = root.run(TOOL, "run", "--", *program)
     else:
         done = root.run(*program, LD_PRELOAD=f"/tmp/venv/lib/{how}")
-    assert "peak 12.0 MiB" in done.stderr and "layer: cpu:0/workspace/global" in done.stderr
+    assert "peak 12.0 MiB" in done.stderr and "workspace   layer from" in done.stderr
     assert "what_is_my_peak (cases.py:" in done.stderr
 
 

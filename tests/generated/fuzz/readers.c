@@ -8,6 +8,7 @@
 #include "tool/formats/formats.h"
 #include "tool/formats/json/json_reader.h"
 #include "tool/formats/json/json_writer.h"
+#include "tool/formats/text/brief_text.h"
 #include "tool/formats/text/groups_text.h"
 #include "tool/formats/text/processes_text.h"
 #include "tool/formats/text/text.h"
@@ -36,6 +37,8 @@ static void render(const struct report *report) {
     for (size_t i = 0; i < formats_count; i++)
         if (formats[i]->takes_moment)
             formats[i]->write(out, report, &(struct format_options){.whole_rss = true});
+    struct report *twice[] = {(struct report *)report, (struct report *)report};
+    brief_text_print(&terminal, &(struct reports){.items = twice, .count = 2}, NULL);
     text_glance(&terminal, report);
     groups_text_fit(&terminal, report, BY_SITE, MOMENT_LIVE, 10);
     OWNED_TEXT *printed = buffer_take(&buffer);

@@ -226,6 +226,7 @@ def test_pprof_reads_the_profile(case, need):
             "tool",
             "pprof",
             "-unit=B",
+            "-sample_index=peak_space",
             *options,
             "run.pb.gz",
             env={"GOCACHE": Path.cwd() / "go"},

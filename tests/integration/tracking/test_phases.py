@@ -49,7 +49,8 @@ def test_a_run_is_split_at_its_first_kernel(serve):
     assert run.report["rss_peak"]["phase"] == "startup"
     assert work["peak_rss_bytes"] == pytest.approx(kernels_rss, rel=0.03)
     assert kernels_rss < startup["peak_rss_bytes"] - 32 * MIB
-    assert "startup" in run.stderr and "work\n" in run.stderr
+    full = tvmem("report", "run.ledger").stdout
+    assert "startup" in full and "work\n" in full
 
     alone = view("work")
     assert alone["phase"] == "work" and alone["totals"]["peak_bytes"] == work["peak_bytes"]
@@ -105,7 +106,8 @@ def test_the_rss_of_a_phase_is_not_passed_unless_the_host_was_recorded(serve):
     service = serve("--host", "off")
     service.do(*LOAD, "kernel()")
     kernels_rss = service.do("(array(40), rss())[1]")
-    assert ">=" in service.end().stderr
+    service.end()
+    assert ">=" in tvmem("report", "run.ledger").stdout
     assert "host recorded" in check("work", "--max-rss", kernels_rss - 8 * MIB, status=2)
     check("work", "--max-rss", "1G")
 
@@ -193,7 +195,8 @@ def test_a_phase_is_judged_by_its_own_calls(serve, kept):
     service.mark("serve")
     service.do(CLEAN % 2000)
     run = service.end()
-    assert run.kinds == [] and "work, leaks" in run.stderr
+    assert run.kinds == [] and " in the phase 'work': " in run.stderr
+    assert "work, leaks" in tvmem("report", "run.ledger").stdout
     assert "'work' kept growing" in tvmem("check", "--no-leaks", "run.ledger").stdout
     check("work", "--no-leaks", status=1)
     check("serve", "--no-leaks")
