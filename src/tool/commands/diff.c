@@ -6,6 +6,7 @@
 #include "tool/commands/verbs.h"
 #include "tool/formats/json/json_writer.h"
 #include "tool/formats/text/changes_text.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 
@@ -35,26 +36,30 @@ static const struct {
 
 struct total {
     const char *key, *title;
-    uint64_t bytes;
+    uint64_t before, after;
 };
 
 struct totals {
-    size_t count;
-    struct total items[4];
+    LIST_OF(struct total);
 };
 
 // A device other than the CPU has no RSS.
-static struct totals totals_of(const struct report *report, const char *device) {
-    struct figures figures = report_find_device(report, device).figures;
-    bool is_cpu = strcmp(device, tvm_names_cpu) == 0;
+static struct totals totals_of(struct region *region, const struct report *before,
+                               const struct report *after, const char *device) {
     struct totals totals = {0};
-    if (is_cpu)
-        totals.items[totals.count++] =
-            (struct total){"peak_rss_bytes", "peak RSS", report->totals.peak_rss_bytes.value};
-    totals.items[totals.count++] = (struct total){"peak_bytes", "TVM's peak", figures.peak_bytes};
-    totals.items[totals.count++] = (struct total){"live_bytes", "still live", figures.live_bytes};
-    totals.items[totals.count++] =
-        (struct total){"peak_held_bytes", "most held", figures.peak_held_bytes};
+    if (strcmp(device, tvm_names_cpu) == 0)
+        *LIST_ADD(region, &totals) =
+            (struct total){"peak_rss_bytes", "peak RSS", before->totals.peak_rss_bytes.value,
+                           after->totals.peak_rss_bytes.value};
+    struct figures from = report_find_device(before, device).figures;
+    struct figures to = report_find_device(after, device).figures;
+    for (size_t i = 0; i < schema_figures.field_count; i++) {
+        const struct field *field = &schema_figures.fields[i];
+        if (field->diff_label)
+            *LIST_ADD(region, &totals) =
+                (struct total){field->key, field->diff_label, field_count(field, &from).value,
+                               field_count(field, &to).value};
+    }
     return totals;
 }
 
@@ -79,11 +84,11 @@ static void print_total(const struct terminal *terminal, enum style style, const
 
 static void print_totals(const struct terminal *terminal, const struct report *before,
                          const struct report *after, const char *device) {
-    struct totals from = totals_of(before, device);
-    struct totals to = totals_of(after, device);
-    for (size_t i = 0; i < from.count; i++)
-        print_total(terminal, i ? STYLE_PLAIN : STYLE_HEADING, from.items[i].title,
-                    from.items[i].bytes, to.items[i].bytes);
+    OWNED_REGION region = {0};
+    struct totals rows = totals_of(&region, before, after, device);
+    for (size_t i = 0; i < rows.count; i++)
+        print_total(terminal, i ? STYLE_PLAIN : STYLE_HEADING, rows.items[i].title,
+                    rows.items[i].before, rows.items[i].after);
 }
 
 static void print_runs(const struct terminal *terminal, const struct report *before,
@@ -142,12 +147,12 @@ static json_t *sizes_json(uint64_t before, uint64_t after) {
 
 static json_t *totals_json(const struct report *before, const struct report *after,
                            const char *device) {
-    struct totals from = totals_of(before, device);
-    struct totals to = totals_of(after, device);
+    OWNED_REGION region = {0};
+    struct totals rows = totals_of(&region, before, after, device);
     json_t *totals = json_object();
-    for (size_t i = 0; i < from.count; i++)
-        json_object_set_new(totals, from.items[i].key,
-                            sizes_json(from.items[i].bytes, to.items[i].bytes));
+    for (size_t i = 0; i < rows.count; i++)
+        json_object_set_new(totals, rows.items[i].key,
+                            sizes_json(rows.items[i].before, rows.items[i].after));
     return totals;
 }
 

@@ -30,6 +30,52 @@ static uint64_t *count_in(const struct field *field, const void *record) {
     return field->type == FIELD_COUNT ? field_member(field, record) : NULL;
 }
 
+struct maybe_count field_count(const struct field *field, const void *record) {
+    if (field->type == FIELD_MAYBE_COUNT)
+        return *(const struct maybe_count *)field_member(field, record);
+    DEBUG_ASSERT(field->type == FIELD_COUNT);
+    return report_known(*(const uint64_t *)field_member(field, record));
+}
+
+void field_set_count(const struct field *field, void *record, struct maybe_count count) {
+    if (field->type == FIELD_MAYBE_COUNT)
+        *(struct maybe_count *)field_member(field, record) = count;
+    else if (count.known)
+        *(uint64_t *)field_member(field, record) = count.value;
+}
+
+bool field_is_size(const struct field *field) {
+    return strstr(field->key, "bytes") != NULL;
+}
+
+const struct field *field_in_column(const struct record_type *type, unsigned column) {
+    for (size_t i = 0; i < type->field_count; i++)
+        if (type->fields[i].column == column)
+            return &type->fields[i];
+    return NULL;
+}
+
+void field_merge(const struct record_type *type, void *into, const void *from) {
+    for (size_t i = 0; i < type->field_count; i++) {
+        const struct field *field = &type->fields[i];
+        if (field->merge == FIELD_UNMERGED)
+            continue;
+        struct maybe_count a = field_count(field, into);
+        struct maybe_count b = field_count(field, from);
+        uint64_t value = field->merge == FIELD_SUM ? report_capped_sum(a.value, b.value)
+                                                   : max_u64(a.value, b.value);
+        field_set_count(field, into, (struct maybe_count){a.known || b.known, value});
+    }
+}
+
+void field_copy_counts(const struct record_type *to_type, void *to,
+                       const struct record_type *from_type, const void *from) {
+    for (size_t i = 0; i < to_type->field_count; i++)
+        for (size_t j = 0; j < from_type->field_count; j++)
+            if (strcmp(to_type->fields[i].key, from_type->fields[j].key) == 0)
+                field_set_count(&to_type->fields[i], to, field_count(&from_type->fields[j], from));
+}
+
 void field_cap_counts(const struct record_type *type, void *record) {
     for (size_t i = 0; i < type->field_count; i++) {
         const struct field *field = &type->fields[i];

@@ -1,5 +1,5 @@
-// Describes a struct member by member, so that one piece of code can read, write or check any of
-// the report's structs. Such a struct is a "record".
+// Describes a struct member by member, so that one piece of code can read, write, check, merge or
+// tabulate any of the report's structs. Such a struct is a "record".
 #pragma once
 
 #include "tool/model/report.h"
@@ -25,6 +25,9 @@ enum field_rule { FIELD_REQUIRED, FIELD_OPTIONAL };
 // How a count of 0, a false flag or a record that is all zero is written.
 enum field_zero { FIELD_ZERO_SHOWN, FIELD_ZERO_NULL, FIELD_ZERO_OMITTED };
 
+// How field_merge combines two values of a count.
+enum field_merge { FIELD_UNMERGED, FIELD_SUM, FIELD_MAX };
+
 struct field {
     const char *key;
     size_t offset;
@@ -32,6 +35,16 @@ struct field {
     enum field_rule rule;
     enum field_zero zero;
     const struct record_type *record; // for the types that hold records
+
+    // The rest is for counts.
+    enum field_merge merge;
+
+    // The offsets of its counter in struct ledger_site and struct ledger_phase_site; 0 for none.
+    size_t site_counter, phase_counter;
+
+    unsigned column;        // its place in tables, from 1; 0 if they leave it out
+    const char *label;      // of that column
+    const char *diff_label; // of a size's row in the totals of `tvmem diff`; NULL for none
 };
 
 struct record_type {
@@ -48,6 +61,24 @@ static inline void *field_member(const struct field *field, const void *record) 
 // The records that a field holds, whichever of the three ways it holds them. Other fields have 0.
 size_t field_record_count(const struct field *field, const void *record);
 void *field_record_at(const struct field *field, const void *record, size_t index);
+
+// For a count. A plain uint64_t is always known, and is left alone when set to unknown.
+struct maybe_count field_count(const struct field *field, const void *record);
+void field_set_count(const struct field *field, void *record, struct maybe_count count);
+
+// Does the count give bytes? Its key tells.
+bool field_is_size(const struct field *field);
+
+// The field with this `column`, or NULL. Columns have no gaps.
+const struct field *field_in_column(const struct record_type *type, unsigned column);
+
+// Combines each count of `from` with that of `into`, as its field says. Sums stop at INT64_MAX. A
+// count is unknown only if both are, so a zeroed record can start a sum.
+void field_merge(const struct record_type *type, void *into, const void *from);
+
+// Copies the counts whose keys both types have.
+void field_copy_counts(const struct record_type *to_type, void *to,
+                       const struct record_type *from_type, const void *from);
 
 // Lowers every count above INT64_MAX to that, at any depth. Shared records are left alone.
 void field_cap_counts(const struct record_type *type, void *record);

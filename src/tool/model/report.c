@@ -118,10 +118,3 @@ bool report_phase_has_leak(const struct report_phase *phase) {
 uint64_t report_capped_sum(uint64_t a, uint64_t b) {
     return min_u64(min_u64(a, INT64_MAX) + min_u64(b, INT64_MAX), INT64_MAX);
 }
-
-void report_add_counts(struct counts *sum, const struct counts *counts) {
-    sum->allocations = report_capped_sum(sum->allocations, counts->allocations);
-    sum->bytes_at_peak = report_capped_sum(sum->bytes_at_peak, counts->bytes_at_peak);
-    sum->live_bytes = report_capped_sum(sum->live_bytes, counts->live_bytes);
-    sum->largest_bytes = max_u64(sum->largest_bytes, counts->largest_bytes);
-}

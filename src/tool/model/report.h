@@ -21,7 +21,7 @@ struct texts {
     LIST_OF(const char *);
 };
 
-// Of a device or a scope.
+// The figures of a device or a scope.
 struct figures {
     uint64_t allocations, frees;
     uint64_t peak_bytes, live_bytes, held_bytes, idle_bytes, peak_held_bytes, inherited_bytes;
@@ -30,9 +30,13 @@ struct figures {
 // Which of a device's bytes are counted.
 enum gauge { GAUGE_IN_USE, GAUGE_HELD, GAUGE_COUNT };
 
-// Of a site, of one thread's share in it, or of a group of either.
+// The figures of a site, of its share in one thread or phase, or of a group of sites.
 struct counts {
     uint64_t allocations, bytes_at_peak, live_bytes, largest_bytes;
+
+    // A thread's share does not have these.
+    struct maybe_count blocks_at_peak;
+    uint64_t frees, failures;
 };
 
 struct report_totals {
@@ -45,7 +49,7 @@ struct report_totals {
     double peak_seconds;
 };
 
-// The facts behind a leak. All zero if the program's calls tell nothing of it.
+// The facts behind a leak. All zero if the leak was not found from the program's calls.
 struct report_growth {
     uint64_t blocks, bytes_per_call;
     uint64_t first_call, last_call; // counted from 1
@@ -132,7 +136,6 @@ struct report_threads {
 struct report_site_phase {
     const char *phase;
     struct counts counts;
-    uint64_t blocks_at_peak, frees, failures;
     int64_t growth_bytes;
     struct report_threads threads; // only if the site has several
 };
@@ -148,11 +151,9 @@ struct report_site {
     struct report_frames frames;
     struct report_threads threads;
     struct counts counts;
-    uint64_t frees, failures;
     const char *dtype;
     struct report_extents shape;
-    struct maybe_count blocks_at_peak;
-    // The live ones, and those of the teardown.
+    // What was live when the work ended, before the program freed it at shutdown.
     struct maybe_count bytes_at_work_end, blocks_at_work_end;
     struct {
         LIST_OF(struct report_site_phase);
@@ -187,7 +188,7 @@ struct report_part {
 // All zero if it was not measured.
 struct report_rss_peak {
     uint64_t bytes, estimated_bytes;
-    uint64_t unwritten_bytes; // that TVM had reserved, and that are not among these
+    uint64_t unwritten_bytes; // reserved by TVM but never written, so not part of the peak
     double seconds;
     const char *phase, *location, *python_line;
     struct {
@@ -246,7 +247,7 @@ struct report_process {
     const char *command;
     const char *ledger;         // the file's name; NULL if the process has none
     uint64_t peak_bytes;        // on the CPU, without what it inherited
-    uint64_t device_held_bytes; // the most that it held on each other device, added up
+    uint64_t device_held_bytes; // the sum of its peaks held on devices other than the CPU
     struct maybe_count peak_rss_bytes;
 };
 
@@ -363,7 +364,7 @@ struct report_device report_device_at(const struct report *report, size_t index)
 // A device that is named as by names_device_of; all zero if the report has no such device.
 struct report_device report_find_device(const struct report *report, const char *name);
 
-// An edited or older report may lack the most held, which is never below the most in use.
+// An edited or older report may lack the peak held, which is never below the peak in use.
 static inline uint64_t report_peak_of(const struct figures *figures, enum gauge gauge) {
     return max_u64(figures->peak_bytes, gauge == GAUGE_HELD ? figures->peak_held_bytes : 0);
 }
@@ -375,7 +376,8 @@ const struct report_phase *report_find_phase(const struct report *report, const 
 const struct report_site_phase *report_find_site_phase(const struct report_site *site,
                                                        const char *name);
 
-// When bytes are counted. Only a site knows the last two, which for the rest are MOMENT_LIVE.
+// When bytes are counted. The last two apply only to sites; anything else treats them as
+// MOMENT_LIVE.
 enum moment {
     MOMENT_PEAK,
     MOMENT_LIVE,
@@ -393,8 +395,6 @@ bool report_phase_has_leak(const struct report_phase *phase);
 
 // At most INT64_MAX.
 uint64_t report_capped_sum(uint64_t a, uint64_t b);
-
-void report_add_counts(struct counts *sum, const struct counts *counts);
 
 static inline struct maybe_count report_known(uint64_t value) {
     return (struct maybe_count){.known = true, .value = value};

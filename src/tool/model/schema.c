@@ -1,8 +1,11 @@
-// One row for each key of the JSON report. The reader, its checks and the writer all follow these.
+// One row for each key of the JSON report. The reader, the writer, the joins of sites, phases and
+// runs, the tables and `diff` all follow these rows.
 //
 // A new key must be OPTIONAL, since stored reports lack it. If code has to tell its absence from
 // zero, make its member a struct maybe_count.
 #include "tool/model/schema.h"
+
+#include "ledger/format/phases.h"
 
 // The member's C type picks the field's type, so that the two cannot disagree.
 #define TYPE_OF(member) \
@@ -27,27 +30,65 @@
 #define DESCRIBE(owner, table) \
     { .fields = (table), .field_count = COUNT_OF(table), .size = sizeof(struct owner) }
 
-#define FIGURES(owner)                                                      \
-    VALUE(owner, "allocations", figures.allocations, REQUIRED),             \
-        VALUE(owner, "frees", figures.frees, OPTIONAL),                     \
-        VALUE(owner, "peak_bytes", figures.peak_bytes, REQUIRED),           \
-        VALUE(owner, "live_bytes", figures.live_bytes, REQUIRED),           \
-        VALUE(owner, "held_bytes", figures.held_bytes, OPTIONAL),           \
-        VALUE(owner, "idle_bytes", figures.idle_bytes, OPTIONAL),           \
-        VALUE(owner, "peak_held_bytes", figures.peak_held_bytes, OPTIONAL), \
-        VALUE(owner, "inherited_bytes", figures.inherited_bytes, OPTIONAL)
+#define SUM .merge = FIELD_SUM
+#define MAX .merge = FIELD_MAX
+#define OF_SITE(counter) .site_counter = offsetof(struct ledger_site, counter)
+#define OF_PHASE(counter) .phase_counter = offsetof(struct ledger_phase_site, counter)
+#define COLUMN(number, text) .column = (number), .label = (text)
 
-#define COUNTS(owner)                                                  \
-    VALUE(owner, "allocations", counts.allocations, REQUIRED),         \
-        VALUE(owner, "bytes_at_peak", counts.bytes_at_peak, REQUIRED), \
-        VALUE(owner, "live_bytes", counts.live_bytes, REQUIRED),       \
-        VALUE(owner, "largest_bytes", counts.largest_bytes, OPTIONAL)
+// clang-format off
+
+// The figures of a site, which its threads, phases and groups have too.
+#define COUNTS(owner)                                                                              \
+    VALUE(owner, "allocations", counts.allocations, REQUIRED, SUM,                                 \
+          OF_SITE(allocations), OF_PHASE(allocations), COLUMN(5, "allocations")),                  \
+    VALUE(owner, "bytes_at_peak", counts.bytes_at_peak, REQUIRED, SUM,                             \
+          OF_SITE(at_peak), OF_PHASE(at_peak), COLUMN(1, "at peak")),                              \
+    VALUE(owner, "live_bytes", counts.live_bytes, REQUIRED, SUM,                                   \
+          OF_SITE(live), OF_PHASE(live), COLUMN(3, "still live")),                                 \
+    VALUE(owner, "largest_bytes", counts.largest_bytes, OPTIONAL, MAX,                             \
+          OF_SITE(largest.bytes), COLUMN(4, "largest ever"))
+
+// Those that a thread's JSON lacks. `no_failures` says how a zero is written there.
+#define SITE_COUNTS(owner, no_failures)                                                            \
+    VALUE(owner, "blocks_at_peak", counts.blocks_at_peak, OPTIONAL, SUM,                           \
+          OF_SITE(blocks_at_peak), OF_PHASE(blocks_at_peak), COLUMN(2, "blocks at peak")),         \
+    VALUE(owner, "frees", counts.frees, OPTIONAL, SUM,                                             \
+          OF_SITE(frees), OF_PHASE(frees)),                                                        \
+    VALUE(owner, "failures", counts.failures, OPTIONAL, SUM,                                       \
+          OF_SITE(failures), OF_PHASE(failures), .zero = (no_failures))
+
+// The figures of a scope or a device. One whose key a site has too is the total of the sites.
+#define FIGURES(owner)                                                                             \
+    VALUE(owner, "allocations", figures.allocations, REQUIRED, COLUMN(7, "allocations")),          \
+    VALUE(owner, "frees", figures.frees, OPTIONAL),                                                \
+    VALUE(owner, "peak_bytes", figures.peak_bytes, REQUIRED, COLUMN(2, "own peak"),                \
+          .diff_label = "TVM's peak"),                                                             \
+    VALUE(owner, "live_bytes", figures.live_bytes, REQUIRED, COLUMN(4, "still live"),              \
+          .diff_label = "still live"),                                                             \
+    VALUE(owner, "held_bytes", figures.held_bytes, OPTIONAL, COLUMN(5, "held")),                   \
+    VALUE(owner, "idle_bytes", figures.idle_bytes, OPTIONAL),                                      \
+    VALUE(owner, "peak_held_bytes", figures.peak_held_bytes, OPTIONAL, COLUMN(3, "most held"),     \
+          .diff_label = "most held"),                                                              \
+    VALUE(owner, "inherited_bytes", figures.inherited_bytes, OPTIONAL)
+
+// clang-format on
 
 struct bare_counts {
     struct counts counts;
 };
-static const struct field counts_fields[] = {COUNTS(bare_counts)};
+static const struct field common_counts_fields[] = {COUNTS(bare_counts)};
+const struct record_type schema_common_counts = DESCRIBE(bare_counts, common_counts_fields);
+
+static const struct field counts_fields[] = {COUNTS(bare_counts),
+                                             SITE_COUNTS(bare_counts, FIELD_ZERO_SHOWN)};
 const struct record_type schema_counts = DESCRIBE(bare_counts, counts_fields);
+
+struct bare_figures {
+    struct figures figures;
+};
+static const struct field figures_fields[] = {FIGURES(bare_figures)};
+const struct record_type schema_figures = DESCRIBE(bare_figures, figures_fields);
 
 static const struct field totals_fields[] = {
     FIGURES(report_totals),
@@ -125,11 +166,11 @@ static const struct field scope_fields[] = {
     VALUE(report_scope, "role", role, OPTIONAL),
     VALUE(report_scope, "mem_scope", mem_scope, OPTIONAL),
     FIGURES(report_scope),
-    VALUE(report_scope, "bytes_at_peak", bytes_at_peak, OPTIONAL),
+    VALUE(report_scope, "bytes_at_peak", bytes_at_peak, OPTIONAL, COLUMN(1, "at peak")),
     VALUE(report_scope, "arena", arena, OPTIONAL, .zero = FIELD_ZERO_NULL),
-    VALUE(report_scope, "resident_idle_bytes", resident_idle_bytes, OPTIONAL),
+    VALUE(report_scope, "resident_idle_bytes", resident_idle_bytes, OPTIONAL, COLUMN(6, "idle")),
 };
-static const struct record_type scope_type = DESCRIBE(report_scope, scope_fields);
+const struct record_type schema_report_scope = DESCRIBE(report_scope, scope_fields);
 
 static const struct field frame_fields[] = {
     VALUE(report_frame, "function", function, OPTIONAL),
@@ -151,9 +192,7 @@ static const struct record_type thread_type = DESCRIBE(report_thread, thread_fie
 static const struct field site_phase_fields[] = {
     VALUE(report_site_phase, "phase", phase, REQUIRED),
     COUNTS(report_site_phase),
-    VALUE(report_site_phase, "blocks_at_peak", blocks_at_peak, OPTIONAL),
-    VALUE(report_site_phase, "frees", frees, OPTIONAL),
-    VALUE(report_site_phase, "failures", failures, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    SITE_COUNTS(report_site_phase, FIELD_ZERO_OMITTED),
     VALUE(report_site_phase, "growth_bytes", growth_bytes, REQUIRED),
     NESTED(report_site_phase, "threads", threads, OPTIONAL, RECORDS, &thread_type),
 };
@@ -170,11 +209,9 @@ static const struct field site_fields[] = {
     NESTED(report_site, "frames", frames, REQUIRED, SHARED_RECORDS, &frame_type),
     NESTED(report_site, "threads", threads, OPTIONAL, RECORDS, &thread_type),
     COUNTS(report_site),
-    VALUE(report_site, "frees", frees, OPTIONAL),
-    VALUE(report_site, "failures", failures, OPTIONAL),
+    SITE_COUNTS(report_site, FIELD_ZERO_SHOWN),
     VALUE(report_site, "dtype", dtype, OPTIONAL),
     NESTED(report_site, "shape", shape, OPTIONAL, INTEGERS, NULL),
-    VALUE(report_site, "blocks_at_peak", blocks_at_peak, OPTIONAL),
     VALUE(report_site, "bytes_at_work_end", bytes_at_work_end, OPTIONAL),
     VALUE(report_site, "blocks_at_work_end", blocks_at_work_end, OPTIONAL),
     NESTED(report_site, "phases", phases, OPTIONAL, RECORDS, &site_phase_type),
@@ -255,7 +292,7 @@ static const struct field phase_fields[] = {
     NESTED(report_phase, "findings", findings, REQUIRED, RECORDS, &finding_type),
     NESTED(report_phase, "floor", floor, OPTIONAL, RECORD, &floor_type, .zero = FIELD_ZERO_NULL),
     NESTED(report_phase, "devices", devices, REQUIRED, RECORDS, &phase_device_type),
-    NESTED(report_phase, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
+    NESTED(report_phase, "scopes", scopes, REQUIRED, RECORDS, &schema_report_scope),
     NESTED(report_phase, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
 };
 static const struct record_type phase_type = DESCRIBE(report_phase, phase_fields);
@@ -274,18 +311,18 @@ static const struct record_type leak_type = DESCRIBE(report_leak, leak_fields);
 
 static const struct field run_device_fields[] = {
     VALUE(report_run_device, "name", name, REQUIRED),
-    VALUE(report_run_device, "peak_bytes", peaks[GAUGE_IN_USE].bytes, REQUIRED),
-    VALUE(report_run_device, "peak_bound_bytes", peaks[GAUGE_IN_USE].bound_bytes, OPTIONAL,
+    VALUE(report_run_device, "peak_bytes", peaks[GAUGE_IN_USE].bytes, REQUIRED, MAX),
+    VALUE(report_run_device, "peak_bound_bytes", peaks[GAUGE_IN_USE].bound_bytes, OPTIONAL, MAX,
           .zero = FIELD_ZERO_OMITTED),
-    VALUE(report_run_device, "peak_held_bytes", peaks[GAUGE_HELD].bytes, OPTIONAL),
-    VALUE(report_run_device, "peak_held_bound_bytes", peaks[GAUGE_HELD].bound_bytes, OPTIONAL,
+    VALUE(report_run_device, "peak_held_bytes", peaks[GAUGE_HELD].bytes, OPTIONAL, MAX),
+    VALUE(report_run_device, "peak_held_bound_bytes", peaks[GAUGE_HELD].bound_bytes, OPTIONAL, MAX,
           .zero = FIELD_ZERO_OMITTED),
     VALUE(report_run_device, "by_card", by_card, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
-    VALUE(report_run_device, "held_in_steps_bytes", held_in_steps_bytes, OPTIONAL,
+    VALUE(report_run_device, "held_in_steps_bytes", held_in_steps_bytes, OPTIONAL, MAX,
           .zero = FIELD_ZERO_OMITTED),
-    VALUE(report_run_device, "step_bytes", step_bytes, OPTIONAL, .zero = FIELD_ZERO_OMITTED),
+    VALUE(report_run_device, "step_bytes", step_bytes, OPTIONAL, MAX, .zero = FIELD_ZERO_OMITTED),
 };
-static const struct record_type run_device_type = DESCRIBE(report_run_device, run_device_fields);
+const struct record_type schema_report_run_device = DESCRIBE(report_run_device, run_device_fields);
 
 static const struct field process_fields[] = {
     VALUE(report_process, "pid", pid, REQUIRED),
@@ -298,12 +335,12 @@ static const struct field process_fields[] = {
 };
 static const struct record_type process_type = DESCRIBE(report_process, process_fields);
 
-#define RUN_FIGURES                                                                   \
-    VALUE(report_run, "peak_rss_bytes", peak_rss_bytes, OPTIONAL),                    \
-        VALUE(report_run, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),    \
-        NESTED(report_run, "devices", devices, REQUIRED, RECORDS, &run_device_type),  \
-        NESTED(report_run, "processes", processes, REQUIRED, RECORDS, &process_type), \
-        NESTED(report_run, "leaks", leaks, REQUIRED, RECORDS, &leak_type),            \
+#define RUN_FIGURES                                                                           \
+    VALUE(report_run, "peak_rss_bytes", peak_rss_bytes, OPTIONAL, MAX),                       \
+        VALUE(report_run, "peak_rss_bound_bytes", peak_rss_bound_bytes, OPTIONAL),            \
+        NESTED(report_run, "devices", devices, REQUIRED, RECORDS, &schema_report_run_device), \
+        NESTED(report_run, "processes", processes, REQUIRED, RECORDS, &process_type),         \
+        NESTED(report_run, "leaks", leaks, REQUIRED, RECORDS, &leak_type),                    \
         NESTED(report_run, "not_counted", gaps, REQUIRED, RECORDS, &gap_type)
 
 static const struct field run_phase_fields[] = {
@@ -315,15 +352,15 @@ static const struct record_type run_phase_type = DESCRIBE(report_run, run_phase_
 static const struct field run_fields[] = {
     VALUE(report_run, "id", id, REQUIRED),
     VALUE(report_run, "watched", watched, REQUIRED),
-    VALUE(report_run, "process_count", process_count, REQUIRED),
-    VALUE(report_run, "ledger_count", ledger_count, REQUIRED),
-    VALUE(report_run, "shared_bytes", shared_bytes, OPTIONAL),
-    VALUE(report_run, "library_bytes", library_bytes, OPTIONAL),
-    VALUE(report_run, "unwritten_bytes", unwritten_bytes, OPTIONAL),
+    VALUE(report_run, "process_count", process_count, REQUIRED, MAX),
+    VALUE(report_run, "ledger_count", ledger_count, REQUIRED, MAX),
+    VALUE(report_run, "shared_bytes", shared_bytes, OPTIONAL, MAX),
+    VALUE(report_run, "library_bytes", library_bytes, OPTIONAL, MAX),
+    VALUE(report_run, "unwritten_bytes", unwritten_bytes, OPTIONAL, MAX),
     RUN_FIGURES,
     NESTED(report_run, "phases", phases, OPTIONAL, RECORDS, &run_phase_type),
 };
-static const struct record_type run_type = DESCRIBE(report_run, run_fields);
+const struct record_type schema_report_run = DESCRIBE(report_run, run_fields);
 
 static const struct field report_fields[] = {
     VALUE(report, "schema", schema, REQUIRED),
@@ -344,13 +381,13 @@ static const struct field report_fields[] = {
     VALUE(report, "warnings", warnings, REQUIRED),
     NESTED(report, "totals", totals, REQUIRED, RECORD, &totals_type),
     NESTED(report, "rss_peak", rss_peak, OPTIONAL, RECORD, &rss_peak_type, .zero = FIELD_ZERO_NULL),
-    NESTED(report, "run", run, OPTIONAL, RECORD, &run_type, .zero = FIELD_ZERO_NULL),
+    NESTED(report, "run", run, OPTIONAL, RECORD, &schema_report_run, .zero = FIELD_ZERO_NULL),
     NESTED(report, "findings", findings, REQUIRED, RECORDS, &finding_type),
     NESTED(report, "floor", floor, OPTIONAL, RECORD, &floor_type, .zero = FIELD_ZERO_NULL),
     NESTED(report, "advice", advice, OPTIONAL, RECORDS, &advice_type),
     NESTED(report, "phases", phases, OPTIONAL, RECORDS, &phase_type),
     NESTED(report, "devices", devices, OPTIONAL, RECORDS, &device_type),
-    NESTED(report, "scopes", scopes, REQUIRED, RECORDS, &scope_type),
+    NESTED(report, "scopes", scopes, REQUIRED, RECORDS, &schema_report_scope),
     NESTED(report, "sites", sites, REQUIRED, RECORDS, &site_type),
     NESTED(report, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
     NESTED(report, "shapes", shapes, OPTIONAL, RECORDS, &shape_type),

@@ -5,6 +5,7 @@
 #include "tool/analysis/findings/findings.h"
 #include "tool/analysis/findings/growth/verdict.h"
 #include "tool/analysis/phases/phase_rss.h"
+#include "tool/analysis/process/counters.h"
 #include "tool/analysis/process/figures.h"
 
 #include <string.h>
@@ -32,7 +33,7 @@ static struct site_group *sum_site_groups(struct region *region, const struct fi
         if (part) {
             site_group->growth += (uint64_t)part->growth_bytes;
             site_group->allocations += part->counts.allocations;
-            site_group->failures += part->failures;
+            site_group->failures += part->counts.failures;
         }
     }
     return site_groups;
@@ -87,13 +88,6 @@ static void add_findings(struct report_phase *phase, const struct finder *finder
     }
 }
 
-static struct counts counts_of(const struct ledger_phase_site *entry, uint64_t largest) {
-    return (struct counts){.allocations = entry->allocations,
-                           .bytes_at_peak = entry->at_peak,
-                           .live_bytes = entry->live,
-                           .largest_bytes = largest};
-}
-
 // The last phase ends when the work does, so blocks freed at shutdown still count as live in it.
 static struct ledger_amount freed_in_teardown(const struct finder *whole,
                                               const struct phase_totals *totals, size_t index) {
@@ -116,27 +110,25 @@ static struct report_site_phase part_of(const struct finder *whole,
     for (size_t i = 0; i < site->entries.count; i++) {
         const struct ledger_phase_site *entry = &totals->entries[site->entries.items[i]];
         const struct report_thread *thread = &site->threads.items[i];
-        struct counts counts = counts_of(entry, thread->counts.largest_bytes);
-        report_add_counts(&part.counts, &counts);
-        part.blocks_at_peak += entry->blocks_at_peak;
-        part.frees += entry->frees;
-        part.failures += entry->failures;
+        struct counts counts = counters_of_phase(entry);
+        counts.largest_bytes = thread->counts.largest_bytes; // a phase has no counter for it
+        schema_add_counts(&part.counts, &counts);
         growth += entry->growth;
         if (site->entries.count > 1 && (entry->allocations | entry->at_peak | entry->live))
-            *LIST_ADD(&whole->report->region, &part.threads) =
-                (struct report_thread){.name = thread->name, .counts = counts};
+            *LIST_ADD(&whole->report->region, &part.threads) = (struct report_thread){
+                .name = thread->name, .counts = schema_thread_counts(&counts)};
     }
     struct ledger_amount teardown = freed_in_teardown(whole, totals, index);
     part.counts.live_bytes = report_capped_sum(part.counts.live_bytes, teardown.bytes);
-    part.frees = excess(part.frees, teardown.blocks);
+    part.counts.frees = excess(part.counts.frees, teardown.blocks);
     part.growth_bytes = (int64_t)(growth + teardown.bytes);
     return part;
 }
 
 static bool is_empty(const struct report_site_phase *part) {
     const struct counts *counts = &part->counts;
-    return !(counts->allocations | counts->bytes_at_peak | counts->live_bytes | part->frees |
-             part->failures | (uint64_t)part->growth_bytes);
+    return !(counts->allocations | counts->bytes_at_peak | counts->live_bytes | counts->frees |
+             counts->failures | (uint64_t)part->growth_bytes);
 }
 
 static void add_sites(struct report_phase *phase, const struct finder *whole,
@@ -148,13 +140,7 @@ static void add_sites(struct report_phase *phase, const struct finder *whole,
             continue;
         part.phase = phase->name;
         *LIST_ADD(&whole->report->region, &whole->report->sites.items[i].phases) = part;
-        figures_count(tallies, whole->ledger,
-                      &(struct ledger_site){.key = sum->key,
-                                            .inherited = sum->inherited,
-                                            .allocations = part.counts.allocations,
-                                            .frees = part.frees,
-                                            .live = part.counts.live_bytes,
-                                            .at_peak = part.counts.bytes_at_peak});
+        figures_count(tallies, whole->ledger, &whole->sites->items[i], &part.counts);
         tallies->devices[whole->ledger->scopes[sum->key.scope].device].growth +=
             (uint64_t)part.growth_bytes;
     }

@@ -3,6 +3,7 @@
 
 #include "ledger/format/format.h"
 #include "tool/analysis/run/run_phases.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 
 #include <string.h>
@@ -21,14 +22,11 @@ static struct report_site narrow_site(struct region *region, struct report_site 
                                       const struct report_site_phase *part) {
     const char *only_thread = site.threads.count == 1 ? site.threads.items[0].name : NULL;
     site.counts = part->counts;
-    site.blocks_at_peak = report_known(part->blocks_at_peak);
-    site.frees = part->frees;
-    site.failures = part->failures;
     site.bytes_at_work_end = site.blocks_at_work_end = (struct maybe_count){0};
     site.threads = part->threads.count ? part->threads : (struct report_threads){0};
     if (only_thread && !site.threads.count)
-        *LIST_ADD(region, &site.threads) =
-            (struct report_thread){.name = only_thread, .counts = part->counts};
+        *LIST_ADD(region, &site.threads) = (struct report_thread){
+            .name = only_thread, .counts = schema_thread_counts(&part->counts)};
     site.phases.any = (struct list){0};
     LIST_APPEND(region, &site.phases, part, 1);
     return site;

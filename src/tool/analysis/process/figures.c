@@ -13,33 +13,28 @@ double figures_seconds(uint64_t nanoseconds) {
     return (double)microseconds / 1e6;
 }
 
-static void add_to_totals(struct tally *tally, const struct ledger_site *sum) {
-    tally->allocations += sum->allocations;
-    tally->frees += sum->frees;
-    tally->live += sum->live;
-    tally->at_peak += sum->at_peak;
-    tally->inherited += sum->inherited ? sum->live : 0;
-    tally->inherited_at_peak += sum->inherited ? sum->at_peak : 0;
+static void add_to_tally(struct tally *tally, const struct counts *counts, bool is_inherited) {
+    schema_add_counts(&tally->all, counts);
+    if (is_inherited)
+        schema_add_counts(&tally->inherited, counts);
 }
 
 void figures_count(struct tallies *tallies, const struct ledger_contents *ledger,
-                   const struct ledger_site *sum) {
-    add_to_totals(&tallies->scopes[sum->key.scope], sum);
-    add_to_totals(&tallies->devices[ledger->scopes[sum->key.scope].device], sum);
+                   const struct joined_site *site, const struct counts *counts) {
+    uint32_t scope = site->sum.key.scope;
+    add_to_tally(&tallies->scopes[scope], counts, site->sum.inherited);
+    add_to_tally(&tallies->devices[ledger->scopes[scope].device], counts, site->sum.inherited);
 }
 
 // The ledger updates held bytes less often than bytes in use, so raise them to at least those.
 static struct figures figures_of(const struct tally *tally, const struct ledger_level *level) {
-    uint64_t held = max_u64(level->held, tally->live);
-    uint64_t peak = max_u64(level->peak, tally->live);
-    return (struct figures){.allocations = tally->allocations,
-                            .frees = tally->frees,
-                            .peak_bytes = peak,
-                            .live_bytes = tally->live,
-                            .held_bytes = held,
-                            .idle_bytes = held - tally->live,
-                            .peak_held_bytes = max_u64(level->peak_held, peak),
-                            .inherited_bytes = tally->inherited};
+    struct figures figures = {.inherited_bytes = tally->inherited.live_bytes};
+    field_copy_counts(&schema_figures, &figures, &schema_counts, &tally->all);
+    figures.peak_bytes = max_u64(level->peak, figures.live_bytes);
+    figures.held_bytes = max_u64(level->held, figures.live_bytes);
+    figures.idle_bytes = figures.held_bytes - figures.live_bytes;
+    figures.peak_held_bytes = max_u64(level->peak_held, figures.peak_bytes);
+    return figures;
 }
 
 static void set_rss(const struct ledger_contents *ledger, struct report_totals *totals) {
@@ -64,7 +59,7 @@ struct report_totals figures_totals(const struct ledger_contents *ledger,
                                     const struct tallies *tallies) {
     const struct tally *cpu = &tallies->devices[0];
     struct report_totals totals = {.figures = figures_of(cpu, &ledger->devices[0].level),
-                                   .inherited_bytes_at_peak = cpu->inherited_at_peak,
+                                   .inherited_bytes_at_peak = cpu->inherited.bytes_at_peak,
                                    .peak_seconds = figures_seconds(ledger->devices[0].peak_time)};
     if (ledger->totals.first_call != LEDGER_UNKNOWN)
         totals.calls = report_known(contents_calls(ledger));
@@ -84,7 +79,7 @@ static struct report_scope scope_of(const struct ledger_scope *scope, const stru
                                  .role = names_role(scope->role),
                                  .mem_scope = report_share_text(report, scope->mem_scope),
                                  .figures = figures_of(tally, &scope->level),
-                                 .bytes_at_peak = tally->at_peak,
+                                 .bytes_at_peak = tally->all.bytes_at_peak,
                                  .arena = scope->arena,
                                  .resident_idle_bytes = counters_reported(scope->resident_idle)};
 }
@@ -167,7 +162,7 @@ void figures_add(const struct ledger_contents *ledger, const struct joined_sites
                  struct report *report) {
     struct tallies tallies = {0};
     for (size_t i = 0; i < sites->count; i++)
-        figures_count(&tallies, ledger, &sites->items[i].sum);
+        figures_count(&tallies, ledger, &sites->items[i], &sites->items[i].counts);
     report->totals = figures_totals(ledger, &tallies);
     report->scopes = figures_scopes(ledger, &tallies, report);
     report->devices = figures_devices(ledger, &tallies, report);

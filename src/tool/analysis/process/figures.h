@@ -11,17 +11,17 @@ double figures_seconds(uint64_t nanoseconds);
 
 // The steps of figures_add follow. A phase uses them too.
 
-// Of the sites in each scope and on each device. It starts zeroed.
+// The sums over the sites in each scope and on each device. It starts zeroed.
 struct tallies {
     struct tally {
-        uint64_t allocations, frees, live, at_peak, inherited, inherited_at_peak;
+        struct counts all, inherited;
         uint64_t growth; // of a device over a phase; signed, as its two's complement
     } scopes[LEDGER_SCOPES], devices[LEDGER_DEVICES];
 };
 
-// `sum` is as in a joined site.
+// Adds figures of this site, over the whole run or in a phase.
 void figures_count(struct tallies *tallies, const struct ledger_contents *ledger,
-                   const struct ledger_site *sum);
+                   const struct joined_site *site, const struct counts *counts);
 
 struct report_totals figures_totals(const struct ledger_contents *ledger,
                                     const struct tallies *tallies);

@@ -90,15 +90,6 @@ void sites_add_entry(struct ledger_site *sum, const struct ledger_site *entry) {
         (entry->max_touched != LEDGER_UNKNOWN && entry->max_touched > sum->max_touched))
         sum->max_touched = entry->max_touched;
     keep_larger(&sum->largest, &entry->largest);
-    keep_larger(&sum->largest, &entry->largest_waiting);
-}
-
-static struct counts counts_of(const struct ledger_site *site) {
-    return (struct counts){.allocations = site->allocations,
-                           .bytes_at_peak = site->at_peak,
-                           .live_bytes = site->live,
-                           .largest_bytes =
-                               max_u64(site->largest.bytes, site->largest_waiting.bytes)};
 }
 
 // NULL for no thread.
@@ -112,10 +103,10 @@ static char *name_thread(const struct ledger_contents *ledger, ledger_ref ref) {
 }
 
 static void add_thread(struct builder *builder, struct joined_site *site,
-                       const struct ledger_site *entry) {
+                       const struct ledger_site *entry, const struct counts *counts) {
     OWNED_TEXT *name = name_thread(builder->ledger, entry->key.thread);
     *LIST_ADD(&builder->report->region, &site->threads) = (struct report_thread){
-        .name = report_share_text(builder->report, name), .counts = counts_of(entry)};
+        .name = report_share_text(builder->report, name), .counts = schema_thread_counts(counts)};
 }
 
 static const struct ledger_failure *failure_of(const struct ledger_contents *ledger,
@@ -138,6 +129,7 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     entry.allocations += entry.small_allocations;
     entry.frees += entry.small_frees;
     entry.live += entry.small_live;
+    keep_larger(&entry.largest, &entry.largest_waiting);
     uint32_t index = (uint32_t)(stored - builder->ledger->sites);
     if (!(entry.allocations | entry.frees | entry.live | entry.at_peak | entry.failures) &&
         !builder->is_in_a_phase[index])
@@ -146,8 +138,10 @@ static void join_entry(struct builder *builder, const struct ledger_site *stored
     if (entry.failed_bytes > site->sum.failed_bytes)
         site->failure = failure_of(builder->ledger, stored);
     sites_add_entry(&site->sum, &entry);
+    struct counts counts = counters_of_site(&entry);
+    schema_add_counts(&site->counts, &counts);
     age_bucket_list_add_site(builder->region, &site->age_buckets, &builder->age_buckets, stored);
-    add_thread(builder, site, &entry);
+    add_thread(builder, site, &entry, &counts);
     *LIST_ADD(builder->region, &site->entries) = index;
 }
 
@@ -189,10 +183,7 @@ static struct report_site describe(const struct ledger_contents *ledger,
                                .overflow = site_key_is_overflow(&sum->key),
                                .frames = joined->frames,
                                .threads = joined->threads,
-                               .counts = counts_of(sum),
-                               .frees = sum->frees,
-                               .failures = sum->failures,
-                               .blocks_at_peak = counters_reported(sum->blocks_at_peak),
+                               .counts = joined->counts,
                                .bytes_at_work_end = report_known(at_end.bytes),
                                .blocks_at_work_end = report_known(at_end.blocks)};
     // If the site never got a block, show the shape of the one that was refused.

@@ -7,6 +7,7 @@
 // A site of the report, with all that the ledger knows of it.
 struct joined_site {
     struct ledger_site sum; // includes small workspace; `at_peak` is final
+    struct counts counts;   // as the report has them
     uint32_t site_group;    // equal for sites that differ only in their tags
     struct age_bucket_list age_buckets;
     struct report_frames frames;
@@ -27,7 +28,7 @@ struct joined_sites {
 struct joined_sites sites_build(struct region *region, const struct ledger_contents *ledger,
                                 struct stacks *stacks, struct report *report);
 
-// Adds the counters of one entry, or of a sum of them, to another sum.
+// Adds the counters that findings and advice read, from one entry or a sum of them.
 void sites_add_entry(struct ledger_site *sum, const struct ledger_site *entry);
 
 #define SITES_NONE SIZE_MAX

@@ -151,10 +151,6 @@ static void set_rss(struct report_run *run, const struct run_processes *processe
             report_known(max_u64(min, run_join_rss_bound(processes, run_process_max_rss)));
 }
 
-static struct maybe_count larger(struct maybe_count a, struct maybe_count b) {
-    return (struct maybe_count){a.known || b.known, max_u64(a.value, b.value)};
-}
-
 // Gaps of the kind `dropped` are not copied. It may be NULL.
 static void merge(struct report *report, const struct report_run *other,
                   const struct run_gap_kind *dropped) {
@@ -163,11 +159,6 @@ static void merge(struct report *report, const struct report_run *other,
     run_phases_merge(report, other);
     run->watched = (!run->id || run->watched) && other->watched;
     run->id = report_share_text(report, other->id);
-    run->shared_bytes = larger(run->shared_bytes, other->shared_bytes);
-    run->library_bytes = larger(run->library_bytes, other->library_bytes);
-    run->unwritten_bytes = max_u64(run->unwritten_bytes, other->unwritten_bytes);
-    run->process_count = max_u64(run->process_count, other->process_count);
-    run->ledger_count = max_u64(run->ledger_count, other->ledger_count);
 }
 
 void run_merge(struct report *report, const struct report_run *other) {

@@ -262,7 +262,7 @@ run_gap_set run_gaps_of_process(const struct report *report, bool has_limit) {
     for (size_t i = 0; i < report->sites.count; i++) {
         const struct report_site *site = &report->sites.items[i];
         found |= run_gap_if(site->overflow, GAP_FULL_TABLE);
-        found |= site->failures ? run_gap_if(true, gap_of_refusal(site, has_limit)) : 0;
+        found |= site->counts.failures ? run_gap_if(true, gap_of_refusal(site, has_limit)) : 0;
     }
     return found;
 }

@@ -1,6 +1,7 @@
 // A run is stored in each of its ledgers, so its lists and texts are kept short.
 #include "tool/analysis/run/run_lists.h"
 
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 
 #include <string.h>
@@ -82,16 +83,14 @@ static void add_gap(struct report *report, struct report_run *run, const struct 
 
 static void merge_device(struct report *report, struct report_run *run,
                          const struct report_run_device *theirs) {
-    bool is_new = !run_lists_find_device(run, theirs->name);
-    for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
-        struct report_run_peak *peak =
-            run_lists_raise_peak(report, run, theirs->name, gauge, theirs->peaks[gauge].bytes);
-        peak->bound_bytes = max_u64(peak->bound_bytes, theirs->peaks[gauge].bound_bytes);
-    }
     struct report_run_device *ours = run_lists_find_device(run, theirs->name);
-    ours->by_card = (is_new || ours->by_card) && theirs->by_card;
-    ours->held_in_steps_bytes = max_u64(ours->held_in_steps_bytes, theirs->held_in_steps_bytes);
-    ours->step_bytes = max_u64(ours->step_bytes, theirs->step_bytes);
+    if (!ours) {
+        ours = LIST_ADD(&report->region, &run->devices);
+        ours->name = report_share_text(report, theirs->name);
+        ours->by_card = true;
+    }
+    ours->by_card &= theirs->by_card;
+    field_merge(&schema_report_run_device, ours, theirs);
 }
 
 void run_lists_merge(struct report *report, struct report_run *run, const struct report_run *other,
@@ -100,8 +99,7 @@ void run_lists_merge(struct report *report, struct report_run *run, const struct
         (is_first || run->peak_rss_bound_bytes.known) && other->peak_rss_bound_bytes.known;
     uint64_t bound = max_u64(run->peak_rss_bound_bytes.value, other->peak_rss_bound_bytes.value);
     run->peak_rss_bound_bytes = bounded ? report_known(bound) : (struct maybe_count){0};
-    if (other->peak_rss_bytes.value > run->peak_rss_bytes.value)
-        run->peak_rss_bytes = other->peak_rss_bytes;
+    field_merge(&schema_report_run, run, other);
     for (size_t i = 0; i < other->devices.count; i++)
         merge_device(report, run, &other->devices.items[i]);
     for (size_t i = 0; i < other->processes.count; i++)

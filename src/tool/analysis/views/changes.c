@@ -4,6 +4,7 @@
 #include "tool/analysis/views/duplicate_names.h"
 #include "tool/analysis/views/pairing.h"
 #include "tool/model/names.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 
@@ -52,7 +53,7 @@ static void add_named(struct matcher *matcher, const char *device, const char *n
             (struct change){.name = region_text(matcher->region, name),
                             .device = region_text(matcher->region, device)};
     struct change *change = &matcher->changes.items[place.number];
-    report_add_counts(side == SIDE_BEFORE ? &change->before : &change->after, counts);
+    schema_add_counts(side == SIDE_BEFORE ? &change->before : &change->after, counts);
 }
 
 static void add_groups(struct matcher *matcher, const struct report *report, enum side side,

@@ -4,6 +4,7 @@
 #include "tool/analysis/views/duplicate_names.h"
 #include "tool/analysis/views/site_list.h"
 #include "tool/model/names.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 
@@ -26,11 +27,6 @@ static void add_group(struct grouper *grouper, struct group group) {
     *LIST_ADD(grouper->region, &grouper->groups) = group;
 }
 
-static struct maybe_count sum_if_known(struct maybe_count a, struct maybe_count b) {
-    return a.known && b.known ? report_known(min_u64(a.value + b.value, INT64_MAX))
-                              : (struct maybe_count){.known = false};
-}
-
 static void join_group(struct grouper *grouper, struct group group) {
     OWNED_TEXT *key = str_format("%s/%s", group.device, group.name);
     struct numbered place = numbering_add_text(&grouper->places, key);
@@ -39,23 +35,20 @@ static void join_group(struct grouper *grouper, struct group group) {
         return;
     }
     struct group *sum = &grouper->groups.items[place.number];
-    report_add_counts(&sum->counts, &group.counts);
-    sum->blocks_at_peak = sum_if_known(sum->blocks_at_peak, group.blocks_at_peak);
+    schema_add_counts(&sum->counts, &group.counts);
 }
 
 static struct group group_of(const struct report_site *site, const char *device, const char *name) {
-    return (struct group){.name = name,
-                          .device = device,
-                          .counts = site->counts,
-                          .blocks_at_peak = site->blocks_at_peak};
+    return (struct group){.name = name, .device = device, .counts = site->counts};
 }
 
 static void join_by_thread(struct grouper *grouper, const char *device,
                            const struct report_site *site) {
     static const char unknown[] = "(unknown thread)";
     if (!site->threads.count)
-        join_group(grouper,
-                   (struct group){.name = unknown, .device = device, .counts = site->counts});
+        join_group(grouper, (struct group){.name = unknown,
+                                           .device = device,
+                                           .counts = schema_thread_counts(&site->counts)});
     for (size_t i = 0; i < site->threads.count; i++) {
         const struct report_thread *thread = &site->threads.items[i];
         join_group(grouper, (struct group){.name = str_or(thread->name, unknown),
@@ -112,12 +105,13 @@ static void add_shapes(struct grouper *grouper, const struct report *report) {
     for (size_t i = 0; i < report->shapes.count; i++) {
         const struct report_shape *shape = &report->shapes.items[i];
         OWNED_TEXT *name = names_shape(shape);
-        join_group(grouper, (struct group){.name = name,
-                                           .device = shape->device,
-                                           .counts = {.bytes_at_peak = shape->bytes_at_peak,
-                                                      .live_bytes = shape->live_bytes,
-                                                      .largest_bytes = shape->block_bytes},
-                                           .blocks_at_peak = report_known(shape->blocks_at_peak)});
+        join_group(grouper, (struct group){
+                                .name = name,
+                                .device = shape->device,
+                                .counts = {.bytes_at_peak = shape->bytes_at_peak,
+                                           .live_bytes = shape->live_bytes,
+                                           .largest_bytes = shape->block_bytes,
+                                           .blocks_at_peak = report_known(shape->blocks_at_peak)}});
     }
     add_unlisted(grouper, report, tvm_names_cpu, &report->totals.figures);
     // Each device takes a pass over the shapes, so limit what an edited file can ask for.

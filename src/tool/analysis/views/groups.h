@@ -20,7 +20,6 @@ extern const char *const grouping_names[GROUPING_COUNT];
 struct group {
     const char *name, *device;
     struct counts counts; // a shape's allocations are not known, and are 0
-    struct maybe_count blocks_at_peak;
 };
 
 struct groups {

@@ -6,6 +6,7 @@
 
 #include "tool/model/memory.h"
 #include "tool/model/names.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 
 #include <stdlib.h>
@@ -150,7 +151,7 @@ static void add_to_sequence(struct region *region, struct sequence *sequence,
                             const struct report_site *site) {
     if (!sequence->count || compare_lines(sequence->items[sequence->count - 1].site, site) != 0)
         LIST_ADD(region, sequence)->site = site;
-    report_add_counts(&sequence->items[sequence->count - 1].counts, &site->counts);
+    schema_add_counts(&sequence->items[sequence->count - 1].counts, &site->counts);
 }
 
 static struct members members_of(struct region *region, struct site_list before,

@@ -9,6 +9,7 @@
 #include "tool/formats/format.h"
 #include "tool/formats/json/json_writer.h"
 #include "tool/model/names.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 
 #include <string.h>
@@ -62,8 +63,7 @@ static json_t *site_phases_json(struct numbering *names, const struct report_sit
         const struct report_site_phase *part = &site->phases.items[i];
         json_t *row = json_object();
         json_object_set_new(row, "phase", name_number(names, part->phase));
-        json_object_update_new(row, json_writer_counts(&part->counts));
-        json_object_set_new(row, "blocks_at_peak", json_writer_count(part->blocks_at_peak));
+        json_object_update_new(row, json_writer_cells(&part->counts));
         json_object_set_new(row, "growth_bytes", json_integer(part->growth_bytes));
         json_array_append_new(rows, row);
     }
@@ -82,8 +82,7 @@ static json_t *sites_json(struct numbering *names, struct site_list sites) {
         json_object_set_new(row, "scope", json_writer_text(site->scope));
         json_object_set_new(row, "device", take_text(names_device_of(site)));
         json_object_set_new(row, "block", take_text(names_block(site)));
-        json_object_update_new(row, json_writer_counts(&site->counts));
-        json_object_set_new(row, "blocks_at_peak", json_writer_maybe(site->blocks_at_peak));
+        json_object_update_new(row, json_writer_cells(&site->counts));
         json_object_set_new(row, "bytes_at_work_end", json_writer_maybe(site->bytes_at_work_end));
         json_object_set_new(row, "phases", site_phases_json(names, site));
         json_array_append_new(rows, row);
@@ -174,10 +173,21 @@ static void add_phase(json_t *rows, struct numbering *names, const struct report
     json_object_set_new(row, "report", report_json(view, views_json(names, view)));
 }
 
+static json_t *columns_json(const struct record_type *type) {
+    json_t *columns = json_array();
+    const struct field *field;
+    for (unsigned number = 1; (field = field_in_column(type, number)); number++)
+        json_array_append_new(columns, json_pack("{ss ss sb}", "key", field->key, "label",
+                                                 field->label, "is_size", field_is_size(field)));
+    return columns;
+}
+
 static json_t *page_json(const struct report *report) {
     OWNED_NUMBERING names = {0};
     json_t *views = views_json(&names, report);
     json_object_set_new(views, "sites", sites_json(&names, site_list_of_tvm(report)));
+    json_object_set_new(views, "site_columns", columns_json(&schema_counts));
+    json_object_set_new(views, "scope_columns", columns_json(&schema_report_scope));
 
     // Each phase costs a pass over the sites. Only an edited file has more than LEDGER_PHASES.
     json_t *phases = json_array();

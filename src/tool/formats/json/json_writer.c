@@ -113,7 +113,17 @@ json_t *json_writer_report(const struct report *report) {
 }
 
 json_t *json_writer_counts(const struct counts *counts) {
-    return record_json(&schema_counts, counts, NULL);
+    return record_json(&schema_common_counts, counts, NULL);
+}
+
+json_t *json_writer_cells(const struct counts *counts) {
+    json_t *object = json_object();
+    for (size_t i = 0; i < schema_counts.field_count; i++) {
+        const struct field *field = &schema_counts.fields[i];
+        if (field->column)
+            json_object_set_new(object, field->key, json_writer_maybe(field_count(field, counts)));
+    }
+    return object;
 }
 
 json_t *json_writer_host_counts(const struct counts *counts) {
@@ -130,9 +140,7 @@ json_t *json_writer_groups(struct groups groups) {
     for (size_t i = 0; i < groups.count; i++) {
         json_t *row = json_writer_add_row(rows, groups.items[i].name);
         json_object_set_new(row, "device", json_writer_text(groups.items[i].device));
-        json_object_update_new(row, json_writer_counts(&groups.items[i].counts));
-        json_object_set_new(row, "blocks_at_peak",
-                            json_writer_maybe(groups.items[i].blocks_at_peak));
+        json_object_update_new(row, json_writer_cells(&groups.items[i].counts));
     }
     return rows;
 }

@@ -16,6 +16,7 @@ json_t *json_writer_texts(const struct texts *texts);
 
 json_t *json_writer_counts(const struct counts *counts);
 json_t *json_writer_host_counts(const struct counts *counts); // whose peak is the peak RSS
+json_t *json_writer_cells(const struct counts *counts);       // the figures that tables show
 json_t *json_writer_groups(struct groups groups);
 
 // Appends {"name": name} to the array `rows`, which owns it, and returns it for more keys.

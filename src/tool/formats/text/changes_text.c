@@ -3,6 +3,7 @@
 
 #include "common/base/size.h"
 #include "tool/analysis/views/imports.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 #include "tool/model/tvm_names.h"
 
@@ -65,8 +66,8 @@ static void print_rest(const struct terminal *terminal, const struct table *tabl
             terminal_line(terminal, STYLE_FAINT, "... and %zu more", count);
             return;
         }
-        report_add_counts(&sum.before, &changes->items[i].before);
-        report_add_counts(&sum.after, &changes->items[i].after);
+        schema_add_counts(&sum.before, &changes->items[i].before);
+        schema_add_counts(&sum.after, &changes->items[i].after);
     }
     print_row(terminal, table, STYLE_FAINT, &sum);
 }

@@ -3,21 +3,17 @@
 
 #include "common/base/size.h"
 #include "tool/analysis/views/imports.h"
+#include "tool/formats/text/columns.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
-
-#include <inttypes.h>
 
 enum { WIDE_COLUMNS = 100 };
 enum { FRAME_LINES = 3 }; // around the rows: a blank line, the heading and "... and N more"
 
 struct table {
     struct groups groups;
-    bool is_host, has_blocks, has_allocations, has_device;
+    bool is_host, has_device;
     enum grouping by;
-};
-
-struct cells {
-    const char *at_peak, *share, *blocks, *live, *largest, *allocations, *device, *name;
 };
 
 static struct list_rank rank_group(const void *item, const void *moment) {
@@ -28,57 +24,61 @@ static struct list_rank rank_group(const void *item, const void *moment) {
 
 static struct table tvm_table(struct region *region, const struct report *report,
                               enum grouping by) {
-    struct table table = {.groups = groups_build(region, report, by),
-                          .has_allocations = by != BY_SHAPE,
+    return (struct table){.groups = groups_build(region, report, by),
                           .has_device = by != BY_SCOPE && report->devices.count,
                           .by = by};
-    for (size_t i = 0; i < table.groups.count; i++)
-        table.has_blocks |= table.groups.items[i].blocks_at_peak.known;
-    return table;
 }
 
 static struct table host_table(struct region *region, const struct report *report,
                                enum grouping by) {
     return (struct table){.groups = groups_build_host(region, imports_join(region, report), by),
                           .is_host = true,
-                          .has_allocations = true,
                           .by = by};
 }
 
-static void print_cells(const struct terminal *terminal, const struct table *table,
-                        enum style style, struct cells cells) {
-    struct buffer buffer;
-    FILE *out = buffer_open(&buffer);
-    fprintf(out, "%11s %5s", cells.at_peak, cells.share);
-    if (table->has_blocks)
-        fprintf(out, " %6s", cells.blocks);
-    fprintf(out, " %10s", cells.live);
-    if (!table->has_allocations || terminal->columns >= WIDE_COLUMNS)
-        fprintf(out, " %*s", table->by == BY_SHAPE ? 10 : 12, cells.largest);
-    if (table->has_allocations)
-        fprintf(out, " %11s", cells.allocations);
-    if (table->has_device)
-        fprintf(out, "  %-6s", cells.device);
-    OWNED_TEXT *figures = buffer_take(&buffer);
-    terminal_row(terminal, style, cells.name, "%s  ", figures);
+static bool is_ever_known(const struct field *field, const struct groups *groups) {
+    for (size_t i = 0; i < groups->count; i++)
+        if (field_count(field, &groups->items[i].counts).known)
+            return true;
+    return false;
 }
 
-static void print_group(const struct terminal *terminal, const struct table *table,
-                        const struct group *group, uint64_t peak) {
-    const struct counts *counts = &group->counts;
-    OWNED_TEXT *share =
-        str_format("%.0f%%", peak ? 100 * (double)counts->bytes_at_peak / (double)peak : 0);
-    OWNED_TEXT *blocks = str_format("%" PRIu64, group->blocks_at_peak.value);
-    OWNED_TEXT *allocations = str_format("%" PRIu64, counts->allocations);
-    print_cells(terminal, table, STYLE_PLAIN,
-                (struct cells){.at_peak = SIZE(counts->bytes_at_peak),
-                               .share = share,
-                               .blocks = group->blocks_at_peak.known ? blocks : "",
-                               .live = SIZE(counts->live_bytes),
-                               .largest = counts->largest_bytes ? SIZE(counts->largest_bytes) : "",
-                               .allocations = allocations,
-                               .device = group->device,
-                               .name = group->name});
+static struct columns choose_columns(struct region *region, const struct terminal *terminal,
+                                     const struct table *table) {
+    struct columns columns = columns_of(region, &schema_counts);
+    for (size_t i = 0; i < columns.count; i++)
+        columns.items[i].is_hidden = !is_ever_known(columns.items[i].field, &table->groups);
+    columns_find(&columns, "blocks_at_peak")->label = "blocks";
+    if (table->is_host)
+        columns_find(&columns, "bytes_at_peak")->label = "at peak RSS";
+    if (table->by == BY_SHAPE) {
+        columns_find(&columns, "largest_bytes")->label = "each";
+        columns_find(&columns, "allocations")->is_hidden = true;
+    } else if (terminal->columns < WIDE_COLUMNS) {
+        columns_find(&columns, "largest_bytes")->is_hidden = true;
+    }
+    return columns;
+}
+
+// The heading has no `counts`.
+struct row {
+    const struct counts *counts;
+    const char *share, *device, *name;
+};
+
+// The first column is the bytes at peak, and their share follows it.
+static void print_row(const struct terminal *terminal, const struct table *table,
+                      const struct columns *columns, struct row row) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    fprintf(out, "%11s %5s", row.counts ? SIZE(row.counts->bytes_at_peak) : columns->items[0].label,
+            row.share);
+    for (size_t i = 1; i < columns->count; i++)
+        columns_print_cell(out, &columns->items[i], row.counts);
+    if (table->has_device)
+        fprintf(out, "  %-6s", row.device);
+    OWNED_TEXT *figures = buffer_take(&buffer);
+    terminal_row(terminal, row.counts ? STYLE_PLAIN : STYLE_FAINT, row.name, "%s  ", figures);
 }
 
 static void print_table(const struct terminal *terminal, const struct report *report,
@@ -92,20 +92,17 @@ static void print_table(const struct terminal *terminal, const struct report *re
     OWNED_TEXT *title =
         str_format("%s%s", table->is_host ? "host " : "", grouping_names[table->by]);
     terminal_gap(terminal);
-    print_cells(terminal, table, STYLE_FAINT,
-                (struct cells){.at_peak = table->is_host ? "at peak RSS" : "at peak",
-                               .share = "share",
-                               .blocks = "blocks",
-                               .live = "still live",
-                               .largest = table->by == BY_SHAPE ? "each" : "largest ever",
-                               .allocations = "allocations",
-                               .device = "device",
-                               .name = title});
+    OWNED_REGION region = {0};
+    struct columns columns = choose_columns(&region, terminal, table);
+    print_row(terminal, table, &columns, (struct row){NULL, "share", "device", title});
     for (size_t i = 0; i < groups->count && i < top; i++) {
         const struct group *group = &groups->items[i];
-        print_group(terminal, table, group,
-                    table->is_host ? report->rss_peak.bytes
-                                   : report_device_peak(report, group->device, GAUGE_IN_USE));
+        uint64_t peak = table->is_host ? report->rss_peak.bytes
+                                       : report_device_peak(report, group->device, GAUGE_IN_USE);
+        OWNED_TEXT *share = str_format(
+            "%.0f%%", peak ? 100 * (double)group->counts.bytes_at_peak / (double)peak : 0);
+        print_row(terminal, table, &columns,
+                  (struct row){&group->counts, share, group->device, group->name});
     }
     if (groups->count > top)
         terminal_line(terminal, STYLE_FAINT, "... and %zu more", groups->count - top);

@@ -86,8 +86,8 @@ static uint64_t bytes_at(const struct report_site *site, enum moment moment) {
 static uint64_t blocks_at(const struct report_site *site, enum moment moment) {
     if (moment == MOMENT_WORK_END && site->blocks_at_work_end.known)
         return site->blocks_at_work_end.value;
-    return moment == MOMENT_PEAK ? site->blocks_at_peak.value
-                                 : excess(site->counts.allocations, site->frees);
+    return moment == MOMENT_PEAK ? site->counts.blocks_at_peak.value
+                                 : excess(site->counts.allocations, site->counts.frees);
 }
 
 // The site's blocks at that moment. If that is unknown, its allocations over the whole run.

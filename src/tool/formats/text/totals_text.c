@@ -3,9 +3,10 @@
 #include "tool/formats/text/totals_text.h"
 
 #include "common/base/size.h"
+#include "tool/formats/text/columns.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 static const char *name_end(const struct report *report) {
@@ -62,11 +63,16 @@ void totals_text_lines(const struct terminal *terminal, const struct report *rep
     totals_text_end(terminal, report);
 }
 
-static struct size_text idle_of(const struct report_scope *scope) {
-    if (scope->resident_idle_bytes.known)
-        return size_format(scope->resident_idle_bytes.value);
-    bool is_cpu = str_starts_with_any(scope->name, STR_LIST("cpu:"));
-    return is_cpu ? (struct size_text){"unknown"} : size_format(scope->figures.idle_bytes);
+// Prints the heading if `scope` is NULL.
+static void print_scope(const struct terminal *terminal, const struct columns *columns,
+                        int name_width, const struct report_scope *scope) {
+    struct buffer buffer;
+    FILE *out = buffer_open(&buffer);
+    for (size_t i = 0; i < columns->count; i++)
+        columns_print_cell(out, &columns->items[i], scope);
+    OWNED_TEXT *figures = buffer_take(&buffer);
+    terminal_line(terminal, scope ? STYLE_PLAIN : STYLE_FAINT, "%-*s%s", name_width,
+                  scope ? scope->name : "scope", figures);
 }
 
 void totals_text_scopes(const struct terminal *terminal, const struct report *report) {
@@ -75,14 +81,16 @@ void totals_text_scopes(const struct terminal *terminal, const struct report *re
         longest = max_u64(longest, strlen(report->scopes.items[i].name));
     int width = (int)min_u64(longest, terminal->columns);
     bool shows_idle = report->totals.resident_idle_bytes.known;
-    terminal_line(terminal, STYLE_FAINT, "%-*s %10s %10s %10s %10s %12s", width, "scope", "at peak",
-                  "own peak", "still live", shows_idle ? "idle" : "held", "allocations");
+    OWNED_REGION region = {0};
+    struct columns columns = columns_of(&region, &schema_report_scope);
+    columns_find(&columns, "peak_held_bytes")->is_hidden = true; // to fit 80 columns
+    columns_find(&columns, shows_idle ? "held_bytes" : "resident_idle_bytes")->is_hidden = true;
+    columns_find(&columns, "resident_idle_bytes")->unknown = "unknown";
+    print_scope(terminal, &columns, width, NULL);
     for (size_t i = 0; i < report->scopes.count; i++) {
-        const struct report_scope *scope = &report->scopes.items[i];
-        terminal_line(terminal, STYLE_PLAIN, "%-*s %10s %10s %10s %10s %12" PRIu64, width,
-                      scope->name, SIZE(scope->bytes_at_peak), SIZE(scope->figures.peak_bytes),
-                      SIZE(scope->figures.live_bytes),
-                      shows_idle ? idle_of(scope).text : SIZE(scope->figures.held_bytes),
-                      scope->figures.allocations);
+        struct report_scope scope = report->scopes.items[i];
+        if (!scope.resident_idle_bytes.known && !str_starts_with_any(scope.name, STR_LIST("cpu:")))
+            scope.resident_idle_bytes = report_known(scope.figures.idle_bytes);
+        print_scope(terminal, &columns, width, &scope);
     }
 }

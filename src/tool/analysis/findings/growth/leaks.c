@@ -147,7 +147,7 @@ static struct candidate_growth growth_of(const struct finder *finder, size_t ind
     if (!part)
         return (struct candidate_growth){0};
     return (struct candidate_growth){
-        .amount = {.blocks = excess(part->counts.allocations, part->frees),
+        .amount = {.blocks = excess(part->counts.allocations, part->counts.frees),
                    .bytes = part->growth_bytes > 0 ? part->growth_bytes : 0},
         .allocations = part->counts.allocations};
 }

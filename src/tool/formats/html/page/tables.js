@@ -1,16 +1,17 @@
 // Sortable tables that show a page of rows at a time.
 function showTables() {
-  const bytes = (title, key) => ({ title, key, format: size });
+  const { site_columns: siteColumns, scope_columns: scopeColumns } = whole.views;
   const words = (title, key) => ({ title, key });
-  const count = (title, key) => ({ title, key, format: (value) => value?.toLocaleString("en") });
-  const allocations = count("Allocations", "allocations");
-  const blocks = count("Blocks at peak", "blocks_at_peak");
-  const atPeak = bytes("At peak", "bytes_at_peak");
-  const inUse = bytes(report.phase ? "At its end" : "Still live", "live_bytes");
-  const atWorkEnd = views.sites.some((site) => site.bytes_at_work_end != null) && !report.running
-    ? [bytes("When the work ended", "bytes_at_work_end")] : [];
-  const growth = chosen ? [{ title: "Growth", key: "growth_bytes", format: change }] : [];
-  const largest = bytes("Largest ever", "largest_bytes");
+  const count = (value) => value?.toLocaleString("en");
+
+  // The schema gives the columns of figures. `changes` maps a column's key to the list that replaces it.
+  const figures = (described, changes = {}) => described.flatMap(({ key, label, is_size }) => {
+    const title = key === "live_bytes" && report.phase ? "At its end" : label[0].toUpperCase() + label.slice(1);
+    const column = { title, key, format: is_size ? size : count };
+    return changes[key]?.(column) ?? [column];
+  });
+  const hidden = () => [];
+  const titled = (title) => (column) => [{ ...column, title }];
 
   const stackCell = (cell, site) => {
     const details = make(cell, "details");
@@ -27,7 +28,7 @@ function showTables() {
     const head = make(make(element, "thead"), "tr");
     const body = make(element, "tbody");
     const more = make(byId(id), "button", null, "more");
-    let order = columns.find((column) => column.key === atPeak.key);
+    let order = columns.find((column) => column.key === "bytes_at_peak");
     let direction = -1;
     let limit = pageRows;
 
@@ -82,17 +83,27 @@ function showTables() {
 
   // On the CPU, only idle bytes that were measured to be resident are called so.
   const scopes = report.scopes.map((scope) =>
-    ({ ...scope, idle: scope.resident_idle_bytes ?? (scope.name.startsWith("cpu:") ? null : scope.idle_bytes) }));
+    ({ ...scope, resident_idle_bytes: scope.resident_idle_bytes ?? (scope.name.startsWith("cpu:") ? null : scope.idle_bytes) }));
+  const unshown = report.totals.resident_idle_bytes != null ? "held_bytes" : "resident_idle_bytes";
+  table("scopes", [words("Scope", "name"), ...figures(scopeColumns, { [unshown]: hidden })], scopes, 100);
+
   const device = words("Device", "device");
-  const hostColumns = [{ ...atPeak, title: "At peak RSS" }, { ...inUse, title: "Still live" }, largest, allocations];
-  table("scopes", [words("Scope", "name"), atPeak, bytes("Own peak", "peak_bytes"), bytes("Most held", "peak_held_bytes"), inUse,
-    report.totals.resident_idle_bytes != null ? bytes("Idle", "idle") : bytes("Held", "held_bytes"), allocations], scopes, 100);
-  table("tags", [words("Tag", "name"), device, atPeak, blocks, inUse, largest, allocations], views.tags ?? [], 15);
-  table("host-tags", [words("Tag", "name"), ...hostColumns], views.host_tags ?? [], 15);
-  table("operators", [words("Operator", "name"), device, atPeak, blocks, inUse, largest, allocations], views.operators, 15);
-  table("shapes", [words("Shape", "name"), device, atPeak, blocks,
-    { ...largest, title: "Each", format: (each) => (each ? size(each) : "") }, inUse], views.shapes, 15);
-  sitesTable("sites", "filter", [words("Scope", "scope"), atPeak, blocks, ...atWorkEnd, inUse, ...growth, largest,
-    words("Its shape", "block"), allocations], views.sites, 50);
-  sitesTable("host-sites", "host-filter", [words("Kind", "scope"), ...hostColumns], views.host_sites, 25);
+  const hostFigures = figures(siteColumns, { bytes_at_peak: titled("At peak RSS"), live_bytes: titled("Still live") })
+    .filter(({ key }) => views.host_sites.some((site) => site[key] != null) || key === "bytes_at_peak");
+  table("tags", [words("Tag", "name"), device, ...figures(siteColumns)], views.tags ?? [], 15);
+  table("host-tags", [words("Tag", "name"), ...hostFigures], views.host_tags ?? [], 15);
+  table("operators", [words("Operator", "name"), device, ...figures(siteColumns)], views.operators, 15);
+  table("shapes", [words("Shape", "name"), device, ...figures(siteColumns, {
+    largest_bytes: (column) => [{ ...column, title: "Each", format: (each) => (each ? size(each) : "") }],
+    allocations: hidden,
+  })], views.shapes, 15);
+
+  const atWorkEnd = views.sites.some((site) => site.bytes_at_work_end != null) && !report.running
+    ? [{ title: "When the work ended", key: "bytes_at_work_end", format: size }] : [];
+  const growth = chosen ? [{ title: "Growth", key: "growth_bytes", format: change }] : [];
+  sitesTable("sites", "filter", [words("Scope", "scope"), ...figures(siteColumns, {
+    live_bytes: (column) => [...atWorkEnd, column, ...growth],
+    largest_bytes: (column) => [column, words("Its shape", "block")],
+  })], views.sites, 50);
+  sitesTable("host-sites", "host-filter", [words("Kind", "scope"), ...hostFigures], views.host_sites, 25);
 }
