@@ -88,7 +88,7 @@ NOINLINE static int launch(launch_function *original, task_function *function, v
     launching = true;
     outermost.function = function;
     outermost.data = data;
-    outermost.context = launch_context(call);
+    outermost.context = place_launch_context(call);
     ledger_add_hook(HOOK_PARALLEL);
     int status = original(run_task, &outermost, tasks);
     launching = false;

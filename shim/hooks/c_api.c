@@ -71,7 +71,7 @@ EXPORT int TVMDeviceAllocDataSpaceWithScope(struct device device, int dimensions
 
 EXPORT int TVMDeviceFreeDataSpace(struct device device, void *pointer) {
     free_function *original = inspect_original(ORIGINAL_FREE_DATA);
-    if ((!original || !device_api_exists()) && release_block(device, pointer, RELEASE_ALL))
+    if ((!original || !device_api_exists()) && uses_release(device, pointer, RELEASE_ALL))
         return 0;
     return original ? original(device, pointer) : FAILED;
 }

@@ -110,7 +110,7 @@ static bool find_memory(struct device device, struct card_memory *memory) {
 }
 
 void card_prepare(void) {
-    cards = (struct card_probe){.stream = find_stream, .memory = find_memory};
+    gpu_pool_cards = (struct card_probe){.stream = find_stream, .memory = find_memory};
 }
 
 static bool seek_driver(char *line, void *context) {

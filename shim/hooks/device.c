@@ -40,7 +40,7 @@ static void *original_of(const void *self, int method) {
 // A GPU block is counted from the driver's return in hook_flat until the start of this hook. The
 // time that the driver spends allocating or freeing it is left out.
 FLATTEN static void hook_free(void *self, struct device device, void *pointer) {
-    if (!release_block(device, pointer, RELEASE_ALL))
+    if (!uses_release(device, pointer, RELEASE_ALL))
         ((free_method *)original_of(self, FREE))(self, device, pointer);
 }
 

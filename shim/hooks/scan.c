@@ -97,7 +97,7 @@ static void note_missed_device(const struct image *image) {
 static void patch_device(const struct image *image, void **vtable,
                          const struct device_layout *layout) {
     device_patch(image, vtable, layout);
-    if (!loaded_shim_holds((uintptr_t)vtable[layout->free]))
+    if (!loaded_self_holds((uintptr_t)vtable[layout->free]))
         note_missed_device(image);
 }
 

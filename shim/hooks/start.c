@@ -33,7 +33,7 @@ EXPORT void __gmon_start__(void) {
 }
 
 static bool note_first_copy(const struct image *image, void *is_this_one) {
-    *(bool *)is_this_one = loaded_shim_holds((uintptr_t)image->headers);
+    *(bool *)is_this_one = loaded_self_holds((uintptr_t)image->headers);
     return image_is_tvmem(image);
 }
 

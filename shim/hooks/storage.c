@@ -79,7 +79,7 @@ static void hook_free(void *self, const struct buffer *buffer) {
         pooled && !(instance && repeats_note_free(&instance->repeats, buffer->data, buffer->size));
     struct gpu_pool_block fitted =
         gpu_pool_before_free(self, buffer->device, buffer->data, buffer->size);
-    if (!release_block(buffer->device, buffer->data, bypasses ? RELEASE_IF_ROUTED : RELEASE_USE))
+    if (!uses_release(buffer->device, buffer->data, bypasses ? RELEASE_IF_ROUTED : RELEASE_USE))
         ((free_method *)original_of(self, FREE))(self, buffer);
     else if (instance)
         instance->bypassed_bytes += buffer->size;

@@ -78,7 +78,7 @@ FLATTEN NOINLINE void *workspace_try_small(const struct workspace_methods *cpu,
     void *pointer = cpu->alloc(cpu->self, device, size, dtype);
     pool_call = NULL;
     if (pointer)
-        small_record_tvms(&known, pointer, size);
+        small_record_from_tvm(&known, pointer, size);
     return pointer;
 }
 
@@ -121,7 +121,7 @@ bool workspace_release(const struct workspace_methods *cpu, struct device device
         return true;
     }
     return freed == SMALL_FREED ||
-           (freed == SMALL_UNKNOWN && release_block(device, pointer, RELEASE_WORKSPACE));
+           (freed == SMALL_UNKNOWN && uses_release(device, pointer, RELEASE_WORKSPACE));
 }
 
 UNWINDING_HANDLER(workspace_unwinding, forwarded = NULL)

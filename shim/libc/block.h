@@ -5,7 +5,7 @@
 #include "preload/rss/host.h"
 #include "preload/rss/watched.h"
 
-extern THREAD_LOCAL struct sampler block_sampler;
+extern THREAD_LOCAL struct watched_sampler block_sampler;
 
 // The slow path of block_is_wanted.
 bool block_confirm(size_t size, const void *caller);
@@ -13,7 +13,7 @@ bool block_confirm(size_t size, const void *caller);
 // Is a block of this size to be recorded?
 static inline bool block_is_wanted(size_t size, const void *caller) {
     return host_is_recording() &&
-           UNLIKELY(size >= WATCHED_MIN_BYTES || samples_due(&block_sampler, size) ||
+           UNLIKELY(size >= WATCHED_MIN_BYTES || watched_sample_due(&block_sampler, size) ||
                     compiler_is_watched(caller)) &&
            block_confirm(size, caller);
 }

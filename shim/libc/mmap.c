@@ -45,7 +45,7 @@ static void *noted(void *start, size_t size, enum ledger_host_kind kind) {
 // Returns the kind to record it as.
 static enum ledger_host_kind before_mapping(const void *caller, void *start, size_t size,
                                             int protection, int flags) {
-    if (!loaded_shim_holds((uintptr_t)caller))
+    if (!loaded_self_holds((uintptr_t)caller))
         process_calls_note_mapping(size, protection, flags);
     if (!is_watched(caller))
         return HOST_KIND_END;

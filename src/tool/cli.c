@@ -142,7 +142,7 @@ static char *list_phases(const struct report *report) {
     return buffer_take(&buffer);
 }
 
-void phase_option_fail(const struct report *report, const char *path, const char *name) {
+void cli_fail_no_phase(const struct report *report, const char *path, const char *name) {
     if (!report->phases.count)
         cli_fail("%s has no phases, since an older tvmem recorded it", path);
     cli_fail("%s has no phase '%s': %s", path, name, list_phases(report));
@@ -155,15 +155,15 @@ static struct report *narrow(struct report *whole, const struct report_phase *ph
 }
 
 // The name is looked up as the report stores it, with any bytes that are not UTF-8 escaped.
-struct report *phase_option_narrow(struct report *whole, const char *name) {
+struct report *cli_narrow_to_phase(struct report *whole, const char *name) {
     const struct report_phase *phase = report_find_phase(whole, report_share_text(whole, name));
     return phase ? narrow(whole, phase) : NULL;
 }
 
-struct report *phase_option_narrow_run(struct report *whole, const char *path, const char *name) {
-    struct report *view = phase_option_narrow(whole, name);
+struct report *cli_narrow_run_to_phase(struct report *whole, const char *path, const char *name) {
+    struct report *view = cli_narrow_to_phase(whole, name);
     name = report_share_text(whole, name);
     if (!view && !run_phases_find(&whole->run, name))
-        phase_option_fail(whole, path, name);
+        cli_fail_no_phase(whole, path, name);
     return view ? view : narrow(whole, &(struct report_phase){.name = name});
 }

@@ -42,12 +42,12 @@ void cli_flush(FILE *out, const char *name);
 void cli_suggest(const struct terminal *terminal, const char *ledger_path);
 
 // Fails because there is no such phase, and lists the phases that the report and its run have.
-_Noreturn void phase_option_fail(const struct report *report, const char *path, const char *name);
+_Noreturn void cli_fail_no_phase(const struct report *report, const char *path, const char *name);
 
 // Returns a report of that phase alone, which then owns `whole`; or NULL if the process did not
 // have the phase.
-struct report *phase_option_narrow(struct report *whole, const char *name);
+struct report *cli_narrow_to_phase(struct report *whole, const char *name);
 
 // The same for `check`, which is about the whole run. If only other processes of the run had the
 // phase, this process's figures are empty. Fails if none had it.
-struct report *phase_option_narrow_run(struct report *whole, const char *path, const char *name);
+struct report *cli_narrow_run_to_phase(struct report *whole, const char *path, const char *name);

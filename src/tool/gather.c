@@ -56,9 +56,9 @@ static struct report *gather(uint64_t run, char *const *paths, size_t count,
     for (size_t i = 0; i < count; i++) {
         OWNED_TEXT *folder = folder_of(paths[i]);
         if (folder && numbering_add_text(&folders, folder).is_new)
-            neighbours_each(folder, run, gather_ledger, &gathering);
+            ledger_each_of_run(folder, run, gather_ledger, &gathering);
         // The folder may be unlistable even though the file is readable.
-        if (folder && !gathering.processes.count && neighbours_run_of(paths[i]) == run)
+        if (folder && !gathering.processes.count && ledger_run_of(paths[i]) == run)
             gather_ledger(paths[i], &gathering);
     }
     run_process_finish(&gathering.processes);
@@ -85,7 +85,7 @@ void gather_runs(const struct reports *reports, char *const *paths, struct symbo
     for (size_t i = 0; i < reports->count; i++) {
         struct report *report = reports->items[i];
         bool lacks_run = !is_whole(&report->run) && strcmp(paths[i], "-") != 0;
-        uint64_t run = lacks_run ? neighbours_run_of(paths[i]) : 0;
+        uint64_t run = lacks_run ? ledger_run_of(paths[i]) : 0;
         if (run && run != gathered) {
             report_free(whole);
             whole = ask_live(run, symbols);

@@ -112,10 +112,10 @@ void harness_free(enum ledger_role role, void *pointer) {
         enum small_freed freed =
             thread_current ? small_free(thread_current, pointer) : SMALL_UNKNOWN;
         if (freed == SMALL_FREED ||
-            (freed == SMALL_UNKNOWN && release_block(cpu, pointer, RELEASE_WORKSPACE)))
+            (freed == SMALL_UNKNOWN && uses_release(cpu, pointer, RELEASE_WORKSPACE)))
             return;
     }
-    if (!release_block(cpu, pointer, RELEASE_ALL))
+    if (!uses_release(cpu, pointer, RELEASE_ALL))
         free(pointer);
 }
 

@@ -122,7 +122,7 @@ static void *free_all(void *blocks) {
 }
 
 static void *release_as_workspace(void *block) {
-    return release_block((struct device){DEVICE_CPU, 0}, block, RELEASE_WORKSPACE) ? block : NULL;
+    return uses_release((struct device){DEVICE_CPU, 0}, block, RELEASE_WORKSPACE) ? block : NULL;
 }
 
 // Data may be freed on any thread. Workspace may not, as in TVM, and such a free is left to TVM to

@@ -74,11 +74,12 @@ Test(watched, finds_what_was_added_and_not_removed) {
 Test(samples, stand_for_the_bytes_of_each_size_in_a_loop) {
     static const size_t sizes[] = {64, 1024, 4096 - 1024 - 64, 60 * KIB};
     enum { TURNS = 4000000 };
-    struct sampler sampler = {0};
+    struct watched_sampler sampler = {0};
     uint64_t picked[COUNT_OF(sizes)] = {0};
     for (int turn = 0; turn < TURNS; turn++)
         for (size_t i = 0; i < COUNT_OF(sizes); i++)
-            picked[i] += samples_due(&sampler, sizes[i]) && samples_confirm(&sampler, 3);
+            picked[i] +=
+                watched_sample_due(&sampler, sizes[i]) && watched_sample_confirm(&sampler, 3);
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         double share = (double)(picked[i] * WATCHED_SAMPLE_INTERVAL) / (double)(sizes[i] * TURNS);
         cr_assert(share > 0.85 && share < 1.15, "%zu bytes: %f", sizes[i], share);

@@ -16,7 +16,7 @@ static uint64_t joint_peak(uint64_t freed, uint64_t saved, uint64_t taken) {
     struct run_process processes[2];
     for (size_t i = 0; i < 2; i++)
         processes[i] = (struct run_process){.header = &header,
-                                            .load.devices = {.items = &cpu, .count = 1},
+                                            .usage.devices = {.items = &cpu, .count = 1},
                                             .histories = &histories[i],
                                             .end = RUN_NO_END};
     return run_join_peak(&(struct run_processes){.items = processes, .count = 2}, "cpu",

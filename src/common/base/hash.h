@@ -29,10 +29,11 @@ static inline uint64_t hash_bytes(uint64_t seed, const void *data, size_t size) 
     return hash_word(seed, word);
 }
 
-// fields_sum and fields_equal are for small keys made of uint32_t fields. They read one field at a
-// time, because a wider load stalls when it spans two stores that have just built the key.
+// hash_sum_fields and hash_fields_equal are for small keys made of uint32_t fields. They read one
+// field at a time, because a wider load stalls when it spans two stores that have just built the
+// key.
 
-static inline uint64_t fields_sum(const void *key, size_t size) {
+static inline uint64_t hash_sum_fields(const void *key, size_t size) {
     const uint32_t *fields = key;
     uint64_t sum = 0;
 #pragma GCC unroll 16
@@ -41,7 +42,7 @@ static inline uint64_t fields_sum(const void *key, size_t size) {
     return sum;
 }
 
-static inline bool fields_equal(const void *a, const void *b, size_t size) {
+static inline bool hash_fields_equal(const void *a, const void *b, size_t size) {
     const uint32_t *left = a;
     const uint32_t *right = b;
 #pragma GCC unroll 16

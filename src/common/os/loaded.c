@@ -120,7 +120,7 @@ bool loaded_find(uintptr_t address, struct image *image) {
            image_holds(image, address, 1, 0);
 }
 
-bool loaded_shim_holds(uintptr_t address) {
+bool loaded_self_holds(uintptr_t address) {
     extern const char __ehdr_start[] __attribute__((visibility("hidden"))); // NOLINT: the linker's
     extern const char _end[] __attribute__((visibility("hidden")));         // NOLINT
     return address >= (uintptr_t)__ehdr_start && address < (uintptr_t)_end;

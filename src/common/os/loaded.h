@@ -9,7 +9,7 @@
 bool loaded_find(uintptr_t address, struct image *image);
 
 // Does the address lie in the library's own image? It needs no set-up.
-bool loaded_shim_holds(uintptr_t address);
+bool loaded_self_holds(uintptr_t address);
 
 // The functions below take the loader's lock. Call them inside the fork barrier, and only while a
 // shared object is being loaded, when the program takes that lock anyway.

@@ -158,18 +158,18 @@ bool os_write(int fd, const void *data, size_t size) {
 static struct stat first_stderr;
 static bool had_stderr;
 
-void output_note_stderr(void) {
+void os_note_stderr(void) {
     had_stderr = fstat(STDERR_FILENO, &first_stderr) == 0;
 }
 
-bool output_stderr_intact(void) {
+bool os_stderr_intact(void) {
     struct stat now;
     return had_stderr && fstat(STDERR_FILENO, &now) == 0 && now.st_dev == first_stderr.st_dev &&
            now.st_ino == first_stderr.st_ino;
 }
 
 // The two signals are blocked during the write, and one that it raised is then taken off the queue.
-bool output_write(int fd, const void *data, size_t size) {
+bool os_write_quietly(int fd, const void *data, size_t size) {
     sigset_t raised;
     sigset_t before;
     sigemptyset(&raised);

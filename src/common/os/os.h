@@ -73,11 +73,11 @@ bool os_write(int fd, const void *data, size_t size);
 
 // Remembers which file is standard error, and checks that it still is. A program that closes
 // descriptor 2 may open its own data under that number, and nothing may be written to it then.
-void output_note_stderr(void);
-bool output_stderr_intact(void);
+void os_note_stderr(void);
+bool os_stderr_intact(void);
 
 // Writes all of `data` to a descriptor of the program's, without raising SIGPIPE or SIGXFSZ.
-bool output_write(int fd, const void *data, size_t size);
+bool os_write_quietly(int fd, const void *data, size_t size);
 
 // Reads at most size - 1 bytes and ends them with NUL. Returns their number, 0 on failure.
 size_t os_read_file(const char *path, char *buffer, size_t size);

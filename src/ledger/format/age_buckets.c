@@ -41,7 +41,7 @@ void age_buckets_reach(struct ledger_age_buckets *buckets, uint64_t last_use) {
 }
 
 void age_buckets_note_return(struct ledger_age_buckets *buckets, uint64_t idle, uint64_t blocks) {
-    if (idle > AGE_BUCKETS_HARDLY_IDLE)
+    if (idle > AGE_BUCKETS_IGNORED_IDLE)
         buckets->returns[min_u64(63 - __builtin_clzl(idle), LEDGER_IDLE_CLASSES - 1)] += blocks;
 }
 
@@ -49,7 +49,7 @@ void age_buckets_note_return(struct ledger_age_buckets *buckets, uint64_t idle, 
 // `longest_idle`.
 void age_buckets_flush_late(struct ledger_age_buckets *buckets, uint64_t call,
                             uint64_t longest_idle) {
-    for (size_t i = 0; longest_idle > AGE_BUCKETS_HARDLY_IDLE && i < LEDGER_AGE_BUCKETS; i++) {
+    for (size_t i = 0; longest_idle > AGE_BUCKETS_IGNORED_IDLE && i < LEDGER_AGE_BUCKETS; i++) {
         uint64_t idle = excess(call, (buckets->first + i) << buckets->shift % 64);
         if (buckets->late[i].blocks)
             age_buckets_note_return(buckets, min_u64(idle, longest_idle), buckets->late[i].blocks);

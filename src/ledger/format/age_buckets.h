@@ -3,7 +3,7 @@
 
 #include "ledger/format/growth.h"
 
-enum { AGE_BUCKETS_HARDLY_IDLE = 3 }; // in calls; idle times up to this are ignored
+enum { AGE_BUCKETS_IGNORED_IDLE = 3 }; // in calls; idle times up to this are ignored
 
 // Slides the buckets forward, and widens them if that is not enough, until one covers `last_use`.
 void age_buckets_reach(struct ledger_age_buckets *buckets, uint64_t last_use);

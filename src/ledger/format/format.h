@@ -206,11 +206,11 @@ struct ledger_ages {
     // same for the late frees, which count only once another call has ended.
     uint64_t longest_idle, late_idle;
 
-    uint64_t last_use;      // of all its blocks, as long as it has no age buckets
-    uint64_t last_taken;    // the count of calls at its latest allocation
-    uint64_t reuses;        // how often a kernel got a block that an earlier call had used
-    ledger_ref age_buckets; // for the writer; a reader uses the buckets' `owner`
-    uint32_t is_unsorted;   // the ledger had no room for its age buckets
+    uint64_t last_use;       // of all its blocks, as long as it has no age buckets
+    uint64_t last_allocated; // the count of calls at its latest allocation
+    uint64_t reuses;         // how often a kernel got a block that an earlier call had used
+    ledger_ref age_buckets;  // for the writer; a reader uses the buckets' `owner`
+    uint32_t is_unsorted;    // the ledger had no room for its age buckets
 };
 
 // A site's figures in the current visit to a phase. phases.h explains visits.

@@ -23,7 +23,7 @@ struct ledger_age_buckets {
     struct ledger_amount live[LEDGER_AGE_BUCKETS], late[LEDGER_AGE_BUCKETS];
 
     // A histogram of how many calls blocks were idle before they were used or freed, indexed by
-    // log2 of that number. It leaves out late frees, and idle times up to AGE_BUCKETS_HARDLY_IDLE.
+    // log2 of that number. It leaves out late frees, and idle times up to AGE_BUCKETS_IGNORED_IDLE.
     uint64_t returns[LEDGER_IDLE_CLASSES];
 
     uint64_t history[LEDGER_PROGRESS_POINTS]; // the owner's live bytes at each ledger_progress

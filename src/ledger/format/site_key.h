@@ -19,7 +19,7 @@ static inline int site_key_compare(const struct ledger_site_key *a,
 
 static inline bool site_key_equal(const struct ledger_site_key *a,
                                   const struct ledger_site_key *b) {
-    return fields_equal(a, b, sizeof *a);
+    return hash_fields_equal(a, b, sizeof *a);
 }
 
 // An overflow entry stands for all of a scope's sites that had no room, on every thread.

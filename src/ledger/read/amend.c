@@ -158,8 +158,8 @@ static size_t free_slot(const struct ledger_contents *ledger) {
     return index;
 }
 
-bool marking_send(const char *path, const char *name, struct os_memory memory, bool *is_pooled,
-                  struct error *error) {
+bool amend_send_mark(const char *path, const char *name, struct os_memory memory, bool *is_pooled,
+                     struct error *error) {
     OWNED_EDIT file = {0};
     if (!open_for_edit(&file, path, 0, error))
         return false;

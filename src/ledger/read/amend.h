@@ -29,5 +29,5 @@ bool amend_name_wanted(const char *path, struct error *error);
 // Asks the writer to begin a phase. `name` must fit in a ledger_mark, and `memory` is the writer's
 // current usage. `is_pooled` is set if the writer has no room for another phase, and will count
 // this one in LEDGER_LAST_PHASE.
-bool marking_send(const char *path, const char *name, struct os_memory memory, bool *is_pooled,
-                  struct error *error);
+bool amend_send_mark(const char *path, const char *name, struct os_memory memory, bool *is_pooled,
+                     struct error *error);

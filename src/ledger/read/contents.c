@@ -238,18 +238,18 @@ const struct ledger_site *contents_phase_entry(const struct ledger_contents *led
 }
 
 // The writer updates `at_peak` only for sites that change: struct ledger_site explains the epochs.
-uint64_t peak_share(const struct ledger_contents *ledger, const struct ledger_site *site) {
+uint64_t contents_peak_share(const struct ledger_contents *ledger, const struct ledger_site *site) {
     const struct ledger_device *device = &ledger->devices[ledger->scopes[site->key.scope].device];
     return site->epoch == device->epoch ? site->at_peak : site->live + site->charged;
 }
 
-bool peak_adds_up(const struct ledger_contents *ledger) {
+bool contents_add_up(const struct ledger_contents *ledger) {
     struct ledger_level sums[LEDGER_DEVICES] = {0};
     for (size_t i = 0; i < ledger->site_count; i++) {
         const struct ledger_site *site = &ledger->sites[i];
         struct ledger_level *sum = &sums[ledger->scopes[site->key.scope].device];
         sum->counted += site->live + site->charged;
-        sum->peak += peak_share(ledger, site);
+        sum->peak += contents_peak_share(ledger, site);
     }
     for (size_t i = 0; i < ledger->device_count; i++)
         if (sums[i].counted != ledger->devices[i].level.counted ||
@@ -258,7 +258,7 @@ bool peak_adds_up(const struct ledger_contents *ledger) {
     return true;
 }
 
-uint64_t peak_overshoot(const struct ledger_contents *ledger) {
+uint64_t contents_peak_overshoot(const struct ledger_contents *ledger) {
     uint64_t live = 0;
     for (size_t i = 0; i < ledger->site_count; i++) {
         const struct ledger_site *site = &ledger->sites[i];

@@ -89,13 +89,13 @@ const struct ledger_site *contents_phase_entry(const struct ledger_contents *led
                                                const struct ledger_phase_site *sum);
 
 // The site's share of its device's peak.
-uint64_t peak_share(const struct ledger_contents *ledger, const struct ledger_site *site);
+uint64_t contents_peak_share(const struct ledger_contents *ledger, const struct ledger_site *site);
 
 // Do the sites add up to their devices' counters? They may not if read in the middle of a change.
-bool peak_adds_up(const struct ledger_contents *ledger);
+bool contents_add_up(const struct ledger_contents *ledger);
 
 // The CPU's bytes in use above its peak. Small workspace is counted a moment before the peak is.
-uint64_t peak_overshoot(const struct ledger_contents *ledger);
+uint64_t contents_peak_overshoot(const struct ledger_contents *ledger);
 
 // The phases of a ledger as they will be once its writer has handled the waiting marks.
 

@@ -263,7 +263,7 @@ struct ledger_contents *ledger_read_regular(const char *path, struct error *erro
     return ledger;
 }
 
-uint64_t neighbours_run_of(const char *path) {
+uint64_t ledger_run_of(const char *path) {
     struct stat status;
     struct ledger_header header;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
@@ -282,13 +282,14 @@ uint64_t neighbours_run_of(const char *path) {
 }
 
 // A ledger can have any name, so this reads the start of every file of a plausible size.
-void neighbours_each(const char *folder, uint64_t run, neighbours_visitor *visit, void *context) {
+void ledger_each_of_run(const char *folder, uint64_t run, ledger_path_visitor *visit,
+                        void *context) {
     struct dirent **entries = NULL;
     int count = scandir(folder, &entries, NULL, versionsort);
     for (int i = 0; i < count; i++) {
         char path[PATH_MAX];
         if (snprintf(path, sizeof path, "%s%s", folder, entries[i]->d_name) < PATH_MAX &&
-            neighbours_run_of(path) == run)
+            ledger_run_of(path) == run)
             visit(path, context);
         free(entries[i]);
     }

@@ -18,10 +18,11 @@ FILE *ledger_open_regular(const char *path, int flags, struct error *error);
 struct ledger_contents *ledger_read_regular(const char *path, struct error *error);
 
 // The run id in the header of the ledger at `path`. 0 for any other file, and for a pipe.
-uint64_t neighbours_run_of(const char *path);
+uint64_t ledger_run_of(const char *path);
 
-typedef void neighbours_visitor(const char *path, void *context);
+typedef void ledger_path_visitor(const char *path, void *context);
 
 // Visits each file in `folder` whose header has this run id. The rest of such a file may be
 // damaged. `folder` ends in a slash.
-void neighbours_each(const char *folder, uint64_t run, neighbours_visitor *visit, void *context);
+void ledger_each_of_run(const char *folder, uint64_t run, ledger_path_visitor *visit,
+                        void *context);

@@ -197,7 +197,7 @@ bool validity_check(const struct ledger_contents *ledger, struct error *error) {
             return record->ref ? validity_bad_record(error, record->ref)
                                : validity_bad_header(error);
     }
-    if (must_add_up(ledger) && !peak_adds_up(ledger))
+    if (must_add_up(ledger) && !contents_add_up(ledger))
         return error_set(error, "the ledger is corrupt: its sites do not add up to its totals");
     return true;
 }

@@ -66,7 +66,7 @@ bool ledger_handle_fault(const void *address) {
     return ledger && (uintptr_t)address - (uintptr_t)ledger < mapped && lose(LEDGER_DAMAGED);
 }
 
-void ledger_leave_parents(void) {
+void ledger_detach_from_parent(void) {
     if (LIKELY(ledger_is_own()))
         return;
     lose(LEDGER_OF_PARENT);
@@ -76,7 +76,7 @@ void ledger_leave_parents(void) {
 // The canary changes at every check, so that overwriting the file with an older copy of itself is
 // noticed too.
 static void check(void) {
-    ledger_leave_parents();
+    ledger_detach_from_parent();
     if (LIKELY(ledger->canary == canary))
         ledger->canary = ++canary;
     else if (!ledger_loss())
@@ -119,7 +119,7 @@ void ledger_describe(const struct ledger_settings *settings) {
 static atomic_uint withheld_hooks;
 
 void ledger_add_hook(enum ledger_hook hook) {
-    ledger_leave_parents();
+    ledger_detach_from_parent();
     if (!ledger ||
         (__atomic_load_n(&ledger->hooks, __ATOMIC_RELAXED) | withheld_hooks) & 1U << hook)
         return;
@@ -129,7 +129,7 @@ void ledger_add_hook(enum ledger_hook hook) {
 }
 
 void ledger_withhold_hook(enum ledger_hook hook) {
-    ledger_leave_parents();
+    ledger_detach_from_parent();
     withheld_hooks |= 1U << hook;
     if (ledger)
         __atomic_fetch_and(&ledger->hooks, ~(1U << hook), __ATOMIC_SEQ_CST);
@@ -145,12 +145,12 @@ void ledger_count_earlier_children(void) {
 }
 
 void ledger_count_spawns(int change) {
-    ledger_leave_parents();
+    ledger_detach_from_parent();
     __atomic_fetch_add(&ledger->spawns, (uint64_t)change, __ATOMIC_RELAXED);
 }
 
 void ledger_count_shared_object(void) {
-    ledger_leave_parents();
+    ledger_detach_from_parent();
     __atomic_fetch_add(&ledger->shared_objects, 1, __ATOMIC_RELAXED);
 }
 
@@ -233,8 +233,8 @@ bool ledger_send(int fd) {
     static struct ledger_header header; // a copy, as other threads may still append
     header = *ledger;
     header.used = __atomic_load_n(&used, __ATOMIC_ACQUIRE);
-    return output_write(fd, &header, sizeof header) &&
-           output_write(fd, ledger + 1, header.used - sizeof header);
+    return os_write_quietly(fd, &header, sizeof header) &&
+           os_write_quietly(fd, ledger + 1, header.used - sizeof header);
 }
 
 // Under a limit on address space or data, the ledger may take a 256th of it, or 1 MiB if that is

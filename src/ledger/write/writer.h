@@ -56,13 +56,14 @@ void ledger_set_file_aside(void);
 // For a SIGBUS handler. Returns whether the fault was in the ledger and the access can be retried.
 bool ledger_handle_fault(const void *address);
 
-// ledger_is_own is false in a child that has run no fork handler, until ledger_leave_parents has
-// detached it from its parent's ledger. Call that before any write that is made without the lock.
+// ledger_is_own is false in a child that has run no fork handler, until ledger_detach_from_parent
+// has detached it from its parent's ledger. Call that before any write that is made without the
+// lock.
 extern _Atomic bool *ledger_own_flag;
 static inline bool ledger_is_own(void) {
     return atomic_load_explicit(ledger_own_flag, memory_order_relaxed);
 }
-void ledger_leave_parents(void);
+void ledger_detach_from_parent(void);
 
 // The process that the ledger describes.
 pid_t ledger_pid(void);

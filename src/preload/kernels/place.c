@@ -86,7 +86,7 @@ void place_forget_all(void) {
 }
 
 // A kernel that is not wrapped has no stacks in its context, so Python's frames are read here.
-struct context launch_context(struct call call) {
+struct context place_launch_context(struct call call) {
     struct thread *thread = thread_get();
     if (!thread || lock_reentered())
         return (struct context){0};

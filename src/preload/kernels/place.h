@@ -36,4 +36,4 @@ void place_forget_all(void);
 
 // The context for the tasks of a parallel launch that the calling thread is about to begin. It
 // passes the kernel's operator and stacks on to the pool threads.
-struct context launch_context(struct call call);
+struct context place_launch_context(struct call call);

@@ -100,7 +100,7 @@ static bool run_tool(void) {
 }
 
 void exit_report_print(void) {
-    if (!output_stderr_intact() || run_tool())
+    if (!os_stderr_intact() || run_tool())
         return;
     struct ledger_level cpu = stats_cpu_level();
     log_print("peak %s, in use %s, held %s; ledger: %s", SIZE(cpu.peak), SIZE(cpu.counted),

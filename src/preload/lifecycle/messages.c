@@ -42,7 +42,7 @@ static bool store_warning(const char *text, bool print) {
     if (is_repeat(text))
         print = false;
     else if (!warnings_add(text, print))
-        print = output_stderr_intact();
+        print = os_stderr_intact();
     if (!locked)
         lock_drop();
     return print;
@@ -52,14 +52,14 @@ static void format_and_send(void *argument) {
     struct message *message = argument;
     char text[LINE_BYTES];
     vsnprintf(text, sizeof text, message->format, message->args);
-    bool print = (message->destinations & LOG_TO_STDERR) && output_stderr_intact();
+    bool print = (message->destinations & LOG_TO_STDERR) && os_stderr_intact();
     if (message->destinations & LOG_TO_REPORT ? store_warning(text, print) : print) {
         char line[LINE_BYTES] = "tvmem: ";
         size_t length = strlen(line);
         escape_text(line + length, sizeof line - length, text, false);
         length = strlen(line);
         line[length] = '\n';
-        output_write(STDERR_FILENO, line, length + 1);
+        os_write_quietly(STDERR_FILENO, line, length + 1);
     }
 }
 
@@ -71,6 +71,6 @@ static void deliver(unsigned destinations, const char *format, va_list args) {
 }
 
 void messages_start(void) {
-    output_note_stderr();
+    os_note_stderr();
     log_set_sink(deliver);
 }

@@ -48,7 +48,7 @@ static bool lies_in(const struct range *range, uintptr_t address) {
 
 bool host_ignores(const void *caller) {
     uintptr_t address = (uintptr_t)caller;
-    return loaded_shim_holds(address) || lies_in(&loader, address) ||
+    return loaded_self_holds(address) || lies_in(&loader, address) ||
            lies_in(&other_malloc, address);
 }
 

@@ -56,7 +56,7 @@ static bool holds_ledger(const struct smaps_entry *entry) {
 }
 
 static bool is_own(const struct smaps_entry *entry) {
-    return holds_ledger(entry) || loaded_shim_holds(entry->start);
+    return holds_ledger(entry) || loaded_self_holds(entry->start);
 }
 
 static void add_file(struct scanner *scanner, const struct smaps_entry *entry) {

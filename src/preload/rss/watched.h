@@ -40,20 +40,20 @@ struct watched *watched_next(const struct watched_table *table, struct watched *
 #define WATCHED_SAMPLE_INTERVAL (512 * KIB)
 
 // One thread's progress toward its next sampled block. Starts zeroed.
-struct sampler {
+struct watched_sampler {
     int64_t countdown; // the bytes until the next sample
     uint64_t draws;
 };
 
-// The fast check for each small block. If it returns true, samples_confirm decides.
-static inline bool samples_due(struct sampler *sampler, size_t size) {
+// The fast check for each small block. If it returns true, watched_sample_confirm decides.
+static inline bool watched_sample_due(struct watched_sampler *sampler, size_t size) {
     return (sampler->countdown -= (int64_t)size) < 0;
 }
 
 // Starts the next interval, and returns whether the block is sampled. Intervals vary in length, or
 // a loop could have the same one of its blocks picked every time. A thread's first call samples
 // nothing: it only picks a random starting point from `seed`.
-static inline bool samples_confirm(struct sampler *sampler, uint64_t seed) {
+static inline bool watched_sample_confirm(struct watched_sampler *sampler, uint64_t seed) {
     bool first = !sampler->draws;
     uint64_t random = hash_word(hash_word(seed, sampler->draws++), 0) % WATCHED_SAMPLE_INTERVAL;
     sampler->countdown += (int64_t)(random + (first ? 0 : WATCHED_SAMPLE_INTERVAL / 2));

@@ -58,14 +58,14 @@ struct caller *callers_get(struct callers *callers, struct caller_key key, bool 
 // The slot at which probing starts. The entry is nearly always there.
 static inline size_t callers_home(const struct callers *callers, struct caller_key key) {
     uint64_t mixed = (uintptr_t)key.call.address + ((uintptr_t)key.call.frame << 16) +
-                     fields_sum(&key.context, sizeof key.context);
+                     hash_sum_fields(&key.context, sizeof key.context);
     return (mixed * 0x9e3779b97f4a7c15U >> 40) & callers->mask;
 }
 
 static inline bool callers_matches(const struct caller *caller, struct caller_key key) {
     return caller->key.call.address == key.call.address &&
            caller->key.call.frame == key.call.frame &&
-           fields_equal(&caller->key.context, &key.context, sizeof key.context) &&
+           hash_fields_equal(&caller->key.context, &key.context, sizeof key.context) &&
            device_equal(caller->key.device, key.device);
 }
 

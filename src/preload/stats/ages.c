@@ -69,7 +69,7 @@ static void insert(struct ledger_ages *ages, const void *owner, uint64_t last_us
 
 void ages_add(struct ledger_ages *ages, const void *owner, uint64_t last_use, uint64_t bytes) {
     insert(ages, owner, last_use, bytes);
-    ages->last_taken = last_use;
+    ages->last_allocated = last_use;
 }
 
 void ages_remove(struct ledger_ages *ages, uint64_t last_use, uint64_t bytes) {

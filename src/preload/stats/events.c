@@ -154,7 +154,7 @@ void event_marks(void) {
 }
 
 void event_kernel(ledger_ref thread) {
-    ledger_leave_parents();
+    ledger_detach_from_parent();
     if (thread)
         ((struct ledger_thread *)ledger_items(thread))->kernels++;
 }

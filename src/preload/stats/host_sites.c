@@ -37,7 +37,7 @@ static bool has_key(ledger_ref ref, const void *key) {
                                 .python_stack = site->python_stack,
                                 .overflow = site->overflow,
                                 .tag = (uint32_t)site->tag};
-    return fields_equal(&own, key, sizeof own);
+    return hash_fields_equal(&own, key, sizeof own);
 }
 
 static struct ledger_host_site new_site(const struct host_site_key *key) {

@@ -24,7 +24,8 @@ static void record_failure(struct request *request) {
     if (request->ask.role == ROLE_STORAGE)
         failure.next_op = successors_expected(request->thread);
     struct card_memory memory;
-    if (request->ask.device.type != DEVICE_CPU && cards.memory(request->ask.device, &memory)) {
+    if (request->ask.device.type != DEVICE_CPU &&
+        gpu_pool_cards.memory(request->ask.device, &memory)) {
         failure.available = memory.available;
         failure.capacity = memory.capacity;
     }

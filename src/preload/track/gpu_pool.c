@@ -4,7 +4,7 @@
 #include "common/os/lock.h"
 
 // Set before the first hook is in place.
-struct card_probe cards;
+struct card_probe gpu_pool_cards;
 
 // The driver takes more than it is asked for, in steps of this.
 #define DRIVER_STEP (2 * MIB)
@@ -75,7 +75,7 @@ static enum fit_call place_among_calls(const struct thread *thread) {
 static void measure_room(struct gpu_pool_state *pool) {
     struct card_memory memory;
     lock_drop();
-    bool is_known = cards.memory(pool->device, &memory);
+    bool is_known = gpu_pool_cards.memory(pool->device, &memory);
     lock_take();
     if (is_known)
         fit_set_available(&pool->fit, memory.available);
@@ -102,7 +102,7 @@ size_t gpu_pool_choose(struct request *request, void *allocator, gpu_pool_cleare
     if (request->ask.role != ROLE_STORAGE || fitting->pool || !size || size > FIT_LARGEST)
         return size;
     fitting->ask.bytes = round_up(size, FIT_UNIT);
-    if (!cards.stream(request->ask.device, &fitting->ask.stream))
+    if (!gpu_pool_cards.stream(request->ask.device, &fitting->ask.stream))
         fitting->ask.stream = FIT_NO_STREAM;
     lock_take();
     struct gpu_pool_state *pool = ensure_pool(allocator, clear, request->ask.device);
@@ -166,7 +166,7 @@ static bool could_make_way(const struct gpu_pool_state *pool) {
 
 static void make_way_in(const struct gpu_pool_state *pool, uint64_t bytes) {
     struct card_memory memory;
-    if (could_make_way(pool) && cards.memory(pool->device, &memory) &&
+    if (could_make_way(pool) && gpu_pool_cards.memory(pool->device, &memory) &&
         bytes > excess(memory.available, DRIVER_STEP))
         pool->clear(pool->allocator);
 }

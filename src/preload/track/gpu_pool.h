@@ -66,4 +66,4 @@ struct card_probe {
     bool (*memory)(struct device device, struct card_memory *memory);
 };
 
-extern struct card_probe cards;
+extern struct card_probe gpu_pool_cards;

@@ -74,7 +74,7 @@ NOINLINE void *small_try_alloc(const struct caller *caller, size_t size) {
     return pointer ? push(thread, caller, pointer, size, alignment) : NULL;
 }
 
-void small_record_tvms(const struct caller *caller, void *pointer, size_t size) {
+void small_record_from_tvm(const struct caller *caller, void *pointer, size_t size) {
     push(thread_current, caller, pointer, size, 0);
 }
 
@@ -86,7 +86,7 @@ enum small_freed small_free(struct thread *thread, void *pointer) {
     if (!above)
         return SMALL_UNKNOWN;
     struct small_block block = take_out(stack, above - 1);
-    ledger_leave_parents();
+    ledger_detach_from_parent();
     event_small_free(block.site, block.size, is_shared(block.site));
     if (block.source == SMALL_BY_TVM)
         return SMALL_FOR_TVM;

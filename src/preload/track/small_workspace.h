@@ -30,7 +30,7 @@ const struct caller *small_find_caller(struct device device, size_t size, struct
 // returns NULL.
 void *small_try_alloc(const struct caller *caller, size_t size);
 // For a caller from small_find_caller: records a block that TVM's pool has supplied.
-void small_record_tvms(const struct caller *caller, void *pointer, size_t size);
+void small_record_from_tvm(const struct caller *caller, void *pointer, size_t size);
 
 enum small_freed { SMALL_UNKNOWN, SMALL_FREED, SMALL_FOR_TVM };
 

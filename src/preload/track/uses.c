@@ -178,7 +178,7 @@ static void give_back(struct thread *thread, void *pointer, struct backing backi
         thread_check_in(thread);
 }
 
-bool release_block(struct device device, void *pointer, enum release how) {
+bool uses_release(struct device device, void *pointer, enum release how) {
     struct thread *thread = thread_current;
     if (UNLIKELY(!pointer || !settings_active()))
         return false;

@@ -25,4 +25,4 @@ enum release {
 
 // Records a free, and frees the memory if tvmem allocated it. Returns true in that case. Otherwise
 // the hook must pass the pointer to TVM, as for any that is not in the block table.
-bool release_block(struct device device, void *pointer, enum release how);
+bool uses_release(struct device device, void *pointer, enum release how);

@@ -58,7 +58,7 @@ static void add_warnings(const struct ledger_contents *ledger, bool omit_printed
         if (!(omit_printed && ledger->warnings[i].printed))
             report_add_text(report, &report->warnings, ledger->warnings[i].text);
     bool changing = totals->in_flight && totals->in_flight_scope < ledger->scope_count;
-    uint64_t overshoot = peak_overshoot(ledger);
+    uint64_t overshoot = contents_peak_overshoot(ledger);
     if ((changing || overshoot) && !ledger->writer_alive) {
         OWNED_TEXT *scope = changing ? names_scope(&ledger->scopes[totals->in_flight_scope]) : NULL;
         OWNED_TEXT *warning = str_format("a block of %s in %s was in flight when the process "
@@ -66,7 +66,7 @@ static void add_warnings(const struct ledger_contents *ledger, bool omit_printed
                                          SIZE(changing ? totals->in_flight_bytes : overshoot),
                                          str_or(scope, "the CPU's workspace"));
         report_add_text(report, &report->warnings, warning);
-    } else if (overshoot || !peak_adds_up(ledger)) {
+    } else if (overshoot || !contents_add_up(ledger)) {
         report_add_text(report, &report->warnings,
                         "blocks were in flight while the ledger was read; the sites may not add up "
                         "to the peak");

@@ -46,7 +46,7 @@ static struct writers find_writers(struct region *region, const char *argument) 
 static bool mark(const struct writer *writer, const char *name, bool is_worker) {
     struct error error;
     bool is_pooled;
-    if (!marking_send(writer->path, name, os_memory(writer->pid), &is_pooled, &error)) {
+    if (!amend_send_mark(writer->path, name, os_memory(writer->pid), &is_pooled, &error)) {
         if (is_worker && !writers_of_file(writer->path))
             return true;
         cli_say("cannot mark process %d: %s", writer->pid, error.text);

@@ -184,13 +184,13 @@ static void write_file(const struct reports *reports, const struct settings *set
 static void keep_phase(struct reports *reports, char *const *paths, const char *name) {
     uint32_t kept = 0;
     for (size_t i = 0; i < reports->count; i++) {
-        struct report *view = phase_option_narrow(reports->items[i], name);
+        struct report *view = cli_narrow_to_phase(reports->items[i], name);
         if (view) {
             reports->items[kept++] = view;
             continue;
         }
         if (!kept && i + 1 == reports->count)
-            phase_option_fail(reports->items[i], paths[i], name);
+            cli_fail_no_phase(reports->items[i], paths[i], name);
         cli_say("%s has no phase '%s', and is left out", paths[i], name);
         report_free(reports->items[i]);
     }

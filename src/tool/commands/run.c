@@ -87,13 +87,13 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
 }
 
 static struct list_rank rank_process(const void *item, const void *context) {
-    const struct report_totals *totals = &((const struct finished_process *)item)->report->totals;
+    const struct report_totals *totals = &((const struct finalized_process *)item)->report->totals;
     return (struct list_rank){.first =
                                   max_u64(totals->peak_rss_bytes.value, totals->figures.peak_bytes),
                               .second = totals->figures.peak_bytes};
 }
 
-static void print_report(struct finished_processes *processes) {
+static void print_report(struct finalized_processes *processes) {
     OWNED_REGION region = {0};
     struct reports reports = {0};
     struct texts ledgers = {0};
@@ -140,7 +140,7 @@ int run_main(int argc, char **argv) {
         directory ? run_notes_read(&region, "", directory, true) : (struct run_notes){0};
     run_output_finish(&output, &region, &notes.ledgers,
                       run_gaps_of_exit((uint64_t)child_exit_status(&child)) != 0);
-    struct finished_processes processes = {0};
+    struct finalized_processes processes = {0};
     if (notes.ledgers.count)
         processes = finalize_run(&region, lineage_run_of_directory(directory), &notes, &child,
                                  watch, options.report);

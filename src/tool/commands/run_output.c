@@ -104,7 +104,7 @@ static char *name_without_pid(const struct run_note *ledger) {
 // Gives the ledger the name that it wanted, unless another ledger of the same run has that.
 static void take_name(struct region *region, struct run_note *ledger) {
     OWNED_TEXT *wanted = ledger->path ? name_without_pid(ledger) : NULL;
-    if (!wanted || neighbours_run_of(wanted) == neighbours_run_of(ledger->path))
+    if (!wanted || ledger_run_of(wanted) == ledger_run_of(ledger->path))
         return;
     enum occupant occupant = occupant_of(wanted);
     if (occupant == LIVE_RUN)
@@ -134,7 +134,7 @@ static void mark_earlier_ledgers(const struct run_output *output, uint64_t run) 
         glob(pattern, GLOB_NOSORT, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++) {
         const char *path = found.gl_pathv[i];
-        uint64_t other = neighbours_run_of(path);
+        uint64_t other = ledger_run_of(path);
         struct error error;
         struct ledger_contents *ledger =
             other && other != run ? ledger_read_path(path, &error) : NULL;
@@ -157,7 +157,7 @@ void run_output_finish(struct run_output *output, struct region *region,
         take_name(region, &ledgers->items[i]);
     if (pattern_has(output->pattern, 'e') && (has_failed || !ledgers->count))
         mark_earlier_ledgers(output, ledgers->count && ledgers->items[0].path
-                                         ? neighbours_run_of(ledgers->items[0].path)
+                                         ? ledger_run_of(ledgers->items[0].path)
                                          : 0);
     if (output->previous && access(output->path, F_OK) == 0)
         unlink(output->previous);

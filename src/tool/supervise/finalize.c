@@ -134,8 +134,8 @@ static uint64_t max_unsampled_rss(const struct watch_result *watch,
         const struct tree_program *writer = endings_find_writer(watch->tree, process->header);
         uint64_t inherited = process->header->forked ? process->first_rss : 0;
         uint64_t seen = writer ? writer->peak_rss : inherited;
-        process->missed_rss = excess(process->load.peak_rss.value, seen);
-        if (process->missed_rss > process->load.peak_rss.value / RUN_RSS_ONE_PART_IN)
+        process->missed_rss = excess(process->usage.peak_rss.value, seen);
+        if (process->missed_rss > process->usage.peak_rss.value / RUN_RSS_ONE_PART_IN)
             base = max_u64(base, writer && writer->end_time ? writer->run_rss : watch->peak_rss);
     }
     return base + run_join_rss_bound(processes, missed_rss);
@@ -202,7 +202,7 @@ struct builder {
     bool prints_errors;
     struct run_processes processes;
     struct run_observed observed;
-    struct finished_processes finished;
+    struct finalized_processes finished;
 };
 
 // Applies the ending to the ledger in memory, which the report is built from. The file gets it too,
@@ -236,7 +236,7 @@ static void read_ledger(struct builder *builder, const struct run_note *note) {
     if (report) {
         run_process_add(&builder->processes, note->path, ledger, report);
         *LIST_ADD(builder->region, &builder->finished) =
-            (struct finished_process){.path = note->path, .report = report};
+            (struct finalized_process){.path = note->path, .report = report};
     } else if (builder->prints_errors) {
         cli_say("cannot read %s: %s", note->path, error.text);
     }
@@ -259,9 +259,9 @@ static struct report *build_run(struct builder *builder, uint64_t run) {
     return whole;
 }
 
-struct finished_processes finalize_run(struct region *region, uint64_t run,
-                                       const struct run_notes *notes, const struct child *child,
-                                       const struct watch *watch, bool prints_errors) {
+struct finalized_processes finalize_run(struct region *region, uint64_t run,
+                                        const struct run_notes *notes, const struct child *child,
+                                        const struct watch *watch, bool prints_errors) {
     struct builder builder = {.region = region,
                               .supervision = {.child = child, .notes = notes},
                               .symbols = symbols_open(),
@@ -271,7 +271,7 @@ struct finished_processes finalize_run(struct region *region, uint64_t run,
     symbols_close(builder.symbols);
     OWNED_TEXT *json = load_run_json(&whole->run);
     for (size_t i = 0; i < builder.finished.count; i++) {
-        const struct finished_process *finished = &builder.finished.items[i];
+        const struct finalized_process *finished = &builder.finished.items[i];
         run_set(finished->report, &whole->run);
         struct error error;
         if (!amend_run_record(finished->path, finished->report->pid, json, &error) &&

@@ -9,19 +9,19 @@
 #include "tool/symbols/symbols.h"
 
 // A process whose ledger could be read.
-struct finished_process {
+struct finalized_process {
     const char *path;
     struct report *report; // with the whole run
 };
 
-struct finished_processes {
-    LIST_OF(struct finished_process);
+struct finalized_processes {
+    LIST_OF(struct finalized_process);
 };
 
 // Returns the processes, oldest first. The caller frees each report.
-struct finished_processes finalize_run(struct region *region, uint64_t run,
-                                       const struct run_notes *notes, const struct child *child,
-                                       const struct watch *watch, bool prints_errors);
+struct finalized_processes finalize_run(struct region *region, uint64_t run,
+                                        const struct run_notes *notes, const struct child *child,
+                                        const struct watch *watch, bool prints_errors);
 
 // Builds the run of a command that is still running, as a gather_live callback. It changes no file.
 struct report *finalize_live_run(uint64_t run, struct symbols *symbols);

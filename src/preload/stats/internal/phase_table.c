@@ -49,7 +49,7 @@ static struct {
 } ending_visit;
 
 static bool has_key(ledger_ref ref, const void *key) {
-    return fields_equal(ledger_items(ref), key, sizeof(struct ledger_phase_key));
+    return hash_fields_equal(ledger_items(ref), key, sizeof(struct ledger_phase_key));
 }
 
 // NULL if there is no sum with that key.

@@ -129,5 +129,5 @@ void progress_follow(const struct ledger_ages *ages, const void *owner) {
     const struct ledger_progress *points = ledger_items(table);
     uint64_t *history = history_of(ages);
     for (size_t i = 0; history && i < count; i++)
-        history[i] = points[i].calls > ages->last_taken ? ages->live.bytes : 0;
+        history[i] = points[i].calls > ages->last_allocated ? ages->live.bytes : 0;
 }

@@ -60,7 +60,7 @@ uint64_t totals_host_bytes(void) {
 }
 
 void totals_show_calls(uint64_t calls) {
-    ledger_leave_parents();
+    ledger_detach_from_parent();
     uint64_t *shown = &((struct ledger_totals *)ledger_items(record))->calls;
     uint64_t before = __atomic_load_n(shown, __ATOMIC_RELAXED);
     while (before < calls && !__atomic_compare_exchange_n(shown, &before, calls, true,

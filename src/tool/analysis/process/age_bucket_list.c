@@ -68,7 +68,8 @@ static void add_entry(struct region *region, struct age_bucket_list *list,
     list->total = age_bucket_list_sum(list->total, total);
     list->longest_idle =
         max_u64(list->longest_idle, max_u64(ages->longest_idle, is_teardown ? 0 : ages->late_idle));
-    list->last_taken = max_u64(list->last_taken, own_last_use(totals, ages->last_taken));
+    list->last_allocated =
+        max_u64(list->last_allocated, own_last_use(totals, ages->last_allocated));
     list->last_freed = max_u64(list->last_freed, own_last_use(totals, ages->late_call));
     list->reuses = report_capped_sum(list->reuses, ages->reuses);
     list->is_unsorted |= ages->is_unsorted;
@@ -109,7 +110,7 @@ struct age_bucket_list age_bucket_list_within(struct region *region,
                                               struct call_span span) {
     struct age_bucket_list within = *list;
     within.any = (struct list){0};
-    within.last_taken = min_u64(list->last_taken, span.end);
+    within.last_allocated = min_u64(list->last_allocated, span.end);
     for (size_t i = 0; i < list->count; i++) {
         struct age_bucket age_bucket = list->items[i];
         bool is_mostly_after_start =
@@ -126,7 +127,7 @@ void age_bucket_list_join(struct region *region, struct age_bucket_list *list,
     LIST_APPEND(region, list, other->items, other->count);
     list->total = age_bucket_list_sum(list->total, other->total);
     list->longest_idle = max_u64(list->longest_idle, other->longest_idle);
-    list->last_taken = max_u64(list->last_taken, other->last_taken);
+    list->last_allocated = max_u64(list->last_allocated, other->last_allocated);
     list->last_freed = max_u64(list->last_freed, other->last_freed);
     list->reuses = report_capped_sum(list->reuses, other->reuses);
     list->is_unsorted |= other->is_unsorted;

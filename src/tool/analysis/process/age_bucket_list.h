@@ -15,7 +15,7 @@ struct age_bucket {
 struct age_bucket_list {
     LIST_OF(struct age_bucket);
     struct ledger_amount total; // with what the process inherited
-    uint64_t longest_idle, last_taken, last_freed, reuses;
+    uint64_t longest_idle, last_allocated, last_freed, reuses;
     uint64_t returns[LEDGER_IDLE_CLASSES];
     struct series history; // of the entries that have one
     bool is_unsorted;      // some blocks' last use is unknown

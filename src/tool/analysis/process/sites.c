@@ -122,7 +122,7 @@ static const struct ledger_failure *failure_of(const struct ledger_contents *led
 
 static void join_entry(struct builder *builder, const struct ledger_site *stored) {
     struct ledger_site entry = *stored;
-    entry.at_peak = peak_share(builder->ledger, stored);
+    entry.at_peak = contents_peak_share(builder->ledger, stored);
     const struct ledger_scope *scope = &builder->ledger->scopes[entry.key.scope];
     if (entry.epoch != builder->ledger->devices[scope->device].epoch)
         entry.blocks_at_peak = entry.blocks;

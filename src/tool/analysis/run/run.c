@@ -25,9 +25,9 @@ enum { LARGER_ONE_PART_IN = 20 };
 static void add_process(struct report *report, const struct run_processes *processes,
                         const struct run_process *process) {
     uint64_t pid = (uint64_t)process->header->pid;
-    for (size_t i = 0; processes->count > 1 && i < process->load.leaks.count; i++)
-        run_lists_add_leak(report, &report->run, pid, process->load.leaks.items[i]);
-    run_lists_add_process(report, &report->run, run_process_describe(process, &process->load));
+    for (size_t i = 0; processes->count > 1 && i < process->usage.leaks.count; i++)
+        run_lists_add_leak(report, &report->run, pid, process->usage.leaks.items[i]);
+    run_lists_add_process(report, &report->run, run_process_describe(process, &process->usage));
 }
 
 static void add_cpu(struct report *report, const struct run_processes *processes) {
@@ -70,7 +70,7 @@ static bool has_unknown_children(const struct run_processes *processes,
 
 static bool is_untimed(const struct run_process *process) {
     bool ends_with_bytes = false;
-    for (size_t i = 0; i < process->load.devices.count; i++) {
+    for (size_t i = 0; i < process->usage.devices.count; i++) {
         const struct run_history *history = &process->histories[i];
         ends_with_bytes |= history->items[history->count - 1].own[GAUGE_IN_USE] != 0;
     }
@@ -98,7 +98,7 @@ static void note_gaps(struct run_gaps *gaps, const struct run_processes *process
                         run_gap_if(process->running, GAP_RUNNING) |
                         run_gap_if(processes->count > 1 && is_untimed(process), GAP_UNTIMED);
     run_gaps_note_all(gaps, found, pid);
-    run_gaps_note_floor(gaps, process->load.floor, pid);
+    run_gaps_note_floor(gaps, process->usage.floor, pid);
     if (!watched)
         note_unwatched(gaps, processes, process);
 }
@@ -134,8 +134,8 @@ static void set_rss(struct report_run *run, const struct run_processes *processe
                    !run_gaps_has(run, GAP_UNSAVED) && !run_gaps_has(run, GAP_STALE_RSS) &&
                    !run_gaps_has(run, GAP_SHARED_UNWATCHED);
     for (size_t i = 0; i < processes->count; i++) {
-        min = max_u64(min, processes->items[i].load.peak_rss.value);
-        bounded &= processes->items[i].load.peak_rss.known;
+        min = max_u64(min, processes->items[i].usage.peak_rss.value);
+        bounded &= processes->items[i].usage.peak_rss.known;
     }
     // A child that was larger than every process here has no ledger, so its time is unknown.
     for (size_t i = 0; i < processes->count; i++)

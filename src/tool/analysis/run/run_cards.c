@@ -16,8 +16,8 @@ static const struct run_process_device *stored_of(struct run_device device) {
     return &device.process->devices[device.index];
 }
 
-static const struct report_run_device *load_of(struct run_device device) {
-    return &device.process->load.devices.items[device.index];
+static const struct report_run_device *usage_of(struct run_device device) {
+    return &device.process->usage.devices.items[device.index];
 }
 
 static bool is_named(const struct run_process_device *device) {
@@ -53,7 +53,8 @@ static bool belongs_to(const struct run_card *card, struct run_device device) {
     struct run_device first = card->own.items[0];
     if (card->is_named)
         return relation_of(first, device) == SAME;
-    return !is_named(stored_of(device)) && strcmp(load_of(first)->name, load_of(device)->name) == 0;
+    return !is_named(stored_of(device)) &&
+           strcmp(usage_of(first)->name, usage_of(device)->name) == 0;
 }
 
 static bool may_be_on(const struct run_card *card, struct run_device device) {
@@ -72,8 +73,8 @@ static struct run_devices devices_in_use(struct region *region,
     struct run_devices devices = {0};
     for (size_t i = 0; i < processes->count; i++) {
         struct run_device device = {.process = &processes->items[i], .index = LEDGER_CPU + 1};
-        for (; device.index < device.process->load.devices.count; device.index++)
-            if (load_of(device)->peaks[GAUGE_HELD].bytes)
+        for (; device.index < device.process->usage.devices.count; device.index++)
+            if (usage_of(device)->peaks[GAUGE_HELD].bytes)
                 *LIST_ADD(region, &devices) = device;
     }
     return devices;
@@ -84,7 +85,7 @@ static uint64_t min_peak(const struct run_processes *processes, const struct run
     bool joins = card->is_named && card->own.count > 1;
     uint64_t peak = joins ? run_join_devices(processes, card->own, gauge, NULL) : 0;
     for (size_t i = 0; i < card->own.count; i++)
-        peak = max_u64(peak, load_of(card->own.items[i])->peaks[gauge].bytes);
+        peak = max_u64(peak, usage_of(card->own.items[i])->peaks[gauge].bytes);
     return peak;
 }
 
@@ -103,10 +104,10 @@ static const char *choose_name(struct region *region, const struct run_cards *ca
                                struct run_card *card) {
     LIST_SORT(&card->own, rank_by_id, NULL);
     for (size_t i = 0; i < card->own.count; i++)
-        if (!is_taken(cards, load_of(card->own.items[i])->name))
-            return load_of(card->own.items[i])->name;
+        if (!is_taken(cards, usage_of(card->own.items[i])->name))
+            return usage_of(card->own.items[i])->name;
     for (unsigned number = 2;; number++) {
-        OWNED_TEXT *name = str_format("%s #%u", load_of(card->own.items[0])->name, number);
+        OWNED_TEXT *name = str_format("%s #%u", usage_of(card->own.items[0])->name, number);
         if (!is_taken(cards, name))
             return region_text(region, name);
     }
@@ -165,7 +166,7 @@ static void add_steps(struct report_run_device *sum, const struct run_processes 
         is_rounded |= run_cards_rounding(device) != 0;
         sum->step_bytes = max_u64(sum->step_bytes, stored->card.step);
         peaks = report_capped_sum(
-            peaks, max_u64(stored->card.peak_in_steps, load_of(device)->peaks[GAUGE_HELD].bytes));
+            peaks, max_u64(stored->card.peak_in_steps, usage_of(device)->peaks[GAUGE_HELD].bytes));
     }
     if (is_rounded)
         sum->held_in_steps_bytes =

@@ -189,7 +189,7 @@ uint64_t run_join_devices(const struct run_processes *processes, struct run_devi
         const struct run_process *process = devices.items[i].process;
         size_t index = devices.items[i].index;
         uint64_t key[] = {(uintptr_t)process, (uint32_t)process->devices[index].type};
-        add_history(&join, processes, process, process->load.devices.items[index].name, gauge,
+        add_history(&join, processes, process, process->usage.devices.items[index].name, gauge,
                     numbering_add(&join.groups, key, sizeof key).number);
         if (extra)
             add_constant(&join, process->header->saved_time, process->end, extra(devices.items[i]));

@@ -6,7 +6,7 @@
 // TVM's bytes on one device. It joins the timelines, and counts inherited bytes once.
 uint64_t run_join_peak(const struct run_processes *processes, const char *device, enum gauge gauge);
 
-// One device of one process, by its index in the process's load.
+// One device of one process, by its index in the process's usage.
 struct run_device {
     const struct run_process *process;
     size_t index;

@@ -70,18 +70,18 @@ static void add_device(struct report *report, struct report_run *phase, struct p
     const struct run_process_phase *own = phase_of(device.process, phase->phase);
     if (!own && !is_beside(device.process, period))
         return;
-    const struct run_load *load = own ? &own->load : &device.process->load;
+    const struct run_usage *usage = own ? &own->usage : &device.process->usage;
     for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++) {
-        uint64_t bytes = load->devices.items[device.index].peaks[gauge].bytes;
+        uint64_t bytes = usage->devices.items[device.index].peaks[gauge].bytes;
         struct report_run_peak *sum =
             run_lists_raise_peak(report, phase, name, gauge, own && is_own ? bytes : 0);
         sum->bound_bytes = report_capped_sum(sum->bound_bytes, bytes);
     }
     struct report_run_device *sum = run_lists_find_device(phase, name);
-    if (device.index != LEDGER_CPU && load->devices.items[device.index].peaks[GAUGE_HELD].bytes)
+    if (device.index != LEDGER_CPU && usage->devices.items[device.index].peaks[GAUGE_HELD].bytes)
         sum->held_in_steps_bytes = report_capped_sum(
             report_capped_sum(sum->held_in_steps_bytes, run_cards_rounding(device)),
-            load->devices.items[device.index].peaks[GAUGE_HELD].bytes);
+            usage->devices.items[device.index].peaks[GAUGE_HELD].bytes);
 }
 
 static bool lists(struct run_devices devices, struct run_device device) {
@@ -104,22 +104,22 @@ static void add_devices(struct report *report, struct report_run *phase, struct 
     }
 }
 
-static void add_leaks(struct report *report, struct report_run *phase, const struct run_load *load,
-                      uint64_t pid) {
-    for (size_t i = 0; report->run.ledger_count > 1 && i < load->leaks.count; i++)
-        run_lists_add_leak(report, phase, pid, load->leaks.items[i]);
+static void add_leaks(struct report *report, struct report_run *phase,
+                      const struct run_usage *usage, uint64_t pid) {
+    for (size_t i = 0; report->run.ledger_count > 1 && i < usage->leaks.count; i++)
+        run_lists_add_leak(report, phase, pid, usage->leaks.items[i]);
 }
 
 static void add_process(struct report *report, struct report_run *phase,
                         const struct run_process *process, const struct run_process_phase *own) {
     uint64_t pid = (uint64_t)process->header->pid;
-    add_leaks(report, phase, &own->load, pid);
-    if (own->load.peak_rss.value > phase->peak_rss_bytes.value)
-        phase->peak_rss_bytes = own->load.peak_rss;
+    add_leaks(report, phase, &own->usage, pid);
+    if (own->usage.peak_rss.value > phase->peak_rss_bytes.value)
+        phase->peak_rss_bytes = own->usage.peak_rss;
     raise_rss_bound(phase, own->max_rss);
     if (!report->run.watched) // its children without a ledger are known in no other way
-        raise_rss_bound(phase, run_process_max_rss(process) - process->load.peak_rss.value);
-    run_lists_add_process(report, phase, run_process_describe(process, &own->load));
+        raise_rss_bound(phase, run_process_max_rss(process) - process->usage.peak_rss.value);
+    run_lists_add_process(report, phase, run_process_describe(process, &own->usage));
 }
 
 // No phase can have had more than the whole run.
@@ -156,10 +156,10 @@ static void build(struct report *report, struct report_run *phase,
         if (own) {
             add_process(report, phase, process, own);
             run_gaps_note_all(&gaps, own->gaps, (uint64_t)process->header->pid);
-            run_gaps_note_floor(&gaps, own->load.floor, (uint64_t)process->header->pid);
+            run_gaps_note_floor(&gaps, own->usage.floor, (uint64_t)process->header->pid);
         } else if (is_beside(process, period)) {
-            add_leaks(report, phase, &process->load, (uint64_t)process->header->pid);
-            run_gaps_note_floor(&gaps, process->load.floor, (uint64_t)process->header->pid);
+            add_leaks(report, phase, &process->usage, (uint64_t)process->header->pid);
+            run_gaps_note_floor(&gaps, process->usage.floor, (uint64_t)process->header->pid);
             raise_rss_bound(phase, run_process_max_rss(process));
         }
         if (!own && phase_of(process, LEDGER_LAST_PHASE)) // it may have had it there

@@ -22,7 +22,7 @@ static uint64_t max_in_use(const struct ledger_contents *ledger, const struct le
     if (__builtin_mul_overflow(max_u64(site->rises, 1), largest, &at_once))
         at_once = INT64_MAX;
     return max_u64(min_u64(site->total_bytes, at_once),
-                   max_u64(peak_share(ledger, site), site->live + site->charged));
+                   max_u64(contents_peak_share(ledger, site), site->live + site->charged));
 }
 
 static struct split split_of(const struct ledger_contents *ledger, size_t device) {
@@ -34,7 +34,7 @@ static struct split split_of(const struct ledger_contents *ledger, size_t device
         if (ledger->scopes[site->key.scope].device != device)
             continue;
         if (site->inherited) {
-            split.inherited_at_peak += peak_share(ledger, site);
+            split.inherited_at_peak += contents_peak_share(ledger, site);
             split.inherited_at_end += site->live + site->charged + site->bytes_freed_at_exit;
         } else {
             split.max_own = report_capped_sum(split.max_own, max_in_use(ledger, site));
@@ -149,29 +149,30 @@ static void add_histories(struct region *region, struct run_process *process,
         process->devices[ledger->cards[i].device].card = ledger->cards[i];
 }
 
-static void add_device(struct region *region, struct run_load *load, const char *name,
+static void add_device(struct region *region, struct run_usage *usage, const char *name,
                        const struct figures *figures) {
-    struct report_run_device *device = LIST_ADD(region, &load->devices);
+    struct report_run_device *device = LIST_ADD(region, &usage->devices);
     device->name = region_text(region, name);
     for (enum gauge gauge = 0; gauge < GAUGE_COUNT; gauge++)
         device->peaks[gauge].bytes = report_peak_of(figures, gauge);
 }
 
-static struct run_load load_of(struct region *region, const struct report_totals *totals,
-                               const struct report_devices *devices,
-                               const struct report_findings *findings, struct report_floor floor) {
-    struct run_load load = {.own_peak =
-                                excess(totals->figures.peak_bytes, totals->inherited_bytes_at_peak),
-                            .peak_rss = totals->peak_rss_bytes,
-                            .floor.level = floor.level};
-    load.floor.message = floor.message ? region_text(region, floor.message) : NULL;
-    add_device(region, &load, tvm_names_cpu, &totals->figures);
+static struct run_usage usage_of(struct region *region, const struct report_totals *totals,
+                                 const struct report_devices *devices,
+                                 const struct report_findings *findings,
+                                 struct report_floor floor) {
+    struct run_usage usage = {
+        .own_peak = excess(totals->figures.peak_bytes, totals->inherited_bytes_at_peak),
+        .peak_rss = totals->peak_rss_bytes,
+        .floor.level = floor.level};
+    usage.floor.message = floor.message ? region_text(region, floor.message) : NULL;
+    add_device(region, &usage, tvm_names_cpu, &totals->figures);
     for (size_t i = 0; i < devices->count; i++)
-        add_device(region, &load, devices->items[i].name, &devices->items[i].figures);
+        add_device(region, &usage, devices->items[i].name, &devices->items[i].figures);
     for (size_t i = 0; i < findings->count; i++)
         if (report_is_leak(&findings->items[i]))
-            *LIST_ADD(region, &load.leaks) = region_text(region, findings->items[i].message);
-    return load;
+            *LIST_ADD(region, &usage.leaks) = region_text(region, findings->items[i].message);
+    return usage;
 }
 
 static uint64_t time_at(const struct run_process *process, double seconds) {
@@ -187,13 +188,14 @@ static void add_phases(struct region *region, struct run_process *process,
     for (size_t i = 0; i < report->phases.count; i++) {
         const struct report_phase *phase = &report->phases.items[i];
         struct run_process_phase *added = &process->phases.items[i];
-        *added = (struct run_process_phase){.name = region_text(region, phase->name),
-                                            .start = time_at(process, phase->start_seconds),
-                                            .end = time_at(process, phase->end_seconds),
-                                            .load = load_of(region, &phase->totals, &phase->devices,
-                                                            &phase->findings, phase->floor),
-                                            .max_rss = phase->peak_rss_bound_bytes.value,
-                                            .gaps = run_gaps_of_phase(phase)};
+        *added =
+            (struct run_process_phase){.name = region_text(region, phase->name),
+                                       .start = time_at(process, phase->start_seconds),
+                                       .end = time_at(process, phase->end_seconds),
+                                       .usage = usage_of(region, &phase->totals, &phase->devices,
+                                                         &phase->findings, phase->floor),
+                                       .max_rss = phase->peak_rss_bound_bytes.value,
+                                       .gaps = run_gaps_of_phase(phase)};
         last = !last || added->end >= last->end ? added : last;
     }
     if (last)
@@ -219,8 +221,8 @@ static struct run_process describe(struct region *region, const char *path,
         .gaps = run_gaps_of_process(report, ledger->header.limit != 0) |
                 run_gap_if(ledger->is_copy && report->running && !report->dismissed, GAP_COPY) |
                 run_gap_if(ledger->header.name_wanted == 1, GAP_NAME_WANTED),
-        .load =
-            load_of(region, &report->totals, &report->devices, &report->findings, report->floor),
+        .usage =
+            usage_of(region, &report->totals, &report->devices, &report->findings, report->floor),
         .end = ledger->header.end_time ? ledger->header.end_time : RUN_NO_END,
         .first_rss = ledger->sample_count ? ledger->samples[0].rss : 0};
     add_phases(region, &process, report);
@@ -308,38 +310,39 @@ const struct run_process *run_process_fork_parent(const struct run_processes *pr
     return NULL;
 }
 
-static const struct report_run_device *find_device(const struct run_load *load, const char *name) {
-    for (size_t i = 0; i < load->devices.count; i++)
-        if (strcmp(load->devices.items[i].name, name) == 0)
-            return &load->devices.items[i];
+static const struct report_run_device *find_device(const struct run_usage *usage,
+                                                   const char *name) {
+    for (size_t i = 0; i < usage->devices.count; i++)
+        if (strcmp(usage->devices.items[i].name, name) == 0)
+            return &usage->devices.items[i];
     return NULL;
 }
 
 struct run_history run_process_history(const struct run_process *process, const char *device) {
-    const struct report_run_device *found = find_device(&process->load, device);
-    return found ? process->histories[found - process->load.devices.items]
+    const struct report_run_device *found = find_device(&process->usage, device);
+    return found ? process->histories[found - process->usage.devices.items]
                  : (struct run_history){0};
 }
 
 uint64_t run_process_peak(const struct run_process *process, const char *device, enum gauge gauge) {
-    const struct report_run_device *found = find_device(&process->load, device);
+    const struct report_run_device *found = find_device(&process->usage, device);
     return found ? found->peaks[gauge].bytes : 0;
 }
 
 struct report_process run_process_describe(const struct run_process *process,
-                                           const struct run_load *load) {
+                                           const struct run_usage *usage) {
     struct report_process described = {.pid = (uint64_t)process->header->pid,
                                        .command = process->command,
                                        .ledger = process->file_name,
-                                       .peak_bytes = load->own_peak,
-                                       .peak_rss_bytes = load->peak_rss};
-    for (size_t i = 1; i < load->devices.count; i++)
+                                       .peak_bytes = usage->own_peak,
+                                       .peak_rss_bytes = usage->peak_rss};
+    for (size_t i = 1; i < usage->devices.count; i++)
         described.device_held_bytes = report_capped_sum(
-            described.device_held_bytes, load->devices.items[i].peaks[GAUGE_HELD].bytes);
+            described.device_held_bytes, usage->devices.items[i].peaks[GAUGE_HELD].bytes);
     return described;
 }
 
 uint64_t run_process_max_rss(const struct run_process *process) {
-    return report_capped_sum(process->load.peak_rss.value,
+    return report_capped_sum(process->usage.peak_rss.value,
                              process->has_child_process ? 0 : process->header->largest_child);
 }

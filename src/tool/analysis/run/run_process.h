@@ -18,7 +18,7 @@ struct run_history {
 };
 
 // What a process had over its life, or in one phase.
-struct run_load {
+struct run_usage {
     uint64_t own_peak; // on the CPU
     struct {
         LIST_OF(struct report_run_device);
@@ -31,7 +31,7 @@ struct run_load {
 struct run_process_phase {
     const char *name;
     uint64_t start, end;
-    struct run_load load;
+    struct run_usage usage;
     uint64_t max_rss;
     run_gap_set gaps;
 };
@@ -51,11 +51,11 @@ struct run_process {
     bool is_blind;          // it has a TVM runtime whose tensors it did not see
     bool has_child_process; // assume that all of its children have ledgers
 
-    struct run_load load;
+    struct run_usage usage;
     struct {
         LIST_OF(struct run_process_phase);
     } phases;
-    struct run_history *histories;      // one for each of the load's devices
+    struct run_history *histories;      // one for each of the usage's devices
     struct run_process_device *devices; // the same
     uint64_t end;                       // by when it had ended; RUN_NO_END if nothing tells
 
@@ -95,9 +95,9 @@ const struct run_process *run_process_fork_parent(const struct run_processes *pr
 struct run_history run_process_history(const struct run_process *process, const char *device);
 uint64_t run_process_peak(const struct run_process *process, const char *device, enum gauge gauge);
 
-// The process's row in a run's list, with the figures of `load`.
+// The process's row in a run's list, with the figures of `usage`.
 struct report_process run_process_describe(const struct run_process *process,
-                                           const struct run_load *load);
+                                           const struct run_usage *usage);
 
 // Its peak RSS, plus that of its largest child if that has no ledger.
 uint64_t run_process_max_rss(const struct run_process *process);

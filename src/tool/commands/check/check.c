@@ -118,7 +118,7 @@ static struct reports load_all(struct region *region, char *const *paths, size_t
         if (is_baseline)
             baseline_apply_edits(reports.items[i], paths[i], phase);
         if (phase)
-            reports.items[i] = phase_option_narrow_run(reports.items[i], paths[i], phase);
+            reports.items[i] = cli_narrow_run_to_phase(reports.items[i], paths[i], phase);
         run_include_own(reports.items[i]);
     }
     return reports;

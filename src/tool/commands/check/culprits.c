@@ -25,7 +25,7 @@ static struct report *load_beside(const char *path, const struct report_run *run
     if (!process->ledger || strchr(process->ledger, '/'))
         return NULL;
     OWNED_TEXT *beside = str_format("%.*s%s", (int)(basename(path) - path), path, process->ledger);
-    if (neighbours_run_of(beside) != run_id(run))
+    if (ledger_run_of(beside) != run_id(run))
         return NULL;
     struct symbols *symbols = symbols_open();
     struct report *report = gather_load(beside, NULL, symbols);
@@ -44,7 +44,7 @@ static const struct report *list_processes(const struct terminal *terminal, cons
     processes_text_largest(terminal, run, order, NAMED);
     *loaded = load_beside(path, run, first);
     if (*loaded && report->phase) {
-        struct report *view = phase_option_narrow(*loaded, report->phase);
+        struct report *view = cli_narrow_to_phase(*loaded, report->phase);
         *loaded = view ? view : *loaded;
     }
     const struct report *chosen = *loaded ? *loaded : report;

@@ -61,7 +61,7 @@ static uint64_t usual_idle_of(const struct age_bucket_list *age_buckets, uint64_
     for (size_t i = LEDGER_IDLE_CLASSES; i-- > 0;) {
         uint64_t below = ((uint64_t)1 << i) - 1;
         longer = report_capped_sum(longer, age_buckets->returns[i]);
-        if (longer && below < usual && below >= AGE_BUCKETS_HARDLY_IDLE &&
+        if (longer && below < usual && below >= AGE_BUCKETS_IGNORED_IDLE &&
             longer <= count_abandoned(age_buckets, calls, below) / RARE_ONE_PART_IN)
             usual = below;
     }
@@ -72,7 +72,7 @@ static uint64_t usual_idle_of(const struct age_bucket_list *age_buckets, uint64_
 // or not it kept that block, so that a cache that has filled shows empty bins.
 static struct bins sort_into_bins(const struct age_bucket_list *age_buckets, uint64_t from,
                                   uint64_t calls) {
-    struct bins bins = {.first = UINT64_MAX, .last = age_buckets->last_taken};
+    struct bins bins = {.first = UINT64_MAX, .last = age_buckets->last_allocated};
     const struct age_bucket *end = age_buckets->items + age_buckets->count;
     uint64_t usual_idle = usual_idle_of(age_buckets, calls);
     for (const struct age_bucket *bucket = age_buckets->items; bucket < end; bucket++) {
@@ -161,8 +161,8 @@ bool candidate_find_brief(const struct age_bucket_list *age_buckets, uint64_t ca
 bool candidate_takes_over(const struct candidate *candidate, const struct age_bucket_list *earlier,
                           uint64_t calls) {
     uint64_t age = excess(calls, candidate->first_call);
-    uint64_t gap = max_u64(candidate->first_call, earlier->last_taken) -
-                   min_u64(candidate->first_call, earlier->last_taken);
+    uint64_t gap = max_u64(candidate->first_call, earlier->last_allocated) -
+                   min_u64(candidate->first_call, earlier->last_allocated);
     return earlier->longest_idle >= age / IDLE_FACTOR && gap <= age / MIN_BINS &&
            excess(earlier->last_freed, candidate->first_call) >= age / (IDLE_FACTOR + 1);
 }

@@ -25,7 +25,7 @@ static const struct series_limits limits[GROWTH_KINDS] = {
 
 struct source {
     struct series history;
-    uint64_t last_taken;
+    uint64_t last_allocated;
     bool has_few_blocks; // so it can only grow by replacing them with larger ones
     struct growth growth;
 };
@@ -47,7 +47,7 @@ static struct series series_at(const struct ledger_contents *ledger, size_t offs
 
 static void add_history(struct source *source, const struct age_bucket_list *age_buckets) {
     series_add(&source->history, &age_buckets->history);
-    source->last_taken = max_u64(source->last_taken, age_buckets->last_taken);
+    source->last_allocated = max_u64(source->last_allocated, age_buckets->last_allocated);
 }
 
 // A site group is one source, named after its largest site.
@@ -88,7 +88,7 @@ static void add_remainder(struct region *region, struct sources *sources, struct
         for (size_t i = 0; i < LEDGER_PROGRESS_POINTS; i++)
             total.bytes[i] = excess(total.bytes[i], sources->items[source].history.bytes[i]);
     *LIST_ADD(region, sources) = (struct source){
-        .history = total, .last_taken = UINT64_MAX, .has_few_blocks = kind == GROWTH_TVM};
+        .history = total, .last_allocated = UINT64_MAX, .has_few_blocks = kind == GROWTH_TVM};
 }
 
 // Whether the source has stopped allocating but still frees, as when other code takes over its
@@ -99,8 +99,9 @@ static bool is_handing_over(const struct finder *finder, const struct source *so
     const uint64_t *bytes = source->history.bytes;
     size_t falls = 0;
     for (size_t i = span.first + (span.end - span.first) / 2; i + 1 < span.end; i++)
-        falls += bytes[i + 1] < bytes[i] &&
-                 excess(ledger->progress[i].calls, ledger->totals.first_call) > source->last_taken;
+        falls +=
+            bytes[i + 1] < bytes[i] &&
+            excess(ledger->progress[i].calls, ledger->totals.first_call) > source->last_allocated;
     return falls > 1 || (falls && bytes[span.end - 1]);
 }
 
@@ -177,7 +178,7 @@ static void blame_replaced_block(const struct finder *finder, struct sources sou
                          : source->growth.line ? source->growth.line->bytes
                                                : 0;
         bytes = excess(bytes, source->history.bytes[growth->rise.to]);
-        if (source->last_taken >= since && bytes > max) {
+        if (source->last_allocated >= since && bytes > max) {
             max = bytes;
             growth->site = source->growth.site;
             growth->line = source->growth.line;

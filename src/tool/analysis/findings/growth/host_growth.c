@@ -149,7 +149,7 @@ static const struct host_line *find_growing_line(const struct finder *finder,
     for (size_t i = 0; i < lines->count; i++) {
         const struct host_line *line = &lines->items[i];
         if (!line->is_file && line->bytes > (found ? found->bytes : rise / 2) &&
-            line->age_buckets.last_taken >= middle)
+            line->age_buckets.last_allocated >= middle)
             found = line;
     }
     return found;

@@ -41,8 +41,8 @@ static struct replacements collect_replacements(struct region *region,
         const struct joined_site *site = &finder->sites->items[i];
         replacements.at_end = report_capped_sum(
             replacements.at_end, finder->report->sites.items[i].bytes_at_work_end.value);
-        if (site->age_buckets.longest_idle > AGE_BUCKETS_HARDLY_IDLE &&
-            site->age_buckets.last_freed > site->age_buckets.last_taken + 1)
+        if (site->age_buckets.longest_idle > AGE_BUCKETS_IGNORED_IDLE &&
+            site->age_buckets.last_freed > site->age_buckets.last_allocated + 1)
             *LIST_ADD(region, &replacements.windows) = site;
     }
     return replacements;

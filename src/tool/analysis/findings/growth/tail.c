@@ -118,7 +118,7 @@ static struct growth find_on_device(const struct finder *finder, const struct ta
         const struct joined_site *site = &finder->sites->items[i];
         uint64_t bytes = report_capped_sum(min_u64(site->sum.total_bytes, rise), site->sum.at_peak);
         if (ledger->scopes[site->sum.key.scope].device == device && repeats(&site->sum, tail) &&
-            site->age_buckets.last_taken >= tail->start.calls && bytes > max) {
+            site->age_buckets.last_allocated >= tail->start.calls && bytes > max) {
             max = bytes;
             found.site = &finder->report->sites.items[i];
             found.rise.bytes = rise;
@@ -158,7 +158,7 @@ static struct growth find_on_host(const struct finder *finder, const struct host
     for (size_t i = 0; i < lines->count; i++) {
         const struct host_line *line = &lines->items[i];
         if (line->allocations < MIN_ALLOCATIONS ||
-            line->age_buckets.last_taken < tail->start.calls ||
+            line->age_buckets.last_allocated < tail->start.calls ||
             host_lines_is_import(finder->ledger, line))
             continue;
         repeated = report_capped_sum(repeated, line->max);
