@@ -6,7 +6,6 @@
 #include "tool/analysis/phases/view.h"
 #include "tool/analysis/run/run_phases.h"
 #include "tool/load.h"
-#include "tool/model/shell.h"
 #include "tool/model/str.h"
 
 #include <errno.h>
@@ -101,32 +100,13 @@ struct report *cli_load(const char *path) {
     symbols_close(symbols);
     if (!report)
         cli_fail("cannot read %s: %s", path, error.text);
+    report_drop_json(report); // saves memory; no caller writes the report out
     return report;
 }
 
 void cli_flush(FILE *out, const char *name) {
     if (fflush(out) != 0 || ferror(out))
         cli_fail("cannot write %s: %s", name, strerror(errno));
-}
-
-void cli_suggest(const struct terminal *terminal, const char *ledger_path) {
-    OWNED_TEXT *directory = getcwd(NULL, 0);
-    size_t length = directory ? strlen(directory) : 0;
-    if (length && strncmp(ledger_path, directory, length) == 0 && ledger_path[length] == '/' &&
-        ledger_path[length + 1] != '-')
-        ledger_path += length + 1;
-    const char *extension = strrchr(basename(ledger_path), '.');
-    bool usual = extension && strcmp(extension, ".ledger") == 0;
-    OWNED_TEXT *page = str_format(
-        "%.*s.html", (int)(usual ? (size_t)(extension - ledger_path) : strlen(ledger_path)),
-        ledger_path);
-    OWNED_TEXT *quoted_program = shell_quote(cli_program);
-    OWNED_TEXT *quoted_ledger = shell_quote(ledger_path);
-    OWNED_TEXT *quoted_page = shell_quote(page);
-    terminal_gap(terminal);
-    terminal_whole(terminal, STYLE_PLAIN, "Ledger: %s", ledger_path);
-    terminal_whole(terminal, STYLE_PLAIN, "Next:   %s report --format html -o %s %s",
-                   quoted_program, quoted_page, quoted_ledger);
 }
 
 static char *list_phases(const struct report *report) {

@@ -38,9 +38,6 @@ struct report *cli_load(const char *path);
 // Fails if anything written to `out` was lost.
 void cli_flush(FILE *out, const char *name);
 
-// Prints the last lines of a run: the ledger's path, and what to run next.
-void cli_suggest(const struct terminal *terminal, const char *ledger_path);
-
 // Fails because there is no such phase, and lists the phases that the report and its run have.
 _Noreturn void cli_fail_no_phase(const struct report *report, const char *path, const char *name);
 

@@ -92,9 +92,7 @@ void gather_runs(const struct reports *reports, char *const *paths, struct symbo
             whole = whole ? whole : gather(run, paths, reports->count, symbols);
             gathered = run;
         }
-        if (run && whole->run.id) {
-            report_drop_json(report);
+        if (run && whole->run.id)
             run_set(report, &whole->run);
-        }
     }
 }

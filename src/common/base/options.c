@@ -141,7 +141,7 @@ static bool parse_idle(struct options *options, const char *value) {
 const struct option_spec option_specs[OPTION_COUNT] = {
     {"TVMEM_ALLOCATOR", "allocator", 0, "NAME", "allocator for tensors and VM storage",
      "jemalloc, tvm, naive or split", "jemalloc", parse_data},
-    {"TVMEM_WORKSPACE", "workspace", 0, "NAME", "allocator for kernel scratch",
+    {"TVMEM_WORKSPACE", "workspace", 0, "NAME", "allocator for kernels' workspace",
      "bump, jemalloc, tvm, naive, pool or split", "bump, or tvm with the tvm allocator",
      parse_workspace},
     {"TVMEM_GPU_POOL", "gpu-pool", 0, "tvm|fit", "fit makes a GPU's pool reuse larger blocks",

@@ -2,7 +2,7 @@
 // Little-endian, with no implicit padding.
 //
 // The header and every item carry their size, so the format grows without a new version: add a
-// kind of record, or a field at the end of a struct. docs/formats.md has the rules.
+// kind of record, or a field at the end of a struct. docs/ledger.md has the rules.
 //
 // A `ledger_ref` is a record's offset in the file, and 0 means none. Times are nanoseconds since
 // the ledger began.

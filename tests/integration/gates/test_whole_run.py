@@ -77,7 +77,8 @@ def test_a_run_counts_what_was_held_at_one_moment(program, case, rounds, tvm, rs
     assert (run["watched"], run["process_count"]) == (True, 4)
     assert gaps(run) in ([], ["floor"])  # some of them grow with no calls
     assert all(read(ledger)["run"] == run for ledger in ledgers())
-    assert "4 processes" in text and f"{run['peak_rss_bytes'] / MIB:.1f} MiB" in text
+    tenths = (run["peak_rss_bytes"] * 10 + MIB // 2) // MIB  # a tie is rounded up
+    assert "4 processes" in text and f"{tenths / 10:.1f} MiB" in text
     check("--max-rss", run["peak_rss_bytes"], "run.ledger")
     check("--max-rss", run["peak_rss_bytes"] - 1, "run.ledger", status=1)
 

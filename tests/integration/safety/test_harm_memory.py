@@ -110,7 +110,7 @@ def test_split_keeps_nothing_when_told_to(footprint):
     assert_near_stock(resident([footprint, "bursts"], {"split": env}))
 
 
-# Locking later makes resident the tables that jemalloc has reserved by then: see docs/limits.md.
+# Locking later makes resident the tables that jemalloc has reserved by then (docs/allocators.md).
 # They are 6 MiB larger in the one run of 15 or so whose blocks lie across a multiple of 1 GiB.
 @pytest.mark.parametrize(("when", "tables"), [("first", 0), ("later", 12 * MIB)])
 def test_locked_memory_is_given_back(footprint, when, tables):

@@ -155,6 +155,7 @@ static void set_rss(struct report_run *run, const struct run_processes *processe
 static void merge(struct report *report, const struct report_run *other,
                   const struct run_gap_kind *dropped) {
     struct report_run *run = &report->run;
+    report_drop_json(report);
     run_lists_merge(report, run, other, !run->id, dropped);
     run_phases_merge(report, other);
     run->watched = (!run->id || run->watched) && other->watched;

@@ -110,6 +110,7 @@ static struct reports load_all(struct region *region, char *const *paths, size_t
         struct report *report = load_path(paths[i], symbols, false, &error);
         if (!report)
             cli_fail("cannot read %s: %s", paths[i], error.text);
+        report_drop_json(report);
         *LIST_ADD(region, &reports) = report;
     }
     gather_runs(&reports, paths, symbols, finalize_live_run);
