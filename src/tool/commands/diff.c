@@ -55,10 +55,11 @@ static struct totals totals_of(struct region *region, const struct report *befor
     struct figures to = report_find_device(after, device).figures;
     for (size_t i = 0; i < schema_figures.field_count; i++) {
         const struct field *field = &schema_figures.fields[i];
-        if (field->diff_label)
+        struct maybe_count was = field_count(field, &from);
+        struct maybe_count now = field_count(field, &to);
+        if (field->diff_label && was.known && now.known)
             *LIST_ADD(region, &totals) =
-                (struct total){field->key, field->diff_label, field_count(field, &from).value,
-                               field_count(field, &to).value};
+                (struct total){field->key, field->diff_label, was.value, now.value};
     }
     return totals;
 }
