@@ -14,6 +14,10 @@ struct rebound_call {
     void **definition; // where the hook finds the real function; while NULL, it is not hooked
 };
 
+// The row for the function `hook_NAME`, which finds the real function in `real.NAME`.
+#define REBOUND(name) \
+    { #name, hook_##name, (void **)&real.name }
+
 struct rebound_calls {
     const struct rebound_call *items;
     size_t count;

@@ -1,6 +1,6 @@
 // Hooks the libc functions that set resource limits, and installs those hooks together with the
-// ones of libc/bus_errors.h and libc/process_calls.h. libtvmem.so exports no libc symbols, so each
-// image's own references are rebound instead.
+// ones of libc/bus_errors.h, libc/file_calls.h and libc/process_calls.h. libtvmem.so exports no
+// libc symbols, so each image's own references are rebound instead.
 //
 // Limits are hooked because idle memory must be released before the first malloc under a new limit.
 // A limit that is set in another way is noticed later: see preload/alloc/room.h.
@@ -9,6 +9,7 @@
 #include "abi/patch.h"
 #include "common/os/loaded.h"
 #include "libc/bus_errors.h"
+#include "libc/file_calls.h"
 #include "libc/interposed.h"
 #include "libc/process_calls.h"
 #include "preload/alloc/room.h"
@@ -109,12 +110,19 @@ static void watch(const struct image *image, struct rebound_calls calls,
         rebind_imports(image, &calls);
 }
 
+static void watch_under_tool(const struct image *image) {
+    static atomic_bool begun;
+    bool is_first = !atomic_exchange(&begun, true);
+    watch(image, process_calls_under_tool(), find_in_libc, is_first);
+    watch(image, file_calls_of_fallocate(), find_in_libc, is_first);
+    if (!interposed_host())
+        watch(image, file_calls_of_mmap(), find_in_libc, is_first);
+}
+
 void libc_calls_watch(const struct image *image) {
     static atomic_bool begun;
-    static atomic_bool begun_under_tool;
     if (saving_run_directory())
-        watch(image, process_calls_under_tool(), find_in_libc,
-              !atomic_exchange(&begun_under_tool, true));
+        watch_under_tool(image);
     if (!settings_active())
         return;
     bool is_first = !atomic_exchange(&begun, true);

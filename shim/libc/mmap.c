@@ -1,8 +1,8 @@
 // Interposes the calls that map memory and give it back, and _exit, which runs no exit handlers.
 #include "common/os/loaded.h"
 #include "common/os/os.h"
+#include "libc/file_calls.h"
 #include "libc/next.h"
-#include "libc/process_calls.h"
 #include "preload/lifecycle/recording.h"
 #include "preload/rss/host.h"
 
@@ -45,8 +45,6 @@ static void *noted(void *start, size_t size, enum ledger_host_kind kind) {
 // Returns the kind to record it as.
 static enum ledger_host_kind before_mapping(const void *caller, void *start, size_t size,
                                             int protection, int flags) {
-    if (!loaded_self_holds((uintptr_t)caller))
-        process_calls_note_mapping(size, protection, flags);
     if (!is_watched(caller))
         return HOST_KIND_END;
     if ((flags & MAP_FIXED) && is_valid(start, size))
@@ -56,12 +54,18 @@ static enum ledger_host_kind before_mapping(const void *caller, void *start, siz
 
 INTERPOSER void *mmap(void *start, size_t size, int protection, int flags, int fd, off_t offset) {
     enum ledger_host_kind kind = before_mapping(CALLER, start, size, protection, flags);
-    return noted(next()->mmap(start, size, protection, flags, fd, offset), size, kind);
+    void *mapped = next()->mmap(start, size, protection, flags, fd, offset);
+    if (!loaded_self_holds((uintptr_t)CALLER))
+        file_calls_note_mapping(mapped, size, protection, flags);
+    return noted(mapped, size, kind);
 }
 
 INTERPOSER void *mmap64(void *start, size_t size, int protection, int flags, int fd, off_t offset) {
     enum ledger_host_kind kind = before_mapping(CALLER, start, size, protection, flags);
-    return noted(next()->mmap64(start, size, protection, flags, fd, offset), size, kind);
+    void *mapped = next()->mmap64(start, size, protection, flags, fd, offset);
+    if (!loaded_self_holds((uintptr_t)CALLER))
+        file_calls_note_mapping(mapped, size, protection, flags);
+    return noted(mapped, size, kind);
 }
 
 INTERPOSER int munmap(void *start, size_t size) {

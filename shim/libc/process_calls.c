@@ -10,7 +10,6 @@
 #include "preload/state/settings.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -36,13 +35,7 @@ static struct {
     typeof(&wait4) wait4;
     typeof(&waitid) waitid;
     typeof(&kill) kill, killpg;
-    typeof(&posix_fallocate) posix_fallocate, posix_fallocate64;
-    typeof(&fallocate) fallocate, fallocate64;
-    typeof(&mmap) mmap, mmap64;
 } real;
-
-#define REBOUND(name) \
-    { #name, hook_##name, (void **)&real.name }
 
 // The child of a vfork shares its parent's ledger, so its exec is counted as the parent's spawn.
 static void note_exec(bool is_under_way) {
@@ -207,52 +200,9 @@ static int hook_killpg(pid_t group, int signal) {
     return real.killpg(group, signal);
 }
 
-static int fallocated(int result, off_t size) {
-    if (result == 0)
-        saving_add_uncounted_writes((uint64_t)size);
-    return result;
-}
-
-static int hook_posix_fallocate(int fd, off_t offset, off_t size) {
-    return fallocated(real.posix_fallocate(fd, offset, size), size);
-}
-
-static int hook_posix_fallocate64(int fd, off_t offset, off_t size) {
-    return fallocated(real.posix_fallocate64(fd, offset, size), size);
-}
-
-static int hook_fallocate(int fd, int mode, off_t offset, off_t size) {
-    return fallocated(real.fallocate(fd, mode, offset, size), size);
-}
-
-static int hook_fallocate64(int fd, int mode, off_t offset, off_t size) {
-    return fallocated(real.fallocate64(fd, mode, offset, size), size);
-}
-
-// A program can map a file, fill it and unmap it between two samples of `tvmem run`.
-void process_calls_note_mapping(size_t size, int protection, int flags) {
-    if ((flags & MAP_TYPE) != MAP_PRIVATE && !(flags & MAP_ANONYMOUS) &&
-        (protection & PROT_WRITE) && saving_run_directory())
-        saving_add_uncounted_writes(size);
-}
-
-static void *hook_mmap(void *start, size_t size, int protection, int flags, int fd, off_t offset) {
-    process_calls_note_mapping(size, protection, flags);
-    return real.mmap(start, size, protection, flags, fd, offset);
-}
-
-static void *hook_mmap64(void *start, size_t size, int protection, int flags, int fd,
-                         off_t offset) {
-    process_calls_note_mapping(size, protection, flags);
-    return real.mmap64(start, size, protection, flags, fd, offset);
-}
-
 struct rebound_calls process_calls_under_tool(void) {
-    static const struct rebound_call calls[] = {
-        REBOUND(wait),      REBOUND(waitpid),         REBOUND(wait3),
-        REBOUND(wait4),     REBOUND(waitid),          REBOUND(kill),
-        REBOUND(killpg),    REBOUND(posix_fallocate), REBOUND(posix_fallocate64),
-        REBOUND(fallocate), REBOUND(fallocate64),     REBOUND(mmap),
-        REBOUND(mmap64)};
+    static const struct rebound_call calls[] = {REBOUND(wait),  REBOUND(waitpid), REBOUND(wait3),
+                                                REBOUND(wait4), REBOUND(waitid),  REBOUND(kill),
+                                                REBOUND(killpg)};
     return (struct rebound_calls){calls, COUNT_OF(calls)};
 }

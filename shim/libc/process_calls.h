@@ -10,10 +10,6 @@ struct rebound_calls process_calls_under_tvm(void);
 // _exit and _Exit, for libtvmem.so. libtvmem-host.so exports them instead.
 struct rebound_calls process_calls_of_exit(void);
 
-// The calls that show what `tvmem run` cannot see from outside: the signal that ended a child, who
-// sent it, and files filled by fallocate or through a mapping. Rebind these in every process under
-// the tool, whether or not it uses TVM.
+// The calls that show what `tvmem run` cannot see from outside: the signal that ended a child, and
+// who sent it. Rebind these in every process under the tool, whether or not it uses TVM.
 struct rebound_calls process_calls_under_tool(void);
-
-// For libtvmem-host.so, which exports mmap and so does not rebind it.
-void process_calls_note_mapping(size_t size, int protection, int flags);

@@ -27,9 +27,9 @@ enum { NOTES_DIRECTORY_BYTES = 512 }; // the longest path; must fit a signal han
 struct notes_counts {
     uint64_t missed; // notes that could not be left
 
-    // Bytes that may have gone into files without the kernel counting them as written: those of
-    // fallocate, and of writable shared mappings.
-    uint64_t uncounted_writes;
+    // Files can be filled in two ways that the kernel does not count as writes.
+    uint64_t fallocated; // bytes
+    uint64_t mapped;     // bytes of writable shared mappings of files
 };
 
 // NULL if it cannot be mapped.

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 static char directory[PATH_MAX], run_directory[NOTES_DIRECTORY_BYTES];
+static struct notes_counts *counts;
 static bool deferred, run_knows;
 static enum ledger_loss told;
 
@@ -22,6 +23,8 @@ void saving_prepare(void) {
     const char *run = secure_getenv(OPTIONS_RUN_VARIABLE);
     if (run && strlen(run) < sizeof run_directory)
         memcpy(run_directory, run, strlen(run) + 1);
+    if (run_directory[0]) // now, since a sandbox may forbid it later
+        counts = notes_map_counts(run_directory);
     if (!getcwd(directory, sizeof directory))
         directory[0] = '.';
 }
@@ -30,24 +33,13 @@ const char *saving_run_directory(void) {
     return run_directory[0] ? run_directory : NULL;
 }
 
-// Two threads may race and each map the counts, which does no harm.
-static struct notes_counts *run_counts(void) {
-    static struct notes_counts *_Atomic counts;
-    if (!counts)
-        counts = notes_map_counts(run_directory);
+struct notes_counts *saving_run_counts(void) {
     return counts;
-}
-
-void saving_add_uncounted_writes(uint64_t bytes) {
-    struct notes_counts *counts = run_counts();
-    if (counts)
-        __atomic_fetch_add(&counts->uncounted_writes, bytes, __ATOMIC_RELAXED);
 }
 
 static bool tell_run(const char *target) {
     if (!run_directory[0])
         return false;
-    struct notes_counts *counts = run_counts();
     bool has_told = notes_leave(run_directory, NOTE_LEDGER, getpid(), target);
     if (!has_told && counts)
         __atomic_fetch_add(&counts->missed, 1, __ATOMIC_RELAXED);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/base.h"
+#include "ledger/format/notes.h"
 
 // Notes the directories, before the program can change them.
 void saving_prepare(void);
@@ -9,8 +10,8 @@ void saving_prepare(void);
 // The directory of ledger/format/notes.h. NULL unless the process runs under the tool.
 const char *saving_run_directory(void);
 
-// Adds to that counter in the run's notes. Call only if there is a run directory.
-void saving_add_uncounted_writes(uint64_t bytes);
+// The counters that the processes of the run share; NULL if there are none.
+struct notes_counts *saving_run_counts(void);
 
 void saving_create_file(void);
 

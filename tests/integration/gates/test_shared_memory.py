@@ -84,7 +84,7 @@ def test_files_that_are_filled_between_two_samples_count(evidence, alone, kind, 
         print(file=wrapper.stdin, flush=True)
         with holding(wrapper, 1):
             wrapper.send_signal(signal.SIGCONT)
-            wait_for_samples(wrapper)
+            let_watch_look(wrapper)
         wrapper.communicate()
     assert read("run.ledger")["run"]["shared_bytes"] == pytest.approx(SIZE * MIB, rel=0.02)
     check("--max-rss", f"{SIZE}M", "run.ledger", status=1)
@@ -129,6 +129,25 @@ def test_a_services_log_does_not_claim_a_strangers_file(serve, name):
     service.do("[kernel() for _ in range(100)]")
     service.end()
     check("--no-leaks", "run.ledger")
+
+
+def test_mapping_a_file_on_disk_does_not_claim_a_strangers_file(serve, name):
+    Path("table").touch()
+    os.truncate("table", 256 * MIB)
+    service = serve()
+    service.do("[kernel() for _ in range(200)]")
+    let_watch_look(service.runner)
+    service.do("__import__('mmap').mmap(os.open('table', os.O_RDWR), 0).close()")
+    Path(f"/dev/shm/{name}").write_bytes(bytes(SIZE * MIB))
+    let_watch_look(service.runner)
+    service.end()
+    assert read("run.ledger")["run"]["shared_bytes"] < SIZE * MIB / 4
+
+
+@pytest.mark.parametrize("host", ["on", "off"])
+def test_a_sandboxed_helper_can_fill_a_shared_file(build, host):
+    helper = build("sandboxed_helper", "sandboxed_helper.c")
+    assert tvmem("run", "--host", host, "--", helper).stdout == "filled\n"
 
 
 def test_of_an_older_file_only_the_mapped_pages_count(evidence, name):

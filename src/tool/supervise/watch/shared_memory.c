@@ -5,7 +5,6 @@
 #include "common/base/hash.h"
 #include "common/os/os.h"
 #include "common/os/smaps.h"
-#include "ledger/format/notes.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -107,10 +106,13 @@ static void note_listed(const struct tmpfs_file *file, void *context) {
 }
 
 // The most shared memory that the run can have added since the last scan. Most page faults are on
-// private memory, so they count only while some process's resident shared memory is changing.
+// private memory, so they count only while some process's resident shared memory is changing, or up
+// to the size of the files that the run has just mapped for writing.
 static uint64_t max_added(const struct shared_memory *shared) {
     bool is_mapping = shared->moved_scan && shared->moved_scan >= shared->scans;
-    return shared->written + (is_mapping ? shared->faulted : 0);
+    uint64_t in_files =
+        min_u64(shared->file_mappings + shared->earlier_file_mappings, shared->all_faults);
+    return shared->written + max_u64(is_mapping ? shared->faulted : 0, in_files);
 }
 
 static uint64_t rise_since_scan(const struct shared_memory *shared) {
@@ -205,22 +207,32 @@ static void scan_mappings(struct scan *scan) {
         smaps_each_of(scan->program->live_tid, note_resident, scan);
 }
 
+// Returns how far a counter has risen since `last`, which it updates.
+static uint64_t advance(uint64_t *last, uint64_t now) {
+    uint64_t rise = excess(now, *last);
+    *last += rise;
+    return rise;
+}
+
 // Adds to the bytes that the run may have written. Each write call may have started a new page. A
 // process whose I/O counters cannot be read may have written any amount.
 static void count_writing(struct shared_memory *shared, struct tree *tree) {
-    uint64_t uncounted_writes = notes_read_counts(shared->directory).uncounted_writes;
-    shared->written += excess(uncounted_writes, shared->uncounted_writes);
-    shared->uncounted_writes = max_u64(uncounted_writes, shared->uncounted_writes);
+    struct notes_counts counts = notes_read_counts(shared->directory);
+    shared->written += advance(&shared->counts.fallocated, counts.fallocated);
+    shared->file_mappings += advance(&shared->counts.mapped, counts.mapped);
     for (struct tree_program *one = tree->live; one < tree->live + tree->live_count; one++) {
         struct proc_writes writes;
         bool is_readable = proc_writes(one->pid, &writes);
         uint64_t written = writes.bytes + writes.calls * os_page_bytes();
         struct proc_stat stat;
+        bool has_stat = proc_stat(one->pid, &stat);
         if (is_readable)
-            shared->written += excess(written, one->written);
-        else if (proc_stat(one->pid, &stat) && !stat.is_exiting)
+            shared->written += advance(&one->written, written);
+        else if (has_stat && !stat.is_exiting)
             shared->written = max_u64(shared->written, INT64_MAX / 2);
-        one->written = max_u64(one->written, written);
+        if (has_stat)
+            shared->all_faults +=
+                advance(&one->counted_faults, stat.faults + stat.child_faults) * os_page_bytes();
     }
 }
 
@@ -311,12 +323,14 @@ void shared_memory_scan(struct shared_memory *shared, struct tree *tree) {
     add_up(shared, scan.table);
     shared->machine_scanned = shared->machine_low = shared->machine;
     shared->written = shared->faulted = shared->newly_mapped = 0;
+    shared->earlier_file_mappings = shared->file_mappings;
+    shared->file_mappings = shared->all_faults = 0;
     shared->scans = number;
 }
 
 void shared_memory_prepare(struct shared_memory *shared, const char *directory) {
     shared->directory = directory;
-    shared->uncounted_writes = notes_read_counts(directory).uncounted_writes;
+    shared->counts = notes_read_counts(directory);
     struct timespec now;
     clock_gettime(CLOCK_REALTIME_COARSE, &now); // the clock of file timestamps
     shared->start = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;

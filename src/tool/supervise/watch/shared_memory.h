@@ -9,6 +9,7 @@
 // - Of any other object, only the pages that the run maps count.
 #pragma once
 
+#include "ledger/format/notes.h"
 #include "tool/supervise/watch/sharing.h"
 #include "tool/supervise/watch/tmpfs.h"
 #include "tool/supervise/watch/tree.h"
@@ -36,8 +37,8 @@ struct shared_memory {
     uint64_t used[TMPFS_MAX_MOUNTS]; // at the last scan
     bool has_files[TMPFS_MAX_MOUNTS];
     const char *directory;
-    uint64_t uncounted_writes; // as last read from the run's notes
-    uint64_t start;            // in nanoseconds since 1970
+    struct notes_counts counts; // as last read
+    uint64_t start;             // in nanoseconds since 1970
 
     struct shared_table {
         uint64_t scan;
@@ -58,6 +59,9 @@ struct shared_memory {
 
     // Since the last scan: what the run may have written, and has newly mapped.
     uint64_t written, faulted, newly_mapped;
+    // The bytes of files that the run has mapped for writing, since the last scan and in the
+    // interval before it, and all of its page faults since the last scan, in bytes.
+    uint64_t file_mappings, earlier_file_mappings, all_faults;
     uint64_t moved_scan; // the first scan after a process's mapped bytes last changed
     uint64_t spare;      // bytes written before the last scan that no object has claimed
 };

@@ -68,7 +68,7 @@ struct tree_program {
         uint64_t initial_error; // by how much `shared` may have been wrong at the fork
     } share;
 
-    uint64_t written; // for shared_memory.c: the bytes it had written when last read
+    uint64_t written, counted_faults; // for shared_memory.c: as it last read them
 };
 
 struct tree {
