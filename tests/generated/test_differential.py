@@ -1,4 +1,4 @@
-"""Generated programs must do the same with the shim as without it.
+"""Generated programs must do the same with the library as without it.
 
 TVMEM_TEST_PROGRAMS and TVMEM_TEST_PEAKS choose the seeds, as N or FIRST-LAST. A program that fails
 is kept under build/differential, with both sides' output and a script that runs each side again.

@@ -1,4 +1,4 @@
-"""The real shim, built with sanitizers, on real TVM.
+"""The real library, built with sanitizers, on real TVM.
 
 TVM and Python are not built with them. AddressSanitizer and UBSan still check every access of the
 shim's. ThreadSanitizer cannot see how TVM's pool and tvm-ffi order their threads, so it gets the

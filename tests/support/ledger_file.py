@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 MAGIC = b"\x89TVMEM\r\n"
 TEXT, MODULE, STACK, THREAD, SITE, TOTALS, DEVICE, SCOPE, SAMPLE, WARNING = range(1, 11)
-SHAPE, FAILURE, HOST_SITE, SNAPSHOT, RUN, COHORTS = range(11, 17)
+SHAPE, FAILURE, HOST_SITE, SNAPSHOT, RUN, AGE_BUCKETS = range(11, 17)
 PHASE, PHASE_SITE, PHASE_LEVEL, PHASE_SNAPSHOT, PHASE_HOST = range(18, 23)
 HEAD = struct.Struct("<4I")  # kind, size, item size, count
 
@@ -85,7 +85,7 @@ REFERENCES = {  # their offsets within an item
     SITE: [8, 12, 16, 20],
     FAILURE: [0, 4, 8],
     HOST_SITE: [4, 8],
-    COHORTS: [0],
+    AGE_BUCKETS: [0],
     SNAPSHOT: [
         *range(SNAPSHOT_PLACES, SNAPSHOT_PLACES + 16, 4),
         *(SNAPSHOT_FILES + n * FILE_PART_SIZE + at for n in range(FILE_PARTS) for at in (0, 4)),

@@ -119,7 +119,7 @@ static void free_tensor(void *tensor) {
     FUNCTION(name, int, void *)(tensor);
 }
 
-// As a program linked to the runtime would find it: the shim's, if that is preloaded.
+// As a program linked to the runtime would find it: the library's, if that is preloaded.
 static void *linked(const char *name) {
     void *own = dlsym(runtime, name);
     void *first = dlsym(RTLD_DEFAULT, name);

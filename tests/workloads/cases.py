@@ -249,7 +249,7 @@ def failed_kernel():
 
 
 def errors():
-    """Prints the type and text of each error, for comparison with a run without the shim."""
+    """Prints the type and text of each error, for comparison with a run without the library."""
     tvm.register_global_func("test.fail_if", fail_if)
     kernels = load_kernels()
     for attempt in [

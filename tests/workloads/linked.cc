@@ -46,7 +46,7 @@ void counts(const Arguments &arguments) {
     (*kernels->GetFunction("takes_3m"))(four, part);
 }
 
-// The argument is where the shim's private mallctl lies within it.
+// The argument is where the library's private mallctl lies within it.
 void arenas(const Arguments &arguments) {
     Dl_info shim;
     REQUIRE(dladdr(dlsym(RTLD_DEFAULT, "TVMDeviceAllocDataSpace"), &shim));

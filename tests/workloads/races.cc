@@ -1,4 +1,4 @@
-// C++ programs for a shim that is built with a sanitizer: one that keeps it busy on several
+// C++ programs for a library that is built with a sanitizer: one that keeps it busy on several
 // threads, and two that cause a fault in it, which the sanitizer must find.
 #include "program.h"
 

@@ -9,9 +9,11 @@
 #define MIN_SLACK MIB
 enum { SLACK_ONE_PART_IN = 32 };
 
+#define NO_CAP UINT64_MAX
+
 static struct heap *heaps[ARENA_MAX];
 static atomic_uint heap_count;
-static _Atomic uint64_t cap = HEAP_NO_CAP;
+static _Atomic uint64_t cap = NO_CAP;
 static void (*observer)(void);
 
 // For a heap that has an arena. Not to be called from two threads at once.
@@ -27,7 +29,7 @@ void heap_set_idle_cap(uint64_t bytes) {
 
 // Could a freed block of this size, which TVM would not pool, stay in its heap?
 static bool may_keep(size_t size) {
-    return size < HEAP_MMAP_THRESHOLD || (cap != HEAP_NO_CAP && size <= cap);
+    return size < HEAP_MMAP_THRESHOLD || (cap != NO_CAP && size <= cap);
 }
 
 void heap_set_purge_observer(void (*before_purge)(void)) {
@@ -77,7 +79,7 @@ NOINLINE static void purge_if_over_cap(void) {
 
 // Call whenever the heap has changed.
 static void purge_if_due(struct heap *heap) {
-    if (UNLIKELY(cap != HEAP_NO_CAP)) {
+    if (UNLIKELY(cap != NO_CAP)) {
         purge_if_over_cap();
         return;
     }

@@ -11,7 +11,6 @@
 #include "common/base/options.h"
 #include "preload/alloc/allocator.h"
 
-#define HEAP_NO_CAP UINT64_MAX
 #define HEAP_MMAP_THRESHOLD (128 * KIB) // glibc's default mmap threshold
 
 // `heap` must outlive the process. Not to be called from two threads at once.

@@ -24,13 +24,13 @@
 static char library[PATH_MAX];
 
 void exit_report_locate(void) {
-    struct image shim;
-    if (!loaded_find((uintptr_t)exit_report_locate, &shim))
+    struct image self;
+    if (!loaded_find((uintptr_t)exit_report_locate, &self))
         return;
-    if (shim.path[0] == '/' && strlen(shim.path) < sizeof library)
-        memcpy(library, shim.path, strlen(shim.path));
+    if (self.path[0] == '/' && strlen(self.path) < sizeof library)
+        memcpy(library, self.path, strlen(self.path));
     else if (getcwd(library, sizeof library))
-        snprintf(library + strlen(library), sizeof library - strlen(library), "/%s", shim.path);
+        snprintf(library + strlen(library), sizeof library - strlen(library), "/%s", self.path);
 }
 
 static bool find_tool(char tool[PATH_MAX]) {

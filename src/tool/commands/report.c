@@ -1,7 +1,6 @@
 // `tvmem report`: shows a ledger or a JSON report in one of the formats.
 #include "common/base/options.h"
-#include "ledger/format/format.h"
-#include "tool/analysis/views/imports.h"
+#include "ledger/format/file.h"
 #include "tool/cli.h"
 #include "tool/commands/next_command.h"
 #include "tool/commands/verbs.h"
@@ -115,17 +114,14 @@ static struct settings parse_options(int argc, char **argv) {
 // Returns 0, or errno if the format wrote to the stream's descriptor and failed.
 static int write_reports(FILE *out, const struct reports *reports,
                          const struct settings *settings) {
-    OWNED_REGION region = {0};
     const struct format *format = settings->format;
-    const struct report *first = reports->items[0];
     int error = 0;
     struct format_options options = settings->options;
     options.error = &error;
     if (reports->count > 1)
         format->write_several(out, reports, &options);
     else
-        format->write(out, format == &html_format ? imports_rename(&region, first) : first,
-                      &options);
+        format->write(out, reports->items[0], &options);
     return error;
 }
 
@@ -146,13 +142,7 @@ static void write_stdout(const struct reports *reports, const struct settings *s
 
 // A ledger cannot be recreated, and truncating it would crash a program that has it mapped.
 static void refuse_ledger(const char *path) {
-    char magic[sizeof LEDGER_MAGIC - 1];
-    FILE *old = fopen(path, "re");
-    bool is_ledger = old && fread(magic, sizeof magic, 1, old) == 1 &&
-                     memcmp(magic, LEDGER_MAGIC, sizeof magic) == 0;
-    if (old)
-        fclose(old);
-    if (is_ledger)
+    if (ledger_file_has_magic(path))
         cli_fail("%s is a ledger, and is not overwritten; choose another name with -o", path);
 }
 

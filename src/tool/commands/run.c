@@ -1,4 +1,4 @@
-// `tvmem run`: runs a command under the shim and reports on every process of it that used TVM.
+// `tvmem run`: runs a command under the library and reports on every process of it that used TVM.
 #include "common/base/options.h"
 #include "ledger/format/lineage.h"
 #include "tool/analysis/run/run_gaps.h"

@@ -66,7 +66,7 @@ void *field_record_at(const struct field *field, const void *record, size_t inde
 struct maybe_count field_count(const struct field *field, const void *record);
 void field_set_count(const struct field *field, void *record, struct maybe_count count);
 
-// Does the count give bytes? Its key tells.
+// Is the count a size? The key of every size, and of nothing else, has "bytes" in it.
 bool field_is_size(const struct field *field);
 
 // The field with this `column`, or NULL. Columns have no gaps.

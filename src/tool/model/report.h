@@ -69,10 +69,10 @@ struct report_findings {
     LIST_OF(struct report_finding);
 };
 
-// Whether the floor of memory has stopped rising. All zero if that was not judged.
+// Whether the floor of memory has stopped rising. All zero if that was not checked.
 struct report_floor {
     bool level;
-    const char *message; // if it is not level: what grew or is unknown, and how to settle it
+    const char *message; // if it is not level: what grew or is unknown, and how to find out more
 };
 
 struct report_point {

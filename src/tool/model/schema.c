@@ -49,7 +49,8 @@
     VALUE(owner, "largest_bytes", counts.largest_bytes, OPTIONAL, MAX,                             \
           OF_SITE(largest.bytes), COLUMN(4, "largest ever"))
 
-// Those that a thread's JSON lacks. `no_failures` says how a zero is written there.
+// Figures that sites and phases have, but threads do not. `no_failures` says how a count of zero
+// failures is written.
 #define SITE_COUNTS(owner, no_failures)                                                            \
     VALUE(owner, "blocks_at_peak", counts.blocks_at_peak, OPTIONAL, SUM,                           \
           OF_SITE(blocks_at_peak), OF_PHASE(blocks_at_peak), COLUMN(2, "blocks at peak")),         \
@@ -238,12 +239,12 @@ static const struct field host_site_fields[] = {
     VALUE(report_host_site, "sampled", sampled, OPTIONAL),
     VALUE(report_host_site, "overflow", overflow, OPTIONAL),
     NESTED(report_host_site, "frames", frames, REQUIRED, SHARED_RECORDS, &frame_type),
-    VALUE(report_host_site, "allocations", allocations, OPTIONAL),
-    VALUE(report_host_site, "bytes_at_rss_peak", bytes_at_rss_peak, REQUIRED),
-    VALUE(report_host_site, "live_bytes", live_bytes, REQUIRED),
-    VALUE(report_host_site, "largest_bytes", largest_bytes, OPTIONAL),
+    VALUE(report_host_site, "allocations", allocations, OPTIONAL, SUM),
+    VALUE(report_host_site, "bytes_at_rss_peak", bytes_at_rss_peak, REQUIRED, SUM),
+    VALUE(report_host_site, "live_bytes", live_bytes, REQUIRED, SUM),
+    VALUE(report_host_site, "largest_bytes", largest_bytes, OPTIONAL, MAX),
 };
-static const struct record_type host_site_type = DESCRIBE(report_host_site, host_site_fields);
+const struct record_type schema_report_host_site = DESCRIBE(report_host_site, host_site_fields);
 
 static const struct field part_fields[] = {
     VALUE(report_part, "kind", kind, REQUIRED),
@@ -293,7 +294,7 @@ static const struct field phase_fields[] = {
     NESTED(report_phase, "floor", floor, OPTIONAL, RECORD, &floor_type, .zero = FIELD_ZERO_NULL),
     NESTED(report_phase, "devices", devices, REQUIRED, RECORDS, &phase_device_type),
     NESTED(report_phase, "scopes", scopes, REQUIRED, RECORDS, &schema_report_scope),
-    NESTED(report_phase, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
+    NESTED(report_phase, "host_sites", host_sites, OPTIONAL, RECORDS, &schema_report_host_site),
 };
 static const struct record_type phase_type = DESCRIBE(report_phase, phase_fields);
 
@@ -389,7 +390,7 @@ static const struct field report_fields[] = {
     NESTED(report, "devices", devices, OPTIONAL, RECORDS, &device_type),
     NESTED(report, "scopes", scopes, REQUIRED, RECORDS, &schema_report_scope),
     NESTED(report, "sites", sites, REQUIRED, RECORDS, &site_type),
-    NESTED(report, "host_sites", host_sites, OPTIONAL, RECORDS, &host_site_type),
+    NESTED(report, "host_sites", host_sites, OPTIONAL, RECORDS, &schema_report_host_site),
     NESTED(report, "shapes", shapes, OPTIONAL, RECORDS, &shape_type),
     NESTED(report, "timeline", timeline, REQUIRED, RECORDS, &point_type),
 };

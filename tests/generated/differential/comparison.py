@@ -65,7 +65,7 @@ def faults_of_ledgers(outcome, settings):
         for report in reports
     )
     if not recorded and "tvmem: the ledger is not saved" not in outcome.stderr:
-        yield "the shim recorded nothing"
+        yield "the library recorded nothing"
 
 
 class Comparison:

@@ -34,7 +34,7 @@ class Program:
     native: bool
     served: bool  # forked from a server that has imported TVM, and not started afresh
     ulimit: str
-    settings: tuple  # for each run with the shim, its variables as pairs
+    settings: tuple  # for each run with the library, its variables as pairs
     text: str
     status: int
     compares_peak: bool = False

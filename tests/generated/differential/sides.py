@@ -1,4 +1,4 @@
-"""Runs programs on one side of the comparison: stock TVM, or the shim with one set of settings."""
+"""Runs programs on one side of the comparison: stock TVM, or tvmem with one set of settings."""
 
 import contextlib
 import os

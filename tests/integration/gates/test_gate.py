@@ -373,7 +373,7 @@ def test_several_processes_under_gvisor_do_not_pass(evidence, need):
     assert execute(*sandbox, line).stdout.split() == ["2", "0", "1"]
 
 
-def test_copies_that_were_not_measured_stay_in_doubt(evidence):
+def test_copies_that_were_not_measured_stay_in_the_error_bound(evidence):
     kernel, _ = watched(evidence, "copies_a_little", 256, rounds=[1, 1])
     assert kernel > (256 + 28) * MIB
     assert read("run.ledger")["run"]["peak_rss_bound_bytes"] >= kernel * 31 / 32

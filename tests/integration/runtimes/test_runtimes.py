@@ -1,4 +1,4 @@
-"""One build of the shim on every kind of runtime.
+"""One build of the library on every kind of runtime.
 
 TVMEM_TEST_RUNTIMES adds runtimes: paths of libtvm_runtime.so, separated by colons. Those in
 TVMEM_TEST_OPENCL_RUNTIMES and TVMEM_TEST_CUDA_RUNTIMES are also run on that device.
@@ -128,7 +128,7 @@ def test_cuda_on_the_stand_in_driver(driver, cuda_driver):
 @pytest.mark.arm
 @pytest.mark.parametrize("kind", ["-pie", "-no-pie"])
 def test_a_static_stripped_runtime(build, static_runtime, kind, allocator):
-    # Without a version script the linker would export what the shim could interpose.
+    # Without a version script the linker would export what the library could interpose.
     program = build(
         f"embedded{kind}",
         "embedded.cc",

@@ -1,4 +1,4 @@
-"""The shim as a guest: forked, killed, starved of resources, or beside another allocator."""
+"""The library as a guest: forked, killed, starved of resources, or beside another allocator."""
 
 import os
 import pty
@@ -155,7 +155,7 @@ def test_an_address_space_limit(conditions):
     ran = 0
     for size in [*range(12, 72, 2), 400, 4000]:
         options = {"preexec_fn": limit(resource.RLIMIT_AS, size * MIB), "status": None}
-        # The shim's own code and tables take some room too.
+        # The library's own code and tables take some room too.
         if (
             execute(
                 conditions,

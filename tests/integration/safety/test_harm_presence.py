@@ -1,4 +1,4 @@
-"""The shim's presence never breaks the program: limits, sanitizers, and other builds of TVM."""
+"""The library's presence never breaks the program: limits, sanitizers, and other builds of TVM."""
 
 import re
 import resource

@@ -136,7 +136,7 @@ def test_a_runtime_throws_through_the_hooks_with_its_own_unwinder(build, library
 
 
 def test_stacks_on_a_glibc_that_cannot_find_an_image(conditions, bridge, build):
-    """Before 2.35 there is no _dl_find_object. This copy of the shim looks for another name."""
+    """Before 2.35 there is no _dl_find_object. This copy of the library looks for another name."""
     content = Library.path.read_bytes()
     assert b"_dl_find_object\0" in content
     Path("old.so").write_bytes(content.replace(b"_dl_find_object\0", b"_dl_find_nobody\0"))

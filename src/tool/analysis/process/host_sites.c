@@ -1,15 +1,16 @@
 // Entries are joined if they have the same kind, tag and frames.
 #include "tool/analysis/process/host_sites.h"
 
+#include "tool/model/schema.h"
 #include "tool/symbols/plumbing.h"
 
 #include <string.h>
 
-const char *const host_sites_kinds[HOST_KIND_END] = {[HOST_BLOCK] = "block",
-                                                     [HOST_SAMPLED] = "sampled",
-                                                     [HOST_MAPPING] = "mapping",
-                                                     [HOST_FILE] = "file",
-                                                     [HOST_LIBRARY] = "library"};
+static const char *const kind_names[HOST_KIND_END] = {[HOST_BLOCK] = "block",
+                                                      [HOST_SAMPLED] = "sampled",
+                                                      [HOST_MAPPING] = "mapping",
+                                                      [HOST_FILE] = "file",
+                                                      [HOST_LIBRARY] = "library"};
 
 struct host_entries host_sites_entries(struct region *region,
                                        const struct ledger_contents *ledger) {
@@ -63,7 +64,7 @@ static void add_entry(struct report_host_sites *sites, const struct host_entry *
     struct numbered number = number_of(places, stored, frames);
     if (number.is_new) {
         struct host_place place = place_of(frames, report);
-        struct report_host_site site = {.kind = host_sites_kinds[stored->kind],
+        struct report_host_site site = {.kind = kind_names[stored->kind],
                                         .tag = report_share_text(report, entry->tag),
                                         .location = place.location,
                                         .python_line = place.python_line,
@@ -72,11 +73,11 @@ static void add_entry(struct report_host_sites *sites, const struct host_entry *
         LIST_APPEND(&report->region, &site.frames, frames->items, frames->count);
         *LIST_ADD(&report->region, sites) = site;
     }
-    struct report_host_site *site = &sites->items[number.number];
-    site->allocations += stored->allocations;
-    site->bytes_at_rss_peak += entry->at_peak;
-    site->live_bytes += stored->live;
-    site->largest_bytes = max_u64(site->largest_bytes, stored->largest);
+    field_merge(&schema_report_host_site, &sites->items[number.number],
+                &(struct report_host_site){.allocations = stored->allocations,
+                                           .bytes_at_rss_peak = entry->at_peak,
+                                           .live_bytes = stored->live,
+                                           .largest_bytes = stored->largest});
 }
 
 static struct list_rank rank_site(const void *item, const void *context) {

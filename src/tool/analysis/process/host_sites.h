@@ -31,6 +31,3 @@ struct host_place host_sites_place(struct stacks *stacks, struct report *report,
 // report.
 struct report_host_sites host_sites_describe(const struct host_entries *entries,
                                              struct stacks *stacks, struct report *report);
-
-// The kinds' names in a report.
-extern const char *const host_sites_kinds[HOST_KIND_END];

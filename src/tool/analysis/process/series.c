@@ -139,7 +139,7 @@ static bool rises_throughout(const struct series *series, const struct series *f
 static struct series_rise find_late_rise(const struct series *series, struct series_span span,
                                          struct series_limits limits) {
     struct series floor = floor_of(series, span);
-    struct series_rise late = rise_of(&floor, quarter_of(span, 2), series_last_judged(span));
+    struct series_rise late = rise_of(&floor, quarter_of(span, 2), series_last_point(span));
     uint64_t early = rise_of(&floor, span.first + length_of(span) / 8, late.from).bytes;
     uint64_t last = rise_of(&floor, quarter_of(span, 3), late.to).bytes;
     size_t steps = count_steps(&floor, late);

@@ -32,7 +32,7 @@ struct series_rise {
 
 // The last point that a rise may reach. Another thread may be in the middle of a call at any point.
 // So if there are enough points, the last one only confirms the one before it.
-static inline size_t series_last_judged(struct series_span span) {
+static inline size_t series_last_point(struct series_span span) {
     return span.end - (span.end - span.first < SERIES_ENOUGH_POINTS ? 1 : 2);
 }
 

@@ -107,7 +107,7 @@ const struct run_gap_kind run_gap_kinds[GAP_COUNT] = {
     [GAP_FULL_TABLE] = {"full-table", EVERY_SITE, .text = "the site table was full",
                         "raise --sites and run again"},
     [GAP_FLOOR] = {"floor", LEVEL_FLOOR, .text = "memory was not seen to level off"},
-    [GAP_UNJUDGED] =
+    [GAP_FLOOR_UNCHECKED] =
         {"unjudged", LEVEL_FLOOR,
          .text = "an older tvmem made the file, and did not judge whether memory levels off",
          "record the program again"},
@@ -279,5 +279,6 @@ void run_gaps_note_all(struct run_gaps *gaps, run_gap_set found, uint64_t pid) {
 
 void run_gaps_note_floor(struct run_gaps *gaps, struct report_floor floor, uint64_t pid) {
     if (!floor.level)
-        run_gaps_note_detail(gaps, floor.message ? GAP_FLOOR : GAP_UNJUDGED, pid, floor.message);
+        run_gaps_note_detail(gaps, floor.message ? GAP_FLOOR : GAP_FLOOR_UNCHECKED, pid,
+                             floor.message);
 }

@@ -9,6 +9,7 @@
 #include "tool/analysis/views/imports.h"
 
 #include "tool/model/names.h"
+#include "tool/model/schema.h"
 #include "tool/model/str.h"
 #include "tool/symbols/plumbing.h"
 
@@ -237,13 +238,6 @@ static struct report_host_site site_for(struct region *region, const struct repo
     return whole;
 }
 
-static void add_counts(struct report_host_site *sum, const struct report_host_site *site) {
-    sum->allocations = report_capped_sum(sum->allocations, site->allocations);
-    sum->bytes_at_rss_peak = report_capped_sum(sum->bytes_at_rss_peak, site->bytes_at_rss_peak);
-    sum->live_bytes = report_capped_sum(sum->live_bytes, site->live_bytes);
-    sum->largest_bytes = max_u64(sum->largest_bytes, site->largest_bytes);
-}
-
 static struct report_host_sites rename_sites(struct imports *imports,
                                              const struct report_host_sites *sites, bool joins) {
     struct region *region = imports->region;
@@ -261,7 +255,7 @@ static struct report_host_sites rename_sites(struct imports *imports,
             struct numbered number = numbering_add_text(&numbers, key);
             if (number.is_new)
                 *LIST_ADD(region, &joined) = site_for(region, &site, frame, import.depth);
-            add_counts(&joined.items[number.number], &site);
+            field_merge(&schema_report_host_site, &joined.items[number.number], &site);
             continue;
         }
         if (frame && is_named_after(site.location, import.frame))

@@ -14,8 +14,8 @@ static const char help[] =
     "one -a, stock TVM with that. Otherwise the first is the baseline. Time and RSS each get a\n"
     "ratio with its confidence interval, and a verdict: a difference, no measurable difference\n"
     "(within 3%), or inconclusive. So do the bytes held on a GPU, for which a variant\n"
-    "without the shim gets further runs. The status is 1 if a variant fails.\n\n"
-    "  -a, --variant NAME  stock           TVM with no shim at all\n"
+    "without tvmem gets further runs. The status is 1 if a variant fails.\n\n"
+    "  -a, --variant NAME  stock           TVM without tvmem at all\n"
     "                      default         jemalloc for data, bump for workspace\n"
     "                      ALLOCATOR       jemalloc, tvm, naive, split, bump or pool\n"
     "                      DATA+WORKSPACE  such as split+pool\n"
@@ -65,13 +65,14 @@ static void run_rounds(struct trials *trials, size_t count, unsigned warmup, uns
     }
 }
 
-// If any variant used a device, those without the shim run again so that their use is known.
+// If any variant used a device, those without the library run again so that their use is known.
 static void observe_devices(const struct trials *trials, size_t count) {
     bool has_devices = false;
     for (size_t i = 0; i < count; i++)
         has_devices |= variants[i].device_runs > 0;
     for (struct variant *variant = variants; has_devices && variant < variants + count; variant++) {
-        for (unsigned run = 0; !variant->shim && !variant->failure && run < variant->runs; run++) {
+        for (unsigned run = 0; !variant->uses_tvmem && !variant->failure && run < variant->runs;
+             run++) {
             show_progress("devices", run, (unsigned)variant->runs, variant);
             trial_observe(trials, variant, run);
         }

@@ -12,15 +12,18 @@
 
 // The kernel counts resident pages in batches, which limits the resolution of the RSS.
 static const struct {
-    bool judged;       // the metric gets a verdict
+    bool has_verdict;  // the metric gets a verdict
     bool disturbable;  // as in struct pairs
     double resolution; // as in struct pairs
     double min_lead;   // a smaller lead is no reason to choose an allocator
 } rules[METRIC_COUNT] = {
-    [METRIC_WALL] = {.judged = true, .disturbable = true, .resolution = 1e-5, .min_lead = 1e-3},
-    [METRIC_RSS] = {.judged = true, .resolution = 64 * KIB, .min_lead = MIB},
-    [METRIC_STEADY_RSS] = {.judged = true, .resolution = 64 * KIB, .min_lead = MIB},
-    [METRIC_DEVICE_HELD] = {.judged = true, .resolution = 1, .min_lead = MIB}};
+    [METRIC_WALL] = {.has_verdict = true,
+                     .disturbable = true,
+                     .resolution = 1e-5,
+                     .min_lead = 1e-3},
+    [METRIC_RSS] = {.has_verdict = true, .resolution = 64 * KIB, .min_lead = MIB},
+    [METRIC_STEADY_RSS] = {.has_verdict = true, .resolution = 64 * KIB, .min_lead = MIB},
+    [METRIC_DEVICE_HELD] = {.has_verdict = true, .resolution = 1, .min_lead = MIB}};
 
 // The variants under comparison.
 struct lineup {
@@ -59,10 +62,10 @@ static struct measure measure_of(const struct lineup *lineup, const struct varia
         return (struct measure){.known = false};
     const struct variant *baseline = lineup->baseline;
     bool has_base = baseline && is_known(baseline, metric);
-    struct measure measure = {.known = true,
-                              .summary =
-                                  statistics_summarize(variant->values[metric], variant->runs),
-                              .compared = rules[metric].judged && has_base && variant != baseline};
+    struct measure measure = {
+        .known = true,
+        .summary = statistics_summarize(variant->values[metric], variant->runs),
+        .compared = rules[metric].has_verdict && has_base && variant != baseline};
     double base = has_base ? median_of(baseline, metric) : 0;
     measure.ratio = base > 0 ? measure.summary.median / base : NAN;
     if (!measure.compared)
@@ -216,17 +219,17 @@ static void add_caveat(struct region *region, struct texts *warnings, const stru
 }
 
 static struct texts find_warnings(struct region *region, const struct result *result) {
-    bool idle_shim = false;
+    bool recorded_nothing = false;
     bool is_short = false;
     for (size_t i = 0; i < result->outcomes.count; i++) {
         const struct outcome *outcome = &result->outcomes.items[i];
         if (outcome->variant->failure)
             continue;
-        idle_shim |= outcome->variant->shim && !outcome->variant->recorded;
+        recorded_nothing |= outcome->variant->uses_tvmem && !outcome->variant->recorded;
         is_short |= outcome->measures[METRIC_WALL].summary.median < SHORT_RUN_SECONDS;
     }
     struct texts warnings = {0};
-    if (idle_shim)
+    if (recorded_nothing)
         *LIST_ADD(region, &warnings) = "the program made no TVM allocation, so "
                                        "tvmem's allocators had nothing to do";
     if (is_short)

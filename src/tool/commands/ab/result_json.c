@@ -49,8 +49,8 @@ static json_t *measure_json(const struct outcome *outcome, enum metric metric) {
 
 static void add_variant(json_t *rows, const struct outcome *outcome) {
     const struct variant *variant = outcome->variant;
-    const char *data = variant->shim ? allocator_specs[variant->data].name : NULL;
-    const char *workspace = variant->shim ? allocator_specs[variant->workspace].name : NULL;
+    const char *data = variant->uses_tvmem ? allocator_specs[variant->data].name : NULL;
+    const char *workspace = variant->uses_tvmem ? allocator_specs[variant->workspace].name : NULL;
     json_t *row = json_writer_add_row(rows, outcome->name);
     json_object_set_new(row, "allocator", json_writer_text(data));
     json_object_set_new(row, "workspace_allocator", json_writer_text(workspace));

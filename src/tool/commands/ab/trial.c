@@ -79,7 +79,7 @@ static char *find_failure(struct trials *trials, const struct variant *variant,
                           const struct child *child) {
     // If a library cannot be preloaded, the loader only warns, and the program runs without it.
     char *unloaded =
-        variant->library || variant->shim ? last_error_line("cannot be preloaded") : NULL;
+        variant->library || variant->uses_tvmem ? last_error_line("cannot be preloaded") : NULL;
     if (unloaded)
         return unloaded;
     if (WIFSIGNALED(child->status))

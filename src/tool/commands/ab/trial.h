@@ -17,6 +17,6 @@ void trial_start(void);
 // start or the user interrupts.
 void trial_run(struct trials *trials, struct variant *variant, bool measured);
 
-// For a variant without the shim, whose device memory cannot be seen from outside. Runs it again
-// with a shim that only observes, and stores the bytes held as those of its run number `run`.
+// For a variant without the library, whose device memory cannot be seen from outside. Runs it again
+// with a library that only observes, and stores the bytes held as those of its run number `run`.
 void trial_observe(const struct trials *trials, struct variant *variant, size_t run);

@@ -77,20 +77,20 @@ void variant_parse(struct variant *variant, const char *name) {
     OWNED_TEXT *second = name[split] ? trimmed(name + split + 1, strlen(name + split + 1)) : NULL;
     if (options_is_word(str_or(second, first), gpu_pool_names[GPU_POOL_FIT]) &&
         parse_allocator(variant, second ? first : "default")) {
-        variant->shim = true;
+        variant->uses_tvmem = true;
         variant->gpu_pool = GPU_POOL_FIT;
         return;
     }
-    variant->shim = parse_allocator(variant, first);
-    if (variant->shim && (!second || options_allocator(second, true, &variant->workspace)))
+    variant->uses_tvmem = parse_allocator(variant, first);
+    if (variant->uses_tvmem && (!second || options_allocator(second, true, &variant->workspace)))
         return;
-    if (variant->shim && variant->data == ALLOCATOR_NAIVE && parse_library(variant, second))
+    if (variant->uses_tvmem && variant->data == ALLOCATOR_NAIVE && parse_library(variant, second))
         return;
-    if (!variant->shim && options_allocator(name, true, &variant->workspace)) {
-        variant->shim = true; // bump or pool, which serve only workspace
+    if (!variant->uses_tvmem && options_allocator(name, true, &variant->workspace)) {
+        variant->uses_tvmem = true; // bump or pool, which serve only workspace
         return;
     }
-    if (variant->shim || !parse_library(variant, variant->name))
+    if (variant->uses_tvmem || !parse_library(variant, variant->name))
         cli_fail("-a '%s' is neither an allocator nor a library that can be found: expected stock, "
                  "default, jemalloc, tvm, naive, split, bump, pool, DATA+WORKSPACE, fit, DATA+fit, "
                  "a malloc library (mimalloc, tcmalloc, libjemalloc or a path), or naive+LIBRARY",
@@ -98,10 +98,10 @@ void variant_parse(struct variant *variant, const char *name) {
 }
 
 void variant_prepare(const struct variant *variant, bool observed) {
-    preload_set(variant->shim || observed ? preload_library(false) : NULL, variant->library);
-    setenv("TVMEM_ALLOCATOR", allocator_specs[variant->shim ? variant->data : ALLOCATOR_TVM].name,
-           true);
+    preload_set(variant->uses_tvmem || observed ? preload_library(false) : NULL, variant->library);
+    setenv("TVMEM_ALLOCATOR",
+           allocator_specs[variant->uses_tvmem ? variant->data : ALLOCATOR_TVM].name, true);
     setenv("TVMEM_WORKSPACE",
-           allocator_specs[variant->shim ? variant->workspace : ALLOCATOR_TVM].name, true);
+           allocator_specs[variant->uses_tvmem ? variant->workspace : ALLOCATOR_TVM].name, true);
     setenv("TVMEM_GPU_POOL", gpu_pool_names[variant->gpu_pool], true);
 }

@@ -30,7 +30,7 @@ struct variant {
     enum allocator_kind data, workspace;
     enum gpu_pool gpu_pool;
     char *library; // a malloc to preload, or NULL
-    bool shim;
+    bool uses_tvmem;
 
     bool recorded;              // a ledger gave bytes held and in use
     bool caveats[CAVEAT_COUNT]; // in any measured run
@@ -44,5 +44,5 @@ struct variant {
 void variant_parse(struct variant *variant, const char *name);
 
 // Sets this process's environment for the variant's next run. With `observed`, a variant
-// without the shim gets a shim that only records.
+// without the library gets a library that only records.
 void variant_prepare(const struct variant *variant, bool observed);

@@ -4,6 +4,7 @@
 #include "tool/analysis/phases/view.h"
 #include "tool/analysis/run/run.h"
 #include "tool/analysis/views/duplicate_names.h"
+#include "tool/analysis/views/imports.h"
 #include "tool/analysis/views/rss_slices.h"
 #include "tool/analysis/views/site_list.h"
 #include "tool/formats/format.h"
@@ -209,7 +210,8 @@ static void write_html(FILE *out, const struct report *report,
     fprintf(out, "%.*s<style>\n%s</style>\n%.*s", (int)(end_of_head - page_markup), page_markup,
             page_style, (int)(end_of_body - end_of_head), end_of_head);
     fputs("<script id=\"data\" type=\"application/json\">", out);
-    json_text_print_for_html(out, page_json(report));
+    OWNED_REGION region = {0};
+    json_text_print_for_html(out, page_json(imports_rename(&region, report)));
     fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s%s%s</script>\n%s", page_common,
             page_summary, page_timeline, page_flame, page_tables, page_phases, end_of_body);
 }

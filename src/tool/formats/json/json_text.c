@@ -18,7 +18,7 @@
 enum { BUDGET_PER_BYTE = 24 };
 
 // With more digits, 0.1 would print as 0.10000000000000001.
-#define PRINT_FLAGS (JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(12))
+#define PRINT_FLAGS (JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
 
 static uint64_t allocated; // by jansson, whose allocator hook takes no context
 

@@ -127,11 +127,9 @@ json_t *json_writer_cells(const struct counts *counts) {
 }
 
 json_t *json_writer_host_counts(const struct counts *counts) {
-    json_t *object = json_object();
-    json_object_set_new(object, "allocations", json_writer_count(counts->allocations));
-    json_object_set_new(object, "bytes_at_rss_peak", json_writer_count(counts->bytes_at_peak));
-    json_object_set_new(object, "live_bytes", json_writer_count(counts->live_bytes));
-    json_object_set_new(object, "largest_bytes", json_writer_count(counts->largest_bytes));
+    json_t *object = json_writer_counts(counts);
+    json_object_set(object, "bytes_at_rss_peak", json_object_get(object, "bytes_at_peak"));
+    json_object_del(object, "bytes_at_peak");
     return object;
 }
 

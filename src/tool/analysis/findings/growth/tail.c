@@ -35,7 +35,7 @@ static struct tail tail_of(const struct ledger_contents *ledger, struct series_s
     if (!ledger->progress_count)
         return (struct tail){.start = {.time = end_of_start_up(ledger), .peak_rss = LEDGER_UNKNOWN},
                              .end = end};
-    size_t first = span.end ? series_last_judged(span) : 0;
+    size_t first = span.end ? series_last_point(span) : 0;
     struct tail tail = {.start = ledger->progress[first], .end = end};
     tail.start.calls = excess(tail.start.calls, ledger->totals.first_call);
     if (tail.start.work == LEDGER_UNKNOWN)

@@ -1,5 +1,5 @@
 // Finds memory that piled up in the tail of a run, where there are no calls to measure against:
-// after series_last_judged, or after start-up in a process that made no call.
+// after series_last_point, or after start-up in a process that made no call.
 #pragma once
 
 #include "tool/analysis/findings/growth/growth.h"

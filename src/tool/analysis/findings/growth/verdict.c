@@ -77,7 +77,7 @@ static struct report_floor verdict_from_tail(const struct finder *finder,
         return LEVEL;
     OWNED_TEXT *place = describe_place(finder, &growth);
     OWNED_TEXT *when = span.end ? str_format("after call %" PRIu64 " of %" PRIu64,
-                                             call_at(finder->ledger, series_last_judged(span)),
+                                             call_at(finder->ledger, series_last_point(span)),
                                              contents_calls(finder->ledger))
                                 : str_copy("with no calls counted");
     return undecided(finder,
