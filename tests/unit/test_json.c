@@ -68,11 +68,21 @@ Test(json, refuses_a_needed_value_that_is_absent_null_or_mistyped) {
     expect_refusal(REPORT("[]", ""), "lacks \"timeline\" in the top level");
     expect_refusal(REPORT("null", TIMELINE), "\"sites\" in the top level is not a list of objects");
     expect_refusal(REPORT("[1]", TIMELINE), "\"sites\" in the top level is not a list of objects");
-    expect_refusal(REPORT(ONE_SITE("\"a\": 1"), TIMELINE), "lacks \"frames\" in sites");
+    expect_refusal(REPORT(ONE_SITE("\"a\": 1"), TIMELINE), "lacks \"frames\" in sites[0]");
     expect_refusal(REPORT(ONE_SITE("\"frames\": [{\"line\": -1}]"), TIMELINE),
-                   "\"line\" in frames is not a whole number from 0 up");
+                   "\"line\" in sites[0].frames[0] is not a whole number from 0 up");
     expect_refusal(REPORT(ONE_SITE("\"frames\": [], \"frees\": \"many\""), TIMELINE),
-                   "\"frees\" in sites is not a whole number from 0 up");
+                   "\"frees\" in sites[0] is not a whole number from 0 up");
+}
+
+Test(json, takes_a_whole_number_with_a_decimal_point) {
+    static char json[] = REPORT(ONE_SITE("\"frames\": [], \"frees\": 6.0e7"), TIMELINE);
+    FILE *stream = fmemopen(json, strlen(json), "r");
+    OWNED_REPORT *report = json_reader_read(stream, &error);
+    fclose(stream);
+    cr_assert_eq(report->sites.items[0].counts.frees, 60000000);
+    expect_refusal(REPORT(ONE_SITE("\"frames\": [], \"frees\": 1.5"), TIMELINE), "whole number");
+    expect_refusal(REPORT(ONE_SITE("\"frames\": [], \"frees\": 1e19"), TIMELINE), "whole number");
 }
 
 Test(json, names_broken_syntax_and_a_newer_schema_before_a_wrong_value) {
@@ -82,6 +92,8 @@ Test(json, names_broken_syntax_and_a_newer_schema_before_a_wrong_value) {
 
 Test(json, names_the_place_of_a_syntax_error) {
     expect_refusal("{\"a\": [{},\n{}\n{}]}", "line 3: ']' expected near '{'");
+    expect_refusal("{\"a\": tr", "cut short");
+    expect_refusal("{\"a\": \"\\u0000\"}", "\\u0000 in a string");
     expect_refusal("{\"a\": [1,]}", "unexpected token near ']'");
     expect_refusal("{\"a\"\n1}", "line 2: ':' expected");
     expect_refusal("{\"a\": 1 \"b\": 2}", "'}' expected");

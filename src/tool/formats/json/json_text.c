@@ -81,6 +81,13 @@ static size_t feed_parser(void *buffer, size_t size, void *context) {
     return size;
 }
 
+// A cut in the middle of a word or number looks like an invalid token at the very end.
+static bool is_cut_short(const struct input *input, const json_error_t *problem) {
+    return json_error_code(problem) == json_error_premature_end_of_input ||
+           (json_error_code(problem) == json_error_invalid_syntax &&
+            (size_t)problem->position >= input->end && strstr(problem->text, "invalid token"));
+}
+
 static json_t *parse_input(struct input *input, struct error *error) {
     input->end = strlen(input->bytes);
     bool has_nul = input->end < input->size;
@@ -89,9 +96,11 @@ static json_t *parse_input(struct input *input, struct error *error) {
     json_t *root = json_load_callback(feed_parser, input, JSON_REJECT_DUPLICATES, &problem);
     if (input->over_budget)
         error_set(error, "the JSON is too large or too finely divided to be a tvmem report");
-    else if (!root && json_error_code(&problem) == json_error_premature_end_of_input)
+    else if (!root && is_cut_short(input, &problem))
         error_set(error, "the JSON report is cut short at line %d%s", problem.line,
                   has_nul ? ", by a NUL byte" : "");
+    else if (!root && json_error_code(&problem) == json_error_null_character)
+        error_set(error, "the JSON report has \\u0000 in a string at line %d", problem.line);
     else if (!root)
         error_set(error, "the JSON is not valid at line %d: %s", problem.line, problem.text);
     else if (has_nul)
