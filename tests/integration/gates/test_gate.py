@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -192,6 +193,13 @@ def test_workers_may_fail_only_once_the_run_is_told_to_stop(name, status):
         assert tool.wait() == 0
     said = each_limit("run.ledger", status)
     assert ("may not have reached its peak" if status else "no kernel had run") in said
+
+
+def test_a_peak_rss_above_its_baseline_names_what_grew(evidence):
+    run(evidence, "loads", 8, out="before.ledger")
+    run(evidence, "loads", 40)
+    said = check("--baseline", "before.ledger", "--rss", "run.ledger", status=1)
+    assert re.search(r"\+3[12]\.\d MiB tvm", said) and ".so" not in said
 
 
 def test_a_command_that_fails_after_its_program_does_not_pass(evidence):

@@ -99,6 +99,27 @@ void culprits_of_rss(const struct terminal *terminal, const char *path,
                       report->advice.items[i].message);
 }
 
+// Libraries are left out, as they are from the figure that failed.
+void culprits_of_rss_growth(const struct terminal *terminal, const char *path,
+                            const struct report *baseline, const struct report *report) {
+    if (report->run.process_count > 1 || !changes_has_parts(baseline) ||
+        !changes_has_parts(report)) {
+        culprits_of_rss(terminal, path, report);
+        return;
+    }
+    OWNED_REGION region = {0};
+    struct changes parts = changes_build_parts(&region, baseline, report);
+    for (size_t i = 0, named = 0; i < parts.count && named < NAMED; i++) {
+        const struct change *part = &parts.items[i];
+        int64_t growth = changes_at(part, MOMENT_PEAK);
+        if (growth <= 0 || strstr(part->name, ".so"))
+            continue;
+        OWNED_TEXT *size = changes_text_size(growth);
+        terminal_line(terminal, STYLE_PLAIN, "%11s  %s", size, part->name);
+        named++;
+    }
+}
+
 void culprits_of_growth(const struct terminal *terminal, const struct report *baseline,
                         const struct report *report, const char *device) {
     if (report->run.ledger_count > 1) {

@@ -329,14 +329,16 @@ static int check_rss(const struct gate *gate, const struct gate_input *input,
     if (gate->max_rss.known)
         status = compare_rss(gate, input, "peak RSS", rss_of(input->report),
                              fixed_limits(gate->max_rss.value), certain);
+    int compared = STATUS_OK;
     if (baseline)
-        status =
-            gate_worse(status, blocked_subjects(baseline) & SUBJECT_RSS
-                                   ? STATUS_ERROR
-                                   : compare_rss_with_baseline(gate, input, baseline, certain));
+        compared = blocked_subjects(baseline) & SUBJECT_RSS
+                       ? STATUS_ERROR
+                       : compare_rss_with_baseline(gate, input, baseline, certain);
     if (status == STATUS_EXCEEDED)
         culprits_of_rss(&gate->terminal, input->path, input->report);
-    return status;
+    else if (baseline && compared == STATUS_EXCEEDED)
+        culprits_of_rss_growth(&gate->terminal, input->path, baseline->report, input->report);
+    return gate_worse(status, compared);
 }
 
 static void print_uncounted_on_cards(const struct terminal *terminal,
