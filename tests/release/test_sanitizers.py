@@ -1,7 +1,7 @@
 """The real library, built with sanitizers, on real TVM.
 
 TVM and Python are not built with them. AddressSanitizer and UBSan still check every access of the
-shim's. ThreadSanitizer cannot see how TVM's pool and tvm-ffi order their threads, so it gets the
+library's. ThreadSanitizer cannot see how TVM's pool and tvm-ffi order their threads, so it gets the
 programs whose threads use neither.
 """
 

@@ -21,6 +21,7 @@ static atomic_int cache_fund = CACHE_FUND_BYTES;
 
 // jemalloc's settings. The reasons for the less obvious ones:
 // - tcache: its thread cache ignores MALLOCX_ARENA, so this file keeps one for each arena instead.
+//   jemalloc's explicit caches would do too, but were slower.
 // - decay: it would purge pages that a steady program uses in every call.
 // - trust_madvise: its test of madvise crashes when mmap fails, and we need no zeroed pages.
 // - retain: it would map ahead, and never give address space back.

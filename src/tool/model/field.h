@@ -31,16 +31,16 @@ enum field_merge { FIELD_UNMERGED, FIELD_SUM, FIELD_MAX };
 struct field {
     const char *key;
     size_t offset;
+    const struct record_type *record; // for the types that hold records
     enum field_type type;
     enum field_rule rule;
     enum field_zero zero;
-    const struct record_type *record; // for the types that hold records
 
     // The rest is for counts.
     enum field_merge merge;
 
     // The offsets of its counter in struct ledger_site and struct ledger_phase_site; 0 for none.
-    size_t site_counter, phase_counter;
+    unsigned site_counter, phase_counter;
 
     unsigned column;        // its place in tables, from 1; 0 if they leave it out
     const char *label;      // of that column

@@ -1,5 +1,5 @@
 // Works out a report's findings: failed allocations, leaks and growing pools.
-// docs/findings.md states each rule for users.
+// docs/findings.md describes each rule for users.
 #pragma once
 
 #include "tool/analysis/findings/finder.h"

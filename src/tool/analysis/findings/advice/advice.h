@@ -1,5 +1,5 @@
 // Works out a report's advice: changes that would save memory, and how much each would save.
-// docs/advice.md states each rule for users.
+// docs/advice.md describes each rule for users.
 #pragma once
 
 #include "tool/analysis/findings/advice/advisor.h"
