@@ -208,6 +208,25 @@ def workers(method):
     return weights
 
 
+def leaking_workers():
+    """Two workers leak at one line, one at another, and the fourth fails. The parent only forks."""
+
+    def first():
+        return tvm.runtime.tensor(floats(MIB))
+
+    def second():
+        return tvm.runtime.tensor(floats(MIB))
+
+    for make in [first, first, second, None]:
+        if not (pid := os.fork()):
+            double, kept = load_vm()["double"], []
+            for _ in range(24):
+                double(tvm.runtime.tensor(floats(KIB)))
+                kept.append(make and make())
+            sys.exit(0 if make else 3)
+        os.waitpid(pid, 0)
+
+
 def two_callers(name):
     """Both lines run one kernel with small workspace, and the second makes the peak."""
 

@@ -20,7 +20,7 @@ static const char help[] =
     "Sites match by the names in their stacks and the order of their lines, so they still match\n"
     "after a rebuild or an edit.\n\n"
     "  --top N        rows per table, however small; 0 for all. By default up to 8, with small\n"
-    "                 changes folded into one row\n"
+    "                 changes folded into one row, and no table that has only noise\n"
     "  --format KIND  text (default) or json\n"
     "  --sysroot DIR  take names from this copy of another machine's binaries\n\n"
     "Example:\n  tvmem diff main.json branch.ledger\n";

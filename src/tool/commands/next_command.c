@@ -1,63 +1,84 @@
-// Many ledgers are named by a wildcard. If that would match other files too, only the largest are.
+// A few ledgers are named each. Of many, one in each folder is named, and --whole-run finds the
+// rest.
 #include "tool/commands/next_command.h"
 
+#include "ledger/read/reader.h"
 #include "tool/cli.h"
 #include "tool/model/shell.h"
 #include "tool/model/str.h"
 
-#include <glob.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 enum { MAX_NAMED = 3 };
 
-// A relative path must not look like an option.
-static const char *relative_to(const char *directory, const char *path) {
-    size_t length = directory ? strlen(directory) : 0;
-    bool is_below = length && strncmp(path, directory, length) == 0 && path[length] == '/';
-    return is_below && path[length + 1] != '-' ? path + length + 1 : path;
+struct finder {
+    struct region *region;
+    struct texts paths;
+    struct numbering seen; // real paths
+};
+
+static bool is_new(struct finder *finder, const char *path) {
+    OWNED_TEXT *real = realpath(path, NULL);
+    return numbering_add_text(&finder->seen, str_or(real, path)).is_new;
 }
 
-static bool matches_exactly(const char *pattern, size_t count) {
-    glob_t found = {0};
-    bool matches = glob(pattern, GLOB_NOSORT, NULL, &found) == 0 && found.gl_pathc == count;
-    globfree(&found);
-    return matches;
+static void add_ledger(const char *path, void *context) {
+    struct finder *finder = context;
+    if (is_new(finder, path))
+        *LIST_ADD(finder->region, &finder->paths) = region_text(finder->region, path);
 }
 
-// Such as "model*.ledger", or NULL if that matches any other file.
-static char *wildcard_for(const struct texts *paths) {
-    const char *first = paths->items[0];
-    const char *dot = strrchr(first, '.');
-    const char *extension = dot && strcmp(dot, ".ledger") == 0 ? dot : "";
-    size_t common = strlen(first) - strlen(extension);
-    for (size_t i = 1; i < paths->count; i++)
-        while (strncmp(first, paths->items[i], common) != 0)
-            common--;
-    OWNED_TEXT *start = str_format("%.*s", (int)common, first);
-    OWNED_TEXT *pattern = str_format("%s*%s", start, extension);
-    if (!common || !matches_exactly(pattern, paths->count))
-        return NULL;
-    OWNED_TEXT *quoted = shell_quote(start);
-    return str_format("%s*%s", quoted, extension);
+static void add_run(struct finder *finder, const char *path) {
+    OWNED_TEXT *folder = strcmp(path, "-") != 0 ? realpath(path, NULL) : NULL;
+    uint64_t run = folder ? ledger_run_of(path) : 0;
+    if (!run)
+        return;
+    strrchr(folder, '/')[1] = '\0';
+    ledger_each_of_run(folder, run, add_ledger, finder);
+}
+
+struct texts next_command_whole_run(struct region *region, const struct texts *paths) {
+    struct finder finder = {.region = region};
+    for (size_t i = 0; i < paths->count; i++)
+        add_ledger(paths->items[i], &finder);
+    for (size_t i = 0; i < paths->count; i++)
+        add_run(&finder, paths->items[i]);
+    numbering_free(&finder.seen);
+    return finder.paths;
+}
+
+// Relative to the current folder, unless that would look like an option.
+static char *quote_path(const char *path) {
+    OWNED_TEXT *here = getcwd(NULL, 0);
+    size_t length = here ? strlen(here) : 0;
+    bool is_below = length && strncmp(path, here, length) == 0 && path[length] == '/';
+    return shell_quote(is_below && path[length + 1] != '-' ? path + length + 1 : path);
 }
 
 char *next_command_for(const struct texts *ledgers) {
     OWNED_REGION region = {0};
-    OWNED_TEXT *directory = getcwd(NULL, 0);
-    struct texts paths = {0};
-    for (size_t i = 0; i < ledgers->count; i++)
-        *LIST_ADD(&region, &paths) = relative_to(directory, ledgers->items[i]);
+    struct finder finder = {.region = &region};
+    bool is_many = ledgers->count > MAX_NAMED;
     OWNED_TEXT *program = shell_quote(cli_program);
-    OWNED_TEXT *wildcard = paths.count > MAX_NAMED ? wildcard_for(&paths) : NULL;
-    if (wildcard)
-        return str_format("%s report %s", program, wildcard);
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
-    fprintf(out, "%s report", program);
-    for (size_t i = 0; i < paths.count && i < MAX_NAMED; i++) {
-        OWNED_TEXT *quoted = shell_quote(paths.items[i]);
+    fprintf(out, "%s report%s", program, is_many ? " --whole-run" : "");
+    for (size_t i = 0; i < ledgers->count; i++) {
+        if (!is_new(&finder, ledgers->items[i]))
+            continue;
+        OWNED_TEXT *quoted = quote_path(ledgers->items[i]);
         fprintf(out, " %s", quoted);
+        if (is_many)
+            add_run(&finder, ledgers->items[i]);
     }
+    numbering_free(&finder.seen);
     return buffer_take(&buffer);
+}
+
+char *next_command_for_html(const char *path) {
+    OWNED_TEXT *program = shell_quote(cli_program);
+    OWNED_TEXT *quoted = quote_path(path);
+    return str_format("%s report --format html -o tvmem.html %s", program, quoted);
 }

@@ -1,8 +1,12 @@
-// The command that ends the report at exit.
+// The command that ends a report, and the ledgers that it stands for.
 #pragma once
 
 #include "tool/model/report.h"
 
-// `tvmem report` for a run's ledgers, which come largest first. It is quoted for a shell, and the
-// caller frees it.
-char *next_command_for(const struct texts *ledgers);
+// These are quoted for a shell, and the caller frees them.
+char *next_command_for(const struct texts *ledgers); // `tvmem report` for all of them
+char *next_command_for_html(const char *path);
+
+// The paths, followed by the other ledgers of their runs that are in their folders. The result
+// lives in `region`.
+struct texts next_command_whole_run(struct region *region, const struct texts *paths);

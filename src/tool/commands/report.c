@@ -1,6 +1,7 @@
 // `tvmem report`: shows a ledger or a JSON report in one of the formats.
 #include "common/base/options.h"
 #include "ledger/format/file.h"
+#include "ledger/read/reader.h"
 #include "tool/cli.h"
 #include "tool/commands/next_command.h"
 #include "tool/commands/verbs.h"
@@ -26,6 +27,7 @@ static const char help_pattern[] =
     "  -o, --output FILE  write there instead of standard output\n"
     "  --by GROUP         site (default), operator, scope, line (Python's), thread, shape or tag\n"
     "  --phase NAME       that phase alone, such as startup or work\n"
+    "  --whole-run        text: also the run's other ledgers, from the same folder\n"
     "  --top N            rows to show: 5 sites or 15 groups by default, 0 for all\n"
     "  --live             folded: weigh by bytes still live instead of bytes at the peak\n"
     "  --rss              folded: the whole peak RSS, with each resident byte once\n"
@@ -37,6 +39,7 @@ static const char help_pattern[] =
 struct settings {
     const struct format *format;
     struct format_options options;
+    bool whole_run;
     bool at_exit; // the library is calling, from the exiting program
     const char *output, *phase;
 };
@@ -58,6 +61,8 @@ static void check_settings(const struct settings *settings, int file_count) {
         cli_fail("report needs a ledger or a JSON report, as in 'tvmem report model.ledger'");
     if (file_count > 1 && !format->write_several)
         cli_fail("--format %s takes one file; only text shows several", format->name);
+    if (settings->whole_run && !format->write_several)
+        cli_fail("--whole-run goes with the text format");
     if (settings->options.grouped && !format->takes_grouping)
         cli_fail("--by and --top go with the text and json formats");
     if (settings->options.moment != MOMENT_PEAK && !format->takes_moment)
@@ -71,17 +76,13 @@ static void check_settings(const struct settings *settings, int file_count) {
 }
 
 static struct settings parse_options(int argc, char **argv) {
-    static const struct option options[] = {{"format", required_argument, NULL, 'f'},
-                                            {"output", required_argument, NULL, 'o'},
-                                            {"by", required_argument, NULL, 'b'},
-                                            {"top", required_argument, NULL, 't'},
-                                            {"phase", required_argument, NULL, 'p'},
-                                            {"live", no_argument, NULL, 'l'},
-                                            {"at-exit", no_argument, NULL, 'x'},
-                                            {"rss", no_argument, NULL, 'r'},
-                                            {"sysroot", required_argument, NULL, 's'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"format", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
+        {"by", required_argument, NULL, 'b'},     {"top", required_argument, NULL, 't'},
+        {"phase", required_argument, NULL, 'p'},  {"live", no_argument, NULL, 'l'},
+        {"at-exit", no_argument, NULL, 'x'},      {"whole-run", no_argument, NULL, 'w'},
+        {"rss", no_argument, NULL, 'r'},          {"sysroot", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     const char *names[formats_count];
     for (size_t i = 0; i < formats_count; i++)
         names[i] = formats[i]->name;
@@ -105,6 +106,7 @@ static struct settings parse_options(int argc, char **argv) {
             settings.options.moment = MOMENT_LIVE;
         settings.options.grouped |= found == 'b' || found == 't';
         settings.options.whole_rss |= found == 'r';
+        settings.whole_run |= found == 'w';
         settings.at_exit |= found == 'x';
     }
     check_settings(&settings, argc - optind);
@@ -126,18 +128,23 @@ static int write_reports(FILE *out, const struct reports *reports,
 }
 
 // A ledger that came through a pipe was not saved, so no command can follow.
-static void print_at_exit(const struct reports *reports, const char *path) {
+static void print_at_exit(const struct reports *reports, const struct texts *paths) {
     struct terminal terminal = terminal_for(stdout);
-    OWNED_TEXT *next = strcmp(path, "-") == 0
-                           ? NULL
-                           : next_command_for(&(struct texts){.items = &path, .count = 1});
+    OWNED_TEXT *next = strcmp(paths->items[0], "-") == 0 ? NULL : next_command_for(paths);
     brief_text_print(&terminal, reports, next);
 }
 
-static void write_stdout(const struct reports *reports, const struct settings *settings) {
+static void write_stdout(const struct reports *reports, const char *path,
+                         const struct settings *settings) {
     int error = write_reports(stdout, reports, settings);
     if (error)
         cli_fail("cannot write standard output: %s", strerror(error));
+    struct terminal terminal = terminal_for(stdout);
+    if (!terminal.is_terminal || settings->format != &text_format || strcmp(path, "-") == 0)
+        return;
+    OWNED_TEXT *next = next_command_for_html(path);
+    terminal_gap(&terminal);
+    terminal_whole(&terminal, STYLE_PLAIN, "Next: %s", next);
 }
 
 // A ledger cannot be recreated, and truncating it would crash a program that has it mapped.
@@ -187,24 +194,45 @@ static void keep_phase(struct reports *reports, char *const *paths, const char *
     reports->count = kept;
 }
 
+// Children print no report of their own. Looking for their ledgers reads the whole folder, so only
+// a process that had children does it.
+static bool had_children(const char *path) {
+    struct error error;
+    struct ledger_contents *ledger =
+        strcmp(path, "-") != 0 ? ledger_read_regular(path, &error) : NULL;
+    bool had_any = ledger && (ledger->header.forks || ledger->header.spawns);
+    contents_free(ledger);
+    return had_any;
+}
+
 int report_main(int argc, char **argv) {
     struct settings settings = parse_options(argc, argv);
     OWNED_REGION region = {0};
     struct reports reports = {0};
+    settings.whole_run |= settings.at_exit && had_children(argv[optind]);
+    struct texts named = {.items = (const char **)argv + optind, .count = argc - optind};
+    struct texts found = settings.whole_run ? next_command_whole_run(&region, &named) : named;
+    struct texts loaded = {0};
     struct symbols *symbols = symbols_open();
-    for (int i = optind; i < argc; i++) {
+    for (size_t i = 0; i < found.count; i++) {
         struct error error;
-        struct report *report = load_path(argv[i], symbols, settings.at_exit, &error);
-        if (!report)
-            cli_fail("cannot read %s: %s", argv[i], error.text);
+        struct report *report = load_path(found.items[i], symbols, settings.at_exit, &error);
+        if (!report && i < named.count)
+            cli_fail("cannot read %s: %s", found.items[i], error.text);
+        if (!report) {
+            cli_say("%s is left out: %s", found.items[i], error.text);
+            continue;
+        }
         *LIST_ADD(&region, &reports) = report;
+        *LIST_ADD(&region, &loaded) = found.items[i];
     }
-    // Gathering reads the run's other ledgers. Skip that for one text report, and at exit.
-    if (!settings.at_exit && (reports.count > 1 || settings.format != &text_format))
-        gather_runs(&reports, argv + optind, symbols, finalize_live_run);
+    char *const *paths = (char *const *)loaded.items;
+    // Gathering reads the run's other ledgers. Skip that for one text report.
+    if (reports.count > 1 || settings.format != &text_format)
+        gather_runs(&reports, paths, symbols, finalize_live_run);
     symbols_close(symbols);
     if (settings.phase)
-        keep_phase(&reports, argv + optind, settings.phase);
+        keep_phase(&reports, paths, settings.phase);
     if (settings.options.whole_rss && !reports.items[0]->rss_peak.bytes)
         cli_fail("%s has no account of its peak RSS%s", argv[optind],
                  settings.phase ? " in that phase" : "; record the program again");
@@ -212,9 +240,9 @@ int report_main(int argc, char **argv) {
     if (settings.output)
         write_file(&reports, &settings);
     else if (settings.at_exit && settings.format == &text_format)
-        print_at_exit(&reports, argv[optind]);
+        print_at_exit(&reports, &loaded);
     else
-        write_stdout(&reports, &settings);
+        write_stdout(&reports, argv[optind], &settings);
     report_free_all(&reports);
     cli_flush(stdout, "standard output");
     return STATUS_OK;

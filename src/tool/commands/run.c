@@ -86,18 +86,10 @@ static void parse_options(int argc, char **argv, struct options *options, bool *
                 options->huge_pages ? "--huge-pages" : "--idle");
 }
 
-static struct list_rank rank_process(const void *item, const void *context) {
-    const struct report_totals *totals = &((const struct finalized_process *)item)->report->totals;
-    return (struct list_rank){.first =
-                                  max_u64(totals->peak_rss_bytes.value, totals->figures.peak_bytes),
-                              .second = totals->figures.peak_bytes};
-}
-
-static void print_report(struct finalized_processes *processes) {
+static void print_report(const struct finalized_processes *processes) {
     OWNED_REGION region = {0};
     struct reports reports = {0};
     struct texts ledgers = {0};
-    LIST_SORT(processes, rank_process, NULL);
     for (size_t i = 0; i < processes->count; i++) {
         *LIST_ADD(&region, &reports) = processes->items[i].report;
         *LIST_ADD(&region, &ledgers) = processes->items[i].path;

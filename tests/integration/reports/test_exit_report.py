@@ -4,13 +4,13 @@ import json
 import re
 import shlex
 import sys
-from pathlib import Path
 
 import pytest
 
 from support import (
     MIB,
     SAMPLES,
+    SHIM,
     STORAGE,
     WORKLOADS,
     WORKSPACE,
@@ -37,20 +37,44 @@ def height(text, columns=100):
 
 
 def operator_rows(text):
-    lines = text.split("(resident or not)\n")[1].split("\n\n")[0].splitlines()
+    lines = text.split("(in use or cached)\n")[1].split("\n\n")[0].splitlines()
     return [" ".join(line.split()) for line in lines]
 
 
-def test_a_run_with_advice_and_a_finding_fits_a_terminal(case):
+def on_screen(report, columns=80):
+    text = on_terminal("report", "--at-exit", save(report), columns=columns, env={"NO_COLOR": 1})
+    assert height(text, columns) < SCREEN  # the prompt needs a line too
+    return " ".join(text.split())
+
+
+def test_a_growing_pool_is_said_once_and_whole(case):
     report = case("dynamic_shapes", allocator="tvm").report
     del report["advice"][1:]
-    notices = report["advice"] + report["findings"]
-    assert [notice["kind"] for notice in notices] == ["pool", "pool-growth"]
+    (advice,), (finding,) = report["advice"], report["findings"]
+    assert (advice["kind"], finding["kind"]) == ("pool", "pool-growth")
+    report["floor"] = {"level": True}
     for columns in [80, 100]:
-        command = ["report", "--at-exit", save(report)]
-        text = on_terminal(*command, columns=columns, env={"NO_COLOR": 1})
-        assert height(text, columns) <= SCREEN
-        assert all(notice["message"] in " ".join(text.split()) for notice in notices)
+        text = on_screen(report, columns)
+        assert advice["message"] in text and "pool-growth" not in text
+        assert finding["message"] in on_screen(report | {"advice": []}, columns)
+
+
+def wordy(kind, name, **more):
+    return {"kind": kind, "message": f"{name} {'is so ' * 15}there; {'mend it ' * 20}now."} | more
+
+
+@pytest.mark.parametrize("leaks", [1, 2, 4, 6])
+def test_leaks_come_first_and_the_report_still_fits(leaks):
+    report = loading_model()
+    report["advice"] = [wordy(kind, kind, saves_bytes=MIB) for kind in ["pool", "load-spike"]]
+    report["findings"] = [wordy("pool-growth", "the pool")]
+    report["findings"] += [wordy("leak", f"number {n}") for n in range(leaks)]
+    text = on_screen(report)
+    names = [f"leak: number {n} is so" for n in range(leaks)]
+    places = [text.index(name) for name in ["Peak RSS", *names, "pool-growth", "(pool)", "Next:"]]
+    assert places == sorted(places) and "(load-spike)" in text
+    for whole in [at_exit(report), tvmem("report", save(report)).stdout]:
+        assert all(notice["message"] in whole for notice in report["advice"] + report["findings"])
 
 
 def test_the_next_command_has_the_tables(case):
@@ -116,7 +140,7 @@ def test_what_must_not_be_missed_stays():
         "At the end: in use 0 B",
         "Save 280.0 MiB (load-spike)",
         "leak: the last finding",
-        "2 more findings",
+        "pool-growth: pool 5",
         "warning: a table is full",
     ]:
         assert words in text
@@ -139,7 +163,7 @@ def test_growth_is_not_said_twice_of_a_pool(case):
     assert run.report["floor"]["message"] in run.stderr  # of the tensors, which is news
     run.report["floor"]["message"] = "what TVM's pools hold idle grew"
     assert "growth: what" not in at_exit(run.report)
-    assert "growth: what" in at_exit(run.report | {"findings": []})
+    assert "growth: what" in at_exit(run.report | {"findings": [], "advice": []})
 
 
 def test_text_from_the_program_stays_text():
@@ -171,10 +195,22 @@ def test_a_run_of_many_processes_is_short_too(bridge):
         return execute("bash", "-c", done.stderr.split("Next:")[1]).stdout
 
     assert run().count("tvmem: ") == len(ledgers()) == 7
-    for path in ledgers():
-        path.unlink()
-    Path("run-of-yesterday.ledger").write_text("a wildcard must not take this in")
-    assert run().count("tvmem: ") == 3
+    assert run().count("tvmem: ") == 7 < len(ledgers())  # the first run's workers are still there
+
+
+@pytest.mark.parametrize("how", ["run", "preload"])
+def test_each_workers_leak_and_ending_is_told(libraries, how):
+    program = python_case(libraries, "leaking_workers")
+    if how == "run":
+        text = tvmem("run", "--", *program).stderr
+    else:
+        text = execute(*program, env={"LD_PRELOAD": SHIM}).stderr
+    assert "The whole run of " in text and "allocated nothing" not in text
+    leaks = re.findall(r"^pid \d+( and 1 more)?: leak: .*\b(first|second) \(", text, re.MULTILINE)
+    assert sorted(leaks) == [("", "second"), (" and 1 more", "first")]
+    assert re.search(r"^pid \d+: exited with status 3$", text, re.MULTILINE)
+    full = execute("bash", "-c", text.split("Next:")[1]).stdout
+    assert full.count("\nleak: ") == 3 and "exited with status 3" in full
 
 
 def test_a_leak_in_a_smaller_process_is_not_lost(libraries):

@@ -46,7 +46,7 @@ def host_part(report):
         (["/home/me/tvm/python/tvm/relax/__init__.py"], "import tvm.relax"),
         (["/elsewhere/package/__init__.py"], "import package"),
         (["<frozen os>"], "import os"),
-        ([None], "import"),
+        ([None], "an import in model"),
     ],
 )
 def test_the_module_comes_from_the_stack(files, statement):
@@ -95,6 +95,11 @@ def test_real_imports_are_named_after_the_source_has_gone():
         tvmem("report", "--format", "html", "run.ledger").stdout,
     ]:
         assert "import shop.tables (serve.py:1)" in text and "import tvm (serve.py:2)" in text
+    page = tvmem("report", "--format", "html", "run.ledger").stdout
+    data = json.loads(re.search(r'application/json">(.*?)</script>', page, re.DOTALL)[1])
+    assert "import tvm (serve.py:2)" in [row["python_line"] for row in data["rss_peak"]["parts"]]
+    assert "import tvm (serve.py:2)" in data["views"]["names"]
+    assert "compiler is imported at serve.py:2 and" in run.stderr
     assert "serve.py:2, import tvm\n" in tvmem("report", "--by", "line", "run.ledger").stdout
     assert "<module> (serve.py:2)" in [part["name"] for part in run.report["rss_peak"]["parts"]]
     for by in ["site", "line"]:

@@ -41,12 +41,12 @@ def test_the_report_opens_with_the_answer():
 
 def test_the_report_says_what_its_account_lacks():
     report = loading_model()
-    assert "inferred" not in shown(report) and "--host on" not in shown(report)
+    assert "inferred" not in shown(report) and "--host is off" not in shown(report)
     report["rss_peak"]["estimated_bytes"] = 40 * MIB
     report["hooks"].remove("host")
-    assert "40.0 MiB of this is inferred" in shown(report) and "--host on" in shown(report)
+    assert "40.0 MiB of this is inferred" in shown(report) and "--host is off" in shown(report)
     old = tvmem("report", SAMPLES / "v1.json").stdout
-    assert "Peak RSS 361.3 MiB; its parts were not recorded" in old and "--host on" not in old
+    assert "Peak RSS 361.3 MiB; its parts were not recorded" in old and "--host is off" not in old
 
 
 def test_a_process_with_only_tvm_ffi_has_its_account():

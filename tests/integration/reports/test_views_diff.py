@@ -103,12 +103,18 @@ def rows(before, after, *options):
     return [" ".join(line.split()) for line in lines if "iB" in line]
 
 
-def test_noise_is_one_row_unless_all_rows_are_asked_for():
+def test_noise_is_no_real_change():
+    assert rows(with_noise(512), with_noise(520)) == []
+    assert "no real change" in tvmem("diff", "before.json", "after.json").stdout
+    assert len(rows(with_noise(512), with_noise(520), "--top", "0")) == 40
+
+
+def test_small_changes_that_add_up_are_shown():
     before, after = with_noise(512), with_noise(1024)
-    assert rows(before, after) == [
-        "+10.0 MiB 10.2 MiB 20.2 MiB in 20 smaller changes",
-        "+10.0 MiB 10.2 MiB 20.2 MiB 0 B in 20 smaller changes",
-    ]
+    shown = rows(before, after)
+    assert "no real change" not in tvmem("diff", "before.json", "after.json").stdout
+    assert [row.split()[0] for row in shown] == ["+512.0", "+512.0", "+512.0", "+8.5"] * 2
+    assert shown[3].endswith("in 17 smaller changes")
     assert len(rows(before, after, "--top", "0")) == 40
     assert len(rows(before, after, "--top", "3")) == 2 * (3 + 1)
 

@@ -39,9 +39,9 @@ def test_dynamic_shapes(case, allocator):
             f"add from dynamic_shapes (cases.py:{line_of('cases.py', 'dynamic')})"
             in finding["message"]
         )
-        assert f"pool-growth: {finding['message']}" in run.stderr
+        assert "(pool): " in run.stderr and "pool-growth" not in run.stderr  # said once
         full = tvmem("report", "run.ledger").stdout
-        assert full.index("pool-growth") < full.index("TVM's peak ")
+        assert full.index(f"pool-growth: {finding['message']}") < full.index("TVM's peak ")
     else:
         assert storage["peak_held_bytes"] <= 3 * 4 * MIB
         assert run.kinds == []
@@ -185,7 +185,7 @@ def test_workers(case, method, allocator):
         )
         assert sum(site["live_bytes"] for site in child["sites"] if site["inherited"]) == inherited
         assert f"pid {child['pid']}" in full
-    assert "TVM's peak 12.0 MiB. What follows" in parent.stderr
+    assert "TVM's peak 12.0 MiB. Below is pid" in parent.stderr
     total = one(line for line in full.splitlines() if line.startswith("     sum "))
     assert total.split()[1:3] == ["12.0", "MiB"]
 

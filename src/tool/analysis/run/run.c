@@ -303,11 +303,12 @@ char *run_headline(const struct report *report) {
             ? NULL
             : str_format(" (%s of it shared memory)", SIZE(run->shared_bytes.value));
     OWNED_TEXT *devices = run_describe_devices(run);
+    OWNED_TEXT *own =
+        str_format(" Below is pid %" PRIu64 ", unless another is named.", report->pid);
     return str_format("The whole run of %" PRIu64 " process%s: peak RSS %s%s, TVM's peak %s%s%s.%s",
                       run->process_count, run->process_count > 1 ? "es" : "", rss,
                       str_or(shared, ""), SIZE(run_device_peak(run, tvm_names_cpu, GAUGE_IN_USE)),
-                      *devices ? "; " : "", devices,
-                      run->process_count > 1 ? " What follows is of this one alone." : "");
+                      *devices ? "; " : "", devices, run->process_count > 1 ? own : "");
 }
 
 static char *describe_peak(struct report_run_peak peak) {

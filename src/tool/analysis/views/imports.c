@@ -169,7 +169,10 @@ static const struct report_frame *frame_for(struct region *region, const struct 
                                             const struct texts *modules) {
     struct buffer buffer;
     FILE *out = buffer_open(&buffer);
-    fputs("import", out);
+    if (modules->count)
+        fputs("import", out);
+    else
+        fprintf(out, "an import in %s", module_of(region, user->file));
     for (size_t i = 0; i < modules->count; i++)
         fprintf(out, "%s %s", i ? "," : "", i < MAX_MODULES ? modules->items[i] : "...");
     OWNED_TEXT *statement = buffer_take(&buffer);
@@ -260,6 +263,12 @@ static struct report_host_sites rename_sites(struct imports *imports,
         }
         if (frame && is_named_after(site.location, import.frame))
             site.location = name_of(region, frame);
+        if (frame) {
+            site.frames = (struct report_frames){0};
+            LIST_APPEND(region, &site.frames, sites->items[i].frames.items,
+                        sites->items[i].frames.count);
+            site.frames.items[import.depth] = frame;
+        }
         *LIST_ADD(region, &renamed) = site;
     }
     if (joined.count)
@@ -279,10 +288,27 @@ static void rename_all(struct region *region, struct report_rss_peak *peak,
     numbering_free(&imports.numbers);
 }
 
+// "imported at <module> (serve.py:3)" becomes "imported at serve.py:3".
+static struct report_advice rename_advice(struct region *region, struct report_advice advice) {
+    static const char body[] = "<module> (";
+    const char *start = strstr(advice.message, body);
+    const char *end = start ? strchr(start, ')') : NULL;
+    if (!end || strcmp(advice.kind, "compiler-loaded") != 0)
+        return advice;
+    const char *line = start + strlen(body);
+    OWNED_TEXT *message = str_format("%.*s%.*s%s", (int)(start - advice.message), advice.message,
+                                     (int)(end - line), line, end + 1);
+    advice.message = region_text(region, message);
+    return advice;
+}
+
 static struct report *copy_of(struct region *region, const struct report *report) {
     struct report *copy = region_alloc(region, sizeof *copy);
     *copy = *report;
     copy->json = NULL; // it has the old names
+    copy->advice.any = (struct list){0};
+    for (size_t i = 0; i < report->advice.count; i++)
+        *LIST_ADD(region, &copy->advice) = rename_advice(region, report->advice.items[i]);
     return copy;
 }
 

@@ -144,7 +144,8 @@ static json_t *views_json(struct numbering *names, const struct report *report) 
 
 // The JSON report, with `views` in place of its long lists.
 static json_t *report_json(const struct report *report, json_t *views) {
-    struct report brief = *report;
+    OWNED_REGION region = {0};
+    struct report brief = *imports_join(&region, report);
     brief.sites.count = brief.host_sites.count = brief.shapes.count = brief.phases.count = 0;
     json_t *root = json_writer_report(&brief);
     for (const char *const *key = STR_LIST("sites", "host_sites", "shapes", "phases"); *key; key++)
@@ -203,6 +204,13 @@ static json_t *page_json(const struct report *report) {
     return report_json(report, views);
 }
 
+// A figure that an older JSON report lacks is unknown, but is 0 in the structs.
+static void keep_stored_figures(json_t *page, const struct report *report) {
+    for (const char *const *key = STR_LIST("totals", "scopes", "devices"); *key; key++)
+        if (json_object_get(report->json, *key))
+            json_object_set(page, *key, json_object_get(report->json, *key));
+}
+
 static void write_html(FILE *out, const struct report *report,
                        const struct format_options *options) {
     const char *end_of_head = strstr(page_markup, "</head>");
@@ -211,7 +219,9 @@ static void write_html(FILE *out, const struct report *report,
             page_style, (int)(end_of_body - end_of_head), end_of_head);
     fputs("<script id=\"data\" type=\"application/json\">", out);
     OWNED_REGION region = {0};
-    json_text_print_for_html(out, page_json(imports_rename(&region, report)));
+    json_t *page = page_json(imports_rename(&region, report));
+    keep_stored_figures(page, report);
+    json_text_print_for_html(out, page);
     fprintf(out, "</script>\n<script>\n\"use strict\";\n%s%s%s%s%s%s</script>\n%s", page_common,
             page_summary, page_timeline, page_flame, page_tables, page_phases, end_of_body);
 }

@@ -1,4 +1,5 @@
-// To fit the screen, the tables lose rows. Advice, findings and warnings are never shortened.
+// To fit the screen, the tables lose rows, and then the notices are shortened from the last one up.
+// A bad ending, a failure, a leak or a warning is never left out, even if the report is too long.
 #include "tool/formats/text/brief_text.h"
 
 #include "tool/analysis/run/run.h"
@@ -12,9 +13,8 @@
 #include "tool/model/str.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-enum { SCREEN_LINES = 24 };
+enum { SCREEN_LINES = 23 }; // the shell's prompt takes the 24th
 
 // The rows of each table, with the one that sums up the rest. The first layout that fits is used.
 static const struct layout {
@@ -30,10 +30,15 @@ static const struct layout {
     {.parts = 4, .operators = 3, .processes = 2},
 };
 
+// For when the urgent notices alone are too long.
+static const struct layout last_resort = {.parts = 3, .operators = 2};
+
 struct brief {
-    const struct reports *reports;
-    const struct report *first; // with its imports named
+    struct reports reports; // largest first, and that one with its imports named
+    struct notices notices;
     const char *next;
+    const struct layout *layout;
+    size_t whole, shown; // as for notices_text_print
 };
 
 static void print_gap(const struct terminal *terminal, const struct layout *layout) {
@@ -60,63 +65,76 @@ static void print_tvm(const struct terminal *terminal, const struct reports *rep
 static void print_processes(const struct terminal *terminal, const struct report *report,
                             const struct layout *layout) {
     const struct report_run *run = &report->run;
-    if (!run_exceeds_own(report) || run->process_count < 2)
+    if (!run_exceeds_own(report) || run->process_count < 2 || !layout->processes)
         return;
     print_gap(terminal, layout);
-    terminal_line(terminal, STYLE_HEADING, "The largest processes, each at its own peak RSS");
+    terminal_line(terminal, STYLE_HEADING,
+                  "The largest processes (%" PRIu64 " of %" PRIu64 "), each at its own peak RSS",
+                  min_u64(layout->processes, run->processes.count), run->process_count);
     processes_text_largest(terminal, run, PROCESSES_BY_RSS, layout->processes);
 }
 
-static void print_layout(const struct terminal *terminal, const struct brief *brief,
-                         const struct layout *layout) {
-    const struct report *report = brief->first;
+static void print_brief(const struct terminal *terminal, const struct brief *brief) {
+    const struct report *report = brief->reports.items[0];
+    const struct layout *layout = brief->layout;
     text_heading(terminal, report);
     print_gap(terminal, layout);
     rss_text_brief(terminal, report, layout->parts, layout->has_bar);
     print_gap(terminal, layout);
-    print_tvm(terminal, brief->reports, layout->operators);
+    print_tvm(terminal, &brief->reports, layout->operators);
     print_processes(terminal, report, layout);
     terminal_gap(terminal);
-    bool has_notices = notices_text_advice(terminal, report);
-    has_notices |= notices_text_findings(terminal, report);
-    has_notices |= notices_text_phases(terminal, report);
-    has_notices |= notices_text_others(terminal, brief->reports);
-    if (has_notices && brief->next)
+    notices_text_print(terminal, &brief->notices, brief->whole, brief->shown);
+    if (brief->notices.count && brief->next)
         print_gap(terminal, layout);
     if (brief->next)
         terminal_whole(terminal, STYLE_PLAIN, "Next: %s", brief->next);
 }
 
 // A file or a pipe gets whole lines, which whatever shows them later will wrap.
-static size_t height_of(const struct terminal *terminal, const struct brief *brief,
-                        const struct layout *layout) {
+static bool fits(const struct terminal *terminal, const struct brief *brief) {
     struct buffer buffer;
     struct terminal trial = *terminal;
     trial.out = buffer_open(&buffer);
     trial.colour = false;
-    print_layout(&trial, brief, layout);
+    print_brief(&trial, brief);
     OWNED_TEXT *text = buffer_take(&buffer);
-    return terminal_height(text, terminal->columns);
+    return terminal_height(text, terminal->columns) <= SCREEN_LINES;
 }
 
-// A `pool-growth` finding already says that the pool grows, and what to do about it.
-static bool repeats_finding(const struct report *report) {
-    for (size_t i = 0; i < report->findings.count; i++)
-        if (strcmp(report->findings.items[i].kind, "pool-growth") == 0)
-            return str_starts_with_any(report->floor.message, STR_LIST("what TVM's pools hold"));
-    return false;
+static void shorten_notices(const struct terminal *terminal, struct brief *brief) {
+    size_t urgent = brief->notices.urgent;
+    brief->shown = max_u64(min_u64(brief->shown, SCREEN_LINES), urgent);
+    brief->whole = 0;
+    while (brief->shown > urgent && !fits(terminal, brief))
+        brief->shown--;
+    if (!fits(terminal, brief))
+        brief->layout = &last_resort;
+    for (brief->whole = min_u64(brief->shown, SCREEN_LINES);
+         brief->whole && !fits(terminal, brief);)
+        brief->whole--;
+}
+
+static struct list_rank rank_report(const void *item, const void *context) {
+    const struct report_totals *totals = &(*(const struct report *const *)item)->totals;
+    uint64_t peak = totals->figures.peak_bytes;
+    return (struct list_rank){.first = max_u64(totals->peak_rss_bytes.value, peak), .second = peak};
 }
 
 void brief_text_print(const struct terminal *terminal, const struct reports *reports,
                       const char *next) {
     OWNED_REGION region = {0};
-    struct report first = *imports_join(&region, reports->items[0]);
-    if (repeats_finding(&first))
-        first.floor.message = NULL;
-    struct brief brief = {.reports = reports, .first = &first, .next = next};
-    size_t i = 0;
-    while (i + 1 < COUNT_OF(layouts) && height_of(terminal, &brief, &layouts[i]) > SCREEN_LINES)
-        i++;
+    struct brief brief = {.next = next, .layout = layouts};
+    LIST_APPEND(&region, &brief.reports, reports->items, reports->count);
+    LIST_SORT(&brief.reports, rank_report, NULL);
+    brief.reports.items[0] = (struct report *)imports_join(&region, brief.reports.items[0]);
+    brief.notices = notices_text_collect(&region, &brief.reports);
+    brief.whole = brief.shown = brief.notices.count;
+    while (brief.layout + 1 < layouts + COUNT_OF(layouts) && !fits(terminal, &brief))
+        brief.layout++;
+    // A log has no screen to fit, and without a next command this is the only report.
+    if (terminal->is_terminal && next && !fits(terminal, &brief))
+        shorten_notices(terminal, &brief);
     terminal_gap(terminal); // sets the report apart from the program's output
-    print_layout(terminal, &brief, &layouts[i]);
+    print_brief(terminal, &brief);
 }

@@ -4,6 +4,6 @@
 #include "tool/formats/text/terminal.h"
 #include "tool/model/report.h"
 
-// `reports` are the processes of one run, largest first. `next` is a command to paste, or NULL.
+// `reports` are the processes of one run. `next` is a command to paste, or NULL.
 void brief_text_print(const struct terminal *terminal, const struct reports *reports,
                       const char *next);

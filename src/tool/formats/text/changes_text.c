@@ -11,6 +11,7 @@
 
 enum {
     DEFAULT_ROWS = 8,
+    SMALL_ROWS = 3,          // where small changes add up to a real one
     MINOR_ONE_PART_IN = 100, // of a table's largest change
     NOISE_ONE_PART_IN = 64,  // of the peak RSS
     IMPORT_NOISE_ONE_PART_IN = 16
@@ -95,18 +96,34 @@ void changes_text_table(const struct terminal *terminal, const struct changes *c
     print_table(terminal, &table, top);
 }
 
+static bool is_import(const struct change *change) {
+    return strcmp(str_or(change->scope, ""), "host/import") == 0;
+}
+
 // An import's small blocks are estimated from samples, so its noise grows with its size.
 static bool is_noise(const struct table *table, const struct change *change) {
-    bool is_import = strcmp(str_or(change->scope, ""), "host/import") == 0;
-    uint64_t of_import = is_import ? change->before.bytes_at_peak / IMPORT_NOISE_ONE_PART_IN : 0;
+    uint64_t of_import =
+        is_import(change) ? change->before.bytes_at_peak / IMPORT_NOISE_ONE_PART_IN : 0;
     return changes_magnitude(change) < max_u64(table->noise, of_import);
+}
+
+static bool adds_up_to_noise(const struct table *table) {
+    struct change sum = {0};
+    for (size_t i = 0; i < table->changes.count; i++) {
+        if (is_import(&table->changes.items[i]))
+            continue;
+        schema_add_counts(&sum.before, &table->changes.items[i].before);
+        schema_add_counts(&sum.after, &table->changes.items[i].after);
+    }
+    return is_noise(table, &sum);
 }
 
 static struct list_rank rank_change(const void *item, const void *table) {
     return (struct list_rank){.first = !is_noise(table, item)};
 }
 
-// Moves the noise to the end. Returns how many changes are large enough for a row of their own.
+// Moves the noise to the end. Returns how many changes get a row of their own, or 0 if the table
+// shows nothing but noise.
 static size_t fold(struct table *table) {
     struct changes *changes = &table->changes;
     LIST_SORT(changes, rank_change, table);
@@ -116,7 +133,9 @@ static size_t fold(struct table *table) {
            changes_magnitude(&changes->items[rows]) >=
                changes_magnitude(&changes->items[0]) / MINOR_ONE_PART_IN)
         rows++;
-    return rows;
+    if (!rows && !adds_up_to_noise(table))
+        rows = SMALL_ROWS;
+    return rows && rows + 1 == changes->count ? rows + 1 : rows;
 }
 
 // A site says more than the part that it lies in, so the parts lead only if they moved clearly
@@ -130,12 +149,25 @@ static struct list_rank rank_table(const void *item, const void *context) {
     return (struct list_rank){.first = table->has_live ? largest : largest - largest / 8};
 }
 
+static uint64_t noise_of(const struct report *before, const struct report *after) {
+    uint64_t peak = max_u64(before->rss_peak.bytes, after->rss_peak.bytes);
+    return min_u64(max_u64(peak / NOISE_ONE_PART_IN, MIN_NOISE), MAX_NOISE);
+}
+
+static bool are_close(struct maybe_count a, struct maybe_count b, uint64_t noise) {
+    return excess(a.value, b.value) < noise && excess(b.value, a.value) < noise;
+}
+
+static bool has_same_peak_rss(const struct report *before, const struct report *after) {
+    uint64_t noise = noise_of(before, after);
+    return changes_has_parts(before) && changes_has_parts(after) &&
+           are_close(before->totals.peak_rss_bytes, after->totals.peak_rss_bytes, noise) &&
+           are_close(before->run.peak_rss_bytes, after->run.peak_rss_bytes, noise);
+}
+
 static void add_rss_tables(struct region *region, struct tables *tables,
                            const struct report *before, const struct report *after) {
-    uint64_t peak = max_u64(before->rss_peak.bytes, after->rss_peak.bytes);
-    struct table table = {.peak_heading = "at peak RSS",
-                          .noise =
-                              min_u64(max_u64(peak / NOISE_ONE_PART_IN, MIN_NOISE), MAX_NOISE)};
+    struct table table = {.peak_heading = "at peak RSS", .noise = noise_of(before, after)};
     if (changes_has_parts(before) && changes_has_parts(after)) {
         table.changes = changes_build_parts(region, before, after);
         table.name_heading = "part";
@@ -163,17 +195,23 @@ void changes_text_all(const struct terminal *terminal, const struct report *befo
     }
     add_rss_tables(&region, &tables, before, after);
     LIST_SORT(&tables, rank_table, NULL);
+    bool rss_changed = !has_same_peak_rss(before, after);
     for (size_t i = 0; i < tables.count; i++) {
         struct table *table = &tables.items[i];
-        if (!table->changes.count)
+        size_t rows = top ? top : fold(table);
+        if (!table->changes.count || !rows)
             continue;
+        rss_changed |= table->noise != 0;
         terminal_gap(terminal);
-        print_table(terminal, table, top ? top : fold(table));
+        print_table(terminal, table, rows);
     }
-    if (!tvm_changed) {
+    if (!tvm_changed || !rss_changed)
         terminal_gap(terminal);
+    if (!tvm_changed)
         terminal_line(terminal, STYLE_PLAIN, "TVM's sites, operators and scopes show no change.");
-    }
+    if (!rss_changed)
+        terminal_wrap(terminal, STYLE_PLAIN,
+                      "The peak RSS shows no real change: two runs of one program differ as much.");
     if (changes_has_host(before) != changes_has_host(after)) {
         terminal_gap(terminal);
         terminal_wrap(terminal, STYLE_PLAIN,

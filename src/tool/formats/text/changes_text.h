@@ -11,6 +11,6 @@ void changes_text_table(const struct terminal *terminal, const struct changes *c
                         const char *title, size_t top);
 
 // The tables of `tvmem diff`, with the largest change first. Each has up to `top` rows. A `top` of
-// 0 gives the default, which folds small changes into one row.
+// 0 gives the default, which folds small changes into one row and leaves out a table of mere noise.
 void changes_text_all(const struct terminal *terminal, const struct report *before,
                       const struct report *after, size_t top);

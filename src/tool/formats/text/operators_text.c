@@ -111,7 +111,7 @@ static const struct report_device *fullest_device(const struct report *report) {
 void operators_text_peaks(const struct terminal *terminal, const struct report *report,
                           size_t rows) {
     struct report_device cpu = report_device_at(report, 0);
-    totals_text_peak(terminal, report, 0, "   (resident or not)");
+    totals_text_peak(terminal, report, 0, " (in use or cached)");
     print_rows(terminal, report, cpu.name, rows);
     uint64_t unwritten = min_u64(report->rss_peak.unwritten_bytes, cpu.figures.peak_bytes);
     if (unwritten > max_u64(cpu.figures.peak_bytes / NOTABLE_ONE_PART_IN, MIB))

@@ -183,8 +183,9 @@ static void print_parts(const struct terminal *terminal, const struct report *re
         terminal_line(terminal, STYLE_PLAIN, "%10s  in %zu more part%s", SIZE(rest),
                       peak->parts.count - top, str_plural(peak->parts.count - top));
     if (!report_has_hook(report, "host") && has_much_without_lines(peak))
-        terminal_wrap(terminal, STYLE_FAINT,
-                      "To see which lines took the host's memory, use 'tvmem run --host on'.");
+        terminal_wrap(
+            terminal, STYLE_FAINT,
+            "'tvmem run' names the lines that took the host's memory, unless --host is off.");
 }
 
 void rss_text_parts(const struct terminal *terminal, const struct report *report, size_t top) {

@@ -22,6 +22,7 @@
 enum {
     FRAMES_SHOWN = 3,
     DEFAULT_PARTS = 5,
+    SUMMARY_FINDINGS = 4,
     MIN_PHASES = 8,
     DEFAULT_SITES = 5,
     DEFAULT_GROUPS = 15
@@ -40,7 +41,7 @@ void text_heading(const struct terminal *terminal, const struct report *report) 
 }
 
 static void print_summary(const struct terminal *terminal, const struct report *report,
-                          size_t parts) {
+                          size_t parts, size_t findings) {
     OWNED_REGION region = {0};
     report = imports_join(&region, report);
     text_heading(terminal, report);
@@ -51,7 +52,7 @@ static void print_summary(const struct terminal *terminal, const struct report *
     }
     if (notices_text_advice(terminal, report))
         terminal_gap(terminal);
-    if (notices_text_findings(terminal, report))
+    if (notices_text_findings(terminal, report, findings))
         terminal_gap(terminal);
     totals_text_lines(terminal, report);
     if (report_has_content(report))
@@ -60,7 +61,7 @@ static void print_summary(const struct terminal *terminal, const struct report *
 }
 
 void text_summary(const struct terminal *terminal, const struct report *report) {
-    print_summary(terminal, report, DEFAULT_PARTS);
+    print_summary(terminal, report, DEFAULT_PARTS, SUMMARY_FINDINGS);
 }
 
 void text_glance(const struct terminal *terminal, const struct report *report) {
@@ -68,7 +69,7 @@ void text_glance(const struct terminal *terminal, const struct report *report) {
     text_heading(terminal, report);
     terminal_gap(terminal);
     rss_text_peak(terminal, imports_join(&region, report));
-    if (notices_text_findings(terminal, report))
+    if (notices_text_findings(terminal, report, SUMMARY_FINDINGS))
         terminal_gap(terminal);
     totals_text_lines(terminal, report);
 }
@@ -220,7 +221,7 @@ static void print_later_sites(const struct terminal *terminal, const struct repo
 
 void text_report(const struct terminal *terminal, const struct report *report, enum grouping by,
                  size_t top) {
-    print_summary(terminal, report, by == BY_SITE ? top : DEFAULT_PARTS);
+    print_summary(terminal, report, by == BY_SITE ? top : DEFAULT_PARTS, SIZE_MAX);
     if (by != BY_SITE)
         groups_text_tables(terminal, report, by, MOMENT_PEAK, top);
     if (by != BY_SITE || !report_has_content(report))
