@@ -205,13 +205,26 @@ static bool had_children(const char *path) {
     return had_any;
 }
 
+// The exiting program waits for this report, so it covers only so many ledgers.
+static struct texts ledgers_at_exit(struct region *region, const struct texts *own) {
+    enum { MAX_AT_EXIT = 32 };
+    struct texts all = had_children(own->items[0]) ? next_command_whole_run(region, own) : *own;
+    if (all.count <= MAX_AT_EXIT)
+        return all;
+    OWNED_TEXT *command = next_command_for(&all);
+    cli_say("%u other processes of this run have ledgers; for their leaks and endings, run: %s",
+            all.count - own->count, command);
+    return *own;
+}
+
 int report_main(int argc, char **argv) {
     struct settings settings = parse_options(argc, argv);
     OWNED_REGION region = {0};
     struct reports reports = {0};
-    settings.whole_run |= settings.at_exit && had_children(argv[optind]);
     struct texts named = {.items = (const char **)argv + optind, .count = argc - optind};
-    struct texts found = settings.whole_run ? next_command_whole_run(&region, &named) : named;
+    struct texts found = settings.at_exit     ? ledgers_at_exit(&region, &named)
+                         : settings.whole_run ? next_command_whole_run(&region, &named)
+                                              : named;
     struct texts loaded = {0};
     struct symbols *symbols = symbols_open();
     for (size_t i = 0; i < found.count; i++) {

@@ -213,6 +213,19 @@ def test_each_workers_leak_and_ending_is_told(libraries, how):
     assert full.count("\nleak: ") == 3 and "exited with status 3" in full
 
 
+def test_a_preloaded_parent_does_not_wait_for_a_report_on_many_workers():
+    script = (
+        "import os, tvm\n"
+        "for _ in range(40):\n"
+        "    if not os.fork(): tvm.runtime.empty([4], 'int8'); os._exit(0)\n"
+        "    os.wait()"
+    )
+    text = execute(sys.executable, "-c", script, env={"LD_PRELOAD": SHIM}).stderr
+    assert "The whole run of " not in text
+    command = re.search(r"40 other processes .* run: (.*)", text)[1]
+    assert execute("bash", "-c", command).stdout.count("tvmem: ") > 8
+
+
 def test_a_leak_in_a_smaller_process_is_not_lost(libraries):
     first, second = (
         shlex.join(map(str, python_case(libraries, name))) for name in ["killed", "dynamic_shapes"]
